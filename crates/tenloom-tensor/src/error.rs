@@ -1,0 +1,64 @@
+use crate::{DType, Layout, Placement};
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a layout, tensor or view could not be made or read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("shape {shape:?} is too large to address")]
+    TooLarge { shape: Vec<usize> },
+
+    #[error("out of memory: could not allocate {bytes} bytes")]
+    OutOfMemory { bytes: usize },
+
+    #[error("shape {shape:?} needs one stride per axis, but the strides are {strides:?}")]
+    StrideCount { shape: Vec<usize>, strides: Vec<isize> },
+
+    #[error(
+        "shape {shape:?} with strides {strides:?} and offset {offset} reaches before the start of \
+         the buffer"
+    )]
+    BeforeStart { shape: Vec<usize>, strides: Vec<isize>, offset: usize },
+
+    #[error("shape {shape:?} holds {needed} elements, but {found} were given")]
+    ElementCount { shape: Vec<usize>, needed: usize, found: usize },
+
+    #[error("the layout ({layout}) needs a buffer of {} elements, but it has {found}", layout.span())]
+    BufferTooSmall { layout: Box<Layout>, found: usize },
+
+    #[error("memory for {dtype} must be aligned to {} bytes", dtype.alignment())]
+    Misaligned { dtype: DType },
+
+    #[error("byte {position} is {value}, but a bool must be 0 or 1")]
+    InvalidBool { position: usize, value: u8 },
+
+    #[error("the elements are {found}, but {needed} was asked for")]
+    DType { found: DType, needed: DType },
+
+    #[error("{axes:?} is not a permutation of the axes of shape {shape:?}")]
+    Permutation { shape: Vec<usize>, axes: Vec<usize> },
+
+    #[error("cannot broadcast shape {from:?} to {to:?}")]
+    Broadcast { from: Vec<usize>, to: Vec<usize> },
+
+    #[error("cannot reshape {from:?} to {to:?}: the element counts differ")]
+    Reshape { from: Vec<usize>, to: Vec<usize> },
+
+    #[error("cannot reshape ({layout}) to {to:?} without a copy")]
+    ReshapeNeedsCopy { layout: Box<Layout>, to: Vec<usize> },
+
+    #[error("index {index:?} is outside shape {shape:?}")]
+    Index { index: Vec<usize>, shape: Vec<usize> },
+
+    #[error("a writable view needs elements that do not overlap, but the layout is {layout}")]
+    Overlap { layout: Box<Layout> },
+
+    #[error("cannot write to a tensor whose storage is shared with another")]
+    Shared,
+
+    #[error("the tensor is on {placement}; move it to the host to read it")]
+    NotOnHost { placement: Placement },
+}

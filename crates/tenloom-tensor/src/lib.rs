@@ -1,0 +1,45 @@
+//! Element types, checked strided layouts, storage, tensors and views. No arithmetic, no threads.
+//!
+//! Adopt a column-major matrix without copying it, and read it in row-major order:
+//!
+//! ```
+//! use tenloom_tensor::{Layout, Tensor};
+//!
+//! let columns = vec![1.0, 4.0, 2.0, 5.0, 3.0, 6.0];
+//! let matrix = Tensor::from_parts(Layout::column_major(&[2, 3])?, columns)?;
+//! assert_eq!(matrix.to_vec::<f64>()?, [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+//!
+//! let transposed = matrix.permute(&[1, 0])?;
+//! assert!(transposed.layout().is_row_major());
+//! # Ok::<(), tenloom_tensor::Error>(())
+//! ```
+//!
+//! [`Tensor`], [`View`] and [`ViewMut`] are one type, [`Strided`], over three kinds of memory.
+
+#![allow(unsafe_code)]
+
+mod buffer;
+mod display;
+mod dtype;
+mod element;
+mod error;
+mod layout;
+mod scalar;
+mod storage;
+mod strided;
+mod tensor;
+mod view;
+
+pub use half::{bf16, f16};
+pub use num_complex::{Complex32, Complex64};
+
+pub use buffer::Buffer;
+pub use dtype::{DType, Kind};
+pub use element::{Element, Primitive};
+pub use error::{Error, Result};
+pub use layout::{Layout, Offsets};
+pub use scalar::Scalar;
+pub use storage::{Placement, Storage};
+pub use strided::Strided;
+pub use tensor::Tensor;
+pub use view::{Borrowed, BorrowedMut, Erased, View, ViewMut};

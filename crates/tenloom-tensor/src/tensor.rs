@@ -1,0 +1,120 @@
+//! Tensors that own their memory.
+
+use std::any::Any;
+
+use crate::{
+    Buffer, DType, Element, Error, Layout, Placement, Primitive, Result, Scalar, Storage, Strided,
+    View, ViewMut, dispatch,
+};
+
+/// A tensor of any dtype that owns its memory. Clones share that memory.
+pub type Tensor = Strided<Storage>;
+
+impl Tensor {
+    /// Takes over `elements`, which fill `shape` in row-major order.
+    pub fn from_vec<T: Element>(shape: &[usize], elements: Vec<T>) -> Result<Self> {
+        let layout = Layout::row_major(shape)?;
+        if elements.len() != layout.len() {
+            let (needed, found) = (layout.len(), elements.len());
+            return Err(Error::ElementCount { shape: shape.into(), needed, found });
+        }
+        Self::from_parts(layout, elements)
+    }
+
+    /// Takes over `elements`, arranged by any layout that fits in them.
+    pub fn from_parts<T: Element>(layout: Layout, elements: Vec<T>) -> Result<Self> {
+        Self::assemble(Storage::on_host::<T, _>(elements), T::DTYPE, layout)
+    }
+
+    /// A tensor of rank 0 that holds `value`, converted to `dtype`.
+    pub fn from_scalar(dtype: DType, value: Scalar) -> Result<Self> {
+        dispatch!(dtype, T => Self::from_vec(&[], vec![T::from_scalar(value)]), _ => {
+            Err(Error::DType { found: dtype, needed: DType::F64 })
+        })
+    }
+
+    /// A row-major tensor of zeros.
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::row_major(shape)?;
+        let buffer = Buffer::zeroed(layout.byte_span(dtype)?)?;
+        Self::from_bytes(dtype, layout, buffer)
+    }
+
+    /// Reads the bytes of `owner` as elements in this machine's byte order, without a copy.
+    ///
+    /// The owner is dropped with the last tensor that uses it. Its bytes must be aligned for
+    /// `dtype`, as a [`Buffer`]'s are, and each must be 0 or 1 if the dtype is `Bool`.
+    pub fn from_bytes<Owner>(dtype: DType, layout: Layout, owner: Owner) -> Result<Self>
+    where
+        Owner: AsMut<[u8]> + Send + Sync + 'static,
+    {
+        let storage = Storage::on_host::<u8, _>(owner);
+        let start = storage.host_pointer()?;
+        if !start.addr().get().is_multiple_of(dtype.alignment()) {
+            return Err(Error::Misaligned { dtype });
+        }
+        if dtype == DType::Bool {
+            // SAFETY: the storage was just made from a slice of this many bytes.
+            let bytes = unsafe { std::slice::from_raw_parts(start.as_ptr(), storage.bytes()) };
+            if let Some(position) = bytes.iter().position(|&byte| byte > 1) {
+                return Err(Error::InvalidBool { position, value: bytes[position] });
+            }
+        }
+        Self::assemble(storage, dtype, layout)
+    }
+
+    /// A tensor in the memory of device number `device`, for that device's backend to make.
+    ///
+    /// `owner` stands for a buffer that holds the layout; [`Self::device_buffer`] gives it back.
+    pub fn on_device(
+        device: u32,
+        dtype: DType,
+        layout: Layout,
+        owner: impl Any + Send + Sync,
+    ) -> Result<Self> {
+        Self::assemble(Storage::on_device(device, layout.byte_span(dtype)?, owner), dtype, layout)
+    }
+
+    fn assemble(memory: Storage, dtype: DType, layout: Layout) -> Result<Self> {
+        layout.check_fits(memory.bytes() / dtype.size())?;
+        Ok(Self { memory, dtype, layout })
+    }
+
+    /// The owner given to [`Self::on_device`], if this tensor has one of that type.
+    pub fn device_buffer<Owner: Any>(&self) -> Option<&Owner> {
+        self.memory.device_owner()
+    }
+
+    /// Where the memory is.
+    pub fn placement(&self) -> Placement {
+        self.memory.placement()
+    }
+
+    /// The same storage under any other layout that fits in it.
+    pub fn with_layout(self, layout: Layout) -> Result<Self> {
+        Self::assemble(self.memory, self.dtype, layout)
+    }
+
+    /// Borrows the elements, which must be on the host.
+    pub fn view(&self) -> Result<View<'_>> {
+        let base = self.memory.host_pointer()?;
+        // SAFETY: invariants 1 and 2 of `Strided` hold for `self`, which the view borrows.
+        Ok(unsafe { View::from_raw(base, self.dtype, self.layout.clone()) })
+    }
+
+    /// Borrows the elements for writing. They must be on the host, must not overlap, and must not
+    /// share their storage with another tensor.
+    pub fn view_mut(&mut self) -> Result<ViewMut<'_>> {
+        let base = self.memory.host_pointer()?;
+        if !self.memory.is_unique() {
+            return Err(Error::Shared);
+        }
+        // SAFETY: as in `view`, and no other tensor can reach the storage during the borrow.
+        unsafe { ViewMut::from_raw(base, self.dtype, self.layout.clone()) }
+    }
+
+    /// Copies the elements out in row-major order.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.view()?.typed::<T>()?.to_vec()
+    }
+}
