@@ -1,0 +1,121 @@
+//! Einsum notation as the user wrote it, before the operands' ranks are known.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::{Equation, Error, Path, Result};
+
+/// The name of an index, as it appears in messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Label {
+    /// One of the axes that `...` stands for, counted from its last, which is 1.
+    Ellipsis(usize),
+    /// A label in a string.
+    Char(char),
+    /// A label in a list of integers.
+    Int(i64),
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ellipsis(from_end) => write!(f, "'...' (its axis -{from_end})"),
+            Self::Char(letter) => write!(f, "'{letter}'"),
+            Self::Int(number) => write!(f, "{number}"),
+        }
+    }
+}
+
+/// The subscripts of one operand, or of the output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Term {
+    pub labels: Vec<Label>,
+    /// How many labels stand before the `...`, if there is one.
+    pub ellipsis: Option<usize>,
+}
+
+impl Term {
+    fn from_integers(labels: &[i64]) -> Self {
+        Self { labels: labels.iter().copied().map(Label::Int).collect(), ellipsis: None }
+    }
+
+    fn expand(&self, ellipsis_rank: usize) -> Vec<Label> {
+        let (before, after) = self.labels.split_at(self.ellipsis.unwrap_or(0));
+        let hidden = (1..=ellipsis_rank).rev().map(Label::Ellipsis);
+        before.iter().copied().chain(hidden).chain(after.iter().copied()).collect()
+    }
+}
+
+/// Which axes an einsum pairs, sums and keeps. Parse it from a string, or list integer labels.
+///
+/// A string follows NumPy: `"ij,jk->ik"`, an implicit output without `->`, `...` for leading or
+/// other unnamed axes, and spaces anywhere. Beyond NumPy:
+///
+/// - a label is any letter or digit, or any character from U+00C0 on;
+/// - a label repeated in the output embeds a diagonal: `"i->ii"`;
+/// - operands in parentheses are contracted first: `"ij,(jk,kl)->il"`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Subscripts {
+    pub(crate) inputs: Vec<Term>,
+    pub(crate) output: Option<Term>,
+    /// As in [`Equation::groups`].
+    pub(crate) groups: Vec<Vec<usize>>,
+}
+
+impl Subscripts {
+    /// Subscripts with integer labels: `[[0, 1], [1, 2]]` and `[0, 2]` are a matrix product.
+    pub fn from_labels(
+        inputs: impl IntoIterator<Item = impl AsRef<[i64]>>,
+        output: impl AsRef<[i64]>,
+    ) -> Self {
+        Self {
+            inputs: inputs.into_iter().map(|term| Term::from_integers(term.as_ref())).collect(),
+            output: Some(Term::from_integers(output.as_ref())),
+            groups: Vec::new(),
+        }
+    }
+
+    /// Fixes the order of contraction.
+    pub fn with_path(self, path: &Path) -> Result<Self> {
+        if !self.groups.is_empty() {
+            return Err(Error::TwoOrders);
+        }
+        Ok(Self { groups: path.groups(self.inputs.len())?, ..self })
+    }
+
+    /// Gives every axis a label, for operands of these ranks.
+    pub fn resolve(&self, ranks: &[usize]) -> Result<Equation> {
+        if ranks.len() != self.inputs.len() {
+            return Err(Error::OperandCount { expected: self.inputs.len(), found: ranks.len() });
+        }
+        let mut inputs = Vec::with_capacity(ranks.len());
+        let mut ellipsis_rank = 0;
+        for (operand, (term, &rank)) in self.inputs.iter().zip(ranks).enumerate() {
+            let labels = term.labels.len();
+            if rank < labels || (rank > labels && term.ellipsis.is_none()) {
+                return Err(Error::Rank { operand, rank, labels });
+            }
+            ellipsis_rank = ellipsis_rank.max(rank - labels);
+            inputs.push(term.expand(rank - labels));
+        }
+        let output = match &self.output {
+            None => self.implicit_output().expand(ellipsis_rank),
+            Some(term) if term.ellipsis.is_some() || ellipsis_rank == 0 => {
+                term.expand(ellipsis_rank)
+            }
+            Some(_) => return Err(Error::MissingEllipsis { axes: ellipsis_rank }),
+        };
+        Equation::new(&inputs, &output)?.with_groups(self.groups.clone())
+    }
+
+    /// NumPy's rule: the ellipsis, then the labels that occur once, by code point.
+    fn implicit_output(&self) -> Term {
+        let mut occurrences = BTreeMap::new();
+        for &label in self.inputs.iter().flat_map(|term| &term.labels) {
+            *occurrences.entry(label).or_insert(0) += 1;
+        }
+        let single = occurrences.into_iter().filter(|&(_, count)| count == 1);
+        Term { labels: single.map(|(label, _)| label).collect(), ellipsis: Some(0) }
+    }
+}
