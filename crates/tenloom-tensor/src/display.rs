@@ -13,6 +13,7 @@ const LINE_WIDTH: usize = 100;
 
 /// Prints each number with the fewest digits that identify it, or with the format's precision.
 /// Past 1,000 elements only the ends of each axis are shown, unless the format is `{:#}`.
+/// An element of a caller-defined type is shown as its bytes in hexadecimal.
 impl<T> fmt::Display for View<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.layout.is_empty() {
@@ -24,8 +25,10 @@ impl<T> fmt::Display for View<'_, T> {
         let mut cells = Vec::new();
         loop {
             let index: Vec<_> = shown.iter().zip(&cursor).map(|(axis, &at)| axis[at]).collect();
-            let value = self.scalar(&index).map_err(|_| fmt::Error)?;
-            let text = element_text(value, self.dtype, f.precision());
+            let text = match self.scalar(&index) {
+                Ok(value) => element_text(value, self.dtype, f.precision()),
+                Err(_) => hexadecimal(self.element_bytes(&index).map_err(|_| fmt::Error)?),
+            };
             let Some(axis) = (0..self.rank()).rfind(|&a| cursor[a] + 1 < shown[a].len()) else {
                 cells.push((text, None));
                 break;
@@ -99,6 +102,10 @@ fn write_cells(
         write!(f, "{}{gap}{ellipsis}{}", "]".repeat(closed), "[".repeat(closed))?;
     }
     write!(f, "{}{}", "]".repeat(rank - axes_cut_short), " ...]".repeat(axes_cut_short))
+}
+
+fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub(crate) fn element_text(value: Scalar, dtype: DType, precision: Option<usize>) -> String {

@@ -24,6 +24,16 @@ pub enum DType {
     Complex32,
     /// A pair of `f64`, which NumPy calls `complex128`.
     Complex64,
+    /// A type of the caller's; see [`CustomElement`](crate::CustomElement).
+    Custom(&'static CustomType),
+}
+
+/// The identity of a caller-defined element type.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct CustomType {
+    pub(crate) name: &'static str,
+    pub(crate) size: usize,
+    pub(crate) alignment: usize,
 }
 
 /// A family of dtypes that differ only in width.
@@ -36,6 +46,7 @@ pub enum Kind {
     Unsigned,
     Float,
     Complex,
+    Custom,
 }
 
 impl DType {
@@ -67,13 +78,17 @@ impl DType {
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 | Self::Complex32 => 8,
             Self::Complex64 => 16,
+            Self::Custom(custom) => custom.size,
         }
     }
 
     /// The alignment of an element, in bytes.
     #[inline]
     pub fn alignment(self) -> usize {
-        self.real().size().min(align_of::<f64>())
+        match self {
+            Self::Custom(custom) => custom.alignment,
+            _ => self.real().size().min(align_of::<f64>()),
+        }
     }
 
     /// The family that this dtype belongs to.
@@ -85,6 +100,7 @@ impl DType {
             Self::U8 | Self::U16 | Self::U32 | Self::U64 => Kind::Unsigned,
             Self::F16 | Self::BF16 | Self::F32 | Self::F64 => Kind::Float,
             Self::Complex32 | Self::Complex64 => Kind::Complex,
+            Self::Custom(_) => Kind::Custom,
         }
     }
 
@@ -115,7 +131,18 @@ impl DType {
             Self::F64 => "f64",
             Self::Complex32 => "complex<f32>",
             Self::Complex64 => "complex<f64>",
+            Self::Custom(custom) => custom.name,
         }
+    }
+
+    /// The built-in dtype with this [`name`](Self::name).
+    pub fn from_name(name: &str) -> Option<DType> {
+        Self::PRIMITIVES.iter().copied().find(|dtype| dtype.name() == name)
+    }
+
+    /// The built-in dtype of this kind with `size` bytes. Of the 2-byte floats it gives `F16`.
+    pub fn from_kind(kind: Kind, size: usize) -> Option<DType> {
+        Self::PRIMITIVES.iter().copied().find(|dtype| dtype.kind() == kind && dtype.size() == size)
     }
 }
 

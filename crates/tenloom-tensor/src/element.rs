@@ -1,6 +1,6 @@
 //! The link between Rust types and [`DType`]s.
 
-use crate::{Complex32, Complex64, DType, Scalar, bf16, f16};
+use crate::{Buffer, Complex32, Complex64, CustomType, DType, Scalar, bf16, f16};
 
 /// A Rust type that a tensor can hold.
 ///
@@ -11,6 +11,46 @@ use crate::{Complex32, Complex64, DType, Scalar, bf16, f16};
 pub unsafe trait Element: Copy + Send + Sync + 'static {
     /// The run-time name of this type.
     const DTYPE: DType;
+}
+
+/// Declares a type of the caller's as an element type.
+///
+/// Tensors of it can be stored, viewed, moved by structural ops and passed to extension ops. Where
+/// an op fills with zeros, it writes zero bytes.
+///
+/// ```
+/// use tenloom_tensor::{CustomElement, Tensor};
+///
+/// #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C)]
+/// struct Interval([f64; 2]);
+///
+/// impl CustomElement for Interval {
+///     const IDENTITY: &'static str = "org.example.interval.v1";
+/// }
+///
+/// let tensor = Tensor::from_vec(&[], vec![Interval([0.9, 1.1])])?.broadcast(&[3])?;
+/// assert_eq!(tensor.to_vec::<Interval>()?, [Interval([0.9, 1.1]); 3]);
+/// # Ok::<(), tenloom_tensor::Error>(())
+/// ```
+pub trait CustomElement: bytemuck::Pod + Send + Sync {
+    /// The name under which saved programs know this type. Change it when the meaning of the bytes
+    /// changes.
+    const IDENTITY: &'static str;
+}
+
+// SAFETY: the dtype records the type's own size and alignment. Any type that shares it is `Pod`
+// too, so has no padding and accepts every bit pattern.
+unsafe impl<T: CustomElement> Element for T {
+    const DTYPE: DType = {
+        assert!(size_of::<T>() > 0, "an element must have a size");
+        assert!(align_of::<T>() <= Buffer::ALIGNMENT, "an element's alignment is at most 64");
+        DType::Custom(&CustomType {
+            name: T::IDENTITY,
+            size: size_of::<T>(),
+            alignment: align_of::<T>(),
+        })
+    };
 }
 
 /// A built-in element type: a boolean or a number.

@@ -1,4 +1,4 @@
-use crate::{DType, Layout, Placement};
+use crate::{AxisConvention, DType, Layout, Placement};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,6 +37,38 @@ pub enum Error {
 
     #[error("the elements are {found}, but {needed} was asked for")]
     DType { found: DType, needed: DType },
+
+    #[error("{dtype} is a caller-defined type, but a number or a bool is needed")]
+    NotPrimitive { dtype: DType },
+
+    #[error("the elements are {dtype}, but a complex dtype is needed")]
+    NotComplex { dtype: DType },
+
+    #[error("cannot reinterpret {from} as {to}: {reason}")]
+    Reinterpret { from: DType, to: DType, reason: &'static str },
+
+    #[error(
+        "{needed} bytes at byte offset {byte_offset} reach past the end, which is at {available}"
+    )]
+    ByteRange { byte_offset: usize, needed: usize, available: usize },
+
+    #[error("shape {shape:?} has no axis {axis}")]
+    Axis { shape: Vec<usize>, axis: usize },
+
+    #[error("index {index} is outside axis {axis} of shape {shape:?}")]
+    AxisIndex { shape: Vec<usize>, axis: usize, index: usize },
+
+    #[error("a diagonal needs two different axes, but axis {axis} is given twice")]
+    RepeatedAxis { axis: usize },
+
+    #[error("a slice's step must not be zero")]
+    ZeroStep,
+
+    #[error("shape {shape:?} does not have the {needed} axes that are needed")]
+    Rank { shape: Vec<usize>, needed: usize },
+
+    #[error("shape {shape:?} does not have the rank of the convention {convention:?}")]
+    Convention { shape: Vec<usize>, convention: AxisConvention },
 
     #[error("{axes:?} is not a permutation of the axes of shape {shape:?}")]
     Permutation { shape: Vec<usize>, axes: Vec<usize> },

@@ -1,6 +1,8 @@
 //! Where each element of a tensor lies in its buffer.
 
+mod convention;
 mod offsets;
+mod slice;
 mod transform;
 
 use std::fmt;
@@ -8,9 +10,21 @@ use std::fmt;
 use smallvec::{SmallVec, smallvec};
 
 use crate::{DType, Error, Result};
+pub use convention::AxisConvention;
 pub use offsets::Offsets;
+pub use slice::Slice;
 
 type PerAxis<T> = SmallVec<[T; 4]>;
+
+/// Which axis of a dense layout varies fastest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// The last, as in C and NumPy.
+    #[default]
+    RowMajor,
+    /// The first, as in Fortran.
+    ColumnMajor,
+}
 
 /// A shape, a signed stride per axis and an offset, all counted in elements.
 ///
@@ -30,6 +44,7 @@ pub struct Layout {
     shape: PerAxis<usize>,
     strides: PerAxis<isize>,
     offset: usize,
+    convention: Option<AxisConvention>,
 }
 
 impl Layout {
@@ -49,7 +64,7 @@ impl Layout {
             let (shape, strides) = (shape.into(), strides.into());
             return Err(Error::BeforeStart { shape, strides, offset });
         }
-        Ok(Self { shape: shape.into(), strides: strides.into(), offset })
+        Ok(Self { shape: shape.into(), strides: strides.into(), offset, convention: None })
     }
 
     /// A layout with any strides, whose lowest position is 0.
@@ -59,15 +74,23 @@ impl Layout {
 
     /// The dense layout whose last axis varies fastest, as in C and NumPy.
     pub fn row_major(shape: &[usize]) -> Result<Self> {
-        Self::dense(shape, (0..shape.len()).rev())
+        Self::packed(shape, (0..shape.len()).rev())
     }
 
     /// The dense layout whose first axis varies fastest, as in Fortran.
     pub fn column_major(shape: &[usize]) -> Result<Self> {
-        Self::dense(shape, 0..shape.len())
+        Self::packed(shape, 0..shape.len())
     }
 
-    fn dense(shape: &[usize], fastest_first: impl Iterator<Item = usize>) -> Result<Self> {
+    /// The dense layout in either order.
+    pub fn dense(shape: &[usize], order: Order) -> Result<Self> {
+        match order {
+            Order::RowMajor => Self::row_major(shape),
+            Order::ColumnMajor => Self::column_major(shape),
+        }
+    }
+
+    fn packed(shape: &[usize], fastest_first: impl Iterator<Item = usize>) -> Result<Self> {
         let mut layout = Self::empty(shape);
         if element_count(shape)? > 0 {
             let mut stride = 1;
@@ -80,7 +103,12 @@ impl Layout {
     }
 
     fn empty(shape: &[usize]) -> Self {
-        Self { shape: shape.into(), strides: smallvec![0; shape.len()], offset: 0 }
+        Self {
+            shape: shape.into(),
+            strides: smallvec![0; shape.len()],
+            offset: 0,
+            convention: None,
+        }
     }
 
     /// The extent of each axis.
@@ -182,6 +210,13 @@ impl Layout {
             return Err(Error::BufferTooSmall { layout: self.clone().into(), found: buffer_len });
         }
         Ok(())
+    }
+
+    fn extent(&self, axis: usize) -> Result<usize> {
+        self.shape
+            .get(axis)
+            .copied()
+            .ok_or_else(|| Error::Axis { shape: self.shape.to_vec(), axis })
     }
 
     fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {

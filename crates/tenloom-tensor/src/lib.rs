@@ -15,6 +15,9 @@
 //! ```
 //!
 //! [`Tensor`], [`View`] and [`ViewMut`] are one type, [`Strided`], over three kinds of memory.
+//!
+//! The features `ndarray` and `faer` add conversions to and from those crates' views, and `serde`
+//! serialises [`DType`] and [`Layout`].
 
 #![allow(unsafe_code)]
 
@@ -23,7 +26,9 @@ mod display;
 mod dtype;
 mod element;
 mod error;
+mod interop;
 mod layout;
+mod reinterpret;
 mod scalar;
 mod storage;
 mod strided;
@@ -34,10 +39,11 @@ pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
 
 pub use buffer::Buffer;
-pub use dtype::{DType, Kind};
-pub use element::{Element, Primitive};
+pub use dtype::{CustomType, DType, Kind};
+pub use element::{CustomElement, Element, Primitive};
 pub use error::{Error, Result};
-pub use layout::{Layout, Offsets};
+pub use layout::{AxisConvention, Layout, Offsets, Order, Slice};
+pub use reinterpret::Untyped;
 pub use scalar::Scalar;
 pub use storage::{Placement, Storage};
 pub use strided::Strided;

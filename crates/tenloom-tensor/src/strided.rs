@@ -1,6 +1,6 @@
 //! What tensors and views have in common.
 
-use crate::{DType, Layout, Result};
+use crate::{AxisConvention, DType, Layout, Result, Slice};
 
 /// Elements of one dtype, arranged by a [`Layout`] in memory of kind `M`.
 ///
@@ -48,6 +48,31 @@ impl<M> Strided<M> {
     /// Reorders the axes: axis `i` of the result is axis `axes[i]` of `self`.
     pub fn permute(self, axes: &[usize]) -> Result<Self> {
         Ok(Self { layout: self.layout.permute(axes)?, ..self })
+    }
+
+    /// Takes one slice of each of the leading axes; see [`Slice`].
+    pub fn slice(self, slices: &[Slice]) -> Result<Self> {
+        Ok(Self { layout: self.layout.slice(slices)?, ..self })
+    }
+
+    /// Takes a slice of one axis.
+    pub fn slice_axis(self, axis: usize, slice: impl Into<Slice>) -> Result<Self> {
+        Ok(Self { layout: self.layout.slice_axis(axis, slice.into())?, ..self })
+    }
+
+    /// Fixes one axis at `index`, and removes it.
+    pub fn index_axis(self, axis: usize, index: usize) -> Result<Self> {
+        Ok(Self { layout: self.layout.index_axis(axis, index)?, ..self })
+    }
+
+    /// Replaces two axes by their diagonal; see [`Layout::diagonal`].
+    pub fn diagonal(self, shift: isize, axes: [usize; 2]) -> Result<Self> {
+        Ok(Self { layout: self.layout.diagonal(shift, axes)?, ..self })
+    }
+
+    /// Records what the axes mean; see [`AxisConvention`].
+    pub fn with_convention(self, convention: AxisConvention) -> Result<Self> {
+        Ok(Self { layout: self.layout.with_convention(convention)?, ..self })
     }
 
     /// Changes the shape, where strides can express that; see [`Layout::reshape`].

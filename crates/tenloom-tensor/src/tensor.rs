@@ -2,9 +2,10 @@
 
 use std::any::Any;
 
+use crate::reinterpret::{check_alignment, check_elements};
 use crate::{
-    Buffer, DType, Element, Error, Layout, Placement, Primitive, Result, Scalar, Storage, Strided,
-    View, ViewMut, dispatch,
+    Buffer, DType, Element, Error, Layout, Order, Placement, Primitive, Result, Scalar, Storage,
+    Strided, View, ViewMut, dispatch,
 };
 
 /// A tensor of any dtype that owns its memory. Clones share that memory.
@@ -29,7 +30,7 @@ impl Tensor {
     /// A tensor of rank 0 that holds `value`, converted to `dtype`.
     pub fn from_scalar(dtype: DType, value: Scalar) -> Result<Self> {
         dispatch!(dtype, T => Self::from_vec(&[], vec![T::from_scalar(value)]), _ => {
-            Err(Error::DType { found: dtype, needed: DType::F64 })
+            Err(Error::NotPrimitive { dtype })
         })
     }
 
@@ -50,16 +51,11 @@ impl Tensor {
     {
         let storage = Storage::on_host::<u8, _>(owner);
         let start = storage.host_pointer()?;
-        if !start.addr().get().is_multiple_of(dtype.alignment()) {
-            return Err(Error::Misaligned { dtype });
-        }
-        if dtype == DType::Bool {
-            // SAFETY: the storage was just made from a slice of this many bytes.
-            let bytes = unsafe { std::slice::from_raw_parts(start.as_ptr(), storage.bytes()) };
-            if let Some(position) = bytes.iter().position(|&byte| byte > 1) {
-                return Err(Error::InvalidBool { position, value: bytes[position] });
-            }
-        }
+        // SAFETY: the storage was just made from a slice of this many bytes.
+        check_elements(
+            unsafe { std::slice::from_raw_parts(start.as_ptr(), storage.bytes()) },
+            dtype,
+        )?;
         Self::assemble(storage, dtype, layout)
     }
 
@@ -95,6 +91,20 @@ impl Tensor {
         Self::assemble(self.memory, self.dtype, layout)
     }
 
+    /// The same storage read as another dtype, under any layout that fits in it.
+    ///
+    /// The storage must be aligned for `dtype`. Only `Bool` storage can be read as `Bool`.
+    pub fn with_layout_as(self, dtype: DType, layout: Layout) -> Result<Self> {
+        if dtype == DType::Bool && self.dtype != DType::Bool {
+            let reason = "the storage may hold bytes other than 0 and 1";
+            return Err(Error::Reinterpret { from: self.dtype, to: dtype, reason });
+        }
+        if let Ok(start) = self.memory.host_pointer() {
+            check_alignment(start.as_ptr(), dtype)?;
+        }
+        Self::assemble(self.memory, dtype, layout)
+    }
+
     /// Borrows the elements, which must be on the host.
     pub fn view(&self) -> Result<View<'_>> {
         let base = self.memory.host_pointer()?;
@@ -116,5 +126,23 @@ impl Tensor {
     /// Copies the elements out in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.view()?.typed::<T>()?.to_vec()
+    }
+
+    /// Gives up the elements in the chosen order.
+    ///
+    /// Nothing is copied if the tensor came from a `Vec<T>`, is its only user, starts where it
+    /// starts and is dense in that order.
+    pub fn into_vec<T: Element>(self, order: Order) -> Result<Vec<T>> {
+        let reversed: Vec<_> = (0..self.rank()).rev().collect();
+        let mut tensor = if order == Order::ColumnMajor { self.permute(&reversed)? } else { self };
+        if tensor.dtype == T::DTYPE
+            && tensor.layout.is_row_major()
+            && tensor.layout.offset() == 0
+            && let Some(mut elements) = tensor.memory.take_vec::<T>()
+        {
+            elements.truncate(tensor.layout.len());
+            return Ok(elements);
+        }
+        tensor.to_vec()
     }
 }

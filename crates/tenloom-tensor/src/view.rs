@@ -17,11 +17,11 @@ pub enum Erased {}
 
 /// The memory of a [`View`].
 #[derive(Clone, Debug)]
-pub struct Borrowed<'a, T>(NonNull<u8>, PhantomData<&'a T>);
+pub struct Borrowed<'a, T>(pub(crate) NonNull<u8>, PhantomData<&'a T>);
 
 /// The memory of a [`ViewMut`].
 #[derive(Debug)]
-pub struct BorrowedMut<'a, T>(NonNull<u8>, PhantomData<&'a mut T>);
+pub struct BorrowedMut<'a, T>(pub(crate) NonNull<u8>, PhantomData<&'a mut T>);
 
 // SAFETY: these act as `&[E]` and `&mut [E]` for some `E: Element`, which is `Send + Sync`.
 unsafe impl<T> Send for Borrowed<'_, T> {}
@@ -59,13 +59,20 @@ impl<'a, T> View<'a, T> {
         })
     }
 
+    /// The bytes of the element at `index`.
+    pub fn element_bytes(&self, index: &[usize]) -> Result<&'a [u8]> {
+        let (position, size) = (self.layout.position(index)?, self.dtype.size());
+        // SAFETY: the position is one of the layout's (invariant 1), and elements have no padding.
+        Ok(unsafe { std::slice::from_raw_parts(self.memory.0.add(position * size).as_ptr(), size) })
+    }
+
     /// The value at `index`, whatever its dtype.
     pub fn scalar(&self, index: &[usize]) -> Result<Scalar> {
         let position = self.layout.position(index)?;
         dispatch!(self.dtype, E => {
             // SAFETY: the position is one of the layout's, and `E` is the dtype (invariant 1).
             Ok(unsafe { self.memory.0.cast::<E>().add(position).read() }.into())
-        }, _ => Err(Error::DType { found: self.dtype, needed: DType::F64 }))
+        }, _ => Err(Error::NotPrimitive { dtype: self.dtype }))
     }
 
     fn retag<U>(self) -> View<'a, U> {
@@ -146,6 +153,23 @@ impl<'a, T> ViewMut<'a, T> {
         unsafe { View::from_raw(self.memory.0, self.dtype, self.layout.clone()) }
     }
 
+    /// Borrows the elements for a shorter time, so that `self` can be used again afterwards.
+    pub fn reborrow(&mut self) -> ViewMut<'_, T> {
+        self.alias(self.layout.clone())
+    }
+
+    /// Splits into the elements before `index` along `axis` and those from it on.
+    pub fn split_at(self, axis: usize, index: usize) -> Result<(Self, Self)> {
+        // The layout does not overlap, so disjoint indices are disjoint positions (invariant 3).
+        let (before, after) = self.layout.split_at(axis, index)?;
+        Ok((self.alias(before), self.alias(after)))
+    }
+
+    /// The caller must keep `self` from reaching the positions of `layout` during `'b`.
+    fn alias<'b>(&self, layout: Layout) -> ViewMut<'b, T> {
+        Strided { memory: BorrowedMut(self.memory.0, PhantomData), dtype: self.dtype, layout }
+    }
+
     /// Forgets the element type.
     pub fn erased(self) -> ViewMut<'a> {
         self.retag()
@@ -177,6 +201,21 @@ impl<'a, T: Element> ViewMut<'a, T> {
         let position = self.layout.position(index)?;
         // SAFETY: the position is one of the layout's, and only `self` reaches it (invariant 3).
         Ok(unsafe { self.memory.0.cast::<T>().add(position).as_mut() })
+    }
+
+    /// The elements as a slice, if they are consecutive in row-major order.
+    pub fn into_slice(mut self) -> Option<&'a mut [T]> {
+        let (start, len) = (self.as_mut_ptr().cast(), self.layout.len());
+        // SAFETY: a row-major layout covers this range exactly, and only `self` reaches it.
+        self.layout.is_row_major().then(|| unsafe { std::slice::from_raw_parts_mut(start, len) })
+    }
+
+    /// Calls `f` on each element, in row-major order.
+    pub fn for_each(&mut self, mut f: impl FnMut(&mut T)) {
+        for position in self.layout.offsets() {
+            // SAFETY: the positions are the layout's, and only `self` reaches them (invariant 3).
+            f(unsafe { self.memory.0.cast::<T>().add(position).as_mut() });
+        }
     }
 }
 

@@ -18,6 +18,7 @@ impl Layout {
             shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
             strides: axes.iter().map(|&axis| self.strides[axis]).collect(),
             offset: self.offset,
+            convention: None,
         })
     }
 
@@ -34,6 +35,33 @@ impl Layout {
             });
         }
         Self::new(shape, &strides, self.offset)
+    }
+
+    /// Replaces two axes by their diagonal, which becomes the last axis, as in NumPy. A positive
+    /// `shift` takes a diagonal above the main one.
+    pub fn diagonal(&self, shift: isize, [first, second]: [usize; 2]) -> Result<Self> {
+        if first == second {
+            return Err(Error::RepeatedAxis { axis: first });
+        }
+        let shifted_axis = if shift < 0 { first } else { second };
+        let shifted = self.slice_axis(shifted_axis, (shift.saturating_abs()..).into())?;
+        let length = shifted.extent(first)?.min(shifted.extent(second)?);
+        // The sum can wrap only if the diagonal is too short to take a step.
+        let stride = shifted.strides[first].wrapping_add(shifted.strides[second]);
+        let others =
+            shifted.axes().enumerate().filter(|&(axis, _)| axis != first && axis != second);
+        let (shape, strides): (PerAxis<_>, PerAxis<_>) =
+            others.map(|(_, axis)| axis).chain([(length, stride)]).unzip();
+        Self::new(&shape, &strides, shifted.offset)
+    }
+
+    /// The layout of part `part` of elements that are pairs, counted in parts.
+    pub(crate) fn pair_part(&self, part: usize) -> Result<Self> {
+        // As above: a buffer in memory is too small for a stride that is used to wrap.
+        let strides: PerAxis<_> =
+            self.strides.iter().map(|stride| stride.wrapping_mul(2)).collect();
+        let layout = Self::new(&self.shape, &strides, 2 * self.offset + part)?;
+        Ok(Self { convention: self.convention, ..layout })
     }
 
     /// The same elements in the same row-major order under another shape.
