@@ -1,0 +1,288 @@
+//! The loops around the microkernel, which keep each packed block in its level of the cache.
+
+use std::ops::Range;
+
+use super::kernel::{Block, Kernel, Store};
+use super::modes::{A, B, D, Mode, Modes, extent, nearest};
+use super::pack::Source;
+use super::partition::{self, Side};
+use crate::Result;
+use crate::parallel::{chunks, for_each_range, share, threads_for};
+use crate::plan::Bound;
+use crate::scratch::Scratch;
+use crate::tiling::{BoxGoal, Tiling};
+use crate::walk::{Axes, Axis, coalesce, distance, offsets_at, volume};
+
+/// A panel of A of this depth takes less than half of the first-level cache.
+const DEPTH: usize = 256;
+/// A block of B takes half of a small second-level cache.
+const COLUMN_BLOCK_BYTES: usize = 256 << 10;
+const MOST_COLUMNS: usize = 2048;
+const ROWS: usize = 144;
+/// The packed blocks of A wait in the last-level cache while the blocks of B go by.
+const ROW_SLAB_BYTES: usize = 3 << 20;
+/// An input that is contiguous across its lines is read this many steps of the depth at a time.
+const SWEEP: usize = 8;
+/// About this many multiply-adds take as long as visiting one element in an elementwise loop.
+const MULTIPLY_ADDS_PER_VISIT: usize = 16;
+
+#[derive(Clone, Debug)]
+pub(super) struct Blocked {
+    kernel: &'static Kernel,
+    /// Which input plays A. The columns are the side along which the output is contiguous.
+    row_input: usize,
+    batch: Axes<3>,
+    /// Offsets in A and D.
+    rows: Tiling,
+    /// Offsets in D and B.
+    columns: Tiling,
+    /// Offsets in A and B.
+    depth: Tiling,
+    /// [`Source::sweep`] for A and for B.
+    sweeps: [usize; 2],
+    depth_parts: usize,
+    /// The distance in bytes between the outputs of the parts of the depth.
+    part_stride: isize,
+    work: usize,
+}
+
+/// One thread's share: some boxes of one product of the batch.
+struct Task {
+    a: *const u8,
+    b: *const u8,
+    d: *mut u8,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    depth: Range<usize>,
+}
+
+impl Blocked {
+    /// No extent may be 0, and each part of the depth must be several times [`DEPTH`].
+    pub(super) fn new(
+        kernel: &'static Kernel,
+        mut modes: Modes,
+        depth_parts: usize,
+        part_stride: isize,
+    ) -> Self {
+        let transposed = nearest(&modes.rows, D) < nearest(&modes.columns, D);
+        if transposed {
+            modes.transpose();
+        }
+        let Modes { batch, rows, columns, depth } = &modes;
+        let (m, n, k) = (extent(rows), extent(columns), extent(depth));
+        let along_depth =
+            [nearest(depth, A) < nearest(rows, A), nearest(depth, B) < nearest(columns, B)];
+
+        let run_weights = match along_depth {
+            [true, true] => [1, 1],
+            [false, false] => [usize::from(m >= n), usize::from(m < n)],
+            one => one.map(usize::from),
+        };
+        let leader = if run_weights[A] > 0 && (run_weights[B] == 0 || m >= n) { A } else { B };
+        let depth =
+            tiling(depth, [A, B], leader, &BoxGoal { volume: DEPTH, granule: 4, run_weights });
+
+        let leader = if along_depth[A] && n > k { D } else { A };
+        let run_weights = [usize::from(leader == A), usize::from(leader == D)];
+        let rows = tiling(
+            rows,
+            [A, D],
+            leader,
+            &BoxGoal { volume: ROWS, granule: kernel.panel_rows, run_weights },
+        );
+
+        let volume_of_columns =
+            (COLUMN_BLOCK_BYTES / (depth.box_volume() * kernel.size)).min(MOST_COLUMNS);
+        let run_weights = [1, usize::from(!along_depth[B])];
+        let goal =
+            BoxGoal { volume: volume_of_columns, granule: kernel.panel_columns, run_weights };
+        let columns = tiling(columns, [D, B], D, &goal);
+
+        let batch = loops(batch, [A, B, D], D);
+        let work = (volume(&batch) * m * n).saturating_mul(k.div_ceil(MULTIPLY_ADDS_PER_VISIT));
+        let sweeps = along_depth.map(|along| if along { usize::MAX } else { SWEEP });
+        Self {
+            kernel,
+            row_input: transposed.into(),
+            batch,
+            rows,
+            columns,
+            depth,
+            sweeps,
+            depth_parts,
+            part_stride,
+            work,
+        }
+    }
+
+    /// Runs the plan on tensors that are bound to the modes that it was made from.
+    pub(super) fn run_bound(&self, bound: &Bound) -> Result<()> {
+        let products = volume(&self.batch) * self.depth_parts;
+        let sides = [&self.rows, &self.columns]
+            .map(|t| Side { boxes: t.box_count(), lines_per_box: t.box_volume() });
+        let [row_parts, column_parts] = partition::grid(threads_for(self.work), products, sides);
+        let task = |number: usize| {
+            let (product, cell) =
+                (number / (row_parts * column_parts), number % (row_parts * column_parts));
+            let (part, [a, b, d]) =
+                (product % self.depth_parts, offsets_at(&self.batch, product / self.depth_parts));
+            Task {
+                a: bound.inputs[self.row_input].wrapping_offset(a),
+                b: bound.inputs[1 - self.row_input].wrapping_offset(b),
+                d: bound.output.wrapping_offset(d + part as isize * self.part_stride),
+                rows: share(sides[0].boxes, cell / column_parts, row_parts),
+                columns: share(sides[1].boxes, cell % column_parts, column_parts),
+                depth: share(self.depth.box_count(), part, self.depth_parts),
+            }
+        };
+        // Packed rows are worth keeping only if a second block of columns will use them.
+        let slab = match sides[1].boxes.div_ceil(column_parts) {
+            1 => None,
+            _ => {
+                let boxes = sides[0].boxes.div_ceil(row_parts);
+                Some(
+                    boxes
+                        .div_ceil(boxes.div_ceil((ROW_SLAB_BYTES / self.row_block_bytes()).max(1))),
+                )
+            }
+        };
+        for_each_range(products * row_parts * column_parts, self.work, &|tasks| {
+            let mut workspace = Workspace::new(self, slab)?;
+            // SAFETY: the tensors are bound, and the tasks cover distinct parts of the output.
+            tasks.for_each(|number| unsafe { workspace.run(&task(number)) });
+            Ok(())
+        })
+    }
+
+    fn block_bytes(&self, lines: &Tiling, panel: usize) -> usize {
+        lines.box_volume().next_multiple_of(panel) * self.depth.box_volume() * self.kernel.size
+    }
+
+    fn row_block_bytes(&self) -> usize {
+        self.block_bytes(&self.rows, self.kernel.panel_rows)
+    }
+}
+
+/// The loops over a group of modes in some tensors, in the memory order of tensor `leader`.
+fn loops<const N: usize>(group: &[Mode], tensors: [usize; N], leader: usize) -> Axes<N> {
+    let mut modes = group.to_vec();
+    modes.sort_by_key(|mode| distance(mode.strides[leader]));
+    coalesce(
+        modes
+            .iter()
+            .map(|mode| Axis { extent: mode.extent, strides: tensors.map(|t| mode.strides[t]) }),
+    )
+}
+
+fn tiling(group: &[Mode], tensors: [usize; 2], leader: usize, goal: &BoxGoal) -> Tiling {
+    Tiling::new(&loops(group, tensors, leader), goal)
+}
+
+/// The offsets in two tensors of the current box of a tiling.
+struct Offsets<'a> {
+    tiling: &'a Tiling,
+    tables: [&'a mut [isize]; 2],
+    /// The box that the tables hold, and its number of steps.
+    current: Option<(usize, usize)>,
+}
+
+impl Offsets<'_> {
+    fn of(&mut self, index: usize) -> [&[isize]; 2] {
+        let [first, second] = &mut self.tables;
+        let steps = match self.current {
+            Some((current, steps)) if current == index => steps,
+            _ => self.tiling.offsets(index, [first, second]),
+        };
+        self.current = Some((index, steps));
+        [&first[..steps], &second[..steps]]
+    }
+}
+
+/// One thread's packed blocks and tables of offsets.
+struct Workspace<'a> {
+    plan: &'a Blocked,
+    /// How many packed blocks of rows are kept, if any are.
+    slab: Option<usize>,
+    packed_rows: *mut u8,
+    packed_columns: *mut u8,
+    rows: Offsets<'a>,
+    columns: Offsets<'a>,
+    depth: Offsets<'a>,
+    _scratch: Scratch,
+}
+
+impl<'a> Workspace<'a> {
+    fn new(plan: &'a Blocked, slab: Option<usize>) -> Result<Self> {
+        let table_bytes = |tiling: &Tiling| 2 * tiling.box_volume() * size_of::<isize>();
+        let (_scratch, [packed_rows, packed_columns, rows, columns, depth]) = Scratch::carve([
+            slab.unwrap_or(1) * plan.row_block_bytes(),
+            plan.block_bytes(&plan.columns, plan.kernel.panel_columns),
+            table_bytes(&plan.rows),
+            table_bytes(&plan.columns),
+            table_bytes(&plan.depth),
+        ])?;
+        let offsets = |tiling: &'a Tiling, region: *mut u8| {
+            // SAFETY: the region is initialised, has this size, and lives as long as the workspace.
+            let both =
+                unsafe { std::slice::from_raw_parts_mut(region.cast(), 2 * tiling.box_volume()) };
+            Offsets { tiling, tables: both.split_at_mut(tiling.box_volume()).into(), current: None }
+        };
+        let (rows, columns, depth) = (
+            offsets(&plan.rows, rows),
+            offsets(&plan.columns, columns),
+            offsets(&plan.depth, depth),
+        );
+        Ok(Self { plan, slab, packed_rows, packed_columns, rows, columns, depth, _scratch })
+    }
+
+    /// # Safety
+    ///
+    /// The task's pointers must lead to bound tensors, and its part of the output to no one else.
+    unsafe fn run(&mut self, task: &Task) {
+        let (plan, kernel) = (self.plan, self.plan.kernel);
+        let slot_bytes = if self.slab.is_some() { plan.row_block_bytes() } else { 0 };
+        for slab in chunks(task.rows.clone(), self.slab.unwrap_or(usize::MAX)) {
+            for k in task.depth.clone() {
+                let store =
+                    if k == task.depth.start { Store::Overwrite } else { Store::Accumulate };
+                let [depth_in_a, depth_in_b] = self.depth.of(k);
+                for j in task.columns.clone() {
+                    let [columns, columns_in_b] = self.columns.of(j);
+                    let b = Source {
+                        first: task.b,
+                        lines: columns_in_b,
+                        depth: depth_in_b,
+                        sweep: plan.sweeps[B],
+                    };
+                    // SAFETY: the offsets are those of B, and `new` made room for a block.
+                    unsafe { (kernel.pack_columns)(&b, self.packed_columns) };
+                    for (slot, i) in slab.clone().enumerate() {
+                        let [rows_in_a, rows] = self.rows.of(i);
+                        let packed_rows = self.packed_rows.wrapping_add(slot * slot_bytes);
+                        if j == task.columns.start {
+                            let a = Source {
+                                first: task.a,
+                                lines: rows_in_a,
+                                depth: depth_in_a,
+                                sweep: plan.sweeps[A],
+                            };
+                            // SAFETY: the offsets are those of A, and `new` made room for the slab.
+                            unsafe { (kernel.pack_rows)(&a, packed_rows) };
+                        }
+                        let block = Block {
+                            packed_rows,
+                            packed_columns: self.packed_columns,
+                            depth: depth_in_a.len(),
+                            output: task.d,
+                            rows,
+                            columns,
+                            store,
+                        };
+                        // SAFETY: both blocks are packed, and the kernel was found for this processor.
+                        unsafe { (kernel.multiply)(&block) };
+                    }
+                }
+            }
+        }
+    }
+}

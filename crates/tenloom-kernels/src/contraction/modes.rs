@@ -1,0 +1,121 @@
+//! Sorting a contraction's modes into those of a batched matrix product.
+
+use super::Operand;
+use crate::walk::distance;
+use crate::{Error, Result};
+
+/// The numbers of the tensors in `D = A·B`.
+pub(super) const A: usize = 0;
+pub(super) const B: usize = 1;
+pub(super) const D: usize = 2;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mode {
+    pub extent: usize,
+    /// In bytes, in A, B and D; 0 where a tensor does not vary along the mode.
+    pub strides: [isize; 3],
+    /// The axis of D, unless the mode is summed.
+    output_axis: Option<usize>,
+}
+
+/// The modes whose extent is not 1, by their role in `D[batch, rows, columns] =
+/// Σ A[batch, rows, depth] · B[batch, depth, columns]`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Modes {
+    pub batch: Vec<Mode>,
+    pub rows: Vec<Mode>,
+    pub columns: Vec<Mode>,
+    pub depth: Vec<Mode>,
+}
+
+impl Modes {
+    pub(super) fn new(operands: [&Operand; 3]) -> Result<Self> {
+        // Each mode's name, its extent in each tensor that has it, and what is known of it so far.
+        let mut found: Vec<(usize, [Option<usize>; 3], Mode)> = Vec::new();
+        for (t, Operand { tensor, modes }) in operands.into_iter().enumerate() {
+            if modes.len() != tensor.shape().len() {
+                return Err(Error::ModeCount {
+                    modes: modes.clone(),
+                    shape: tensor.shape().into(),
+                });
+            }
+            for (axis, (&name, &extent)) in modes.iter().zip(tensor.shape()).enumerate() {
+                let at = found.iter().position(|entry| entry.0 == name).unwrap_or_else(|| {
+                    found.push((
+                        name,
+                        [None; 3],
+                        Mode { extent, strides: [0; 3], output_axis: None },
+                    ));
+                    found.len() - 1
+                });
+                let (_, extents, mode) = &mut found[at];
+                let conflict =
+                    |other| Err(Error::ModeExtent { mode: name, extents: [other, extent] });
+                match extents[t].replace(extent) {
+                    Some(_) if t == D => return Err(Error::RepeatedOutputMode { mode: name }),
+                    Some(earlier) if earlier != extent => return conflict(earlier),
+                    _ if mode.extent == 1 => mode.extent = extent,
+                    _ if mode.extent == extent || (extent == 1 && t != D) => {}
+                    _ => return conflict(mode.extent),
+                }
+                mode.strides[t] += tensor.byte_stride(axis);
+                mode.output_axis = (t == D).then_some(axis);
+            }
+        }
+        let mut modes = Self::default();
+        for (_, _, mode) in found.into_iter().filter(|(_, _, mode)| mode.extent != 1) {
+            match mode.strides {
+                _ if mode.output_axis.is_none() => modes.depth.push(mode),
+                [_, 0, _] => modes.rows.push(mode),
+                [0, _, _] => modes.columns.push(mode),
+                _ => modes.batch.push(mode),
+            }
+        }
+        // Broadcast inputs can describe more terms than could be counted, let alone summed.
+        let shape: Vec<_> = modes.depth.iter().map(|mode| mode.extent).collect();
+        if !operands[D].tensor.layout().is_empty() {
+            tenloom_tensor::Layout::row_major(&shape)?;
+        }
+        Ok(modes)
+    }
+
+    /// The output's modes, then the summed ones.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Mode> {
+        self.batch.iter().chain(&self.rows).chain(&self.columns).chain(&self.depth)
+    }
+
+    pub(super) fn depth_extent(&self) -> usize {
+        extent(&self.depth)
+    }
+
+    /// Whether each packed element would be used often enough to pay for packing it.
+    pub(super) fn repays_packing(&self) -> bool {
+        let (rows, columns, depth) =
+            (extent(&self.rows), extent(&self.columns), self.depth_extent());
+        rows.min(columns) > 1 && (rows * columns).saturating_mul(depth) >= 256
+    }
+
+    /// Makes the modes address another output, given its stride along each axis.
+    pub(super) fn redirect_output(&mut self, stride: impl Fn(usize) -> isize) {
+        for mode in self.batch.iter_mut().chain(&mut self.rows).chain(&mut self.columns) {
+            mode.strides[D] = mode.output_axis.map_or(0, &stride);
+        }
+    }
+
+    /// Exchanges the roles of A and B.
+    pub(super) fn transpose(&mut self) {
+        std::mem::swap(&mut self.rows, &mut self.columns);
+        for group in [&mut self.batch, &mut self.rows, &mut self.columns, &mut self.depth] {
+            group.iter_mut().for_each(|mode| mode.strides.swap(A, B));
+        }
+    }
+}
+
+pub(super) fn extent(group: &[Mode]) -> usize {
+    group.iter().map(|mode| mode.extent).product()
+}
+
+/// The smallest step that a tensor takes along any mode of the group, as a [`distance`].
+pub(super) fn nearest(group: &[Mode], tensor: usize) -> usize {
+    group.iter().map(|mode| distance(mode.strides[tensor])).min().unwrap_or(usize::MAX)
+}

@@ -1,0 +1,101 @@
+//! Copying between any two layouts.
+
+use std::ops::Range;
+
+use tenloom_tensor::{Scalar, Tensor, View, ViewMut};
+
+use crate::parallel::for_each_range;
+use crate::plan::{Bound, Signature};
+use crate::scratch::Scratch;
+use crate::tiling::{BoxGoal, Tiling};
+use crate::walk::{Axes, by_size, copy_run, distance, for_each_run, loops_over, volume};
+use crate::{Descriptor, Plan, Result};
+
+/// Runs shorter than this cost more to start than to copy.
+const SHORTEST_RUN: usize = 8;
+const BOX_VOLUME: usize = 1024;
+
+/// Copies a tensor of any dtype to another of the same shape. With a permuted, sliced or broadcast
+/// input, that transposes, extracts or fills.
+#[derive(Clone, Debug)]
+pub struct StridedCopy {
+    signature: Signature,
+    /// Over the output and the input, in the output's memory order.
+    axes: Axes<2>,
+    /// Present where the two share no long run.
+    boxes: Option<Tiling>,
+}
+
+impl StridedCopy {
+    /// Plans a copy between tensors of one dtype and shape.
+    pub fn new(input: &Descriptor, output: &Descriptor) -> Result<Self> {
+        let signature = Signature::new("copy", std::slice::from_ref(input), output);
+        signature.need_dtype(input, output.dtype())?;
+        signature.need_shape(input, output.shape())?;
+        let axes = loops_over([output, input], &output.fastest_first(0..output.shape().len()));
+        let inner = axes[0];
+        let shares_run = inner.extent >= SHORTEST_RUN
+            && axes.iter().all(|axis| {
+                inner.strides[1].unsigned_abs() <= distance(axis.strides[1]).saturating_add(1)
+            });
+        let goal = BoxGoal { volume: BOX_VOLUME, granule: 1, run_weights: [1, 1] };
+        let boxes = (!shares_run && volume(&axes) > 64).then(|| Tiling::new(&axes, &goal));
+        Ok(Self { signature, axes, boxes })
+    }
+
+    fn copy_runs(&self, bound: &Bound, steps: Range<usize>) {
+        let (size, [to_stride, from_stride]) =
+            (self.signature.output.dtype().size(), self.axes[0].strides);
+        for_each_run(&self.axes, steps, |[to, from], run| {
+            // SAFETY: the tensors are bound, and no other task has these steps.
+            unsafe {
+                let (from, to) = (bound.inputs[0].offset(from), bound.output.offset(to));
+                copy_run(size, (from, from_stride), (to, to_stride), run.len());
+            }
+        });
+    }
+
+    fn copy_boxes(&self, bound: &Bound, tiling: &Tiling, boxes: Range<usize>) -> Result<()> {
+        let (size, steps) = (self.signature.output.dtype().size(), tiling.box_volume());
+        let (_scratch, tables) = Scratch::carve([steps * size_of::<isize>(); 2])?;
+        // SAFETY: each region is initialised, aligned and has room for `steps` entries.
+        let [to, from] =
+            tables.map(|table| unsafe { std::slice::from_raw_parts_mut(table.cast(), steps) });
+        let (input, output) = (bound.inputs[0], bound.output);
+        for index in boxes {
+            let count = tiling.offsets(index, [to, from]);
+            let pairs = from[..count].iter().zip(&to[..count]);
+            // SAFETY: the tensors are bound, and no other task has this box.
+            unsafe {
+                let pairs = pairs.map(|(&from, &to)| (input.offset(from), output.offset(to)));
+                by_size!(size, Bytes => {
+                    pairs.for_each(|(from, to)| to.cast::<Bytes>().write(from.cast::<Bytes>().read()))
+                }, _ => pairs.for_each(|(from, to)| from.copy_to_nonoverlapping(to, size)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Plan for StridedCopy {
+    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
+        let bound = self.signature.bind(inputs, output)?;
+        let len = output.layout().len();
+        match &self.boxes {
+            Some(tiling) => for_each_range(tiling.box_count(), len, &|boxes| {
+                self.copy_boxes(&bound, tiling, boxes)
+            }),
+            None => for_each_range(len, len, &|steps| {
+                self.copy_runs(&bound, steps);
+                Ok(())
+            }),
+        }
+    }
+}
+
+/// Sets every element of an output of a built-in dtype.
+pub(crate) fn fill(value: Scalar, output: &mut ViewMut<'_>) -> Result<()> {
+    let repeated = Tensor::from_scalar(output.dtype(), value)?.broadcast(output.shape())?;
+    StridedCopy::new(&Descriptor::of(&repeated), &Descriptor::of(output))?
+        .run(&[repeated.view()?], output)
+}

@@ -1,0 +1,48 @@
+use tenloom_tensor::DType;
+
+use crate::{Descriptor, InstructionSet};
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a plan could not be built or run.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error(transparent)]
+    Tensor(#[from] tenloom_tensor::Error),
+
+    #[error("{plan}: needs {needed} input(s), but {found} were given")]
+    InputCount { plan: &'static str, needed: usize, found: usize },
+
+    #[error("{plan}: a tensor is ({found}), but the plan was built for ({planned})")]
+    Mismatch { plan: &'static str, planned: Box<Descriptor>, found: Box<Descriptor> },
+
+    #[error("{plan}: a tensor has shape {found:?}, but {needed:?} is needed")]
+    Shape { plan: &'static str, found: Vec<usize>, needed: Vec<usize> },
+
+    #[error("{plan}: a tensor is {found}, but {needed} is needed")]
+    DType { plan: &'static str, found: DType, needed: DType },
+
+    #[error("{plan}: not defined for {dtype}")]
+    Unsupported { plan: &'static str, dtype: DType },
+
+    #[error("{plan}: {axes:?} are not distinct axes of shape {shape:?}")]
+    Axes { plan: &'static str, axes: Vec<usize>, shape: Vec<usize> },
+
+    #[error("contraction: shape {shape:?} needs one mode per axis, but the modes are {modes:?}")]
+    ModeCount { modes: Vec<usize>, shape: Vec<usize> },
+
+    #[error("contraction: mode {mode} has both extent {} and extent {}", extents[0], extents[1])]
+    ModeExtent { mode: usize, extents: [usize; 2] },
+
+    #[error("contraction: mode {mode} is repeated in the output")]
+    RepeatedOutputMode { mode: usize },
+
+    #[error("{plan}: axis {axis} of shape {shape:?} cannot be indexed so: {reason}")]
+    Indexing { plan: &'static str, axis: usize, shape: Vec<usize>, reason: &'static str },
+
+    #[error("this processor does not have {0:?}")]
+    InstructionSet(InstructionSet),
+}

@@ -1,0 +1,198 @@
+//! The functions that kernels apply to elements.
+
+use std::fmt;
+
+use tenloom_tensor::{Complex32, Complex64, DType};
+
+use crate::Result;
+use crate::loops::{Loop, tile_loop, widened};
+use crate::math::{Number, complex, integer};
+use crate::plan::Signature;
+
+/// A function of one to three elements, with the meaning that StableHLO gives it.
+///
+/// Integers wrap, `x / 0` is all ones and `x % 0` is `x`. Booleans add as `or` and multiply as
+/// `and`. Complex numbers order by real part, then imaginary part.
+#[derive(Clone, Copy)]
+pub struct Function {
+    name: &'static str,
+    /// The loop for exactly this dtype, if one is compiled.
+    exact: fn(DType) -> Option<Loop>,
+}
+
+impl Function {
+    pub(crate) fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The loop for `dtype`, or else for the narrowest wider dtype that has one.
+    pub(crate) fn loop_for(&self, dtype: DType) -> Option<Loop> {
+        let widest = if dtype == DType::Complex32 { DType::Complex64 } else { widened(dtype) };
+        (self.exact)(dtype).or_else(|| (self.exact)(widest))
+    }
+
+    /// The loop for the signature's inputs, which must have one dtype, apart from a leading mask.
+    pub(crate) fn compile(&self, signature: &Signature) -> Result<Loop> {
+        let dtype = signature.inputs.last().unwrap_or(&signature.output).dtype();
+        let body = self.loop_for(dtype).ok_or_else(|| signature.unsupported(dtype))?;
+        signature.need_input_count(signature.inputs.len(), body.inputs.len())?;
+        for (input, &read_as) in signature.inputs.iter().zip(body.inputs) {
+            signature.need_dtype(input, if read_as == DType::Bool { read_as } else { dtype })?;
+        }
+        Ok(body)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// Each row gives some element types and the function on them, where `T` is the element type.
+macro_rules! functions {
+    ($($(#[$doc:meta])* $CONSTANT:ident $name:literal { $([$($Type:ty),+] $closure:tt)+ })*) => {
+        impl Function {$(
+            #[doc = concat!("`", $name, "`.")]
+            $(#[$doc])*
+            pub const $CONSTANT: Function = Function {
+                name: $name,
+                exact: |dtype| {
+                    $($(if dtype == <$Type as tenloom_tensor::Element>::DTYPE {
+                        type T = $Type;
+                        return Some(tile_loop! $closure);
+                    })+)+
+                    None
+                },
+            };
+        )*}
+    };
+}
+
+type C32 = Complex32;
+type C64 = Complex64;
+type Real<T> = <T as Number>::Real;
+
+functions! {
+    /// With an output of another dtype, this converts.
+    IDENTITY "identity" { [bool, i64, u64, f32, f64, C32, C64] (|x: T| -> T { x }) }
+    NEG "neg" {
+        [i64, u64] (|x: T| -> T { x.wrapping_neg() })
+        [f32, f64, C32, C64] (|x: T| -> T { -x })
+    }
+    ABS "abs" {
+        [i64] (|x: T| -> T { x.wrapping_abs() })
+        [u64] (|x: T| -> T { x })
+        [f32, f64] (|x: T| -> T { x.abs() })
+        [C64] (|z: T| -> f64 { z.re.hypot(z.im) })
+    }
+    ABS_SQUARED "abs_squared" {
+        [i64, u64, f32, f64] (|x: T| -> T { x.times(x) })
+        [C32, C64] (|z: T| -> Real<T> { z.norm_sqr() })
+    }
+    /// Zeros and NaN are returned as they are; a complex number is divided by its modulus.
+    SIGN "sign" {
+        [i64] (|x: T| -> T { x.signum() })
+        [u64] (|x: T| -> T { x.min(1) })
+        [f32, f64] (|x: T| -> T { if x == 0.0 { x } else { x.signum() } })
+        [C64] (|z: T| -> T { complex::sign(z) })
+    }
+    CONJ "conj" { [C32, C64] (|z: T| -> T { z.conj() }) }
+    EXP "exp" { [f32, f64] (|x: T| -> T { x.exp() }) [C64] (|z: T| -> T { complex::exp(z) }) }
+    EXPM1 "expm1" { [f32, f64] (|x: T| -> T { x.exp_m1() }) [C64] (|z: T| -> T { complex::expm1(z) }) }
+    LOG "log" { [f32, f64] (|x: T| -> T { x.ln() }) [C64] (|z: T| -> T { complex::log(z) }) }
+    LOG1P "log1p" { [f32, f64] (|x: T| -> T { x.ln_1p() }) [C64] (|z: T| -> T { complex::log1p(z) }) }
+    SIN "sin" { [f32, f64] (|x: T| -> T { x.sin() }) [C64] (|z: T| -> T { complex::sin(z) }) }
+    COS "cos" { [f32, f64] (|x: T| -> T { x.cos() }) [C64] (|z: T| -> T { complex::cos(z) }) }
+    TAN "tan" { [f32, f64] (|x: T| -> T { x.tan() }) [C64] (|z: T| -> T { complex::tan(z) }) }
+    TANH "tanh" { [f32, f64] (|x: T| -> T { x.tanh() }) [C64] (|z: T| -> T { complex::tanh(z) }) }
+    LOGISTIC "logistic" {
+        [f32, f64] (|x: T| -> T {
+            let decay = (-x.abs()).exp();
+            (if x < 0.0 { decay } else { 1.0 }) / (1.0 + decay)
+        })
+        [C64] (|z: T| -> T { complex::logistic(z) })
+    }
+    SQRT "sqrt" { [f32, f64] (|x: T| -> T { x.sqrt() }) [C64] (|z: T| -> T { complex::sqrt(z) }) }
+    RSQRT "rsqrt" {
+        [f32, f64] (|x: T| -> T { x.sqrt().recip() })
+        [C64] (|z: T| -> T { complex::div(T::ONE, complex::sqrt(z)) })
+    }
+    CBRT "cbrt" { [f32, f64] (|x: T| -> T { x.cbrt() }) [C64] (|z: T| -> T { complex::cbrt(z) }) }
+    ERF "erf" { [f32, f64] (|x: T| -> T { libm::Libm::<T>::erf(x) }) }
+    FLOOR "floor" { [f32, f64] (|x: T| -> T { x.floor() }) }
+    CEIL "ceil" { [f32, f64] (|x: T| -> T { x.ceil() }) }
+    ROUND_TIES_EVEN "round_ties_even" { [f32, f64] (|x: T| -> T { x.round_ties_even() }) }
+    ROUND_TIES_AWAY "round_ties_away" { [f32, f64] (|x: T| -> T { x.round() }) }
+    IS_FINITE "is_finite" { [f32, f64, C64] (|x: T| -> bool { x.is_finite() }) }
+    NOT "not" { [bool, i64, u64] (|x: T| -> T { !x }) }
+
+    ADD "add" { [i64, u64, f32, f64, C32, C64] (|x: T, y: T| -> T { x.plus(y) }) }
+    SUB "sub" {
+        [i64, u64] (|x: T, y: T| -> T { x.wrapping_sub(y) })
+        [f32, f64, C32, C64] (|x: T, y: T| -> T { x - y })
+    }
+    MUL "mul" { [i64, u64, f32, f64, C32, C64] (|x: T, y: T| -> T { x.times(y) }) }
+    DIV "div" {
+        [i64, u64] (|x: T, y: T| -> T { if y == 0 { !0 } else { x.wrapping_div(y) } })
+        [f32, f64] (|x: T, y: T| -> T { x / y })
+        [C64] (|x: T, y: T| -> T { complex::div(x, y) })
+    }
+    /// The remainder has the sign of the dividend.
+    REM "rem" {
+        [i64, u64] (|x: T, y: T| -> T { if y == 0 { x } else { x.wrapping_rem(y) } })
+        [f32, f64] (|x: T, y: T| -> T { x % y })
+    }
+    POW "pow" {
+        [i64] (|x: T, y: T| -> T { integer::signed_pow(x, y) })
+        [u64] (|x: T, y: T| -> T { integer::pow(x, y) })
+        [f32, f64] (|x: T, y: T| -> T { x.powf(y) })
+        [C64] (|x: T, y: T| -> T { complex::pow(x, y) })
+    }
+    ATAN2 "atan2" {
+        [f32, f64] (|y: T, x: T| -> T { y.atan2(x) })
+        [C64] (|y: T, x: T| -> T { complex::atan2(y, x) })
+    }
+    /// NaN wins over any number.
+    MAXIMUM "maximum" {
+        [bool] (|x: T, y: T| -> T { x | y })
+        [i64, u64, f32, f64, C32, C64] (|x: T, y: T| -> T { x.larger(y) })
+    }
+    /// NaN wins over any number.
+    MINIMUM "minimum" {
+        [bool] (|x: T, y: T| -> T { x & y })
+        [i64, u64, f32, f64, C32, C64] (|x: T, y: T| -> T { x.smaller(y) })
+    }
+    /// From the real and the imaginary part.
+    COMPLEX "complex" {
+        [f32] (|re: T, im: T| -> C32 { C32::new(re, im) })
+        [f64] (|re: T, im: T| -> C64 { C64::new(re, im) })
+    }
+    AND "and" { [bool, i64, u64] (|x: T, y: T| -> T { x & y }) }
+    OR "or" { [bool, i64, u64] (|x: T, y: T| -> T { x | y }) }
+    XOR "xor" { [bool, i64, u64] (|x: T, y: T| -> T { x ^ y }) }
+    /// A negative amount, or one past the width, shifts everything out.
+    SHIFT_LEFT "shift_left" { [i64, u64] (|x: T, by: T| -> T { x.unbounded_shl(integer::shift(by as _)) }) }
+    /// Signed integers shift arithmetically and unsigned ones logically, by amounts as for
+    /// [`Self::SHIFT_LEFT`].
+    SHIFT_RIGHT "shift_right" { [i64, u64] (|x: T, by: T| -> T { x.unbounded_shr(integer::shift(by as _)) }) }
+    EQUAL "equal" { [i64, u64, f32, f64, C64] (|x: T, y: T| -> bool { x == y }) }
+    NOT_EQUAL "not_equal" { [i64, u64, f32, f64, C64] (|x: T, y: T| -> bool { x != y }) }
+    LESS "less" {
+        [i64, u64, f32, f64] (|x: T, y: T| -> bool { x < y })
+        [C64] (|x: T, y: T| -> bool { complex::less(x, y) })
+    }
+    LESS_EQUAL "less_equal" {
+        [i64, u64, f32, f64] (|x: T, y: T| -> bool { x <= y })
+        [C64] (|x: T, y: T| -> bool { complex::less(x, y) || x == y })
+    }
+
+    /// Of a mask, the value where it is true, and the value where it is false.
+    SELECT "select" {
+        [i64, u64, f32, f64, C32, C64] (|mask: bool, x: T, y: T| -> T { if mask { x } else { y } })
+    }
+    /// Of the lower bound, the value and the upper bound.
+    CLAMP "clamp" {
+        [i64, u64, f32, f64, C64] (|low: T, x: T, high: T| -> T { x.larger(low).smaller(high) })
+    }
+}

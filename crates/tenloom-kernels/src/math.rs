@@ -1,0 +1,85 @@
+//! Arithmetic on single elements.
+
+pub(crate) mod complex;
+pub(crate) mod integer;
+
+use tenloom_tensor::{Complex32, Complex64, Primitive};
+
+/// A dtype that kernels compute in.
+pub(crate) trait Number: Primitive + Default {
+    type Real;
+
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+    fn larger(self, other: Self) -> Self;
+    fn smaller(self, other: Self) -> Self;
+}
+
+macro_rules! number {
+    ($($Type:ty: $Real:ty),+ => |$x:ident, $y:ident| { $($method:ident: $body:expr,)+ }) => {
+        number!(@each [$($Type: $Real),+] {$(
+            #[inline(always)]
+            fn $method(self, $y: Self) -> Self {
+                let $x = self;
+                $body
+            }
+        )+});
+    };
+    (@each [$($Type:ty: $Real:ty),+] $methods:tt) => {
+        $(number!(@one $Type, $Real, $methods);)+
+    };
+    (@one $Type:ty, $Real:ty, {$($methods:tt)+}) => {
+        impl Number for $Type {
+            type Real = $Real;
+            $($methods)+
+        }
+    };
+}
+
+number!(i64: i64, u64: u64 => |x, y| {
+    plus: x.wrapping_add(y),
+    times: x.wrapping_mul(y),
+    larger: x.max(y),
+    smaller: x.min(y),
+});
+
+// Equal floats differ at most in the sign of zero, and IEEE 754 puts -0 below +0.
+number!(f32: f32, f64: f64 => |x, y| {
+    plus: x + y,
+    times: x * y,
+    larger: match () {
+        () if x == y => Self::from_bits(x.to_bits() & y.to_bits()),
+        () if x > y || x.is_nan() => x,
+        () => y,
+    },
+    smaller: match () {
+        () if x == y => Self::from_bits(x.to_bits() | y.to_bits()),
+        () if x < y || x.is_nan() => x,
+        () => y,
+    },
+});
+
+number!(Complex32: f32, Complex64: f64 => |x, y| {
+    plus: x + y,
+    times: x * y,
+    larger: if x.is_nan() || (!y.is_nan() && (x.re, x.im) >= (y.re, y.im)) { x } else { y },
+    smaller: if x.is_nan() || (!y.is_nan() && (x.re, x.im) <= (y.re, y.im)) { x } else { y },
+});
+
+/// Evaluates `$body` with `$T` bound to the [`Number`] type of `$dtype`.
+macro_rules! by_number {
+    ($dtype:expr, $T:ident => $body:expr, _ => $otherwise:expr) => {
+        $crate::math::by_number!(@ $dtype, $T, $body, $otherwise, I64: i64, U64: u64, F32: f32,
+            F64: f64, Complex32: tenloom_tensor::Complex32, Complex64: tenloom_tensor::Complex64)
+    };
+    (@ $dtype:expr, $T:ident, $body:expr, $otherwise:expr, $($variant:ident: $Type:ty),+) => {
+        match $dtype {
+            $(tenloom_tensor::DType::$variant => {
+                type $T = $Type;
+                $body
+            })+
+            _ => $otherwise,
+        }
+    };
+}
+pub(crate) use by_number;

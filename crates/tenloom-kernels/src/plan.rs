@@ -1,0 +1,158 @@
+//! What a plan knows of its operands, and how it checks them before touching memory.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+use tenloom_tensor::{DType, Layout, Strided, View, ViewMut};
+
+use crate::{Error, Result};
+
+/// Work that was planned for operands of given dtypes, shapes and strides. It holds no data.
+pub trait Plan: Send + Sync {
+    /// Computes `output` from `inputs`, which must all match their descriptors.
+    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()>;
+}
+
+/// A tensor's dtype, shape and strides.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Descriptor {
+    dtype: DType,
+    layout: Layout,
+}
+
+impl Descriptor {
+    /// Describes tensors with this layout, at any offset.
+    pub fn new(dtype: DType, layout: Layout) -> Result<Self> {
+        layout.byte_span(dtype)?;
+        Ok(Self { dtype, layout })
+    }
+
+    /// Describes a tensor or a view.
+    pub fn of<M>(tensor: &Strided<M>) -> Self {
+        Self { dtype: tensor.dtype(), layout: tensor.layout().clone() }
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The shape and the strides.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub(crate) fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The stride of an axis in bytes; 0 for an axis too short to take a step.
+    pub(crate) fn byte_stride(&self, axis: usize) -> isize {
+        if self.shape()[axis] > 1 {
+            self.layout.strides()[axis] * self.dtype.size() as isize
+        } else {
+            0
+        }
+    }
+
+    /// Sorts `axes` by increasing distance in memory, with broadcast axes last.
+    pub(crate) fn fastest_first(&self, axes: impl Iterator<Item = usize>) -> SmallVec<[usize; 8]> {
+        let mut axes: SmallVec<_> = axes.collect();
+        axes.sort_unstable_by_key(|&axis| (crate::walk::distance(self.byte_stride(axis)), !axis));
+        axes
+    }
+
+    fn matches<M>(&self, tensor: &Strided<M>) -> bool {
+        let strides = self.layout.strides().iter().zip(tensor.layout().strides());
+        self.dtype == tensor.dtype()
+            && self.shape() == tensor.shape()
+            && strides.zip(self.shape()).all(|((planned, found), &n)| planned == found || n == 1)
+    }
+}
+
+impl fmt::Display for Descriptor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, shape {:?}, strides {:?}", self.dtype, self.shape(), self.layout.strides())
+    }
+}
+
+/// The descriptors that a plan was built for.
+#[derive(Clone, Debug)]
+pub(crate) struct Signature {
+    pub plan: &'static str,
+    pub inputs: Vec<Descriptor>,
+    pub output: Descriptor,
+}
+
+impl Signature {
+    pub(crate) fn new(plan: &'static str, inputs: &[Descriptor], output: &Descriptor) -> Self {
+        Self { plan, inputs: inputs.to_vec(), output: output.clone() }
+    }
+
+    /// Checks the tensors against the descriptors.
+    pub(crate) fn bind(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<Bound> {
+        self.need_input_count(inputs.len(), self.inputs.len())?;
+        for (planned, input) in self.inputs.iter().zip(inputs) {
+            self.need_match(planned, input)?;
+        }
+        self.need_match(&self.output, output)?;
+        Ok(Bound { inputs: inputs.iter().map(View::as_ptr).collect(), output: output.as_mut_ptr() })
+    }
+
+    fn need_match<M>(&self, planned: &Descriptor, tensor: &Strided<M>) -> Result<()> {
+        if planned.matches(tensor) {
+            return Ok(());
+        }
+        let (planned, found) = (planned.clone().into(), Descriptor::of(tensor).into());
+        Err(Error::Mismatch { plan: self.plan, planned, found })
+    }
+
+    pub(crate) fn need_input_count(&self, found: usize, needed: usize) -> Result<()> {
+        if found == needed {
+            Ok(())
+        } else {
+            Err(Error::InputCount { plan: self.plan, needed, found })
+        }
+    }
+
+    pub(crate) fn need_shape(&self, tensor: &Descriptor, needed: &[usize]) -> Result<()> {
+        if tensor.shape() == needed {
+            return Ok(());
+        }
+        Err(Error::Shape { plan: self.plan, found: tensor.shape().into(), needed: needed.into() })
+    }
+
+    pub(crate) fn need_dtype(&self, tensor: &Descriptor, needed: DType) -> Result<()> {
+        let found = tensor.dtype;
+        if found == needed { Ok(()) } else { Err(Error::DType { plan: self.plan, found, needed }) }
+    }
+
+    /// The axes of `tensor` that are not among `axes`, which must be distinct axes of it.
+    pub(crate) fn other_axes(&self, tensor: &Descriptor, axes: &[usize]) -> Result<Vec<usize>> {
+        let rank = tensor.layout.rank();
+        let others: Vec<_> = (0..rank).filter(|axis| !axes.contains(axis)).collect();
+        if others.len() + axes.len() != rank {
+            let (axes, shape) = (axes.into(), tensor.shape().into());
+            return Err(Error::Axes { plan: self.plan, axes, shape });
+        }
+        Ok(others)
+    }
+
+    pub(crate) fn unsupported(&self, dtype: DType) -> Error {
+        Error::Unsupported { plan: self.plan, dtype }
+    }
+}
+
+/// The first element of each tensor of a run.
+///
+/// The `unsafe` code of every plan rests on what [`Signature::bind`] has shown, cited as "bound":
+/// each offset computed from a descriptor leads to a valid element of its tensor, and the output's
+/// elements are distinct from one another and from all inputs, so tasks that write different
+/// indices never race.
+pub(crate) struct Bound {
+    pub inputs: SmallVec<[*const u8; 3]>,
+    pub output: *mut u8,
+}
+
+// SAFETY: the pointers stand for a `&[View]` and a `&mut ViewMut`, whose elements are `Send + Sync`.
+unsafe impl Sync for Bound {}
