@@ -1,0 +1,273 @@
+//! The vocabulary of programs.
+
+use std::sync::Arc;
+
+use tenloom_einsum::Equation;
+use tenloom_tensor::{DType, Scalar};
+
+use crate::{
+    Alias, BinaryOp, Comparison, CumulativeOp, DimExpr, Effect, ExtensionOp, Extreme, ReduceOp,
+    ScatterOp, Triangle, UnaryOp,
+};
+
+/// An operation on tensors, with the meaning that StableHLO gives its counterpart.
+///
+/// Ops never promote or broadcast. Where a variant does not list its operands, it has one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Op {
+    /// No operands. A value of rank 0, which the dtype must hold exactly.
+    Constant {
+        dtype: DType,
+        value: Scalar,
+    },
+    /// No operands. The vector `0, 1, ..., length - 1`.
+    Iota {
+        dtype: DType,
+        length: DimExpr,
+    },
+    /// No operands. A size as an `i64` of rank 0.
+    Size {
+        size: DimExpr,
+    },
+
+    Unary(UnaryOp),
+    /// Two operands.
+    Binary(BinaryOp),
+    /// Two operands.
+    Compare(Comparison),
+    /// A mask, the values where it is true, and those where it is false.
+    Select,
+    /// The lower bounds, the values and the upper bounds.
+    Clamp,
+    /// By the rules of [`Primitive::from_scalar`](tenloom_tensor::Primitive::from_scalar).
+    Convert {
+        dtype: DType,
+    },
+    /// A narrower dtype adds a last axis for the pieces of each element; a wider one consumes it.
+    Bitcast {
+        dtype: DType,
+    },
+
+    Reduce {
+        op: ReduceOp,
+        axes: Vec<usize>,
+    },
+    ArgReduce {
+        extreme: Extreme,
+        axis: usize,
+    },
+    Cumulative {
+        op: CumulativeOp,
+        axis: usize,
+    },
+    /// Operands of one shape, of which the first `keys` decide the order. Gives each one sorted.
+    Sort {
+        axis: usize,
+        keys: usize,
+        direction: Direction,
+    },
+    /// Keys of one shape. Gives the `i64` positions that sort them.
+    Argsort {
+        axis: usize,
+        direction: Direction,
+    },
+
+    /// Axis `i` of the result is axis `axes[i]` of the operand.
+    Transpose {
+        axes: Vec<usize>,
+    },
+    Reshape {
+        shape: Vec<DimExpr>,
+    },
+    /// Axis `i` of the operand becomes axis `axes[i]` of `shape`, with the same extent. The result
+    /// repeats along the other axes.
+    Broadcast {
+        shape: Vec<DimExpr>,
+        axes: Vec<usize>,
+    },
+    /// Along each axis, `sizes` elements from `starts` on, `steps` apart.
+    Slice {
+        starts: Vec<DimExpr>,
+        sizes: Vec<DimExpr>,
+        steps: Vec<usize>,
+    },
+    /// The values and a filler of rank 0. Negative `low` or `high` amounts cut elements off.
+    Pad {
+        low: Vec<DimExpr>,
+        high: Vec<DimExpr>,
+        interior: Vec<usize>,
+    },
+    /// One or more operands.
+    Concatenate {
+        axis: usize,
+    },
+    Reverse {
+        axes: Vec<usize>,
+    },
+    /// Replaces two axes by their main diagonal, which becomes the last axis.
+    Diagonal {
+        axes: [usize; 2],
+    },
+    /// Replaces the last axis by two, with its elements on their diagonal and zeros elsewhere.
+    EmbedDiagonal,
+    /// A positive `shift` moves the boundary above the main diagonal.
+    Triangle {
+        keep: Triangle,
+        shift: i64,
+    },
+
+    /// The source and the indices. `window` has the extent of each of `axes.window`.
+    Gather {
+        axes: Arc<IndexAxes>,
+        window: Vec<DimExpr>,
+    },
+    /// The target, the indices and the updates.
+    Scatter {
+        op: ScatterOp,
+        axes: Arc<IndexAxes>,
+    },
+    /// The source and one integer of rank 0 per axis. They are clamped so that the slice fits.
+    DynamicSlice {
+        sizes: Vec<DimExpr>,
+    },
+    /// The target, the update, and starts as for `DynamicSlice`.
+    DynamicUpdateSlice,
+
+    /// One operand per entry of `axes`, then an integer of rank 0. Each of those axes is cut to that
+    /// length, clamped to what they all have. The results share one run-time symbol.
+    Truncate {
+        axes: Vec<usize>,
+    },
+    /// Appends zeros to an axis until it has this length.
+    PadTo {
+        axis: usize,
+        length: DimExpr,
+    },
+
+    /// Two operands. The result has the batch axes, the left's other axes, then the right's.
+    DotGeneral {
+        axes: Arc<DotAxes>,
+    },
+    /// One operand per term. The axes of a label have equal extents.
+    Einsum {
+        equation: Arc<Equation>,
+    },
+
+    /// A `bool` of rank 0, and two bodies without parameters, for true and for false.
+    Cond,
+    /// The first carries, and two bodies that take them: the step, which gives the next carries,
+    /// and the condition, which gives a `bool` of rank 0.
+    While,
+    /// The first `carries`, then sequences of `length` rows. The body takes the carries and one row
+    /// of each sequence. It gives the next carries and further outputs, which are stacked in the
+    /// order of the rows. A descending scan starts at the last row.
+    Scan {
+        carries: usize,
+        length: DimExpr,
+        direction: Direction,
+    },
+    /// A `bool` of any shape, then values of rank 0. No results. If an element is false, the call
+    /// fails with `message`, in which each `{}` stands for the next value.
+    Check {
+        message: String,
+    },
+
+    Extension(ExtensionOp),
+}
+
+/// Which way a sort orders, or a scan goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Direction {
+    #[default]
+    Ascending,
+    Descending,
+}
+
+/// The pairs of axes, one of the left operand and one of the right, that a dot product joins.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct DotAxes {
+    /// Pairs that stay in the result.
+    pub batch: Vec<[usize; 2]>,
+    /// Pairs that are summed over.
+    pub contracted: Vec<[usize; 2]>,
+}
+
+/// How a gather or a scatter pairs the elements of its *dense* tensor (the result, or the updates)
+/// with those of its first operand. These are StableHLO's dimension numbers.
+///
+/// The last axis of the indices holds the components of an index. Their other axes are, in order,
+/// the dense tensor's axes that are not in `window`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct IndexAxes {
+    /// The dense axes that run along a window, ascending. They match, in order, the operand's axes
+    /// that are neither collapsed nor batch axes.
+    pub window: Vec<usize>,
+    /// The operand's axes along which a window has one element.
+    pub collapsed: Vec<usize>,
+    /// Pairs of an axis of the operand and an axis of the indices that move together.
+    pub batch: Vec<[usize; 2]>,
+    /// For each component of an index, the operand's axis along which it starts the window.
+    pub indexed: Vec<usize>,
+}
+
+impl IndexAxes {
+    /// The axes of an operand of this rank that `window` matches.
+    pub fn window_in_operand(&self, rank: usize) -> impl Iterator<Item = usize> {
+        let is_batch = |axis: usize| self.batch.iter().any(|pair| pair[0] == axis);
+        (0..rank).filter(move |&axis| !self.collapsed.contains(&axis) && !is_batch(axis))
+    }
+
+    /// The axes of a dense tensor of this rank that the indices' axes match.
+    pub fn indices_in_dense(&self, rank: usize) -> impl Iterator<Item = usize> {
+        (0..rank).filter(|axis| !self.window.contains(axis))
+    }
+}
+
+impl Op {
+    /// The op's name; for an extension, its identity.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Extension(extension) => extension.identity(),
+            _ => self.info().name,
+        }
+    }
+
+    /// How many sub-programs the op takes.
+    pub fn body_count(&self) -> usize {
+        match self {
+            Self::Cond | Self::While => 2,
+            Self::Scan { .. } => 1,
+            _ => 0,
+        }
+    }
+
+    /// What the op itself does besides computing its results.
+    pub fn effects(&self) -> &[Effect] {
+        match self {
+            Self::Check { .. } => &[Effect::Check],
+            Self::Extension(extension) => extension.effects(),
+            _ => &[],
+        }
+    }
+
+    /// The results that only rearrange an operand's elements, so that a backend may give a view.
+    pub fn aliases(&self) -> Vec<Alias> {
+        let pairwise = |count| (0..count).map(|i| Alias { result: i, operand: i }).collect();
+        match self {
+            Self::Unary(UnaryOp::Real | UnaryOp::Imag)
+            | Self::Transpose { .. }
+            | Self::Reshape { .. }
+            | Self::Broadcast { .. }
+            | Self::Slice { .. }
+            | Self::Reverse { .. }
+            | Self::Diagonal { .. } => pairwise(1),
+            Self::Einsum { equation } if equation.inputs().len() == 1 => pairwise(1),
+            Self::Truncate { axes } => pairwise(axes.len()),
+            Self::Extension(extension) => extension.aliases().to_vec(),
+            _ => Vec::new(),
+        }
+    }
+}
