@@ -1,0 +1,111 @@
+//! One step of a program.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use tenloom_ops::{BodyType, Effect, Op, SymbolDefinition};
+
+use crate::value::ScopeId;
+use crate::{Assumption, Program, Provenance, Value};
+
+/// An op, its operands and, for control flow, its sub-programs.
+#[derive(Debug)]
+pub struct Instruction {
+    pub(crate) op: Op,
+    pub(crate) operands: SmallVec<[Value; 2]>,
+    pub(crate) bodies: Vec<Body>,
+    pub(crate) scope: ScopeId,
+    pub(crate) results: Range<u32>,
+    pub(crate) symbols: Vec<SymbolDefinition>,
+    pub(crate) guards: Vec<Assumption>,
+    pub(crate) provenance: Provenance,
+}
+
+impl Instruction {
+    /// What the instruction does.
+    pub fn op(&self) -> &Op {
+        &self.op
+    }
+
+    /// The op's operands.
+    pub fn operands(&self) -> &[Value] {
+        &self.operands
+    }
+
+    /// The op's sub-programs.
+    pub fn bodies(&self) -> &[Body] {
+        &self.bodies
+    }
+
+    /// Every value that the instruction reads: its operands, then what each body captures.
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        self.operands.iter().chain(self.bodies.iter().flat_map(Body::captured)).copied()
+    }
+
+    /// The values that the instruction defines.
+    pub fn results(&self) -> impl ExactSizeIterator<Item = Value> + Clone + use<> {
+        let scope = self.scope;
+        self.results.clone().map(move |index| Value { scope, index })
+    }
+
+    /// The run-time extents that get their values from the results.
+    pub fn symbols(&self) -> &[SymbolDefinition] {
+        &self.symbols
+    }
+
+    /// The guards that can be checked once those extents are known.
+    pub fn guards(&self) -> &[Assumption] {
+        &self.guards
+    }
+
+    /// The effects of the op and of its sub-programs. One may come more than once.
+    pub fn effects(&self) -> impl Iterator<Item = Effect> {
+        let nested = self.bodies.iter().flat_map(|body| body.program.effects());
+        self.op.effects().iter().chain(nested).copied()
+    }
+
+    /// Pairs of a result and an operand whose memory it may share.
+    pub fn aliases(&self) -> impl Iterator<Item = [Value; 2]> {
+        self.op.aliases().into_iter().filter_map(|alias| {
+            Some([self.results().nth(alias.result)?, *self.operands.get(alias.operand)?])
+        })
+    }
+
+    /// Where the instruction was traced.
+    pub fn provenance(&self) -> &Provenance {
+        &self.provenance
+    }
+}
+
+/// A sub-program with the values of the enclosing program that it reads.
+#[derive(Debug)]
+pub struct Body {
+    pub(crate) program: Program,
+    pub(crate) captured: Vec<Value>,
+    pub(crate) parent: ScopeId,
+    pub(crate) first_local_symbol: u32,
+}
+
+impl Body {
+    /// The sub-program. Its sizes may use the symbols of the programs around it.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The enclosing program's value for each of the sub-program's captures.
+    pub fn captured(&self) -> &[Value] {
+        &self.captured
+    }
+
+    /// The types of the parameters and the results.
+    pub fn signature(&self) -> BodyType {
+        let types = |values: &[Value]| {
+            values.iter().map(|&value| self.program.0.type_of(value).clone()).collect()
+        };
+        BodyType {
+            parameters: types(self.program.inputs()),
+            results: types(self.program.outputs()),
+            first_local_symbol: self.first_local_symbol,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Reading sizes, guards and attributes.
+
+use std::collections::HashMap;
+
+use tenloom_ops::{Attribute, DimExpr, Guard, Relation};
+
+use super::lexer::Lexer;
+use crate::Result;
+
+/// Deeper than anything that a size or an attribute can hold, and shallow enough for any stack.
+const MAX_DEPTH: usize = 128;
+
+/// Reads expressions in which these names stand for run-time symbols.
+#[derive(Clone, Copy)]
+pub(super) struct Expressions<'a> {
+    symbols: &'a HashMap<&'a str, DimExpr>,
+    depth: usize,
+}
+
+impl<'a> Expressions<'a> {
+    pub(super) fn new(symbols: &'a HashMap<&'a str, DimExpr>) -> Self {
+        Self { symbols, depth: 0 }
+    }
+
+    pub(super) fn guard(self, lexer: &mut Lexer) -> Result<Guard> {
+        let left = self.size(lexer)?;
+        let relations =
+            [("==", Relation::Equal), ("<=", Relation::AtMost), (">=", Relation::AtLeast)];
+        let relation = relations.into_iter().find(|(token, _)| lexer.accept(token));
+        let (_, relation) = relation.ok_or_else(|| lexer.expected("'==', '<=' or '>='"))?;
+        Ok(Guard::new(left, relation, self.size(lexer)?))
+    }
+
+    pub(super) fn size(self, lexer: &mut Lexer) -> Result<DimExpr> {
+        let start = *lexer;
+        let mut sum = DimExpr::from(0);
+        let mut sign = if lexer.accept("-") { "-" } else { "" };
+        loop {
+            let mut term = self.factor(lexer, sign)?;
+            while lexer.accept("*") {
+                term = term * self.factor(lexer, "")?;
+            }
+            sum = sum + term;
+            sign = match () {
+                _ if lexer.accept("+") => "",
+                _ if lexer.accept("-") => "-",
+                _ => return sum.error().map_or(Ok(sum), |error| Err(start.error(error))),
+            };
+        }
+    }
+
+    /// The sign goes with the factor, since the most negative integer has no positive twin.
+    fn factor(self, lexer: &mut Lexer, sign: &str) -> Result<DimExpr> {
+        let signed = |size: DimExpr| if sign.is_empty() { size } else { -&size };
+        type Function = fn(&DimExpr, DimExpr) -> DimExpr;
+        let functions: [(_, Function); 3] = [
+            ("floordiv", DimExpr::floor_div),
+            ("min", DimExpr::minimum),
+            ("max", DimExpr::maximum),
+        ];
+        if let Some((_, function)) = functions.into_iter().find(|(name, _)| lexer.accept(name)) {
+            let inner = self.deeper(lexer)?;
+            lexer.expect("(")?;
+            let first = inner.size(lexer)?;
+            lexer.expect(",")?;
+            let second = inner.size(lexer)?;
+            return lexer.expect(")").map(|()| signed(function(&first, second)));
+        }
+        lexer.word("a size that has a value here", |word| {
+            if let Some((input, axis)) =
+                word.strip_prefix('x').and_then(|rest| rest.split_once('.'))
+            {
+                return Some(signed(DimExpr::input(input.parse().ok()?, axis.parse().ok()?)));
+            }
+            let number = format!("{sign}{word}").parse::<i64>().ok().map(DimExpr::from);
+            number.or_else(|| self.symbols.get(word).cloned().map(signed))
+        })
+    }
+
+    pub(super) fn field(self, lexer: &mut Lexer) -> Result<(String, Attribute)> {
+        let name = lexer.word("a value or an attribute", Some)?;
+        lexer.expect("=")?;
+        Ok((name.into(), self.attribute(lexer)?))
+    }
+
+    fn attribute(self, lexer: &mut Lexer) -> Result<Attribute> {
+        let inner = self.deeper(lexer)?;
+        Ok(match () {
+            _ if lexer.sees("\"") => Attribute::Text(lexer.string()?),
+            _ if lexer.accept("[") => {
+                Attribute::List(lexer.list("]", |lexer| inner.attribute(lexer))?)
+            }
+            _ if lexer.accept("{") => {
+                Attribute::Record(lexer.list("}", |lexer| inner.field(lexer))?)
+            }
+            _ => Attribute::Size(inner.size(lexer)?),
+        })
+    }
+
+    fn deeper(self, lexer: &Lexer) -> Result<Self> {
+        if self.depth == MAX_DEPTH {
+            return Err(lexer.error(format_args!("brackets nest more than {MAX_DEPTH} deep")));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+}

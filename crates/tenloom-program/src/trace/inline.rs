@@ -1,0 +1,133 @@
+//! Copying a frozen program into a trace.
+
+use std::collections::HashMap;
+
+use tenloom_ops::{DimExpr, Guard, Op, Symbol, ValueType};
+
+use super::{Parameter, TraceContext};
+use crate::{Assumption, Body, Error, Program, Provenance, Result, Value};
+
+impl TraceContext {
+    /// Records every instruction and guard of `program` for these values of its
+    /// [`arguments`](Program::arguments), and gives its outputs.
+    #[track_caller]
+    pub fn inline(&mut self, program: &Program, arguments: &[Value]) -> Result<Vec<Value>> {
+        if program.0.is_sub_program {
+            return Err(Error::SubProgram);
+        }
+        let (needed, found) = (program.arguments().count(), arguments.len());
+        if needed != found {
+            return Err(Error::InputCount { needed, found });
+        }
+        let mut copier = Copier { trace: self, sizes: HashMap::new(), here: Provenance::here() };
+        let mut fitted = Vec::with_capacity(needed);
+        for (input, (parameter, &argument)) in program.arguments().zip(arguments).enumerate() {
+            fitted.push(copier.pass(input, program.0.type_of(parameter), argument)?);
+        }
+        copier.copy(program, &fitted)
+    }
+}
+
+struct Copier<'a> {
+    trace: &'a mut TraceContext,
+    /// What each symbol of the program stands for in the trace.
+    sizes: HashMap<Symbol, DimExpr>,
+    here: Provenance,
+}
+
+impl Copier<'_> {
+    fn pass(&mut self, input: usize, needed: &ValueType, argument: Value) -> Result<Value> {
+        let found = self.trace.value_type(argument)?.clone();
+        if (found.dtype(), found.rank()) != (needed.dtype(), needed.rank()) {
+            return Err(Error::InputType {
+                input,
+                needed: needed.clone().into(),
+                found: found.into(),
+            });
+        }
+        for (extent, size) in needed.shape().iter().zip(found.shape()) {
+            if extent.as_constant().is_some() {
+                let (guard, need) =
+                    (Guard::equal(size, extent), "an input must have its fixed extents");
+                self.trace.require(Assumption::new(guard, "call", need, self.here.clone()))?;
+            }
+        }
+        self.adopt(needed, argument, &|_| true)
+    }
+
+    /// Names the `new` symbols of a type after the extents of the value that stands for it, and
+    /// then spells that value's shape as the type does, since loops compare shapes by spelling.
+    fn adopt(
+        &mut self,
+        of: &ValueType,
+        value: Value,
+        new: &dyn Fn(Symbol) -> bool,
+    ) -> Result<Value> {
+        let found = self.trace.value_type(value)?;
+        for (extent, size) in of.shape().iter().zip(found.shape()) {
+            self.sizes.extend(extent.as_symbol().filter(|&s| new(s)).map(|s| (s, size.clone())));
+        }
+        let shape: Vec<_> = of.shape().iter().map(|size| self.translate(size)).collect();
+        if shape == found.shape() {
+            return Ok(value);
+        }
+        Ok(self.trace.apply_with(Op::Reshape { shape }, &[value], Vec::new(), self.here.clone())?
+            [0])
+    }
+
+    fn translate(&self, size: &DimExpr) -> DimExpr {
+        size.substitute(&|symbol| self.sizes.get(&symbol).cloned())
+    }
+
+    fn require(&mut self, guards: &[Assumption]) -> Result<()> {
+        guards.iter().try_for_each(|assumption| {
+            let guard = assumption.guard.substitute(&|symbol| self.sizes.get(&symbol).cloned());
+            self.trace.require(Assumption { guard, ..assumption.clone() })
+        })
+    }
+
+    fn copy(&mut self, program: &Program, arguments: &[Value]) -> Result<Vec<Value>> {
+        let mut copies: HashMap<_, _> =
+            program.arguments().zip(arguments.iter().copied()).collect();
+        self.require(program.guards())?;
+        for instruction in program.instructions() {
+            let copy_all =
+                |values: &[Value]| values.iter().map(|value| copies[value]).collect::<Vec<_>>();
+            let mut op = instruction.op.clone();
+            op.sizes_mut().into_iter().for_each(|size| *size = self.translate(size));
+            let bodies = instruction.bodies.iter();
+            let bodies = bodies.map(|body| self.copy_body(&body.program, copy_all(&body.captured)));
+            let (bodies, provenance) =
+                (bodies.collect::<Result<_>>()?, instruction.provenance.clone());
+            let results =
+                self.trace.apply_with(op, &copy_all(&instruction.operands), bodies, provenance)?;
+            let is_new = |symbol| instruction.symbols.iter().any(|new| new.symbol == symbol);
+            for (result, copy) in instruction.results().zip(results) {
+                if let Some(label) = program.provenance(result)?.label() {
+                    self.trace.set_label(copy, label)?;
+                }
+                copies.insert(result, self.adopt(program.0.type_of(result), copy, &is_new)?);
+            }
+            self.require(&instruction.guards)?;
+        }
+        Ok(program.outputs().iter().map(|output| copies[output]).collect())
+    }
+
+    fn copy_body(&mut self, program: &Program, captured: Vec<Value>) -> Result<Body> {
+        let is_own = |symbol| program.0.input_symbols.contains(&symbol);
+        let types = || program.inputs().iter().map(|&input| program.0.type_of(input));
+        let steady =
+            |size: &DimExpr| (!size.as_symbol().is_some_and(is_own)).then(|| self.translate(size));
+        let parameters: Vec<_> =
+            types().map(|of| Parameter::new(of.dtype(), of.shape().iter().map(steady))).collect();
+        let mut arguments = self.trace.open_body_from(&parameters, &self.here)?;
+        let fill = || {
+            for (of, argument) in types().zip(&mut arguments) {
+                *argument = self.adopt(of, *argument, &is_own)?;
+            }
+            let outputs = self.copy(program, &[arguments, captured].concat())?;
+            self.trace.close_body(&outputs)
+        };
+        fill().inspect_err(|_| self.trace.abandon_body())
+    }
+}

@@ -1,0 +1,81 @@
+//! Declarations of what a program or sub-program takes.
+
+use tenloom_ops::{DimExpr, ValueType};
+use tenloom_tensor::{DType, Tensor};
+
+use crate::sizes::check_input;
+use crate::{Error, Result};
+
+/// An input of a program. Each axis has a fixed extent, or is a symbol.
+#[derive(Clone, Debug)]
+pub struct Input {
+    dtype: DType,
+    shape: Vec<Option<usize>>,
+    pub(super) example: Option<Vec<usize>>,
+    pub(super) default: Option<Tensor>,
+}
+
+impl Input {
+    /// An input of exactly this shape.
+    pub fn fixed(dtype: DType, shape: impl IntoIterator<Item = usize>) -> Self {
+        Self::partial(dtype, shape.into_iter().map(Some))
+    }
+
+    /// An input whose axes given as `None` may have any extent.
+    pub fn partial(dtype: DType, shape: impl IntoIterator<Item = Option<usize>>) -> Self {
+        Self { dtype, shape: shape.into_iter().collect(), example: None, default: None }
+    }
+
+    /// An input of any shape with this many axes.
+    pub fn of_rank(dtype: DType, rank: usize) -> Self {
+        Self::partial(dtype, vec![None; rank])
+    }
+
+    /// Gives the shape of the call that the trace is made for. An op that would fail at that shape
+    /// is then refused at once, and [`TraceContext::example`](crate::TraceContext::example) works.
+    pub fn with_example(self, shape: &[usize]) -> Self {
+        Self { example: Some(shape.into()), ..self }
+    }
+
+    /// Gives the tensor that stands in when a call leaves this input out.
+    pub fn with_default(self, tensor: Tensor) -> Self {
+        Self { default: Some(tensor), ..self }
+    }
+
+    /// The type of input number `number`, once its example and default are found to fit.
+    pub(super) fn value_type(&self, number: usize) -> Result<ValueType> {
+        let input = u32::try_from(number).map_err(|_| Error::TooLarge)?;
+        let extent = |(fixed, axis): (&Option<usize>, u32)| {
+            fixed.map_or(DimExpr::input(input, axis), DimExpr::from)
+        };
+        let value_type = ValueType::new(self.dtype, self.shape.iter().zip(0..).map(extent));
+        if let Some(error) = value_type.shape().iter().find_map(DimExpr::error) {
+            return Err(error.into());
+        }
+        let example = self.example.iter().map(|shape| (self.dtype, &shape[..]));
+        let default = self.default.iter().map(|tensor| (tensor.dtype(), tensor.shape()));
+        example.chain(default).try_for_each(|given| check_input(number, &value_type, given))?;
+        Ok(value_type)
+    }
+}
+
+/// An input of a sub-program.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub(super) dtype: DType,
+    pub(super) shape: Vec<Option<DimExpr>>,
+}
+
+impl Parameter {
+    /// A parameter whose axes given as `None` may have another extent each time that the
+    /// sub-program runs. Each of those gets a run-time symbol of its own.
+    pub fn new(dtype: DType, shape: impl IntoIterator<Item = Option<DimExpr>>) -> Self {
+        Self { dtype, shape: shape.into_iter().collect() }
+    }
+}
+
+impl From<&ValueType> for Parameter {
+    fn from(value_type: &ValueType) -> Self {
+        Self::new(value_type.dtype(), value_type.shape().iter().cloned().map(Some))
+    }
+}
