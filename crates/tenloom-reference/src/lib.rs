@@ -1,0 +1,71 @@
+//! A naive, obviously right backend that tests compare against.
+//!
+//! It computes each element of each result on its own, straight from the op's definition, in
+//! 128-bit integers and `f64`. It shares no kernel and no planning with any other backend.
+//!
+//! ```
+//! use tenloom_ops::{Op, UnaryOp};
+//! use tenloom_runtime::Runtime;
+//! use tenloom_tensor::Tensor;
+//!
+//! let runtime = Runtime::new(tenloom_reference::ReferenceBackend);
+//! let x = Tensor::from_vec(&[2], vec![5_i8, -128])?;
+//! assert_eq!(runtime.run_op(&Op::Unary(UnaryOp::Neg), &[&x])?[0].to_vec::<i8>()?, [-5, -128]);
+//! # Ok::<(), tenloom_runtime::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod elements;
+mod indexing;
+mod interpreter;
+mod math;
+mod ops;
+mod structure;
+
+use tenloom_ops::{Op, ValueType};
+use tenloom_program::{Program, Provenance, Sizes};
+use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result};
+use tenloom_tensor::Tensor;
+
+/// The backend. It is slow: an einsum costs the product of all its labels' sizes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ReferenceBackend;
+
+impl Backend for ReferenceBackend {
+    fn name(&self) -> &str {
+        "reference"
+    }
+
+    fn prepare(
+        &self,
+        program: &Program,
+        _: &[InputSignature],
+        sizes: Sizes,
+    ) -> Result<Box<dyn Executable>> {
+        Ok(Box::new(Interpreted { program: program.clone(), sizes }))
+    }
+
+    fn run_op(&self, op: &Op, operands: &[&Tensor], results: &[ValueType]) -> Result<Vec<Tensor>> {
+        ops::evaluate(op, operands, results, &Provenance::default())
+    }
+}
+
+struct Interpreted {
+    program: Program,
+    sizes: Sizes,
+}
+
+impl Executable for Interpreted {
+    fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        let outputs = interpreter::run(&self.program, arguments, &mut self.sizes.clone())?;
+        outputs
+            .iter()
+            .map(|x| elements::rearrange(x, x.shape(), |index| Some(index.into())))
+            .collect()
+    }
+}
+
+fn unsupported(op: &Op) -> Error {
+    Error::Unsupported { backend: ReferenceBackend.name().into(), op: op.name().into() }
+}

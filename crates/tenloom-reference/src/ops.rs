@@ -1,0 +1,216 @@
+//! The definition of each op that computes with elements.
+
+use std::cmp::Ordering;
+
+use tenloom_einsum::Equation;
+use tenloom_ops::{
+    BinaryOp, CumulativeOp, Direction, DotAxes, Extreme, Op, ReduceOp, UnaryOp, ValueType,
+};
+use tenloom_program::{Provenance, Sizes};
+use tenloom_runtime::{Error, Result};
+use tenloom_tensor::{Complex64, DType, Kind, Scalar, Tensor};
+
+use crate::elements::{Index, assemble, compute, indices, integer, rearrange, value, with};
+use crate::{math, structure, unsupported};
+
+pub(crate) fn evaluate(
+    op: &Op,
+    x: &[&Tensor],
+    results: &[ValueType],
+    provenance: &Provenance,
+) -> Result<Vec<Tensor>> {
+    match op {
+        Op::Sort { axis, keys, direction } => {
+            let order = argsort(&x[..*keys], *axis, *direction)?;
+            let source = |at: &[usize]| Ok(with(at, *axis, integer(&order, at)? as usize));
+            x.iter()
+                .map(|&x| assemble(x.dtype(), x.shape(), |at| source(at).map(|at| Some((x, at)))))
+                .collect()
+        }
+        Op::Truncate { axes } => {
+            let extents = x.iter().zip(axes).map(|(x, &axis)| x.shape()[axis] as i128);
+            let length = extents.fold(integer(x[axes.len()], &[])?, i128::min).max(0) as usize;
+            let cut = |(x, &axis): (&&Tensor, _)| {
+                rearrange(x, &with(x.shape(), axis, length), |at| Some(at.into()))
+            };
+            x.iter().zip(axes).map(cut).collect()
+        }
+        Op::Check { message } if x[0].to_vec::<bool>()?.contains(&false) => {
+            let shown = x[1..].iter().map(|x| value(x, &[])).collect::<Result<Vec<_>>>()?;
+            Err(Error::failed_check(message, &shown, provenance))
+        }
+        Op::Check { .. } => Ok(Vec::new()),
+        Op::Extension(extension) => extension
+            .evaluate(x)
+            .map_err(|source| Error::Extension { op: op.name().into(), source }),
+        _ => Ok(vec![single(op, x, results[0].dtype(), &Sizes::default().shape(&results[0])?)?]),
+    }
+}
+
+fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    let each = |f: &dyn Fn(&[Scalar]) -> Option<Scalar>| {
+        compute(dtype, shape, |at| {
+            f(&x.iter().map(|x| value(x, at)).collect::<Result<Vec<_>>>()?)
+                .ok_or_else(|| unsupported(op))
+        })
+    };
+    match op {
+        Op::Constant { value, .. } => each(&|_| Some(*value)),
+        Op::Size { size } => each(&|_| Some(Scalar::Int(size.as_constant()?.into()))),
+        Op::Iota { .. } => compute(dtype, shape, |at| Ok(Scalar::Int(at[0] as i128))),
+        Op::Convert { .. } => each(&|v| Some(v[0])),
+        Op::Unary(op) => each(&|v| math::unary(*op, v[0])),
+        Op::Binary(op) => each(&|v| math::binary(*op, dtype, v[0], v[1])),
+        Op::Compare(op) => each(&|v| math::compare(*op, v[0], v[1]).map(Scalar::Bool)),
+        Op::Clamp => each(&|v| {
+            math::binary(
+                BinaryOp::Minimum,
+                dtype,
+                math::binary(BinaryOp::Maximum, dtype, v[1], v[0])?,
+                v[2],
+            )
+        }),
+        Op::Reduce { op: reduction, axes } => {
+            let kept: Vec<_> = (0..x[0].rank()).filter(|axis| !axes.contains(axis)).collect();
+            let extents: Vec<_> = axes.iter().map(|&axis| x[0].shape()[axis]).collect();
+            compute(dtype, shape, |at| {
+                let terms = indices(&extents)
+                    .map(|inner| value(x[0], &place(&[(&kept, at), (axes, &inner)])));
+                reduce(*reduction, dtype, terms.collect::<Result<_>>()?)
+                    .ok_or_else(|| unsupported(op))
+            })
+        }
+        Op::Cumulative { op: running, axis } => compute(dtype, shape, |at| {
+            let terms =
+                (0..=at[*axis]).map(|i| value(x[0], &with(at, *axis, i))).collect::<Result<_>>()?;
+            let reduction = match running {
+                CumulativeOp::Sum => ReduceOp::Sum,
+                CumulativeOp::Product => ReduceOp::Product,
+                CumulativeOp::Max => ReduceOp::Max,
+                CumulativeOp::Min => ReduceOp::Min,
+                _ => return Err(unsupported(op)),
+            };
+            reduce(reduction, dtype, terms).ok_or_else(|| unsupported(op))
+        }),
+        Op::ArgReduce { extreme, axis } => compute(dtype, shape, |at| {
+            let lane = (0..x[0].shape()[*axis])
+                .map(|i| value(x[0], &[&at[..*axis], &[i], &at[*axis..]].concat()));
+            let lane = lane.collect::<Result<Vec<_>>>()?;
+            let better = if *extreme == Extreme::Max { Ordering::Greater } else { Ordering::Less };
+            let best = (1..lane.len()).fold(0, |best, i| {
+                if math::order(lane[i], lane[best]) == Some(better) { i } else { best }
+            });
+            Ok(Scalar::Int(lane.iter().position(|&x| math::is_nan(x)).unwrap_or(best) as i128))
+        }),
+        Op::Argsort { axis, direction } => argsort(x, *axis, *direction),
+        Op::DotGeneral { axes } => dot_general(axes, x, shape),
+        Op::Einsum { equation } => einsum(equation, x, shape),
+        _ => structure::evaluate(op, x, dtype, shape),
+    }
+}
+
+/// The index that has these positions along these axes, which together are all of its axes.
+fn place(parts: &[(&[usize], &[usize])]) -> Index {
+    let mut index = vec![0; parts.iter().map(|(axes, _)| axes.len()).sum()];
+    for (&axis, &at) in parts.iter().flat_map(|(axes, positions)| axes.iter().zip(*positions)) {
+        index[axis] = at;
+    }
+    index
+}
+
+/// Floats stay in `f64` throughout; integers wrap at the end, which gives the same bits.
+fn reduce(op: ReduceOp, dtype: DType, terms: Vec<Scalar>) -> Option<Scalar> {
+    let infinity =
+        |sign: f64| Scalar::Complex(Complex64::new(sign * f64::INFINITY, sign * f64::INFINITY));
+    let (combine, of_none) = match op {
+        ReduceOp::Sum | ReduceOp::Any => (BinaryOp::Add, Scalar::Int(0)),
+        ReduceOp::Product | ReduceOp::All => (BinaryOp::Mul, Scalar::Int(1)),
+        ReduceOp::Max if dtype.kind() == Kind::Bool => (BinaryOp::Maximum, Scalar::Int(0)),
+        ReduceOp::Max => (BinaryOp::Maximum, infinity(-1.0)),
+        ReduceOp::Min => (BinaryOp::Minimum, infinity(1.0)),
+        ReduceOp::SumOfSquares => {
+            let magnitudes = terms.into_iter().map(|x| math::unary(UnaryOp::Abs, x));
+            let squares = magnitudes.map(|x| math::binary(BinaryOp::Mul, dtype, x?, x?));
+            return reduce(ReduceOp::Sum, dtype, squares.collect::<Option<_>>()?);
+        }
+        _ => return None,
+    };
+    let mut terms = terms.into_iter();
+    let first = terms.next().unwrap_or(of_none.cast(dtype));
+    terms.try_fold(first, |total, x| math::binary(combine, dtype, total, x))
+}
+
+fn argsort(keys: &[&Tensor], axis: usize, direction: Direction) -> Result<Tensor> {
+    compute(DType::I64, keys[0].shape(), |at| {
+        let row =
+            |i| keys.iter().map(|key| value(key, &with(at, axis, i))).collect::<Result<Vec<_>>>();
+        let rows = (0..keys[0].shape()[axis]).map(row).collect::<Result<Vec<_>>>()?;
+        let mut order: Vec<_> = (0..rows.len()).collect();
+        order.sort_by(|&i, &j| {
+            let by_key = rows[i].iter().zip(&rows[j]).map(|(&x, &y)| math::total_order(x, y));
+            let ascending = by_key.fold(Ordering::Equal, Ordering::then);
+            if direction == Direction::Ascending { ascending } else { ascending.reverse() }
+        });
+        Ok(Scalar::Int(order[at[axis]] as i128))
+    })
+}
+
+fn sum_of_products(
+    dtype: DType,
+    terms: impl Iterator<Item = Result<Vec<Scalar>>>,
+) -> Result<Scalar> {
+    let fold = |op, terms| {
+        reduce(op, dtype, terms).ok_or(tenloom_tensor::Error::NotPrimitive { dtype }.into())
+    };
+    fold(
+        ReduceOp::Sum,
+        terms.map(|factors| fold(ReduceOp::Product, factors?)).collect::<Result<_>>()?,
+    )
+}
+
+fn dot_general(axes: &DotAxes, x: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
+    let side =
+        |pairs: &[[usize; 2]], side: usize| pairs.iter().map(|pair| pair[side]).collect::<Vec<_>>();
+    let [left, right] = [0, 1].map(|s| {
+        let (batch, contracted) = (side(&axes.batch, s), side(&axes.contracted, s));
+        let free: Vec<_> =
+            (0..x[s].rank()).filter(|a| !batch.contains(a) && !contracted.contains(a)).collect();
+        [batch, free, contracted]
+    });
+    let extents: Vec<_> = left[2].iter().map(|&axis| x[0].shape()[axis]).collect();
+    compute(x[0].dtype(), shape, |at| {
+        let (batch, free) = at.split_at(axes.batch.len());
+        let (rows, columns) = free.split_at(left[1].len());
+        let factors = |summed: Index| {
+            let a =
+                value(x[0], &place(&[(&left[0], batch), (&left[1], rows), (&left[2], &summed)]))?;
+            let b = value(
+                x[1],
+                &place(&[(&right[0], batch), (&right[1], columns), (&right[2], &summed)]),
+            )?;
+            Ok(vec![a, b])
+        };
+        sum_of_products(x[0].dtype(), indices(&extents).map(factors))
+    })
+}
+
+fn einsum(equation: &Equation, x: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
+    let mut sizes = vec![0; equation.names().len()];
+    for (&label, &size) in
+        equation.inputs().iter().zip(x).flat_map(|(labels, x)| labels.iter().zip(x.shape()))
+    {
+        sizes[label] = size;
+    }
+    equation.output().iter().for_each(|&label| sizes[label] = 1);
+    compute(x[0].dtype(), shape, |at| {
+        let fixed = || equation.output().iter().zip(at);
+        let factors = |mut of_label: Index| {
+            fixed().for_each(|(&label, &at)| of_label[label] = at);
+            let index =
+                |labels: &[usize]| labels.iter().map(|&label| of_label[label]).collect::<Index>();
+            equation.inputs().iter().zip(x).map(|(labels, x)| value(x, &index(labels))).collect()
+        };
+        let is_on_diagonal = fixed().all(|x| fixed().all(|y| x.0 != y.0 || x.1 == y.1));
+        sum_of_products(x[0].dtype(), indices(&sizes).filter(|_| is_on_diagonal).map(factors))
+    })
+}
