@@ -64,7 +64,8 @@ impl TraceContext {
         self.input_from(input, Provenance::here())
     }
 
-    pub(crate) fn input_from(&mut self, input: Input, provenance: Provenance) -> Result<Value> {
+    /// As [`Self::input`], for a caller that knows better where the input comes from.
+    pub fn input_from(&mut self, input: Input, provenance: Provenance) -> Result<Value> {
         let value_type = input.value_type(self.examples.len())?;
         let value = self.scopes[0].add_input(value_type, provenance)?;
         self.examples.push(input.example);

@@ -1,0 +1,212 @@
+//! The array type, and the ways that data gets in and out.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tenloom_ops::ValueType;
+use tenloom_program::Value;
+use tenloom_runtime::Device;
+use tenloom_tensor::{DType, Element, Order, Tensor};
+
+use crate::shape::shape_error;
+use crate::thread_state::{call, isolated};
+use crate::trace::Trace;
+use crate::{Axis, Dim, ErrorKind, Result};
+
+/// An immutable array of any rank and dtype, cheap to clone.
+///
+/// It is *concrete*, with values in memory, or *traced*: inside [`jit`](crate::jit) or
+/// [`trace`](crate::trace) it stands for a value of the program being recorded. The same functions
+/// work on both. They broadcast and promote as NumPy 2 does.
+///
+/// Functions return `Result`. Operators panic instead, and each has a method that does not.
+#[derive(Clone)]
+pub struct Array(pub(crate) Repr);
+
+#[derive(Clone)]
+pub(crate) enum Repr {
+    /// With no device, the tensor is on the host and goes wherever the other operands are.
+    Concrete(Tensor, Option<Device>),
+    Traced(Arc<Traced>),
+}
+
+pub(crate) struct Traced {
+    pub trace: Trace,
+    pub value: Value,
+    pub value_type: ValueType,
+}
+
+impl Array {
+    /// Takes over `elements`, which fill `shape` in row-major order.
+    ///
+    /// For column-major or other strided data, build a [`Tensor`] and convert it with `into`.
+    pub fn from_vec<T: Element>(shape: impl AsRef<[usize]>, elements: Vec<T>) -> Result<Self> {
+        call("from_vec", || Ok(Tensor::from_vec(shape.as_ref(), elements)?.into()))
+    }
+
+    /// An array of rank 0 with the dtype of `value`.
+    pub fn scalar<T: Element>(value: T) -> Result<Self> {
+        call("scalar", || Self::from_vec([], vec![value]))
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        match &self.0 {
+            Repr::Concrete(tensor, _) => tensor.dtype(),
+            Repr::Traced(traced) => traced.value_type.dtype(),
+        }
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        match &self.0 {
+            Repr::Concrete(tensor, _) => tensor.rank(),
+            Repr::Traced(traced) => traced.value_type.rank(),
+        }
+    }
+
+    /// The extent of an axis, as a size that stays symbolic under `jit`.
+    pub fn dim(&self, axis: impl Into<Axis>) -> Result<Dim> {
+        call("dim", || Ok(self.extent(axis.into().resolve(self.rank())?)))
+    }
+
+    /// The [`dim`](Self::dim) of every axis.
+    pub fn dims(&self) -> Vec<Dim> {
+        (0..self.rank()).map(|axis| self.extent(axis)).collect()
+    }
+
+    /// The number of elements.
+    pub fn size(&self) -> Dim {
+        self.dims().iter().product()
+    }
+
+    /// The extents as numbers. Under `jit`, the function is traced again when one of them changes.
+    ///
+    /// An extent that depends on values, or on an input that has no example, is an error.
+    #[track_caller]
+    pub fn shape(&self) -> Result<Vec<usize>> {
+        call("shape", || self.dims().iter().map(Dim::value).collect())
+    }
+
+    /// The only element. `T` must be the array's dtype.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        call("item", || {
+            let tensor = self.to_tensor()?;
+            if tensor.layout().len() != 1 {
+                return Err(shape_error("the array must have one element", &[&self.dims()]));
+            }
+            Ok(tensor.to_vec()?[0])
+        })
+    }
+
+    /// Copies the elements out in row-major order. `T` must be the array's dtype.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        call("to_vec", || Ok(self.to_tensor()?.to_vec()?))
+    }
+
+    /// Gives up the elements in the chosen order, without a copy where
+    /// [`Tensor::into_vec`] needs none.
+    pub fn into_vec<T: Element>(self, order: Order) -> Result<Vec<T>> {
+        call("into_vec", || {
+            let tensor = self.to_tensor()?;
+            drop(self);
+            Ok(tensor.into_vec(order)?)
+        })
+    }
+
+    /// The elements as a host tensor, with any strides. One that is on the host is not copied.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        call("to_tensor", || match &self.0 {
+            Repr::Concrete(tensor, None) => Ok(tensor.clone()),
+            Repr::Concrete(tensor, Some(on)) => Ok(isolated(|| on.runtime().download(tensor))?),
+            Repr::Traced(_) => Err(ErrorKind::Traced.into()),
+        })
+    }
+
+    /// The same array on a device. Whatever is computed from it is computed there.
+    pub fn to(&self, device: &Device) -> Result<Self> {
+        call("to", || {
+            if self.device() == Some(device) {
+                return Ok(self.clone());
+            }
+            let host = self.to_tensor()?;
+            let moved = isolated(|| device.runtime().upload(&host))?;
+            Ok(Self(Repr::Concrete(moved, Some(device.clone()))))
+        })
+    }
+
+    /// The device that [`to`](Self::to) chose for this array or for one that it came from.
+    pub fn device(&self) -> Option<&Device> {
+        match &self.0 {
+            Repr::Concrete(_, device) => device.as_ref(),
+            Repr::Traced(_) => None,
+        }
+    }
+
+    /// Names a traced array in the printed program. A concrete array is left as it is.
+    pub fn label(self, label: &str) -> Result<Self> {
+        if let Repr::Traced(traced) = &self.0 {
+            call("label", || traced.trace.set_label(traced.value, label))?;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn extent(&self, axis: usize) -> Dim {
+        match &self.0 {
+            Repr::Concrete(tensor, _) => tensor.shape()[axis].into(),
+            Repr::Traced(traced) => Dim::of(traced.value_type.shape()[axis].clone(), &traced.trace),
+        }
+    }
+
+    pub(crate) fn value_type(&self) -> ValueType {
+        match &self.0 {
+            Repr::Concrete(tensor, _) => ValueType::of(tensor),
+            Repr::Traced(traced) => traced.value_type.clone(),
+        }
+    }
+
+    pub(crate) fn trace(&self) -> Option<&Trace> {
+        match &self.0 {
+            Repr::Concrete(..) => None,
+            Repr::Traced(traced) => Some(&traced.trace),
+        }
+    }
+}
+
+impl From<Tensor> for Array {
+    fn from(tensor: Tensor) -> Self {
+        Self(Repr::Concrete(tensor, None))
+    }
+}
+
+impl AsRef<Array> for Array {
+    fn as_ref(&self) -> &Array {
+        self
+    }
+}
+
+/// The values, as NumPy prints them; for a traced array, its type.
+impl fmt::Display for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.to_tensor() {
+            Ok(tensor) => fmt::Display::fmt(&tensor, f),
+            Err(_) if self.trace().is_some() => write!(f, "<traced {}>", self.value_type()),
+            Err(error) => write!(f, "<{error}>"),
+        }
+    }
+}
+
+/// The type, then the values.
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.trace().is_none() {
+            write!(f, "{}{}", self.value_type(), if self.rank() > 1 { "\n" } else { " " })?;
+        }
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Owned handles to the arrays that a caller listed.
+pub(crate) fn collect(arrays: impl IntoIterator<Item: AsRef<Array>>) -> Vec<Array> {
+    arrays.into_iter().map(|array| array.as_ref().clone()).collect()
+}

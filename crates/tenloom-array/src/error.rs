@@ -1,0 +1,189 @@
+use std::fmt;
+
+use tenloom_ops::{DimExpr, OpError, ValueType};
+use tenloom_tensor::{DType, Scalar};
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a function of arrays failed. The message opens with the name of that function.
+pub struct Error(Box<Failure>);
+
+struct Failure {
+    function: Option<&'static str>,
+    kind: ErrorKind,
+}
+
+/// What went wrong. Under [`jit`](crate::jit), shapes are those of the call that was traced.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum ErrorKind {
+    #[error("shapes {:?} and {:?} do not broadcast together", shapes[0], shapes[1])]
+    Broadcast { shapes: [Vec<DimExpr>; 2] },
+
+    /// `need` says in words what the shapes lack.
+    #[error("{need}; given {}", list(shapes))]
+    Shape { need: &'static str, shapes: Vec<Vec<DimExpr>> },
+
+    #[error("axis {axis} is out of range for rank {rank}")]
+    Axis { axis: i128, rank: usize },
+
+    #[error("axis {axis} is given twice")]
+    RepeatedAxis { axis: usize },
+
+    #[error("index {index} is out of range for axis {axis} of shape {shape:?}")]
+    Index { index: DimExpr, axis: usize, shape: Vec<DimExpr> },
+
+    #[error("{} and {} have no common dtype", dtypes[0], dtypes[1])]
+    Promotion { dtypes: [DType; 2] },
+
+    #[error("{what} must be {needed}, not {found}")]
+    DType { what: &'static str, needed: &'static str, found: DType },
+
+    #[error("{value} is out of range for {dtype}")]
+    ScalarRange { value: Scalar, dtype: DType },
+
+    #[error("{0}")]
+    Argument(&'static str),
+
+    #[error(
+        "a traced array has no values yet; return it from the traced function, or branch on it with \
+         `cond`"
+    )]
+    Traced,
+
+    #[error("the size {0} has no value while tracing; compute with it through `dim`")]
+    UnknownSize(DimExpr),
+
+    #[error("an array or a size belongs to another trace, or to one that has finished")]
+    ForeignTrace,
+
+    #[error("the arrays are on different devices, {} and {}; move one with `to`", names[0], names[1])]
+    Devices { names: [String; 2] },
+
+    /// Two trees of arrays that must be alike are not.
+    #[error("{what} must agree in structure, dtypes and ranks, but are {:?} and {:?}", trees[0], trees[1])]
+    Trees { what: &'static str, trees: [Vec<ValueType>; 2] },
+
+    #[error(transparent)]
+    Op(OpError),
+
+    #[error(transparent)]
+    Einsum(#[from] tenloom_einsum::Error),
+
+    #[error(transparent)]
+    Tensor(#[from] tenloom_tensor::Error),
+
+    #[error(transparent)]
+    Program(tenloom_program::Error),
+
+    #[error(transparent)]
+    Runtime(tenloom_runtime::Error),
+
+    /// See [`Error::custom`].
+    #[error(transparent)]
+    Custom(Box<dyn std::error::Error + Send + Sync>),
+}
+
+fn list(shapes: &[Vec<DimExpr>]) -> String {
+    shapes.iter().map(|shape| format!("{shape:?}")).collect::<Vec<_>>().join(" and ")
+}
+
+impl Error {
+    /// Wraps an error or a message of the caller's, to return it from a function of arrays.
+    pub fn custom(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        ErrorKind::Custom(error.into()).into()
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    /// Names the function that failed, unless one that it called back already has.
+    pub(crate) fn within(mut self, function: &'static str) -> Self {
+        let speaks_for_itself = matches!(
+            self.0.kind,
+            ErrorKind::Custom(_) | ErrorKind::Runtime(tenloom_runtime::Error::Check { .. })
+        );
+        if !speaks_for_itself {
+            self.0.function.get_or_insert(function);
+        }
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = self.0.kind.to_string();
+        let Some(function) = self.0.function else { return f.write_str(&text) };
+        // Lower layers open with a name too, and the user's function says more than their op.
+        let inner = match &self.0.kind {
+            ErrorKind::Op(error) if function != "apply" => error.op(),
+            _ => function,
+        };
+        write!(f, "{function}: {}", text.strip_prefix(&format!("{inner}: ")).unwrap_or(&text))
+    }
+}
+
+/// The message, since this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.kind.source()
+    }
+}
+
+impl<E: Into<ErrorKind>> From<E> for Error {
+    fn from(cause: E) -> Self {
+        Self(Box::new(Failure { function: None, kind: cause.into() }))
+    }
+}
+
+// One cause has one kind, whichever layer passed it on.
+
+impl From<tenloom_program::Error> for ErrorKind {
+    fn from(error: tenloom_program::Error) -> Self {
+        use tenloom_program::Error as Cause;
+        match error {
+            Cause::Op(error) => Self::Op(error),
+            Cause::Tensor(error) => Self::Tensor(error),
+            error => Self::Program(error),
+        }
+    }
+}
+
+impl From<tenloom_runtime::Error> for ErrorKind {
+    fn from(error: tenloom_runtime::Error) -> Self {
+        use tenloom_runtime::Error as Cause;
+        match error {
+            Cause::Op(error) => Self::Op(error),
+            Cause::Tensor(error) => Self::Tensor(error),
+            Cause::Program(error) => error.into(),
+            error => Self::Runtime(error),
+        }
+    }
+}
+
+impl From<tenloom_ops::DimError> for ErrorKind {
+    fn from(error: tenloom_ops::DimError) -> Self {
+        Self::Program(error.into())
+    }
+}
+
+impl From<std::io::Error> for ErrorKind {
+    fn from(error: std::io::Error) -> Self {
+        Self::Custom(error.into())
+    }
+}
+
+/// Fails with `message` unless an argument is as it must be.
+pub(crate) fn ensure(holds: bool, message: &'static str) -> Result<()> {
+    if holds { Ok(()) } else { Err(ErrorKind::Argument(message).into()) }
+}

@@ -1,0 +1,18 @@
+//! NumPy's functions, each a short composition of ops.
+
+pub(crate) mod arithmetic;
+mod comparison;
+mod creation;
+mod elementary;
+mod indexing;
+mod inverse;
+pub(crate) mod joining;
+pub(crate) mod padding;
+pub(crate) mod products;
+mod random;
+mod reduction;
+mod scatter;
+pub(crate) mod slicing;
+pub(crate) mod sorting;
+pub(crate) mod statistics;
+mod structure;

@@ -1,0 +1,130 @@
+//! Elementwise functions of one operand that are single ops, or nearly.
+
+use tenloom_ops::{Op, UnaryOp};
+use tenloom_tensor::{DType, Kind};
+
+use crate::dispatch::emit;
+use crate::promotion::{inexact, is_complex, is_exact};
+use crate::thread_state::call;
+use crate::{Array, Result};
+
+/// Each row is a method, with its body for the array `x`.
+macro_rules! unary_functions {
+    ($($(#[$doc:meta])+ $name:ident($x:ident) $body:block)+) => {
+        impl Array {$(
+            $(#[$doc])+
+            #[track_caller]
+            pub fn $name(&self) -> Result<Array> {
+                let $x = self;
+                call(stringify!($name), || $body)
+            }
+        )+}
+    };
+}
+pub(super) use unary_functions;
+
+unary_functions! {
+    /// `-self`.
+    negative(x) { unary(UnaryOp::Neg, x) }
+    /// `!self`: every bit inverted, which for `bool` is the logical not.
+    invert(x) { unary(UnaryOp::Not, x) }
+    /// The magnitude, which is real for a complex number.
+    abs(x) { unary_if(x.dtype().kind() != Kind::Bool, UnaryOp::Abs, x) }
+    /// Each element over its magnitude. Zeros and NaN stay as they are.
+    sign(x) { unary(UnaryOp::Sign, x) }
+    /// The complex conjugate.
+    conj(x) { unary_if(is_complex(x.dtype()), UnaryOp::Conj, x) }
+    /// The real part.
+    real(x) { unary_if(is_complex(x.dtype()), UnaryOp::Real, x) }
+    /// The imaginary part, which is zero for a real array.
+    imag(x) { if is_complex(x.dtype()) { unary(UnaryOp::Imag, x) } else { x.full_like(0) } }
+    /// The argument, from -π to π.
+    angle(x) { x.imag()?.atan2(x.real()?) }
+
+    /// The exponential. Like the other transcendental functions, it turns integers into the
+    /// narrowest floats that hold them.
+    exp(x) { transcendental(UnaryOp::Exp, x) }
+    /// `exp(x) - 1`, accurate near 0.
+    expm1(x) { transcendental(UnaryOp::Expm1, x) }
+    /// The natural logarithm.
+    log(x) { transcendental(UnaryOp::Log, x) }
+    /// `log(1 + x)`, accurate near 0.
+    log1p(x) { transcendental(UnaryOp::Log1p, x) }
+    /// The sine.
+    sin(x) { transcendental(UnaryOp::Sin, x) }
+    /// The cosine.
+    cos(x) { transcendental(UnaryOp::Cos, x) }
+    /// The tangent.
+    tan(x) { transcendental(UnaryOp::Tan, x) }
+    /// The hyperbolic tangent.
+    tanh(x) { transcendental(UnaryOp::Tanh, x) }
+    /// The sigmoid `1 / (1 + exp(-x))`.
+    logistic(x) { transcendental(UnaryOp::Logistic, x) }
+    /// The square root.
+    sqrt(x) { transcendental(UnaryOp::Sqrt, x) }
+    /// `1 / sqrt(x)`.
+    rsqrt(x) { transcendental(UnaryOp::Rsqrt, x) }
+    /// The real cube root, or the principal one of a complex number.
+    cbrt(x) { transcendental(UnaryOp::Cbrt, x) }
+    /// The error function of real numbers.
+    erf(x) { transcendental(UnaryOp::Erf, x) }
+
+    /// Rounds down. Like the other roundings, it leaves integers as they are.
+    floor(x) { rounding(UnaryOp::Floor, x) }
+    /// Rounds up.
+    ceil(x) { rounding(UnaryOp::Ceil, x) }
+    /// Rounds to the nearest integer, and halves to the even one.
+    round(x) { rounding(UnaryOp::RoundTiesEven, x) }
+    /// Rounds to the nearest integer, and halves away from zero.
+    round_ties_away(x) { rounding(UnaryOp::RoundTiesAway, x) }
+
+    /// Where no part is infinite or NaN.
+    isfinite(x) { transcendental(UnaryOp::IsFinite, x) }
+    /// Where a part is NaN.
+    isnan(x) { x.not_equal(x) }
+    /// Where a part is infinite.
+    isinf(x) {
+        let is_infinite = |part: Array| part.abs()?.equal(f64::INFINITY);
+        let in_real = is_infinite(x.real()?)?;
+        if is_complex(x.dtype()) { in_real.bitwise_or(is_infinite(x.imag()?)?) } else { Ok(in_real) }
+    }
+}
+
+impl Array {
+    /// Converts the elements. Integers wrap; floats truncate and saturate to integers; complex
+    /// numbers lose their imaginary part to real ones; anything but zero is true.
+    #[track_caller]
+    pub fn astype(&self, dtype: DType) -> Result<Array> {
+        if dtype == self.dtype() {
+            return Ok(self.clone());
+        }
+        call("astype", || emit(Op::Convert { dtype }, &[self]))
+    }
+
+    /// Reads the same bytes as another dtype. A narrower one adds a last axis for the pieces of each
+    /// element, and a wider one consumes that axis.
+    #[track_caller]
+    pub fn bitcast(&self, dtype: DType) -> Result<Array> {
+        call("bitcast", || emit(Op::Bitcast { dtype }, &[self]))
+    }
+}
+
+fn unary(op: UnaryOp, x: &Array) -> Result<Array> {
+    emit(Op::Unary(op), &[x])
+}
+
+fn unary_if(has_effect: bool, op: UnaryOp, x: &Array) -> Result<Array> {
+    // The op refuses a caller-defined dtype, of which nothing is known.
+    if has_effect || x.dtype().kind() == Kind::Custom { unary(op, x) } else { Ok(x.clone()) }
+}
+
+fn transcendental(op: UnaryOp, x: &Array) -> Result<Array> {
+    unary(op, &x.astype(inexact(x.dtype()))?)
+}
+
+fn rounding(op: UnaryOp, x: &Array) -> Result<Array> {
+    if is_complex(x.dtype()) {
+        return unary(op, &x.real()?)?.complex(unary(op, &x.imag()?)?);
+    }
+    unary_if(!is_exact(x.dtype()), op, x)
+}

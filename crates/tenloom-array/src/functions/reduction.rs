@@ -1,0 +1,114 @@
+//! Folds along axes.
+
+use std::convert::identity;
+
+use tenloom_ops::{CumulativeOp, Extreme, Op, ReduceOp};
+use tenloom_tensor::DType;
+
+use crate::dispatch::emit;
+use crate::promotion::accumulated;
+use crate::shape::Need;
+use crate::thread_state::call;
+use crate::{Array, Axes, Axis, Dim, Result};
+
+/// Each row is a method, with its body for the array `x` and its axes.
+macro_rules! reductions {
+    ($($(#[$doc:meta])+ $name:ident($x:ident, $axes:ident) $body:block)+) => {
+        impl Array {$(
+            $(#[$doc])+
+            #[track_caller]
+            pub fn $name(&self, axes: impl Into<Axes>) -> Result<Array> {
+                let ($x, $axes) = (self, &axes.into());
+                call(stringify!($name), || $body)
+            }
+        )+}
+    };
+}
+pub(super) use reductions;
+
+reductions! {
+    /// The sum, taken pairwise. Booleans and integers are widened to 64 bits.
+    sum(x, axes) { x.astype(accumulated(x.dtype()))?.fold(ReduceOp::Sum, axes) }
+    /// The sum of squared magnitudes, which is real for complex numbers.
+    sum_of_squares(x, axes) { x.astype(accumulated(x.dtype()))?.fold(ReduceOp::SumOfSquares, axes) }
+    /// The product. Booleans and integers are widened to 64 bits.
+    prod(x, axes) { x.astype(accumulated(x.dtype()))?.fold(ReduceOp::Product, axes) }
+    /// The largest element, or NaN if there is one. An empty axis is an error.
+    max(x, axes) { x.not_empty_along(axes)?.fold(ReduceOp::Max, axes) }
+    /// The smallest element, or NaN if there is one. An empty axis is an error.
+    min(x, axes) { x.not_empty_along(axes)?.fold(ReduceOp::Min, axes) }
+    /// Whether any element is true or not zero.
+    any(x, axes) { x.astype(DType::Bool)?.fold(ReduceOp::Any, axes) }
+    /// Whether every element is true or not zero.
+    all(x, axes) { x.astype(DType::Bool)?.fold(ReduceOp::All, axes) }
+    /// The position of the first NaN, or else of the first largest element. Several axes count as
+    /// one, in row-major order.
+    argmax(x, axes) { x.not_empty_along(axes)?.position_of(Extreme::Max, axes) }
+    /// As [`argmax`](Self::argmax), for the smallest element.
+    argmin(x, axes) { x.not_empty_along(axes)?.position_of(Extreme::Min, axes) }
+}
+
+macro_rules! cumulative {
+    ($($name:ident $Op:ident $dtype:ident $doc:literal)+) => {
+        impl Array {$(
+            #[doc = $doc]
+            #[track_caller]
+            pub fn $name(&self, axis: impl Into<Axis>) -> Result<Array> {
+                let axis = axis.into();
+                call(stringify!($name), || {
+                    let op = Op::Cumulative { op: CumulativeOp::$Op, axis: axis.resolve(self.rank())? };
+                    emit(op, &[&self.astype($dtype(self.dtype()))?])
+                })
+            }
+        )+}
+    };
+}
+
+cumulative! {
+    cumsum Sum accumulated "The running sum. Booleans and integers are widened to 64 bits."
+    cumprod Product accumulated "The running product. Booleans and integers are widened to 64 bits."
+    cummax Max identity "The running maximum."
+    cummin Min identity "The running minimum."
+}
+
+impl Array {
+    pub(super) fn fold(&self, op: ReduceOp, axes: &Axes) -> Result<Array> {
+        let mut reduced = axes.resolve(self.rank())?;
+        reduced.sort_unstable();
+        self.restore(emit(Op::Reduce { op, axes: reduced }, &[self])?, axes)
+    }
+
+    /// The number of elements that a reduction folds into one.
+    pub(super) fn count_along(&self, axes: &Axes) -> Result<Dim> {
+        Ok(axes.resolve(self.rank())?.into_iter().map(|axis| self.extent(axis)).product())
+    }
+
+    fn not_empty_along(&self, axes: &Axes) -> Result<&Array> {
+        let shape = self.dims();
+        for axis in axes.resolve(self.rank())? {
+            Need("an axis that is searched must not be empty", &[&shape])
+                .at_least(&shape[axis], 1)?;
+        }
+        Ok(self)
+    }
+
+    fn position_of(&self, extreme: Extreme, axes: &Axes) -> Result<Array> {
+        let searched = axes.resolve(self.rank())?;
+        let (last, first): (Vec<_>, Vec<_>) =
+            (0..self.rank()).partition(|axis| searched.contains(axis));
+        let (rows, axis) = match last[..] {
+            [axis] => (self.clone(), axis),
+            _ => {
+                let outer = first.iter().map(|&axis| self.extent(axis));
+                let shape: Vec<_> = outer.chain([self.count_along(axes)?]).collect();
+                (self.transpose([&first[..], &last].concat())?.reshaped(&shape)?, first.len())
+            }
+        };
+        self.restore(emit(Op::ArgReduce { extreme, axis }, &[&rows])?, axes)
+    }
+
+    /// Gives a reduction of this array its axes back, if they were to be kept.
+    fn restore(&self, reduced: Array, axes: &Axes) -> Result<Array> {
+        if axes.are_kept { reduced.expand_dims(axes.resolve(self.rank())?) } else { Ok(reduced) }
+    }
+}

@@ -1,0 +1,255 @@
+//! NumPy's basic indexing.
+
+use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
+
+use tenloom_ops::{Op, Relation};
+use tenloom_tensor::Tensor;
+
+use crate::dim::exprs;
+use crate::dispatch::emit_sized;
+use crate::error::ensure;
+use crate::shape::Need;
+use crate::thread_state::call;
+use crate::{Array, Dim, ErrorKind, Operand, Padding, Result, select};
+
+/// Lists the [`Index`] of each axis for [`Array::slice`], with the meaning that Python gives it.
+///
+/// | NumPy | here |
+/// | --- | --- |
+/// | `x[1:-1, 0]` | `x.slice(s![1..-1, 0])` |
+/// | `x[::-1, :n:2]` | `x.slice(s![..;-1, ..n;2])` |
+/// | `x[..., None]` | `x.slice(s![..., NewAxis])` |
+///
+/// Bounds are integers or [`Dim`](crate::Dim)s. Those past an end are clamped.
+#[macro_export]
+macro_rules! s {
+    (@[$($done:expr,)*]) => {{
+        #[allow(clippy::reversed_empty_ranges)]
+        let indices: [$crate::Index; _] = [$($done),*];
+        indices
+    }};
+    (@[$($done:expr,)*] ... $(, $($rest:tt)*)?) => {
+        $crate::s!(@[$($done,)* $crate::Index::ELLIPSIS,] $($($rest)*)?)
+    };
+    (@[$($done:expr,)*] $index:expr $(; $step:expr)? $(, $($rest:tt)*)?) => {
+        $crate::s!(@[$($done,)* $crate::Index::from($index)$(.step($step))?,] $($($rest)*)?)
+    };
+    (@$($unknown:tt)*) => {
+        ::std::compile_error!("expected `index`, `range`, `range;step`, `NewAxis` or `...`")
+    };
+    ($($indices:tt)*) => { $crate::s!(@[] $($indices)*) };
+}
+
+/// What to take of one axis. [`s!`](crate::s) builds a list of them.
+#[derive(Clone, Debug)]
+pub struct Index {
+    part: Part,
+    step: isize,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Position(Dim),
+    Range(Option<Dim>, Option<Dim>),
+    NewAxis,
+    Ellipsis,
+}
+
+/// In [`s!`](crate::s), inserts an axis of extent 1.
+#[derive(Clone, Copy, Debug)]
+pub struct NewAxis;
+
+impl Index {
+    /// All of as many axes as the other indices leave.
+    pub const ELLIPSIS: Self = Self::new(Part::Ellipsis);
+
+    /// Takes every `step`th element of a range. A negative step goes backwards from its start.
+    pub fn step(self, step: isize) -> Self {
+        Self { step, ..self }
+    }
+
+    const fn new(part: Part) -> Self {
+        Self { part, step: 1 }
+    }
+}
+
+impl<T: Into<Dim>> From<T> for Index {
+    fn from(position: T) -> Self {
+        Self::new(Part::Position(position.into()))
+    }
+}
+
+impl<T: Into<Dim>> From<Range<T>> for Index {
+    fn from(range: Range<T>) -> Self {
+        Self::new(Part::Range(Some(range.start.into()), Some(range.end.into())))
+    }
+}
+
+impl<T: Into<Dim>> From<RangeFrom<T>> for Index {
+    fn from(range: RangeFrom<T>) -> Self {
+        Self::new(Part::Range(Some(range.start.into()), None))
+    }
+}
+
+impl<T: Into<Dim>> From<RangeTo<T>> for Index {
+    fn from(range: RangeTo<T>) -> Self {
+        Self::new(Part::Range(None, Some(range.end.into())))
+    }
+}
+
+impl From<RangeFull> for Index {
+    fn from(_: RangeFull) -> Self {
+        Self::new(Part::Range(None, None))
+    }
+}
+
+impl From<NewAxis> for Index {
+    fn from(_: NewAxis) -> Self {
+        Self::new(Part::NewAxis)
+    }
+}
+
+impl Array {
+    /// Part of the array, as [`s!`](crate::s) describes it. Nothing is copied.
+    #[track_caller]
+    pub fn slice(&self, indices: impl AsRef<[Index]>) -> Result<Array> {
+        call("slice", || Selection::new(&self.dims(), indices.as_ref())?.read(self))
+    }
+
+    /// The array with a slice replaced: NumPy's `x[indices] = values`, on a copy. The values are
+    /// broadcast to the slice and converted to the array's dtype.
+    #[track_caller]
+    pub fn with_slice(
+        &self,
+        indices: impl AsRef<[Index]>,
+        values: impl Into<Operand>,
+    ) -> Result<Array> {
+        let values = values.into();
+        call("with_slice", || {
+            Selection::new(&self.dims(), indices.as_ref())?
+                .write(self, &values.to_array(self.dtype())?)
+        })
+    }
+
+    pub(super) fn slice_axis(&self, axis: usize, index: Index) -> Result<Array> {
+        self.slice([vec![Index::from(..); axis], vec![index]].concat())
+    }
+
+    /// Part of an axis that is known to lie within it.
+    pub(super) fn narrow(&self, axis: usize, start: Dim, size: Dim) -> Result<Array> {
+        let mut selection = Selection::new(&self.dims(), &[])?;
+        (selection.starts[axis], selection.sizes[axis], selection.shape[axis]) =
+            (start, size.clone(), size);
+        selection.read(self)
+    }
+}
+
+/// Indices worked out for a shape: reverse some axes, take a slice, then reshape.
+#[derive(Default)]
+struct Selection {
+    reversed: Vec<usize>,
+    starts: Vec<Dim>,
+    sizes: Vec<Dim>,
+    steps: Vec<usize>,
+    shape: Vec<Dim>,
+}
+
+impl Selection {
+    fn new(extents: &[Dim], indices: &[Index]) -> Result<Self> {
+        let count =
+            |test: fn(&Part) -> bool| indices.iter().filter(|index| test(&index.part)).count();
+        let named = count(|part| matches!(part, Part::Position(_) | Part::Range(..)));
+        Need("there are more indices than axes", &[extents]).holds(named <= extents.len())?;
+        let ellipses = count(|part| matches!(part, Part::Ellipsis));
+        ensure(ellipses <= 1, "there may be only one `...`")?;
+
+        let mut selection = Self::default();
+        let implied = (ellipses == 0).then_some(Index::ELLIPSIS);
+        for Index { part, step } in indices.iter().chain(&implied) {
+            ensure(*step == 1 || matches!(part, Part::Range(..)), "only a range has a step")?;
+            match part {
+                Part::Position(position) => selection.push_position(extents, position)?,
+                Part::Range(start, stop) => selection.push_range(extents, [start, stop], *step)?,
+                Part::NewAxis => selection.shape.push(1.into()),
+                Part::Ellipsis => (named..extents.len())
+                    .try_for_each(|_| selection.push_range(extents, [&None; 2], 1))?,
+            }
+        }
+        Ok(selection)
+    }
+
+    fn push_position(&mut self, extents: &[Dim], position: &Dim) -> Result<()> {
+        const NEED: &str = "an index must lie within its axis";
+        let axis = self.starts.len();
+        let start = from_first(position, &extents[axis])?;
+        if !(start.assume(Relation::AtLeast, 0, NEED)?
+            && extents[axis].assume(Relation::AtLeast, &start + 1, NEED)?)
+        {
+            let shape = extents.iter().map(Dim::shown).collect();
+            return Err(ErrorKind::Index { index: position.shown(), axis, shape }.into());
+        }
+        self.push(start, 1.into(), 1);
+        Ok(())
+    }
+
+    /// Clamps with minima and maxima rather than guards, so that one trace serves short axes too.
+    fn push_range(
+        &mut self,
+        extents: &[Dim],
+        bounds: [&Option<Dim>; 2],
+        step: isize,
+    ) -> Result<()> {
+        ensure(step != 0, "a step must not be zero")?;
+        let extent = &extents[self.starts.len()];
+        let place = |bound: &Option<Dim>| -> Result<_> {
+            let Some(bound) = bound else { return Ok(None) };
+            let position = from_first(bound, extent)?;
+            Ok(Some(if step > 0 { position } else { extent - 1 - position }))
+        };
+        let start = place(bounds[0])?.map_or(0.into(), |start| start.maximum(0));
+        let stop = place(bounds[1])?.map_or(extent.clone(), |stop| stop.minimum(extent));
+        self.reversed.extend((step < 0).then_some(self.starts.len()));
+        let step = step.unsigned_abs();
+        let size = ((stop - &start - 1).floor_div(step) + 1).maximum(0);
+        self.shape.push(size.clone());
+        self.push(start.minimum(extent), size, step);
+        Ok(())
+    }
+
+    fn push(&mut self, start: Dim, size: Dim, step: usize) {
+        self.starts.push(start);
+        self.sizes.push(size);
+        self.steps.push(step);
+    }
+
+    fn read(&self, array: &Array) -> Result<Array> {
+        let mut part = array.flip(&self.reversed)?;
+        let (starts, sizes) = (exprs(&self.starts), exprs(&self.sizes));
+        let is_whole = sizes == part.value_type().shape()
+            && starts.iter().all(|start| start.as_constant() == Some(0));
+        if !is_whole {
+            let op = Op::Slice { starts, sizes, steps: self.steps.clone() };
+            part = emit_sized(op, &[&part], &[&self.starts[..], &self.sizes].concat())?;
+        }
+        part.reshaped(&self.shape)
+    }
+
+    fn write(&self, array: &Array, values: &Array) -> Result<Array> {
+        let padding = |axis: usize| {
+            let (start, step) = (&self.starts[axis], self.steps[axis]);
+            let span = &self.sizes[axis] + (&self.sizes[axis] - 1).maximum(0) * (step - 1);
+            Padding::new(start, array.extent(axis) - start - span).interior(step - 1)
+        };
+        let placed = |part: &Array, filler: Operand| {
+            let part = part.stretched(&self.shape)?.reshaped(&self.sizes)?;
+            part.pad((0..array.rank()).map(padding), filler)?.flip(&self.reversed)
+        };
+        let unused = Array::from(Tensor::zeros(array.dtype(), &[])?);
+        select(&placed(&Array::scalar(true)?, false.into())?, placed(values, unused.into())?, array)
+    }
+}
+
+/// A position that may count from the end of its axis.
+fn from_first(position: &Dim, extent: &Dim) -> Result<Dim> {
+    Ok(if position.is_negative()? { position + extent } else { position.clone() })
+}

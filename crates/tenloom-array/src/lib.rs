@@ -1,0 +1,57 @@
+//! [`Array`] with NumPy's functions, and [`jit`], which compiles code written with them.
+//!
+//! One function runs eagerly, or is traced once and then serves every size:
+//!
+//! ```
+//! use tenloom_array::{Array, Result, jit, s};
+//!
+//! fn trapezoid(y: Array) -> Result<Array> {
+//!     ((y.slice(s![1..])? + y.slice(s![..-1])?) / 2).sum(..)
+//! }
+//!
+//! let eager = trapezoid(Array::from_vec([3], vec![0.0, 1.0, 4.0])?)?;
+//! assert_eq!(eager.item::<f64>()?, 3.0);
+//!
+//! let compiled = jit(trapezoid);
+//! assert_eq!(compiled.call(Array::ones([101])?)?.item::<f64>()?, 100.0);
+//! # Ok::<(), tenloom_array::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod array;
+mod axes;
+mod broadcast;
+mod control;
+mod dim;
+mod dispatch;
+mod error;
+mod functions;
+mod jit;
+mod operand;
+mod operators;
+mod program;
+mod promotion;
+mod shape;
+mod thread_state;
+mod trace;
+mod tree;
+
+pub use array::Array;
+pub use axes::{Axes, Axis, keepdims};
+pub use control::{ScanOptions, check, cond, scan, scan_with, while_loop};
+pub use dim::Dim;
+pub use dispatch::{apply, default_device};
+pub use error::{Error, ErrorKind, Result};
+pub use functions::arithmetic::select;
+pub use functions::joining::{concatenate, stack};
+pub use functions::padding::{Padding, truncate};
+pub use functions::products::{ToSubscripts, einsum};
+pub use functions::slicing::{Index, NewAxis};
+pub use functions::sorting::{lexsort, sort_by_keys};
+pub use functions::statistics::Ddof;
+pub use jit::{Jit, jit};
+pub use operand::Operand;
+pub use program::{run, trace};
+pub use shape::Shape;
+pub use tree::{Flattened, Rebuilder, Tree};

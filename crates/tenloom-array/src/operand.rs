@@ -1,0 +1,150 @@
+//! What may stand beside an array in arithmetic.
+
+use tenloom_ops::Relation;
+use tenloom_tensor::{Complex32, Complex64, DType, Scalar, Tensor, bf16, f16};
+
+use crate::promotion::{is_integer, promote, promote_weak};
+use crate::{Array, Dim, ErrorKind, Result};
+
+/// An array, a Rust scalar or a [`Dim`]. Functions take `impl Into<Operand>`.
+///
+/// Scalars and sizes are weakly typed, as Python's numbers are in NumPy 2: an `f32` array times
+/// `2.0` is `f32`. An integer scalar that the array's dtype cannot hold is an error.
+#[derive(Clone, Debug)]
+pub struct Operand(Source);
+
+#[derive(Clone, Debug)]
+enum Source {
+    Array(Array),
+    /// With the dtype of its Rust type.
+    Scalar(Scalar, DType),
+    Size(Dim),
+}
+
+impl Operand {
+    /// The dtype in which these operands meet.
+    pub(crate) fn common_dtype(operands: &[Operand]) -> Result<DType> {
+        let (mut strong, mut weak) = (None, None);
+        for operand in operands {
+            let (so_far, dtype) = match &operand.0 {
+                Source::Array(array) => (&mut strong, array.dtype()),
+                Source::Scalar(Scalar::Bool(_), _) => (&mut weak, DType::Bool),
+                Source::Scalar(Scalar::Int(_), _) | Source::Size(_) => (&mut weak, DType::I64),
+                Source::Scalar(Scalar::Real(_), _) => (&mut weak, DType::F64),
+                Source::Scalar(Scalar::Complex(_), _) => (&mut weak, DType::Complex64),
+            };
+            *so_far = Some(promote(so_far.unwrap_or(dtype), dtype)?);
+        }
+        match (strong, weak) {
+            (Some(strong), Some(weak)) => promote_weak(strong, weak),
+            _ => Ok(strong.or(weak).unwrap_or(DType::F64)),
+        }
+    }
+
+    /// The dtype that the operand has on its own.
+    pub(crate) fn dtype(&self) -> DType {
+        match &self.0 {
+            Source::Array(array) => array.dtype(),
+            Source::Scalar(_, dtype) => *dtype,
+            Source::Size(_) => DType::I64,
+        }
+    }
+
+    /// The value of a scalar, or of a size that is a number.
+    pub(crate) fn as_scalar(&self) -> Option<Scalar> {
+        match &self.0 {
+            Source::Array(_) => None,
+            Source::Scalar(value, _) => Some(*value),
+            Source::Size(size) => size.expr().as_constant().map(Scalar::from),
+        }
+    }
+
+    pub(crate) fn to_array(&self, dtype: DType) -> Result<Array> {
+        match &self.0 {
+            Source::Array(array) => array.astype(dtype),
+            &Source::Scalar(value @ Scalar::Int(_), _)
+                if is_integer(dtype) && value.cast(dtype) != value =>
+            {
+                Err(ErrorKind::ScalarRange { value, dtype }.into())
+            }
+            Source::Scalar(value, _) => Ok(Tensor::from_scalar(dtype, *value)?.into()),
+            Source::Size(size) => {
+                if is_integer(dtype) && dtype != DType::I64 {
+                    size.require_within(dtype)?;
+                }
+                size.to_array()?.astype(dtype)
+            }
+        }
+    }
+
+    pub(crate) fn into_array(self) -> Result<Array> {
+        self.to_array(self.dtype())
+    }
+}
+
+impl Dim {
+    /// Requires that an integer dtype holds the size.
+    fn require_within(&self, dtype: DType) -> Result<()> {
+        const NEED: &str = "a size must fit in the dtype of the array that it meets";
+        // Floats saturate as they convert.
+        let [lowest, highest] =
+            [f64::NEG_INFINITY, f64::INFINITY].map(|end| match Scalar::Real(end).cast(dtype) {
+                Scalar::Int(limit) => i64::try_from(limit).unwrap_or(i64::MAX),
+                _ => 0,
+            });
+        if self.assume(Relation::AtLeast, lowest, NEED)?
+            && self.assume(Relation::AtMost, highest, NEED)?
+        {
+            return Ok(());
+        }
+        let value = self.example().unwrap_or(i64::MAX).into();
+        Err(ErrorKind::ScalarRange { value, dtype }.into())
+    }
+}
+
+impl From<Array> for Operand {
+    fn from(array: Array) -> Self {
+        Self(Source::Array(array))
+    }
+}
+
+impl From<&Array> for Operand {
+    fn from(array: &Array) -> Self {
+        array.clone().into()
+    }
+}
+
+impl From<Dim> for Operand {
+    fn from(size: Dim) -> Self {
+        Self(Source::Size(size))
+    }
+}
+
+impl From<&Dim> for Operand {
+    fn from(size: &Dim) -> Self {
+        size.clone().into()
+    }
+}
+
+macro_rules! from_scalar {
+    ($($T:ty),+) => {$(
+        impl From<$T> for Operand {
+            fn from(value: $T) -> Self {
+                Self(Source::Scalar(value.into(), <$T as tenloom_tensor::Element>::DTYPE))
+            }
+        }
+    )+};
+}
+from_scalar!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, Complex32, Complex64);
+
+impl From<usize> for Operand {
+    fn from(value: usize) -> Self {
+        Self(Source::Scalar(Scalar::Int(value as i128), DType::I64))
+    }
+}
+
+impl From<isize> for Operand {
+    fn from(value: isize) -> Self {
+        Self(Source::Scalar(Scalar::Int(value as i128), DType::I64))
+    }
+}

@@ -1,0 +1,136 @@
+//! Between functions of arrays and frozen programs.
+
+use tenloom_program::{BoundProgram, Input};
+use tenloom_runtime::{Device, InputSignature, Prepared};
+use tenloom_tensor::{Placement, Tensor};
+
+use crate::array::{Repr, collect};
+use crate::dispatch::{common_device, concrete, runtime_of};
+use crate::thread_state::{active_trace, call, isolated};
+use crate::trace::{Recorded, Trace};
+use crate::tree::Structure;
+use crate::{Array, ErrorKind, Flattened, Result, Tree};
+
+/// Records a function for inputs that are only declared, with no data.
+///
+/// The inputs fill the function's tree of arguments in order; a `Vec` takes all that remain. The
+/// program's outputs are the arrays of its result, in order. Only an axis fixed at 1 broadcasts.
+///
+/// ```
+/// use tenloom_array::{Array, run, trace};
+/// use tenloom_program::Input;
+/// use tenloom_tensor::DType;
+///
+/// let points = Input::partial(DType::F64, [None, Some(2)]);
+/// let lengths = trace([points], |points: Array| points.norm(1))?;
+///
+/// let outputs = run(&lengths, [Array::from_vec([1, 2], vec![3.0, 4.0])?])?;
+/// assert_eq!(outputs[0].to_vec::<f64>()?, [5.0]);
+/// assert!(run(&lengths, [Array::ones([1, 3])?]).is_err());
+/// # Ok::<(), tenloom_array::Error>(())
+/// ```
+#[track_caller]
+pub fn trace<In: Tree, Out: Tree>(
+    inputs: impl IntoIterator<Item = Input>,
+    function: impl FnOnce(In) -> Result<Out>,
+) -> Result<BoundProgram> {
+    let inputs = inputs.into_iter().collect();
+    call("trace", || Ok(record(inputs, &Structure::default(), function)?.0.program))
+}
+
+/// Calls a program, or makes it part of the current trace. Inputs left out take their defaults.
+#[track_caller]
+pub fn run(
+    program: &BoundProgram,
+    inputs: impl IntoIterator<Item: AsRef<Array>>,
+) -> Result<Vec<Array>> {
+    let mut arguments = collect(inputs);
+    call("run", || {
+        let active = active_trace().filter(|_| !program.program().effects().is_empty());
+        let traced = Trace::common(arguments.iter().filter_map(Array::trace))?.cloned();
+        let Some(trace) = traced.or(active) else {
+            return Launch::new(program, None, &arguments)?.run(&arguments);
+        };
+        let bound = program.bindings().after(arguments.len())?;
+        arguments.extend(bound.into_iter().cloned().map(Array::from));
+        trace.inline(program.program(), &arguments)
+    })
+}
+
+/// Traces a function, and gives the structure of its result too.
+pub(crate) fn record<In: Tree, Out: Tree>(
+    inputs: Vec<Input>,
+    structure: &Structure,
+    function: impl FnOnce(In) -> Result<Out>,
+) -> Result<(Recorded, Structure)> {
+    let mut outputs = Structure::default();
+    let recorded = Trace::record(
+        inputs,
+        Box::new(|parameters| {
+            let result = Flattened::of(&function(structure.rebuild(parameters)?)?);
+            outputs = result.structure;
+            Ok(result.arrays)
+        }),
+    )?;
+    Ok((recorded, outputs))
+}
+
+/// Inputs of any extents, with these arrays as their examples.
+pub(crate) fn inputs_like(examples: &[Array]) -> Result<Vec<Input>> {
+    let like = |example: &Array| {
+        Ok(Input::of_rank(example.dtype(), example.rank()).with_example(&example.shape()?))
+    };
+    examples.iter().map(like).collect()
+}
+
+/// A program that is prepared on a device, with the tensors that complete its arguments.
+pub(crate) struct Launch {
+    prepared: Prepared,
+    bound: Vec<Tensor>,
+    /// Of the inputs, and before any upload.
+    signatures: Vec<(InputSignature, Option<Device>)>,
+    device: Option<Device>,
+}
+
+impl Launch {
+    /// `device` is that of the program's constants.
+    pub(crate) fn new(
+        program: &BoundProgram,
+        device: Option<&Device>,
+        inputs: &[Array],
+    ) -> Result<Self> {
+        let device = common_device(inputs.iter().filter_map(Array::device).chain(device))?;
+        let runtime = runtime_of(device);
+        let upload = |tensor: &Tensor| match tensor.placement() {
+            Placement::Host => isolated(|| runtime.upload(tensor)),
+            _ => Ok(tensor.clone()),
+        };
+        let bound = program.bindings().after(inputs.len())?.into_iter().map(upload);
+        let bound = bound.collect::<Result<Vec<_>, _>>()?;
+
+        let (mut signatures, mut arguments) = (Vec::new(), Vec::new());
+        for input in inputs {
+            let Repr::Concrete(tensor, on) = &input.0 else { return Err(ErrorKind::Traced.into()) };
+            signatures.push((InputSignature::of(tensor), on.clone()));
+            arguments.push(InputSignature::of(&*input.tensor_on(device)?));
+        }
+        arguments.extend(bound.iter().map(InputSignature::of));
+        let prepared = isolated(|| runtime.prepare(program.program(), &arguments))?;
+        Ok(Self { prepared, bound, signatures, device: device.cloned() })
+    }
+
+    pub(crate) fn accepts(&self, inputs: &[Array]) -> bool {
+        let fits = |((signature, device), input): (&(InputSignature, _), &Array)| matches!(&input.0, Repr::Concrete(tensor, on) if signature.matches(tensor) && on == device);
+        self.signatures.len() == inputs.len() && self.signatures.iter().zip(inputs).all(fits)
+    }
+
+    pub(crate) fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        let device = self.device.as_ref();
+        let mut arguments = Vec::with_capacity(inputs.len() + self.bound.len());
+        for input in inputs {
+            arguments.push(input.tensor_on(device)?.into_owned());
+        }
+        arguments.extend_from_slice(&self.bound);
+        Ok(concrete(isolated(|| self.prepared.run(&arguments))?, device))
+    }
+}

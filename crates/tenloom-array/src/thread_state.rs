@@ -1,0 +1,75 @@
+//! What the current thread is in the middle of: a library function, a trace, or both.
+
+use std::cell::Cell;
+use std::panic::Location;
+use std::thread::LocalKey;
+
+use tenloom_program::Provenance;
+
+use crate::Result;
+use crate::trace::Trace;
+
+type Call = (&'static str, &'static Location<'static>);
+
+thread_local! {
+    /// The outermost library function that is running, and the user's line that called it.
+    static CALL: Cell<Option<Call>> = const { Cell::new(None) };
+    /// The innermost trace whose function is running.
+    static TRACE: Cell<Option<Trace>> = const { Cell::new(None) };
+}
+
+/// Runs the body of a public function, whose name and caller then go on its errors and its ops.
+/// The functions that it is composed of leave no mark.
+#[track_caller]
+#[inline]
+pub(crate) fn call<T>(function: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outer = CALL.get();
+    let _restore = Replaced::new(&CALL, outer.or(Some((function, Location::caller()))));
+    body().map_err(|error| if outer.is_none() { error.within(function) } else { error })
+}
+
+/// Runs a function of the user's, as part of `trace` if there is one.
+pub(crate) fn call_back<T>(trace: Option<&Trace>, function: impl FnOnce() -> T) -> T {
+    let _restore = (Replaced::new(&CALL, None), Replaced::new(&TRACE, trace.cloned()));
+    function()
+}
+
+/// Runs a backend. A rayon worker that waits in there takes up unrelated tasks of the user's, which
+/// must not see this thread's state.
+pub(crate) fn isolated<T>(work: impl FnOnce() -> T) -> T {
+    call_back(None, work)
+}
+
+pub(crate) fn function_name() -> &'static str {
+    CALL.get().map_or("call", |(name, _)| name)
+}
+
+pub(crate) fn provenance() -> Provenance {
+    CALL.get().map(|(_, location)| location.into()).unwrap_or_default()
+}
+
+pub(crate) fn active_trace() -> Option<Trace> {
+    let replaced = Replaced::new(&TRACE, None);
+    replaced.earlier.clone()
+}
+
+/// Puts a variable's earlier value back when dropped.
+struct Replaced<T: 'static> {
+    variable: &'static LocalKey<Cell<Option<T>>>,
+    earlier: Option<T>,
+}
+
+impl<T> Replaced<T> {
+    #[inline]
+    fn new(variable: &'static LocalKey<Cell<Option<T>>>, value: Option<T>) -> Self {
+        // The variable is gone if arrays are used while the thread's other locals are dropped.
+        Self { variable, earlier: variable.try_with(|cell| cell.replace(value)).ok().flatten() }
+    }
+}
+
+impl<T> Drop for Replaced<T> {
+    #[inline]
+    fn drop(&mut self) {
+        _ = self.variable.try_with(|cell| cell.set(self.earlier.take()));
+    }
+}

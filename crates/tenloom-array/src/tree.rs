@@ -1,0 +1,184 @@
+//! Nested collections of arrays.
+
+use tenloom_ops::ValueType;
+
+use crate::error::ensure;
+use crate::{Array, Dim, ErrorKind, Result};
+
+/// What a transformed function takes and returns: an [`Array`], or tuples, arrays, `Vec`s, `Option`s
+/// and structs of them, nested at will.
+///
+/// [`impl_tree!`](crate::impl_tree) implements it for a struct. By hand, pass both calls on to the
+/// fields in one order.
+pub trait Tree: Sized {
+    /// Adds the tree's arrays.
+    fn flatten(&self, into: &mut Flattened);
+
+    /// Builds a tree of the structure that was flattened, around other arrays.
+    fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self>;
+}
+
+/// The arrays of a [`Tree`], and its structure.
+#[derive(Debug)]
+pub struct Flattened {
+    pub(crate) arrays: Vec<Array>,
+    pub(crate) structure: Structure,
+}
+
+/// The length of each `Vec` and `Option` in a tree. Its type tells the rest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Structure(Vec<usize>);
+
+/// The parts from which a [`Tree`] is built.
+#[derive(Debug)]
+pub struct Rebuilder<'a> {
+    arrays: std::vec::IntoIter<Array>,
+    lengths: std::slice::Iter<'a, usize>,
+}
+
+const MISFIT: &str = "the number of arrays does not fit the function's tree of arguments";
+
+impl Flattened {
+    pub(crate) fn of(tree: &impl Tree) -> Self {
+        let mut flattened = Self { arrays: Vec::new(), structure: Structure::default() };
+        tree.flatten(&mut flattened);
+        flattened
+    }
+
+    /// Requires the same structure, dtypes and ranks. `what` names the pair.
+    pub(crate) fn check_alike(&self, other: &Self, what: &'static str) -> Result<()> {
+        let outline = |array: &Array| (array.dtype(), array.rank());
+        if self.structure == other.structure
+            && self.arrays.iter().map(outline).eq(other.arrays.iter().map(outline))
+        {
+            return Ok(());
+        }
+        let shown =
+            |array: &Array| ValueType::new(array.dtype(), array.dims().iter().map(Dim::shown));
+        let trees = [self, other].map(|tree| tree.arrays.iter().map(shown).collect());
+        Err(ErrorKind::Trees { what, trees }.into())
+    }
+}
+
+impl Structure {
+    /// Where the structure gives no length, a `Vec` or an `Option` takes as many arrays as it can.
+    pub(crate) fn rebuild<T: Tree>(&self, arrays: Vec<Array>) -> Result<T> {
+        let mut parts = Rebuilder { arrays: arrays.into_iter(), lengths: self.0.iter() };
+        let tree = T::rebuild(&mut parts)?;
+        ensure(parts.arrays.len() == 0, MISFIT).map(|()| tree)
+    }
+}
+
+impl Rebuilder<'_> {
+    fn items<T: Tree>(&mut self, most: usize) -> Result<Vec<T>> {
+        if let Some(&length) = self.lengths.next() {
+            return (0..length).map(|_| T::rebuild(self)).collect();
+        }
+        let (mut items, most) = (Vec::new(), most.min(self.arrays.len()));
+        while items.len() < most && self.arrays.len() > 0 {
+            items.push(T::rebuild(self)?);
+        }
+        Ok(items)
+    }
+}
+
+impl Tree for Array {
+    fn flatten(&self, into: &mut Flattened) {
+        into.arrays.push(self.clone());
+    }
+
+    fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self> {
+        Ok(from.arrays.next().ok_or(ErrorKind::Argument(MISFIT))?)
+    }
+}
+
+impl<T: Tree> Tree for Vec<T> {
+    fn flatten(&self, into: &mut Flattened) {
+        into.structure.0.push(self.len());
+        self.iter().for_each(|item| item.flatten(into));
+    }
+
+    fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self> {
+        from.items(usize::MAX)
+    }
+}
+
+impl<T: Tree> Tree for Option<T> {
+    fn flatten(&self, into: &mut Flattened) {
+        into.structure.0.push(self.iter().len());
+        self.iter().for_each(|item| item.flatten(into));
+    }
+
+    fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self> {
+        Ok(from.items(1)?.pop())
+    }
+}
+
+impl<T: Tree, const N: usize> Tree for [T; N] {
+    fn flatten(&self, into: &mut Flattened) {
+        self.iter().for_each(|item| item.flatten(into));
+    }
+
+    fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self> {
+        let items = (0..N).map(|_| T::rebuild(from)).collect::<Result<Vec<_>>>()?;
+        Ok(items.try_into().map_err(|_| ErrorKind::Argument(MISFIT))?)
+    }
+}
+
+impl Tree for () {
+    fn flatten(&self, _: &mut Flattened) {}
+
+    fn rebuild(_: &mut Rebuilder<'_>) -> Result<Self> {
+        Ok(())
+    }
+}
+
+macro_rules! tuples {
+    ($(($($T:ident $field:tt),+))+) => {$(
+        impl<$($T: Tree),+> Tree for ($($T,)+) {
+            fn flatten(&self, into: &mut Flattened) {
+                $(self.$field.flatten(into);)+
+            }
+
+            fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self> {
+                Ok(($($T::rebuild(from)?,)+))
+            }
+        }
+    )+};
+}
+tuples! {
+    (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5) (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+}
+
+/// Implements [`Tree`] for a struct whose fields are all trees.
+///
+/// ```
+/// use tenloom_array::{Array, impl_tree, jit};
+///
+/// struct Layer {
+///     weights: Array,
+///     bias: Option<Array>,
+/// }
+/// impl_tree!(Layer { weights, bias });
+///
+/// let halve = jit(|layer: Layer| Ok(Layer { weights: layer.weights / 2, ..layer }));
+/// let layer = halve.call(Layer { weights: Array::ones([2])?, bias: None })?;
+/// assert_eq!(layer.weights.to_vec::<f64>()?, [0.5, 0.5]);
+/// # Ok::<(), tenloom_array::Error>(())
+/// ```
+#[macro_export]
+macro_rules! impl_tree {
+    ($Struct:ty { $($field:tt),+ $(,)? }) => {
+        impl $crate::Tree for $Struct {
+            fn flatten(&self, into: &mut $crate::Flattened) {
+                $($crate::Tree::flatten(&self.$field, into);)+
+            }
+
+            fn rebuild(from: &mut $crate::Rebuilder<'_>) -> $crate::Result<Self> {
+                ::std::result::Result::Ok(Self { $($field: $crate::Tree::rebuild(from)?),+ })
+            }
+        }
+    };
+}

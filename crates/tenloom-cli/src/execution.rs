@@ -1,0 +1,56 @@
+//! The options of the commands that compute: threads and timing.
+
+use std::fmt;
+use std::num::NonZero;
+use std::time::{Duration, Instant};
+
+use tenloom::{Array, Tree, jit};
+
+use crate::error::Result;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Compute on this many threads [default: one per core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
+    /// Time preparing and the best of N warm calls, and print both as a last line of JSON
+    #[arg(long, value_name = "N")]
+    repeat: Option<NonZero<u64>>,
+}
+
+pub(crate) struct Timings {
+    prepare: Duration,
+    best: Duration,
+}
+
+impl Options {
+    /// Compiles and calls a function, and times it if asked to.
+    pub(crate) fn execute<Out: Tree + Send>(
+        &self,
+        function: impl Fn(Vec<Array>) -> tenloom::Result<Out> + Send,
+        inputs: &[Array],
+    ) -> Result<(Out, Option<Timings>)> {
+        let threads = self.threads.map_or(0, usize::from);
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(move || {
+            let (compiled, start) = (jit(function), Instant::now());
+            compiled.prepare(inputs.to_vec())?;
+            let prepare = start.elapsed();
+            let (mut outputs, mut best) = (compiled.call(inputs.to_vec())?, None);
+            for _ in 0..self.repeat.map_or(0, NonZero::get) {
+                drop(outputs);
+                let start = Instant::now();
+                outputs = compiled.call(inputs.to_vec())?;
+                best = Some(start.elapsed().min(best.unwrap_or(Duration::MAX)));
+            }
+            Ok((outputs, best.map(|best| Timings { prepare, best })))
+        })
+    }
+}
+
+impl fmt::Display for Timings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (prepare, best) = (self.prepare.as_secs_f64(), self.best.as_secs_f64());
+        write!(f, r#"{{"prepare_seconds": {prepare:.9}, "best_seconds": {best:.9}}}"#)
+    }
+}

@@ -1,0 +1,39 @@
+//! The `tenloom` command.
+
+#![forbid(unsafe_code)]
+
+mod einsum;
+mod error;
+mod execution;
+mod files;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use error::Error;
+
+/// Tensor contractions and programs on array files.
+#[derive(Parser)]
+#[command(name = "tenloom", version)]
+enum Command {
+    /// Contract arrays as numpy.einsum does
+    Einsum(einsum::Arguments),
+}
+
+fn main() -> ExitCode {
+    let (command, out) = (Command::parse(), &mut std::io::stdout().lock());
+    let outcome = match command {
+        Command::Einsum(arguments) => einsum::run(&arguments, out),
+    };
+    match outcome.and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads the output, such as `head`, has seen enough.
+        Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            _ = writeln!(std::io::stderr(), "tenloom: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

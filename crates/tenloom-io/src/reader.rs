@@ -1,0 +1,169 @@
+//! Opening a file of any format.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{BufReader, Cursor, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use tenloom_tensor::{DType, Layout, Tensor};
+
+use crate::elements::Stored;
+use crate::{Error, Format, Problem, Result, npy, npz, safetensors};
+
+/// Reads a file that holds exactly one array.
+pub fn load(path: impl AsRef<Path>) -> Result<Tensor> {
+    let mut file = ArrayFile::open(path)?;
+    match file.names.len() {
+        1 => file.read_at(0),
+        found => Err(Problem::ArrayCount { found }.at(&file.path, None)),
+    }
+}
+
+/// Reads every array of a file, with its name, in stored order.
+pub fn load_all(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
+    let mut file = ArrayFile::open(path)?;
+    (0..file.names.len())
+        .map(|index| Ok((file.names[index].clone(), file.read_at(index)?)))
+        .collect()
+}
+
+/// An open file, whose arrays can be read one by one. One that is refused does not affect the others.
+pub struct ArrayFile {
+    path: PathBuf,
+    format: Format,
+    names: Vec<String>,
+    contents: Contents,
+}
+
+/// What a file says of one of its arrays.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The type of the elements.
+    pub dtype: DType,
+    /// The shape, and the order in which the elements are stored and read.
+    pub layout: Layout,
+}
+
+trait Source: Read + Seek + Send + Sync {}
+
+impl<T: Read + Seek + Send + Sync> Source for T {}
+
+enum Contents {
+    Npy { source: Box<dyn Source>, size: u64 },
+    Npz { archive: npz::Archive<Box<dyn Source>>, positions: Vec<usize> },
+    Safetensors { source: Box<dyn Source>, records: Vec<safetensors::Record> },
+}
+
+impl ArrayFile {
+    /// Opens a file, whatever its extension.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let (format, names, contents) = open(path).map_err(|problem| problem.at(path, None))?;
+        Ok(Self { path: path.into(), format, names, contents })
+    }
+
+    /// How the file stores its arrays.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The arrays' names, in stored order. The one array of a `.npy` file is `arr_0`.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The dtype and shape of an array, without reading its elements.
+    pub fn entry(&mut self, name: &str) -> Result<Entry> {
+        let index = self.index_of(name)?;
+        let stored = self.contents.describe(index).map_err(|problem| self.error(index, problem))?;
+        Ok(Entry { dtype: stored.dtype, layout: stored.layout })
+    }
+
+    /// Reads an array. One in Fortran order becomes a column-major tensor, without a copy.
+    pub fn read(&mut self, name: &str) -> Result<Tensor> {
+        self.read_at(self.index_of(name)?)
+    }
+
+    fn read_at(&mut self, index: usize) -> Result<Tensor> {
+        self.contents.read(index).map_err(|problem| self.error(index, problem))
+    }
+
+    fn index_of(&self, name: &str) -> Result<usize> {
+        let missing =
+            || Problem::NoSuchArray { names: self.names.clone() }.at(&self.path, Some(name));
+        self.names.iter().position(|known| known == name).ok_or_else(missing)
+    }
+
+    fn error(&self, index: usize, problem: Problem) -> Error {
+        problem.at(&self.path, (self.format != Format::Npy).then_some(&self.names[index]))
+    }
+}
+
+impl fmt::Debug for ArrayFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ArrayFile")
+            .field("path", &self.path)
+            .field("names", &self.names)
+            .finish_non_exhaustive()
+    }
+}
+
+fn open(path: &Path) -> Result<(Format, Vec<String>, Contents), Problem> {
+    let (mut file, mut start) = (File::open(path)?, Vec::new());
+    Read::by_ref(&mut file).take(9).read_to_end(&mut start)?;
+    let format = match &start {
+        start if start.starts_with(npy::MAGIC) => Format::Npy,
+        start if safetensors::may_start_with(start) => Format::Safetensors,
+        start if npz::MAGICS.iter().any(|magic| start.starts_with(magic)) => Format::Npz,
+        _ => return Err(Problem::UnknownFormat),
+    };
+    let mut source: Box<dyn Source> = if file.metadata()?.is_file() {
+        Box::new(BufReader::new(file))
+    } else {
+        // A pipe has no size and cannot be rewound.
+        file.read_to_end(&mut start)?;
+        Box::new(Cursor::new(start))
+    };
+    let size = source.seek(SeekFrom::End(0))?;
+    source.rewind()?;
+    Ok(match format {
+        Format::Npy => (format, vec!["arr_0".into()], Contents::Npy { source, size }),
+        Format::Safetensors => {
+            let records = safetensors::read_header(&mut source, size)?;
+            let names = records.iter().map(|record| record.name.clone()).collect();
+            (format, names, Contents::Safetensors { source, records })
+        }
+        Format::Npz | Format::NpzCompressed => {
+            let mut archive = npz::Archive::open(source, size)?;
+            let (members, format) = archive.members()?;
+            let (positions, names) = members.into_iter().unzip();
+            (format, names, Contents::Npz { archive, positions })
+        }
+    })
+}
+
+impl Contents {
+    /// Leaves a plain source at the array's first element.
+    fn describe(&mut self, index: usize) -> Result<Stored, Problem> {
+        match self {
+            Self::Npy { source, size } => {
+                source.rewind()?;
+                npy::read_header(source, *size)
+            }
+            Self::Npz { archive, positions } => archive.describe(positions[index]),
+            Self::Safetensors { source, records } => {
+                source.seek(SeekFrom::Start(records[index].offset))?;
+                records[index].stored()
+            }
+        }
+    }
+
+    fn read(&mut self, index: usize) -> Result<Tensor, Problem> {
+        let stored = self.describe(index)?;
+        match self {
+            Self::Npy { source, .. } | Self::Safetensors { source, .. } => stored.read(source),
+            Self::Npz { archive, positions } => archive.read(positions[index]),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The safetensors format: the length of a JSON header, that header, then all arrays' elements.
+
+use std::io::{Read, Write};
+
+use serde_json::{Map, Value, json};
+use tenloom_tensor::{DType, Layout, Tensor};
+
+use crate::elements::{self, Endian, Stored};
+use crate::{Format, Problem};
+
+pub(crate) const METADATA: &str = "__metadata__";
+
+/// The format's own limit.
+const LONGEST_HEADER: u64 = 100_000_000;
+
+const DTYPES: [(&str, DType); 14] = [
+    ("BOOL", DType::Bool),
+    ("I8", DType::I8),
+    ("I16", DType::I16),
+    ("I32", DType::I32),
+    ("I64", DType::I64),
+    ("U8", DType::U8),
+    ("U16", DType::U16),
+    ("U32", DType::U32),
+    ("U64", DType::U64),
+    ("F16", DType::F16),
+    ("BF16", DType::BF16),
+    ("F32", DType::F32),
+    ("F64", DType::F64),
+    ("C64", DType::Complex32),
+];
+
+/// The format has no magic string, but its header opens at byte 8.
+pub(crate) fn may_start_with(bytes: &[u8]) -> bool {
+    matches!(bytes, [_, _, _, _, 0, 0, 0, 0, b'{', ..])
+}
+
+/// One array of the header.
+pub(crate) struct Record {
+    pub name: String,
+    /// From the start of the file.
+    pub offset: u64,
+    bytes: u64,
+    dtype: String,
+    shape: Vec<usize>,
+}
+
+impl Record {
+    pub(crate) fn stored(&self) -> Result<Stored, Problem> {
+        let Some(&(_, dtype)) = DTYPES.iter().find(|(name, _)| *name == self.dtype) else {
+            let kind = if self.dtype.starts_with('F') { "narrow float" } else { "such" };
+            return Err(Problem::UnsupportedDType {
+                kind,
+                descriptor: format!("{:?}", self.dtype),
+            });
+        };
+        let stored =
+            Stored { dtype, layout: Layout::row_major(&self.shape)?, endian: Endian::Little };
+        match stored.bytes()? {
+            needed if needed == self.bytes => Ok(stored),
+            needed => Err(Problem::Header(format!(
+                "{dtype}{:?} takes {needed} bytes, but its offsets span {}",
+                self.shape, self.bytes
+            ))),
+        }
+    }
+}
+
+/// The arrays of a file of `size` bytes, in the order of their data.
+pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record>, Problem> {
+    let mut length = [0; 8];
+    source.read_exact(&mut length)?;
+    let length = u64::from_le_bytes(length);
+    let data_start = length.saturating_add(8);
+    Problem::check_fits("the header", data_start, size)?;
+    if length > LONGEST_HEADER {
+        return Err(Problem::Header(format!("it has {length} bytes, more than {LONGEST_HEADER}")));
+    }
+    let mut text = Vec::new();
+    source.take(length).read_to_end(&mut text)?;
+    let header: Map<_, _> =
+        serde_json::from_slice(&text).map_err(|error| Problem::Header(error.to_string()))?;
+
+    let mut records = Vec::new();
+    for (name, fields) in header.into_iter().filter(|(name, _)| name != METADATA) {
+        let wrong = |field: &str, needed: &str| {
+            Problem::Header(format!("\"{field}\" of {name:?} must be {needed}"))
+        };
+        let dtype = fields["dtype"].as_str().ok_or_else(|| wrong("dtype", "a string"))?.into();
+        let shape = sizes(&fields["shape"]).ok_or_else(|| wrong("shape", "a list of sizes"))?;
+        let (start, end) = match sizes(&fields["data_offsets"]).as_deref() {
+            Some(&[start, end]) if start <= end => (start as u64, end as u64),
+            _ => return Err(wrong("data_offsets", "a start and an end")),
+        };
+        Problem::check_fits("the data", end, size - data_start)?;
+        records.push(Record { name, offset: data_start + start, bytes: end - start, dtype, shape });
+    }
+    records.sort_by_key(|record| (record.offset, record.bytes));
+    // Shared bytes would let a small file ask for any amount of memory.
+    match records.windows(2).find(|pair| pair[0].offset + pair[0].bytes > pair[1].offset) {
+        Some(pair) => {
+            Err(Problem::Header(format!("{:?} and {:?} overlap", pair[0].name, pair[1].name)))
+        }
+        None => Ok(records),
+    }
+}
+
+fn sizes(list: &Value) -> Option<Vec<usize>> {
+    list.as_array()?.iter().map(|size| size.as_u64()?.try_into().ok()).collect()
+}
+
+pub(crate) fn write(arrays: &[(&str, &Tensor)], sink: &mut dyn Write) -> Result<(), Problem> {
+    let (mut header, mut end) = (Map::new(), 0_usize);
+    for &(name, tensor) in arrays {
+        let dtype = tensor.dtype();
+        let (code, _) = DTYPES
+            .iter()
+            .find(|(_, known)| *known == dtype)
+            .ok_or(Problem::Unstorable { format: Format::Safetensors, dtype })?;
+        let start = end;
+        end = end.saturating_add(Layout::row_major(tensor.shape())?.byte_span(dtype)?);
+        header.insert(
+            name.into(),
+            json!({ "dtype": code, "shape": tensor.shape(), "data_offsets": [start, end] }),
+        );
+    }
+    let mut text = Value::Object(header).to_string().into_bytes();
+    text.resize(text.len().next_multiple_of(8), b' ');
+    sink.write_all(&(text.len() as u64).to_le_bytes())?;
+    sink.write_all(&text)?;
+    arrays.iter().try_for_each(|(_, tensor)| elements::write(tensor, sink))
+}

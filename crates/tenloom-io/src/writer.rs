@@ -1,0 +1,63 @@
+//! Writing a file whole or not at all.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{BufWriter, Cursor, Seek, Write};
+use std::path::Path;
+
+use tenloom_tensor::Tensor;
+use zip::CompressionMethod;
+
+use crate::{Format, Problem, Result, npy, npz, safetensors};
+
+/// Writes one array as a `.npy` file.
+pub fn save(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
+    save_all(path, &[("arr_0", tensor)], Format::Npy)
+}
+
+/// Writes named arrays, in this order. [`Format::Npy`] holds exactly one, and drops its name.
+///
+/// NumPy's formats have no `bf16`, and safetensors has no complex `f64`.
+pub fn save_all(path: impl AsRef<Path>, arrays: &[(&str, &Tensor)], format: Format) -> Result<()> {
+    let path = path.as_ref();
+    let mut taken: HashSet<_> =
+        (format == Format::Safetensors).then_some(safetensors::METADATA).into_iter().collect();
+    if let Some((name, _)) = arrays.iter().find(|(name, _)| !taken.insert(name)) {
+        return Err(Problem::Name.at(path, Some(name)));
+    }
+    replace(path, arrays, format).map_err(|problem| problem.at(path, None))
+}
+
+fn replace(path: &Path, arrays: &[(&str, &Tensor)], format: Format) -> Result<(), Problem> {
+    let old = fs::metadata(path).ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        // A pipe or a device cannot be replaced, only written to.
+        let mut bytes = Cursor::new(Vec::new());
+        encode(arrays, format, &mut bytes)?;
+        return Ok(File::options().write(true).open(path)?.write_all(bytes.get_ref())?);
+    }
+    // A link stays, and its target changes.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let mut new = tempfile::Builder::new().make_in(folder, |at| File::create_new(at))?;
+    encode(arrays, format, BufWriter::new(new.as_file_mut()))?;
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.persist(path).map(drop).map_err(|failure| failure.error.into())
+}
+
+fn encode(
+    arrays: &[(&str, &Tensor)],
+    format: Format,
+    mut sink: impl Write + Seek,
+) -> Result<(), Problem> {
+    match (format, arrays) {
+        (Format::Npy, [(_, tensor)]) => npy::write(tensor, &mut sink)?,
+        (Format::Npy, _) => return Err(Problem::ArrayCount { found: arrays.len() }),
+        (Format::Npz, _) => npz::write(arrays, CompressionMethod::Stored, &mut sink)?,
+        (Format::NpzCompressed, _) => npz::write(arrays, CompressionMethod::Deflated, &mut sink)?,
+        (Format::Safetensors, _) => safetensors::write(arrays, &mut sink)?,
+    }
+    Ok(sink.flush()?)
+}

@@ -1,0 +1,56 @@
+//! A tensor compiler and runtime in pure Rust.
+//!
+//! Write one function over [`Array`]s. It runs eagerly, or [`jit`] traces it once with symbolic
+//! shapes and runs it on tuned kernels:
+//!
+//! ```
+//! use tenloom::{Array, Result, einsum, jit};
+//!
+//! fn energy([x, h]: [Array; 2]) -> Result<Array> {
+//!     let norm = (&x * &x).sum(..)?;
+//!     Ok(einsum("i,ij,j->", [&x, &h, &x])? / norm)
+//! }
+//!
+//! fn main() -> Result<()> {
+//!     let x = Array::from_vec([2], vec![1.0_f64, 2.0])?;
+//!     let h = Array::from_vec([2, 2], vec![2.0_f64, 1.0, 1.0, 3.0])?;
+//!     let eager: f64 = energy([x.clone(), h.clone()])?.item()?;
+//!
+//!     let step = jit(energy); // traced once, for every size
+//!     assert_eq!((eager, step.call([x, h])?.item()?), (3.6, 3.6));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The modules are the layers underneath, each of which is also a crate of its own.
+
+#![forbid(unsafe_code)]
+
+mod files;
+
+pub use files::{load, load_all, save, save_all};
+pub use tenloom_array::*;
+pub use tenloom_einsum::{Path, Subscripts};
+pub use tenloom_io::Format;
+pub use tenloom_ops::{Direction, DotAxes, IndexAxes, ScatterOp};
+pub use tenloom_program::{BoundProgram, Input};
+pub use tenloom_runtime::{Device, Runtime};
+pub use tenloom_tensor::{Complex32, Complex64, DType, Order, Tensor, bf16, f16};
+pub use {
+    tenloom_cpu as cpu, tenloom_einsum as einsum, tenloom_io as io, tenloom_kernels as kernels,
+    tenloom_ops as ops, tenloom_program as program, tenloom_runtime as runtime,
+    tenloom_tensor as tensor,
+};
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/arrays.md")]
+    struct Arrays;
+    #[doc = include_str!("../../../docs/programs.md")]
+    struct Programs;
+    #[doc = include_str!("../../../docs/tracing.md")]
+    struct Tracing;
+}
