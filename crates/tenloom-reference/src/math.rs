@@ -62,6 +62,8 @@ pub(crate) fn unary(op: UnaryOp, x: Scalar) -> Option<Scalar> {
                 UnaryOp::Sign => z / z.norm(),
                 UnaryOp::Conj => z.conj(),
                 UnaryOp::Expm1 => z.exp() - 1.0,
+                UnaryOp::Log1p if z.norm() < 0.5 =>
+                    Complex64::new((2.0 * z.re + z.norm_sqr()).ln_1p() / 2.0, (z + 1.0).arg()),
                 UnaryOp::Log1p => (z + 1.0).ln(),
                 _ => return None,
             }

@@ -4,7 +4,7 @@
 //! The complex inverses follow W. Kahan, "Branch Cuts for Complex Elementary Functions" (1987). Parts
 //! are handled one by one, because complex arithmetic would lose the sign of a zero on a cut.
 
-use std::f64::consts::LN_2;
+use std::f64::consts::{FRAC_PI_2, LN_2};
 
 use super::elementary::unary_functions;
 use crate::promotion::{inexact, is_complex, working};
@@ -64,23 +64,17 @@ fn other_leg(x: &Array) -> Result<Array> {
 }
 
 fn real_asinh(x: &Array) -> Result<Array> {
-    // Unlike `abs` and `sign`, this has the right slope at 0.
     let is_negative = x.less(0)?;
-    let mirrored = |y: &Array| select(&is_negative, y.negative()?, y);
-    let a = mirrored(x)?;
+    let a = negated_where(&is_negative, x)?;
     let hypotenuse = a.multiply(&a)?.add(1)?.sqrt()?;
     let moderate = a.divide(hypotenuse.add(1)?)?.add(1)?.multiply(&a)?.log1p()?;
-    mirrored(&unless_large(&a, moderate)?)
+    negated_where(&is_negative, &select(&a.greater(LARGE)?, log_of_twice(&a)?, moderate)?)
 }
 
 fn real_acosh(x: &Array) -> Result<Array> {
     let excess = x.subtract(1)?;
-    unless_large(x, excess.sqrt()?.multiply(x.add(1)?.sqrt()?)?.add(excess)?.log1p()?)
-}
-
-/// Both `asinh` and `acosh` tend to `log(2x)`.
-fn unless_large(x: &Array, moderate: Array) -> Result<Array> {
-    select(&x.greater(LARGE)?, x.log()?.add(LN_2)?, moderate)
+    let moderate = excess.sqrt()?.multiply(x.add(1)?.sqrt()?)?.add(excess)?.log1p()?;
+    select(&x.greater(LARGE)?, log_of_twice(x)?, moderate)
 }
 
 /// `log((1 + x) / (1 - x))`.
@@ -89,8 +83,14 @@ fn log_ratio(x: &Array) -> Result<Array> {
 }
 
 fn complex_atanh(z: &Array) -> Result<Array> {
-    let twice = log_ratio(z)?;
-    twice.real()?.multiply(0.5)?.complex(twice.imag()?.multiply(0.5)?)
+    let is_left = has_sign_bit(&z.real()?)?;
+    let z = negated_where(&is_left, z)?;
+    let twice = log_ratio(&z)?;
+    let moderate = twice.real()?.multiply(0.5)?.complex(twice.imag()?.multiply(0.5)?)?;
+    let (inverse, limit) =
+        (z.full_like(1)?.divide(&z)?, with_sign_of(&z.imag()?, &z.real()?.full_like(FRAC_PI_2)?)?);
+    let large = inverse.real()?.abs()?.complex(limit.add(inverse.imag()?)?)?;
+    negated_where(&is_left, &select(&is_large(&z)?, large, moderate)?)
 }
 
 /// The parts of `sqrt(z + shift)`.
@@ -105,18 +105,49 @@ fn cross([a, b]: [&Array; 2], [c, d]: [&Array; 2]) -> Result<Array> {
 }
 
 fn complex_asin(z: &Array) -> Result<Array> {
+    let (x, y) = (z.real()?, z.imag()?);
     let ([a, b], [c, d]) = (root(&z.negative()?, 1.0)?, root(z, 1.0)?);
-    z.real()?.atan2(cross([&a, &c], [&b, &d])?)?.complex(real_asinh(&cross([&a, &d], [&b, &c])?)?)
+    let moderate =
+        x.atan2(cross([&a, &c], [&b, &d])?)?.complex(real_asinh(&cross([&a, &d], [&b, &c])?)?)?;
+    let large = x.atan2(y.abs()?)?.complex(with_sign_of(&y, &log_of_twice(z)?.real()?)?)?;
+    select(&is_large(z)?, large, moderate)
 }
 
 fn complex_acos(z: &Array) -> Result<Array> {
-    let ([a, b], [c, d]) = (root(&z.negative()?, 1.0)?, root(z, 1.0)?);
-    a.atan2(&c)?.multiply(2)?.complex(real_asinh(&cross([&b, &c], [&a, &d])?)?)
+    let turned = complex_acosh(z)?;
+    let is_upper = has_sign_bit(&z.imag()?)?.invert()?;
+    negated_where(&is_upper, &times_i(&turned)?)
 }
 
 fn complex_acosh(z: &Array) -> Result<Array> {
     let ([a, b], [c, d]) = (root(z, -1.0)?, root(z, 1.0)?);
-    real_asinh(&a.multiply(&c)?.add(b.multiply(d)?)?)?.complex(b.atan2(c)?.multiply(2)?)
+    let moderate =
+        real_asinh(&a.multiply(&c)?.add(b.multiply(d)?)?)?.complex(b.atan2(c)?.multiply(2)?)?;
+    select(&is_large(z)?, log_of_twice(z)?, moderate)
+}
+
+/// What `asinh` and `acosh` tend to.
+fn log_of_twice(x: &Array) -> Result<Array> {
+    let log = x.log()?;
+    if is_complex(x.dtype()) { log.real()?.add(LN_2)?.complex(log.imag()?) } else { log.add(LN_2) }
+}
+
+fn is_large(z: &Array) -> Result<Array> {
+    z.abs()?.greater(LARGE)
+}
+
+/// True for -0 too.
+fn has_sign_bit(x: &Array) -> Result<Array> {
+    x.less(0)?.bitwise_or(x.full_like(1)?.divide(x)?.less(0)?)
+}
+
+/// Unlike `abs` and `sign`, this has the right slope at 0.
+fn negated_where(mask: &Array, x: &Array) -> Result<Array> {
+    select(mask, x.negative()?, x)
+}
+
+fn with_sign_of(x: &Array, magnitude: &Array) -> Result<Array> {
+    negated_where(&has_sign_bit(x)?, magnitude)
 }
 
 fn times_i(z: &Array) -> Result<Array> {

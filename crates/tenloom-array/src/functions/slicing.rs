@@ -203,14 +203,18 @@ impl Selection {
         let extent = &extents[self.starts.len()];
         let place = |bound: &Option<Dim>| -> Result<_> {
             let Some(bound) = bound else { return Ok(None) };
-            let position = from_first(bound, extent)?;
+            let mut position = from_first(bound, extent)?;
+            // A bound such as `isize::MAX` would overflow below.
+            if bound.expr().as_constant().is_some_and(|bound| i32::try_from(bound).is_err()) {
+                position = position.maximum(-1).minimum(extent);
+            }
             Ok(Some(if step > 0 { position } else { extent - 1 - position }))
         };
         let start = place(bounds[0])?.map_or(0.into(), |start| start.maximum(0));
         let stop = place(bounds[1])?.map_or(extent.clone(), |stop| stop.minimum(extent));
         self.reversed.extend((step < 0).then_some(self.starts.len()));
         let step = step.unsigned_abs();
-        let size = ((stop - &start - 1).floor_div(step) + 1).maximum(0);
+        let size = ((stop - &start).maximum(0) + (step - 1)).floor_div(step);
         self.shape.push(size.clone());
         self.push(start.minimum(extent), size, step);
         Ok(())

@@ -127,7 +127,7 @@ pub(crate) fn exp(z: C) -> C {
         return C::new(x.exp(), y);
     }
     if x.is_infinite() && !y.is_finite() {
-        return if x < 0.0 { C::ZERO } else { C::new(x, f64::NAN) };
+        return if x < 0.0 { C::new(0.0, 0.0_f64.copysign(y)) } else { C::new(x, f64::NAN) };
     }
     let (sin, cos) = y.sin_cos();
     C::new(times_exp(cos, x), times_exp(sin, x))
@@ -214,7 +214,7 @@ pub(crate) fn tanh(z: C) -> C {
     }
     // From here on the real part rounds to ±1.
     if x.abs() > 20.0 && (y.is_finite() || x.is_infinite()) {
-        let turn = if y.is_finite() { y.sin() * y.cos() } else { 1.0 };
+        let turn = if y.is_finite() { y.sin() * y.cos() } else { 1.0_f64.copysign(y) };
         return C::new(x.signum(), 4.0 * turn * (-2.0 * x.abs()).exp());
     }
     let (tan, sinh) = (y.tan(), x.sinh());

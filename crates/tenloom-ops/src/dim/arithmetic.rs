@@ -11,6 +11,8 @@ use super::{Atom, DimError, DimExpr, Function, Polynomial, Repr, Term};
 
 const MOST_NODES: usize = 1 << 16;
 const MOST_LEVELS: usize = 64;
+/// Below this, merging two divisions cannot make a size of a real tensor overflow.
+const MERGED_DIVISORS: i64 = 1 << 32;
 
 impl DimExpr {
     /// The quotient, rounded towards negative infinity.
@@ -142,25 +144,37 @@ impl DimExpr {
         let remainder = match (rest.as_constant(), divisor.as_constant()) {
             (Some(0), _) => rest,
             (Some(_), Some(_)) => Function::FloorDiv.call(rest, divisor),
+            // `(x / a + c) / b` is `(x + c a) / (a b)`, so repeated halving does not nest.
+            (_, Some(b @ 1..))
+                if let Some((Function::FloorDiv, x, a, c)) = rest.as_shifted_call()
+                    && a > 0
+                    && let Some(both @ ..MERGED_DIVISORS) = a.checked_mul(b) =>
+            {
+                (x + c * a).floor_div(both)
+            }
             _ => Self::from_atom(Atom::Call(Function::FloorDiv, rest, divisor)),
         };
         Self::from_terms(quotients) + remainder
     }
 
-    /// Reads `self` as `max(x, floor) + shift` with constant `floor` and `shift`, and gives both
-    /// arguments with the shift added.
-    fn as_shifted_max(&self) -> Option<(DimExpr, DimExpr)> {
+    /// Reads `self` as `function(x, constant) + shift` with a constant `shift`.
+    fn as_shifted_call(&self) -> Option<(Function, DimExpr, i64, DimExpr)> {
         let terms = self.terms();
-        let (last, constant) = terms.split_last()?;
-        match (&last.factors[..], constant) {
-            ([Atom::Call(Function::Max, x, floor)], [] | [_])
-                if last.coefficient == 1 && constant.iter().all(|term| term.factors.is_empty()) =>
+        let (last, shift) = terms.split_last()?;
+        match (&last.factors[..], shift) {
+            ([Atom::Call(function, x, y)], [] | [_])
+                if last.coefficient == 1 && shift.iter().all(|term| term.factors.is_empty()) =>
             {
-                let shift = Self::from_terms(constant.to_vec());
-                floor.as_constant().map(|_| (x + &shift, floor + shift))
+                Some((*function, x.clone(), y.as_constant()?, Self::from_terms(shift.to_vec())))
             }
             _ => None,
         }
+    }
+
+    /// Reads `self` as `max(x, floor)` with a constant `floor`, and gives both.
+    fn as_shifted_max(&self) -> Option<(DimExpr, DimExpr)> {
+        let (function, x, floor, shift) = self.as_shifted_call()?;
+        (function == Function::Max).then(|| (x + &shift, shift + floor))
     }
 }
 

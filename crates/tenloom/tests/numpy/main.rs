@@ -1,0 +1,6 @@
+//! Functions and files against NumPy itself.
+
+mod files;
+mod harness;
+mod python;
+mod rows;
