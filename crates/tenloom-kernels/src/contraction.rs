@@ -57,7 +57,7 @@ enum Strategy {
     Blocked(Blocked),
     /// A small output of long sums, computed in parts that are then added.
     BlockedInParts {
-        parts: Blocked,
+        parts: Box<Blocked>,
         bytes: usize,
         sum: Reduction,
     },
@@ -127,7 +127,7 @@ impl Strategy {
             Descriptor::new(dtype, Layout::row_major(&[&[count], output.shape()].concat())?)?;
         modes.redirect_output(|axis| partials.byte_stride(axis + 1));
         Ok(Self::BlockedInParts {
-            parts: Blocked::new(kernel, modes, count, partials.byte_stride(0)),
+            parts: Blocked::new(kernel, modes, count, partials.byte_stride(0)).into(),
             bytes: count * len * dtype.size(),
             sum: Reduction::new(Fold::Sum, &partials, &[0], output)?,
         })

@@ -135,7 +135,7 @@ fn integer(op: BinaryOp, bits: u32, x: i128, y: i128) -> Option<i128> {
         BinaryOp::Rem => x.checked_rem(y).unwrap_or(x),
         BinaryOp::Pow if y < 0 && x.abs() != 1 => 0,
         BinaryOp::Pow => {
-            let (high, low) = ((y.abs() >> 32) as u32, y.abs() as u32);
+            let (high, low) = ((y.unsigned_abs() >> 32) as u32, y.unsigned_abs() as u32);
             x.wrapping_pow(1 << 16)
                 .wrapping_pow(1 << 16)
                 .wrapping_pow(high)

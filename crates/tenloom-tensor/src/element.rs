@@ -133,11 +133,11 @@ primitive!(bool: Bool => |x| Scalar::Bool(x), |value| match value {
 });
 primitive!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64
     => |x| Scalar::Int(x.into()), |value| cast!(value));
-primitive!(f32: F32, f64: F64 => |x| Scalar::Real(x.into()), |value| cast!(value));
+primitive!(f32: F32, f64: F64 => |x| Scalar::Real(x as f64), |value| cast!(value));
 primitive!(f16: F16, bf16: BF16
     => |x| Scalar::Real(x.to_f32().into()), |value| Self::from_f32(round_to_odd(value)));
 primitive!(Complex32: Complex32, Complex64: Complex64
-    => |x| Scalar::Complex(Complex64::new(x.re.into(), x.im.into())), |value| match value {
+    => |x| Scalar::Complex(Complex64::new(x.re as f64, x.im as f64)), |value| match value {
     Scalar::Complex(x) => Self::new(x.re as _, x.im as _),
     real => Self::new(Primitive::from_scalar(real), 0.0),
 });

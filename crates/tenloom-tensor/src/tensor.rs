@@ -52,10 +52,8 @@ impl Tensor {
         let storage = Storage::on_host::<u8, _>(owner);
         let start = storage.host_pointer()?;
         // SAFETY: the storage was just made from a slice of this many bytes.
-        check_elements(
-            unsafe { std::slice::from_raw_parts(start.as_ptr(), storage.bytes()) },
-            dtype,
-        )?;
+        let bytes = unsafe { std::slice::from_raw_parts(start.as_ptr(), storage.bytes()) };
+        check_elements(bytes, dtype)?;
         Self::assemble(storage, dtype, layout)
     }
 

@@ -1,0 +1,26 @@
+//! Warm calls of compiled einsums, for every suite of cases.
+
+use std::cell::LazyCell;
+use std::time::Duration;
+
+use criterion::{Criterion, SamplingMode};
+use tenloom::{Array, DType, einsum, jit};
+use tenloom_benches::{SUITES, suite};
+
+fn main() {
+    let brief = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300));
+    let mut criterion = brief.measurement_time(Duration::from_secs(1)).configure_from_args();
+    for &name in SUITES {
+        let mut group = criterion.benchmark_group(name);
+        group.sampling_mode(SamplingMode::Flat);
+        for case in suite(name).unwrap() {
+            let operands = LazyCell::new(|| case.operands(DType::F64).unwrap());
+            let compiled = jit(|operands: Vec<Array>| einsum(&case.einsum, operands));
+            group.bench_function(&case.name, |bencher| {
+                let operands = &*operands;
+                bencher.iter(|| compiled.call(operands.clone()).unwrap());
+            });
+        }
+    }
+    criterion.final_summary();
+}

@@ -1,0 +1,92 @@
+"""One Python library as a contestant. contestant.rs describes the requests and the answers.
+
+A library may offer several ways to run a case. Each gives a row-major result, and the fastest counts.
+"""
+
+import json
+import os
+import sys
+import time
+
+THREADS = int(os.environ["OMP_NUM_THREADS"])
+if hasattr(os, "sched_setaffinity"):
+    # JAX has no other way to limit its threads.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
+
+import numpy as np
+import opt_einsum
+
+
+def with_numpy(spec, operands):
+    if spec == "ij,jk->ik":
+        return [lambda: np.matmul(*operands)]
+    path = np.einsum_path(spec, *operands, optimize="greedy")[0]
+    expression = opt_einsum.contract_expression(spec, *(x.shape for x in operands))
+    return [
+        lambda: np.asarray(np.einsum(spec, *operands, optimize=path), order="C"),
+        lambda: np.asarray(expression(*operands), order="C"),
+    ]
+
+
+def with_torch(spec, operands):
+    import torch
+
+    tensors = [torch.from_numpy(x) for x in operands]
+    if spec == "ij,jk->ik":
+        return [lambda: torch.matmul(*tensors)]
+    return [lambda: torch.einsum(spec, *tensors).contiguous()]
+
+
+def with_jax(spec, operands):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    arrays = [jax.numpy.asarray(x) for x in operands]
+    compiled = jax.jit(lambda *xs: jax.numpy.einsum(spec, *xs))
+    return [lambda: compiled(*arrays).block_until_ready()]
+
+
+def with_tblis(spec, operands):
+    try:
+        import pytblis
+    except ImportError:
+        return []
+    inputs, output = spec.split("->")
+    extents = {label: n for term, x in zip(inputs.split(","), operands) for label, n in zip(term, x.shape)}
+    out = np.zeros([extents[label] for label in output], operands[0].dtype)
+    function = {1: pytblis.transpose_add, 2: pytblis.contract}.get(len(operands), pytblis.einsum)
+    return [lambda: function(spec, *operands, out=out)]
+
+
+def timed(call, count):
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    return (time.perf_counter() - start) / count
+
+
+def best_time(call, seconds):
+    """Short calls are timed in batches, since the clock itself takes time."""
+    start, best = time.perf_counter(), timed(call, 1)
+    while time.perf_counter() - start < seconds:
+        best = min(best, timed(call, int(min(max(2e-4 / best, 1), 1e4))))
+    return best
+
+
+def load(einsum, operands, result):
+    ways = globals()["with_" + sys.argv[1]](einsum, [np.load(path) for path in operands])
+    for way in ways:
+        np.save(result, np.asarray(way()))
+    times = [timed(way, 1) for way in ways] if len(ways) > 1 else [0.0] * len(ways)
+    return [way for way, seconds in zip(ways, times) if seconds <= 2 * min(times)]
+
+
+calls = []
+for line in sys.stdin:
+    request = json.loads(line)
+    if "Load" in request:
+        calls = load(**request["Load"])
+        answer = 0.0 if calls else None
+    else:
+        answer = min(best_time(call, request["Time"]["seconds"]) for call in calls)
+    print(json.dumps(answer), flush=True)

@@ -1,0 +1,92 @@
+//! The cases that the benchmarks run.
+
+#![forbid(unsafe_code)]
+
+mod published;
+
+use std::collections::BTreeSet;
+
+use tenloom::{Array, DType, Result};
+
+use published::{CONTRACTIONS, PERMUTATIONS, Pattern};
+
+/// An einsum of row-major operands, with a row-major result.
+#[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
+#[allow(missing_docs)]
+pub struct Case {
+    pub name: String,
+    pub einsum: String,
+    pub shapes: Vec<Vec<usize>>,
+}
+
+impl Case {
+    fn new(name: &str, einsum: &str, extents: &[usize]) -> Self {
+        let labels: BTreeSet<_> = einsum.chars().filter(char::is_ascii_alphabetic).collect();
+        let extent = |label: char| extents[labels.range(..label).count()];
+        let terms = einsum.split("->").take(1).flat_map(|inputs| inputs.split(','));
+        let shapes = terms.map(|term| term.chars().map(extent).collect()).collect();
+        Self { name: name.into(), einsum: einsum.into(), shapes }
+    }
+
+    /// Operands of random values between ½ and 1½, so that no sum cancels.
+    pub fn operands(&self, dtype: DType) -> Result<Vec<Array>> {
+        let seeded = self.shapes.iter().enumerate();
+        seeded.map(|(seed, shape)| Array::uniform(shape, dtype, seed)?.add(0.5)).collect()
+    }
+}
+
+/// The names that [`suite`] knows.
+pub const SUITES: &[&str] = &["contractions", "shuffled", "matmul", "permutations", "shapes"];
+
+/// The cases of a suite.
+pub fn suite(name: &str) -> Option<Vec<Case>> {
+    let listed = |patterns: &[Pattern]| {
+        patterns.iter().map(|&(name, einsum, extents)| Case::new(name, einsum, extents)).collect()
+    };
+    let square =
+        |size: u32| Case::new(&format!("matmul{}", 1 << size), "ij,jk->ik", &[1 << size; 3]);
+    Some(match name {
+        "contractions" => listed(CONTRACTIONS),
+        "shuffled" => {
+            CONTRACTIONS.iter().zip(1..).map(|(pattern, seed)| shuffled(pattern, seed)).collect()
+        }
+        "matmul" => (3..=11).map(square).collect(),
+        "permutations" => listed(PERMUTATIONS),
+        "shapes" => listed(SHAPES),
+        _ => return None,
+    })
+}
+
+/// Shapes that a plain blocked matrix product handles badly.
+const SHAPES: &[Pattern] = &[
+    ("dot", "a,a->", &[1 << 22]),
+    ("matrix-vector", "ab,b->a", &[2048, 2048]),
+    ("vector-matrix", "a,ab->b", &[2048, 2048]),
+    ("outer", "a,b->ab", &[2048, 2048]),
+    ("two-columns", "ab,bc->ac", &[2048, 2048, 2]),
+    ("small-depth", "ab,bc->ac", &[2048, 4, 2048]),
+    ("long-depth", "ab,cb->ac", &[16, 1 << 18, 16]),
+    ("batch-2x2", "abc,acd->abd", &[1 << 19, 2, 2, 2]),
+    ("batch-3x3", "abc,acd->abd", &[1 << 18, 3, 3, 3]),
+    ("batch-8x8", "abc,acd->abd", &[1 << 15, 8, 8, 8]),
+    ("batch-32x32", "abc,acd->abd", &[1 << 11, 32, 32, 32]),
+    ("batch-last", "bca,cda->bda", &[1 << 14, 12, 12, 12]),
+    ("gate", "abcdefghijklmnopqrstuv,wxet->abcdwfghijklmnopqrsxuv", &[2; 24]),
+    ("qubits", "abcdefghijklmnopqr,sctfuivlwoxrA->qAxpnwmkvjhugetdbsa", &[2; 25]),
+    ("qubit-order", "abcdefghijklmnopqrstuv->tcvhmaqfoekuibsgnjrdpl", &[2; 22]),
+];
+
+/// The same contraction with odd extents, and with each tensor's axes in a random order.
+fn shuffled(&(name, einsum, extents): &Pattern, mut state: u64) -> Case {
+    let mut below = |end: usize| {
+        state =
+            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (state >> 33) as usize % end
+    };
+    let extents: Vec<_> = extents.iter().map(|extent| (extent - 2 * below(2)) | 1).collect();
+    let mut letters = einsum.as_bytes().to_vec();
+    for term in letters.split_mut(|letter| !letter.is_ascii_alphabetic()) {
+        (1..term.len()).rev().for_each(|i| term.swap(i, below(i + 1)));
+    }
+    Case::new(&name.replace("tccg", "odd"), &String::from_utf8_lossy(&letters), &extents)
+}

@@ -1,0 +1,105 @@
+//! The contestants' processes, which answer one line of JSON with another.
+
+use std::fmt;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use crate::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(crate) enum Contestant {
+    Tenloom,
+    Numpy,
+    Torch,
+    Jax,
+    Tblis,
+    Faer,
+    Matrixmultiply,
+    /// A plain copy of a permutation's operand
+    Copy,
+}
+
+impl Contestant {
+    pub(crate) const PEERS: &[Self] = &[
+        Self::Numpy,
+        Self::Torch,
+        Self::Jax,
+        Self::Tblis,
+        Self::Faer,
+        Self::Matrixmultiply,
+        Self::Copy,
+    ];
+
+    /// Whether it shows what the machine allows, rather than doing the case's work.
+    pub(crate) fn is_a_limit(self) -> bool {
+        self == Self::Copy
+    }
+}
+
+impl fmt::Display for Contestant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The answer is a number of seconds, or `null` from one who cannot run the case.
+#[derive(serde::Deserialize, serde::Serialize)]
+pub(crate) enum Request {
+    /// Read the operands, compute once and save the result.
+    Load { einsum: String, operands: Vec<PathBuf>, result: PathBuf },
+    /// Give the best time of the calls that fit in about this long.
+    Time { seconds: f64 },
+}
+
+pub(crate) struct Worker {
+    pub contestant: Contestant,
+    process: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Worker {
+    pub(crate) fn start(contestant: Contestant, python: &Path, threads: usize) -> Result<Self> {
+        use Contestant::{Jax, Numpy, Tblis, Tenloom, Torch};
+        let is_python = matches!(contestant, Numpy | Torch | Jax | Tblis);
+        let mut command =
+            Command::new(if is_python { python.into() } else { std::env::current_exe()? });
+        command.args(if is_python {
+            &["-c", include_str!("../../python/worker.py")][..]
+        } else {
+            &["--worker"]
+        });
+        for library in ["OMP", "OPENBLAS", "MKL", "TBLIS", "RAYON", "MATMUL"] {
+            command.env(format!("{library}_NUM_THREADS"), threads.to_string());
+        }
+        if contestant != Tenloom {
+            // glibc then keeps freed pages, without which page faults can double a peer's time.
+            command
+                .env("MALLOC_MMAP_MAX_", "0")
+                .env("MALLOC_TRIM_THRESHOLD_", (1_u64 << 36).to_string());
+        }
+        let mut process = command
+            .arg(contestant.to_string())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let answers = BufReader::new(process.stdout.take().ok_or("the worker has no output")?);
+        Ok(Self { contestant, process, answers })
+    }
+
+    pub(crate) fn ask(&mut self, request: &Request) -> Result<Option<f64>> {
+        let requests = self.process.stdin.as_mut().ok_or("the worker has no input")?;
+        writeln!(requests, "{}", serde_json::to_string(request)?)?;
+        let mut answer = String::new();
+        self.answers.read_line(&mut answer)?;
+        Ok(serde_json::from_str(&answer)
+            .map_err(|_| format!("{} gave no answer", self.contestant))?)
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // This closes its input first, which ends it.
+        _ = self.process.wait();
+    }
+}

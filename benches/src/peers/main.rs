@@ -1,0 +1,157 @@
+//! Times tenloom and other libraries on the same cases, in turns, and prints the ratios.
+//!
+//! Each contestant has a process of its own that lasts for the whole run. For a case, all load the
+//! same operands, their results are compared, and then each in turn reports its best time, over
+//! several rounds. So a machine whose speed drifts treats them alike.
+
+mod contestant;
+mod native;
+mod table;
+
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+use tenloom::{Array, DType};
+use tenloom_benches::{Case, SUITES, suite};
+
+use contestant::{Contestant, Request, Worker};
+use table::Table;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench --peers")]
+struct Arguments {
+    /// Suites, single cases, or JSON files that list {"name", "einsum", "shapes"} [default: every suite]
+    selection: Vec<String>,
+
+    #[arg(long, value_delimiter = ',', default_value = "f64")]
+    dtype: Vec<Precision>,
+
+    #[arg(long, default_value_t = 2)]
+    threads: usize,
+
+    /// How often each contestant has its turn at a case
+    #[arg(long, default_value_t = 4)]
+    rounds: usize,
+
+    /// Whom to compare with [default: everyone who can run the case]
+    #[arg(long, value_delimiter = ',')]
+    against: Vec<Contestant>,
+
+    /// An interpreter that has the Python libraries
+    #[arg(long, default_value = "python3")]
+    python: PathBuf,
+
+    /// Serve as this contestant's process
+    #[arg(long, hide = true)]
+    worker: Option<Contestant>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Precision {
+    F32,
+    F64,
+    /// Complex f32
+    C32,
+    /// Complex f64
+    C64,
+}
+
+impl Precision {
+    fn dtype(self) -> DType {
+        [DType::F32, DType::F64, DType::Complex32, DType::Complex64][self as usize]
+    }
+}
+
+fn main() -> Result {
+    let mut arguments = Arguments::parse();
+    if let Some(contestant) = arguments.worker {
+        return native::serve(contestant);
+    }
+    if arguments.selection.is_empty() {
+        arguments.selection = SUITES.iter().map(|&name| name.into()).collect();
+    }
+    let selection = arguments
+        .selection
+        .iter()
+        .map(|name| Ok((name, cases(name)?)))
+        .collect::<Result<Vec<_>>>()?;
+    let peers = if arguments.against.is_empty() { Contestant::PEERS } else { &arguments.against };
+    let contestants = [&[Contestant::Tenloom], peers].concat();
+    let start = |&contestant| Worker::start(contestant, &arguments.python, arguments.threads);
+    let mut workers = contestants.iter().map(start).collect::<Result<Vec<_>>>()?;
+
+    let folder = tempfile::tempdir()?;
+    for (name, cases) in &selection {
+        for dtype in arguments.dtype.iter().map(|precision| precision.dtype()) {
+            println!("\n{name} in {dtype} on {} thread(s)\n", arguments.threads);
+            let mut table = Table::start(&contestants);
+            for case in cases {
+                let able = load(case, dtype, &mut workers, folder.path())?;
+                table.add(&case.name, race(&mut workers, &able, arguments.rounds)?);
+            }
+            table.finish();
+        }
+    }
+    Ok(())
+}
+
+fn cases(name: &str) -> Result<Vec<Case>> {
+    if name.ends_with(".json") {
+        return Ok(serde_json::from_str(
+            &std::fs::read_to_string(name).map_err(|error| format!("{name}: {error}"))?,
+        )?);
+    }
+    let single =
+        || SUITES.iter().filter_map(|name| suite(name)).flatten().find(|case| case.name == name);
+    Ok(suite(name)
+        .or_else(|| Some(vec![single()?]))
+        .ok_or(format!("{name} is no case, and none of the suites {SUITES:?}"))?)
+}
+
+/// Says which workers can run the case, once their results are found to agree with the first's.
+fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Result<Vec<bool>> {
+    let mut operands = Vec::new();
+    for (number, operand) in case.operands(dtype)?.iter().enumerate() {
+        operands.push(folder.join(format!("{number}.npy")));
+        tenloom::save(&operands[number], operand)?;
+    }
+    let result = folder.join("result.npy");
+    let request = Request::Load { einsum: case.einsum.clone(), operands, result: result.clone() };
+    let (mut able, mut ours) = (Vec::new(), None::<Array>);
+    for worker in workers {
+        let is_able = worker.ask(&request)?.is_some();
+        able.push(is_able);
+        if is_able && !worker.contestant.is_a_limit() {
+            let found = tenloom::load(&result)?;
+            if !agree(&found, ours.get_or_insert(found.clone()))? {
+                return Err(
+                    format!("{}: {} and tenloom disagree", case.name, worker.contestant).into()
+                );
+            }
+        }
+    }
+    Ok(able)
+}
+
+fn agree(x: &Array, y: &Array) -> tenloom::Result<bool> {
+    // Some peers add millions of terms one after another.
+    let tolerance = if x.dtype().real() == DType::F32 { 2e-3 } else { 1e-10 };
+    Ok(x.shape()? == y.shape()?
+        && (x - y).abs()?.less_equal(y.abs()? * tolerance)?.all(..)?.item()?)
+}
+
+/// Each worker's best time.
+fn race(workers: &mut [Worker], able: &[bool], rounds: usize) -> Result<Vec<Option<f64>>> {
+    let mut best = vec![None; workers.len()];
+    for _ in 0..rounds {
+        for number in (0..workers.len()).filter(|&number| able[number]) {
+            // The last contestant's threads spin for a while before they sleep.
+            std::thread::sleep(std::time::Duration::from_millis(60));
+            let time = workers[number].ask(&Request::Time { seconds: 0.08 })?;
+            best[number] = best[number].into_iter().chain(time).reduce(f64::min);
+        }
+    }
+    Ok(best)
+}

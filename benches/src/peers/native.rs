@@ -1,0 +1,206 @@
+//! The contestants that are written in Rust.
+
+use std::time::Instant;
+
+use faer::traits::ComplexField;
+use faer::{Accum, MatMut, MatRef, Par};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar};
+use rayon::prelude::*;
+use tenloom::tensor::{Buffer, Element};
+use tenloom::{Array, Complex32, Complex64, DType, Tensor, einsum, jit};
+
+use crate::Result;
+use crate::contestant::{Contestant, Request};
+
+trait Call {
+    fn call(&mut self) -> Result;
+    /// Of the last call.
+    fn result(&self) -> Result<Array>;
+}
+
+pub(crate) fn serve(contestant: Contestant) -> Result {
+    let mut loaded = None;
+    for line in std::io::stdin().lines() {
+        let answer = match serde_json::from_str(&line?)? {
+            Request::Load { einsum, operands, result } => {
+                let operands =
+                    operands.iter().map(tenloom::load).collect::<tenloom::Result<_>>()?;
+                loaded = prepare(contestant, einsum, operands)?;
+                let time = loaded.as_deref_mut().map(|call| time(call, 1)).transpose()?;
+                loaded.iter().try_for_each(|call| -> Result {
+                    Ok(tenloom::save(&result, &call.result()?)?)
+                })?;
+                time
+            }
+            Request::Time { seconds } => {
+                loaded.as_deref_mut().map(|call| best_time(call, seconds)).transpose()?
+            }
+        };
+        println!("{}", serde_json::to_string(&answer)?);
+    }
+    Ok(())
+}
+
+fn time(call: &mut dyn Call, count: u32) -> Result<f64> {
+    let start = Instant::now();
+    (0..count).try_for_each(|_| call.call())?;
+    Ok(start.elapsed().as_secs_f64() / f64::from(count))
+}
+
+/// Short calls are timed in batches, since the clock itself takes time.
+fn best_time(call: &mut dyn Call, seconds: f64) -> Result<f64> {
+    let (start, mut best) = (Instant::now(), time(call, 1)?);
+    while start.elapsed().as_secs_f64() < seconds {
+        best = best.min(time(call, (2e-4 / best).clamp(1.0, 1e4) as u32)?);
+    }
+    Ok(best)
+}
+
+fn prepare(
+    contestant: Contestant,
+    spec: String,
+    operands: Vec<Array>,
+) -> Result<Option<Box<dyn Call>>> {
+    Ok(match (contestant, &operands[..]) {
+        (Contestant::Tenloom, _) => {
+            let compiled = jit(move |operands: Vec<Array>| einsum(&spec, operands));
+            Some(Box::new(Compiled {
+                function: move || compiled.call(operands.clone()),
+                result: None,
+            }))
+        }
+        (Contestant::Copy, [x]) => Some(Box::new(PlainCopy::new(x)?)),
+        (Contestant::Faer | Contestant::Matrixmultiply, [a, b]) if spec == "ij,jk->ik" => {
+            match (contestant, a.dtype()) {
+                (Contestant::Faer, DType::F32) => Product::<f32>::boxed(a, b, with_faer)?,
+                (Contestant::Faer, DType::F64) => Product::<f64>::boxed(a, b, with_faer)?,
+                (Contestant::Faer, DType::Complex32) => {
+                    Product::<Complex32>::boxed(a, b, with_faer)?
+                }
+                (Contestant::Faer, DType::Complex64) => {
+                    Product::<Complex64>::boxed(a, b, with_faer)?
+                }
+                (_, DType::F32) => Product::<f32>::boxed(a, b, with_matrixmultiply)?,
+                (_, DType::F64) => Product::<f64>::boxed(a, b, with_matrixmultiply)?,
+                (_, DType::Complex32) => Product::<Complex32>::boxed(a, b, with_matrixmultiply)?,
+                _ => Product::<Complex64>::boxed(a, b, with_matrixmultiply)?,
+            }
+        }
+        _ => None,
+    })
+}
+
+struct Compiled<F> {
+    function: F,
+    result: Option<Array>,
+}
+
+impl<F: Fn() -> tenloom::Result<Array>> Call for Compiled<F> {
+    fn call(&mut self) -> Result {
+        self.result = None;
+        self.result = Some((self.function)()?);
+        Ok(())
+    }
+
+    fn result(&self) -> Result<Array> {
+        Ok(self.result.clone().ok_or("there has been no call")?)
+    }
+}
+
+struct PlainCopy {
+    source: Tensor,
+    target: Buffer,
+}
+
+impl PlainCopy {
+    fn new(x: &Array) -> Result<Self> {
+        let source = x.to_tensor()?;
+        Ok(Self { target: Buffer::zeroed(source.layout().byte_span(source.dtype())?)?, source })
+    }
+}
+
+impl Call for PlainCopy {
+    fn call(&mut self) -> Result {
+        let bytes = self.source.view()?.as_bytes().ok_or("the operand is not dense")?;
+        let share = bytes.len().div_ceil(rayon::current_num_threads()).max(1);
+        self.target
+            .as_mut()
+            .par_chunks_mut(share)
+            .zip(bytes.par_chunks(share))
+            .for_each(|(to, from)| to.copy_from_slice(from));
+        Ok(())
+    }
+
+    fn result(&self) -> Result<Array> {
+        Ok(self.source.clone().into())
+    }
+}
+
+/// Takes the sizes m, k and n, then A, B and the result.
+type Multiply<T> = fn([usize; 3], &[T], &[T], &mut [T]);
+
+/// A product of row-major matrices, into a buffer that is kept.
+struct Product<T> {
+    sizes: [usize; 3],
+    operands: [Tensor; 2],
+    result: Tensor,
+    multiply: Multiply<T>,
+}
+
+impl<T: Element> Product<T> {
+    fn boxed(a: &Array, b: &Array, multiply: Multiply<T>) -> Result<Option<Box<dyn Call>>> {
+        let operands = [a.to_tensor()?, b.to_tensor()?];
+        let sizes @ [m, _, n] =
+            [operands[0].shape()[0], operands[0].shape()[1], operands[1].shape()[1]];
+        Ok(Some(Box::new(Self {
+            sizes,
+            operands,
+            result: Tensor::zeros(T::DTYPE, &[m, n])?,
+            multiply,
+        })))
+    }
+}
+
+impl<T: Element> Call for Product<T> {
+    fn call(&mut self) -> Result {
+        let elements = |i: usize| -> Result<&[T]> {
+            Ok(self.operands[i].view()?.typed()?.as_slice().ok_or("an operand is not dense")?)
+        };
+        let result =
+            self.result.view_mut()?.typed()?.into_slice().ok_or("the result is not dense")?;
+        (self.multiply)(self.sizes, elements(0)?, elements(1)?, result);
+        Ok(())
+    }
+
+    fn result(&self) -> Result<Array> {
+        Ok(self.result.clone().into())
+    }
+}
+
+fn with_faer<T: ComplexField>([m, k, n]: [usize; 3], a: &[T], b: &[T], result: &mut [T]) {
+    let (a, b) = (MatRef::from_row_major_slice(a, m, k), MatRef::from_row_major_slice(b, k, n));
+    // The transposed product is column-major throughout, which faer likes best.
+    let result = MatMut::from_column_major_slice_mut(result, n, m);
+    faer::linalg::matmul::matmul(
+        result,
+        Accum::Replace,
+        b.transpose(),
+        a.transpose(),
+        T::one_impl(),
+        Par::rayon(0),
+    );
+}
+
+/// `ndarray` is the safe way to call it.
+fn with_matrixmultiply<T: LinalgScalar>([m, k, n]: [usize; 3], a: &[T], b: &[T], result: &mut [T]) {
+    let (a, b) = (ArrayView2::from_shape((m, k), a), ArrayView2::from_shape((k, n), b));
+    let mut result = ArrayViewMut2::from_shape((m, n), result).expect("the result has this shape");
+    general_mat_mul(
+        T::one(),
+        &a.expect("A has this shape"),
+        &b.expect("B has this shape"),
+        T::zero(),
+        &mut result,
+    );
+}

@@ -1,0 +1,46 @@
+//! Starting the benchmarks, and installing the Python libraries that they compare with.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::Result;
+use crate::process::{self, cargo, root, workspace};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Compare with NumPy, PyTorch, JAX and TBLIS; add `-- --help` for its options
+    #[arg(long)]
+    peers: bool,
+
+    /// Passed on to the benchmarks
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    rest: Vec<String>,
+}
+
+pub(crate) fn run(Arguments { peers, rest }: &Arguments) -> Result {
+    if !peers {
+        return process::run(cargo("bench --package tenloom-benches --").args(rest));
+    }
+    let mut command =
+        cargo("run --release --package tenloom-benches --features peers --bin peers -- --python");
+    process::run(command.arg(python_with_peers()?).args(rest).current_dir(std::env::current_dir()?))
+}
+
+/// A virtual environment in the target folder, made again when the requirements change.
+fn python_with_peers() -> Result<PathBuf> {
+    let (folder, requirements) =
+        (workspace()?.target.join("peers"), root().join("benches/python/requirements.txt"));
+    let (system, python) =
+        if cfg!(windows) { ("python", "Scripts/python.exe") } else { ("python3", "bin/python") };
+    let (python, installed) = (folder.join(python), folder.join("requirements.txt"));
+    if std::fs::read(&installed).ok() != Some(std::fs::read(&requirements)?) {
+        process::run(Command::new(system).args(["-m", "venv"]).arg(&folder))?;
+        process::run(
+            Command::new(&python)
+                .args(["-m", "pip", "install", "--quiet", "--requirement"])
+                .arg(&requirements),
+        )?;
+        std::fs::copy(requirements, installed)?;
+    }
+    Ok(python)
+}

@@ -1,0 +1,23 @@
+//! Everything that must pass before a change lands.
+
+use crate::process::{self, cargo, workspace};
+use crate::{Result, codegen};
+
+pub(crate) fn run() -> Result {
+    process::run(&mut cargo("fmt --all --check"))?;
+    process::run(&mut cargo(
+        "clippy --locked --workspace --all-targets --all-features -- --deny warnings",
+    ))?;
+    // In a whole-workspace build, one crate can lean on a feature that only another asks for.
+    for package in workspace()?.packages {
+        process::run(cargo("check --locked --quiet --package").arg(package))?;
+    }
+    process::run(
+        cargo("doc --locked --workspace --no-deps --all-features")
+            .env("RUSTDOCFLAGS", "--deny warnings"),
+    )?;
+    codegen::check()?;
+    process::run(&mut cargo(
+        "test --locked --workspace --exclude xtask --exclude tenloom-benches --all-features",
+    ))
+}

@@ -1,0 +1,45 @@
+//! `cargo xtask`: the project's checks, generated files and benchmarks.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod ci;
+mod codegen;
+mod process;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every check and every test
+    Ci,
+    /// Write the generated files
+    Codegen {
+        /// Write nothing, and fail if one is stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run the criterion benchmarks, or compare with other libraries
+    Bench(bench::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Ci => ci::run(),
+        Task::Codegen { check: true } => codegen::check(),
+        Task::Codegen { check: false } => codegen::write(),
+        Task::Bench(arguments) => bench::run(&arguments),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("xtask: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
