@@ -1,15 +1,14 @@
 //! Pairwise contraction from any strides, without transposed copies.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
 mod blocked;
 mod kernel;
 mod modes;
 mod pack;
 mod partition;
 mod portable;
-#[cfg(target_arch = "x86_64")]
 mod register_tile;
+mod small;
+mod tuned;
 
 use smallvec::smallvec;
 use tenloom_tensor::{Layout, View, ViewMut};
@@ -17,6 +16,7 @@ use tenloom_tensor::{Layout, View, ViewMut};
 use self::blocked::Blocked;
 use self::kernel::Kernel;
 use self::modes::{Mode, Modes};
+use self::small::Small;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
 use crate::{
@@ -54,6 +54,7 @@ enum Strategy {
     Products(Elementwise),
     /// Too thin or too small to repay packing.
     SumOfProducts(Reduction),
+    Small(Small),
     Blocked(Blocked),
     /// A small output of long sums, computed in parts that are then added.
     BlockedInParts {
@@ -88,7 +89,7 @@ impl Contraction {
         }
         let strategy = match Kernel::find(isa, dtype) {
             _ if modes.all().any(|mode| mode.extent == 0) => Strategy::Zeros,
-            Some(kernel) if modes.repays_packing() => {
+            Some(kernel) if modes.is_a_matrix_product() => {
                 Strategy::blocked(kernel, modes, &signature.output)?
             }
             _ => Strategy::direct(&modes, &signature.output)?,
@@ -118,16 +119,20 @@ impl Strategy {
     }
 
     fn blocked(kernel: &'static Kernel, mut modes: Modes, output: &Descriptor) -> Result<Self> {
+        modes.orient();
+        if Small::suits(kernel, &modes) {
+            return Ok(Self::Small(Small::new(kernel, &modes)));
+        }
         let (dtype, len) = (output.dtype(), output.layout().len());
         let count = partition::depth_parts(len, modes.depth_extent());
         if count == 1 {
-            return Ok(Self::Blocked(Blocked::new(kernel, modes, 1, 0)));
+            return Ok(Self::Blocked(Blocked::new(kernel, &modes, 1, 0)));
         }
         let partials =
             Descriptor::new(dtype, Layout::row_major(&[&[count], output.shape()].concat())?)?;
         modes.redirect_output(|axis| partials.byte_stride(axis + 1));
         Ok(Self::BlockedInParts {
-            parts: Blocked::new(kernel, modes, count, partials.byte_stride(0)).into(),
+            parts: Blocked::new(kernel, &modes, count, partials.byte_stride(0)).into(),
             bytes: count * len * dtype.size(),
             sum: Reduction::new(Fold::Sum, &partials, &[0], output)?,
         })
@@ -143,6 +148,7 @@ impl Plan for Contraction {
             Strategy::Zeros => crate::copy::fill(tenloom_tensor::Scalar::Int(0), output),
             Strategy::Products(products) => products.run_bound(&bound),
             Strategy::SumOfProducts(sum) => sum.run_bound(&bound),
+            Strategy::Small(small) => small.run_bound(&bound),
             Strategy::Blocked(blocked) => blocked.run_bound(&bound),
             Strategy::BlockedInParts { parts, bytes, sum } => {
                 let (_scratch, [partials]) = Scratch::carve([*bytes])?;

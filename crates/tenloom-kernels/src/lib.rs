@@ -47,6 +47,7 @@ mod parallel;
 mod plan;
 mod reduction;
 mod scratch;
+mod simd;
 mod stream;
 mod tiling;
 mod walk;

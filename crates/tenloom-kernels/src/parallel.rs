@@ -1,14 +1,17 @@
 //! Handing work to the caller's rayon pool.
 
 use std::ops::Range;
-
-use rayon::prelude::*;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use crate::Result;
 
 /// Below this many element visits, waking another thread costs more than it saves.
 const PARALLEL_WORK: usize = 1 << 17;
 const TASKS_PER_THREAD: usize = 8;
+const LONGEST_SPIN: Duration = Duration::from_micros(200);
 
 /// How many threads `work` element visits deserve.
 pub(crate) fn threads_for(work: usize) -> usize {
@@ -28,7 +31,32 @@ pub(crate) fn for_each_range(
     if parts <= 1 {
         return if count == 0 { Ok(()) } else { task(0..count) };
     }
-    (0..parts).into_par_iter().with_max_len(1).try_for_each(|part| task(share(count, part, parts)))
+    let (next, helping, failure) = (AtomicUsize::new(0), AtomicUsize::new(0), OnceLock::new());
+    let take_parts = || {
+        while let part = next.fetch_add(1, Relaxed)
+            && part < parts
+            && failure.get().is_none()
+        {
+            _ = task(share(count, part, parts)).map_err(|error| failure.set(error));
+        }
+    };
+    // The caller works too, so the job is under way while the helpers wake up.
+    rayon::in_place_scope(|scope| {
+        for _ in 1..threads.min(parts) {
+            helping.fetch_add(1, Relaxed);
+            scope.spawn(|_| {
+                take_parts();
+                helping.fetch_sub(1, Relaxed);
+            });
+        }
+        take_parts();
+        // A thread outside the pool would sleep at the scope's end, and waking takes longer than this.
+        let (start, is_outside) = (Instant::now(), rayon::current_thread_index().is_none());
+        while is_outside && helping.load(Relaxed) > 0 && start.elapsed() < LONGEST_SPIN {
+            std::thread::yield_now();
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// Part `part` of `0..count` cut into `parts` nearly equal ranges.

@@ -137,7 +137,7 @@ primitive!(f32: F32, f64: F64 => |x| Scalar::Real(x as f64), |value| cast!(value
 primitive!(f16: F16, bf16: BF16
     => |x| Scalar::Real(x.to_f32().into()), |value| Self::from_f32(round_to_odd(value)));
 primitive!(Complex32: Complex32, Complex64: Complex64
-    => |x| Scalar::Complex(Complex64::new(x.re as f64, x.im as f64)), |value| match value {
+    => |x| Scalar::Complex(Complex64::new(x.re as _, x.im as _)), |value| match value {
     Scalar::Complex(x) => Self::new(x.re as _, x.im as _),
     real => Self::new(Primitive::from_scalar(real), 0.0),
 });

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::kernel::{Block, Kernel, Store};
-use super::modes::{A, B, D, Mode, Modes, extent, nearest};
+use super::kernel::{Block, Factors, Kernel, Runs, Store};
+use super::modes::{A, B, D, Mode, Modes, extent, loops, nearest};
 use super::pack::Source;
 use super::partition::{self, Side};
 use crate::Result;
@@ -11,26 +11,24 @@ use crate::parallel::{chunks, for_each_range, share, threads_for};
 use crate::plan::Bound;
 use crate::scratch::Scratch;
 use crate::tiling::{BoxGoal, Tiling};
-use crate::walk::{Axes, Axis, coalesce, distance, offsets_at, volume};
+use crate::walk::{Axes, offsets_at, volume};
 
 /// A panel of A of this depth takes less than half of the first-level cache.
 const DEPTH: usize = 256;
-/// A block of B takes half of a small second-level cache.
-const COLUMN_BLOCK_BYTES: usize = 256 << 10;
 const MOST_COLUMNS: usize = 2048;
 const ROWS: usize = 144;
 /// The packed blocks of A wait in the last-level cache while the blocks of B go by.
 const ROW_SLAB_BYTES: usize = 3 << 20;
 /// An input that is contiguous across its lines is read this many steps of the depth at a time.
 const SWEEP: usize = 8;
-/// About this many multiply-adds take as long as visiting one element in an elementwise loop.
-const MULTIPLY_ADDS_PER_VISIT: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(super) struct Blocked {
     kernel: &'static Kernel,
     /// Which input plays A. The columns are the side along which the output is contiguous.
     row_input: usize,
+    /// Rows that run along the depth are read as fast where they are.
+    packs_rows: bool,
     batch: Axes<3>,
     /// Offsets in A and D.
     rows: Tiling,
@@ -60,15 +58,11 @@ impl Blocked {
     /// No extent may be 0, and each part of the depth must be several times [`DEPTH`].
     pub(super) fn new(
         kernel: &'static Kernel,
-        mut modes: Modes,
+        modes: &Modes,
         depth_parts: usize,
         part_stride: isize,
     ) -> Self {
-        let transposed = nearest(&modes.rows, D) < nearest(&modes.columns, D);
-        if transposed {
-            modes.transpose();
-        }
-        let Modes { batch, rows, columns, depth } = &modes;
+        let Modes { batch, rows, columns, depth, row_input } = modes;
         let (m, n, k) = (extent(rows), extent(columns), extent(depth));
         let along_depth =
             [nearest(depth, A) < nearest(rows, A), nearest(depth, B) < nearest(columns, B)];
@@ -92,18 +86,19 @@ impl Blocked {
         );
 
         let volume_of_columns =
-            (COLUMN_BLOCK_BYTES / (depth.box_volume() * kernel.size)).min(MOST_COLUMNS);
+            (kernel.column_block_bytes / (depth.box_volume() * kernel.size)).min(MOST_COLUMNS);
         let run_weights = [1, usize::from(!along_depth[B])];
         let goal =
             BoxGoal { volume: volume_of_columns, granule: kernel.panel_columns, run_weights };
         let columns = tiling(columns, [D, B], D, &goal);
 
         let batch = loops(batch, [A, B, D], D);
-        let work = (volume(&batch) * m * n).saturating_mul(k.div_ceil(MULTIPLY_ADDS_PER_VISIT));
+        let packs_rows = !(kernel.reads_in_place && along_depth[A]);
         let sweeps = along_depth.map(|along| if along { usize::MAX } else { SWEEP });
         Self {
             kernel,
-            row_input: transposed.into(),
+            row_input: *row_input,
+            packs_rows,
             batch,
             rows,
             columns,
@@ -111,7 +106,7 @@ impl Blocked {
             sweeps,
             depth_parts,
             part_stride,
-            work,
+            work: modes.work(),
         }
     }
 
@@ -138,6 +133,7 @@ impl Blocked {
         // Packed rows are worth keeping only if a second block of columns will use them.
         let slab = match sides[1].boxes.div_ceil(column_parts) {
             1 => None,
+            _ if !self.packs_rows => None,
             _ => {
                 let boxes = sides[0].boxes.div_ceil(row_parts);
                 Some(
@@ -161,17 +157,6 @@ impl Blocked {
     fn row_block_bytes(&self) -> usize {
         self.block_bytes(&self.rows, self.kernel.panel_rows)
     }
-}
-
-/// The loops over a group of modes in some tensors, in the memory order of tensor `leader`.
-fn loops<const N: usize>(group: &[Mode], tensors: [usize; N], leader: usize) -> Axes<N> {
-    let mut modes = group.to_vec();
-    modes.sort_by_key(|mode| distance(mode.strides[leader]));
-    coalesce(
-        modes
-            .iter()
-            .map(|mode| Axis { extent: mode.extent, strides: tensors.map(|t| mode.strides[t]) }),
-    )
 }
 
 fn tiling(group: &[Mode], tensors: [usize; 2], leader: usize, goal: &BoxGoal) -> Tiling {
@@ -208,19 +193,22 @@ struct Workspace<'a> {
     rows: Offsets<'a>,
     columns: Offsets<'a>,
     depth: Offsets<'a>,
+    runs: &'a mut [Runs],
     _scratch: Scratch,
 }
 
 impl<'a> Workspace<'a> {
     fn new(plan: &'a Blocked, slab: Option<usize>) -> Result<Self> {
         let table_bytes = |tiling: &Tiling| 2 * tiling.box_volume() * size_of::<isize>();
-        let (_scratch, [packed_rows, packed_columns, rows, columns, depth]) = Scratch::carve([
-            slab.unwrap_or(1) * plan.row_block_bytes(),
-            plan.block_bytes(&plan.columns, plan.kernel.panel_columns),
-            table_bytes(&plan.rows),
-            table_bytes(&plan.columns),
-            table_bytes(&plan.depth),
-        ])?;
+        let (_scratch, [packed_rows, packed_columns, rows, columns, depth, runs]) =
+            Scratch::carve([
+                slab.unwrap_or(1) * plan.row_block_bytes(),
+                plan.block_bytes(&plan.columns, plan.kernel.panel_columns),
+                table_bytes(&plan.rows),
+                table_bytes(&plan.columns),
+                table_bytes(&plan.depth),
+                plan.columns.box_volume() * size_of::<Runs>(),
+            ])?;
         let offsets = |tiling: &'a Tiling, region: *mut u8| {
             // SAFETY: the region is initialised, has this size, and lives as long as the workspace.
             let both =
@@ -232,7 +220,10 @@ impl<'a> Workspace<'a> {
             offsets(&plan.columns, columns),
             offsets(&plan.depth, depth),
         );
-        Ok(Self { plan, slab, packed_rows, packed_columns, rows, columns, depth, _scratch })
+        // SAFETY: as for the tables.
+        let runs =
+            unsafe { std::slice::from_raw_parts_mut(runs.cast(), plan.columns.box_volume()) };
+        Ok(Self { plan, slab, packed_rows, packed_columns, rows, columns, depth, runs, _scratch })
     }
 
     /// # Safety
@@ -248,6 +239,7 @@ impl<'a> Workspace<'a> {
                 let [depth_in_a, depth_in_b] = self.depth.of(k);
                 for j in task.columns.clone() {
                     let [columns, columns_in_b] = self.columns.of(j);
+                    kernel.mark_runs(columns, self.runs);
                     let b = Source {
                         first: task.b,
                         lines: columns_in_b,
@@ -259,19 +251,22 @@ impl<'a> Workspace<'a> {
                     for (slot, i) in slab.clone().enumerate() {
                         let [rows_in_a, rows] = self.rows.of(i);
                         let packed_rows = self.packed_rows.wrapping_add(slot * slot_bytes);
-                        if j == task.columns.start {
-                            let a = Source {
-                                first: task.a,
-                                lines: rows_in_a,
-                                depth: depth_in_a,
-                                sweep: plan.sweeps[A],
-                            };
+                        let a = Source {
+                            first: task.a,
+                            lines: rows_in_a,
+                            depth: depth_in_a,
+                            sweep: plan.sweeps[A],
+                        };
+                        if plan.packs_rows && j == task.columns.start {
                             // SAFETY: the offsets are those of A, and `new` made room for the slab.
                             unsafe { (kernel.pack_rows)(&a, packed_rows) };
                         }
                         let block = Block {
-                            packed_rows,
-                            packed_columns: self.packed_columns,
+                            factors: match plan.packs_rows {
+                                true => Factors::Packed(packed_rows, self.packed_columns),
+                                false => Factors::RowsInPlace(a, self.packed_columns),
+                            },
+                            runs: self.runs,
                             depth: depth_in_a.len(),
                             output: task.d,
                             rows,

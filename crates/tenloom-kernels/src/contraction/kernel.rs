@@ -2,38 +2,54 @@
 
 use tenloom_tensor::DType;
 
-use super::pack::Pack;
-use super::portable;
+use super::pack::{Pack, Source};
+use super::{portable, tuned};
 use crate::InstructionSet;
 
-/// A way to multiply packed blocks of one dtype.
+/// A way to multiply blocks of one dtype.
 ///
 /// A packed block is a sequence of panels. A panel holds, for each step of the depth, one element
-/// of each of its lines: rows of A, or columns of B. The last panel is padded with zeros.
+/// of each of its lines: rows of A, or columns of B. The last panel's spare lines hold copies.
 #[derive(Debug)]
 pub(super) struct Kernel {
     /// Bytes per element.
     pub size: usize,
+    /// Elements per vector.
+    pub lanes: usize,
     /// The lines in a panel of A and in one of B.
     pub panel_rows: usize,
     pub panel_columns: usize,
+    /// Half of the smallest second-level cache that comes with the instructions.
+    pub column_block_bytes: usize,
+    /// Whether `multiply` takes [`Factors`] that are not packed.
+    pub reads_in_place: bool,
     pub pack_rows: Pack,
     pub pack_columns: Pack,
     /// The processor must have the kernel's instructions, and the block must be as it describes.
     pub multiply: unsafe fn(&Block<'_>),
 }
 
-/// One product of packed blocks.
+/// One product of blocks.
 pub(super) struct Block<'a> {
-    pub packed_rows: *const u8,
-    pub packed_columns: *const u8,
+    pub factors: Factors<'a>,
     pub depth: usize,
     /// The result for row `i` and column `j` belongs at `output + rows[i] + columns[j]`, in bytes.
     /// Those must be distinct elements that no other thread touches.
     pub output: *mut u8,
     pub rows: &'a [isize],
     pub columns: &'a [isize],
+    /// What [`Kernel::mark_runs`] makes of the columns.
+    pub runs: &'a [Runs],
     pub store: Store,
+}
+
+/// Where the blocks of A and B are.
+pub(super) enum Factors<'a> {
+    Packed(*const u8, *const u8),
+    /// The elements of A are broadcast one by one, so they may lie anywhere.
+    RowsInPlace(Source<'a>, *const u8),
+    /// The columns of B must be consecutive elements.
+    InPlace(Source<'a>, Source<'a>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,14 +58,20 @@ pub(super) enum Store {
     Accumulate,
 }
 
+/// For one vector of columns, a bit for each lane at which a run of consecutive elements ends.
+pub(super) type Runs = u32;
+
 impl Kernel {
     /// The kernel for a dtype that needs no widening.
     pub(super) fn find(isa: InstructionSet, dtype: DType) -> Option<&'static Kernel> {
-        let tuned = match isa {
-            #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx2 => super::avx2::kernel(dtype),
-            _ => None,
-        };
-        tuned.or_else(|| portable::kernel(dtype))
+        tuned::kernel(isa, dtype).or_else(|| portable::kernel(dtype))
+    }
+
+    pub(super) fn mark_runs(&self, columns: &[isize], runs: &mut [Runs]) {
+        for (vector, ends) in columns.chunks(self.lanes).zip(runs) {
+            let is_end =
+                |lane: usize| vector.get(lane + 1) != Some(&(vector[lane] + self.size as isize));
+            *ends = (0..vector.len()).map(|lane| Runs::from(is_end(lane)) << lane).sum();
+        }
     }
 }

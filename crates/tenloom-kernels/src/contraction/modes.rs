@@ -1,7 +1,7 @@
 //! Sorting a contraction's modes into those of a batched matrix product.
 
 use super::Operand;
-use crate::walk::distance;
+use crate::walk::{Axes, Axis, coalesce, distance};
 use crate::{Error, Result};
 
 /// The numbers of the tensors in `D = A·B`.
@@ -26,6 +26,8 @@ pub(super) struct Modes {
     pub rows: Vec<Mode>,
     pub columns: Vec<Mode>,
     pub depth: Vec<Mode>,
+    /// Which input plays A.
+    pub row_input: usize,
 }
 
 impl Modes {
@@ -88,11 +90,16 @@ impl Modes {
         extent(&self.depth)
     }
 
-    /// Whether each packed element would be used often enough to pay for packing it.
-    pub(super) fn repays_packing(&self) -> bool {
-        let (rows, columns, depth) =
-            (extent(&self.rows), extent(&self.columns), self.depth_extent());
-        rows.min(columns) > 1 && (rows * columns).saturating_mul(depth) >= 256
+    /// Whether each element of A and of B is used more than once, so that a register tile helps.
+    pub(super) fn is_a_matrix_product(&self) -> bool {
+        !self.rows.is_empty() && !self.columns.is_empty()
+    }
+
+    /// The cost in elements visited by an elementwise loop.
+    pub(super) fn work(&self) -> usize {
+        const MULTIPLY_ADDS_PER_VISIT: usize = 8;
+        let outputs = extent(&self.batch) * extent(&self.rows) * extent(&self.columns);
+        outputs.saturating_mul(self.depth_extent().div_ceil(MULTIPLY_ADDS_PER_VISIT))
     }
 
     /// Makes the modes address another output, given its stride along each axis.
@@ -102,13 +109,28 @@ impl Modes {
         }
     }
 
-    /// Exchanges the roles of A and B.
-    pub(super) fn transpose(&mut self) {
+    /// Makes the columns the side along which the output is contiguous.
+    pub(super) fn orient(&mut self) {
+        if nearest(&self.rows, D) >= nearest(&self.columns, D) {
+            return;
+        }
+        self.row_input = 1 - self.row_input;
         std::mem::swap(&mut self.rows, &mut self.columns);
         for group in [&mut self.batch, &mut self.rows, &mut self.columns, &mut self.depth] {
             group.iter_mut().for_each(|mode| mode.strides.swap(A, B));
         }
     }
+}
+
+/// The loops over a group of modes in some tensors, in the memory order of tensor `leader`.
+pub(super) fn loops<const N: usize>(group: &[Mode], tensors: [usize; N], leader: usize) -> Axes<N> {
+    let mut modes = group.to_vec();
+    modes.sort_by_key(|mode| distance(mode.strides[leader]));
+    coalesce(
+        modes
+            .iter()
+            .map(|mode| Axis { extent: mode.extent, strides: tensors.map(|t| mode.strides[t]) }),
+    )
 }
 
 pub(super) fn extent(group: &[Mode]) -> usize {

@@ -5,9 +5,10 @@ use std::slice::from_raw_parts;
 use matrixmultiply::CGemmOption::Standard;
 use tenloom_tensor::{Complex32, Complex64, DType};
 
-use super::kernel::{Block, Kernel, Store};
+use super::kernel::{Block, Factors, Kernel, Store};
 use super::pack::pack;
 use crate::math::Number;
+use crate::simd::Plain;
 
 /// How many columns are multiplied at a time.
 const STRIP: usize = 128;
@@ -28,20 +29,25 @@ pub(super) fn kernel(dtype: DType) -> Option<&'static Kernel> {
 const fn kernel_of<T: Gemm>() -> Kernel {
     Kernel {
         size: size_of::<T>(),
+        lanes: 1,
+        column_block_bytes: 256 << 10,
+        reads_in_place: false,
         panel_rows: 1,
         panel_columns: 1,
-        pack_rows: pack::<T, 1>,
-        pack_columns: pack::<T, 1>,
+        pack_rows: pack::<T, Plain, 1>,
+        pack_columns: pack::<T, Plain, 1>,
         multiply: multiply::<T>,
     }
 }
 
 unsafe fn multiply<T: Gemm>(block: &Block<'_>) {
-    let depth = block.depth;
+    let (Factors::Packed(a, b), depth) = (&block.factors, block.depth) else {
+        unreachable!("the kernel says that it reads only packed blocks")
+    };
     // SAFETY: each packed block holds `depth` elements per line.
     let (a, b) = unsafe {
-        let a = from_raw_parts(block.packed_rows.cast::<T>(), block.rows.len() * depth);
-        (a, from_raw_parts(block.packed_columns.cast::<T>(), block.columns.len() * depth))
+        let a = from_raw_parts(a.cast::<T>(), block.rows.len() * depth);
+        (a, from_raw_parts(b.cast::<T>(), block.columns.len() * depth))
     };
     let mut products = Vec::new();
     for (columns, b) in block.columns.chunks(STRIP).zip(b.chunks(STRIP * depth)) {

@@ -1,129 +1,185 @@
 //! The register-tiled microkernel, for any vector type.
 //!
-//! Six broadcast reals of A times two vectors of B fill twelve accumulators. Complex numbers use
-//! the same loop: three rows of A supply six reals, so each row has one pair of accumulators for
-//! its real part and one for its imaginary part, and the two are combined once at the end.
+//! Each step broadcasts some reals of A against some vectors of B, with one accumulator per pair.
+//! Complex numbers use the same loop: a row of A supplies two reals, so it has accumulators for its
+//! real part and for its imaginary part, and the two are combined once at the end.
 
-use super::kernel::{Block, Store};
-use super::pack::is_run;
+use std::marker::PhantomData;
 
-/// The reals of A, and the vectors of B, in one step of a panel.
-pub(super) const REALS: usize = 6;
-pub(super) const VECTORS: usize = 2;
+use super::kernel::{Block, Factors, Runs, Store};
+use super::pack::Source;
+use crate::simd::{Vector, prefetch};
 
-/// A vector register. The methods need a processor that has it, and valid, possibly unaligned,
-/// pointers.
-pub(super) trait Vector: Copy {
-    type Real: Copy + std::ops::AddAssign;
+/// For elements of `PARTS` reals, and a whole tile of `REALS` by `VECTORS`, which is at most 3.
+pub(super) struct Microkernel<V, const PARTS: usize, const REALS: usize, const VECTORS: usize>(
+    PhantomData<V>,
+);
 
-    unsafe fn zero() -> Self;
-    unsafe fn splat(from: *const Self::Real) -> Self;
-    unsafe fn add(self, other: Self) -> Self;
-    /// `self · factor + addend`, rounded once.
-    unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
-    /// `self + i · other`, where both hold complex numbers.
-    unsafe fn add_times_i(self, other: Self) -> Self;
-    /// Hints that `address`, which need not be valid, is about to be used.
-    unsafe fn prefetch(address: *const u8);
+/// The height of the tile for a few last rows.
+const SHORT: usize = 4;
+
+/// A compiled copy of [`Ragged::store`], which all tile shapes share.
+type StoreRagged<V> = unsafe fn(&Ragged<'_, V>);
+
+/// The part of a block that one tile covers.
+struct Target<'a> {
+    output: *mut u8,
+    rows: &'a [isize],
+    columns: &'a [isize],
+    runs: &'a [Runs],
+    store: Store,
 }
 
-type Tile<V> = [[V; VECTORS]; REALS];
+impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
+    Microkernel<V, PARTS, REALS, VECTORS>
+{
+    const SIZE: usize = PARTS * size_of::<V::Real>();
+    const LANES: usize = size_of::<V>() / Self::SIZE;
 
-/// Multiplies a block of elements that have `PARTS` reals each. See [`Kernel::multiply`].
-///
-/// [`Kernel::multiply`]: super::kernel::Kernel::multiply
-#[inline(always)]
-pub(super) unsafe fn multiply<V: Vector, const PARTS: usize>(block: &Block<'_>) {
-    let size = PARTS * size_of::<V::Real>();
-    let lanes = size_of::<V>() / size;
-    let mut a = block.packed_rows.cast::<V::Real>();
-    // The panel of A stays in the first-level cache while B streams past it, and the output is
-    // written along its rows.
-    for rows in block.rows.chunks(REALS / PARTS) {
-        let mut b = block.packed_columns.cast::<V>();
-        for columns in block.columns.chunks(VECTORS * lanes) {
-            // SAFETY: `a` and `b` are whole panels, and the rows and columns are the block's.
-            unsafe {
-                for &row in rows {
-                    V::prefetch(block.output.offset(row + columns[0]));
-                    V::prefetch(block.output.offset(row + columns[columns.len() - 1]));
-                }
-                let tile = combine_parts::<V, PARTS>(accumulate::<V>(a, b, block.depth));
-                let is_whole = rows.len() == REALS / PARTS
-                    && columns.len() == VECTORS * lanes
-                    && columns.chunks_exact(lanes).all(|vector| is_run(vector, size));
-                if is_whole {
-                    for i in 0..REALS / PARTS {
-                        for j in 0..VECTORS {
-                            store(
-                                block.output.offset(rows[i] + columns[j * lanes]),
-                                tile[i][j],
-                                block.store,
+    /// See [`Kernel::multiply`](super::kernel::Kernel::multiply).
+    #[inline(always)]
+    pub(super) unsafe fn multiply(block: &Block<'_>, ragged: StoreRagged<V>) {
+        let (height, width, depth) = (REALS / PARTS, VECTORS * Self::LANES, block.depth);
+        // A's rows stay in the first-level cache while B streams past them, and the output is written
+        // along its rows.
+        for (i, rows) in block.rows.chunks(height).enumerate() {
+            for (j, (columns, runs)) in
+                block.columns.chunks(width).zip(block.runs.chunks(VECTORS)).enumerate()
+            {
+                let target =
+                    Target { output: block.output, rows, columns, runs, store: block.store };
+                let packed_columns = |b: *const u8| {
+                    PackedColumns::<V, VECTORS>(b.cast::<[V; VECTORS]>().wrapping_add(j * depth))
+                };
+                // SAFETY: the panels, lines and steps are the block's.
+                unsafe {
+                    match &block.factors {
+                        &Factors::Packed(a, b) => {
+                            let a = PackedRows::<V::Real, REALS>(
+                                a.cast::<[V::Real; REALS]>().add(i * depth),
+                            );
+                            Self::any_width::<REALS>(
+                                &a,
+                                &packed_columns(b),
+                                depth,
+                                &target,
+                                ragged,
                             );
                         }
+                        Factors::RowsInPlace(a, b) => {
+                            let a = RowsInPlace::<PARTS, REALS>::new(a, i * height);
+                            Self::any_width::<REALS>(
+                                &a,
+                                &packed_columns(*b),
+                                depth,
+                                &target,
+                                ragged,
+                            );
+                        }
+                        Factors::InPlace(a, b) => {
+                            let b = ColumnsInPlace::<V> {
+                                first: b.first.wrapping_offset(b.lines[j * width]),
+                                depth: b.depth.as_ptr(),
+                                last: V::mask(0..((columns.len() - 1) % Self::LANES + 1) * PARTS),
+                            };
+                            if rows.len() * PARTS > SHORT {
+                                Self::any_width::<REALS>(
+                                    &RowsInPlace::<PARTS, REALS>::new(a, i * height),
+                                    &b,
+                                    depth,
+                                    &target,
+                                    ragged,
+                                );
+                            } else {
+                                Self::any_width::<SHORT>(
+                                    &RowsInPlace::<PARTS, SHORT>::new(a, i * height),
+                                    &b,
+                                    depth,
+                                    &target,
+                                    ragged,
+                                );
+                            }
+                        }
                     }
-                } else {
-                    // A copy, so that the accumulators themselves need no address.
-                    let spilled = std::hint::black_box(tile);
-                    store_ragged::<V, PARTS>(block, rows, columns, &spilled);
                 }
-                b = b.add(block.depth * VECTORS);
             }
         }
-        a = a.wrapping_add(block.depth * REALS);
+    }
+
+    /// A last panel uses only the vectors that it needs.
+    #[inline(always)]
+    unsafe fn any_width<const R: usize>(
+        a: &impl Rows<V::Real>,
+        b: &impl Columns<V>,
+        depth: usize,
+        target: &Target<'_>,
+        ragged: StoreRagged<V>,
+    ) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match target.columns.len().div_ceil(Self::LANES) {
+                1 => Self::tile::<R, 1>(a, b, depth, target, ragged),
+                2 if VECTORS > 2 => Self::tile::<R, 2>(a, b, depth, target, ragged),
+                _ => Self::tile::<R, VECTORS>(a, b, depth, target, ragged),
+            }
+        }
+    }
+
+    /// The target has at most `R / PARTS` rows, and exactly `N` vectors of columns.
+    #[inline(always)]
+    unsafe fn tile<const R: usize, const N: usize>(
+        a: &impl Rows<V::Real>,
+        b: &impl Columns<V>,
+        depth: usize,
+        target: &Target<'_>,
+        ragged: StoreRagged<V>,
+    ) {
+        let Target { output, rows, columns, runs, store } = *target;
+        // SAFETY: the factors have `depth` steps, and the rows and columns are the block's.
+        unsafe {
+            let starts: [isize; N] =
+                std::array::from_fn(|j| *columns.get_unchecked(j * Self::LANES));
+            for &row in rows {
+                for start in starts {
+                    prefetch(output.offset(row + start));
+                }
+                prefetch(output.offset(row + columns[columns.len() - 1]));
+            }
+            let mut sums = [[V::zero(); N]; R];
+            for k in 0..depth {
+                let vectors = b.load::<N>(k);
+                for (i, row) in sums.iter_mut().enumerate() {
+                    let real = V::splat(a.address(i, k));
+                    for j in 0..N {
+                        row[j] = real.mul_add(vectors[j], row[j]);
+                    }
+                }
+            }
+            if PARTS == 2 {
+                for i in 0..R / 2 {
+                    for j in 0..N {
+                        sums[i][j] = sums[2 * i][j].add_times_i(sums[2 * i + 1][j]);
+                    }
+                }
+            }
+
+            let is_one_run = |ends: &Runs| *ends == 1 << (Self::LANES - 1);
+            if rows.len() != R / PARTS || !runs.get_unchecked(..N).iter().all(is_one_run) {
+                // A copy, so that the accumulators themselves need no address.
+                let spilled = sums;
+                return ragged(&Ragged { target, sums: spilled.as_flattened(), vectors: N });
+            }
+            for i in 0..R / PARTS {
+                for j in 0..N {
+                    store_whole(output.offset(rows[i] + starts[j]), sums[i][j], store);
+                }
+            }
+        }
     }
 }
 
 #[inline(always)]
-unsafe fn accumulate<V: Vector>(mut a: *const V::Real, mut b: *const V, depth: usize) -> Tile<V> {
-    const UNROLL: usize = 4;
-    // SAFETY: the panels have `depth` steps, and that of B is aligned for `V`.
-    unsafe {
-        let mut tile = [[V::zero(); VECTORS]; REALS];
-        for _ in 0..depth / UNROLL {
-            for k in 0..UNROLL {
-                step(&mut tile, a.add(k * REALS), b.add(k * VECTORS));
-            }
-            (a, b) = (a.add(UNROLL * REALS), b.add(UNROLL * VECTORS));
-        }
-        for k in 0..depth % UNROLL {
-            step(&mut tile, a.add(k * REALS), b.add(k * VECTORS));
-        }
-        tile
-    }
-}
-
-#[inline(always)]
-unsafe fn step<V: Vector>(tile: &mut Tile<V>, a: *const V::Real, b: *const V) {
-    // SAFETY: `a` and `b` are one step of their panels.
-    unsafe {
-        let b = b.cast::<[V; VECTORS]>().read();
-        for (i, row) in tile.iter_mut().enumerate() {
-            let a = V::splat(a.add(i));
-            for (sum, b) in row.iter_mut().zip(b) {
-                *sum = a.mul_add(b, *sum);
-            }
-        }
-    }
-}
-
-/// Leaves the finished rows at the start of the tile.
-#[inline(always)]
-unsafe fn combine_parts<V: Vector, const PARTS: usize>(sums: Tile<V>) -> Tile<V> {
-    let mut tile = sums;
-    if PARTS == 2 {
-        for (row, [re, im]) in tile.iter_mut().zip(sums.as_chunks::<2>().0) {
-            for j in 0..VECTORS {
-                // SAFETY: the caller has the instructions.
-                row[j] = unsafe { re[j].add_times_i(im[j]) };
-            }
-        }
-    }
-    tile
-}
-
-#[inline(always)]
-unsafe fn store<V: Vector>(to: *mut u8, value: V, store: Store) {
+unsafe fn store_whole<V: Vector>(to: *mut u8, value: V, store: Store) {
     let to = to.cast::<V>();
     // SAFETY: the caller gives a vector's worth of consecutive output elements.
     unsafe {
@@ -131,41 +187,136 @@ unsafe fn store<V: Vector>(to: *mut u8, value: V, store: Store) {
             to.read_unaligned().add(value)
         } else {
             value
-        });
+        })
     }
 }
 
-/// Stores a tile at the edge of the block, or one whose columns are scattered.
-#[inline(always)]
-unsafe fn store_ragged<V: Vector, const PARTS: usize>(
-    block: &Block<'_>,
-    rows: &[isize],
-    columns: &[isize],
-    tile: &Tile<V>,
-) {
-    let size = PARTS * size_of::<V::Real>();
-    let lanes = size_of::<V>() / size;
-    for (j, columns) in columns.chunks(lanes).enumerate() {
-        let is_vector = columns.len() == lanes && is_run(columns, size);
-        for (&row, sums) in rows.iter().zip(tile) {
-            // SAFETY: the rows and columns are the block's, and a vector has `lanes` elements.
-            unsafe {
-                if is_vector {
-                    store(block.output.offset(row + columns[0]), sums[j], block.store);
-                    continue;
-                }
-                let elements = std::ptr::from_ref(&sums[j]).cast::<[V::Real; PARTS]>();
-                for (lane, &column) in columns.iter().enumerate() {
-                    let (to, mut sum) = (
-                        block.output.offset(row + column).cast::<[V::Real; PARTS]>(),
-                        elements.add(lane).read(),
-                    );
-                    if block.store == Store::Accumulate {
-                        sum.iter_mut().zip(to.read()).for_each(|(part, earlier)| *part += earlier);
+/// A finished tile that lacks rows, or whose columns are not whole vectors in the output.
+pub(super) struct Ragged<'a, V> {
+    target: &'a Target<'a>,
+    /// Row by row.
+    sums: &'a [V],
+    vectors: usize,
+}
+
+impl<V: Vector> Ragged<'_, V> {
+    /// Stores each run of columns under a mask.
+    #[inline(always)]
+    pub(super) unsafe fn store<const PARTS: usize>(&self) {
+        let Target { output, rows, columns, runs, store } = *self.target;
+        let size = PARTS * size_of::<V::Real>();
+        let lanes = size_of::<V>() / size;
+        for (j, (columns, &ends)) in columns.chunks(lanes).zip(runs).enumerate() {
+            let mut start = 0;
+            while start < columns.len() {
+                let end = start + (ends >> start).trailing_zeros() as usize + 1;
+                // Where lane 0 would be, if the run reached back to it.
+                let origin = output.wrapping_offset(columns[start]).wrapping_sub(start * size);
+                // SAFETY: only the run's lanes are touched, and `sums` has a row for each of `rows`.
+                unsafe {
+                    let mask = V::mask(start * PARTS..end * PARTS);
+                    for (i, &row) in rows.iter().enumerate() {
+                        let (to, sum) = (
+                            origin.wrapping_offset(row),
+                            *self.sums.get_unchecked(i * self.vectors + j),
+                        );
+                        match store {
+                            _ if end - start == lanes => store_whole(to, sum, store),
+                            Store::Overwrite => sum.store_masked(to, mask),
+                            Store::Accumulate => {
+                                V::load_masked(to, mask).add(sum).store_masked(to, mask)
+                            }
+                        }
                     }
-                    to.write(sum);
                 }
+                start = end;
             }
+        }
+    }
+}
+
+/// The rows of A in one tile.
+trait Rows<Real> {
+    /// Of real number `i` of step `k`, which must both exist.
+    unsafe fn address(&self, i: usize, k: usize) -> *const Real;
+}
+
+struct PackedRows<Real, const REALS: usize>(*const [Real; REALS]);
+
+impl<Real, const REALS: usize> Rows<Real> for PackedRows<Real, REALS> {
+    #[inline(always)]
+    unsafe fn address(&self, i: usize, k: usize) -> *const Real {
+        // SAFETY: the panel has this step.
+        unsafe { self.0.add(k).cast::<Real>().add(i) }
+    }
+}
+
+struct RowsInPlace<const PARTS: usize, const REALS: usize> {
+    /// Only the first `REALS / PARTS` count.
+    rows: [*const u8; REALS],
+    depth: *const isize,
+}
+
+impl<const PARTS: usize, const REALS: usize> RowsInPlace<PARTS, REALS> {
+    /// Rows past the block's end repeat its last one.
+    #[inline(always)]
+    fn new(a: &Source<'_>, first_row: usize) -> Self {
+        let lines = &a.lines[first_row..];
+        let row = |i: usize| {
+            a.first.wrapping_offset(lines[i.min(REALS / PARTS - 1).min(lines.len() - 1)])
+        };
+        Self { rows: std::array::from_fn(row), depth: a.depth.as_ptr() }
+    }
+}
+
+impl<Real, const PARTS: usize, const REALS: usize> Rows<Real> for RowsInPlace<PARTS, REALS> {
+    #[inline(always)]
+    unsafe fn address(&self, i: usize, k: usize) -> *const Real {
+        // SAFETY: the table has this step.
+        let step = unsafe { self.depth.add(k).read() };
+        self.rows[i / PARTS].wrapping_offset(step).cast::<Real>().wrapping_add(i % PARTS)
+    }
+}
+
+/// The columns of B in one tile.
+trait Columns<V> {
+    /// The `N` vectors of step `k`, which must exist.
+    unsafe fn load<const N: usize>(&self, k: usize) -> [V; N];
+}
+
+struct PackedColumns<V, const VECTORS: usize>(*const [V; VECTORS]);
+
+impl<V: Vector, const VECTORS: usize> Columns<V> for PackedColumns<V, VECTORS> {
+    #[inline(always)]
+    unsafe fn load<const N: usize>(&self, k: usize) -> [V; N] {
+        // The hardware alone fetches too little ahead from the second-level cache.
+        const STEPS_AHEAD: usize = 8;
+        for line in (0..size_of::<[V; N]>()).step_by(64) {
+            prefetch(self.0.wrapping_add(k + STEPS_AHEAD).cast::<u8>().wrapping_add(line));
+        }
+        // SAFETY: the panel has this step, and is aligned.
+        unsafe { self.0.add(k).cast::<[V; N]>().read() }
+    }
+}
+
+struct ColumnsInPlace<V: Vector> {
+    first: *const u8,
+    depth: *const isize,
+    /// The lanes of the last vector that exist.
+    last: V::Mask,
+}
+
+impl<V: Vector> Columns<V> for ColumnsInPlace<V> {
+    #[inline(always)]
+    unsafe fn load<const N: usize>(&self, k: usize) -> [V; N] {
+        // SAFETY: the table has this step, and the step has the lanes that are read.
+        unsafe {
+            let from = self.first.wrapping_offset(self.depth.add(k).read()).cast::<V>();
+            let mut vectors = [V::load_masked(from.add(N - 1).cast(), self.last); N];
+            for (j, vector) in vectors[..N - 1].iter_mut().enumerate() {
+                *vector = from.add(j).read_unaligned();
+            }
+            vectors
         }
     }
 }

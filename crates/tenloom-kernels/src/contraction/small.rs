@@ -1,0 +1,136 @@
+//! Products small enough to need no blocking, alone or in batches of any size.
+
+use std::ops::Range;
+
+use super::kernel::{Block, Factors, Kernel, Runs, Store};
+use super::modes::{A, B, D, Modes, extent, loops};
+use super::pack::{Source, is_run};
+use crate::Result;
+use crate::parallel::{for_each_range, threads_for};
+use crate::plan::Bound;
+use crate::scratch::Scratch;
+use crate::walk::{Axes, for_each_run, volume};
+
+/// B stays in the first two cache levels, even if its strides collide there.
+const MOST_COLUMN_BYTES: usize = 64 << 10;
+const MOST_LINES: usize = 256;
+
+/// All offsets are worked out in advance, so that a run starts multiplying at once.
+#[derive(Clone, Debug)]
+pub(super) struct Small {
+    kernel: &'static Kernel,
+    row_input: usize,
+    batch: Axes<3>,
+    /// Offsets in A and D.
+    rows: [Vec<isize>; 2],
+    /// Offsets in D and B.
+    columns: [Vec<isize>; 2],
+    /// Offsets in A and B.
+    depth: [Vec<isize>; 2],
+    runs: Vec<Runs>,
+    /// The size of B when packed, unless its columns are consecutive already.
+    packed_bytes: Option<usize>,
+    work: usize,
+}
+
+impl Small {
+    /// The modes must be [oriented](Modes::orient).
+    pub(super) fn suits(kernel: &Kernel, modes: &Modes) -> bool {
+        let [m, n, k] = [&modes.rows, &modes.columns, &modes.depth].map(|group| extent(group));
+        kernel.reads_in_place
+            && m.max(n).max(k) <= MOST_LINES
+            && n * k * kernel.size <= MOST_COLUMN_BYTES
+    }
+
+    pub(super) fn new(kernel: &'static Kernel, modes: &Modes) -> Self {
+        let rows = offsets(&loops(&modes.rows, [A, D], D));
+        let columns = offsets(&loops(&modes.columns, [D, B], D));
+        let depth = offsets(&loops(&modes.depth, [A, B], A));
+        let mut runs = vec![0; columns[0].len().div_ceil(kernel.lanes)];
+        kernel.mark_runs(&columns[0], &mut runs);
+        let is_in_place =
+            columns[1].chunks(kernel.panel_columns).all(|panel| is_run(panel, kernel.size));
+        let packed_bytes =
+            columns[0].len().next_multiple_of(kernel.panel_columns) * depth[0].len() * kernel.size;
+        Self {
+            kernel,
+            row_input: modes.row_input,
+            batch: loops(&modes.batch, [A, B, D], D),
+            rows,
+            columns,
+            depth,
+            runs,
+            packed_bytes: (!is_in_place).then_some(packed_bytes),
+            work: modes.work(),
+        }
+    }
+
+    /// Runs the plan on tensors that are bound to the modes that it was made from.
+    pub(super) fn run_bound(&self, bound: &Bound) -> Result<()> {
+        let (products, height) = (volume(&self.batch), self.rows[0].len());
+        let threads = threads_for(self.work);
+        if products >= threads {
+            return for_each_range(products, self.work, &|products| {
+                self.multiply(bound, products, 0..height)
+            });
+        }
+        let strip = height.div_ceil(threads).next_multiple_of(self.kernel.panel_rows);
+        for_each_range(height.div_ceil(strip), self.work, &|strips| {
+            self.multiply(bound, 0..products, strips.start * strip..height.min(strips.end * strip))
+        })
+    }
+
+    fn multiply(&self, bound: &Bound, products: Range<usize>, rows: Range<usize>) -> Result<()> {
+        let scratch = self.packed_bytes.map(|bytes| Scratch::carve([bytes])).transpose()?;
+        let source =
+            |lines, depth| Source { first: std::ptr::null(), lines, depth, sweep: usize::MAX };
+        let (a, b) = (
+            source(&self.rows[0][rows.clone()], &self.depth[A]),
+            source(&self.columns[1], &self.depth[B]),
+        );
+        let strides = self.batch[0].strides;
+        for_each_run(&self.batch, products, |mut at, run| {
+            for _ in run {
+                let a = Source { first: bound.inputs[self.row_input].wrapping_offset(at[A]), ..a };
+                let b =
+                    Source { first: bound.inputs[1 - self.row_input].wrapping_offset(at[B]), ..b };
+                // SAFETY: the tensors are bound, no other task has these rows of these products, and
+                // the kernel was found for this processor.
+                unsafe {
+                    let factors = match scratch {
+                        None => Factors::InPlace(a, b),
+                        Some((_, [packed])) => {
+                            (self.kernel.pack_columns)(&b, packed);
+                            Factors::RowsInPlace(a, packed)
+                        }
+                    };
+                    (self.kernel.multiply)(&Block {
+                        factors,
+                        depth: a.depth.len(),
+                        output: bound.output.offset(at[D]),
+                        rows: &self.rows[1][rows.clone()],
+                        columns: &self.columns[0],
+                        runs: &self.runs,
+                        store: Store::Overwrite,
+                    });
+                }
+                at = std::array::from_fn(|t| at[t].wrapping_add(strides[t]));
+            }
+        });
+        Ok(())
+    }
+}
+
+/// Each tensor's offset at every step of some loops.
+fn offsets(axes: &Axes<2>) -> [Vec<isize>; 2] {
+    [0, 1].map(|tensor| {
+        let mut table = Vec::with_capacity(volume(axes));
+        table.push(0);
+        for axis in axes {
+            let period = table.len();
+            (period..period * axis.extent)
+                .for_each(|i| table.push(table[i - period] + axis.strides[tensor]));
+        }
+        table
+    })
+}

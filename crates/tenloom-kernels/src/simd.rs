@@ -1,0 +1,75 @@
+//! Vector registers, as the kernels that are written once for all instruction sets see them.
+
+#[cfg(feature = "emulation")]
+mod emulated;
+#[cfg(any(feature = "emulation", target_arch = "aarch64"))]
+mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod plain;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::ops::Range;
+
+#[cfg(feature = "emulation")]
+pub(crate) use emulated::Emulated;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use neon::Neon;
+pub(crate) use plain::Plain;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86::Avx2;
+
+/// A register of floats.
+///
+/// # Safety
+///
+/// The methods need a processor that has the register. Pointers need not be aligned, and must be
+/// valid for the lanes that are touched.
+pub(crate) trait Vector: Copy {
+    type Real: Copy;
+    /// A choice of lanes.
+    type Mask: Copy;
+
+    unsafe fn zero() -> Self;
+    unsafe fn splat(from: *const Self::Real) -> Self;
+    unsafe fn add(self, other: Self) -> Self;
+    /// `self · factor + addend`, rounded once.
+    unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// `self + i · other`, where both hold complex numbers.
+    unsafe fn add_times_i(self, other: Self) -> Self;
+
+    unsafe fn mask(lanes: Range<usize>) -> Self::Mask;
+    /// The other lanes are zero.
+    unsafe fn load_masked(from: *const u8, mask: Self::Mask) -> Self;
+    unsafe fn store_masked(self, to: *mut u8, mask: Self::Mask);
+}
+
+/// A way to transpose small squares of elements in registers.
+pub(crate) trait Transposer {
+    /// The side of a square of elements of this size.
+    fn side(size: usize) -> usize;
+
+    /// Element `j` of the run at `from(i)` becomes element `i` of the run at `to(j)`.
+    ///
+    /// # Safety
+    ///
+    /// The processor must have the instructions, and the runs must be valid and apart.
+    unsafe fn transpose<T: Copy>(from: impl Fn(usize) -> *const u8, to: impl Fn(usize) -> *mut u8);
+}
+
+/// Hints that `address`, which need not be valid, is about to be used.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    // SAFETY: likewise.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+    }
+    _ = address;
+}
