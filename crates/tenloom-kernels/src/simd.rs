@@ -39,6 +39,13 @@ pub(crate) trait Vector: Copy {
     /// `self + i · other`, where both hold complex numbers.
     unsafe fn add_times_i(self, other: Self) -> Self;
 
+    /// The same value, computed before any later load. Left to itself, the compiler may load a whole
+    /// step first and run out of registers.
+    #[inline(always)]
+    unsafe fn pinned(self) -> Self {
+        self
+    }
+
     unsafe fn mask(lanes: Range<usize>) -> Self::Mask;
     /// The other lanes are zero.
     unsafe fn load_masked(from: *const u8, mask: Self::Mask) -> Self;
@@ -58,18 +65,31 @@ pub(crate) trait Transposer {
     unsafe fn transpose<T: Copy>(from: impl Fn(usize) -> *const u8, to: impl Fn(usize) -> *mut u8);
 }
 
-/// Hints that `address`, which need not be valid, is about to be used.
-#[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
-    // SAFETY: every x86-64 processor has the instruction, and it never faults.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    // SAFETY: likewise.
-    #[cfg(target_arch = "aarch64")]
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
-    }
-    _ = address;
+macro_rules! prefetch {
+    ($(#[$doc:meta])* $name:ident, $hint:ident, $instruction:literal) => {
+        $(#[$doc])*
+        #[inline(always)]
+        pub(crate) fn $name(address: *const u8) {
+            // SAFETY: every x86-64 processor has the instruction, and it never faults.
+            #[cfg(target_arch = "x86_64")]
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::$hint }>(address.cast());
+            }
+            // SAFETY: likewise.
+            #[cfg(target_arch = "aarch64")]
+            unsafe {
+                std::arch::asm!($instruction, in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+            }
+            _ = address;
+        }
+    };
+}
+
+prefetch! {
+    /// Hints that `address`, which need not be valid, is about to be used.
+    prefetch, _MM_HINT_T0, "prfm pldl1keep, [{}]"
+}
+prefetch! {
+    /// As [`prefetch`], but only as far as the second-level cache.
+    prefetch_far, _MM_HINT_T1, "prfm pldl2keep, [{}]"
 }

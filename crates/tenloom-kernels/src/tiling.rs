@@ -69,6 +69,11 @@ impl Tiling {
         }
     }
 
+    /// A tensor's stride along the loop that varies fastest.
+    pub(crate) fn first_stride(&self, tensor: usize) -> isize {
+        self.axes[0].0.strides[tensor]
+    }
+
     /// The number of steps in a whole box.
     pub(crate) fn box_volume(&self) -> usize {
         self.axes.iter().map(|(_, side)| side).product()

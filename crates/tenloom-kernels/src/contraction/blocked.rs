@@ -27,8 +27,6 @@ pub(super) struct Blocked {
     kernel: &'static Kernel,
     /// Which input plays A. The columns are the side along which the output is contiguous.
     row_input: usize,
-    /// Rows that run along the depth are read as fast where they are.
-    packs_rows: bool,
     batch: Axes<3>,
     /// Offsets in A and D.
     rows: Tiling,
@@ -93,12 +91,21 @@ impl Blocked {
         let columns = tiling(columns, [D, B], D, &goal);
 
         let batch = loops(batch, [A, B, D], D);
-        let packs_rows = !(kernel.reads_in_place && along_depth[A]);
-        let sweeps = along_depth.map(|along| if along { usize::MAX } else { SWEEP });
+
+        let sweep = |along_depth: bool, are_lines_a_run: bool| match (along_depth, are_lines_a_run)
+        {
+            (true, _) => usize::MAX,
+            (false, true) => SWEEP,
+            // Each line then has cache lines of its own, which must last until the next panel.
+            (false, false) => SWEEP / 2,
+        };
+        let sweeps = [
+            sweep(along_depth[A], rows.first_stride(0) == kernel.size as isize),
+            sweep(along_depth[B], columns.first_stride(1) == kernel.size as isize),
+        ];
         Self {
             kernel,
             row_input: *row_input,
-            packs_rows,
             batch,
             rows,
             columns,
@@ -133,7 +140,6 @@ impl Blocked {
         // Packed rows are worth keeping only if a second block of columns will use them.
         let slab = match sides[1].boxes.div_ceil(column_parts) {
             1 => None,
-            _ if !self.packs_rows => None,
             _ => {
                 let boxes = sides[0].boxes.div_ceil(row_parts);
                 Some(
@@ -257,15 +263,12 @@ impl<'a> Workspace<'a> {
                             depth: depth_in_a,
                             sweep: plan.sweeps[A],
                         };
-                        if plan.packs_rows && j == task.columns.start {
+                        if j == task.columns.start {
                             // SAFETY: the offsets are those of A, and `new` made room for the slab.
                             unsafe { (kernel.pack_rows)(&a, packed_rows) };
                         }
                         let block = Block {
-                            factors: match plan.packs_rows {
-                                true => Factors::Packed(packed_rows, self.packed_columns),
-                                false => Factors::RowsInPlace(a, self.packed_columns),
-                            },
+                            factors: Factors::Packed(packed_rows, self.packed_columns),
                             runs: self.runs,
                             depth: depth_in_a.len(),
                             output: task.d,

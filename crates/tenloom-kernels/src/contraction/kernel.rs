@@ -46,9 +46,7 @@ pub(super) struct Block<'a> {
 /// Where the blocks of A and B are.
 pub(super) enum Factors<'a> {
     Packed(*const u8, *const u8),
-    /// The elements of A are broadcast one by one, so they may lie anywhere.
-    RowsInPlace(Source<'a>, *const u8),
-    /// The columns of B must be consecutive elements.
+    /// The elements of A may lie anywhere. The columns in each panel of B must be consecutive.
     InPlace(Source<'a>, Source<'a>),
 }
 

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 
 use super::kernel::{Block, Factors, Runs, Store};
 use super::pack::Source;
-use crate::simd::{Vector, prefetch};
+use crate::simd::{Vector, prefetch, prefetch_far};
 
 /// For elements of `PARTS` reals, and a whole tile of `REALS` by `VECTORS`, which is at most 3.
 pub(super) struct Microkernel<V, const PARTS: usize, const REALS: usize, const VECTORS: usize>(
@@ -48,33 +48,20 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
             {
                 let target =
                     Target { output: block.output, rows, columns, runs, store: block.store };
-                let packed_columns = |b: *const u8| {
-                    PackedColumns::<V, VECTORS>(b.cast::<[V; VECTORS]>().wrapping_add(j * depth))
-                };
                 // SAFETY: the panels, lines and steps are the block's.
                 unsafe {
                     match &block.factors {
                         &Factors::Packed(a, b) => {
-                            let a = PackedRows::<V::Real, REALS>(
-                                a.cast::<[V::Real; REALS]>().add(i * depth),
-                            );
-                            Self::any_width::<REALS>(
-                                &a,
-                                &packed_columns(b),
-                                depth,
-                                &target,
-                                ragged,
-                            );
-                        }
-                        Factors::RowsInPlace(a, b) => {
-                            let a = RowsInPlace::<PARTS, REALS>::new(a, i * height);
-                            Self::any_width::<REALS>(
-                                &a,
-                                &packed_columns(*b),
-                                depth,
-                                &target,
-                                ragged,
-                            );
+                            let panel = a.cast::<[V::Real; REALS]>().add(i * depth);
+                            let a = PackedRows {
+                                panel,
+                                ahead: panel
+                                    .add(depth)
+                                    .cast::<V::Real>()
+                                    .wrapping_add(j % REALS * depth),
+                            };
+                            let b = PackedColumns(b.cast::<[V; VECTORS]>().add(j * depth));
+                            Self::any_width::<REALS>(&a, &b, depth, &target, ragged);
                         }
                         Factors::InPlace(a, b) => {
                             let b = ColumnsInPlace::<V> {
@@ -139,20 +126,25 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
         unsafe {
             let starts: [isize; N] =
                 std::array::from_fn(|j| *columns.get_unchecked(j * Self::LANES));
-            for &row in rows {
+            let mut sums = [[V::zero(); N]; R];
+            // Fetching the output a row at a time between steps leaves the loads of A and B room.
+            let mut k = 0;
+            for (i, &row) in rows.iter().enumerate() {
                 for start in starts {
                     prefetch(output.offset(row + start));
                 }
                 prefetch(output.offset(row + columns[columns.len() - 1]));
-            }
-            let mut sums = [[V::zero(); N]; R];
-            for k in 0..depth {
-                let vectors = b.load::<N>(k);
-                for (i, row) in sums.iter_mut().enumerate() {
-                    let real = V::splat(a.address(i, k));
-                    for j in 0..N {
-                        row[j] = real.mul_add(vectors[j], row[j]);
+                let end = if i + 1 == rows.len() { depth } else { k + depth / REALS };
+                while k < end {
+                    a.prefetch(k);
+                    let vectors = b.load::<N>(k);
+                    for (i, row) in sums.iter_mut().enumerate() {
+                        let real = V::splat(a.address(i, k));
+                        for j in 0..N {
+                            row[j] = real.mul_add(vectors[j], row[j]).pinned();
+                        }
                     }
+                    k += 1;
                 }
             }
             if PARTS == 2 {
@@ -239,15 +231,26 @@ impl<V: Vector> Ragged<'_, V> {
 trait Rows<Real> {
     /// Of real number `i` of step `k`, which must both exist.
     unsafe fn address(&self, i: usize, k: usize) -> *const Real;
+    /// A tile may fetch a part of the rows that come after its own.
+    #[inline(always)]
+    fn prefetch(&self, _k: usize) {}
 }
 
-struct PackedRows<Real, const REALS: usize>(*const [Real; REALS]);
+struct PackedRows<Real, const REALS: usize> {
+    panel: *const [Real; REALS],
+    ahead: *const Real,
+}
 
 impl<Real, const REALS: usize> Rows<Real> for PackedRows<Real, REALS> {
     #[inline(always)]
     unsafe fn address(&self, i: usize, k: usize) -> *const Real {
         // SAFETY: the panel has this step.
-        unsafe { self.0.add(k).cast::<Real>().add(i) }
+        unsafe { self.panel.add(k).cast::<Real>().add(i) }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, k: usize) {
+        prefetch_far(self.ahead.wrapping_add(k).cast());
     }
 }
 
@@ -265,6 +268,7 @@ impl<const PARTS: usize, const REALS: usize> RowsInPlace<PARTS, REALS> {
         let row = |i: usize| {
             a.first.wrapping_offset(lines[i.min(REALS / PARTS - 1).min(lines.len() - 1)])
         };
+
         Self { rows: std::array::from_fn(row), depth: a.depth.as_ptr() }
     }
 }

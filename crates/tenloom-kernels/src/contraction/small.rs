@@ -28,8 +28,8 @@ pub(super) struct Small {
     /// Offsets in A and B.
     depth: [Vec<isize>; 2],
     runs: Vec<Runs>,
-    /// The size of B when packed, unless its columns are consecutive already.
-    packed_bytes: Option<usize>,
+    /// The offsets of B's columns and steps once it is packed, if its columns are not consecutive.
+    packed: Option<[Vec<isize>; 2]>,
     work: usize,
 }
 
@@ -50,8 +50,16 @@ impl Small {
         kernel.mark_runs(&columns[0], &mut runs);
         let is_in_place =
             columns[1].chunks(kernel.panel_columns).all(|panel| is_run(panel, kernel.size));
-        let packed_bytes =
-            columns[0].len().next_multiple_of(kernel.panel_columns) * depth[0].len() * kernel.size;
+        let (width, steps) = (kernel.panel_columns, depth[B].len());
+        let packed_at = |column: usize, k: usize| {
+            (((column / width * steps + k) * width + column % width) * kernel.size) as isize
+        };
+        let packed = (!is_in_place).then(|| {
+            [
+                (0..columns[0].len()).map(|column| packed_at(column, 0)).collect(),
+                (0..steps).map(|k| packed_at(0, k)).collect(),
+            ]
+        });
         Self {
             kernel,
             row_input: modes.row_input,
@@ -60,7 +68,7 @@ impl Small {
             columns,
             depth,
             runs,
-            packed_bytes: (!is_in_place).then_some(packed_bytes),
+            packed,
             work: modes.work(),
         }
     }
@@ -81,7 +89,13 @@ impl Small {
     }
 
     fn multiply(&self, bound: &Bound, products: Range<usize>, rows: Range<usize>) -> Result<()> {
-        let scratch = self.packed_bytes.map(|bytes| Scratch::carve([bytes])).transpose()?;
+        let elements =
+            self.columns[1].len().next_multiple_of(self.kernel.panel_columns) * self.depth[B].len();
+        let scratch = self
+            .packed
+            .as_ref()
+            .map(|_| Scratch::carve([elements * self.kernel.size]))
+            .transpose()?;
         let source =
             |lines, depth| Source { first: std::ptr::null(), lines, depth, sweep: usize::MAX };
         let (a, b) = (
@@ -92,20 +106,17 @@ impl Small {
         for_each_run(&self.batch, products, |mut at, run| {
             for _ in run {
                 let a = Source { first: bound.inputs[self.row_input].wrapping_offset(at[A]), ..a };
-                let b =
+                let mut b =
                     Source { first: bound.inputs[1 - self.row_input].wrapping_offset(at[B]), ..b };
                 // SAFETY: the tensors are bound, no other task has these rows of these products, and
                 // the kernel was found for this processor.
                 unsafe {
-                    let factors = match scratch {
-                        None => Factors::InPlace(a, b),
-                        Some((_, [packed])) => {
-                            (self.kernel.pack_columns)(&b, packed);
-                            Factors::RowsInPlace(a, packed)
-                        }
-                    };
+                    if let (&Some((_, [packed])), Some([lines, depth])) = (&scratch, &self.packed) {
+                        (self.kernel.pack_columns)(&b, packed);
+                        b = Source { first: packed, lines, depth, ..b };
+                    }
                     (self.kernel.multiply)(&Block {
-                        factors,
+                        factors: Factors::InPlace(a, b),
                         depth: a.depth.len(),
                         output: bound.output.offset(at[D]),
                         rows: &self.rows[1][rows.clone()],

@@ -41,6 +41,12 @@ macro_rules! vector {
             }
 
             #[inline(always)]
+            unsafe fn pinned(mut self) -> Self {
+                std::arch::asm!("/* {:v} */", inout(vreg) self, options(nostack, preserves_flags));
+                self
+            }
+
+            #[inline(always)]
             unsafe fn mask(lanes: Range<usize>) -> [usize; 2] {
                 [lanes.start, lanes.end]
             }

@@ -11,6 +11,7 @@ use super::{Plain, Transposer, Vector};
 macro_rules! vector {
     (
         $Vector:ty: $Real:ty, $zero:ident, $splat:ident, $add:ident, $mul_add:ident;
+        register $class:ident of $feature:literal;
         add_times_i($x:ident, $y:ident) $add_times_i:block
         mask($lanes:ident) -> $Mask:ty $make_mask:block
         load($from:ident, $mask:ident) $load:block
@@ -46,6 +47,13 @@ macro_rules! vector {
                 $add_times_i
             }
 
+            #[inline]
+            #[target_feature(enable = $feature)]
+            unsafe fn pinned(mut self) -> Self {
+                std::arch::asm!("/* {} */", inout($class) self, options(nostack, preserves_flags));
+                self
+            }
+
             #[inline(always)]
             unsafe fn mask($lanes: Range<usize>) -> $Mask $make_mask
 
@@ -63,6 +71,7 @@ macro_rules! vector {
 
 vector! {
     __m256: f32, _mm256_setzero_ps, _mm256_set1_ps, _mm256_add_ps, _mm256_fmadd_ps;
+    register ymm_reg of "avx";
     add_times_i(x, y) { _mm256_addsub_ps(x, _mm256_permute_ps::<0b10_11_00_01>(y)) }
     mask(lanes) -> __m256i { words(lanes.start, lanes.end) }
     load(from, mask) { _mm256_maskload_ps(from.cast(), mask) }
@@ -71,6 +80,7 @@ vector! {
 
 vector! {
     __m256d: f64, _mm256_setzero_pd, _mm256_set1_pd, _mm256_add_pd, _mm256_fmadd_pd;
+    register ymm_reg of "avx";
     add_times_i(x, y) { _mm256_addsub_pd(x, _mm256_permute_pd::<0b0101>(y)) }
     mask(lanes) -> __m256i { words(2 * lanes.start, 2 * lanes.end) }
     load(from, mask) { _mm256_maskload_pd(from.cast(), mask) }
@@ -79,6 +89,7 @@ vector! {
 
 vector! {
     __m512: f32, _mm512_setzero_ps, _mm512_set1_ps, _mm512_add_ps, _mm512_fmadd_ps;
+    register zmm_reg of "avx512f";
     add_times_i(x, y) { _mm512_fmaddsub_ps(x, _mm512_set1_ps(1.0), _mm512_permute_ps::<0b10_11_00_01>(y)) }
     mask(lanes) -> __mmask16 { bits(lanes) as __mmask16 }
     load(from, mask) { _mm512_maskz_loadu_ps(mask, from.cast()) }
@@ -87,6 +98,7 @@ vector! {
 
 vector! {
     __m512d: f64, _mm512_setzero_pd, _mm512_set1_pd, _mm512_add_pd, _mm512_fmadd_pd;
+    register zmm_reg of "avx512f";
     add_times_i(x, y) { _mm512_fmaddsub_pd(x, _mm512_set1_pd(1.0), _mm512_permute_pd::<0b0101_0101>(y)) }
     mask(lanes) -> __mmask8 { bits(lanes) as __mmask8 }
     load(from, mask) { _mm512_maskz_loadu_pd(mask, from.cast()) }
