@@ -1,6 +1,8 @@
 //! Everything that must pass before a change lands.
 
-use crate::process::{self, cargo, workspace};
+use std::path::Path;
+
+use crate::process::{self, cargo, root, workspace};
 use crate::{Result, codegen};
 
 pub(crate) fn run() -> Result {
@@ -19,5 +21,15 @@ pub(crate) fn run() -> Result {
     codegen::check()?;
     process::run(&mut cargo(
         "test --locked --workspace --exclude xtask --exclude tenloom-benches --all-features",
-    ))
+    ))?;
+    let outside_suite = root().join("../shared/data/stablehlo");
+    if outside_suite.is_dir() { conformance(&outside_suite) } else { Ok(()) }
+}
+
+pub(crate) fn conformance(folder: &Path) -> Result {
+    let folder = std::path::absolute(folder)?;
+    process::run(
+        cargo("run --locked --quiet --package xtask --features conformance --bin conformance --")
+            .arg(folder),
+    )
 }

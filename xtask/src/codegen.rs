@@ -16,7 +16,8 @@ These are the instructions of a [program](programs.md). They have the meaning th
 them, and never promote or broadcast; [`Array`](arrays.md) adds NumPy's conventions on top.
 
 The CPU backend and the reference backend support every op in every dtype listed, eagerly and in
-programs. Masks are `bool` and indices are any integers, whatever the op's dtypes.
+programs. Every op but `truncate` and `extension` can be [exported to StableHLO](stablehlo.md#export).
+Masks are `bool` and indices are any integers, whatever the op's dtypes.
 
 | op | dtypes | meaning |
 | --- | --- | --- |

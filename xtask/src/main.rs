@@ -7,6 +7,7 @@ mod ci;
 mod codegen;
 mod process;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -24,6 +25,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Run a folder of StableHLO tests, and print what passed and failed by op
+    Conformance { folder: PathBuf },
     /// Run the criterion benchmarks, or compare with other libraries
     Bench(bench::Arguments),
 }
@@ -33,6 +36,7 @@ fn main() -> ExitCode {
         Task::Ci => ci::run(),
         Task::Codegen { check: true } => codegen::check(),
         Task::Codegen { check: false } => codegen::write(),
+        Task::Conformance { folder } => ci::conformance(&folder),
         Task::Bench(arguments) => bench::run(&arguments),
     };
     outcome.map_or_else(

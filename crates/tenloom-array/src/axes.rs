@@ -16,17 +16,39 @@ impl Axis {
     }
 }
 
-/// Some axes: `..` for all, one integer, or an array, slice or `Vec` of them. See also [`keepdims`].
+/// Some axes: `..` for all, one integer, or an array, slice or `Vec` of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Axes {
     /// `None` for all.
     listed: Option<Vec<Axis>>,
+}
+
+/// The axes of a reduction: any [`Axes`], or those that [`keepdims`] has marked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReducedAxes {
+    axes: Axes,
     pub(crate) are_kept: bool,
 }
 
 /// Makes a reduction leave these axes in its result, with extent 1: `x.sum(keepdims(-1))`.
-pub fn keepdims(axes: impl Into<Axes>) -> Axes {
-    Axes { are_kept: true, ..axes.into() }
+pub fn keepdims(axes: impl Into<Axes>) -> ReducedAxes {
+    ReducedAxes { axes: axes.into(), are_kept: true }
+}
+
+impl ReducedAxes {
+    pub(crate) fn resolve(&self, rank: usize) -> Result<Vec<usize>> {
+        self.axes.resolve(rank)
+    }
+
+    pub(crate) fn kept(&self) -> Self {
+        keepdims(self.axes.clone())
+    }
+}
+
+impl<T: Into<Axes>> From<T> for ReducedAxes {
+    fn from(axes: T) -> Self {
+        Self { axes: axes.into(), are_kept: false }
+    }
 }
 
 impl Axes {
@@ -62,13 +84,13 @@ from_integer!(i32, i64, isize, usize);
 
 impl From<RangeFull> for Axes {
     fn from(_: RangeFull) -> Self {
-        Self { listed: None, are_kept: false }
+        Self { listed: None }
     }
 }
 
 impl<T: Into<Axis>> FromIterator<T> for Axes {
     fn from_iter<I: IntoIterator<Item = T>>(axes: I) -> Self {
-        Self { listed: Some(axes.into_iter().map(Into::into).collect()), are_kept: false }
+        Self { listed: Some(axes.into_iter().map(Into::into).collect()) }
     }
 }
 

@@ -106,6 +106,38 @@ impl Dim {
         Ok(!self.assume(Relation::AtLeast, 0, NEED)? && self.assume(Relation::AtMost, -1, NEED)?)
     }
 
+    /// As `maximum`. Where that would be unwieldy, a guard says which of the two it is.
+    pub(crate) fn at_least(&self, floor: impl Into<Dim>) -> Result<Dim> {
+        let floor = floor.into();
+        self.settle(self.maximum(&floor), floor, [Relation::AtLeast, Relation::AtMost])
+    }
+
+    /// As `minimum`, likewise.
+    pub(crate) fn at_most(&self, ceiling: &Dim) -> Result<Dim> {
+        self.settle(self.minimum(ceiling), ceiling.clone(), [Relation::AtMost, Relation::AtLeast])
+    }
+
+    /// An unwieldy size that is 0 in the traced call is guarded as 0, or sums of it would grow.
+    pub(crate) fn or_plain_zero(self) -> Result<Dim> {
+        let is_zero = self.expr.node_count() > 8
+            && self.example() == Some(0)
+            && self.assume(Relation::Equal, 0, "a slice must stay empty")?;
+        Ok(if is_zero { 0.into() } else { self })
+    }
+
+    fn settle(&self, exact: Dim, limit: Dim, [within, beyond]: [Relation; 2]) -> Result<Dim> {
+        const NEED: &str = "a slice of many slices must be clamped as when it was traced";
+        // Without an example a failed guard is an error, not another trace, so it is a last resort.
+        let most_nodes = if exact.example().is_some() { 12 } else { 200 };
+        if exact.expr.node_count() <= most_nodes {
+            Ok(exact)
+        } else if self.assume(within, &limit, NEED)? {
+            Ok(self.clone())
+        } else {
+            self.assume(beyond, &limit, NEED).map(|_| limit)
+        }
+    }
+
     fn combine(&self, other: Dim, f: fn(&DimExpr, &DimExpr) -> DimExpr) -> Dim {
         let (expr, mut traces) = (f(&self.expr, &other.expr), other.traces);
         for trace in &self.traces {

@@ -5,7 +5,6 @@ mod comparison;
 mod creation;
 mod elementary;
 mod indexing;
-mod inverse;
 pub(crate) mod joining;
 pub(crate) mod padding;
 pub(crate) mod products;

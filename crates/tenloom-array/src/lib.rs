@@ -26,6 +26,7 @@ mod control;
 mod dim;
 mod dispatch;
 mod error;
+mod formula;
 mod functions;
 mod jit;
 mod operand;
@@ -38,7 +39,7 @@ mod trace;
 mod tree;
 
 pub use array::Array;
-pub use axes::{Axes, Axis, keepdims};
+pub use axes::{Axes, Axis, ReducedAxes, keepdims};
 pub use control::{ScanOptions, check, cond, scan, scan_with, while_loop};
 pub use dim::Dim;
 pub use dispatch::{apply, default_device};

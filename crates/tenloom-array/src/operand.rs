@@ -77,21 +77,33 @@ impl Operand {
         }
     }
 
+    /// An integer scalar that `dtype` cannot hold becomes the nearest that it can.
+    pub(crate) fn saturated(self, dtype: DType) -> Self {
+        match (&self.0, limits(dtype)) {
+            (&Source::Scalar(Scalar::Int(value), own), [low, high]) if is_integer(dtype) => {
+                Self(Source::Scalar(Scalar::Int(value.clamp(low, high)), own))
+            }
+            _ => self,
+        }
+    }
+
     pub(crate) fn into_array(self) -> Result<Array> {
         self.to_array(self.dtype())
     }
+}
+
+/// The lowest and the highest value of an integer dtype.
+fn limits(dtype: DType) -> [i128; 2] {
+    // Floats saturate as they convert.
+    [f64::NEG_INFINITY, f64::INFINITY]
+        .map(|end| if let Scalar::Int(limit) = Scalar::Real(end).cast(dtype) { limit } else { 0 })
 }
 
 impl Dim {
     /// Requires that an integer dtype holds the size.
     fn require_within(&self, dtype: DType) -> Result<()> {
         const NEED: &str = "a size must fit in the dtype of the array that it meets";
-        // Floats saturate as they convert.
-        let [lowest, highest] =
-            [f64::NEG_INFINITY, f64::INFINITY].map(|end| match Scalar::Real(end).cast(dtype) {
-                Scalar::Int(limit) => i64::try_from(limit).unwrap_or(i64::MAX),
-                _ => 0,
-            });
+        let [lowest, highest] = limits(dtype).map(|limit| i64::try_from(limit).unwrap_or(i64::MAX));
         if self.assume(Relation::AtLeast, lowest, NEED)?
             && self.assume(Relation::AtMost, highest, NEED)?
         {

@@ -6,8 +6,8 @@ use std::thread::LocalKey;
 
 use tenloom_program::Provenance;
 
-use crate::Result;
 use crate::trace::Trace;
+use crate::{Error, ErrorKind, Result};
 
 type Call = (&'static str, &'static Location<'static>);
 
@@ -25,7 +25,16 @@ thread_local! {
 pub(crate) fn call<T>(function: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     let outer = CALL.get();
     let _restore = Replaced::new(&CALL, outer.or(Some((function, Location::caller()))));
-    body().map_err(|error| if outer.is_none() { error.within(function) } else { error })
+    body().map_err(|error| if outer.is_none() { handed_to_user(error, function) } else { error })
+}
+
+#[cold]
+fn handed_to_user(error: Error, function: &'static str) -> Error {
+    // The user's function may handle the error and go on, and at other sizes there might be none.
+    if let Some(trace) = active_trace().filter(|_| !matches!(error.kind(), ErrorKind::Traced)) {
+        trace.fix_sizes();
+    }
+    error.within(function)
 }
 
 /// Runs a function of the user's, as part of `trace` if there is one.

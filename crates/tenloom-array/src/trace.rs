@@ -25,6 +25,8 @@ struct Recording {
     context: TraceContext,
     /// By address, which stays theirs because the context keeps the tensors.
     constants: HashMap<(usize, DType, Layout), Value>,
+    /// The inputs' extents.
+    sizes: Vec<DimExpr>,
     /// Where the captured arrays are, if one of them was sent to a device.
     device: Option<Device>,
 }
@@ -44,7 +46,11 @@ impl Trace {
         let trace = Self(Arc::new(Mutex::new(Some(Recording::default()))));
         let _finish = OnDrop(Some(|| drop(trace.lock().take())));
         let parameters = trace.arrays(|recording| {
-            let add = |input| Ok(recording.context.input_from(input, provenance())?);
+            let add = |input| {
+                let value = recording.context.input_from(input, provenance())?;
+                recording.sizes.extend_from_slice(recording.context.value_type(value)?.shape());
+                Ok(value)
+            };
             inputs.into_iter().map(add).collect()
         })?;
         let outputs = call_back(Some(&trace), || function(parameters))?;
@@ -96,6 +102,22 @@ impl Trace {
     pub(crate) fn require(&self, guard: Guard, need: &'static str) -> Result<()> {
         let assumption = Assumption::new(guard, function_name(), need, provenance());
         self.with(|recording| Ok(recording.context.require(assumption)?))
+    }
+
+    /// Guards every extent that has an example as equal to it.
+    pub(crate) fn fix_sizes(&self) {
+        let sizes =
+            self.lock().as_ref().map(|recording| recording.sizes.clone()).unwrap_or_default();
+        for size in sizes {
+            // Such a guard holds for the examples, so it is never refused.
+            _ = self.example(&size).map(|value| {
+                self.require(Guard::equal(size, value), "an error was handled at these sizes")
+            });
+        }
+    }
+
+    pub(crate) fn assumes(&self, guard: &Guard) -> bool {
+        self.lock().as_ref().is_some_and(|recording| recording.context.assumes(guard))
     }
 
     pub(crate) fn example(&self, size: &DimExpr) -> Option<i64> {

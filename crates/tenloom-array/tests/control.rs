@@ -95,6 +95,15 @@ fn a_loop_with_a_concrete_state_may_capture_traced_values() {
 }
 
 #[test]
+fn a_step_may_replace_its_state_by_another_input() {
+    let inputs = [(); 2].map(|()| Input::of_rank(DType::I64, 1));
+    let replace =
+        |[a, b]: [Array; 2]| while_loop(|x: &Array| x.sum(..)?.less(5), |_| Ok(b.clone()), a);
+    let outputs = run(&trace(inputs, replace).unwrap(), [vector(&[1]), vector(&[2, 3])]).unwrap();
+    assert_eq!(outputs[0].to_vec::<i64>().unwrap(), [2, 3]);
+}
+
+#[test]
 fn scans_run_either_way_and_at_any_length() {
     let sums = |direction| {
         move |x: Array| {

@@ -3,7 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tenloom_array::{Array, ErrorKind, Result, concatenate, impl_tree, jit, run, s, trace};
+use tenloom_array::{Array, ErrorKind, Result, apply, concatenate, impl_tree, jit, run, s, trace};
+use tenloom_ops::{Extension, ExtensionError, Problem, ShapeContext, ValueType};
 use tenloom_program::Input;
 use tenloom_runtime::Runtime;
 use tenloom_tensor::{DType, Tensor};
@@ -70,11 +71,68 @@ fn sizes_stay_simple_through_many_slices() {
 }
 
 #[test]
+fn an_unrolled_stencil_keeps_its_sizes_short() {
+    let step = |u: Array| {
+        concatenate(
+            [u.slice(s![..1])?, u.slice(s![2..])? ^ u.slice(s![..-2])?, u.slice(s![-1..])?],
+            0,
+        )
+    };
+    let stencil = |u: Array| (0..100).try_fold(u, |u, _| step(u));
+    let (compiled, frozen) =
+        (jit(stencil), trace([Input::of_rank(DType::I64, 1)], stencil).unwrap());
+    for length in [9, 40, 2, 0] {
+        assert_eq!(values(compiled.call(range(length))), values(stencil(range(length))));
+    }
+    assert_eq!(
+        run(&frozen, [range(9)]).unwrap()[0].to_vec::<i64>().unwrap(),
+        values(stencil(range(9)))
+    );
+    assert!(compiled.program(range(9)).unwrap().to_text().unwrap().len() < 300_000);
+}
+
+#[test]
+fn a_handled_error_is_not_assumed_at_other_sizes() {
+    let largest = |x: &Array, _: &Array| x.max(..).or_else(|_| Array::scalar(-1_i64));
+    assert_eq!(traces_made(largest, [[0, 0], [3, 0], [5, 1], [0, 0]]), [1, 2, 2, 2]);
+    let sum = |x: &Array, y: &Array| Ok(x.add(y).unwrap_or(x.clone()));
+    assert_eq!(traces_made(sum, [[2, 3], [1, 3]]), [1, 2]);
+}
+
+#[derive(Debug)]
+struct Every(isize);
+
+impl Extension for Every {
+    fn identity(&self) -> &str {
+        "test.every"
+    }
+
+    fn infer(
+        &self,
+        x: &[&ValueType],
+        context: &mut ShapeContext,
+    ) -> Result<Vec<ValueType>, Problem> {
+        Ok(vec![ValueType::new(x[0].dtype(), [context.fresh_extent(None)])])
+    }
+
+    fn evaluate(&self, x: &[&Tensor]) -> Result<Vec<Tensor>, ExtensionError> {
+        Ok(vec![x[0].clone().slice_axis(0, tenloom_tensor::Slice::ALL.step(self.0))?])
+    }
+}
+
+#[test]
+fn extensions_that_differ_in_their_fields_share_no_program() {
+    let every =
+        |step| values(jit(|x: Array| Ok(apply(Every(step), [x])?.remove(0))).call(range(4)));
+    assert_eq!([every(2), every(3)], [[0, 2], [0, 3]]);
+}
+
+#[test]
 fn slices_equal_those_of_tensors_for_all_small_bounds() {
     use tenloom_array::Index;
     let bounds = || (-5..=5).map(Some).chain([None, Some(isize::MIN), Some(isize::MAX)]);
     for (start, stop) in bounds().flat_map(|start| bounds().map(move |stop| (start, stop))) {
-        for step in [1, 2, -1, -3] {
+        for step in [1, 2, -1, -3, isize::MAX] {
             let index = match (start, stop) {
                 (Some(start), Some(stop)) => Index::from(start..stop),
                 (Some(start), None) => Index::from(start..),

@@ -10,6 +10,9 @@ pub(crate) enum Error {
     #[error(transparent)]
     Einsum(#[from] tenloom::einsum::Error),
 
+    #[error(transparent)]
+    Arrays(#[from] tenloom::io::Error),
+
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: String },
 

@@ -6,6 +6,8 @@ mod einsum;
 mod error;
 mod execution;
 mod files;
+mod run;
+mod show;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -20,12 +22,18 @@ use error::Error;
 enum Command {
     /// Contract arrays as numpy.einsum does
     Einsum(einsum::Arguments),
+    /// Run a program, in StableHLO or in tenloom's text form
+    Run(run::Arguments),
+    /// Print the arrays of a file
+    Show(show::Arguments),
 }
 
 fn main() -> ExitCode {
     let (command, out) = (Command::parse(), &mut std::io::stdout().lock());
     let outcome = match command {
         Command::Einsum(arguments) => einsum::run(&arguments, out),
+        Command::Run(arguments) => run::run(&arguments, out),
+        Command::Show(arguments) => show::run(&arguments, out),
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {
         Ok(()) => ExitCode::SUCCESS,

@@ -169,13 +169,16 @@ impl DimExpr {
         }
     }
 
+    /// The size of the expression as a tree; 0 for a lone number or symbol.
+    pub fn node_count(&self) -> usize {
+        if let Repr::Polynomial(polynomial) = &self.0 { polynomial.weight } else { 0 }
+    }
+
     /// Roughly the bytes that the expression keeps alive beyond its own.
     pub fn heap_bytes(&self) -> usize {
-        match &self.0 {
-            Repr::Polynomial(polynomial) => {
-                size_of::<Polynomial>() + polynomial.weight * size_of::<Atom>()
-            }
-            _ => 0,
+        match self.node_count() {
+            0 => 0,
+            nodes => size_of::<Polynomial>() + nodes * size_of::<Atom>(),
         }
     }
 }

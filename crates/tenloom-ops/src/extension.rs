@@ -38,9 +38,10 @@ pub trait Extension: Any + Debug + Send + Sync {
     fn identity(&self) -> &str;
 
     /// All else that tells this op from others of its identity, as text from which a
-    /// [`Resolver`](crate::Resolver) can rebuild it. Ops that agree in both count as the same.
+    /// [`Resolver`](crate::Resolver) can rebuild it. Ops that agree in both count as the same, and
+    /// may share a prepared program. By default it is the op's `Debug` text.
     fn parameters(&self) -> String {
-        String::new()
+        format!("{self:?}")
     }
 
     /// The types of the results. Conditions on sizes and run-time extents go through `context`.

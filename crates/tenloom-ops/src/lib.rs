@@ -27,9 +27,11 @@ mod dim;
 mod error;
 mod extension;
 mod families;
+pub mod formulas;
 mod guard;
 mod op;
 mod rules;
+mod term;
 mod value_type;
 
 pub use attribute::{Attribute, AttributeError, BuiltInOnly, Resolver};
@@ -43,4 +45,5 @@ pub use families::{
 };
 pub use guard::{Guard, Relation};
 pub use op::{Direction, DotAxes, IndexAxes, Op};
+pub use term::{Emitter, Id, IntoTerm, Term};
 pub use value_type::{ValueType, ValueTypes};

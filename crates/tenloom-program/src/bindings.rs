@@ -1,6 +1,6 @@
 //! The tensors that go with a program.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use tenloom_ops::Resolver;
@@ -103,10 +103,17 @@ impl BoundProgram {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, text) = (path.as_ref(), self.to_text()?);
         let write = || {
+            let old = std::fs::metadata(path).ok();
+            if old.as_ref().is_some_and(|old| !old.is_file()) {
+                return std::fs::write(path, &text);
+            }
+            // A link stays, and its target changes.
+            let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
             let folder = path.parent().unwrap_or(Path::new(""));
             let mut file =
                 tempfile::Builder::new().make_in(folder, |at| std::fs::File::create_new(at))?;
             file.write_all(text.as_bytes())?;
+            old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
             file.persist(path).map(drop).map_err(|failure| failure.error)
         };
         write().map_err(|source| Error::File { path: path.into(), source })
@@ -115,7 +122,12 @@ impl BoundProgram {
     /// Reads what [`Self::save`] wrote.
     pub fn load(path: impl AsRef<Path>, resolver: &dyn Resolver) -> Result<Self> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path);
-        Self::parse(&text.map_err(|source| Error::File { path: path.into(), source })?, resolver)
+        let parse = |text: String| {
+            Self::parse(&text, resolver)
+                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+        };
+        std::fs::read_to_string(path)
+            .and_then(parse)
+            .map_err(|source| Error::File { path: path.into(), source })
     }
 }

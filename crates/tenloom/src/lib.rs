@@ -39,7 +39,7 @@ pub use tenloom_tensor::{Complex32, Complex64, DType, Order, Tensor, bf16, f16};
 pub use {
     tenloom_cpu as cpu, tenloom_einsum as einsum, tenloom_io as io, tenloom_kernels as kernels,
     tenloom_ops as ops, tenloom_program as program, tenloom_runtime as runtime,
-    tenloom_tensor as tensor,
+    tenloom_stablehlo as stablehlo, tenloom_tensor as tensor,
 };
 
 /// Compiles and runs the examples in the manual.
@@ -53,4 +53,6 @@ mod manual {
     struct Programs;
     #[doc = include_str!("../../../docs/tracing.md")]
     struct Tracing;
+    #[doc = include_str!("../../../docs/stablehlo.md")]
+    struct StableHlo;
 }

@@ -102,12 +102,8 @@ fn looks_equal(before: &Dim, after: &Dim) -> bool {
         (Some(before), Some(after)) => before == after,
         // Arithmetic with another array may leave the result with that array's name for the axis.
         _ => {
-            let is_name =
-                |size: &DimExpr| size.as_symbol().is_some() || size.as_constant().is_some();
-            is_name(after.expr())
-                && !after.expr().is_known_only_at_run_time()
-                && !before.expr().is_known_only_at_run_time()
-                && Guard::equal(before.expr(), after.expr()).decide() == Ok(None)
+            let equality = Guard::equal(before.expr(), after.expr());
+            before.traces().iter().chain(after.traces()).any(|trace| trace.assumes(&equality))
         }
     }
 }

@@ -73,7 +73,7 @@ impl Array {
         let operands = [low.into(), self.into(), high.into()];
         call("clip", || {
             let dtype = Operand::common_dtype(&operands)?;
-            let [low, x, high] = operands.map(|operand| operand.to_array(dtype));
+            let [low, x, high] = operands.map(|operand| operand.saturated(dtype).to_array(dtype));
             ternary(Op::Clamp, [low?, x?, high?])
         })
     }

@@ -55,7 +55,7 @@ impl Array {
     #[track_caller]
     pub fn arange_by<T: Primitive>(start: T, stop: T, step: T) -> Result<Array> {
         call("arange_by", || {
-            stepped_range([start.into(), stop.into(), step.into()])?.astype(T::DTYPE)
+            stepped_range([start.into(), stop.into(), step.into()], T::DTYPE)?.astype(T::DTYPE)
         })
     }
 
@@ -77,7 +77,7 @@ pub(super) fn iota(dtype: DType, length: Dim) -> Result<Array> {
     emit_sized(Op::Iota { dtype, length: length.expr().clone() }, &[], &[length])
 }
 
-fn stepped_range(range: [Scalar; 3]) -> Result<Array> {
+fn stepped_range(range: [Scalar; 3], dtype: DType) -> Result<Array> {
     const ZERO_STEP: &str = "the step must not be zero";
     match range {
         [Scalar::Int(start), Scalar::Int(stop), Scalar::Int(step)] => {
@@ -88,7 +88,8 @@ fn stepped_range(range: [Scalar; 3]) -> Result<Array> {
         }
         [Scalar::Real(start), Scalar::Real(stop), Scalar::Real(step)] => {
             ensure(step != 0.0, ZERO_STEP)?;
-            let count = ((stop - start) / step).ceil();
+            // Rounded as the bounds were, or their rounding would add an element.
+            let count = f64::from_scalar(Scalar::Real((stop - start) / step).cast(dtype)).ceil();
             ensure(count.is_finite() && step.is_finite(), "the range must be finite")?;
             Array::arange(count as i64)?.multiply(step)?.add(start)
         }

@@ -1,12 +1,12 @@
-//! Elementwise functions of one operand that are single ops, or nearly.
+//! Elementwise functions of one operand.
 
-use tenloom_ops::{Op, UnaryOp};
+use tenloom_ops::{Op, Term, UnaryOp, formulas};
 use tenloom_tensor::{DType, Kind};
 
 use crate::dispatch::emit;
 use crate::promotion::{inexact, is_complex, is_exact};
 use crate::thread_state::call;
-use crate::{Array, Result};
+use crate::{Array, Result, formula};
 
 /// Each row is a method, with its body for the array `x`.
 macro_rules! unary_functions {
@@ -21,7 +21,6 @@ macro_rules! unary_functions {
         )+}
     };
 }
-pub(super) use unary_functions;
 
 unary_functions! {
     /// `-self`.
@@ -58,6 +57,22 @@ unary_functions! {
     tan(x) { transcendental(UnaryOp::Tan, x) }
     /// The hyperbolic tangent.
     tanh(x) { transcendental(UnaryOp::Tanh, x) }
+    /// The hyperbolic sine.
+    sinh(x) { composed(formulas::sinh, x) }
+    /// The hyperbolic cosine.
+    cosh(x) { composed(formulas::cosh, x) }
+    /// The inverse sine.
+    asin(x) { composed(formulas::asin, x) }
+    /// The inverse cosine.
+    acos(x) { composed(formulas::acos, x) }
+    /// The inverse tangent.
+    atan(x) { composed(formulas::atan, x) }
+    /// The inverse hyperbolic sine.
+    asinh(x) { composed(formulas::asinh, x) }
+    /// The inverse hyperbolic cosine.
+    acosh(x) { composed(formulas::acosh, x) }
+    /// The inverse hyperbolic tangent.
+    atanh(x) { composed(formulas::atanh, x) }
     /// The sigmoid `1 / (1 + exp(-x))`.
     logistic(x) { transcendental(UnaryOp::Logistic, x) }
     /// The square root.
@@ -120,6 +135,10 @@ fn unary_if(has_effect: bool, op: UnaryOp, x: &Array) -> Result<Array> {
 
 fn transcendental(op: UnaryOp, x: &Array) -> Result<Array> {
     unary(op, &x.astype(inexact(x.dtype()))?)
+}
+
+fn composed(formula: fn(Term<'_>) -> Term<'_>, x: &Array) -> Result<Array> {
+    formula::evaluate(formula, &x.astype(inexact(x.dtype()))?)
 }
 
 fn rounding(op: UnaryOp, x: &Array) -> Result<Array> {

@@ -9,7 +9,7 @@ use crate::dispatch::emit;
 use crate::promotion::accumulated;
 use crate::shape::Need;
 use crate::thread_state::call;
-use crate::{Array, Axes, Axis, Dim, Result};
+use crate::{Array, Axis, Dim, ReducedAxes, Result};
 
 /// Each row is a method, with its body for the array `x` and its axes.
 macro_rules! reductions {
@@ -17,7 +17,7 @@ macro_rules! reductions {
         impl Array {$(
             $(#[$doc])+
             #[track_caller]
-            pub fn $name(&self, axes: impl Into<Axes>) -> Result<Array> {
+            pub fn $name(&self, axes: impl Into<ReducedAxes>) -> Result<Array> {
                 let ($x, $axes) = (self, &axes.into());
                 call(stringify!($name), || $body)
             }
@@ -72,18 +72,18 @@ cumulative! {
 }
 
 impl Array {
-    pub(super) fn fold(&self, op: ReduceOp, axes: &Axes) -> Result<Array> {
+    pub(super) fn fold(&self, op: ReduceOp, axes: &ReducedAxes) -> Result<Array> {
         let mut reduced = axes.resolve(self.rank())?;
         reduced.sort_unstable();
         self.restore(emit(Op::Reduce { op, axes: reduced }, &[self])?, axes)
     }
 
     /// The number of elements that a reduction folds into one.
-    pub(super) fn count_along(&self, axes: &Axes) -> Result<Dim> {
+    pub(super) fn count_along(&self, axes: &ReducedAxes) -> Result<Dim> {
         Ok(axes.resolve(self.rank())?.into_iter().map(|axis| self.extent(axis)).product())
     }
 
-    fn not_empty_along(&self, axes: &Axes) -> Result<&Array> {
+    fn not_empty_along(&self, axes: &ReducedAxes) -> Result<&Array> {
         let shape = self.dims();
         for axis in axes.resolve(self.rank())? {
             Need("an axis that is searched must not be empty", &[&shape])
@@ -92,7 +92,7 @@ impl Array {
         Ok(self)
     }
 
-    fn position_of(&self, extreme: Extreme, axes: &Axes) -> Result<Array> {
+    fn position_of(&self, extreme: Extreme, axes: &ReducedAxes) -> Result<Array> {
         let searched = axes.resolve(self.rank())?;
         let (last, first): (Vec<_>, Vec<_>) =
             (0..self.rank()).partition(|axis| searched.contains(axis));
@@ -108,7 +108,7 @@ impl Array {
     }
 
     /// Gives a reduction of this array its axes back, if they were to be kept.
-    fn restore(&self, reduced: Array, axes: &Axes) -> Result<Array> {
+    fn restore(&self, reduced: Array, axes: &ReducedAxes) -> Result<Array> {
         if axes.are_kept { reduced.expand_dims(axes.resolve(self.rank())?) } else { Ok(reduced) }
     }
 }

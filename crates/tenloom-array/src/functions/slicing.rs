@@ -210,13 +210,14 @@ impl Selection {
             }
             Ok(Some(if step > 0 { position } else { extent - 1 - position }))
         };
-        let start = place(bounds[0])?.map_or(0.into(), |start| start.maximum(0));
-        let stop = place(bounds[1])?.map_or(extent.clone(), |stop| stop.minimum(extent));
+        let start = place(bounds[0])?.map_or(Ok(0.into()), |start| start.at_least(0))?;
+        let stop = place(bounds[1])?.map_or(Ok(extent.clone()), |stop| stop.at_most(extent))?;
         self.reversed.extend((step < 0).then_some(self.starts.len()));
-        let step = step.unsigned_abs();
-        let size = ((stop - &start).maximum(0) + (step - 1)).floor_div(step);
+        // No axis is so long that a larger step would differ.
+        let step = step.unsigned_abs().min(1 << (isize::BITS - 2));
+        let size = ((stop - &start).at_least(0)? + (step - 1)).floor_div(step).or_plain_zero()?;
         self.shape.push(size.clone());
-        self.push(start.minimum(extent), size, step);
+        self.push(start.at_most(extent)?, size, step);
         Ok(())
     }
 

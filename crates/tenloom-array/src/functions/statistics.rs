@@ -5,7 +5,7 @@ use tenloom_ops::ReduceOp;
 use super::reduction::reductions;
 use crate::promotion::{fractional, is_complex, working};
 use crate::thread_state::call;
-use crate::{Array, Axes, Result, keepdims, select};
+use crate::{Array, ReducedAxes, Result, select};
 
 /// NumPy's "delta degrees of freedom": a variance divides by the number of elements less this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,7 +24,7 @@ reductions! {
     softmax(x, axes) {
         widened(x, |x| {
             let weights = x.subtract(peak(x, axes)?)?.exp()?;
-            weights.divide(weights.sum(keepdims(axes.clone()))?)
+            weights.divide(weights.sum(axes.kept())?)
         })
     }
     /// `log(sum(exp(x)))`, without overflow.
@@ -41,14 +41,14 @@ reductions! {
 impl Array {
     /// [`var`](Self::var) with another divisor; `Ddof(1)` gives the unbiased estimate.
     #[track_caller]
-    pub fn var_with(&self, axes: impl Into<Axes>, ddof: Ddof) -> Result<Array> {
+    pub fn var_with(&self, axes: impl Into<ReducedAxes>, ddof: Ddof) -> Result<Array> {
         let axes = axes.into();
         call("var_with", || widened(self, |x| variance(x, &axes, ddof)))
     }
 
     /// The square root of [`var_with`](Self::var_with).
     #[track_caller]
-    pub fn std_with(&self, axes: impl Into<Axes>, ddof: Ddof) -> Result<Array> {
+    pub fn std_with(&self, axes: impl Into<ReducedAxes>, ddof: Ddof) -> Result<Array> {
         let axes = axes.into();
         call("std_with", || widened(self, |x| variance(x, &axes, ddof)?.sqrt()))
     }
@@ -61,12 +61,12 @@ fn widened(x: &Array, f: impl FnOnce(&Array) -> Result<Array>) -> Result<Array> 
     if is_complex(dtype) { Ok(result) } else { result.astype(dtype) }
 }
 
-fn variance(x: &Array, axes: &Axes, Ddof(ddof): Ddof) -> Result<Array> {
-    let centred = x.subtract(x.mean(keepdims(axes.clone()))?)?;
+fn variance(x: &Array, axes: &ReducedAxes, Ddof(ddof): Ddof) -> Result<Array> {
+    let centred = x.subtract(x.mean(axes.kept())?)?;
     centred.sum_of_squares(axes.clone())?.divide((x.count_along(axes)? - ddof).maximum(0))
 }
 
 /// The largest real part along the axes, which are kept; of no elements, minus infinity.
-fn peak(x: &Array, axes: &Axes) -> Result<Array> {
-    x.real()?.fold(ReduceOp::Max, &keepdims(axes.clone()))
+fn peak(x: &Array, axes: &ReducedAxes) -> Result<Array> {
+    x.real()?.fold(ReduceOp::Max, &axes.kept())
 }

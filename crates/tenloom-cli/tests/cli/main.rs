@@ -4,3 +4,4 @@ mod command;
 mod einsum;
 #[path = "../../../tenloom/tests/numpy/python.rs"]
 mod python;
+mod run;

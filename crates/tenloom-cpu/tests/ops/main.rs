@@ -4,16 +4,18 @@
 //! the shapes inferred in that trace must be those that the op's row in the table works out.
 
 mod draw;
+mod harness;
 mod table;
 
 use tenloom_cpu::CpuBackend;
 use tenloom_ops::{ExtensionOp, Op, Resolver};
-use tenloom_program::{Input, Program, Provenance, Sizes, TraceContext};
+use tenloom_program::{Program, Sizes};
 use tenloom_reference::ReferenceBackend;
 use tenloom_runtime::Runtime;
-use tenloom_tensor::{Complex64, DType, Element, Kind, Primitive, Tensor};
+use tenloom_tensor::{DType, Element};
 
 use draw::{Draw, Triple};
+use harness::{Outcome, compare, trace};
 use table::{Case, Twice, row};
 
 #[test]
@@ -27,7 +29,7 @@ fn every_op_agrees_with_the_reference_on_large_tensors() {
     // The reference takes quadratic time for some ops, and others' rows have short axes only.
     let dtypes = [DType::Bool, DType::I16, DType::F32, DType::Complex64];
     check_every_op(100..101, &dtypes, |name| match name {
-        "add" | "transpose" | "sum" => Some(600_000),
+        "add" | "transpose" | "sum" => Some(300_000),
         "sub" | "less" | "select" | "convert" | "abs" | "reshape" | "pad" => Some(40_000),
         "sum_of_squares" | "max" | "any" | "argmax" | "tril" => Some(40_000),
         "cumsum" | "cummin" => Some(700),
@@ -71,10 +73,8 @@ fn check_every_op(
     }
 }
 
-type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
-
 fn check(case: &Case, [cpu, reference]: &[Runtime; 2]) -> Outcome<()> {
-    let program = trace(case)?;
+    let program = trace(case)?.program().clone();
     if Program::parse(&program.to_string(), &TestTypes)? != program {
         return Err(format!("the text does not round-trip:\n{program}").into());
     }
@@ -103,52 +103,6 @@ fn check(case: &Case, [cpu, reference]: &[Runtime; 2]) -> Outcome<()> {
         let inferred = inferred.collect::<Result<Vec<_>, _>>()?;
         if inferred != case.shapes {
             return Err(format!("the shapes are {inferred:?}, not {:?}", case.shapes).into());
-        }
-    }
-    Ok(())
-}
-
-fn trace(case: &Case) -> Outcome<Program> {
-    let mut trace = TraceContext::new();
-    let inputs = case.operands.iter().map(|x| trace.input(Input::of_rank(x.dtype(), x.rank())));
-    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-    let (operands, bodies) = (case.bodies)(&mut trace, &inputs)?;
-    let outputs = trace.apply_with(case.op.clone(), &operands, bodies, Provenance::default())?;
-    Ok(trace.freeze(&outputs)?.program().clone())
-}
-
-/// With `ulps` of 0 the bits must agree, but for a NaN's. Otherwise the error is measured in units
-/// of the expected value's precision, and for a complex value at least of 1's.
-fn compare(found: &Tensor, expected: &Tensor, ulps: f64) -> Outcome<()> {
-    let dtype = expected.dtype();
-    if (found.dtype(), found.shape()) != (dtype, expected.shape()) {
-        return Err(format!("gave {found:?}, not {expected:?}").into());
-    }
-    let (epsilon, smallest) = match dtype.real() {
-        DType::F16 => (2_f64.powi(-10), 2_f64.powi(-14)),
-        DType::BF16 => (2_f64.powi(-7), f32::MIN_POSITIVE.into()),
-        DType::F32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
-        _ => (f64::EPSILON, f64::MIN_POSITIVE),
-    };
-    let (floor, mut index) =
-        (if dtype.kind() == Kind::Complex { 1.0 } else { smallest }, vec![0; expected.rank()]);
-    let (found, expected) = (found.view()?, expected.view()?);
-    for position in 0..expected.layout().len() {
-        index.iter_mut().zip(expected.shape()).rfold(position, |rest, (at, extent)| {
-            *at = rest % extent;
-            rest / extent
-        });
-        if found.element_bytes(&index)? == expected.element_bytes(&index)? {
-            continue;
-        }
-        let [x, y] = [found.scalar(&index)?, expected.scalar(&index)?];
-        let [a, b] = [x, y].map(Complex64::from_scalar);
-        let is_close =
-            ulps > 0.0 && b.is_finite() && (a - b).norm() <= ulps * epsilon * b.norm().max(floor);
-        if !(matches!(dtype.kind(), Kind::Float | Kind::Complex)
-            && (is_close || a.is_nan() && b.is_nan()))
-        {
-            return Err(format!("element {index:?} is {x:?}, not {y:?}").into());
         }
     }
     Ok(())

@@ -221,7 +221,7 @@ fn cumulative(d: &mut Draw, op: CumulativeOp, values: Values, ulps: f64) -> Case
 }
 
 fn sort(d: &mut Draw) -> Case {
-    let (key, payload) = (any(d, 1), <crate::Triple as tenloom_tensor::Element>::DTYPE);
+    let (key, payload) = (any(d, 1), <crate::draw::Triple as tenloom_tensor::Element>::DTYPE);
     let op = Op::Sort { axis: d.below(key.rank()), keys: 1 + d.below(2), direction: direction(d) };
     let [second, third] =
         [DType::I8, payload].map(|dtype| d.tensor_of(dtype, key.shape(), Values::Wild));

@@ -1,6 +1,6 @@
 //! Which sizes a scope can see, and where its guards go.
 
-use tenloom_ops::{DimExpr, Op, OpError, ShapeContext, Symbol, ValueType};
+use tenloom_ops::{DimExpr, Guard, Op, OpError, ShapeContext, Symbol, ValueType};
 
 use super::{SymbolInfo, TraceContext};
 use crate::{Assumption, Error, Provenance, Result};
@@ -19,6 +19,11 @@ impl TraceContext {
             _ => return Err(assumption.failure(&|symbol| self.example_of(symbol))),
         }
         Ok(())
+    }
+
+    /// Whether an open scope has this very guard already.
+    pub fn assumes(&self, guard: &Guard) -> bool {
+        self.scopes.iter().any(|scope| scope.guarded.contains(guard))
     }
 
     /// The value of a size for the inputs' examples, if they settle it. Whoever acts on that value

@@ -110,3 +110,33 @@ fn numpy_reads_what_is_written() -> tenloom::Result<()> {
     python::run("numpy", READ, folder.path());
     Ok(())
 }
+
+const SAFETENSORS: &str = r#"
+import ml_dtypes, numpy as np
+from safetensors.numpy import load_file, save_file
+
+arrays = load_file("ours.safetensors")
+assert len(arrays) == 14
+for name, x in arrays.items():
+    np.testing.assert_array_equal(x, np.arange(6).reshape(3, 2).T.astype(x.dtype), name)
+assert arrays["bf16"].dtype == ml_dtypes.bfloat16
+save_file(arrays, "theirs.safetensors", {"made by": "safetensors"})
+"#;
+
+#[test]
+fn safetensors_go_both_ways() -> tenloom::Result<()> {
+    let (folder, x) = (tempfile::tempdir()?, Array::arange(6)?.reshape([3, 2])?.transpose(..)?);
+    let dtypes = DType::PRIMITIVES.iter().filter(|&&dtype| dtype != DType::Complex64);
+    let arrays = dtypes.map(|&dtype| x.astype(dtype)).collect::<tenloom::Result<Vec<_>>>()?;
+    let named: Vec<_> = arrays.iter().map(|array| (array.dtype().name(), array)).collect();
+    tenloom::save_all(folder.path().join("ours.safetensors"), &named, Format::Safetensors)?;
+    if python::run("ml_dtypes, safetensors", SAFETENSORS, folder.path()) {
+        let theirs = tenloom::load_all(folder.path().join("theirs.safetensors"))?;
+        assert_eq!(theirs.len(), arrays.len());
+        for (name, array) in theirs {
+            assert_eq!(array.dtype().name(), name);
+            assert!(array.equal(x.astype(array.dtype())?)?.all(..)?.item::<bool>()?, "{name}");
+        }
+    }
+    Ok(())
+}

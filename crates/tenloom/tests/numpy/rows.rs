@@ -80,6 +80,7 @@ fn arithmetic_in_every_dtype() {
         [x] "x <= 2**64 - 1" => x.less_equal(u64::MAX);
         [x] "np.power(x, 3)" => x.pow(3);
         [x] "np.clip(x, 1, 4)" => x.clip(1, 4);
+        [x] "np.clip(x, -1, 300)" => x.clip(-1, 300);
         [x] "-x" => x.negative();
         [x] "~x" => x.invert();
         [x] "abs(x)" => x.abs();
@@ -181,7 +182,8 @@ fn creation_and_broadcasting() {
             [] "np.arange(-2)" => Array::arange(-2);
             [] "np.arange(9, -4, -3, 'i4')" => Array::arange_by(9, -4, -3);
             [] "np.arange(0.5, 2.0, 0.25)" => Array::arange_by(0.5, 2.0, 0.25);
-            [] "np.linspace(2, 3, 1)" => Array::linspace(2.0, 3.0, 1);
+            [] "np.arange(0, 0.3, 0.1, 'f4')" => Array::arange_by(0_f32, 0.3, 0.1);
+        [] "np.linspace(2, 3, 1)" => Array::linspace(2.0, 3.0, 1);
             [] "np.linspace(2, 3, 0)" => Array::linspace(2.0, 3.0, 0);
             [vector] "np.linspace(-1, 0.1, 2 * len(vector))" => Array::linspace(-1.0, 0.1, 2 * vector.dim(0)?);
             [vector] "np.eye(len(vector) - 1)" => Array::eye(vector.dim(0)? - 1);

@@ -1,0 +1,90 @@
+//! `tenloom run`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use tenloom::ops::BuiltInOnly;
+use tenloom::stablehlo::Module;
+use tenloom::{Array, BoundProgram, Format};
+
+use crate::error::Result;
+use crate::execution::Options;
+use crate::files::{invalid, load_arrays, read_text, save_arrays};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// StableHLO, or tenloom's text form
+    program: PathBuf,
+
+    /// The inputs: a .npy file holds one, and a .npz or safetensors file several, in stored order
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Write the outputs to this file, as arr_0, arr_1, ..., instead of printing them
+    #[arg(short, long, value_name = "OUT.npz")]
+    output: Option<PathBuf>,
+
+    /// Print the program in tenloom's text form; with no inputs for it, do nothing else
+    #[arg(long)]
+    print: bool,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    let (programs, inputs) = (read_programs(&arguments.program)?, load_arrays(&arguments.files)?);
+    if arguments.print {
+        for program in &programs {
+            write!(out, "{}", program.to_text().map_err(tenloom::Error::from)?)?;
+        }
+        let lacks_inputs = programs.iter().any(|program| program.bindings().after(0).is_err());
+        if lacks_inputs && arguments.files.is_empty() && arguments.output.is_none() {
+            return Ok(());
+        }
+    }
+    let run_all = |inputs: Vec<Array>| {
+        programs
+            .iter()
+            .map(|program| tenloom::run(program, &inputs))
+            .collect::<tenloom::Result<Vec<_>>>()
+    };
+    let (outputs, timings) = arguments.options.execute(run_all, &inputs)?;
+    match (&arguments.output, outputs.concat()) {
+        (Some(file), outputs) => save_arrays(file, &outputs, Format::Npz)?,
+        (None, outputs) => outputs
+            .iter()
+            .enumerate()
+            .try_for_each(|(i, output)| writeln!(out, "arr_{i}: {output:?}"))?,
+    }
+    Ok(timings.map_or(Ok(()), |timings| writeln!(out, "{timings}"))?)
+}
+
+/// One program, or all the tests of a file from StableHLO's suite.
+fn read_programs(path: &Path) -> Result<Vec<BoundProgram>> {
+    let text = read_text(path)?;
+    let first_line =
+        text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    if first_line.is_some_and(|line| line.starts_with("tenloom")) {
+        return Ok(vec![
+            BoundProgram::parse(&text, &BuiltInOnly).map_err(|error| invalid(path, error))?,
+        ]);
+    }
+    let mut programs = Vec::new();
+    for module in Module::parse_parts(&text) {
+        let module = module.map_err(|error| invalid(path, error))?;
+        let entries = module.entry_points();
+        let names = if entries.contains(&"main") { vec!["main"] } else { entries };
+        for name in names {
+            programs.push(module.import(name).map_err(|error| invalid(path, error))?);
+        }
+    }
+    if programs.len() > 1 {
+        programs.retain(|test| test.program().inputs().is_empty());
+    }
+    if programs.is_empty() {
+        Err(invalid(path, "there is no function @main, nor one other that could stand for it"))
+    } else {
+        Ok(programs)
+    }
+}

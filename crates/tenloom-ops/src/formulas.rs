@@ -1,0 +1,154 @@
+//! The hyperbolic and inverse functions of floats and complex numbers, composed of ops so that they
+//! lose no accuracy near 0 or 1 and do not overflow early.
+//!
+//! The complex inverses follow W. Kahan, "Branch Cuts for Complex Elementary Functions" (1987). Parts
+//! are handled one by one, because complex arithmetic would lose the sign of a zero on a cut.
+
+use std::f64::consts::{FRAC_PI_2, LN_2};
+
+use tenloom_tensor::{DType, Kind};
+
+use crate::{IntoTerm, Term};
+
+/// From here on, 1 is lost beside a square in any precision, while the square fits in an `f32`.
+const LARGE: f64 = 1e9;
+
+/// The hyperbolic sine.
+pub fn sinh(x: Term<'_>) -> Term<'_> {
+    by_kind(x, real_sinh, |z| over_i(times_i(z).sin()))
+}
+
+/// The hyperbolic cosine.
+pub fn cosh(x: Term<'_>) -> Term<'_> {
+    by_kind(x, real_cosh, |z| times_i(z).cos())
+}
+
+/// The inverse sine.
+pub fn asin(x: Term<'_>) -> Term<'_> {
+    by_kind(x, |x| x.atan2(other_leg(x)), complex_asin)
+}
+
+/// The inverse cosine.
+pub fn acos(x: Term<'_>) -> Term<'_> {
+    by_kind(
+        x,
+        |x| other_leg(x).atan2(x),
+        |z| negated_where(!has_sign_bit(z.imag()), times_i(complex_acosh(z))),
+    )
+}
+
+/// The inverse tangent.
+pub fn atan(x: Term<'_>) -> Term<'_> {
+    by_kind(x, |x| x.atan2(1.0), |z| over_i(complex_atanh(times_i(z))))
+}
+
+/// The inverse hyperbolic sine.
+pub fn asinh(x: Term<'_>) -> Term<'_> {
+    by_kind(x, real_asinh, |z| over_i(complex_asin(times_i(z))))
+}
+
+/// The inverse hyperbolic cosine.
+pub fn acosh(x: Term<'_>) -> Term<'_> {
+    by_kind(x, real_acosh, complex_acosh)
+}
+
+/// The inverse hyperbolic tangent.
+pub fn atanh(x: Term<'_>) -> Term<'_> {
+    by_kind(x, |x| 0.5 * log_ratio(x), complex_atanh)
+}
+
+fn by_kind<'a>(
+    x: Term<'a>,
+    real: fn(Term<'a>) -> Term<'a>,
+    complex: fn(Term<'a>) -> Term<'a>,
+) -> Term<'a> {
+    match x.dtype() {
+        narrow @ (DType::F16 | DType::BF16) => real(x.convert(DType::F32)).convert(narrow),
+        dtype if dtype.kind() == Kind::Complex => complex(x),
+        _ => real(x),
+    }
+}
+
+/// `2 sinh(x/2) cosh(x/2)`.
+fn real_sinh(x: Term<'_>) -> Term<'_> {
+    let (up, down) = ((0.5 * x).expm1(), (-0.5 * x).expm1());
+    (up - down) * (0.5 * (up + down) + 1.0)
+}
+
+/// `1 + 2 sinh²(x/2)`.
+fn real_cosh(x: Term<'_>) -> Term<'_> {
+    let gap = (0.5 * x).expm1() - (-0.5 * x).expm1();
+    0.5 * gap * gap + 1.0
+}
+
+fn other_leg(x: Term<'_>) -> Term<'_> {
+    ((1.0 - x) * (1.0 + x)).sqrt()
+}
+
+fn real_asinh(x: Term<'_>) -> Term<'_> {
+    let is_negative = x.less(0.0);
+    let a = negated_where(is_negative, x);
+    let moderate = (a * (1.0 + a / (1.0 + (a * a + 1.0).sqrt()))).log1p();
+    negated_where(is_negative, moderate.unless(a.greater(LARGE), a.log() + LN_2))
+}
+
+fn real_acosh(x: Term<'_>) -> Term<'_> {
+    let excess = x - 1.0;
+    (excess + excess.sqrt() * (x + 1.0).sqrt()).log1p().unless(x.greater(LARGE), x.log() + LN_2)
+}
+
+fn log_ratio(x: Term<'_>) -> Term<'_> {
+    x.log1p() - (-x).log1p()
+}
+
+fn complex_atanh(z: Term<'_>) -> Term<'_> {
+    let is_left = has_sign_bit(z.real());
+    let z = negated_where(is_left, z);
+    let (twice, inverse) = (log_ratio(z), 1.0 / z);
+    let limit = negated_where(has_sign_bit(z.imag()), FRAC_PI_2.beside(z.imag()));
+    let large = inverse.real().abs().complex(limit + inverse.imag());
+    negated_where(
+        is_left,
+        (0.5 * twice.real()).complex(0.5 * twice.imag()).unless(is_large(z), large),
+    )
+}
+
+/// The parts of `sqrt(z + shift)`.
+fn root(z: Term<'_>, shift: f64) -> [Term<'_>; 2] {
+    let root = (z.real() + shift).complex(z.imag()).sqrt();
+    [root.real(), root.imag()]
+}
+
+fn complex_asin(z: Term<'_>) -> Term<'_> {
+    let (x, y, [a, b], [c, d]) = (z.real(), z.imag(), root(-z, 1.0), root(z, 1.0));
+    let large = x.atan2(y.abs()).complex(negated_where(has_sign_bit(y), z.log().real() + LN_2));
+    x.atan2(a * c - b * d).complex(real_asinh(a * d - b * c)).unless(is_large(z), large)
+}
+
+fn complex_acosh(z: Term<'_>) -> Term<'_> {
+    let (log, [a, b], [c, d]) = (z.log(), root(z, -1.0), root(z, 1.0));
+    let large = (log.real() + LN_2).complex(log.imag());
+    real_asinh(a * c + b * d).complex(2.0 * b.atan2(c)).unless(is_large(z), large)
+}
+
+fn is_large(z: Term<'_>) -> Term<'_> {
+    z.abs().greater(LARGE)
+}
+
+/// True for -0 too.
+fn has_sign_bit(x: Term<'_>) -> Term<'_> {
+    x.less(0.0) | (1.0 / x).less(0.0)
+}
+
+/// Unlike `abs` and `sign`, this has the right slope at 0.
+fn negated_where<'a>(mask: Term<'a>, x: Term<'a>) -> Term<'a> {
+    x.unless(mask, -x)
+}
+
+fn times_i(z: Term<'_>) -> Term<'_> {
+    (-z.imag()).complex(z.real())
+}
+
+fn over_i(z: Term<'_>) -> Term<'_> {
+    z.imag().complex(-z.real())
+}

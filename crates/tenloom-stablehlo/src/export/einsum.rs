@@ -1,0 +1,87 @@
+//! An einsum as diagonals, sums and `dot_general`s.
+
+use std::sync::Arc;
+
+use tenloom_einsum::{ContractionTree, Equation};
+use tenloom_ops::{DimExpr, DotAxes, Op, ReduceOp, Term};
+use tenloom_program::Sizes;
+
+/// A term with a distinct label for each axis.
+type Labelled<'p> = (Term<'p>, Vec<usize>);
+
+fn position(labels: &[usize], label: usize) -> Option<usize> {
+    labels.iter().position(|&own| own == label)
+}
+
+pub(super) fn pairwise<'p>(equation: &Equation, operands: &[Term<'p>]) -> Option<Term<'p>> {
+    let shapes: Vec<_> = operands
+        .iter()
+        .map(|x| Sizes::default().shape(&x.value_type()).ok())
+        .collect::<Option<_>>()?;
+    let tree =
+        ContractionTree::greedy(equation, &shapes.iter().map(Vec::as_slice).collect::<Vec<_>>())
+            .ok()?;
+    let mut tensors: Vec<Labelled<'p>> = Vec::new();
+    for (&operand, labels) in operands.iter().zip(equation.inputs()) {
+        tensors.push(sum_down_to(
+            without_repeats(operand, labels.clone()),
+            tree.labels(tensors.len()),
+        ));
+    }
+    for step in tree.steps() {
+        tensors.push(contract(
+            &tensors[step.left],
+            &tensors[step.right],
+            tree.labels(tensors.len()),
+        ));
+    }
+
+    let ((result, labels), output) = (tensors.pop()?, equation.output());
+    let shape: Vec<DimExpr> = output.iter().map(|&label| tree.sizes()[label].into()).collect();
+    let axes: Vec<_> =
+        labels.iter().map(|&label| position(output, label)).collect::<Option<_>>()?;
+    let spread = result.broadcast(&shape, &axes);
+    let repeats = output
+        .iter()
+        .enumerate()
+        .filter_map(|(axis, &label)| Some((axis, position(&output[..axis], label)?)));
+    Some(repeats.fold(spread, |x, (axis, first)| {
+        x.unless(x.positions(axis).not_equal(x.positions(first)), 0.0)
+    }))
+}
+
+fn without_repeats(mut x: Term<'_>, mut labels: Vec<usize>) -> Labelled<'_> {
+    while let Some(axes) =
+        (0..labels.len()).find_map(|axis| Some([position(&labels[..axis], labels[axis])?, axis]))
+    {
+        x = x.apply(Op::Diagonal { axes }, &[]);
+        labels.remove(axes[1]);
+        let label = labels.remove(axes[0]);
+        labels.push(label);
+    }
+    (x, labels)
+}
+
+fn sum_down_to<'p>((x, mut labels): Labelled<'p>, needed: &[usize]) -> Labelled<'p> {
+    let axes: Vec<_> = (0..labels.len()).filter(|&axis| !needed.contains(&labels[axis])).collect();
+    labels.retain(|label| needed.contains(label));
+    (if axes.is_empty() { x } else { x.apply(Op::Reduce { op: ReduceOp::Sum, axes }, &[]) }, labels)
+}
+
+fn contract<'p>(
+    (a, left): &Labelled<'p>,
+    (b, right): &Labelled<'p>,
+    needed: &[usize],
+) -> Labelled<'p> {
+    let shared =
+        left.iter().enumerate().filter_map(|(axis, &label)| Some([axis, position(right, label)?]));
+    let (batch, contracted): (Vec<_>, Vec<_>) =
+        shared.partition(|pair| needed.contains(&left[pair[0]]));
+    let own =
+        left.iter().chain(right).filter(|label| left.contains(label) != right.contains(label));
+    let labels = batch.iter().map(|pair| &left[pair[0]]).chain(own).copied().collect();
+    sum_down_to(
+        (a.apply(Op::DotGeneral { axes: Arc::new(DotAxes { batch, contracted }) }, &[*b]), labels),
+        needed,
+    )
+}

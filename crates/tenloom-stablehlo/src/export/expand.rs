@@ -1,0 +1,190 @@
+//! Ops in terms of those that StableHLO has.
+
+use std::sync::Arc;
+
+use tenloom_ops::{
+    BinaryOp, Comparison, DimExpr, Emitter, IndexAxes, IntoTerm, Op, ReduceOp, Term, Triangle,
+    UnaryOp, ValueType,
+};
+use tenloom_tensor::{DType, Kind, Scalar};
+
+use super::Printer;
+
+pub(super) fn is_nan(x: Term<'_>) -> Term<'_> {
+    x.not_equal(x)
+}
+
+impl Printer {
+    /// `None` if the op can be printed as it is.
+    pub(super) fn expand<'p>(
+        &'p self,
+        op: &Op,
+        operands: &[Term<'p>],
+        result: &ValueType,
+    ) -> Option<Term<'p>> {
+        let (dtype, shape) = (result.dtype(), result.shape());
+        let zero = || Term::constant(self, dtype, Scalar::Int(0));
+        let is_empty = |of: &ValueType| of.shape().contains(&0.into());
+        let Some(&x) = operands.first() else {
+            return match op {
+                Op::Size { size } => Some(Term::constant(self, dtype, size.as_constant()?.into())),
+                Op::Iota { length, .. } if dtype != DType::I64 => Some(
+                    Term::of(self, Op::Iota { dtype: DType::I64, length: length.clone() }, &[])
+                        .convert(dtype),
+                ),
+                _ => None,
+            };
+        };
+        let (from, of) = (x.dtype(), x.value_type());
+        let is_complex = from.kind() == Kind::Complex;
+        Some(match op {
+            // StableHLO is stricter about the attributes of ops that have nothing to do.
+            _ if is_empty(result) && !matches!(op, Op::Broadcast { .. }) => {
+                zero().broadcast(shape, &[])
+            }
+            Op::Scatter { .. } if is_empty(&operands[2].value_type()) => x,
+            Op::Scatter { op, axes } => self.scatter_for_xla(*op, axes, operands)?,
+            Op::Unary(op) => unary(*op, x)?,
+            Op::Binary(op @ (BinaryOp::Maximum | BinaryOp::Minimum)) if is_complex => {
+                let y = operands[1];
+                x.unless(
+                    !is_nan(x)
+                        & (is_nan(y)
+                            | if *op == BinaryOp::Maximum { x.less(y) } else { x.greater(y) }),
+                    y,
+                )
+            }
+            Op::Compare(comparison) if is_complex => lexicographic(*comparison, x, operands[1])?,
+            Op::Clamp => operands[1].maximum(x).minimum(operands[2]),
+            Op::Convert { .. } if is_complex && dtype == DType::Bool => x.not_equal(0.0),
+            Op::Convert { .. } if is_complex && dtype.kind() != Kind::Complex => {
+                x.real().convert(dtype)
+            }
+            Op::Bitcast { .. } if is_complex || dtype.kind() == Kind::Complex => {
+                bitcast_by_parts(x, result)
+            }
+            // These accumulate in `f32` here.
+            Op::Reduce { .. }
+            | Op::Cumulative { .. }
+            | Op::DotGeneral { .. }
+            | Op::Einsum { .. }
+                if matches!(from, DType::F16 | DType::BF16) =>
+            {
+                Term::of(
+                    self,
+                    op.clone(),
+                    &Vec::from_iter(operands.iter().map(|x| x.convert(DType::F32))),
+                )
+                .convert(dtype)
+            }
+            Op::DotGeneral { .. } if from == DType::Bool => x
+                .convert(DType::I64)
+                .apply(op.clone(), &[operands[1].convert(DType::I64)])
+                .convert(dtype),
+            Op::Reduce { op: ReduceOp::SumOfSquares, axes } => {
+                let squares =
+                    if is_complex { x.real() * x.real() + x.imag() * x.imag() } else { x * x };
+                squares.apply(Op::Reduce { op: ReduceOp::Sum, axes: axes.clone() }, &[])
+            }
+            &Op::Argsort { axis, direction } => {
+                let ids: Option<Vec<_>> =
+                    operands.iter().chain([&x.positions(axis)]).map(|term| term.id()).collect();
+                let sorted =
+                    self.emit(Op::Sort { axis, keys: operands.len(), direction }, &ids?)?;
+                Term::new(self, *sorted.last()?)
+            }
+            Op::Diagonal { axes } => diagonal(x, *axes),
+            Op::EmbedDiagonal => {
+                let rank = of.rank();
+                let rows = x.broadcast(shape, &Vec::from_iter(0..rank));
+                rows.unless(rows.positions(rank - 1).not_equal(rows.positions(rank)), zero())
+            }
+            &Op::Triangle { keep, shift } => {
+                let (offset, shift) =
+                    (x.positions(of.rank() - 1) - x.positions(of.rank() - 2), i128::from(shift));
+                x.unless(
+                    if keep == Triangle::Lower {
+                        offset.greater(shift)
+                    } else {
+                        offset.less(shift)
+                    },
+                    zero(),
+                )
+            }
+            Op::PadTo { .. } => {
+                let high =
+                    shape.iter().zip(of.shape()).map(|(after, before)| after - before).collect();
+                x.apply(
+                    Op::Pad { low: vec![0.into(); of.rank()], high, interior: vec![0; of.rank()] },
+                    &[zero()],
+                )
+            }
+            Op::Einsum { equation } => super::einsum::pairwise(equation, operands)?,
+            _ => return None,
+        })
+    }
+}
+
+fn unary(op: UnaryOp, x: Term<'_>) -> Option<Term<'_>> {
+    Some(match (op, x.dtype().kind()) {
+        (UnaryOp::Abs, Kind::Unsigned) => x,
+        (UnaryOp::Sign, Kind::Unsigned) => x.minimum(1),
+        (UnaryOp::Conj, _) => x.real().complex(-x.imag()),
+        (UnaryOp::IsFinite, Kind::Complex) => x.real().unary(op) & x.imag().unary(op),
+        (UnaryOp::Cbrt, Kind::Complex) => {
+            let (modulus, angle) = (x.abs().unary(op), x.imag().atan2(x.real()) / 3.0);
+            (modulus * angle.cos()).complex(modulus * angle.sin())
+        }
+        _ => return None,
+    })
+}
+
+fn lexicographic<'p>(comparison: Comparison, x: Term<'p>, y: Term<'p>) -> Option<Term<'p>> {
+    if matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
+        return None;
+    }
+    let by_real = x.real().compare(comparison, y.real());
+    Some(
+        by_real.unless(x.real().equal(y.real()), x.imag().compare(comparison, y.imag()))
+            & !is_nan(x)
+            & !is_nan(y),
+    )
+}
+
+/// StableHLO does not bitcast between complex and other types, so this goes by way of flat bytes.
+fn bitcast_by_parts<'p>(x: Term<'p>, result: &ValueType) -> Term<'p> {
+    let (dtype, count) = (result.dtype(), x.value_type().element_count());
+    let column = x.reshape(&[count.clone(), 1.into()]);
+    let reals = if x.dtype().kind() == Kind::Complex {
+        column.real().apply(Op::Concatenate { axis: 1 }, &[column.imag()])
+    } else {
+        column
+    };
+    let (part, bytes) = (dtype.real(), count * x.dtype().size());
+    let pieces = [bytes.floor_div(part.size()), part.size().into()];
+    let parts = reals
+        .bitcast(DType::U8)
+        .reshape(&pieces[..if part.size() > 1 { 2 } else { 1 }])
+        .bitcast(part);
+    let side = |start: usize| parts.slice(0, start, result.element_count(), 2);
+    if dtype == part { parts } else { side(0).complex(side(1)) }.reshape(result.shape())
+}
+
+/// Replaces two axes by their diagonal, which becomes the last axis.
+fn diagonal(x: Term<'_>, axes: [usize; 2]) -> Term<'_> {
+    let of = x.value_type();
+    let length = of.shape()[axes[0]].minimum(&of.shape()[axes[1]]);
+    let indices = 0.0.beside(x).broadcast(&[length, 2.into()], &[]).positions(0);
+    let window: Vec<DimExpr> = (0..of.rank())
+        .filter(|axis| !axes.contains(axis))
+        .map(|axis| of.shape()[axis].clone())
+        .collect();
+    let sorted = vec![axes[0].min(axes[1]), axes[0].max(axes[1])];
+    let axes = IndexAxes {
+        window: (0..window.len()).collect(),
+        collapsed: sorted.clone(),
+        batch: Vec::new(),
+        indexed: sorted,
+    };
+    x.apply(Op::Gather { axes: Arc::new(axes), window }, &[indices])
+}

@@ -1,0 +1,291 @@
+//! The ops that have a counterpart in StableHLO.
+
+use tenloom_ops::{
+    BinaryOp, CumulativeOp, DimExpr, Direction, Extreme, IndexAxes, Op, ReduceOp, ScatterOp, Term,
+    ValueType,
+};
+use tenloom_tensor::{Complex64, DType, Scalar, Tensor};
+
+use super::expand::is_nan;
+use super::{Printer, Terms, joined, refusal};
+use crate::Result;
+use crate::import::{BINARY, COMPARISONS, UNARY};
+
+fn name_in<T: PartialEq>(table: &[(&'static str, T)], member: &T) -> Option<&'static str> {
+    table.iter().find(|(_, known)| known == member).map(|&(name, _)| name)
+}
+
+/// `name = array<i64: ...>`
+fn array(name: &str, items: impl IntoIterator<Item: ToString>) -> String {
+    let items = joined(items);
+    format!("{name} = array<i64{}{items}>", if items.is_empty() { "" } else { ": " })
+}
+
+fn side(pairs: &[[usize; 2]], side: usize) -> String {
+    joined(pairs.iter().map(|pair| pair[side]))
+}
+
+fn dimension_numbers(axes: &IndexAxes, indices: Term<'_>, names: [&str; 5]) -> String {
+    let lists = [
+        joined(&axes.window),
+        joined(&axes.collapsed),
+        side(&axes.batch, 0),
+        side(&axes.batch, 1),
+        joined(&axes.indexed),
+    ];
+    let fields = names.into_iter().zip(lists).map(|(name, list)| format!("{name} = [{list}]"));
+    format!("{}, index_vector_dim = {}", joined(fields), indices.value_type().rank() - 1)
+}
+
+impl Printer {
+    pub(super) fn native<'p>(
+        &'p self,
+        op: &Op,
+        x: &[Term<'p>],
+        results: &[ValueType],
+    ) -> Terms<'p> {
+        let unknown = || refusal(op.name(), "StableHLO has no such op");
+        let with = |name: &str, properties: String| {
+            self.operation(&format!("stablehlo.{name}"), x, &format!("<{{{properties}}}>"), results)
+        };
+        let plain = |name: &str| self.operation(name, x, "", results);
+        match op {
+            Op::Constant { dtype, value } => Ok(vec![self.constant(
+                &Tensor::from_scalar(*dtype, *value).map_err(tenloom_program::Error::from)?,
+            )?]),
+            Op::Iota { .. } => with("iota", "iota_dimension = 0 : i64".into()),
+            Op::Unary(op) => plain(name_in(UNARY, op).ok_or_else(unknown)?),
+            Op::Binary(op) => plain(name_in(BINARY, op).ok_or_else(unknown)?),
+            Op::Compare(op) => with(
+                "compare",
+                format!(
+                    "comparison_direction = #stablehlo<comparison_direction {}>",
+                    name_in(COMPARISONS, op).ok_or_else(unknown)?
+                ),
+            ),
+            Op::Select => plain("stablehlo.select"),
+            Op::Convert { .. } => plain("stablehlo.convert"),
+            Op::Bitcast { .. } => plain("stablehlo.bitcast_convert"),
+            Op::Reshape { .. } => plain("stablehlo.reshape"),
+            Op::DynamicUpdateSlice => plain("stablehlo.dynamic_update_slice"),
+            Op::Transpose { axes } => with("transpose", array("permutation", axes)),
+            Op::Broadcast { axes, .. } => {
+                with("broadcast_in_dim", array("broadcast_dimensions", axes))
+            }
+            Op::Reverse { axes } => with("reverse", array("dimensions", axes)),
+            Op::Concatenate { axis } => with("concatenate", format!("dimension = {axis} : i64")),
+            Op::DynamicSlice { sizes } => with("dynamic_slice", array("slice_sizes", sizes)),
+            Op::Pad { low, high, interior } => with(
+                "pad",
+                joined([
+                    array("edge_padding_low", low),
+                    array("edge_padding_high", high),
+                    array("interior_padding", interior),
+                ]),
+            ),
+            Op::Slice { starts, sizes, steps } => {
+                let limits = (0..starts.len())
+                    .map(|axis| &starts[axis] + (&sizes[axis] - 1) * steps[axis] + 1);
+                with(
+                    "slice",
+                    joined([
+                        array("start_indices", starts),
+                        array("limit_indices", limits),
+                        array("strides", steps),
+                    ]),
+                )
+            }
+            Op::DotGeneral { axes } => {
+                let lists = [("batching", &axes.batch), ("contracting", &axes.contracted)].map(
+                    |(role, pairs)| {
+                        format!(
+                            "lhs_{role}_dimensions = [{}], rhs_{role}_dimensions = [{}]",
+                            side(pairs, 0),
+                            side(pairs, 1)
+                        )
+                    },
+                );
+                let precision = "#stablehlo<precision HIGHEST>";
+                with(
+                    "dot_general",
+                    format!(
+                        "dot_dimension_numbers = #stablehlo.dot<{}>, precision_config = [{precision}, {precision}]",
+                        joined(lists)
+                    ),
+                )
+            }
+            Op::Gather { axes, window } => {
+                let mut slice = vec![DimExpr::from(1); x[0].value_type().rank()];
+                axes.window_in_operand(slice.len())
+                    .zip(window)
+                    .for_each(|(axis, size)| slice[axis] = size.clone());
+                let names = [
+                    "offset_dims",
+                    "collapsed_slice_dims",
+                    "operand_batching_dims",
+                    "start_indices_batching_dims",
+                    "start_index_map",
+                ];
+                with(
+                    "gather",
+                    format!(
+                        "dimension_numbers = #stablehlo.gather<{}>, {}",
+                        dimension_numbers(axes, x[1], names),
+                        array("slice_sizes", slice)
+                    ),
+                )
+            }
+            Op::Scatter { op, axes } => {
+                let combine = match op {
+                    ScatterOp::Set => None,
+                    ScatterOp::Add => Some(BinaryOp::Add),
+                    ScatterOp::Mul => Some(BinaryOp::Mul),
+                    ScatterOp::Max => Some(BinaryOp::Maximum),
+                    ScatterOp::Min => Some(BinaryOp::Minimum),
+                    _ => return Err(unknown()),
+                };
+                let region = self.for_pairs(&x[..1], |old, new| {
+                    vec![combine.map_or(new[0], |op| old[0].binary(op, new[0]))]
+                })?;
+                let names = [
+                    "update_window_dims",
+                    "inserted_window_dims",
+                    "input_batching_dims",
+                    "scatter_indices_batching_dims",
+                    "scatter_dims_to_operand_dims",
+                ];
+                let middle = format!(
+                    "<{{scatter_dimension_numbers = #stablehlo.scatter<{}>}}> ({region})",
+                    dimension_numbers(axes, x[1], names)
+                );
+                self.operation("stablehlo.scatter", x, &middle, results)
+            }
+            Op::Reduce { op, axes } => {
+                let combine = match op {
+                    ReduceOp::Sum => BinaryOp::Add,
+                    ReduceOp::Product => BinaryOp::Mul,
+                    ReduceOp::Max | ReduceOp::Any => BinaryOp::Maximum,
+                    ReduceOp::Min | ReduceOp::All => BinaryOp::Minimum,
+                    _ => return Err(unknown()),
+                };
+                self.fold("stablehlo.reduce", x[0], combine, array("dimensions", axes), results)
+            }
+            Op::Cumulative { op, axis } => {
+                let combine = match op {
+                    CumulativeOp::Sum => BinaryOp::Add,
+                    CumulativeOp::Product => BinaryOp::Mul,
+                    CumulativeOp::Max => BinaryOp::Maximum,
+                    CumulativeOp::Min => BinaryOp::Minimum,
+                    _ => return Err(unknown()),
+                };
+                let window = results[0]
+                    .map_extents(|a, extent| if a == *axis { extent.clone() } else { 1.into() });
+                let padding =
+                    joined(window.shape().iter().map(|size| format!("[{}, 0]", size - 1)));
+                let properties = format!(
+                    "{}, padding = dense<[{padding}]> : tensor<{}x2xi64>",
+                    array("window_dimensions", window.shape()),
+                    window.rank()
+                );
+                self.fold("stablehlo.reduce_window", x[0], combine, properties, results)
+            }
+            Op::ArgReduce { extreme, axis } => self.search(x[0], *extreme, *axis, &results[0]),
+            Op::Sort { axis, keys, direction } => {
+                let types: Vec<_> =
+                    x.iter().flat_map(|x| [x; 2]).map(|x| ValueType::scalar(x.dtype())).collect();
+                let comparator = self.region(&types, |p| {
+                    let pairs = p.chunks(2).take(*keys).map(|pair| {
+                        if *direction == Direction::Ascending {
+                            [pair[0], pair[1]]
+                        } else {
+                            [pair[1], pair[0]]
+                        }
+                    });
+                    let sooner = |[a, b]: [Term<'p>; 2]| a.less(b) | (is_nan(b) & !is_nan(a));
+                    Ok(Vec::from_iter(pairs.rev().fold(None, |later, [a, b]| {
+                        Some(later.map_or_else(
+                            || sooner([a, b]),
+                            |later| sooner([a, b]) | (!sooner([b, a]) & later),
+                        ))
+                    })))
+                })?;
+                self.operation(
+                    "stablehlo.sort",
+                    x,
+                    &format!("<{{dimension = {axis} : i64, is_stable = true}}> ({comparator})"),
+                    results,
+                )
+            }
+            _ => Err(unknown()),
+        }
+    }
+
+    /// A region that takes one element of each of `like`, and then another of each.
+    fn for_pairs<'p>(
+        &'p self,
+        like: &[Term<'p>],
+        body: impl FnOnce(&[Term<'p>], &[Term<'p>]) -> Vec<Term<'p>>,
+    ) -> Result<String> {
+        let types: Vec<_> = like.iter().chain(like).map(|x| ValueType::scalar(x.dtype())).collect();
+        self.region(&types, |parameters| {
+            Ok(body(&parameters[..like.len()], &parameters[like.len()..]))
+        })
+    }
+
+    fn neutral(&self, op: BinaryOp, dtype: DType) -> Term<'_> {
+        let end = |part: f64| Scalar::Complex(Complex64::new(part, part));
+        Term::constant(
+            self,
+            dtype,
+            match op {
+                BinaryOp::Mul => Scalar::Int(1),
+                BinaryOp::Minimum => end(f64::INFINITY),
+                BinaryOp::Maximum if dtype != DType::Bool => end(f64::NEG_INFINITY),
+                _ => Scalar::Int(0),
+            },
+        )
+    }
+
+    fn fold<'p>(
+        &'p self,
+        name: &str,
+        x: Term<'p>,
+        op: BinaryOp,
+        properties: String,
+        results: &[ValueType],
+    ) -> Terms<'p> {
+        let (initial, region) = (
+            self.neutral(op, x.dtype()),
+            self.for_pairs(&[x], |a, b| vec![a[0].binary(op, b[0])])?,
+        );
+        self.operation(name, &[x, initial], &format!("<{{{properties}}}> ({region})"), results)
+    }
+
+    fn search<'p>(
+        &'p self,
+        x: Term<'p>,
+        extreme: Extreme,
+        axis: usize,
+        result: &ValueType,
+    ) -> Terms<'p> {
+        let (is_max, inputs) = (extreme == Extreme::Max, [x, x.positions(axis)]);
+        let region = self.for_pairs(&inputs, |a, b| {
+            let beats = |x: Term<'p>, y: Term<'p>| {
+                (if is_max { x.greater(y) } else { x.less(y) }) | (is_nan(x) & !is_nan(y))
+            };
+            let wins = beats(a[0], b[0]) | (!beats(b[0], a[0]) & a[1].less(b[1]));
+            vec![b[0].unless(wins, a[0]), b[1].unless(wins, a[1])]
+        })?;
+        let initial = [
+            self.neutral(if is_max { BinaryOp::Maximum } else { BinaryOp::Minimum }, x.dtype()),
+            self.neutral(BinaryOp::Minimum, DType::I64),
+        ];
+        let (middle, results) = (
+            format!("<{{{}}}> ({region})", array("dimensions", [axis])),
+            [result.with_dtype(x.dtype()), result.clone()],
+        );
+        Ok(self
+            .operation("stablehlo.reduce", &[inputs, initial].concat(), &middle, &results)?
+            .split_off(1))
+    }
+}

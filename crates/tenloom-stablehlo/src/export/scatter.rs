@@ -1,0 +1,67 @@
+//! Scatters that XLA would not run as StableHLO's specification says.
+
+use std::sync::Arc;
+
+use tenloom_ops::{DimExpr, IndexAxes, IntoTerm, Op, ScatterOp, Term};
+use tenloom_tensor::DType;
+
+use super::Printer;
+
+impl Printer {
+    /// `None` if the scatter can be printed as it is.
+    pub(super) fn scatter_for_xla<'p>(
+        &'p self,
+        op: ScatterOp,
+        axes: &IndexAxes,
+        operands: &[Term<'p>],
+    ) -> Option<Term<'p>> {
+        let &[target, indices, updates] = operands else { return None };
+        let (of, mut outer) = (target.value_type(), indices.value_type().shape().to_vec());
+        if of.rank() == 0 {
+            // It fails to compile one into a single element.
+            *outer.last_mut()? = 1.into();
+            let axes = Arc::new(IndexAxes {
+                collapsed: vec![0],
+                indexed: vec![0],
+                ..IndexAxes::default()
+            });
+            let zeros = 0.beside(indices).broadcast(&outer, &[]);
+            return Some(
+                target
+                    .reshape(&[1.into()])
+                    .apply(Op::Scatter { op, axes }, &[zeros, updates])
+                    .reshape(&[]),
+            );
+        }
+
+        // It drops the whole of a window that reaches outside, so the target gets a margin.
+        let mut margins = vec![0; of.rank()];
+        for (axis, &dense) in axes.window_in_operand(of.rank()).zip(&axes.window) {
+            margins[axis] = if axes.indexed.contains(&axis) {
+                updates.value_type().shape()[dense].as_constant()? - 1
+            } else {
+                0
+            };
+        }
+        let widest = *margins.iter().max().filter(|&&margin| margin > 0)?;
+        let pad = |x: Term<'p>, margin: i64| {
+            let ends: Vec<DimExpr> = (0..of.rank())
+                .map(|axis| if axes.indexed.contains(&axis) { margin } else { 0 }.into())
+                .collect();
+            x.apply(
+                Op::Pad { low: ends.clone(), high: ends, interior: vec![0; of.rank()] },
+                &[0.beside(x)],
+            )
+        };
+        let highest = i128::from(i64::MAX - widest);
+        let signed = if indices.dtype() == DType::U64 { indices.minimum(highest) } else { indices }
+            .convert(DType::I64);
+        let (padded, shifted) = (pad(target, widest), signed.minimum(highest) + i128::from(widest));
+        let scattered = self.native(
+            &Op::Scatter { op, axes: axes.clone().into() },
+            &[padded, shifted, updates],
+            &[padded.value_type()],
+        );
+        Some(pad(scattered.map_err(|error| self.failure.set(Some(error))).ok()?[0], -widest))
+    }
+}

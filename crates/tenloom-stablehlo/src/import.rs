@@ -1,0 +1,226 @@
+//! From operations to a program.
+
+mod bits;
+mod checks;
+mod control;
+mod elementwise;
+mod indexing;
+mod pattern;
+mod recorder;
+mod reduction;
+mod sorting;
+mod special;
+mod structure;
+
+use std::collections::HashMap;
+
+use tenloom_ops::{DimExpr, Term, ValueType};
+use tenloom_program::BoundProgram;
+
+use crate::error::{Outcome, ensure};
+use crate::syntax::{Name, Operation, Region};
+use crate::{MAX_NESTING, Module, Problem};
+use recorder::Recorder;
+
+pub(crate) use elementwise::{BINARY, COMPARISONS, UNARY};
+
+pub(crate) fn function(module: &Module<'_>, function: &Operation<'_>) -> Outcome<BoundProgram> {
+    let (recorder, region) = (Recorder::new(module.text.len()), only_region(function)?);
+    let inputs =
+        region.parameters.iter().map(|(_, of)| recorder.input(of)).collect::<Outcome<Vec<_>>>()?;
+    let scope = Scope {
+        module,
+        recorder: &recorder,
+        outer: None,
+        values: HashMap::new(),
+        depth: 0,
+        extent: Extent::Declared,
+    };
+    let outputs = recorder.values(&scope.run(region, &inputs)?)?;
+    recorder.freeze(&outputs)
+}
+
+pub(crate) fn knows(op: &str) -> bool {
+    rule(op).is_some()
+        || ["builtin.module", "func.func", "func.return", "stablehlo.return"].contains(&op)
+}
+
+/// One operation with its operands, as a rule sees it.
+struct Use<'s, 'r> {
+    scope: &'s Scope<'s, 'r>,
+    op: &'s Operation<'s>,
+    operands: &'s [Term<'r>],
+}
+
+type Terms<'r> = Outcome<Vec<Term<'r>>>;
+type Rule = for<'s, 'r> fn(&Use<'s, 'r>) -> Terms<'r>;
+
+fn rule(op: &str) -> Option<Rule> {
+    let (dialect, name) = op.split_once('.')?;
+    Some(match (dialect, name) {
+        _ if elementwise::knows(op) => elementwise::apply,
+        ("stablehlo", "bitcast_convert") => bits::bitcast,
+        ("stablehlo", "broadcast_in_dim") => structure::broadcast,
+        ("stablehlo", "case") => control::case,
+        ("stablehlo", "composite") | ("func", "call") => control::call,
+        ("stablehlo", "concatenate") => structure::concatenate,
+        ("stablehlo" | "chlo", "constant") => structure::constant,
+        ("stablehlo", "custom_call") => control::custom_call,
+        ("stablehlo", "dot_general") => structure::dot_general,
+        ("stablehlo", "dynamic_slice") => indexing::dynamic_slice,
+        ("stablehlo", "dynamic_update_slice") => indexing::dynamic_update_slice,
+        ("stablehlo", "gather") => indexing::gather,
+        ("stablehlo", "get_dimension_size") => structure::dimension_size,
+        ("stablehlo", "if") => control::branch,
+        ("stablehlo", "iota") => structure::iota,
+        ("stablehlo", "optimization_barrier") | ("sdy", "sharding_constraint") => {
+            |it| Ok(it.operands.into())
+        }
+        ("stablehlo", "pad") => structure::pad,
+        ("stablehlo", "reduce") => reduction::reduce,
+        ("stablehlo", "reduce_window") => reduction::reduce_window,
+        ("stablehlo", "reshape") => structure::reshape,
+        ("stablehlo", "reverse") => structure::reverse,
+        ("stablehlo", "scatter") => indexing::scatter,
+        ("stablehlo", "slice") => structure::slice,
+        ("stablehlo", "sort") => sorting::sort,
+        ("stablehlo", "transpose") => structure::transpose,
+        ("stablehlo", "while") => control::while_loop,
+        ("chlo", "top_k") => sorting::top_k,
+        ("check", _) => |it| checks::expect(it, it.op.name),
+        _ => return None,
+    })
+}
+
+/// The values that a region has defined so far.
+struct Scope<'s, 'r> {
+    module: &'s Module<'s>,
+    recorder: &'r Recorder,
+    /// The region around this one, within the same function.
+    outer: Option<&'s Scope<'s, 'r>>,
+    values: HashMap<Name<'s>, Term<'r>>,
+    depth: usize,
+    extent: Extent,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    /// Values have the types that the text says.
+    Declared,
+    /// The region is written for single elements, and is applied to whole arrays at once.
+    Lifted,
+}
+
+impl<'s, 'r> Scope<'s, 'r> {
+    fn inner<'i>(&'i self, extent: Extent) -> Scope<'i, 'r> {
+        let extent = if self.extent == Extent::Lifted { self.extent } else { extent };
+        Scope { outer: Some(self), values: HashMap::new(), depth: self.depth + 1, extent, ..*self }
+    }
+
+    fn value(&self, name: Name<'_>) -> Outcome<Term<'r>> {
+        let found = std::iter::successors(Some(self), |scope| scope.outer)
+            .find_map(|scope| scope.values.get(&name).copied());
+        Ok(found.ok_or_else(|| Problem::Undefined(format!("%{}", name.0)))?)
+    }
+
+    fn run(self, region: &'s Region<'s>, arguments: &[Term<'r>]) -> Terms<'r> {
+        let (operations, returned) = region.split()?;
+        self.run_part(region, operations.iter(), arguments, returned)
+    }
+
+    /// Runs some of a region's operations, and gives the `wanted` values.
+    fn run_part(
+        mut self,
+        region: &Region<'s>,
+        operations: impl Iterator<Item = &'s Operation<'s>>,
+        arguments: &[Term<'r>],
+        wanted: &[Name<'_>],
+    ) -> Terms<'r> {
+        if self.depth > MAX_NESTING {
+            return Err(Problem::TooDeep.into());
+        }
+        self.check_types(arguments, region.parameters.iter().map(|(_, of)| of))?;
+        self.values
+            .extend(region.parameters.iter().map(|(name, _)| *name).zip(arguments.iter().copied()));
+        for op in operations {
+            let results = self.apply(op).map_err(|failure| failure.in_op(op.name, op.at))?;
+            self.values.extend(op.results.iter().copied().zip(results));
+        }
+        wanted.iter().map(|&name| self.value(name)).collect()
+    }
+
+    fn apply(&self, op: &Operation<'_>) -> Terms<'r> {
+        let rule = rule(op.name).ok_or(Problem::UnsupportedOp)?;
+        let operands =
+            op.operands.iter().map(|&name| self.value(name)).collect::<Outcome<Vec<_>>>()?;
+        let is_scalar_copy = matches!(op.name, "stablehlo.broadcast_in_dim" | "stablehlo.reshape")
+            && op.result_type()?.rank() == 0;
+        self.recorder.count_op()?;
+        let results = match self.extent {
+            Extent::Declared => rule(&Use { scope: self, op, operands: &operands }),
+            Extent::Lifted
+                if op.result_types.iter().any(|of| of.rank() > 0) || !op.regions.is_empty() =>
+            {
+                Err(Problem::Unsupported(
+                    "an array or a region within a region for single elements".into(),
+                )
+                .into())
+            }
+            Extent::Lifted if is_scalar_copy => Ok(operands),
+            Extent::Lifted => rule(&Use { scope: self, op, operands: &operands }),
+        };
+        // An op that failed on the way is the cause of whatever the rule made of it.
+        self.recorder.take_failure()?;
+        let results = results?;
+        self.check_types(&results, op.result_types.iter()).map(|()| results)
+    }
+
+    fn check_types<'a>(
+        &self,
+        terms: &[Term<'_>],
+        declared: impl Iterator<Item = &'a ValueType> + Clone,
+    ) -> Outcome<()> {
+        let compared = |of: ValueType| {
+            if self.extent == Extent::Lifted { ValueType::scalar(of.dtype()) } else { of }
+        };
+        let found = terms.iter().map(|term| compared(term.value_type()));
+        if found.clone().eq(declared.clone().cloned()) {
+            return Ok(());
+        }
+        Err(Problem::Types { found: found.collect(), needed: declared.cloned().collect() }.into())
+    }
+}
+
+impl<'r> Use<'_, 'r> {
+    fn exactly<const N: usize>(&self) -> Outcome<[Term<'r>; N]> {
+        Ok(self.operands.try_into().map_err(|_| Problem::Expected(format!("{N} operand(s)")))?)
+    }
+
+    /// Applies the op's region, which is written for single elements, to arrays of one shape.
+    fn lifted(&self, arguments: &[Term<'r>]) -> Terms<'r> {
+        let shape = arguments.iter().map(|term| term.value_type()).max_by_key(ValueType::rank);
+        let results = self.scope.inner(Extent::Lifted).run(only_region(self.op)?, arguments)?;
+        let shape = shape.as_ref().map_or(&[][..], ValueType::shape);
+        Ok(results
+            .into_iter()
+            .map(
+                |term| {
+                    if term.value_type().rank() == 0 { term.broadcast(shape, &[]) } else { term }
+                },
+            )
+            .collect())
+    }
+}
+
+fn only_region<'s, 't>(op: &'s Operation<'t>) -> Outcome<&'s Region<'t>> {
+    ensure(op.regions.len() == 1, "there must be one region").map(|()| &op.regions[0])
+}
+
+/// All sizes in an imported program are numbers.
+fn extents(term: Term<'_>) -> Vec<usize> {
+    term.value_type().shape().iter().map(|size| size.as_constant().unwrap_or(0) as usize).collect()
+}
+
+fn sizes<T: Into<DimExpr>>(numbers: impl IntoIterator<Item = T>) -> Vec<DimExpr> {
+    numbers.into_iter().map(Into::into).collect()
+}

@@ -1,0 +1,156 @@
+//! The ops that work element by element.
+
+use tenloom_ops::{BinaryOp, Comparison, IntoTerm, Op, Term, UnaryOp, formulas};
+use tenloom_tensor::{DType, Kind};
+
+use super::{Terms, Use, bits, special};
+use crate::Problem;
+
+/// StableHLO's names for ops that mean the same here.
+pub(crate) const UNARY: &[(&str, UnaryOp)] = &[
+    ("stablehlo.abs", UnaryOp::Abs),
+    ("stablehlo.cbrt", UnaryOp::Cbrt),
+    ("stablehlo.ceil", UnaryOp::Ceil),
+    ("stablehlo.cosine", UnaryOp::Cos),
+    ("stablehlo.exponential", UnaryOp::Exp),
+    ("stablehlo.exponential_minus_one", UnaryOp::Expm1),
+    ("stablehlo.floor", UnaryOp::Floor),
+    ("stablehlo.imag", UnaryOp::Imag),
+    ("stablehlo.is_finite", UnaryOp::IsFinite),
+    ("stablehlo.log", UnaryOp::Log),
+    ("stablehlo.log_plus_one", UnaryOp::Log1p),
+    ("stablehlo.logistic", UnaryOp::Logistic),
+    ("stablehlo.negate", UnaryOp::Neg),
+    ("stablehlo.not", UnaryOp::Not),
+    ("stablehlo.real", UnaryOp::Real),
+    ("stablehlo.round_nearest_afz", UnaryOp::RoundTiesAway),
+    ("stablehlo.round_nearest_even", UnaryOp::RoundTiesEven),
+    ("stablehlo.rsqrt", UnaryOp::Rsqrt),
+    ("stablehlo.sign", UnaryOp::Sign),
+    ("stablehlo.sine", UnaryOp::Sin),
+    ("stablehlo.sqrt", UnaryOp::Sqrt),
+    ("stablehlo.tan", UnaryOp::Tan),
+    ("stablehlo.tanh", UnaryOp::Tanh),
+    ("chlo.conj", UnaryOp::Conj),
+    ("chlo.erf", UnaryOp::Erf),
+    ("chlo.tan", UnaryOp::Tan),
+];
+
+pub(crate) const BINARY: &[(&str, BinaryOp)] = &[
+    ("stablehlo.add", BinaryOp::Add),
+    ("stablehlo.and", BinaryOp::And),
+    ("stablehlo.atan2", BinaryOp::Atan2),
+    ("stablehlo.complex", BinaryOp::Complex),
+    ("stablehlo.divide", BinaryOp::Div),
+    ("stablehlo.maximum", BinaryOp::Maximum),
+    ("stablehlo.minimum", BinaryOp::Minimum),
+    ("stablehlo.multiply", BinaryOp::Mul),
+    ("stablehlo.or", BinaryOp::Or),
+    ("stablehlo.power", BinaryOp::Pow),
+    ("stablehlo.remainder", BinaryOp::Rem),
+    ("stablehlo.shift_left", BinaryOp::ShiftLeft),
+    ("stablehlo.shift_right_arithmetic", BinaryOp::ShiftRightArithmetic),
+    ("stablehlo.shift_right_logical", BinaryOp::ShiftRightLogical),
+    ("stablehlo.subtract", BinaryOp::Sub),
+    ("stablehlo.xor", BinaryOp::Xor),
+];
+
+pub(crate) const COMPARISONS: &[(&str, Comparison)] = &[
+    ("EQ", Comparison::Equal),
+    ("NE", Comparison::NotEqual),
+    ("LT", Comparison::Less),
+    ("LE", Comparison::LessEqual),
+    ("GT", Comparison::Greater),
+    ("GE", Comparison::GreaterEqual),
+];
+
+type Formula = fn(Term<'_>) -> Term<'_>;
+type FormulaOfTwo = for<'a> fn(Term<'a>, Term<'a>) -> Term<'a>;
+
+const FORMULAS: &[(&str, Formula)] = &[
+    ("chlo.acos", formulas::acos),
+    ("chlo.acosh", formulas::acosh),
+    ("chlo.asin", formulas::asin),
+    ("chlo.asinh", formulas::asinh),
+    ("chlo.atan", formulas::atan),
+    ("chlo.atanh", formulas::atanh),
+    ("chlo.bessel_i1e", |x| special::in_f64(x, special::bessel_i1e)),
+    ("chlo.cosh", formulas::cosh),
+    ("chlo.digamma", |x| special::in_f64(x, special::digamma)),
+    ("chlo.erf_inv", |x| special::in_f64(x, special::erf_inv)),
+    ("chlo.erfc", |x| special::in_f64(x, special::erfc)),
+    ("chlo.is_inf", |x| x.abs().equal(f64::INFINITY)),
+    ("chlo.is_neg_inf", |x| x.equal(f64::NEG_INFINITY)),
+    ("chlo.is_pos_inf", |x| x.equal(f64::INFINITY)),
+    ("chlo.lgamma", |x| special::in_f64(x, special::lgamma)),
+    ("chlo.sinh", formulas::sinh),
+    ("chlo.square", |x| x * x),
+    ("stablehlo.count_leading_zeros", bits::leading_zeros),
+    ("stablehlo.popcnt", bits::ones),
+];
+
+const FORMULAS_OF_TWO: &[(&str, FormulaOfTwo)] = &[
+    ("chlo.mulhi", bits::high_product),
+    ("chlo.next_after", bits::next_after),
+    ("chlo.polygamma", |n, x| special::in_f64(x, |x| special::polygamma(n.convert(x.dtype()), x))),
+    ("chlo.zeta", |s, q| special::in_f64(q, |q| special::zeta(s.convert(q.dtype()), q))),
+];
+
+const OTHERS: &[&str] = &[
+    "stablehlo.clamp",
+    "stablehlo.compare",
+    "stablehlo.convert",
+    "stablehlo.reduce_precision",
+    "stablehlo.select",
+];
+
+pub(super) fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
+    table.iter().find(|(known, _)| *known == name).map(|&(_, meaning)| meaning)
+}
+
+pub(super) fn knows(name: &str) -> bool {
+    find(BINARY, name).is_some()
+        || find(UNARY, name).is_some()
+        || OTHERS.contains(&name)
+        || find(FORMULAS, name).is_some()
+        || find(FORMULAS_OF_TWO, name).is_some()
+}
+
+pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let (op, name) = (it.op, it.op.name);
+    Ok(vec![match (name, it.operands) {
+        (_, &[x]) if let Some(op) = find(UNARY, name) => match op {
+            UnaryOp::Real | UnaryOp::Conj if x.dtype().kind() == Kind::Float => x,
+            UnaryOp::Imag if x.dtype().kind() == Kind::Float => {
+                0.0.beside(x).broadcast(x.value_type().shape(), &[])
+            }
+            _ => x.unary(op),
+        },
+        (_, &[x, y]) if let Some(op) = find(BINARY, name) => x.binary(op, y),
+        (_, &[x]) if let Some(formula) = find(FORMULAS, name) => formula(x),
+        (_, &[x, y]) if let Some(formula) = find(FORMULAS_OF_TWO, name) => formula(x, y),
+        ("stablehlo.clamp", &[low, x, high]) => low.elementwise(Op::Clamp, &[x, high]),
+        ("stablehlo.select", &[mask, x, y]) => y.unless(mask, x),
+        // Even for a `bool`, the imaginary part is dropped.
+        ("stablehlo.convert", &[x])
+            if x.dtype().kind() == Kind::Complex && op.result_type()?.dtype() == DType::Bool =>
+        {
+            x.real().convert(DType::Bool)
+        }
+        ("stablehlo.convert", &[x]) => x.convert(op.result_type()?.dtype()),
+        ("stablehlo.reduce_precision", &[x]) => bits::reduce_precision(
+            x,
+            op.integer("exponent_bits", None)?,
+            op.integer("mantissa_bits", None)?,
+        ),
+        ("stablehlo.compare", &[x, y]) => {
+            let comparison = find(COMPARISONS, op.word("comparison_direction")?);
+            let comparison = comparison.ok_or(Problem::Attribute {
+                name: "comparison_direction",
+                needed: "EQ, NE, LT, LE, GT or GE",
+            })?;
+            bits::ordered_as(op, x).compare(comparison, bits::ordered_as(op, y))
+        }
+        _ => return Err(Problem::Invalid("the number of operands is wrong").into()),
+    }])
+}

@@ -1,0 +1,82 @@
+//! Recognising what a region computes.
+
+use std::collections::HashMap;
+
+use tenloom_ops::BinaryOp;
+
+use super::BINARY;
+use super::elementwise::find;
+use crate::syntax::{Name, Region};
+
+/// How a region for pairs makes one of its results from that result's own two parameters.
+#[derive(Clone, Copy)]
+pub(super) enum Combiner {
+    Op(BinaryOp),
+    Second,
+}
+
+/// The region takes all first parameters, and then all second ones.
+pub(super) fn combiner(region: &Region<'_>, result: usize) -> Option<Combiner> {
+    let returned = region.split().ok()?.1;
+    let (name, pair) = (*returned.get(result)?, [result, returned.len() + result].map(Some));
+    if region.parameter(name) == pair[1] {
+        return Some(Combiner::Second);
+    }
+    let definition = region.definition(name)?;
+    let (op, [x, y]) = (
+        find(BINARY, definition.name)?,
+        <[_; 2]>::try_from(&definition.operands[..]).ok()?.map(|name| region.parameter(name)),
+    );
+    let commutes = matches!(
+        op,
+        BinaryOp::Add
+            | BinaryOp::Mul
+            | BinaryOp::Maximum
+            | BinaryOp::Minimum
+            | BinaryOp::And
+            | BinaryOp::Or
+    );
+    ([x, y] == pair || commutes && [y, x] == pair).then_some(Combiner::Op(op))
+}
+
+/// Each value of a region as a formula, such as `or(GT(a,b),NE(a,a))`, unless that would be long.
+/// Equal formulas have equal values. `spell` gives each parameter's.
+pub(super) fn formulas<'t>(
+    region: &Region<'t>,
+    spell: impl Fn(usize) -> String,
+) -> HashMap<Name<'t>, String> {
+    const LONGEST: usize = 1000;
+    let mut known: HashMap<_, _> =
+        region.parameters.iter().enumerate().map(|(i, (name, _))| (*name, spell(i))).collect();
+    for op in &region.operations {
+        let head = match (op.name.trim_start_matches("stablehlo."), op.splat()) {
+            (_, Some(value)) => Some(format!("{:?}{value:?}", op.result_types)),
+            ("compare", _) => op.word("comparison_direction").ok().map(|direction| {
+                format!(
+                    "{direction}{}",
+                    if op.word("compare_type").ok() == Some("TOTALORDER") { "!" } else { "" }
+                )
+            }),
+            (name @ ("convert" | "bitcast_convert"), _) => {
+                Some(format!("{name}{:?}", op.result_types))
+            }
+            (name, _) => (op.attributes.is_empty() && op.regions.is_empty()).then(|| name.into()),
+        };
+        // A value from outside the region stands for itself.
+        let operand = |name: &Name<'t>| {
+            known
+                .get(name)
+                .cloned()
+                .or_else(|| region.definition(*name).is_none().then(|| format!("%{name:?}")))
+        };
+        let operands: Option<Vec<_>> = op.operands.iter().map(operand).collect();
+        if let (Some(head), Some(operands), [result]) = (head, operands, &op.results[..]) {
+            known.extend(
+                Some(format!("{head}({})", operands.join(",")))
+                    .filter(|formula| formula.len() <= LONGEST)
+                    .map(|formula| (*result, formula)),
+            );
+        }
+    }
+    known
+}

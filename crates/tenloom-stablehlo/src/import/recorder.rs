@@ -1,0 +1,149 @@
+//! The program under construction, as something that formulas can be written in.
+
+use std::cell::{Cell, RefCell};
+
+use tenloom_ops::{Emitter, Id, Op, Term, ValueType};
+use tenloom_program::{
+    Body, BoundProgram, Input, Parameter, Provenance, Sizes, TraceContext, Value,
+};
+use tenloom_tensor::{Scalar, Tensor};
+
+use super::Terms;
+use crate::Problem;
+use crate::error::{Failure, Outcome};
+use crate::syntax::splat;
+
+/// Calls can multiply a short text's ops without bound.
+const MOST_OPS_OF_A_SHORT_TEXT: usize = 1 << 20;
+
+pub(super) struct Recorder {
+    context: RefCell<TraceContext>,
+    /// By [`Id`].
+    values: RefCell<Vec<(Value, Option<Known>)>>,
+    failure: Cell<Option<Failure>>,
+    ops: Cell<usize>,
+    most_ops: usize,
+}
+
+/// What is known of a value's elements.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Known {
+    All(Scalar),
+    /// Each is its position along this axis.
+    Positions(usize),
+}
+
+impl Recorder {
+    pub(super) fn new(text_length: usize) -> Self {
+        let (context, values, failure, ops) = Default::default();
+        Self { context, values, failure, ops, most_ops: MOST_OPS_OF_A_SHORT_TEXT.max(text_length) }
+    }
+
+    pub(super) fn input(&self, of: &ValueType) -> Outcome<Term<'_>> {
+        let input = Input::fixed(of.dtype(), Sizes::default().shape(of)?);
+        let value = self.context.borrow_mut().input_from(input, Provenance::default())?;
+        Ok(self.term(value, None))
+    }
+
+    pub(super) fn constant(&self, tensor: &Tensor) -> Outcome<Term<'_>> {
+        if let Some(value) = splat(tensor) {
+            return Ok(Term::constant(self, tensor.dtype(), value)
+                .broadcast(ValueType::of(tensor).shape(), &[]));
+        }
+        let value =
+            self.context.borrow_mut().constant_from(tensor.clone(), Provenance::default())?;
+        Ok(self.term(value, None))
+    }
+
+    /// Applies an op with any number of results.
+    pub(super) fn apply(&self, op: Op, operands: &[Term<'_>], bodies: Vec<Body>) -> Terms<'_> {
+        let (known, values) = (self.known_of(&op, operands), self.values(operands)?);
+        self.count_op()?;
+        let results =
+            self.context.borrow_mut().apply_with(op, &values, bodies, Provenance::default())?;
+        Ok(results.into_iter().map(|value| self.term(value, known)).collect())
+    }
+
+    /// A failure ends the whole import, so the body need not be closed then.
+    pub(super) fn body<'r>(
+        &'r self,
+        like: &[Term<'_>],
+        record: impl FnOnce(Vec<Term<'r>>) -> Terms<'r>,
+    ) -> Outcome<Body> {
+        let parameters: Vec<_> =
+            like.iter().map(|term| Parameter::from(&term.value_type())).collect();
+        let inputs =
+            self.context.borrow_mut().open_body_from(&parameters, &Provenance::default())?;
+        let outputs = self
+            .values(&record(inputs.into_iter().map(|value| self.term(value, None)).collect())?)?;
+        Ok(self.context.borrow_mut().close_body(&outputs)?)
+    }
+
+    pub(super) fn freeze(self, outputs: &[Value]) -> Outcome<BoundProgram> {
+        Ok(self.context.into_inner().freeze(outputs)?)
+    }
+
+    pub(super) fn known(&self, term: Term<'_>) -> Option<Known> {
+        self.values.borrow()[term.id()?.0].1
+    }
+
+    fn known_of(&self, op: &Op, operands: &[Term<'_>]) -> Option<Known> {
+        match (op, operands.first().and_then(|&first| self.known(first))) {
+            (&Op::Constant { value, .. }, _) => Some(Known::All(value)),
+            (&Op::Iota { dtype, .. }, _) if dtype.size() >= 4 => Some(Known::Positions(0)),
+            (&Op::Convert { dtype }, Some(Known::All(value))) => {
+                Some(Known::All(value.cast(dtype)))
+            }
+            (Op::Broadcast { axes, .. }, Some(Known::Positions(axis))) => {
+                axes.get(axis).copied().map(Known::Positions)
+            }
+            (Op::Broadcast { .. }, known) => known,
+            _ => None,
+        }
+    }
+
+    pub(super) fn values(&self, terms: &[Term<'_>]) -> Outcome<Vec<Value>> {
+        self.take_failure()?;
+        let value = |term: &Term<'_>| term.id().map(|Id(id)| self.values.borrow()[id].0);
+        Ok(terms
+            .iter()
+            .map(value)
+            .collect::<Option<_>>()
+            .ok_or(Problem::Invalid("an operand is missing"))?)
+    }
+
+    pub(super) fn take_failure(&self) -> Outcome<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn count_op(&self) -> Outcome<()> {
+        self.ops.set(self.ops.get() + 1);
+        if self.ops.get() > self.most_ops {
+            Err(Problem::TooLarge { limit: self.most_ops }.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn term(&self, value: Value, known: Option<Known>) -> Term<'_> {
+        let mut values = self.values.borrow_mut();
+        values.push((value, known));
+        Term::new(self, Id(values.len() - 1))
+    }
+}
+
+impl Emitter for Recorder {
+    fn emit(&self, op: Op, operands: &[Id]) -> Option<Vec<Id>> {
+        let operands: Vec<_> = operands.iter().map(|&id| Term::new(self, id)).collect();
+        // An earlier failure comes out of `apply` first, and goes back in here.
+        let results = self
+            .apply(op, &operands, Vec::new())
+            .map_err(|failure| self.failure.set(Some(failure)))
+            .ok()?;
+        results.into_iter().map(Term::id).collect()
+    }
+
+    fn value_type(&self, Id(id): Id) -> Option<ValueType> {
+        self.context.borrow().value_type(self.values.borrow().get(id)?.0).ok().cloned()
+    }
+}

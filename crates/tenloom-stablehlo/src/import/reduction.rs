@@ -1,0 +1,263 @@
+//! Reductions. Common regions become single ops, and any other is applied to whole slices at a time.
+
+use tenloom_ops::{BinaryOp, CumulativeOp, DimExpr, Extreme, Op, ReduceOp, Term};
+use tenloom_tensor::{DType, Scalar};
+
+use super::pattern::{Combiner, combiner, formulas};
+use super::recorder::Known;
+use super::{Terms, Use, extents, only_region, sizes};
+use crate::error::{Outcome, ensure};
+
+/// An input with its initial value, in the result's dtype.
+#[derive(Clone, Copy)]
+struct Input<'r> {
+    values: Term<'r>,
+    initial: Term<'r>,
+}
+
+fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
+    let count = it.op.result_types.len();
+    ensure(
+        count > 0 && it.operands.len() == 2 * count,
+        "there must be an input and an initial value for each result",
+    )?;
+    let input = |i: usize| {
+        let [values, initial] =
+            [i, count + i].map(|i| it.operands[i].convert(it.op.result_types[i % count].dtype()));
+        ensure(
+            extents(values) == extents(it.operands[0]) && extents(initial).is_empty(),
+            "the inputs must have one shape, and the initial values none",
+        )?;
+        Ok(Input { values, initial })
+    };
+    (0..count).map(input).collect()
+}
+
+/// A region's op that has a reduction and a running form.
+struct Fold {
+    op: BinaryOp,
+    total: ReduceOp,
+    running: CumulativeOp,
+    /// The value that changes nothing, once converted.
+    neutral: Scalar,
+}
+
+fn folds(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Fold>> {
+    let fold = |(i, input): (usize, &Input<'_>)| {
+        let (Combiner::Op(op), is_bool) =
+            (combiner(only_region(it.op).ok()?, i)?, input.values.dtype() == DType::Bool)
+        else {
+            return None;
+        };
+        let (total, running, neutral) = match op {
+            BinaryOp::Or | BinaryOp::Maximum if is_bool => (ReduceOp::Any, CumulativeOp::Max, 0.0),
+            BinaryOp::And if is_bool => (ReduceOp::All, CumulativeOp::Min, 1.0),
+            BinaryOp::Add => (ReduceOp::Sum, CumulativeOp::Sum, 0.0),
+            BinaryOp::Mul => (ReduceOp::Product, CumulativeOp::Product, 1.0),
+            BinaryOp::Maximum => (ReduceOp::Max, CumulativeOp::Max, f64::NEG_INFINITY),
+            BinaryOp::Minimum => (ReduceOp::Min, CumulativeOp::Min, f64::INFINITY),
+            _ => return None,
+        };
+        Some(Fold { op, total, running, neutral: Scalar::Real(neutral).cast(input.values.dtype()) })
+    };
+    inputs.iter().enumerate().map(fold).collect()
+}
+
+fn starts_at(it: &Use<'_, '_>, input: &Input<'_>, value: Scalar) -> bool {
+    it.scope.recorder.known(input.initial) == Some(Known::All(value.cast(input.values.dtype())))
+}
+
+pub(super) fn reduce<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let (inputs, mut axes) = (inputs(it)?, it.op.integers::<usize>("dimensions")?);
+    axes.sort_unstable();
+    if let Some(folds) = folds(it, &inputs) {
+        let apply = |(input, fold): (&Input<'r>, Fold)| {
+            let total = input.values.apply(Op::Reduce { op: fold.total, axes: axes.clone() }, &[]);
+            if starts_at(it, input, fold.neutral) {
+                total
+            } else {
+                total.binary(fold.op, input.initial)
+            }
+        };
+        return Ok(inputs.iter().zip(folds).map(apply).collect());
+    }
+    search(it, &inputs, &axes).map_or_else(|| by_halving(it, &inputs, &axes), Ok)
+}
+
+/// The region of `jnp.argmax` and `jnp.argmin`, over values and their positions.
+fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<Vec<Term<'r>>> {
+    let (&[found, positions], &[axis], region) = (inputs, axes, only_region(it.op).ok()?) else {
+        return None;
+    };
+    let formulas = formulas(region, |parameter| {
+        ["x", "i", "y", "j"].get(parameter).unwrap_or(&"?").to_string()
+    });
+    let returned: Vec<_> = region
+        .split()
+        .ok()?
+        .1
+        .iter()
+        .map(|name| formulas.get(name).cloned())
+        .collect::<Option<_>>()?;
+    let is_bool = found.values.dtype() == DType::Bool;
+    let searches = [
+        ("GT", Extreme::Max, ReduceOp::Max, if is_bool { 0.0 } else { f64::NEG_INFINITY }),
+        ("LT", Extreme::Min, ReduceOp::Min, f64::INFINITY),
+    ];
+    let (_, extreme, op, worst) = searches.into_iter().find(|(beats, ..)| {
+        let wins = format!("or({beats}(x,y),NE(x,x))");
+        returned
+            == [
+                format!("select({wins},x,y)"),
+                format!("select(or({wins},and(EQ(x,y),LT(i,j))),i,j)"),
+            ]
+    })?;
+    let is_plain = it.scope.recorder.known(positions.values) == Some(Known::Positions(axis))
+        && starts_at(it, &found, Scalar::Real(worst))
+        && starts_at(it, &positions, Scalar::Int(0))
+        && extents(found.values)[axis] > 0;
+    is_plain.then(|| {
+        let position = found
+            .values
+            .apply(Op::ArgReduce { extreme, axis }, &[])
+            .convert(positions.values.dtype());
+        vec![found.values.apply(Op::Reduce { op, axes: vec![axis] }, &[]), position]
+    })
+}
+
+/// Combines neighbours until one element is left, which keeps the order for a region that minds it.
+fn by_halving<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Terms<'r> {
+    let shape = extents(inputs[0].values);
+    let (reduced, kept): (Vec<_>, Vec<_>) = (0..shape.len()).partition(|axis| axes.contains(axis));
+    ensure(reduced == axes, "the dimensions must be distinct axes")?;
+    let [outer, inner] = [&reduced, &kept].map(|axes| sizes(axes.iter().map(|&axis| shape[axis])));
+    let rows = [&[outer.iter().product::<DimExpr>()][..], &inner].concat();
+    let mut parts: Vec<_> = inputs
+        .iter()
+        .map(|input| input.values.transpose(&[&reduced[..], &kept].concat()).reshape(&rows))
+        .collect();
+    let mut count = extents(parts[0]).first().copied().unwrap_or(0);
+    let mut results: Vec<_> =
+        inputs.iter().map(|input| input.initial.broadcast(&inner, &[])).collect();
+    while count > 0 {
+        if count % 2 == 1 {
+            results.extend(parts.iter().map(|part| part.slice(0, 0, 1, 1).reshape(&inner)));
+            results = it.lifted(&results)?;
+        }
+        if count > 1 {
+            let half = |side: usize| {
+                parts.iter().map(move |part| part.slice(0, count % 2 + side, count / 2, 2))
+            };
+            parts = it.lifted(&half(0).chain(half(1)).collect::<Vec<_>>())?;
+        }
+        count /= 2;
+    }
+    Ok(results)
+}
+
+/// One axis of a `reduce_window`.
+#[derive(Clone, Copy, PartialEq)]
+struct Window {
+    size: usize,
+    stride: usize,
+    base_dilation: usize,
+    dilation: usize,
+    padding: [i64; 2],
+}
+
+const SINGLE: Window =
+    Window { size: 1, stride: 1, base_dilation: 1, dilation: 1, padding: [0, 0] };
+
+pub(super) fn reduce_window<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let inputs = inputs(it)?;
+    let (shape, padding) = (extents(inputs[0].values), it.op.integers::<i64>("padding")?);
+    let mut lists = Vec::new();
+    for name in ["window_dimensions", "window_strides", "base_dilations", "window_dilations"] {
+        lists.push(it.op.integers::<u32>(name)?);
+        ensure(
+            lists.iter().flatten().all(|&value| value > 0),
+            "a window's sizes, strides and dilations must be positive",
+        )?;
+    }
+    let window = |axis: usize| {
+        let [size, stride, base_dilation, dilation] =
+            [0, 1, 2, 3].map(|list| lists[list].get(axis).map_or(1, |&value| value as usize));
+        Window {
+            size,
+            stride,
+            base_dilation,
+            dilation,
+            padding: [0, 1].map(|end| padding.get(2 * axis + end).copied().unwrap_or(0)),
+        }
+    };
+    let windows: Vec<_> = (0..shape.len()).map(window).collect();
+
+    let moving: Vec<_> = (0..shape.len()).filter(|&axis| windows[axis] != SINGLE).collect();
+    if let [axis] = moving[..] {
+        let (length, reach) = (shape[axis], shape[axis] as i64 - 1);
+        for (padding, flipped) in [([reach, 0], Vec::new()), ([0, reach], vec![axis])] {
+            if windows[axis] == (Window { size: length, padding, ..SINGLE }) {
+                let flip = |x: Term<'r>| {
+                    if flipped.is_empty() {
+                        x
+                    } else {
+                        x.apply(Op::Reverse { axes: flipped.clone() }, &[])
+                    }
+                };
+                if let Some(folds) = folds(it, &inputs).filter(|folds| {
+                    inputs.iter().zip(folds).all(|(input, fold)| starts_at(it, input, fold.neutral))
+                }) {
+                    let run = |(input, fold): (&Input<'r>, Fold)| {
+                        flip(
+                            flip(input.values)
+                                .apply(Op::Cumulative { op: fold.running, axis }, &[]),
+                        )
+                    };
+                    return Ok(inputs.iter().zip(folds).map(run).collect());
+                }
+            }
+        }
+    }
+    let (low, high) =
+        windows.iter().map(|window| (window.padding[0].into(), window.padding[1].into())).unzip();
+    let pad = Op::Pad {
+        low,
+        high,
+        interior: windows.iter().map(|window| window.base_dilation - 1).collect(),
+    };
+    let mut parts: Vec<_> =
+        inputs.iter().map(|input| input.values.apply(pad.clone(), &[input.initial])).collect();
+    for axis in moving {
+        parts = slide(it, parts, axis, windows[axis])?;
+    }
+    it.lifted(&inputs.iter().map(|input| input.initial).chain(parts).collect::<Vec<_>>())
+}
+
+/// Reduces every window along one axis. Windows of 1, 2, 4, ... elements are built by doubling, and
+/// those that the size's bits name are joined.
+fn slide<'r>(it: &Use<'_, 'r>, mut spans: Vec<Term<'r>>, axis: usize, window: Window) -> Terms<'r> {
+    let length = |parts: &[Term<'r>]| {
+        parts.first().and_then(|&part| extents(part).get(axis).copied()).unwrap_or(0)
+    };
+    let count =
+        length(&spans).saturating_sub((window.size - 1) * window.dilation).div_ceil(window.stride);
+    let cut = |parts: &[Term<'r>], start: usize, size: usize, step| -> Vec<_> {
+        parts
+            .iter()
+            .map(|part| part.slice(axis, if size == 0 { 0 } else { start }, size, step))
+            .collect()
+    };
+    let mut joined = Vec::new();
+    for width in (0..=window.size.ilog2()).map(|power| 1_usize << power) {
+        if width > 1 {
+            let shift = width / 2 * window.dilation;
+            let size = length(&spans).saturating_sub(shift);
+            spans = it.lifted(&[cut(&spans, 0, size, 1), cut(&spans, shift, size, 1)].concat())?;
+        }
+        if window.size & width != 0 {
+            let next = cut(&spans, window.size % width * window.dilation, count, window.stride);
+            joined = if joined.is_empty() { next } else { it.lifted(&[joined, next].concat())? };
+        }
+    }
+    Ok(joined)
+}

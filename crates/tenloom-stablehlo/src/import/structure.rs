@@ -1,0 +1,106 @@
+//! Constants, rearrangements and products.
+
+use std::sync::Arc;
+
+use tenloom_ops::{DotAxes, Op, Term};
+use tenloom_tensor::Scalar;
+
+use super::{Terms, Use, extents, sizes};
+use crate::Problem;
+use crate::error::{Outcome, ensure};
+
+pub(super) fn constant<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    Ok(vec![it.scope.recorder.constant(it.op.dense("value")?)?])
+}
+
+pub(super) fn iota<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let (of, axis): (_, usize) = (it.op.result_type()?, it.op.integer("iota_dimension", None)?);
+    let length = of.shape().get(axis).ok_or(Problem::Invalid("the axis must exist"))?.clone();
+    Ok(vec![
+        Term::of(it.scope.recorder, Op::Iota { dtype: of.dtype(), length }, &[])
+            .broadcast(of.shape(), &[axis]),
+    ])
+}
+
+pub(super) fn dimension_size<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let ([x], axis): (_, usize) = (it.exactly()?, it.op.integer("dimension", None)?);
+    let extent = *extents(x).get(axis).ok_or(Problem::Invalid("the axis must exist"))?;
+    Ok(vec![Term::constant(
+        it.scope.recorder,
+        it.op.result_type()?.dtype(),
+        Scalar::Int(extent as i128),
+    )])
+}
+
+/// Unlike ours, this op also stretches axes of extent 1.
+pub(super) fn broadcast<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let ([x], shape) = (it.exactly()?, it.op.result_type()?.shape());
+    let (own, axes) = (extents(x), it.op.integers::<usize>("broadcast_dimensions")?);
+    ensure(own.len() == axes.len(), "there must be one dimension for each axis of the operand")?;
+    let stays = |&(extent, axis): &(usize, usize)| {
+        extent != 1 || shape.get(axis).is_none_or(|size| *size == 1.into())
+    };
+    let (kept, axes): (Vec<_>, Vec<_>) = own.into_iter().zip(axes).filter(stays).unzip();
+    Ok(vec![x.reshape(&sizes(kept)).broadcast(shape, &axes)])
+}
+
+pub(super) fn reshape<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let [x] = it.exactly()?;
+    Ok(vec![x.reshape(it.op.result_type()?.shape())])
+}
+
+pub(super) fn transpose<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    it.emit(Op::Transpose { axes: it.op.integers("permutation")? })
+}
+
+pub(super) fn reverse<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    it.emit(Op::Reverse { axes: it.op.integers("dimensions")? })
+}
+
+pub(super) fn concatenate<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    it.emit(Op::Concatenate { axis: it.op.integer("dimension", None)? })
+}
+
+pub(super) fn pad<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let [low, high] = ["edge_padding_low", "edge_padding_high"]
+        .map(|name| it.op.integers::<i64>(name).map(sizes));
+    it.emit(Op::Pad { low: low?, high: high?, interior: it.op.integers("interior_padding")? })
+}
+
+pub(super) fn slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let [starts, limits, steps] =
+        ["start_indices", "limit_indices", "strides"].map(|name| it.op.integers::<usize>(name));
+    let (starts, steps) = (starts?, steps?);
+    let counts = limits?
+        .into_iter()
+        .zip(&starts)
+        .zip(&steps)
+        .map(|((limit, &start), &step)| limit.saturating_sub(start).div_ceil(step.max(1)));
+    it.emit(Op::Slice { sizes: sizes(counts), starts: sizes(starts), steps })
+}
+
+/// The operands are converted to the result's dtype first. Precisions and algorithms are ignored.
+pub(super) fn dot_general<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let dtype = it.op.result_type()?.dtype();
+    let [left, right] = it.exactly()?.map(|operand| operand.convert(dtype));
+    let batch = it.pairs("lhs_batching_dimensions", "rhs_batching_dimensions")?;
+    let contracted = it.pairs("lhs_contracting_dimensions", "rhs_contracting_dimensions")?;
+    Ok(vec![left.apply(Op::DotGeneral { axes: Arc::new(DotAxes { batch, contracted }) }, &[right])])
+}
+
+impl<'r> Use<'_, 'r> {
+    /// Applies `op` to the operands as they are.
+    pub(super) fn emit(&self, op: Op) -> Terms<'r> {
+        self.scope.recorder.apply(op, self.operands, Vec::new())
+    }
+
+    pub(super) fn pairs(
+        &self,
+        first: &'static str,
+        second: &'static str,
+    ) -> Outcome<Vec<[usize; 2]>> {
+        let (firsts, seconds) = (self.op.integers(first)?, self.op.integers(second)?);
+        ensure(firsts.len() == seconds.len(), "lists of paired dimensions must have one length")?;
+        Ok(firsts.into_iter().zip(seconds).map(Into::into).collect())
+    }
+}

@@ -1,0 +1,102 @@
+//! The functions of a text.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use tenloom_program::BoundProgram;
+
+use crate::error::{Failure, Outcome};
+use crate::syntax::Operation;
+use crate::{Error, Problem, Result, import as importer, parse};
+
+/// Reads the function `@main` of a text or, if there is none, the only one that no other calls.
+pub fn import(text: &str) -> Result<BoundProgram> {
+    let module = Module::parse(text)?;
+    match module.entry_points()[..] {
+        [only] if module.function("main").is_none() => module.import(only),
+        _ => module.import("main"),
+    }
+}
+
+/// Parsed StableHLO, in the pretty form, the generic form or a mix.
+#[derive(Debug)]
+pub struct Module<'t> {
+    /// The whole text, of which the module may be a part.
+    pub(crate) text: &'t str,
+    functions: Vec<(&'t str, Operation<'t>)>,
+    positions: HashMap<&'t str, usize>,
+}
+
+impl<'t> Module<'t> {
+    /// Parses a text.
+    pub fn parse(text: &'t str) -> Result<Self> {
+        Self::parse_part(text, 0..text.len())
+    }
+
+    /// Parses each part of a text that `// -----` lines divide, as they do in StableHLO's tests.
+    pub fn parse_parts(text: &'t str) -> impl Iterator<Item = Result<Self>> {
+        let ends = text.match_indices("\n// -----").map(|(end, _)| end).chain([text.len()]);
+        ends.scan(0, |start, end| Some(Self::parse_part(text, std::mem::replace(start, end)..end)))
+    }
+
+    fn parse_part(text: &'t str, part: Range<usize>) -> Result<Self> {
+        let mut module = Self { text, functions: Vec::new(), positions: HashMap::new() };
+        let operations = parse::operations(&text[..part.end], part.start);
+        operations
+            .and_then(|operations| module.collect(operations))
+            .map_err(|failure| failure.located(text))?;
+        Ok(module)
+    }
+
+    fn collect(&mut self, operations: Vec<Operation<'t>>) -> Outcome<()> {
+        for operation in operations {
+            let (kind, at) = (operation.name, operation.at);
+            let here = |failure: Failure| failure.in_op(kind, at);
+            match kind {
+                "builtin.module" => operation
+                    .regions
+                    .into_iter()
+                    .try_for_each(|region| self.collect(region.operations))?,
+                "func.func" => {
+                    let name = operation.word("sym_name").map_err(here)?;
+                    if self.positions.insert(name, self.functions.len()).is_some() {
+                        return Err(here(
+                            Problem::Invalid("another function has this name").into(),
+                        ));
+                    }
+                    self.functions.push((name, operation));
+                }
+                // A device mesh means nothing on one device.
+                "sdy.mesh" => {}
+                _ => {
+                    return Err(here(
+                        Problem::Invalid("only functions may stand in a module").into(),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The names of the functions that no other calls, in the order of the text.
+    pub fn entry_points(&self) -> Vec<&'t str> {
+        let mut called = HashSet::new();
+        for (name, function) in &self.functions {
+            function.walk(&mut |operation| {
+                called.extend(operation.callee().filter(|callee| callee != name))
+            });
+        }
+        self.functions.iter().map(|&(name, _)| name).filter(|name| !called.contains(name)).collect()
+    }
+
+    /// A function as a program, with its calls inlined. Its `check.*` ops become `check`s.
+    pub fn import(&self, function: &str) -> Result<BoundProgram> {
+        let function = self.function(function).ok_or_else(|| Error::NoFunction(function.into()))?;
+        importer::function(self, function)
+            .map_err(|failure| failure.at(function.at).located(self.text))
+    }
+
+    pub(crate) fn function(&self, name: &str) -> Option<&Operation<'t>> {
+        self.positions.get(name).map(|&position| &self.functions[position].1)
+    }
+}

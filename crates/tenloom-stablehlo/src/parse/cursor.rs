@@ -1,0 +1,214 @@
+//! The words, numbers and types of the text. What is a token depends on where it stands, as in
+//! `2x3xf32`, so there is no separate lexer.
+
+use tenloom_ops::ValueType;
+use tenloom_tensor::DType;
+
+use crate::error::{Failure, Outcome};
+use crate::syntax::Name;
+use crate::{MAX_NESTING, Problem};
+
+#[derive(Clone)]
+pub(super) struct Cursor<'t> {
+    rest: &'t str,
+    end: usize,
+    depth: usize,
+}
+
+fn is_in_word(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "_.$".contains(letter)
+}
+
+impl<'t> Cursor<'t> {
+    pub(super) fn new(text: &'t str, start: usize) -> Self {
+        Self { rest: text[start..].trim_start_matches('\u{feff}'), end: text.len(), depth: 0 }
+    }
+
+    pub(super) fn offset(&self) -> usize {
+        self.end - self.rest.len()
+    }
+
+    pub(super) fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
+    /// The next character that is not space or comment.
+    pub(super) fn peek(&mut self) -> Option<char> {
+        self.rest = self.rest.trim_start();
+        while self.rest.starts_with("//") {
+            self.rest = self.rest.trim_start_matches(|letter| letter != '\n').trim_start();
+        }
+        self.rest.chars().next()
+    }
+
+    pub(super) fn eat(&mut self, symbol: &str) -> bool {
+        self.peek();
+        self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+    }
+
+    pub(super) fn expect(&mut self, symbol: &str) -> Outcome<()> {
+        if self.eat(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
+    }
+
+    pub(super) fn keyword(&mut self, keyword: &str) -> bool {
+        self.peek();
+        self.rest.strip_prefix(keyword).is_some_and(|rest| !rest.starts_with(is_in_word))
+            && self.eat(keyword)
+    }
+
+    pub(super) fn expected(&self, what: &str) -> Failure {
+        Failure::from(Problem::Expected(what.into())).at(self.offset())
+    }
+
+    fn take_while(&mut self, what: &str, mut test: impl FnMut(char) -> bool) -> Outcome<&'t str> {
+        let length = self.rest.find(|letter| !test(letter)).unwrap_or(self.rest.len());
+        if length == 0 {
+            return Err(self.expected(what));
+        }
+        let taken;
+        (taken, self.rest) = self.rest.split_at(length);
+        Ok(taken)
+    }
+
+    pub(super) fn word(&mut self) -> Outcome<&'t str> {
+        self.peek();
+        self.take_while("a name", is_in_word)
+    }
+
+    /// The text of a number, or `true` or `false`.
+    pub(super) fn literal(&mut self) -> Outcome<&'t str> {
+        self.peek();
+        self.take_while("a number", |letter| is_in_word(letter) || "+-".contains(letter))
+    }
+
+    pub(super) fn size(&mut self) -> Outcome<usize> {
+        self.peek();
+        let digits = self.take_while("a size", |letter| letter.is_ascii_digit())?;
+        digits
+            .parse::<isize>()
+            .map(isize::unsigned_abs)
+            .map_err(|_| self.expected("a smaller size"))
+    }
+
+    /// What stands between quotes, with its escapes left as they are.
+    pub(super) fn string(&mut self) -> Outcome<&'t str> {
+        self.expect("\"")?;
+        let mut is_escaped = false;
+        let text = self.take_while("", |letter| {
+            let goes_on = is_escaped || letter != '"';
+            is_escaped = !is_escaped && letter == '\\';
+            goes_on
+        });
+        self.expect("\"").map(|()| text.unwrap_or_default())
+    }
+
+    /// `%name` or `%name#1`
+    pub(super) fn name(&mut self) -> Outcome<Name<'t>> {
+        self.expect("%")?;
+        let name =
+            self.take_while("a value's name", |letter| is_in_word(letter) || letter == '-')?;
+        Ok((name, if self.rest.starts_with('#') && self.eat("#") { self.size()? } else { 0 }))
+    }
+
+    /// `@name` or `@"name"`
+    pub(super) fn symbol(&mut self) -> Outcome<&'t str> {
+        self.expect("@")?;
+        if self.peek() == Some('"') { self.string() } else { self.word() }
+    }
+
+    pub(super) fn list<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        item: impl FnMut(&mut Self) -> Outcome<T>,
+    ) -> Outcome<Vec<T>> {
+        self.expect(open)?;
+        self.items(close, item)
+    }
+
+    pub(super) fn items<T>(
+        &mut self,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Outcome<T>,
+    ) -> Outcome<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            if !items.is_empty() && !self.eat(",") {
+                return Err(self.expected(&format!("`,` or `{close}`")));
+            }
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        if self.depth > MAX_NESTING {
+            return Err(Failure::from(Problem::TooDeep).at(self.offset()));
+        }
+        self.depth += 1;
+        let outcome = parse(self);
+        self.depth -= 1;
+        outcome
+    }
+
+    /// Goes past the bracket that comes next, and all up to its partner.
+    pub(super) fn skip_group(&mut self) -> Outcome<()> {
+        let mut open = 0_usize;
+        loop {
+            let length = match self.peek() {
+                Some('(' | '[' | '{' | '<') => {
+                    open += 1;
+                    1
+                }
+                _ if open == 0 => return Err(self.expected("a bracket")),
+                Some(')' | ']' | '}' | '>') => {
+                    open -= 1;
+                    1
+                }
+                Some('"') => self.string().map(|_| 0)?,
+                Some(_) if self.rest.starts_with("->") => 2,
+                Some(letter) => letter.len_utf8(),
+                None => return Err(self.expected("a closing bracket")),
+            };
+            self.rest = &self.rest[length..];
+            if open == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// `tensor<2x3xf32>`
+    pub(super) fn value_type(&mut self) -> Outcome<ValueType> {
+        self.peek();
+        let at = self.offset();
+        let unsupported = |what: String| Err(Failure::from(Problem::Unsupported(what)).at(at));
+        if !self.keyword("tensor") {
+            self.eat("!");
+            let name = self.word().map_err(|_| self.expected("a type"))?;
+            return unsupported(format!("the type `{name}`"));
+        }
+        self.expect("<")?;
+        let mut shape = Vec::new();
+        while self.peek().is_some_and(|letter| letter.is_ascii_digit()) {
+            shape.push(self.size()?);
+            self.expect("x")?;
+        }
+        if self.eat("?") || self.eat("*") {
+            return unsupported("a dynamic shape".into());
+        }
+        let start = self.rest;
+        self.eat("!");
+        self.word()?;
+        if self.peek() == Some('<') {
+            self.skip_group()?;
+        }
+        let name = start[..start.len() - self.rest.len()].trim_end();
+        let Some(&dtype) =
+            DType::PRIMITIVES.iter().find(|&&dtype| crate::export::element_name(dtype) == name)
+        else {
+            return unsupported(format!("the element type `{name}`"));
+        };
+        tenloom_tensor::Layout::row_major(&shape).map_err(|error| Failure::from(error).at(at))?;
+        self.expect(">").map(|()| ValueType::new(dtype, shape))
+    }
+}

@@ -1,0 +1,124 @@
+//! The elements of constants: nested lists, one value for all, or bytes in hex.
+
+use tenloom_program::Sizes;
+use tenloom_tensor::{
+    Buffer, Complex64, DType, Kind, Layout, Primitive, Scalar, Tensor, bf16, dispatch, f16,
+};
+
+use super::Cursor;
+use crate::Problem;
+use crate::error::{Failure, Outcome, ensure};
+
+const MISFIT: &str = "the elements do not fit the constant's shape";
+
+impl Cursor<'_> {
+    /// `<elements> : type`
+    pub(super) fn dense(&mut self) -> Outcome<Tensor> {
+        // The type comes last, but is needed first.
+        let (mut elements, at) = (self.clone(), self.offset());
+        self.skip_group()?;
+        self.expect(":")?;
+        let of = self.value_type()?;
+        let (dtype, shape) = (of.dtype(), Sizes::default().shape(&of)?);
+        elements.expect("<")?;
+        let tensor = match elements.peek() {
+            Some('"') => from_hex(elements.string()?, dtype, &shape),
+            Some('[' | '>') => elements.nested_lists(dtype, &shape),
+            _ => Ok(Tensor::from_scalar(dtype, elements.element(dtype)?)?.broadcast(&shape)?),
+        };
+        let tensor = tensor.map_err(|failure: Failure| failure.at(at))?;
+        elements.expect(">").map(|()| tensor)
+    }
+
+    fn nested_lists(&mut self, dtype: DType, shape: &[usize]) -> Outcome<Tensor> {
+        // How many items each open list has so far.
+        let (mut open, mut values) = (Vec::<usize>::new(), Vec::new());
+        while !open.is_empty() || self.peek() != Some('>') {
+            if self.eat("[") {
+                open.push(0);
+                ensure(open.len() <= shape.len(), MISFIT)?;
+                continue;
+            }
+            if !open.is_empty() && self.eat("]") {
+                ensure(open.pop() == Some(shape[open.len()]), MISFIT)?;
+            } else {
+                ensure(open.len() == shape.len(), MISFIT)?;
+                values.push(self.element(dtype)?);
+            }
+            let Some(count) = open.last_mut() else { break };
+            *count += 1;
+            if self.peek() != Some(']') {
+                self.expect(",")?;
+            }
+        }
+        dispatch!(dtype, T => Ok(Tensor::from_vec(shape, values.into_iter().map(T::from_scalar).collect())?), _ => {
+            Err(tenloom_tensor::Error::NotPrimitive { dtype }.into())
+        })
+    }
+
+    fn element(&mut self, dtype: DType) -> Outcome<Scalar> {
+        if dtype.kind() == Kind::Complex {
+            return match self.list("(", ")", |cursor| cursor.element(dtype.real()))?[..] {
+                [re, im] => Ok(Complex64::new(f64::from_scalar(re), f64::from_scalar(im)).into()),
+                _ => Err(self.expected("two parts")),
+            };
+        }
+        let before = self.clone();
+        let text = self.literal()?;
+        let bits = 8 * dtype.size() as u32;
+        // Hex gives the bits, and a signless integer may be written either way.
+        let whole = integer(text).filter(|value| (-(1 << (bits - 1))..1 << bits).contains(value));
+        let value = match (dtype, whole.filter(|_| text.starts_with("0x"))) {
+            (DType::Bool, _) if text == "true" || text == "false" => {
+                Some(Scalar::Bool(text == "true"))
+            }
+            (DType::F16, Some(bits)) => Some(f16::from_bits(bits as u16).into()),
+            (DType::BF16, Some(bits)) => Some(bf16::from_bits(bits as u16).into()),
+            (DType::F32, Some(bits)) => Some(f32::from_bits(bits as u32).into()),
+            (DType::F64, Some(bits)) => Some(f64::from_bits(bits as u64).into()),
+            _ if dtype.kind() == Kind::Float => text.parse().ok().map(Scalar::Real),
+            _ => whole.map(Scalar::Int),
+        };
+        value.ok_or_else(|| before.expected(&format!("a value of {dtype}")))
+    }
+}
+
+pub(super) fn integer(text: &str) -> Option<i128> {
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+    let magnitude = digits
+        .strip_prefix("0x")
+        .map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
+    Some(sign * i128::from(magnitude.ok()?))
+}
+
+/// The bytes are little-endian.
+fn from_hex(text: &str, dtype: DType, shape: &[usize]) -> Outcome<Tensor> {
+    let digit = |letter: u8| char::from(letter).to_digit(16);
+    let pairs = text
+        .strip_prefix("0x")
+        .map(|digits| digits.as_bytes().as_chunks::<2>())
+        .filter(|(_, odd)| odd.is_empty());
+    let bytes: Option<Vec<u8>> = pairs.and_then(|(pairs, _)| {
+        pairs.iter().map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8)).collect()
+    });
+    let mut bytes = bytes
+        .ok_or(Problem::Invalid("a string of elements must be `0x` and pairs of hex digits"))?;
+
+    let count = Layout::row_major(shape)?.len();
+    if dtype == DType::Bool {
+        // Some versions of MLIR pack eight to a byte.
+        let is_packed = bytes.len() != count && bytes.len() == count.div_ceil(8);
+        let truth = |i: usize| {
+            if is_packed { bytes[i / 8] >> (i % 8) & 1 } else { u8::from(bytes[i] != 0) }
+        };
+        bytes = (0..if is_packed { count } else { bytes.len() }).map(truth).collect();
+    }
+    if cfg!(target_endian = "big") {
+        bytes.chunks_mut(dtype.real().size()).for_each(<[u8]>::reverse);
+    }
+    let layout = Layout::row_major(if bytes.len() == dtype.size() { &[] } else { shape })?;
+    ensure(layout.byte_span(dtype)? == bytes.len(), MISFIT)?;
+    let mut buffer = Buffer::zeroed(bytes.len())?;
+    buffer.as_mut().copy_from_slice(&bytes);
+    Ok(Tensor::from_bytes(dtype, layout, buffer)?.broadcast(shape)?)
+}

@@ -1,0 +1,144 @@
+//! Operations as the text gives them. Both printed forms are read into the generic one.
+
+use tenloom_ops::ValueType;
+use tenloom_tensor::{Scalar, Tensor};
+
+use crate::Problem;
+use crate::error::Outcome;
+
+/// A value's name, and which of that name's values it is: `%0#1`.
+pub(crate) type Name<'t> = (&'t str, usize);
+
+#[derive(Debug, Default)]
+pub(crate) struct Operation<'t> {
+    pub name: &'t str,
+    /// Its byte offset in the text.
+    pub at: usize,
+    pub results: Vec<Name<'t>>,
+    pub operands: Vec<Name<'t>>,
+    /// Those of a nested record, such as a gather's dimension numbers, are listed here too.
+    pub attributes: Vec<(&'t str, Attribute<'t>)>,
+    pub regions: Vec<Region<'t>>,
+    pub result_types: Vec<ValueType>,
+}
+
+/// One block, whose last operation returns.
+#[derive(Debug, Default)]
+pub(crate) struct Region<'t> {
+    pub parameters: Vec<(Name<'t>, ValueType)>,
+    pub operations: Vec<Operation<'t>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Attribute<'t> {
+    Integer(i128),
+    Real(f64),
+    /// A keyword, an enum's member, a symbol or a string.
+    Word(&'t str),
+    List(Vec<Attribute<'t>>),
+    Record(Vec<(&'t str, Attribute<'t>)>),
+    /// One that repeats a single element has no strides.
+    Dense(Box<Tensor>),
+    /// Something that has no bearing on results.
+    Other,
+}
+
+impl<'t> Operation<'t> {
+    pub(crate) fn attribute(&self, name: &str) -> Option<&Attribute<'t>> {
+        self.attributes.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
+    pub(crate) fn word(&self, name: &'static str) -> Outcome<&'t str> {
+        match self.attribute(name) {
+            Some(&Attribute::Word(word)) => Ok(word),
+            _ => Err(Problem::Attribute { name, needed: "a name" }.into()),
+        }
+    }
+
+    pub(crate) fn dense(&self, name: &'static str) -> Outcome<&Tensor> {
+        match self.attribute(name) {
+            Some(Attribute::Dense(tensor)) => Ok(tensor),
+            _ => Err(Problem::Attribute { name, needed: "`dense<...>` elements" }.into()),
+        }
+    }
+
+    /// One that is left out has its `default`, if it has one.
+    pub(crate) fn integer<T: TryFrom<i128>>(
+        &self,
+        name: &'static str,
+        default: Option<T>,
+    ) -> Outcome<T> {
+        let value = match self.attribute(name) {
+            Some(&Attribute::Integer(value)) => value.try_into().ok(),
+            Some(_) => None,
+            None => default,
+        };
+        Ok(value.ok_or(Problem::Attribute { name, needed: "an integer in range" })?)
+    }
+
+    /// A list that is left out is empty.
+    pub(crate) fn integers<T: TryFrom<i128>>(&self, name: &'static str) -> Outcome<Vec<T>> {
+        const LONGEST: usize = 1 << 16;
+        let values: Option<Vec<i128>> = match self.attribute(name) {
+            None => Some(Vec::new()),
+            Some(Attribute::List(items)) => items
+                .iter()
+                .map(|item| if let Attribute::Integer(value) = *item { Some(value) } else { None })
+                .collect(),
+            Some(Attribute::Dense(tensor)) if tensor.layout().len() <= LONGEST => tensor
+                .to_vec::<i64>()
+                .ok()
+                .map(|values| values.into_iter().map(Into::into).collect()),
+            Some(_) => None,
+        };
+        let narrowed = values
+            .and_then(|values| values.into_iter().map(|value| value.try_into().ok()).collect());
+        Ok(narrowed.ok_or(Problem::Attribute { name, needed: "a list of integers in range" })?)
+    }
+
+    pub(crate) fn result_type(&self) -> Outcome<&ValueType> {
+        Ok(self.result_types.first().ok_or(Problem::Invalid("there must be a result"))?)
+    }
+
+    /// The one value of a constant that has no other.
+    pub(crate) fn splat(&self) -> Option<Scalar> {
+        splat(self.dense("value").ok().filter(|_| self.name == "stablehlo.constant")?)
+    }
+
+    /// The function that the operation calls.
+    pub(crate) fn callee(&self) -> Option<&'t str> {
+        self.word("callee").or_else(|_| self.word("decomposition")).ok()
+    }
+
+    /// Visits this operation and all within it.
+    pub(crate) fn walk(&self, visit: &mut dyn FnMut(&Self)) {
+        visit(self);
+        self.regions
+            .iter()
+            .flat_map(|region| &region.operations)
+            .for_each(|inner| inner.walk(visit));
+    }
+}
+
+pub(crate) fn splat(tensor: &Tensor) -> Option<Scalar> {
+    let repeats = tensor.layout().span() == 1;
+    tensor.view().ok().filter(|_| repeats)?.scalar(&vec![0; tensor.rank()]).ok()
+}
+
+impl<'t> Region<'t> {
+    /// The operations before the return, and what it returns.
+    pub(crate) fn split(&self) -> Outcome<(&[Operation<'t>], &[Name<'t>])> {
+        match self.operations.split_last() {
+            Some((last, body)) if last.name.ends_with("return") => Ok((body, &last.operands)),
+            _ => Err(Problem::Invalid("a region must end with a return").into()),
+        }
+    }
+
+    pub(crate) fn definition(&self, name: Name<'t>) -> Option<&Operation<'t>> {
+        self.operations.iter().find(|operation| operation.results.contains(&name))
+    }
+
+    pub(crate) fn parameter(&self, name: Name<'t>) -> Option<usize> {
+        self.parameters.iter().position(|(known, _)| *known == name)
+    }
+}

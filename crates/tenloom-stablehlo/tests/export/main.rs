@@ -1,0 +1,152 @@
+//! Every row of the CPU backend's table of ops, exported.
+
+#[path = "../../../tenloom-cpu/tests/ops/draw.rs"]
+#[allow(dead_code)]
+mod draw;
+#[path = "../../../tenloom-cpu/tests/ops/harness.rs"]
+mod harness;
+#[path = "../../../tenloom/tests/numpy/python.rs"]
+mod python;
+#[path = "../../../tenloom-cpu/tests/ops/table.rs"]
+#[allow(dead_code)]
+mod table;
+
+use tenloom_cpu::CpuBackend;
+use tenloom_io::Format;
+use tenloom_ops::Op;
+use tenloom_runtime::Runtime;
+use tenloom_stablehlo::{Error, export, import};
+use tenloom_tensor::{DType, Tensor};
+
+use draw::Draw;
+use harness::{Outcome, compare, trace};
+use table::{Case, row};
+
+struct Exported {
+    case: Case,
+    text: String,
+    expected: Vec<Tensor>,
+}
+
+impl Exported {
+    /// Another way to compute the op may round otherwise.
+    fn failure(&self, found: Outcome<Vec<Tensor>>) -> Option<String> {
+        let agree = |found: Vec<Tensor>| {
+            assert_eq!(found.len(), self.expected.len());
+            found.iter().zip(&self.expected).try_for_each(|(x, y)| compare(x, y, self.case.ulps))
+        };
+        let operands: String = self
+            .case
+            .operands
+            .iter()
+            .map(|x| format!("{}{:?} {x}\n", x.dtype(), x.shape()))
+            .collect();
+        found.and_then(agree).err().map(|error| format!("{:?}: {error}\n{operands}", self.case.op))
+    }
+}
+
+fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
+    let (cpu, mut exports) = (Runtime::new(CpuBackend::new()), Vec::new());
+    for (number, info) in Op::catalog().enumerate() {
+        for (kind, &dtype) in
+            dtypes.iter().enumerate().filter(|&(_, &dtype)| info.accepts.contains(dtype))
+        {
+            for seed in seeds.clone() {
+                let case = row(
+                    info.name,
+                    &mut Draw::new(seed << 32 | (number as u64) << 8 | kind as u64, dtype, 1),
+                )
+                .unwrap();
+                let (bound, shapes) = (
+                    trace(&case).unwrap(),
+                    case.operands.iter().map(Tensor::shape).collect::<Vec<_>>(),
+                );
+                let has_open_size =
+                    bound.program().instructions().iter().any(|step| !step.symbols().is_empty());
+                match export(&bound, &shapes) {
+                    Err(Error::Export { what, .. })
+                        if has_open_size || what.starts_with("test.") => {}
+                    Err(error) => panic!("{:?}: {error}", case.op),
+                    Ok(text) if info.name == "check" => assert!(!text.contains("stablehlo.")),
+                    Ok(text) => exports.push(Exported {
+                        expected: cpu.run(bound.program(), &case.operands).unwrap(),
+                        case,
+                        text,
+                    }),
+                }
+            }
+        }
+    }
+    exports
+}
+
+#[test]
+fn an_export_is_imported_with_the_same_meaning() {
+    let cpu = Runtime::new(CpuBackend::new());
+    let run = |exported: &Exported| -> Outcome<_> {
+        let bound = import(&exported.text)?;
+        Ok(cpu.run(
+            bound.program(),
+            &[&exported.case.operands, bound.bindings().constants()].concat(),
+        )?)
+    };
+    let failures: Vec<_> = exports(0..5, DType::PRIMITIVES)
+        .iter()
+        .filter_map(|exported| exported.failure(run(exported)))
+        .collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+const RUN_IN_JAX: &str = r#"
+import glob
+import jax, jax.extend, numpy as np
+
+jax.config.update("jax_enable_x64", True)
+backend = jax.extend.backend.get_backend("cpu")
+for path in glob.glob("*.mlir"):
+    try:
+        executable = backend.compile_and_load(open(path).read(), backend.devices()[:1])
+        inputs = [jax.device_put(x, backend.devices()[0]) for x in np.load(path + ".in").values()]
+        np.savez(path + ".npz", *executable.execute(inputs))
+    except Exception as error:
+        open(path + ".error", "w").write(str(error))
+"#;
+
+#[test]
+fn jax_compiles_an_export_and_agrees() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |number: usize, suffix: &str| folder.path().join(format!("{number}.mlir{suffix}"));
+    let exports = exports(
+        7..8,
+        &[DType::Bool, DType::I32, DType::U8, DType::F16, DType::F64, DType::Complex32],
+    );
+    for (number, exported) in exports.iter().enumerate() {
+        let names: Vec<_> = (0..exported.case.operands.len()).map(|i| i.to_string()).collect();
+        let inputs: Vec<_> =
+            names.iter().map(String::as_str).zip(&exported.case.operands).collect();
+        tenloom_io::save_all(path(number, ".in"), &inputs, Format::Npz).unwrap();
+        std::fs::write(path(number, ""), &exported.text).unwrap();
+    }
+    if !python::run("jax", RUN_IN_JAX, folder.path()) {
+        return;
+    }
+    let results = |number| match std::fs::read_to_string(path(number, ".error")) {
+        Ok(error) => Err(error.into()),
+        Err(_) => Ok(tenloom_io::load_all(path(number, ".npz"))?
+            .into_iter()
+            .map(|(_, tensor)| tensor)
+            .collect()),
+    };
+    let failures: Vec<_> = exports
+        .iter()
+        .enumerate()
+        .filter_map(|(number, exported)| exported.failure(results(number)))
+        .collect();
+    assert!(
+        failures.is_empty(),
+        "{} of {} differ:\n{}",
+        failures.len(),
+        exports.len(),
+        failures.join("\n")
+    );
+}

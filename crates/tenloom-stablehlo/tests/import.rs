@@ -1,0 +1,134 @@
+//! What regions and loops become, and what is refused.
+
+use tenloom_stablehlo::{Error, MAX_NESTING, Problem, import};
+
+fn op_names(body: &str, result: &str) -> Vec<String> {
+    let bound = import(&format!(
+        "func.func @main(%x: tensor<4xf32>) -> {result} {{ {body} \n return %y : {result} }}"
+    ))
+    .unwrap();
+    bound
+        .program()
+        .instructions()
+        .iter()
+        .map(|step| step.op().name().into())
+        .filter(|name| name != "constant")
+        .collect()
+}
+
+#[test]
+fn a_loop_becomes_a_scan_only_if_it_is_counted() {
+    let with = |start: &str, test: &str, limit: &str| {
+        let body = format!(
+            "%start = stablehlo.constant dense<{start}> : tensor<i8>
+             %limit = stablehlo.constant dense<{limit}> : tensor<i8>
+             %i, %y = stablehlo.while(%k = %start, %z = %x) : tensor<i8>, tensor<4xf32>
+             cond {{
+               %more = stablehlo.compare {test}, %k, %limit : (tensor<i8>, tensor<i8>) -> tensor<i1>
+               stablehlo.return %more : tensor<i1>
+             }} do {{
+               %two = stablehlo.constant dense<2> : tensor<i8>
+               %next = stablehlo.add %two, %k : tensor<i8>
+               %sine = stablehlo.sine %z : tensor<4xf32>
+               stablehlo.return %next, %sine : tensor<i8>, tensor<4xf32>
+             }}"
+        );
+        op_names(&body, "tensor<4xf32>")
+    };
+    assert_eq!([with("1", "LT", "8"), with("9", "LE", "8")], [["scan"]; 2]);
+    // The counter would wrap before it reaches the limit.
+    assert_eq!([with("0", "LT", "127"), with("0", "NE", "8")], [["while"]; 2]);
+}
+
+fn refusal(text: &str) -> String {
+    import(text).unwrap_err().to_string()
+}
+
+#[test]
+fn what_is_wrong_is_named_with_its_place() {
+    let rows = [
+        (
+            "%y = stablehlo.fft %x, type = FFT, length = [4] : (tensor<4xf32>) -> tensor<4xf32>",
+            "line 2, column 8: stablehlo.fft: this op is not supported",
+        ),
+        (
+            "%y = stablehlo.convolution(%x, %x) dim_numbers = [b, f]x[i, o]->[b, f]",
+            "line 2, column 8: stablehlo.convolution: this op is not supported",
+        ),
+        (
+            "%y = \"stablehlo.rng\"(%x) : (tensor<4xf32>) -> tensor<4xf32>",
+            "line 2, column 8: stablehlo.rng: this op is not supported",
+        ),
+        (
+            "%y = stablehlo.custom_call @lapack_sgetrf(%x) : (tensor<4xf32>) -> tensor<4xf32>",
+            "the target @lapack_sgetrf is not supported",
+        ),
+        (
+            "%y = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf8E5M2>",
+            "column 50: stablehlo.convert: the element type `f8E5M2` is not supported",
+        ),
+        ("%y = stablehlo.abs %x : tensor<?xf32>", "a dynamic shape is not supported"),
+        ("%y = stablehlo.abs %z : tensor<4xf32>", "stablehlo.abs: %z is not defined"),
+        ("%y = stablehlo.abs %x : tensor<5xf32>", "the types are [f32[4]], but must be [f32[5]]"),
+        (
+            "%y = stablehlo.reverse %x, dims = [1] : tensor<4xf32>",
+            "stablehlo.reverse: reverse: [1] must be distinct axes below 1",
+        ),
+        (
+            "%y = stablehlo.constant dense<[[1.0, 2.0], [3.0]]> : tensor<2x2xf32>",
+            "the elements do not fit",
+        ),
+        (
+            "%y = stablehlo.constant dense<\"0x0000\"> : tensor<1000000000000xf32>",
+            "the elements do not fit",
+        ),
+        ("%y = stablehlo.constant dense<256> : tensor<ui8>", "expected a value of u8"),
+    ];
+    for (line, expected) in rows {
+        let message = refusal(&format!(
+            "func.func @main(%x: tensor<4xf32>) {{\r\n  {line}\r\n  return\r\n}}"
+        ));
+        assert!(message.contains(expected), "{message}");
+    }
+    assert_eq!(refusal(""), "there is no function @main");
+}
+
+fn problem(text: &str) -> Problem {
+    match import(text).unwrap_err() {
+        Error::Text { problem, .. } => *problem,
+        error => panic!("{error}"),
+    }
+}
+
+#[test]
+fn nesting_and_growth_are_limited() {
+    let branches = |depth: usize| {
+        let (open, close) = (
+            "\"stablehlo.if\"(%p) ({ ",
+            "stablehlo.return }, { stablehlo.return }) : (tensor<i1>) -> () ",
+        );
+        format!(
+            "func.func @main(%p: tensor<i1>) {{ {}{} return }}",
+            open.repeat(depth),
+            close.repeat(depth)
+        )
+    };
+    assert!(import(&branches(MAX_NESTING - 1)).is_ok());
+    assert!(matches!(problem(&branches(100_000)), Problem::TooDeep));
+    assert!(matches!(problem(&format!("#alias = {}", "[".repeat(100_000))), Problem::TooDeep));
+    assert!(matches!(
+        problem("func.func @main() { call @main() : () -> () return }"),
+        Problem::TooDeep
+    ));
+
+    let twice = |i: usize| {
+        format!(
+            "func.func @f{i}() {{ call @f{0}() : () -> () call @f{0}() : () -> () return }}\n",
+            i + 1
+        )
+    };
+    assert!(matches!(
+        problem(&((0..50).map(twice).collect::<String>() + "func.func @f50() { return }")),
+        Problem::TooLarge { .. }
+    ));
+}
