@@ -53,7 +53,7 @@ pub(super) unsafe fn pack<T: Copy, X: Transposer, const WIDTH: usize>(
                         part.transpose::<X>(group * side, lines);
                     }
                 }
-                if WIDTH % side > 0 {
+                if !WIDTH.is_multiple_of(side) {
                     part.gather(WIDTH - WIDTH % side, &lines[WIDTH - WIDTH % side..]);
                 }
             }

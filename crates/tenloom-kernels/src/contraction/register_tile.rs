@@ -149,9 +149,11 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
             }
             if PARTS == 2 {
                 for i in 0..R / 2 {
-                    for j in 0..N {
-                        sums[i][j] = sums[2 * i][j].add_times_i(sums[2 * i + 1][j]);
-                    }
+                    let (mut row, imaginary) = (sums[2 * i], sums[2 * i + 1]);
+                    row.iter_mut()
+                        .zip(imaginary)
+                        .for_each(|(sum, other)| *sum = sum.add_times_i(other));
+                    sums[i] = row;
                 }
             }
 
