@@ -9,7 +9,10 @@ use crate::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(crate) enum Contestant {
+    /// A warm call of a `jit` function
     Tenloom,
+    /// A run of a `TensorPlan`, into a buffer that is kept
+    Plan,
     Numpy,
     Torch,
     Jax,
@@ -60,7 +63,7 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub(crate) fn start(contestant: Contestant, python: &Path, threads: usize) -> Result<Self> {
-        use Contestant::{Jax, Numpy, Tblis, Tenloom, Torch};
+        use Contestant::{Jax, Numpy, Plan, Tblis, Tenloom, Torch};
         let is_python = matches!(contestant, Numpy | Torch | Jax | Tblis);
         let mut command =
             Command::new(if is_python { python.into() } else { std::env::current_exe()? });
@@ -72,7 +75,7 @@ impl Worker {
         for library in ["OMP", "OPENBLAS", "MKL", "TBLIS", "RAYON", "MATMUL"] {
             command.env(format!("{library}_NUM_THREADS"), threads.to_string());
         }
-        if contestant != Tenloom {
+        if !matches!(contestant, Tenloom | Plan) {
             // glibc then keeps freed pages, without which page faults can double a peer's time.
             command
                 .env("MALLOC_MMAP_MAX_", "0")

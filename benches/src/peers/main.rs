@@ -4,6 +4,7 @@
 //! same operands, their results are compared, and then each in turn reports its best time, over
 //! several rounds. So a machine whose speed drifts treats them alike.
 
+mod chart;
 mod contestant;
 mod native;
 mod table;
@@ -34,6 +35,14 @@ struct Arguments {
     /// How often each contestant has its turn at a case
     #[arg(long, default_value_t = 4)]
     rounds: usize,
+
+    /// Whose time is divided by the others'
+    #[arg(long, default_value = "tenloom")]
+    subject: Contestant,
+
+    /// Also draw the last table as a chart
+    #[arg(long, value_name = "OUT.svg")]
+    chart: Option<PathBuf>,
 
     /// Whom to compare with [default: everyone who can run the case]
     #[arg(long, value_delimiter = ',')]
@@ -78,20 +87,24 @@ fn main() -> Result {
         .map(|name| Ok((name, cases(name)?)))
         .collect::<Result<Vec<_>>>()?;
     let peers = if arguments.against.is_empty() { Contestant::PEERS } else { &arguments.against };
-    let contestants = [&[Contestant::Tenloom], peers].concat();
+    let contestants = [&[arguments.subject], peers].concat();
     let start = |&contestant| Worker::start(contestant, &arguments.python, arguments.threads);
     let mut workers = contestants.iter().map(start).collect::<Result<Vec<_>>>()?;
 
     let folder = tempfile::tempdir()?;
     for (name, cases) in &selection {
         for dtype in arguments.dtype.iter().map(|precision| precision.dtype()) {
-            println!("\n{name} in {dtype} on {} thread(s)\n", arguments.threads);
+            let title = format!("{name} in {dtype} on {} thread(s)", arguments.threads);
+            println!("\n{title}\n");
             let mut table = Table::start(&contestants);
             for case in cases {
                 let able = load(case, dtype, &mut workers, folder.path())?;
                 table.add(&case.name, race(&mut workers, &able, arguments.rounds)?);
             }
             table.finish();
+            arguments.chart.iter().try_for_each(|path| {
+                std::fs::write(path, chart::draw(&title, &contestants, table.rows()))
+            })?;
         }
     }
     Ok(())
@@ -126,9 +139,11 @@ fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Res
         if is_able && !worker.contestant.is_a_limit() {
             let found = tenloom::load(&result)?;
             if !agree(&found, ours.get_or_insert(found.clone()))? {
-                return Err(
-                    format!("{}: {} and tenloom disagree", case.name, worker.contestant).into()
-                );
+                return Err(format!(
+                    "{}: {} disagrees with the subject",
+                    case.name, worker.contestant
+                )
+                .into());
             }
         }
     }

@@ -7,6 +7,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar};
 use rayon::prelude::*;
+use tenloom::kernels::{Addend, Descriptor, Options, TensorPlan};
 use tenloom::tensor::{Buffer, Element};
 use tenloom::{Array, Complex32, Complex64, DType, Tensor, einsum, jit};
 
@@ -15,6 +16,11 @@ use crate::contestant::{Contestant, Request};
 
 trait Call {
     fn call(&mut self) -> Result;
+
+    fn repeat(&mut self, count: u32) -> Result {
+        (0..count).try_for_each(|_| self.call())
+    }
+
     /// Of the last call.
     fn result(&self) -> Result<Array>;
 }
@@ -44,7 +50,7 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
 
 fn time(call: &mut dyn Call, count: u32) -> Result<f64> {
     let start = Instant::now();
-    (0..count).try_for_each(|_| call.call())?;
+    call.repeat(count)?;
     Ok(start.elapsed().as_secs_f64() / f64::from(count))
 }
 
@@ -70,6 +76,7 @@ fn prepare(
                 result: None,
             }))
         }
+        (Contestant::Plan, _) => Some(Box::new(Planned::new(&spec, &operands)?)),
         (Contestant::Copy, [x]) => Some(Box::new(PlainCopy::new(x)?)),
         (Contestant::Faer | Contestant::Matrixmultiply, [a, b]) if spec == "ij,jk->ik" => {
             match (contestant, a.dtype()) {
@@ -105,6 +112,51 @@ impl<F: Fn() -> tenloom::Result<Array>> Call for Compiled<F> {
 
     fn result(&self) -> Result<Array> {
         Ok(self.result.clone().ok_or("there has been no call")?)
+    }
+}
+
+struct Planned {
+    plan: TensorPlan,
+    operands: Vec<Tensor>,
+    result: Tensor,
+}
+
+impl Planned {
+    fn new(spec: &str, operands: &[Array]) -> Result<Self> {
+        let (inputs, output) =
+            spec.split_once("->").ok_or("the subscripts need an explicit output")?;
+        let like = einsum(spec, operands)?.to_tensor()?;
+        let result = Tensor::zeros(like.dtype(), like.shape())?;
+        let operands =
+            operands.iter().map(Array::to_tensor).collect::<tenloom::Result<Vec<_>>>()?;
+        let inputs = operands
+            .iter()
+            .zip(inputs.split(','))
+            .map(|(x, modes)| Descriptor::of(x).with_modes(modes));
+        let plan = TensorPlan::contraction(
+            inputs,
+            Descriptor::of(&result).with_modes(output),
+            &Options::default(),
+        )?;
+        Ok(Self { plan, operands, result })
+    }
+}
+
+impl Call for Planned {
+    fn call(&mut self) -> Result {
+        self.repeat(1)
+    }
+
+    /// A caller of plans holds views already.
+    fn repeat(&mut self, count: u32) -> Result {
+        let inputs =
+            self.operands.iter().map(Tensor::view).collect::<tenloom::tensor::Result<Vec<_>>>()?;
+        let mut output = self.result.view_mut()?;
+        Ok((0..count).try_for_each(|_| self.plan.run(1.0, &inputs, Addend::Zero, &mut output))?)
+    }
+
+    fn result(&self) -> Result<Array> {
+        Ok(self.result.clone().into())
     }
 }
 
@@ -164,12 +216,17 @@ impl<T: Element> Product<T> {
 
 impl<T: Element> Call for Product<T> {
     fn call(&mut self) -> Result {
+        self.repeat(1)
+    }
+
+    fn repeat(&mut self, count: u32) -> Result {
         let elements = |i: usize| -> Result<&[T]> {
             Ok(self.operands[i].view()?.typed()?.as_slice().ok_or("an operand is not dense")?)
         };
         let result =
             self.result.view_mut()?.typed()?.into_slice().ok_or("the result is not dense")?;
-        (self.multiply)(self.sizes, elements(0)?, elements(1)?, result);
+        let (a, b) = (elements(0)?, elements(1)?);
+        (0..count).for_each(|_| (self.multiply)(self.sizes, a, b, result));
         Ok(())
     }
 

@@ -2,11 +2,15 @@
 
 use crate::contestant::Contestant;
 
+/// A case, and the time of each contestant that ran it.
+pub(crate) type Row = (String, Vec<Option<f64>>);
+
 /// The first contestant's time, and its ratio to each other's and to the fastest peer's.
 pub(crate) struct Table<'a> {
     peers: &'a [Contestant],
     /// For each peer and then for the fastest, the ratio in each case that it ran.
     ratios: Vec<Vec<f64>>,
+    rows: Vec<Row>,
 }
 
 impl<'a> Table<'a> {
@@ -18,7 +22,7 @@ impl<'a> Table<'a> {
             peers.iter().map(|peer| format!("/ {peer:.7}")).chain(["/ fastest".into()]),
         );
         print_row("---", "---:", (0..=peers.len()).map(|_| "---:".into()));
-        Self { peers, ratios: vec![Vec::new(); peers.len() + 1] }
+        Self { peers, ratios: vec![Vec::new(); peers.len() + 1], rows: Vec::new() }
     }
 
     pub(crate) fn add(&mut self, case: &str, times: Vec<Option<f64>>) {
@@ -30,9 +34,14 @@ impl<'a> Table<'a> {
         self.ratios.iter_mut().zip(&ratios).for_each(|(column, ratio)| column.extend(ratio));
         let digits = (-ours.log10()).clamp(0.0, 8.0) as usize;
         print_row(case, &format!("{:.digits$}", ours * 1e3), ratios.into_iter().map(cell));
+        self.rows.push((case.into(), times));
     }
 
-    pub(crate) fn finish(self) {
+    pub(crate) fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    pub(crate) fn finish(&self) {
         let mean = |ratios: &Vec<f64>| {
             ratios.iter().map(|ratio| ratio.powf(1.0 / ratios.len() as f64)).reduce(|x, y| x * y)
         };

@@ -1,41 +1,34 @@
 //! Pairwise contraction from any strides, without transposed copies.
 
 mod blocked;
+mod feed;
 mod kernel;
 mod modes;
 mod pack;
 mod partition;
 mod portable;
 mod register_tile;
+mod semiring;
 mod small;
 mod tuned;
 
 use smallvec::smallvec;
-use tenloom_tensor::{Layout, View, ViewMut};
+use tenloom_tensor::{DType, Layout, Scalar, View, ViewMut};
 
 use self::blocked::Blocked;
+use self::feed::Feed;
 use self::kernel::Kernel;
-use self::modes::{Mode, Modes};
+pub(crate) use self::kernel::{Store, Update};
+use self::modes::{A, B, D, Mode, Modes};
+pub use self::semiring::{Semiring, SemiringPlan};
 use self::small::Small;
+use crate::copy::Fill;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
 use crate::{
-    Descriptor, Elementwise, Error, Fold, Function, InstructionSet, Plan, Reduction, Result,
+    Descriptor, Elementwise, Error, Fold, Function, InstructionSet, Operand, Plan, Reduction,
+    Result,
 };
-
-/// A tensor with a name, its *mode*, for each axis.
-#[derive(Clone, Debug)]
-pub struct Operand {
-    tensor: Descriptor,
-    modes: Vec<usize>,
-}
-
-impl Descriptor {
-    /// Names the axes for a [`Contraction`]. Any numbers will do.
-    pub fn with_modes(self, modes: &[usize]) -> Operand {
-        Operand { tensor: self, modes: modes.into() }
-    }
-}
 
 /// Computes `D = A·B`: the product of two tensors, summed over the modes that the output lacks.
 ///
@@ -49,13 +42,13 @@ pub struct Contraction {
 #[derive(Clone, Debug)]
 enum Strategy {
     /// There are no terms: the output is empty, or all zeros.
-    Zeros,
+    Zeros(Fill),
     /// Nothing is summed.
     Products(Elementwise),
     /// Too thin or too small to repay packing.
     SumOfProducts(Reduction),
     Small(Small),
-    Blocked(Blocked),
+    Blocked(Box<Blocked>),
     /// A small output of long sums, computed in parts that are then added.
     BlockedInParts {
         parts: Box<Blocked>,
@@ -73,66 +66,122 @@ impl Contraction {
     /// As [`Self::new`], with the matrix kernel of a chosen instruction set.
     pub fn for_instruction_set(
         isa: InstructionSet,
+        inputs: [Operand; 2],
+        output: Operand,
+    ) -> Result<Self> {
+        Self::plan(isa, inputs, output, None)
+    }
+
+    /// With a `compute` type, which must be the output's dtype, the inputs may have any.
+    pub(crate) fn plan(
+        isa: InstructionSet,
         [a, b]: [Operand; 2],
         d: Operand,
+        compute: Option<DType>,
     ) -> Result<Self> {
         if !InstructionSet::available().contains(&isa) {
             return Err(Error::InstructionSet(isa));
         }
         let modes = Modes::new([&a, &b, &d])?;
-        let signature =
-            Signature { plan: "contraction", inputs: vec![a.tensor, b.tensor], output: d.tensor };
+        let signature = Signature {
+            plan: "contraction",
+            inputs: vec![a.tensor, b.tensor],
+            output: d.tensor,
+            compute,
+        };
         let dtype = signature.output.dtype();
-        signature.inputs.iter().try_for_each(|input| signature.need_dtype(input, dtype))?;
-        if Function::MUL.loop_for(dtype).is_none() {
-            return Err(signature.unsupported(dtype));
-        }
+        signature
+            .inputs
+            .iter()
+            .filter(|_| compute.is_none())
+            .try_for_each(|input| signature.need_dtype(input, dtype))?;
+        Function::MUL.compile(&signature)?;
         let strategy = match Kernel::find(isa, dtype) {
-            _ if modes.all().any(|mode| mode.extent == 0) => Strategy::Zeros,
-            Some(kernel) if modes.is_a_matrix_product() => {
-                Strategy::blocked(kernel, modes, &signature.output)?
+            _ if modes.all().any(|mode| mode.extent == 0) => {
+                Strategy::Zeros(Fill::scalar(Scalar::Int(0), &signature.output)?)
             }
-            _ => Strategy::direct(&modes, &signature.output)?,
+            Some(kernel) if modes.is_a_matrix_product() => {
+                Strategy::blocked(kernel, modes, &signature)?
+            }
+            _ => Strategy::direct(&modes, &signature)?,
         };
         Ok(Self { signature, strategy })
+    }
+
+    /// Whether [`Self::run_bound`] takes any update, and not only a plain overwrite.
+    pub(crate) fn can_update(&self) -> bool {
+        matches!(self.strategy, Strategy::Small(_) | Strategy::Blocked(_))
+    }
+
+    /// What one thread may take for packed blocks and partial sums.
+    pub(crate) fn scratch_bytes(&self) -> usize {
+        match &self.strategy {
+            Strategy::Blocked(blocked) => blocked.scratch_bytes(),
+            Strategy::BlockedInParts { parts, bytes, .. } => parts.scratch_bytes() + bytes,
+            _ => 0,
+        }
+    }
+
+    /// Every strategy addresses a subset of what the signature's descriptors do, and each element of
+    /// the output once, so tensors that are bound to the signature are bound for it too.
+    pub(crate) fn run_bound(&self, bound: &Bound, update: Update) -> Result<()> {
+        match &self.strategy {
+            Strategy::Zeros(zeros) => zeros.run_bound(bound.output),
+            Strategy::Products(products) => products.run_bound(bound),
+            Strategy::SumOfProducts(sum) => sum.run_bound(bound),
+            Strategy::Small(small) => small.run_bound(bound, update),
+            Strategy::Blocked(blocked) => blocked.run_bound(bound, update),
+            Strategy::BlockedInParts { parts, bytes, sum } => {
+                let (_scratch, [partials]) = Scratch::carve([*bytes])?;
+                parts
+                    .run_bound(&Bound { inputs: bound.inputs.clone(), output: partials }, update)?;
+                sum.run_bound(&Bound {
+                    inputs: smallvec![partials.cast_const()],
+                    output: bound.output,
+                })
+            }
+        }
     }
 }
 
 impl Strategy {
     /// Views all three tensors as having every mode, and multiplies them index by index.
-    fn direct(modes: &Modes, output: &Descriptor) -> Result<Self> {
-        let view = |tensor: usize, modes: &[&Mode]| {
-            let shape: Vec<_> = modes.iter().map(|mode| mode.extent).collect();
-            let size = output.dtype().size() as isize;
-            let strides: Vec<_> = modes.iter().map(|mode| mode.strides[tensor] / size).collect();
-            Descriptor::new(output.dtype(), Layout::strided(&shape, &strides)?)
+    fn direct(modes: &Modes, given: &Signature) -> Result<Self> {
+        let view = |tensor: usize, of: &Descriptor, modes: &[&Mode]| {
+            let (shape, strides): (Vec<_>, Vec<_>) = modes
+                .iter()
+                .map(|mode| (mode.extent, mode.strides[tensor] / of.dtype().size() as isize))
+                .unzip();
+            Layout::strided(&shape, &strides).map(|layout| of.with_layout(layout))
         };
         let all: Vec<_> = modes.all().collect();
         let kept = all.len() - modes.depth.len();
-        let (inputs, output) = ([view(0, &all)?, view(1, &all)?], view(2, &all[..kept])?);
+        let inputs = vec![view(A, &given.inputs[A], &all)?, view(B, &given.inputs[B], &all)?];
+        let signature =
+            Signature { inputs, output: view(D, &given.output, &all[..kept])?, ..*given };
         if modes.depth.is_empty() {
-            return Elementwise::new(Function::MUL, &inputs, &output).map(Self::Products);
+            return Elementwise::plan(signature, Function::MUL).map(Self::Products);
         }
-        let summed: Vec<_> = (kept..all.len()).collect();
-        Reduction::of_function(Fold::Sum, Function::MUL, &inputs, &summed, &output)
+        let multiply = Function::MUL.compile(&signature)?;
+        Reduction::plan(signature, Fold::Sum, Some(multiply), &Vec::from_iter(kept..all.len()))
             .map(Self::SumOfProducts)
     }
 
-    fn blocked(kernel: &'static Kernel, mut modes: Modes, output: &Descriptor) -> Result<Self> {
+    fn blocked(kernel: &'static Kernel, mut modes: Modes, signature: &Signature) -> Result<Self> {
         modes.orient();
-        if Small::suits(kernel, &modes) {
+        let (feeds, output) = (Feed::of(signature, modes.row_input)?, &signature.output);
+        if feeds.iter().all(Feed::is_plain) && Small::suits(kernel, &modes) {
             return Ok(Self::Small(Small::new(kernel, &modes)));
         }
         let (dtype, len) = (output.dtype(), output.layout().len());
         let count = partition::depth_parts(len, modes.depth_extent());
         if count == 1 {
-            return Ok(Self::Blocked(Blocked::new(kernel, &modes, 1, 0)));
+            return Ok(Self::Blocked(Blocked::new(kernel, &modes, feeds, 1, 0).into()));
         }
-        let partials =
-            Descriptor::new(dtype, Layout::row_major(&[&[count], output.shape()].concat())?)?;
+        let partials = Descriptor::row_major(dtype, &[&[count], output.shape()].concat())?;
         modes.redirect_output(|axis| partials.byte_stride(axis + 1));
         Ok(Self::BlockedInParts {
-            parts: Blocked::new(kernel, &modes, count, partials.byte_stride(0)).into(),
+            parts: Blocked::new(kernel, &modes, feeds, count, partials.byte_stride(0)).into(),
             bytes: count * len * dtype.size(),
             sum: Reduction::new(Fold::Sum, &partials, &[0], output)?,
         })
@@ -141,23 +190,6 @@ impl Strategy {
 
 impl Plan for Contraction {
     fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
-        // Every strategy addresses a subset of what the signature's descriptors do, and each element
-        // of the output once, so the tensors are bound for it too.
-        let bound = self.signature.bind(inputs, output)?;
-        match &self.strategy {
-            Strategy::Zeros => crate::copy::fill(tenloom_tensor::Scalar::Int(0), output),
-            Strategy::Products(products) => products.run_bound(&bound),
-            Strategy::SumOfProducts(sum) => sum.run_bound(&bound),
-            Strategy::Small(small) => small.run_bound(&bound),
-            Strategy::Blocked(blocked) => blocked.run_bound(&bound),
-            Strategy::BlockedInParts { parts, bytes, sum } => {
-                let (_scratch, [partials]) = Scratch::carve([*bytes])?;
-                parts.run_bound(&Bound { inputs: bound.inputs, output: partials })?;
-                sum.run_bound(&Bound {
-                    inputs: smallvec![partials.cast_const()],
-                    output: bound.output,
-                })
-            }
-        }
+        self.run_bound(&self.signature.bind(inputs, output)?, Update::OVERWRITE)
     }
 }

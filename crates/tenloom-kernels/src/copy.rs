@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use smallvec::smallvec;
 use tenloom_tensor::{Scalar, Tensor, View, ViewMut};
 
 use crate::parallel::for_each_range;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
 use crate::tiling::{BoxGoal, Tiling};
+use crate::transposition::Transposition;
 use crate::walk::{Axes, by_size, copy_run, distance, for_each_run, loops_over, volume};
 use crate::{Descriptor, Plan, Result};
 
@@ -22,8 +24,16 @@ pub struct StridedCopy {
     signature: Signature,
     /// Over the output and the input, in the output's memory order.
     axes: Axes<2>,
-    /// Present where the two share no long run.
-    boxes: Option<Tiling>,
+    method: Method,
+}
+
+#[derive(Clone, Debug)]
+enum Method {
+    /// The two share a long run.
+    Runs,
+    Transposition(Transposition),
+    /// Element by element, where one of the two has no runs of its own.
+    Boxes(Tiling),
 }
 
 impl StridedCopy {
@@ -39,8 +49,30 @@ impl StridedCopy {
                 inner.strides[1].unsigned_abs() <= distance(axis.strides[1]).saturating_add(1)
             });
         let goal = BoxGoal { volume: BOX_VOLUME, granule: 1, run_weights: [1, 1] };
-        let boxes = (!shares_run && volume(&axes) > 64).then(|| Tiling::new(&axes, &goal));
-        Ok(Self { signature, axes, boxes })
+        let method = match volume(&axes) {
+            0..=64 => Method::Runs,
+            _ if let Some(plan) = Transposition::new(&axes, output.dtype().size()) => {
+                Method::Transposition(plan)
+            }
+            _ if shares_run => Method::Runs,
+            _ => Method::Boxes(Tiling::new(&axes, &goal)),
+        };
+        Ok(Self { signature, axes, method })
+    }
+
+    /// Runs the plan on tensors that are bound to its signature.
+    pub(crate) fn run_bound(&self, bound: &Bound) -> Result<()> {
+        let len = self.signature.output.layout().len();
+        match &self.method {
+            Method::Runs => for_each_range(len, len, &|steps| {
+                self.copy_runs(bound, steps);
+                Ok(())
+            }),
+            Method::Transposition(plan) => plan.run_bound(bound, len),
+            Method::Boxes(tiling) => for_each_range(tiling.box_count(), len, &|boxes| {
+                self.copy_boxes(bound, tiling, boxes)
+            }),
+        }
     }
 
     fn copy_runs(&self, bound: &Bound, steps: Range<usize>) {
@@ -79,23 +111,30 @@ impl StridedCopy {
 
 impl Plan for StridedCopy {
     fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
-        let bound = self.signature.bind(inputs, output)?;
-        let len = output.layout().len();
-        match &self.boxes {
-            Some(tiling) => for_each_range(tiling.box_count(), len, &|boxes| {
-                self.copy_boxes(&bound, tiling, boxes)
-            }),
-            None => for_each_range(len, len, &|steps| {
-                self.copy_runs(&bound, steps);
-                Ok(())
-            }),
-        }
+        self.run_bound(&self.signature.bind(inputs, output)?)
     }
 }
 
-/// Sets every element of an output of a built-in dtype.
-pub(crate) fn fill(value: Scalar, output: &mut ViewMut<'_>) -> Result<()> {
-    let repeated = Tensor::from_scalar(output.dtype(), value)?.broadcast(output.shape())?;
-    StridedCopy::new(&Descriptor::of(&repeated), &Descriptor::of(output))?
-        .run(&[repeated.view()?], output)
+/// Sets every element of an output to one value.
+#[derive(Clone, Debug)]
+pub(crate) struct Fill {
+    value: Tensor,
+    copy: StridedCopy,
+}
+
+impl Fill {
+    /// `value` has rank 0.
+    pub(crate) fn new(value: Tensor, output: &Descriptor) -> Result<Self> {
+        let value = value.broadcast(output.shape())?;
+        Ok(Self { copy: StridedCopy::new(&Descriptor::of(&value), output)?, value })
+    }
+
+    pub(crate) fn scalar(value: Scalar, output: &Descriptor) -> Result<Self> {
+        Self::new(Tensor::from_scalar(output.dtype(), value)?, output)
+    }
+
+    /// `output` must be the first element of a bound tensor.
+    pub(crate) fn run_bound(&self, output: *mut u8) -> Result<()> {
+        self.copy.run_bound(&Bound { inputs: smallvec![self.value.view()?.as_ptr()], output })
+    }
 }

@@ -24,7 +24,11 @@ impl Elementwise {
     /// Plans `function` over inputs of the output's shape. The result is converted to the output's
     /// dtype, whichever built-in one that is.
     pub fn new(function: Function, inputs: &[Descriptor], output: &Descriptor) -> Result<Self> {
-        let signature = Signature::new(function.name(), inputs, output);
+        Self::plan(Signature::new(function.name(), inputs, output), function)
+    }
+
+    pub(crate) fn plan(signature: Signature, function: Function) -> Result<Self> {
+        let (inputs, output) = (&signature.inputs, &signature.output);
         let body = function.compile(&signature)?;
         let order = output.fastest_first(0..output.shape().len());
         let reader = |(input, &dtype)| {

@@ -1,6 +1,6 @@
-use tenloom_tensor::DType;
+use tenloom_tensor::{DType, Scalar};
 
-use crate::{Descriptor, InstructionSet};
+use crate::{Descriptor, InstructionSet, Mode};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -31,14 +31,29 @@ pub enum Error {
     #[error("{plan}: {axes:?} are not distinct axes of shape {shape:?}")]
     Axes { plan: &'static str, axes: Vec<usize>, shape: Vec<usize> },
 
-    #[error("contraction: shape {shape:?} needs one mode per axis, but the modes are {modes:?}")]
-    ModeCount { modes: Vec<usize>, shape: Vec<usize> },
+    #[error("shape {shape:?} needs one mode per axis, but has {modes}")]
+    ModeCount { modes: usize, shape: Vec<usize> },
 
-    #[error("contraction: mode {mode} has both extent {} and extent {}", extents[0], extents[1])]
-    ModeExtent { mode: usize, extents: [usize; 2] },
+    #[error("mode {mode} has both extent {} and extent {}", extents[0], extents[1])]
+    ModeExtent { mode: Mode, extents: [usize; 2] },
 
-    #[error("contraction: mode {mode} is repeated in the output")]
-    RepeatedOutputMode { mode: usize },
+    #[error("mode {mode} is repeated in the output")]
+    RepeatedOutputMode { mode: Mode },
+
+    #[error("mode {mode} is missing from the output, and nothing here sums over it")]
+    UnknownMode { mode: Mode },
+
+    #[error("a tensor of {dtype} does not go with the compute type {compute}")]
+    Compute { compute: DType, dtype: DType },
+
+    #[error("the factor {value} is no value of the compute type {dtype}")]
+    Scale { value: Scalar, dtype: DType },
+
+    #[error(transparent)]
+    Order(tenloom_einsum::Error),
+
+    #[error("{0}")]
+    Invalid(&'static str),
 
     #[error("{plan}: axis {axis} of shape {shape:?} cannot be indexed so: {reason}")]
     Indexing { plan: &'static str, axis: usize, shape: Vec<usize>, reason: &'static str },

@@ -31,12 +31,17 @@ impl Function {
         (self.exact)(dtype).or_else(|| (self.exact)(widest))
     }
 
-    /// The loop for the signature's inputs, which must have one dtype, apart from a leading mask.
+    /// The loop for the signature's inputs, which must have one dtype, apart from a leading mask,
+    /// unless it has a compute type.
     pub(crate) fn compile(&self, signature: &Signature) -> Result<Loop> {
-        let dtype = signature.inputs.last().unwrap_or(&signature.output).dtype();
+        let dtype = signature
+            .compute
+            .unwrap_or(signature.inputs.last().unwrap_or(&signature.output).dtype());
         let body = self.loop_for(dtype).ok_or_else(|| signature.unsupported(dtype))?;
         signature.need_input_count(signature.inputs.len(), body.inputs.len())?;
-        for (input, &read_as) in signature.inputs.iter().zip(body.inputs) {
+        for (input, &read_as) in
+            signature.inputs.iter().zip(body.inputs).filter(|_| signature.compute.is_none())
+        {
             signature.need_dtype(input, if read_as == DType::Bool { read_as } else { dtype })?;
         }
         Ok(body)
@@ -98,6 +103,9 @@ functions! {
         [C64] (|z: T| -> T { complex::sign(z) })
     }
     CONJ "conj" { [C32, C64] (|z: T| -> T { z.conj() }) }
+    /// NaN stays NaN.
+    RELU "relu" { [i64, u64, f32, f64] (|x: T| -> T { x.larger(T::default()) }) }
+    RECIPROCAL "reciprocal" { [f32, f64] (|x: T| -> T { x.recip() }) [C64] (|z: T| -> T { complex::div(T::ONE, z) }) }
     EXP "exp" { [f32, f64] (|x: T| -> T { x.exp() }) [C64] (|z: T| -> T { complex::exp(z) }) }
     EXPM1 "expm1" { [f32, f64] (|x: T| -> T { x.exp_m1() }) [C64] (|z: T| -> T { complex::expm1(z) }) }
     LOG "log" { [f32, f64] (|x: T| -> T { x.ln() }) [C64] (|z: T| -> T { complex::log(z) }) }

@@ -1,26 +1,26 @@
 //! SIMD and threaded loops over borrowed strided memory.
 //!
-//! Describe the operands, build a [`Plan`] once, and run it on any memory that matches. Here a
-//! column-major matrix multiplies a row-major one, and neither is rearranged first:
+//! Describe the operands, build a plan once, and run it on any memory that matches. Here
+//! `D += 2·A·B`, where `A` is column-major and neither input is rearranged first:
 //!
 //! ```
-//! use tenloom_kernels::{Contraction, Descriptor, Plan};
-//! use tenloom_tensor::{Layout, View, ViewMut};
+//! use tenloom_kernels::{Addend, Descriptor, Options, TensorPlan};
+//! use tenloom_tensor::DType;
 //!
-//! let a = View::new(Layout::column_major(&[2, 2])?, &[1.0, 3.0, 2.0, 4.0])?.erased();
-//! let b = View::new(Layout::row_major(&[2, 2])?, &[5.0, 6.0, 7.0, 8.0])?.erased();
-//! let mut product = [0.0; 4];
-//! let mut d = ViewMut::new(Layout::row_major(&[2, 2])?, &mut product)?.erased();
+//! let columns = Descriptor::strided(DType::F64, &[2, 2], &[1, 2])?;
+//! let rows = Descriptor::row_major(DType::F64, &[2, 2])?;
+//! let inputs = [columns.clone().with_modes("ik"), rows.clone().with_modes("kj")];
+//! let plan = TensorPlan::contraction(inputs, rows.clone().with_modes("ij"), &Options::default())?;
 //!
-//! let [i, j, k] = [0, 1, 2];
-//! let plan = Contraction::new(
-//!     [Descriptor::of(&a).with_modes(&[i, k]), Descriptor::of(&b).with_modes(&[k, j])],
-//!     Descriptor::of(&d).with_modes(&[i, j]),
-//! )?;
-//! plan.run(&[a, b], &mut d)?;
-//! assert_eq!(product, [19.0, 22.0, 43.0, 50.0]);
+//! let (a, b, mut d) = ([1.0, 3.0, 2.0, 4.0], [5.0, 6.0, 7.0, 8.0], [1.0; 4]);
+//! let inputs = [columns.view(&a)?, rows.view(&b)?];
+//! plan.run(2.0, &inputs, Addend::output(1.0), &mut rows.view_mut(&mut d)?)?;
+//! assert_eq!(d, [39.0, 45.0, 87.0, 101.0]);
 //! # Ok::<(), tenloom_kernels::Error>(())
 //! ```
+//!
+//! [`TensorPlan`], [`ElementwisePlan`] and [`SemiringPlan`] take named modes. The types that implement
+//! [`Plan`] are the single ops that a backend is made of.
 //!
 //! Large work runs on the caller's rayon pool, and small work stays on the calling thread. Sums are
 //! split by shape and never by worker, so a result has the same bits at any thread count.
@@ -30,38 +30,47 @@
 
 #![allow(unsafe_code)]
 
+mod blend;
 mod contraction;
 mod copy;
 mod cumulative;
 mod elementwise;
 mod error;
 mod fold;
+mod forms;
 mod function;
 mod indexing;
 mod isa;
 mod lanes;
 mod loops;
 mod math;
+mod operand;
 mod ordering;
 mod parallel;
+mod pipeline;
 mod plan;
 mod reduction;
 mod scratch;
 mod simd;
 mod stream;
 mod tiling;
+mod transposition;
 mod walk;
 
-pub use contraction::{Contraction, Operand};
+pub use contraction::{Contraction, Semiring, SemiringPlan};
 pub use copy::StridedCopy;
 pub use cumulative::Cumulative;
 pub use elementwise::Elementwise;
 pub use error::{Error, Result};
 pub use fold::Fold;
+pub use forms::{
+    Addend, ElementwisePlan, Input, Options, TensorPlan, binary, contract, permute, reduce, trinary,
+};
 pub use function::Function;
 pub use indexing::{Gather, IndexedAxis, Scatter};
 pub use isa::InstructionSet;
 pub use loops::widened;
+pub use operand::{IntoModes, Mode, Operand, Transform};
 pub use ordering::{ArgFirst, Argsort, Direction};
 pub use plan::{Descriptor, Plan};
 pub use reduction::Reduction;

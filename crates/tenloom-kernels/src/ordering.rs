@@ -7,9 +7,10 @@ use tenloom_tensor::{DType, Scalar, View, ViewMut};
 use crate::lanes::Lanes;
 use crate::math::by_number;
 use crate::parallel::{chunks, for_each_range};
+use crate::pipeline::Staging;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
-use crate::stream::{Reader, Staging, TILE, TILE_BYTES};
+use crate::stream::{Reader, TILE, TILE_BYTES};
 use crate::{Descriptor, Error, Plan, Result, widened};
 
 /// Which end of the order comes first.

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use smallvec::SmallVec;
-use tenloom_tensor::{DType, Layout, Strided, View, ViewMut};
+use tenloom_tensor::{DType, Element, Layout, Strided, View, ViewMut};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Transform};
 
 /// Work that was planned for operands of given dtypes, shapes and strides. It holds no data.
 pub trait Plan: Send + Sync {
@@ -18,18 +18,34 @@ pub trait Plan: Send + Sync {
 pub struct Descriptor {
     dtype: DType,
     layout: Layout,
+    /// Only that of an [`Operand`](crate::Operand) is ever set.
+    pub(crate) transform: Transform,
 }
 
 impl Descriptor {
     /// Describes tensors with this layout, at any offset.
     pub fn new(dtype: DType, layout: Layout) -> Result<Self> {
         layout.byte_span(dtype)?;
-        Ok(Self { dtype, layout })
+        Ok(Self { dtype, layout, transform: Transform::Identity })
+    }
+
+    /// Describes tensors with these extents, and these strides in elements, which may be negative.
+    pub fn strided(dtype: DType, extents: &[usize], strides: &[isize]) -> Result<Self> {
+        Self::new(dtype, Layout::strided(extents, strides)?)
+    }
+
+    /// Describes dense tensors whose last axis varies fastest.
+    pub fn row_major(dtype: DType, extents: &[usize]) -> Result<Self> {
+        Self::new(dtype, Layout::row_major(extents)?)
     }
 
     /// Describes a tensor or a view.
     pub fn of<M>(tensor: &Strided<M>) -> Self {
-        Self { dtype: tensor.dtype(), layout: tensor.layout().clone() }
+        Self {
+            dtype: tensor.dtype(),
+            layout: tensor.layout().clone(),
+            transform: Transform::Identity,
+        }
     }
 
     /// The type of the elements.
@@ -40,6 +56,28 @@ impl Descriptor {
     /// The shape and the strides.
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// Reads a slice as such a tensor. It must have the dtype, and be long enough.
+    pub fn view<'a, T: Element>(&self, elements: &'a [T]) -> Result<View<'a>> {
+        self.need_element::<T>()?;
+        Ok(View::new(self.layout.clone(), elements)?.erased())
+    }
+
+    /// As [`Self::view`], for an output, whose elements must not overlap.
+    pub fn view_mut<'a, T: Element>(&self, elements: &'a mut [T]) -> Result<ViewMut<'a>> {
+        self.need_element::<T>()?;
+        Ok(ViewMut::new(self.layout.clone(), elements)?.erased())
+    }
+
+    fn need_element<T: Element>(&self) -> Result<()> {
+        let (found, needed) = (T::DTYPE, self.dtype);
+        if found == needed { Ok(()) } else { Err(Error::DType { plan: "view", found, needed }) }
+    }
+
+    /// For some of the same elements.
+    pub(crate) fn with_layout(&self, layout: Layout) -> Self {
+        Self { layout, ..*self }
     }
 
     pub(crate) fn shape(&self) -> &[usize] {
@@ -82,11 +120,13 @@ pub(crate) struct Signature {
     pub plan: &'static str,
     pub inputs: Vec<Descriptor>,
     pub output: Descriptor,
+    /// The dtype of all arithmetic, if the inputs' own is not to be.
+    pub compute: Option<DType>,
 }
 
 impl Signature {
     pub(crate) fn new(plan: &'static str, inputs: &[Descriptor], output: &Descriptor) -> Self {
-        Self { plan, inputs: inputs.to_vec(), output: output.clone() }
+        Self { plan, inputs: inputs.to_vec(), output: output.clone(), compute: None }
     }
 
     /// Checks the tensors against the descriptors.
@@ -99,7 +139,7 @@ impl Signature {
         Ok(Bound { inputs: inputs.iter().map(View::as_ptr).collect(), output: output.as_mut_ptr() })
     }
 
-    fn need_match<M>(&self, planned: &Descriptor, tensor: &Strided<M>) -> Result<()> {
+    pub(crate) fn need_match<M>(&self, planned: &Descriptor, tensor: &Strided<M>) -> Result<()> {
         if planned.matches(tensor) {
             return Ok(());
         }

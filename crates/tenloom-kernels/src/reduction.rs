@@ -9,12 +9,13 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use tenloom_tensor::{View, ViewMut};
 
-use crate::copy::fill;
+use crate::copy::Fill;
 use crate::loops::Loop;
 use crate::parallel::{chunks, for_each_range, share};
+use crate::pipeline::Pipeline;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
-use crate::stream::{Converter, Sequence, TILE, TILE_BYTES, Writer};
+use crate::stream::{Sequence, TILE, TILE_BYTES, Writer};
 use crate::walk::distance;
 use crate::{Descriptor, Fold, Function, Plan, Result};
 
@@ -29,7 +30,8 @@ const TILES_PER_TASK: usize = 32;
 #[derive(Clone, Debug)]
 pub struct Reduction {
     signature: Signature,
-    fold: Fold,
+    /// If there is nothing to fold.
+    identity: Option<Box<Fill>>,
     sources: Vec<Source>,
     map: Option<Loop>,
     combine: Loop,
@@ -45,7 +47,7 @@ struct Source {
     rows: Sequence,
     columns: Sequence,
     size: usize,
-    converter: Converter,
+    pipeline: Pipeline,
 }
 
 impl Reduction {
@@ -78,14 +80,19 @@ impl Reduction {
         Self::plan(signature, fold, Some(map), axes)
     }
 
-    fn plan(signature: Signature, fold: Fold, map: Option<Loop>, axes: &[usize]) -> Result<Self> {
+    pub(crate) fn plan(
+        signature: Signature,
+        fold: Fold,
+        map: Option<Loop>,
+        axes: &[usize],
+    ) -> Result<Self> {
         let (inputs, shape) = (&signature.inputs, signature.inputs[0].shape());
         inputs.iter().try_for_each(|input| signature.need_shape(input, shape))?;
         let kept = signature.other_axes(&inputs[0], axes)?;
         signature
             .need_shape(&signature.output, &kept.iter().map(|&a| shape[a]).collect::<Vec<_>>())?;
 
-        let dtype = map.map_or(inputs[0].dtype(), |map| map.output);
+        let dtype = map.map_or(signature.compute.unwrap_or(inputs[0].dtype()), |map| map.output);
         let combine =
             fold.function().loop_for(dtype).filter(|c| map.is_none() || c.output == dtype);
         let combine = combine.ok_or_else(|| signature.unsupported(dtype))?;
@@ -98,7 +105,7 @@ impl Reduction {
                 rows: Sequence::new(input, &row_axes),
                 columns: Sequence::new(input, &column_axes),
                 size: input.dtype().size(),
-                converter: Converter::new(&signature, input.dtype(), dtype)?,
+                pipeline: Pipeline::reading(&signature, input, dtype)?,
             })
         };
         let read_as = map.unwrap_or(combine).inputs;
@@ -119,9 +126,13 @@ impl Reduction {
         let tile_rows = CELLS / tile_columns;
         let row_parts = ENOUGH_TASKS / columns.div_ceil(tile_columns).max(1);
         let row_parts = row_parts.min(rows / (tile_rows * TILES_PER_TASK)).max(1);
+        let identity = shape
+            .contains(&0)
+            .then(|| Fill::scalar(fold.identity(signature.output.dtype()), &signature.output))
+            .transpose()?;
         Ok(Self {
             signature,
-            fold,
+            identity: identity.map(Box::new),
             sources,
             map,
             combine,
@@ -134,6 +145,9 @@ impl Reduction {
 
     /// Runs the plan on tensors that are bound to its signature.
     pub(crate) fn run_bound(&self, bound: &Bound) -> Result<()> {
+        if let Some(identity) = &self.identity {
+            return identity.run_bound(bound.output);
+        }
         let (rows, columns) = (self.sources[0].rows.len(), self.sources[0].columns.len());
         let (groups, parts) = (columns.div_ceil(self.tile_columns), self.row_parts);
         let group = |g: usize| g * self.tile_columns..columns.min((g + 1) * self.tile_columns);
@@ -179,11 +193,7 @@ impl Reduction {
 
 impl Plan for Reduction {
     fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
-        let bound = self.signature.bind(inputs, output)?;
-        if !inputs[0].layout().is_empty() {
-            return self.run_bound(&bound);
-        }
-        fill(self.fold.identity(output.dtype()), output)
+        self.run_bound(&self.signature.bind(inputs, output)?)
     }
 }
 
@@ -220,7 +230,11 @@ impl<'a> Worker<'a> {
             unsafe {
                 for (i, source) in plan.sources.iter().enumerate() {
                     let stored = source.load(bound.inputs[i], &rows, &columns, self.tiles[2 * i]);
-                    inputs[i] = source.converter.apply(stored, cells, self.tiles[2 * i + 1]);
+                    inputs[i] = source.pipeline.apply(
+                        stored,
+                        cells,
+                        [self.tiles[2 * i], self.tiles[2 * i + 1]],
+                    );
                 }
                 if let Some(map) = plan.map {
                     (map.run)(inputs, self.tiles[6], cells);
@@ -299,10 +313,10 @@ impl<'a> Worker<'a> {
     }
 
     unsafe fn finish_into(&mut self, bound: &Bound, columns: Range<usize>) {
-        // SAFETY: the row is in a level or one of the last tiles, so the first is spare.
+        // SAFETY: the row is in a level or one of the last tiles, so the first two are spare.
         unsafe {
             let row = self.finish(columns.len());
-            self.plan.writer.write(bound.output, columns, row, self.tiles[0]);
+            self.plan.writer.write(bound.output, columns, row, [self.tiles[0], self.tiles[1]]);
         }
     }
 }

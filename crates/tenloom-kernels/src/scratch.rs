@@ -6,8 +6,9 @@ use tenloom_tensor::Buffer;
 
 use crate::Result;
 
-/// One for a task, and one for a caller that waits on tasks while it holds partial sums.
-const BUFFERS_KEPT: usize = 2;
+/// A run may hold intermediates, a piece of its result, partial sums and a task's blocks at once.
+const BUFFERS_KEPT: usize = 4;
+const LARGEST_KEPT: usize = 256 << 20;
 
 thread_local! {
     static IDLE: RefCell<Vec<Buffer>> = const { RefCell::new(Vec::new()) };
@@ -22,10 +23,17 @@ impl Scratch {
     pub(crate) fn carve<const N: usize>(sizes: [usize; N]) -> Result<(Self, [*mut u8; N])> {
         let sizes = sizes.map(|bytes| bytes.next_multiple_of(Buffer::ALIGNMENT));
         let total = sizes.iter().sum();
-        let idle = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok().flatten();
+        let take_best = |idle: &RefCell<Vec<Buffer>>| {
+            // The smallest that is large enough, or else the largest, which then makes way.
+            let mut idle = idle.borrow_mut();
+            let best = (0..idle.len())
+                .min_by_key(|&i| (idle[i].len() < total, idle[i].len().abs_diff(total)))?;
+            Some(idle.swap_remove(best))
+        };
+        let idle = IDLE.try_with(take_best).ok().flatten();
         let mut scratch = match idle.filter(|buffer| buffer.len() >= total) {
             Some(buffer) => Self(buffer),
-            None => Self(Buffer::zeroed(total.next_power_of_two())?),
+            None => Self(Buffer::zeroed(total)?),
         };
         let mut next = scratch.0.as_mut().as_mut_ptr();
         let regions = sizes.map(|bytes| {
@@ -42,7 +50,7 @@ impl Drop for Scratch {
         // While the thread exits there is no list to return to, and the buffer is freed.
         let _ = IDLE.try_with(|idle| {
             let mut idle = idle.borrow_mut();
-            if idle.len() < BUFFERS_KEPT {
+            if idle.len() < BUFFERS_KEPT && self.0.len() <= LARGEST_KEPT {
                 idle.push(std::mem::take(&mut self.0));
             }
         });

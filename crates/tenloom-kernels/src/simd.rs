@@ -16,7 +16,11 @@ use std::ops::Range;
 pub(crate) use emulated::Emulated;
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use neon::Neon as Baseline;
 pub(crate) use plain::Plain;
+#[cfg(not(target_arch = "aarch64"))]
+pub(crate) use plain::Plain as Baseline;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86::Avx2;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tenloom_tensor::DType;
 
-use crate::loops::{Loop, conversion};
+use crate::pipeline::{Pipeline, Staging};
 use crate::plan::Signature;
 use crate::walk::{Axes, copy_run, for_each_run, loops_over, offsets_at, volume};
 use crate::{Descriptor, Result};
@@ -79,42 +79,11 @@ impl Sequence {
     }
 }
 
-/// Two tiles of scratch memory, for elements before and after a conversion.
-pub(crate) type Staging = [*mut u8; 2];
-
-/// A change of dtype, which may be none.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Converter(Option<Loop>);
-
-impl Converter {
-    pub(crate) fn new(signature: &Signature, from: DType, to: DType) -> Result<Self> {
-        if from == to {
-            return Ok(Self(None));
-        }
-        let culprit = if to.kind() == tenloom_tensor::Kind::Custom { to } else { from };
-        conversion(from, to)
-            .map(|cast| Self(Some(cast)))
-            .ok_or_else(|| signature.unsupported(culprit))
-    }
-
-    /// Returns `len` converted elements: either `tile` itself, or `spare` after filling it.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Loop::run`].
-    pub(crate) unsafe fn apply(&self, tile: *const u8, len: usize, spare: *mut u8) -> *const u8 {
-        let Some(cast) = self.0 else { return tile };
-        // SAFETY: passed on to the caller.
-        unsafe { (cast.run)([tile; 3], spare, len) };
-        spare
-    }
-}
-
 /// Reads an input as tiles of the dtype that a loop takes.
 #[derive(Clone, Debug)]
 pub(crate) struct Reader {
     sequence: Sequence,
-    converter: Converter,
+    pipeline: Pipeline,
 }
 
 impl Reader {
@@ -124,8 +93,8 @@ impl Reader {
         axes: &[usize],
         dtype: DType,
     ) -> Result<Self> {
-        let converter = Converter::new(signature, input.dtype(), dtype)?;
-        Ok(Self { sequence: Sequence::new(input, axes), converter })
+        let pipeline = Pipeline::reading(signature, input, dtype)?;
+        Ok(Self { sequence: Sequence::new(input, axes), pipeline })
     }
 
     /// Returns the elements of `range`, where they lie if possible.
@@ -149,7 +118,7 @@ impl Reader {
                     staging[0]
                 }
             };
-            self.converter.apply(stored, len, staging[1])
+            self.pipeline.apply(stored, len, staging)
         }
     }
 }
@@ -158,13 +127,13 @@ impl Reader {
 #[derive(Clone, Debug)]
 pub(crate) struct Writer {
     sequence: Sequence,
-    converter: Converter,
+    pipeline: Pipeline,
 }
 
 impl Writer {
     pub(crate) fn new(signature: &Signature, axes: &[usize], dtype: DType) -> Result<Self> {
-        let converter = Converter::new(signature, dtype, signature.output.dtype())?;
-        Ok(Self { sequence: Sequence::new(&signature.output, axes), converter })
+        let pipeline = Pipeline::converting(signature, dtype, signature.output.dtype())?;
+        Ok(Self { sequence: Sequence::new(&signature.output, axes), pipeline })
     }
 
     /// Has `fill` compute the elements of `range`, in their final place if possible.
@@ -183,10 +152,10 @@ impl Writer {
         // SAFETY: passed on to the caller.
         unsafe {
             match self.sequence.contiguous(&range) {
-                Some(offset) if self.converter.0.is_none() => fill(first.offset(offset)),
+                Some(offset) if self.pipeline.is_empty() => fill(first.offset(offset)),
                 _ => {
                     fill(staging[0]);
-                    self.write(first, range, staging[0], staging[1]);
+                    self.write(first, range, staging[0], staging);
                 }
             }
         }
@@ -202,11 +171,11 @@ impl Writer {
         first: *mut u8,
         range: Range<usize>,
         tile: *const u8,
-        spare: *mut u8,
+        staging: Staging,
     ) {
         // SAFETY: passed on to the caller.
         unsafe {
-            let stored = self.converter.apply(tile, range.len(), spare);
+            let stored = self.pipeline.apply(tile, range.len(), staging);
             self.sequence.scatter(first, range, stored);
         }
     }

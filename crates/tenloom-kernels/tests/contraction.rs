@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tenloom_kernels::{Contraction, Descriptor, Error, InstructionSet, Plan};
+use tenloom_kernels::{Contraction, Descriptor, Error, InstructionSet, Mode, Plan};
 use tenloom_tensor::{Complex64, DType, Layout, Primitive, Scalar, Tensor, dispatch};
 
 /// A tensor's modes in the order of its axes, and how each axis is stored: its place in the memory
@@ -194,15 +194,15 @@ fn operands_that_disagree_are_refused() {
     let dot = |b, d| Contraction::new([operand(&[3], &[7]), b], d);
     assert_eq!(
         dot(operand(&[4], &[7]), operand(&[], &[])).unwrap_err(),
-        Error::ModeExtent { mode: 7, extents: [3, 4] }
+        Error::ModeExtent { mode: Mode::Number(7), extents: [3, 4] }
     );
     assert_eq!(
         dot(operand(&[3], &[7]), operand(&[1], &[7])).unwrap_err(),
-        Error::ModeExtent { mode: 7, extents: [3, 1] }
+        Error::ModeExtent { mode: Mode::Number(7), extents: [3, 1] }
     );
     assert_eq!(
         dot(operand(&[3], &[7]), operand(&[3, 3], &[7, 7])).unwrap_err(),
-        Error::RepeatedOutputMode { mode: 7 }
+        Error::RepeatedOutputMode { mode: Mode::Number(7) }
     );
     assert!(matches!(dot(operand(&[3], &[]), operand(&[], &[])), Err(Error::ModeCount { .. })));
 

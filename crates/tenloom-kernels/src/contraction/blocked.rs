@@ -2,14 +2,19 @@
 
 use std::ops::Range;
 
-use super::kernel::{Block, Factors, Kernel, Runs, Store};
+use tenloom_tensor::Buffer;
+
+use super::feed::Feed;
+use super::kernel::{Block, Factors, Kernel, Runs, Store, Update};
 use super::modes::{A, B, D, Mode, Modes, extent, loops, nearest};
 use super::pack::Source;
 use super::partition::{self, Side};
 use crate::Result;
 use crate::parallel::{chunks, for_each_range, share, threads_for};
+use crate::pipeline::Staging;
 use crate::plan::Bound;
 use crate::scratch::Scratch;
+use crate::stream::TILE_BYTES;
 use crate::tiling::{BoxGoal, Tiling};
 use crate::walk::{Axes, offsets_at, volume};
 
@@ -27,6 +32,7 @@ pub(super) struct Blocked {
     kernel: &'static Kernel,
     /// Which input plays A. The columns are the side along which the output is contiguous.
     row_input: usize,
+    feeds: [Feed; 2],
     batch: Axes<3>,
     /// Offsets in A and D.
     rows: Tiling,
@@ -57,6 +63,7 @@ impl Blocked {
     pub(super) fn new(
         kernel: &'static Kernel,
         modes: &Modes,
+        feeds: [Feed; 2],
         depth_parts: usize,
         part_stride: isize,
     ) -> Self {
@@ -84,7 +91,7 @@ impl Blocked {
         );
 
         let volume_of_columns =
-            (kernel.column_block_bytes / (depth.box_volume() * kernel.size)).min(MOST_COLUMNS);
+            (kernel.column_block_bytes / (depth.box_volume() * kernel.size)).clamp(1, MOST_COLUMNS);
         let run_weights = [1, usize::from(!along_depth[B])];
         let goal =
             BoxGoal { volume: volume_of_columns, granule: kernel.panel_columns, run_weights };
@@ -100,12 +107,13 @@ impl Blocked {
             (false, false) => SWEEP / 2,
         };
         let sweeps = [
-            sweep(along_depth[A], rows.first_stride(0) == kernel.size as isize),
-            sweep(along_depth[B], columns.first_stride(1) == kernel.size as isize),
+            sweep(along_depth[A], rows.first_stride(0) == feeds[A].sizes[0] as isize),
+            sweep(along_depth[B], columns.first_stride(1) == feeds[B].sizes[0] as isize),
         ];
         Self {
             kernel,
             row_input: *row_input,
+            feeds,
             batch,
             rows,
             columns,
@@ -118,7 +126,7 @@ impl Blocked {
     }
 
     /// Runs the plan on tensors that are bound to the modes that it was made from.
-    pub(super) fn run_bound(&self, bound: &Bound) -> Result<()> {
+    pub(super) fn run_bound(&self, bound: &Bound, update: Update) -> Result<()> {
         let products = volume(&self.batch) * self.depth_parts;
         let sides = [&self.rows, &self.columns]
             .map(|t| Side { boxes: t.box_count(), lines_per_box: t.box_volume() });
@@ -151,9 +159,33 @@ impl Blocked {
         for_each_range(products * row_parts * column_parts, self.work, &|tasks| {
             let mut workspace = Workspace::new(self, slab)?;
             // SAFETY: the tensors are bound, and the tasks cover distinct parts of the output.
-            tasks.for_each(|number| unsafe { workspace.run(&task(number)) });
+            tasks.for_each(|number| unsafe { workspace.run(&task(number), update) });
             Ok(())
         })
+    }
+
+    /// The most that one thread's [`Workspace`] takes.
+    pub(super) fn scratch_bytes(&self) -> usize {
+        let slab = self.rows.box_count().min(ROW_SLAB_BYTES / self.row_block_bytes());
+        self.regions(slab.max(1))
+            .iter()
+            .map(|bytes| bytes.next_multiple_of(Buffer::ALIGNMENT))
+            .sum()
+    }
+
+    /// The sizes of a workspace's parts, for a slab of so many blocks of rows.
+    fn regions(&self, slab: usize) -> [usize; 8] {
+        let table_bytes = |tiling: &Tiling| 2 * tiling.box_volume() * size_of::<isize>();
+        [
+            slab * self.row_block_bytes(),
+            self.block_bytes(&self.columns, self.kernel.panel_columns),
+            table_bytes(&self.rows),
+            table_bytes(&self.columns),
+            table_bytes(&self.depth),
+            self.columns.box_volume() * size_of::<Runs>(),
+            TILE_BYTES,
+            TILE_BYTES,
+        ]
     }
 
     fn block_bytes(&self, lines: &Tiling, panel: usize) -> usize {
@@ -200,21 +232,14 @@ struct Workspace<'a> {
     columns: Offsets<'a>,
     depth: Offsets<'a>,
     runs: &'a mut [Runs],
+    staging: Staging,
     _scratch: Scratch,
 }
 
 impl<'a> Workspace<'a> {
     fn new(plan: &'a Blocked, slab: Option<usize>) -> Result<Self> {
-        let table_bytes = |tiling: &Tiling| 2 * tiling.box_volume() * size_of::<isize>();
-        let (_scratch, [packed_rows, packed_columns, rows, columns, depth, runs]) =
-            Scratch::carve([
-                slab.unwrap_or(1) * plan.row_block_bytes(),
-                plan.block_bytes(&plan.columns, plan.kernel.panel_columns),
-                table_bytes(&plan.rows),
-                table_bytes(&plan.columns),
-                table_bytes(&plan.depth),
-                plan.columns.box_volume() * size_of::<Runs>(),
-            ])?;
+        let (_scratch, [packed_rows, packed_columns, rows, columns, depth, runs, staging @ ..]) =
+            Scratch::carve(plan.regions(slab.unwrap_or(1)))?;
         let offsets = |tiling: &'a Tiling, region: *mut u8| {
             // SAFETY: the region is initialised, has this size, and lives as long as the workspace.
             let both =
@@ -229,19 +254,33 @@ impl<'a> Workspace<'a> {
         // SAFETY: as for the tables.
         let runs =
             unsafe { std::slice::from_raw_parts_mut(runs.cast(), plan.columns.box_volume()) };
-        Ok(Self { plan, slab, packed_rows, packed_columns, rows, columns, depth, runs, _scratch })
+        Ok(Self {
+            plan,
+            slab,
+            packed_rows,
+            packed_columns,
+            rows,
+            columns,
+            depth,
+            runs,
+            staging,
+            _scratch,
+        })
     }
 
     /// # Safety
     ///
     /// The task's pointers must lead to bound tensors, and its part of the output to no one else.
-    unsafe fn run(&mut self, task: &Task) {
+    unsafe fn run(&mut self, task: &Task, update: Update) {
         let (plan, kernel) = (self.plan, self.plan.kernel);
         let slot_bytes = if self.slab.is_some() { plan.row_block_bytes() } else { 0 };
         for slab in chunks(task.rows.clone(), self.slab.unwrap_or(usize::MAX)) {
             for k in task.depth.clone() {
-                let store =
-                    if k == task.depth.start { Store::Overwrite } else { Store::Accumulate };
+                let update = if k == task.depth.start {
+                    update
+                } else {
+                    Update { store: Store::Accumulate, ..update }
+                };
                 let [depth_in_a, depth_in_b] = self.depth.of(k);
                 for j in task.columns.clone() {
                     let [columns, columns_in_b] = self.columns.of(j);
@@ -253,7 +292,15 @@ impl<'a> Workspace<'a> {
                         sweep: plan.sweeps[B],
                     };
                     // SAFETY: the offsets are those of B, and `new` made room for a block.
-                    unsafe { (kernel.pack_columns)(&b, self.packed_columns) };
+                    unsafe {
+                        plan.feeds[B].pack(
+                            kernel.pack_columns,
+                            kernel.panel_columns,
+                            &b,
+                            self.packed_columns,
+                            self.staging,
+                        )
+                    };
                     for (slot, i) in slab.clone().enumerate() {
                         let [rows_in_a, rows] = self.rows.of(i);
                         let packed_rows = self.packed_rows.wrapping_add(slot * slot_bytes);
@@ -265,7 +312,15 @@ impl<'a> Workspace<'a> {
                         };
                         if j == task.columns.start {
                             // SAFETY: the offsets are those of A, and `new` made room for the slab.
-                            unsafe { (kernel.pack_rows)(&a, packed_rows) };
+                            unsafe {
+                                plan.feeds[A].pack(
+                                    kernel.pack_rows,
+                                    kernel.panel_rows,
+                                    &a,
+                                    packed_rows,
+                                    self.staging,
+                                )
+                            };
                         }
                         let block = Block {
                             factors: Factors::Packed(packed_rows, self.packed_columns),
@@ -274,7 +329,7 @@ impl<'a> Workspace<'a> {
                             output: task.d,
                             rows,
                             columns,
-                            store,
+                            update,
                         };
                         // SAFETY: both blocks are packed, and the kernel was found for this processor.
                         unsafe { (kernel.multiply)(&block) };

@@ -5,6 +5,7 @@ use tenloom_tensor::DType;
 use super::pack::{Pack, Source};
 use super::{portable, tuned};
 use crate::InstructionSet;
+use crate::blend::Scale;
 
 /// A way to multiply blocks of one dtype.
 ///
@@ -40,7 +41,7 @@ pub(super) struct Block<'a> {
     pub columns: &'a [isize],
     /// What [`Kernel::mark_runs`] makes of the columns.
     pub runs: &'a [Runs],
-    pub store: Store,
+    pub update: Update,
 }
 
 /// Where the blocks of A and B are.
@@ -51,9 +52,62 @@ pub(super) enum Factors<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Store {
+pub(crate) enum Store {
     Overwrite,
     Accumulate,
+}
+
+/// What becomes of a product.
+#[derive(Clone, Copy)]
+pub(crate) struct Update {
+    /// In the kernel's dtype, and not zero.
+    pub(super) scale: Scale,
+    pub(super) store: Store,
+}
+
+impl Update {
+    pub(crate) const OVERWRITE: Self = Self { scale: Scale::One, store: Store::Overwrite };
+
+    pub(crate) fn new(scale: Scale, store: Store) -> Self {
+        Self { scale, store }
+    }
+}
+
+impl Factors<'_> {
+    /// For a kernel that does not read in place.
+    pub(super) fn packed(&self) -> (*const u8, *const u8) {
+        match *self {
+            Self::Packed(a, b) => (a, b),
+            Self::InPlace(..) => unreachable!("the kernel says that it reads only packed blocks"),
+        }
+    }
+}
+
+impl Block<'_> {
+    /// Updates the output element at this offset, which must be the block's. `T` is the kernel's type.
+    #[inline(always)]
+    pub(super) unsafe fn store_one<T: Copy>(
+        &self,
+        offset: isize,
+        product: T,
+        add: fn(T, T) -> T,
+        mul: fn(T, T) -> T,
+    ) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let to = self.output.offset(offset).cast::<T>();
+            let scaled = self
+                .update
+                .scale
+                .address()
+                .map_or(product, |scale| mul(scale.cast::<T>().read(), product));
+            to.write(if self.update.store == Store::Accumulate {
+                add(to.read(), scaled)
+            } else {
+                scaled
+            });
+        }
+    }
 }
 
 /// For one vector of columns, a bit for each lane at which a run of consecutive elements ends.

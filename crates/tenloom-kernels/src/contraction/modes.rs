@@ -1,8 +1,7 @@
 //! Sorting a contraction's modes into those of a batched matrix product.
 
-use super::Operand;
 use crate::walk::{Axes, Axis, coalesce, distance};
-use crate::{Error, Result};
+use crate::{Error, Operand, Result};
 
 /// The numbers of the tensors in `D = A·B`.
 pub(super) const A: usize = 0;
@@ -33,15 +32,9 @@ pub(super) struct Modes {
 impl Modes {
     pub(super) fn new(operands: [&Operand; 3]) -> Result<Self> {
         // Each mode's name, its extent in each tensor that has it, and what is known of it so far.
-        let mut found: Vec<(usize, [Option<usize>; 3], Mode)> = Vec::new();
-        for (t, Operand { tensor, modes }) in operands.into_iter().enumerate() {
-            if modes.len() != tensor.shape().len() {
-                return Err(Error::ModeCount {
-                    modes: modes.clone(),
-                    shape: tensor.shape().into(),
-                });
-            }
-            for (axis, (&name, &extent)) in modes.iter().zip(tensor.shape()).enumerate() {
+        let mut found: Vec<(crate::Mode, [Option<usize>; 3], Mode)> = Vec::new();
+        for (t, operand) in operands.into_iter().enumerate() {
+            for (axis, (name, extent)) in operand.axes()?.enumerate() {
                 let at = found.iter().position(|entry| entry.0 == name).unwrap_or_else(|| {
                     found.push((
                         name,
@@ -60,7 +53,7 @@ impl Modes {
                     _ if mode.extent == extent || (extent == 1 && t != D) => {}
                     _ => return conflict(mode.extent),
                 }
-                mode.strides[t] += tensor.byte_stride(axis);
+                mode.strides[t] += operand.tensor.byte_stride(axis);
                 mode.output_axis = (t == D).then_some(axis);
             }
         }

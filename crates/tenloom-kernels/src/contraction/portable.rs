@@ -5,8 +5,9 @@ use std::slice::from_raw_parts;
 use matrixmultiply::CGemmOption::Standard;
 use tenloom_tensor::{Complex32, Complex64, DType};
 
-use super::kernel::{Block, Factors, Kernel, Store};
+use super::kernel::{Block, Kernel};
 use super::pack::pack;
+use super::semiring::{self, Wrapping};
 use crate::math::Number;
 use crate::simd::Plain;
 
@@ -15,8 +16,7 @@ const STRIP: usize = 128;
 
 pub(super) fn kernel(dtype: DType) -> Option<&'static Kernel> {
     match dtype {
-        // Wrapping products and sums have the same bits with and without a sign.
-        DType::I64 | DType::U64 => Some(&const { kernel_of::<i64>() }),
+        DType::I64 | DType::U64 => Some(&const { semiring::kernel::<Wrapping, false>() }),
         DType::F32 => Some(&const { kernel_of::<f32>() }),
         DType::F64 => Some(&const { kernel_of::<f64>() }),
         DType::Complex32 => Some(&const { kernel_of::<Complex32>() }),
@@ -41,9 +41,7 @@ const fn kernel_of<T: Gemm>() -> Kernel {
 }
 
 unsafe fn multiply<T: Gemm>(block: &Block<'_>) {
-    let (Factors::Packed(a, b), depth) = (&block.factors, block.depth) else {
-        unreachable!("the kernel says that it reads only packed blocks")
-    };
+    let ((a, b), depth) = (block.factors.packed(), block.depth);
     // SAFETY: each packed block holds `depth` elements per line.
     let (a, b) = unsafe {
         let a = from_raw_parts(a.cast::<T>(), block.rows.len() * depth);
@@ -56,9 +54,7 @@ unsafe fn multiply<T: Gemm>(block: &Block<'_>) {
         for (&row, products) in block.rows.iter().zip(products.chunks(columns.len())) {
             for (&column, &product) in columns.iter().zip(products) {
                 // SAFETY: the block gives this element to us alone.
-                let element = unsafe { &mut *block.output.offset(row + column).cast::<T>() };
-                *element =
-                    if block.store == Store::Accumulate { element.plus(product) } else { product };
+                unsafe { block.store_one(row + column, product, T::plus, T::times) };
             }
         }
     }
@@ -67,16 +63,6 @@ unsafe fn multiply<T: Gemm>(block: &Block<'_>) {
 trait Gemm: Number {
     /// Sets the row-major `products` to `a·bᵀ`, where each row of `a` and `b` has `depth` elements.
     fn gemm(depth: usize, a: &[Self], b: &[Self], products: &mut [Self]);
-}
-
-impl Gemm for i64 {
-    fn gemm(depth: usize, a: &[Self], b: &[Self], products: &mut [Self]) {
-        let pairs =
-            a.chunks(depth).flat_map(|row| b.chunks(depth).map(move |column| (row, column)));
-        for (product, (row, column)) in products.iter_mut().zip(pairs) {
-            *product = row.iter().zip(column).fold(0, |sum: i64, (x, &y)| sum.plus(x.times(y)));
-        }
-    }
 }
 
 macro_rules! gemm {

@@ -28,6 +28,7 @@ struct Target<'a> {
     columns: &'a [isize],
     runs: &'a [Runs],
     store: Store,
+    scale: Option<*const u8>,
 }
 
 impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
@@ -46,8 +47,14 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
             for (j, (columns, runs)) in
                 block.columns.chunks(width).zip(block.runs.chunks(VECTORS)).enumerate()
             {
-                let target =
-                    Target { output: block.output, rows, columns, runs, store: block.store };
+                let target = Target {
+                    output: block.output,
+                    rows,
+                    columns,
+                    runs,
+                    store: block.update.store,
+                    scale: block.update.scale.address(),
+                };
                 // SAFETY: the panels, lines and steps are the block's.
                 unsafe {
                     match &block.factors {
@@ -121,7 +128,7 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
         target: &Target<'_>,
         ragged: StoreRagged<V>,
     ) {
-        let Target { output, rows, columns, runs, store } = *target;
+        let Target { output, rows, columns, runs, store, scale } = *target;
         // SAFETY: the factors have `depth` steps, and the rows and columns are the block's.
         unsafe {
             let starts: [isize; N] =
@@ -158,7 +165,10 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
             }
 
             let is_one_run = |ends: &Runs| *ends == 1 << (Self::LANES - 1);
-            if rows.len() != R / PARTS || !runs.get_unchecked(..N).iter().all(is_one_run) {
+            if scale.is_some()
+                || rows.len() != R / PARTS
+                || !runs.get_unchecked(..N).iter().all(is_one_run)
+            {
                 // A copy, so that the accumulators themselves need no address.
                 let spilled = sums;
                 return ragged(&Ragged { target, sums: spilled.as_flattened(), vectors: N });
@@ -185,7 +195,7 @@ unsafe fn store_whole<V: Vector>(to: *mut u8, value: V, store: Store) {
     }
 }
 
-/// A finished tile that lacks rows, or whose columns are not whole vectors in the output.
+/// A finished tile that has a factor, lacks rows, or whose columns are not whole vectors in the output.
 pub(super) struct Ragged<'a, V> {
     target: &'a Target<'a>,
     /// Row by row.
@@ -197,7 +207,7 @@ impl<V: Vector> Ragged<'_, V> {
     /// Stores each run of columns under a mask.
     #[inline(always)]
     pub(super) unsafe fn store<const PARTS: usize>(&self) {
-        let Target { output, rows, columns, runs, store } = *self.target;
+        let Target { output, rows, columns, runs, store, scale } = *self.target;
         let size = PARTS * size_of::<V::Real>();
         let lanes = size_of::<V>() / size;
         for (j, (columns, &ends)) in columns.chunks(lanes).zip(runs).enumerate() {
@@ -210,10 +220,20 @@ impl<V: Vector> Ragged<'_, V> {
                 unsafe {
                     let mask = V::mask(start * PARTS..end * PARTS);
                     for (i, &row) in rows.iter().enumerate() {
-                        let (to, sum) = (
+                        let (to, mut sum) = (
                             origin.wrapping_offset(row),
                             *self.sums.get_unchecked(i * self.vectors + j),
                         );
+                        if let Some(scale) = scale {
+                            let [re, im] =
+                                [0, PARTS - 1].map(|part| scale.cast::<V::Real>().add(part));
+                            let by_real = sum.mul_add(V::splat(re), V::zero());
+                            sum = if PARTS == 2 {
+                                by_real.add_times_i(sum.mul_add(V::splat(im), V::zero()))
+                            } else {
+                                by_real
+                            };
+                        }
                         match store {
                             _ if end - start == lanes => store_whole(to, sum, store),
                             Store::Overwrite => sum.store_masked(to, mask),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::kernel::{Block, Factors, Kernel, Runs, Store};
+use super::kernel::{Block, Factors, Kernel, Runs, Update};
 use super::modes::{A, B, D, Modes, extent, loops};
 use super::pack::{Source, is_run};
 use crate::Result;
@@ -74,21 +74,32 @@ impl Small {
     }
 
     /// Runs the plan on tensors that are bound to the modes that it was made from.
-    pub(super) fn run_bound(&self, bound: &Bound) -> Result<()> {
+    pub(super) fn run_bound(&self, bound: &Bound, update: Update) -> Result<()> {
         let (products, height) = (volume(&self.batch), self.rows[0].len());
         let threads = threads_for(self.work);
         if products >= threads {
             return for_each_range(products, self.work, &|products| {
-                self.multiply(bound, products, 0..height)
+                self.multiply(bound, update, products, 0..height)
             });
         }
         let strip = height.div_ceil(threads).next_multiple_of(self.kernel.panel_rows);
         for_each_range(height.div_ceil(strip), self.work, &|strips| {
-            self.multiply(bound, 0..products, strips.start * strip..height.min(strips.end * strip))
+            self.multiply(
+                bound,
+                update,
+                0..products,
+                strips.start * strip..height.min(strips.end * strip),
+            )
         })
     }
 
-    fn multiply(&self, bound: &Bound, products: Range<usize>, rows: Range<usize>) -> Result<()> {
+    fn multiply(
+        &self,
+        bound: &Bound,
+        update: Update,
+        products: Range<usize>,
+        rows: Range<usize>,
+    ) -> Result<()> {
         let elements =
             self.columns[1].len().next_multiple_of(self.kernel.panel_columns) * self.depth[B].len();
         let scratch = self
@@ -122,7 +133,7 @@ impl Small {
                         rows: &self.rows[1][rows.clone()],
                         columns: &self.columns[0],
                         runs: &self.runs,
-                        store: Store::Overwrite,
+                        update,
                     });
                 }
                 at = std::array::from_fn(|t| at[t].wrapping_add(strides[t]));

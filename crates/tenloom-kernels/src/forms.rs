@@ -1,0 +1,143 @@
+//! The plans that take named modes, transforms and factors.
+
+mod elementwise;
+mod helpers;
+mod network;
+mod step;
+mod tensor_plan;
+
+use tenloom_tensor::{DType, Kind, Scalar, View};
+
+pub use elementwise::ElementwisePlan;
+pub use helpers::{Input, binary, contract, permute, reduce, trinary};
+pub use tensor_plan::TensorPlan;
+
+use crate::blend::{Part, Scale};
+use crate::plan::Signature;
+use crate::{Descriptor, Error, InstructionSet, Mode, Operand, Result, widened};
+
+/// How a plan is built.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    compute: Option<DType>,
+    addend: Option<Operand>,
+    instruction_set: Option<InstructionSet>,
+}
+
+impl Options {
+    /// The dtype of all arithmetic: `f32`, `f64`, a complex type, `i64` or `u64`.
+    ///
+    /// By default it is the narrowest of those that holds every tensor's dtype.
+    pub fn compute(self, dtype: DType) -> Self {
+        Self { compute: Some(dtype), ..self }
+    }
+
+    /// Describes `C`, for [`Addend::Tensor`]. Its transform applies to [`Addend::Output`] too.
+    pub fn addend(self, operand: Operand) -> Self {
+        Self { addend: Some(operand), ..self }
+    }
+
+    /// The instructions of the matrix kernel, instead of the best that the processor has.
+    pub fn instruction_set(self, set: InstructionSet) -> Self {
+        Self { instruction_set: Some(set), ..self }
+    }
+
+    fn compute_type(&self, inputs: &[Operand], output: &Operand) -> Result<DType> {
+        let dtypes = || {
+            inputs.iter().chain(&self.addend).chain([output]).map(|operand| operand.tensor.dtype())
+        };
+        let level = |dtype: DType| {
+            [Kind::Float, Kind::Complex, Kind::Custom].iter().position(|&kind| kind == dtype.kind())
+        };
+        let is_double =
+            dtypes().any(|dtype| dtype.real().size() >= if level(dtype).is_some() { 8 } else { 4 });
+        let natural = match (dtypes().filter_map(level).max(), is_double) {
+            (None, _) if dtypes().any(|dtype| dtype.kind() == Kind::Signed) => DType::I64,
+            (None, _) => DType::U64,
+            (Some(0), _) => [DType::F32, DType::F64][usize::from(is_double)],
+            (Some(_), _) => [DType::Complex32, DType::Complex64][usize::from(is_double)],
+        };
+        let compute = self.compute.unwrap_or(natural);
+        let misfit =
+            dtypes().find(|&dtype| level(dtype) > level(compute) || dtype.kind() == Kind::Custom);
+        let drops_a_part =
+            compute.kind() == Kind::Complex && output.tensor.dtype().kind() != Kind::Complex;
+        match misfit.or(drops_a_part.then_some(output.tensor.dtype())) {
+            _ if widened(compute) != compute || compute.kind() == Kind::Custom => {
+                Err(Error::Unsupported { plan: "compute type", dtype: compute })
+            }
+            Some(dtype) => Err(Error::Compute { compute, dtype }),
+            None => Ok(compute),
+        }
+    }
+
+    /// The output as an addend, and then `C` if there is one, over the output's modes.
+    fn addends(&self, output: &Operand, space: &[(Mode, usize)]) -> Result<Vec<Descriptor>> {
+        let transform =
+            self.addend.as_ref().map(|addend| addend.tensor.transform).unwrap_or_default();
+        let own = output.clone().with_transform(transform);
+        [&own]
+            .into_iter()
+            .chain(&self.addend)
+            .map(|operand| Ok(operand.over(space)?.tensor))
+            .collect()
+    }
+}
+
+/// The `β·op(C)` of a run. With a `β` of 0, nothing is read.
+#[derive(Clone, Debug)]
+pub enum Addend<'a> {
+    /// There is none.
+    Zero,
+    /// `β`, and a tensor that matches the plan's descriptor of `C`.
+    Tensor(Scalar, View<'a>),
+    /// `β`, with the output itself as `C`.
+    Output(Scalar),
+}
+
+impl<'a> Addend<'a> {
+    /// `β·op(C)`.
+    pub fn tensor(beta: impl Into<Scalar>, c: View<'a>) -> Self {
+        Self::Tensor(beta.into(), c)
+    }
+
+    /// `β·op(D)`, so that `Addend::output(1.0)` makes a run `D += ...`.
+    pub fn output(beta: impl Into<Scalar>) -> Self {
+        Self::Output(beta.into())
+    }
+
+    /// `sources` is the number, in a blend, of the first of [`Options::addends`].
+    fn bind(
+        &self,
+        signature: &Signature,
+        planned: Option<&Descriptor>,
+        output: *mut u8,
+        compute: DType,
+        sources: usize,
+    ) -> Result<Part> {
+        Ok(match self {
+            Self::Zero => Part { source: sources, first: std::ptr::null(), scale: Scale::Zero },
+            Self::Output(beta) => {
+                Part { source: sources, first: output, scale: Scale::new(*beta, compute)? }
+            }
+            Self::Tensor(beta, c) => {
+                signature.need_match(
+                    planned.ok_or(Error::Invalid(
+                        "a run has an addend, but the plan's options describe none",
+                    ))?,
+                    c,
+                )?;
+                Part { source: sources + 1, first: c.as_ptr(), scale: Scale::new(*beta, compute)? }
+            }
+        })
+    }
+}
+
+fn signature(name: &'static str, inputs: &[Operand], output: &Operand) -> Signature {
+    Signature {
+        plan: name,
+        inputs: inputs.iter().map(|input| input.tensor.clone()).collect(),
+        output: output.tensor.clone(),
+        compute: None,
+    }
+}

@@ -1,0 +1,120 @@
+//! Each form in one call, which plans and runs it.
+
+use tenloom_tensor::{Scalar, View, ViewMut};
+
+use super::{Addend, ElementwisePlan, Options, TensorPlan};
+use crate::{Descriptor, Fold, IntoModes, Operand, Result, Transform};
+
+/// A view with a mode for each axis and a transform, as the one-call functions take it.
+#[derive(Clone, Debug)]
+pub struct Input<'a> {
+    view: View<'a>,
+    operand: Operand,
+}
+
+impl<'a> Input<'a> {
+    /// Names the axes of a view of any element type.
+    pub fn new<T>(view: View<'a, T>, modes: impl IntoModes) -> Self {
+        Self { operand: Descriptor::of(&view).with_modes(modes), view: view.erased() }
+    }
+
+    /// See [`Operand::with_transform`].
+    pub fn with_transform(self, transform: Transform) -> Self {
+        Self { operand: self.operand.with_transform(transform), ..self }
+    }
+}
+
+fn describe(output: &ViewMut<'_>, modes: impl IntoModes) -> Operand {
+    Descriptor::of(output).with_modes(modes)
+}
+
+/// An addend that is a tensor has the output's modes.
+fn options(addend: &Addend<'_>, output: &Operand) -> Options {
+    match addend {
+        Addend::Tensor(_, c) => {
+            Options::default().addend(Descriptor::of(c).with_modes(output.modes.clone()))
+        }
+        _ => Options::default(),
+    }
+}
+
+/// See [`TensorPlan::contraction`]. `C` has the output's `modes`.
+pub fn contract(
+    alpha: impl Into<Scalar>,
+    inputs: &[Input<'_>],
+    addend: Addend<'_>,
+    output: &mut ViewMut<'_>,
+    modes: impl IntoModes,
+) -> Result<()> {
+    let (d, views): (_, Vec<_>) =
+        (describe(output, modes), inputs.iter().map(|input| input.view.clone()).collect());
+    let operands = inputs.iter().map(|input| input.operand.clone());
+    TensorPlan::contraction(operands, d.clone(), &options(&addend, &d))?
+        .run(alpha, &views, addend, output)
+}
+
+/// See [`TensorPlan::reduction`]. `C` has the output's `modes`.
+pub fn reduce(
+    fold: Fold,
+    alpha: impl Into<Scalar>,
+    input: Input<'_>,
+    addend: Addend<'_>,
+    output: &mut ViewMut<'_>,
+    modes: impl IntoModes,
+) -> Result<()> {
+    let d = describe(output, modes);
+    TensorPlan::reduction(fold, input.operand, d.clone(), &options(&addend, &d))?.run(
+        alpha,
+        &[input.view],
+        addend,
+        output,
+    )
+}
+
+/// See [`TensorPlan::permutation`].
+pub fn permute(
+    alpha: impl Into<Scalar>,
+    input: Input<'_>,
+    output: &mut ViewMut<'_>,
+    modes: impl IntoModes,
+) -> Result<()> {
+    TensorPlan::permutation(input.operand, describe(output, modes), &Options::default())?.run(
+        alpha,
+        &[input.view],
+        Addend::Zero,
+        output,
+    )
+}
+
+/// See [`ElementwisePlan::binary`].
+pub fn binary<S: Into<Scalar> + Copy>(
+    (alpha, a): (S, Input<'_>),
+    fold: Fold,
+    (gamma, c): (S, Input<'_>),
+    output: &mut ViewMut<'_>,
+    modes: impl IntoModes,
+) -> Result<()> {
+    let plan = ElementwisePlan::binary(
+        a.operand,
+        fold,
+        describe(output, modes),
+        &Options::default().addend(c.operand),
+    )?;
+    plan.run(&[(alpha, a.view)], Addend::tensor(gamma, c.view), output)
+}
+
+/// See [`ElementwisePlan::trinary`].
+pub fn trinary<S: Into<Scalar> + Copy>(
+    [(alpha, a), (beta, b), (gamma, c)]: [(S, Input<'_>); 3],
+    folds: [Fold; 2],
+    output: &mut ViewMut<'_>,
+    modes: impl IntoModes,
+) -> Result<()> {
+    let plan = ElementwisePlan::trinary(
+        [a.operand, b.operand],
+        folds,
+        describe(output, modes),
+        &Options::default().addend(c.operand),
+    )?;
+    plan.run(&[(alpha, a.view), (beta, b.view)], Addend::tensor(gamma, c.view), output)
+}
