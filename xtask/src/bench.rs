@@ -12,18 +12,28 @@ pub(crate) struct Arguments {
     #[arg(long)]
     peers: bool,
 
+    /// With --peers: also build tenferro and tensorcontract, which takes about ten minutes
+    #[arg(long, requires = "peers")]
+    rivals: bool,
+
     /// Passed on to the benchmarks
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     rest: Vec<String>,
 }
 
-pub(crate) fn run(Arguments { peers, rest }: &Arguments) -> Result {
+pub(crate) fn run(Arguments { peers, rivals, rest }: &Arguments) -> Result {
     if !peers {
         return process::run(cargo("bench --package tenloom-benches --").args(rest));
     }
     let mut command =
         cargo("run --release --package tenloom-benches --features peers --bin peers -- --python");
-    process::run(command.arg(python_with_peers()?).args(rest).current_dir(std::env::current_dir()?))
+    command.arg(python_with_peers()?);
+    if *rivals {
+        let target = workspace()?.target.join("rivals");
+        process::run(cargo("build --release --ignore-rust-version --manifest-path benches/rivals/Cargo.toml --target-dir").arg(&target))?;
+        command.arg("--rivals").arg(target.join("release/rivals"));
+    }
+    process::run(command.args(rest).current_dir(std::env::current_dir()?))
 }
 
 /// A virtual environment in the target folder, made again when the requirements change.

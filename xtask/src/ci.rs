@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::process::{self, cargo, root, workspace};
-use crate::{Result, codegen};
+use crate::{Result, assembly, codegen};
 
 pub(crate) fn run() -> Result {
     process::run(&mut cargo("fmt --all --check"))?;
@@ -19,11 +19,16 @@ pub(crate) fn run() -> Result {
             .env("RUSTDOCFLAGS", "--deny warnings"),
     )?;
     codegen::check()?;
+    assembly::check()?;
     process::run(&mut cargo(
         "test --locked --workspace --exclude xtask --exclude tenloom-benches --all-features",
     ))?;
     let outside_suite = root().join("../shared/data/stablehlo");
-    if outside_suite.is_dir() { conformance(&outside_suite) } else { Ok(()) }
+    if !outside_suite.is_dir() {
+        eprintln!("== conformance is skipped: there is no ../shared/data/stablehlo");
+        return Ok(());
+    }
+    conformance(&outside_suite)
 }
 
 pub(crate) fn conformance(folder: &Path) -> Result {

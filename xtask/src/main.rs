@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod assembly;
 mod bench;
 mod ci;
 mod codegen;
@@ -19,7 +20,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Task {
     /// Run every check and every test
     Ci,
-    /// Write the generated files
+    /// Write the generated files, and inspect the microkernels' machine code
     Codegen {
         /// Write nothing, and fail if one is stale
         #[arg(long)]
@@ -34,8 +35,8 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Ci => ci::run(),
-        Task::Codegen { check: true } => codegen::check(),
-        Task::Codegen { check: false } => codegen::write(),
+        Task::Codegen { check: true } => codegen::check().and_then(|()| assembly::check()),
+        Task::Codegen { check: false } => codegen::write().and_then(|()| assembly::check()),
         Task::Conformance { folder } => ci::conformance(&folder),
         Task::Bench(arguments) => bench::run(&arguments),
     };

@@ -17,6 +17,10 @@ pub(crate) enum Contestant {
     Torch,
     Jax,
     Tblis,
+    /// Needs --rivals
+    Tenferro,
+    /// Needs --rivals
+    Tensorcontract,
     Faer,
     Matrixmultiply,
     /// A plain copy of a permutation's operand
@@ -33,6 +37,8 @@ impl Contestant {
         Self::Matrixmultiply,
         Self::Copy,
     ];
+
+    pub(crate) const RIVALS: &[Self] = &[Self::Tenferro, Self::Tensorcontract];
 
     /// Whether it shows what the machine allows, rather than doing the case's work.
     pub(crate) fn is_a_limit(self) -> bool {
@@ -62,19 +68,28 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn start(contestant: Contestant, python: &Path, threads: usize) -> Result<Self> {
+    pub(crate) fn start(
+        contestant: Contestant,
+        python: &Path,
+        rivals: Option<&Path>,
+        threads: usize,
+    ) -> Result<Self> {
         use Contestant::{Jax, Numpy, Plan, Tblis, Tenloom, Torch};
-        let is_python = matches!(contestant, Numpy | Torch | Jax | Tblis);
-        let mut command =
-            Command::new(if is_python { python.into() } else { std::env::current_exe()? });
-        command.args(if is_python {
-            &["-c", include_str!("../../python/worker.py")][..]
-        } else {
-            &["--worker"]
-        });
+        let (program, arguments) = match contestant {
+            Numpy | Torch | Jax | Tblis => {
+                (python.into(), &["-c", include_str!("../../python/worker.py")][..])
+            }
+            _ if Contestant::RIVALS.contains(&contestant) => {
+                (rivals.ok_or(format!("{contestant} needs --rivals"))?.into(), &[][..])
+            }
+            _ => (std::env::current_exe()?, &["--worker"][..]),
+        };
+        let mut command = Command::new(program);
+        command.args(arguments);
         for library in ["OMP", "OPENBLAS", "MKL", "TBLIS", "RAYON", "MATMUL"] {
             command.env(format!("{library}_NUM_THREADS"), threads.to_string());
         }
+        command.env("TENSORCONTRACT_THREADS", threads.to_string());
         if !matches!(contestant, Tenloom | Plan) {
             // glibc then keeps freed pages, without which page faults can double a peer's time.
             command

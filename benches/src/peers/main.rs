@@ -52,6 +52,10 @@ struct Arguments {
     #[arg(long, default_value = "python3")]
     python: PathBuf,
 
+    /// The program that is built from benches/rivals
+    #[arg(long, hide = true)]
+    rivals: Option<PathBuf>,
+
     /// Serve as this contestant's process
     #[arg(long, hide = true)]
     worker: Option<Contestant>,
@@ -86,9 +90,13 @@ fn main() -> Result {
         .iter()
         .map(|name| Ok((name, cases(name)?)))
         .collect::<Result<Vec<_>>>()?;
-    let peers = if arguments.against.is_empty() { Contestant::PEERS } else { &arguments.against };
+    let everyone =
+        [Contestant::PEERS, arguments.rivals.as_ref().map_or(&[], |_| Contestant::RIVALS)].concat();
+    let peers = if arguments.against.is_empty() { &everyone } else { &arguments.against };
     let contestants = [&[arguments.subject], peers].concat();
-    let start = |&contestant| Worker::start(contestant, &arguments.python, arguments.threads);
+    let start = |&contestant| {
+        Worker::start(contestant, &arguments.python, arguments.rivals.as_deref(), arguments.threads)
+    };
     let mut workers = contestants.iter().map(start).collect::<Result<Vec<_>>>()?;
 
     let folder = tempfile::tempdir()?;

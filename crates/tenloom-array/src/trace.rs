@@ -95,7 +95,7 @@ impl Trace {
     pub(crate) fn inline(&self, program: &Program, arguments: &[Array]) -> Result<Vec<Array>> {
         self.arrays(|recording| {
             let arguments = recording.values(self, arguments)?;
-            Ok(recording.context.inline(program, &arguments)?)
+            Ok(recording.context.inline_from(program, &arguments, provenance())?)
         })
     }
 

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use tenloom::ops::BuiltInOnly;
+use tenloom::program::Sizes;
 use tenloom::stablehlo::Module;
 use tenloom::{Array, BoundProgram, Format};
 
@@ -43,6 +44,7 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
             return Ok(());
         }
     }
+    programs.iter().try_for_each(|program| check_inputs(program, &inputs))?;
     let run_all = |inputs: Vec<Array>| {
         programs
             .iter()
@@ -58,6 +60,17 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
             .try_for_each(|(i, output)| writeln!(out, "arr_{i}: {output:?}"))?,
     }
     Ok(timings.map_or(Ok(()), |timings| writeln!(out, "{timings}"))?)
+}
+
+/// Tracing would find the same faults, but could not show the inputs' sizes.
+fn check_inputs(bound: &BoundProgram, inputs: &[Array]) -> tenloom::Result<()> {
+    let given = inputs.iter().map(Array::to_tensor).collect::<tenloom::Result<Vec<_>>>()?;
+    let tensors = given.iter().chain(bound.bindings().after(inputs.len())?);
+    Sizes::of_call(
+        bound.program(),
+        &Vec::from_iter(tensors.map(|tensor| (tensor.dtype(), tensor.shape()))),
+    )?;
+    Ok(())
 }
 
 /// One program, or all the tests of a file from StableHLO's suite.

@@ -31,6 +31,9 @@ pub enum Problem {
     #[error("this is not a .npy, .npz or safetensors file")]
     UnknownFormat,
 
+    #[error("this is a PyTorch pickle; save its tensors as safetensors or with NumPy instead")]
+    Pickle,
+
     #[error(".npy version {major}.{minor} is not supported, only 1 to 3")]
     Version { major: u8, minor: u8 },
 

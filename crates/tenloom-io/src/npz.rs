@@ -1,6 +1,6 @@
 //! Zip archives of `.npy` files.
 
-use std::io::{Read, Seek, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use tenloom_tensor::Tensor;
 use zip::write::SimpleFileOptions;
@@ -35,6 +35,9 @@ impl<R: Read + Seek> Archive<R> {
                 format = Format::NpzCompressed;
             }
             let name = member.name()?;
+            if name.ends_with("/data.pkl") {
+                return Err(Problem::Pickle);
+            }
             // The Finder adds such files to an archive that it makes.
             if !member.is_dir() && !name.starts_with("__MACOSX/") {
                 members.push((position, name.strip_suffix(".npy").unwrap_or(&name).into()));
@@ -68,7 +71,8 @@ pub(crate) fn write(
     method: CompressionMethod,
     sink: impl Write + Seek,
 ) -> Result<(), Problem> {
-    let mut zip = ZipWriter::new(sink);
+    let mut sink = FirstFailure { sink, failure: None, position: 0, end: 0 };
+    let mut zip = ZipWriter::new(&mut sink);
     for (name, tensor) in arrays {
         // Leaves room below 4 GiB for the header, and for data that deflating makes larger.
         let is_large = tensor.layout().len().saturating_mul(tensor.dtype().size()) >= 1 << 31;
@@ -76,5 +80,47 @@ pub(crate) fn write(
         zip.start_file(format!("{name}.npy"), options)?;
         npy::write(tensor, &mut zip)?;
     }
-    Ok(zip.finish()?.flush()?)
+    zip.finish()?;
+    Ok(sink.failure.map_or(Ok(()), Err)?)
+}
+
+/// Keeps a sink's first failure and then pretends to go on, since a `ZipWriter` that sees one prints
+/// to standard error when it is dropped.
+struct FirstFailure<W> {
+    sink: W,
+    failure: Option<io::Error>,
+    position: u64,
+    end: u64,
+}
+
+impl<W> FirstFailure<W> {
+    fn attempt(&mut self, action: impl FnOnce(&mut W) -> io::Result<()>) {
+        self.failure = self.failure.take().or_else(|| action(&mut self.sink).err());
+    }
+}
+
+impl<W: Write> Write for FirstFailure<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(|sink| sink.write_all(bytes));
+        self.position += bytes.len() as u64;
+        self.end = self.end.max(self.position);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt(W::flush);
+        Ok(())
+    }
+}
+
+impl<W: Seek> Seek for FirstFailure<W> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.attempt(|sink| sink.seek(to).map(drop));
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(step) => self.position.saturating_add_signed(step),
+            SeekFrom::End(step) => self.end.saturating_add_signed(step),
+        };
+        Ok(self.position)
+    }
 }

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufWriter, Cursor, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tenloom_tensor::Tensor;
 use zip::CompressionMethod;
 
 use crate::{Format, Problem, Result, npy, npz, safetensors};
+
+const MOST_LINKS: usize = 40;
 
 /// Writes one array as a `.npy` file.
 pub fn save(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
@@ -37,7 +39,11 @@ fn replace(path: &Path, arrays: &[(&str, &Tensor)], format: Format) -> Result<()
         return Ok(File::options().write(true).open(path)?.write_all(bytes.get_ref())?);
     }
     // A link stays, and its target changes.
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    let path = std::iter::successors(Some(path.into()), follow)
+        .take(MOST_LINKS)
+        .last()
+        .unwrap_or_default();
     let folder = path.parent().unwrap_or(Path::new(""));
     let mut new = tempfile::Builder::new().make_in(folder, |at| File::create_new(at))?;
     encode(arrays, format, BufWriter::new(new.as_file_mut()))?;

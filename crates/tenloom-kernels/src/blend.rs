@@ -24,7 +24,16 @@ pub(crate) enum Scale {
 }
 
 impl Scale {
+    #[inline]
     pub(crate) fn new(value: Scalar, dtype: DType) -> Result<Self> {
+        if matches!(value, Scalar::Real(1.0) | Scalar::Int(1)) {
+            Ok(Self::One)
+        } else {
+            Self::of_any(value, dtype)
+        }
+    }
+
+    fn of_any(value: Scalar, dtype: DType) -> Result<Self> {
         let exact = Complex64::from_scalar(value);
         match dtype.kind() {
             _ if exact == Complex64::ZERO => return Ok(Self::Zero),

@@ -10,6 +10,7 @@ mod portable;
 mod register_tile;
 mod semiring;
 mod small;
+mod tiny;
 mod tuned;
 
 use smallvec::smallvec;
@@ -22,12 +23,13 @@ pub(crate) use self::kernel::{Store, Update};
 use self::modes::{A, B, D, Mode, Modes};
 pub use self::semiring::{Semiring, SemiringPlan};
 use self::small::Small;
+use self::tiny::Tiny;
 use crate::copy::Fill;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
 use crate::{
     Descriptor, Elementwise, Error, Fold, Function, InstructionSet, Operand, Plan, Reduction,
-    Result,
+    Result, Transform,
 };
 
 /// Computes `D = A·B`: the product of two tensors, summed over the modes that the output lacks.
@@ -47,6 +49,7 @@ enum Strategy {
     Products(Elementwise),
     /// Too thin or too small to repay packing.
     SumOfProducts(Reduction),
+    Tiny(Tiny),
     Small(Small),
     Blocked(Box<Blocked>),
     /// A small output of long sums, computed in parts that are then added.
@@ -96,10 +99,15 @@ impl Contraction {
             .filter(|_| compute.is_none())
             .try_for_each(|input| signature.need_dtype(input, dtype))?;
         Function::MUL.compile(&signature)?;
+        let is_plain = signature
+            .inputs
+            .iter()
+            .all(|input| input.dtype() == dtype && input.transform == Transform::Identity);
         let strategy = match Kernel::find(isa, dtype) {
             _ if modes.all().any(|mode| mode.extent == 0) => {
                 Strategy::Zeros(Fill::scalar(Scalar::Int(0), &signature.output)?)
             }
+            _ if is_plain && let Some(tiny) = Tiny::new(&modes, dtype) => Strategy::Tiny(tiny),
             Some(kernel) if modes.is_a_matrix_product() => {
                 Strategy::blocked(kernel, modes, &signature)?
             }
@@ -129,6 +137,7 @@ impl Contraction {
             Strategy::Zeros(zeros) => zeros.run_bound(bound.output),
             Strategy::Products(products) => products.run_bound(bound),
             Strategy::SumOfProducts(sum) => sum.run_bound(bound),
+            Strategy::Tiny(tiny) => tiny.run_bound(bound),
             Strategy::Small(small) => small.run_bound(bound, update),
             Strategy::Blocked(blocked) => blocked.run_bound(bound, update),
             Strategy::BlockedInParts { parts, bytes, sum } => {
@@ -162,9 +171,7 @@ impl Strategy {
         if modes.depth.is_empty() {
             return Elementwise::plan(signature, Function::MUL).map(Self::Products);
         }
-        let multiply = Function::MUL.compile(&signature)?;
-        Reduction::plan(signature, Fold::Sum, Some(multiply), &Vec::from_iter(kept..all.len()))
-            .map(Self::SumOfProducts)
+        Reduction::of_products(signature, &Vec::from_iter(kept..all.len())).map(Self::SumOfProducts)
     }
 
     fn blocked(kernel: &'static Kernel, mut modes: Modes, signature: &Signature) -> Result<Self> {

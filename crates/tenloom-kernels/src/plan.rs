@@ -100,11 +100,14 @@ impl Descriptor {
         axes
     }
 
+    #[inline]
     fn matches<M>(&self, tensor: &Strided<M>) -> bool {
-        let strides = self.layout.strides().iter().zip(tensor.layout().strides());
+        let (shape, strides) = (self.shape(), self.layout.strides());
+        let mut axes =
+            tensor.shape().iter().zip(tensor.layout().strides()).zip(shape.iter().zip(strides));
         self.dtype == tensor.dtype()
-            && self.shape() == tensor.shape()
-            && strides.zip(self.shape()).all(|((planned, found), &n)| planned == found || n == 1)
+            && shape.len() == tensor.rank()
+            && axes.all(|(found, planned)| found == planned || (found.0, planned.0) == (&1, &1))
     }
 }
 
@@ -130,15 +133,19 @@ impl Signature {
     }
 
     /// Checks the tensors against the descriptors.
+    #[inline]
     pub(crate) fn bind(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<Bound> {
         self.need_input_count(inputs.len(), self.inputs.len())?;
+        let mut firsts = SmallVec::new();
         for (planned, input) in self.inputs.iter().zip(inputs) {
             self.need_match(planned, input)?;
+            firsts.push(input.as_ptr());
         }
         self.need_match(&self.output, output)?;
-        Ok(Bound { inputs: inputs.iter().map(View::as_ptr).collect(), output: output.as_mut_ptr() })
+        Ok(Bound { inputs: firsts, output: output.as_mut_ptr() })
     }
 
+    #[inline]
     pub(crate) fn need_match<M>(&self, planned: &Descriptor, tensor: &Strided<M>) -> Result<()> {
         if planned.matches(tensor) {
             return Ok(());
@@ -147,6 +154,7 @@ impl Signature {
         Err(Error::Mismatch { plan: self.plan, planned, found })
     }
 
+    #[inline]
     pub(crate) fn need_input_count(&self, found: usize, needed: usize) -> Result<()> {
         if found == needed {
             Ok(())

@@ -4,14 +4,17 @@
 //! its upper half to its lower half until one row is left, and then adding such rows in a balanced
 //! tree, gives pairwise accuracy along every axis with nothing but elementwise loops.
 
-use std::ops::Range;
+mod products;
+mod worker;
 
 use smallvec::SmallVec;
 use tenloom_tensor::{View, ViewMut};
 
+use self::products::Products;
+use self::worker::Worker;
 use crate::copy::Fill;
 use crate::loops::Loop;
-use crate::parallel::{chunks, for_each_range, share};
+use crate::parallel::{for_each_range, share};
 use crate::pipeline::Pipeline;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
@@ -35,6 +38,8 @@ pub struct Reduction {
     sources: Vec<Source>,
     map: Option<Loop>,
     combine: Loop,
+    /// For a sum of products of unconverted inputs.
+    products: Option<Products>,
     writer: Writer,
     tile_rows: usize,
     tile_columns: usize,
@@ -118,7 +123,7 @@ impl Reduction {
         let nearest =
             |axes: &[usize]| axes.first().map_or(usize::MAX, |&a| distance(largest.byte_stride(a)));
         let tile_columns = match nearest(&row_axes) < nearest(&column_axes) {
-            true if rows >= 256 => 1,
+            true if rows >= 256 || rows >= 32 && inputs.len() == 2 => 1,
             true => (CELLS / rows.max(1)).min(TILE),
             false => TILE,
         };
@@ -136,11 +141,20 @@ impl Reduction {
             sources,
             map,
             combine,
+            products: None,
             writer,
             tile_rows,
             tile_columns,
             row_parts,
         })
+    }
+
+    /// Plans the sum of the products of a signature's two inputs.
+    pub(crate) fn of_products(signature: Signature, axes: &[usize]) -> Result<Self> {
+        let multiply = Function::MUL.compile(&signature)?;
+        let plan = Self::plan(signature, Fold::Sum, Some(multiply), axes)?;
+        let is_plain = plan.sources.iter().all(|source| source.pipeline.is_empty());
+        Ok(Self { products: Products::of(multiply.output).filter(|_| is_plain), ..plan })
     }
 
     /// Runs the plan on tensors that are bound to its signature.
@@ -194,171 +208,5 @@ impl Reduction {
 impl Plan for Reduction {
     fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
         self.run_bound(&self.signature.bind(inputs, output)?)
-    }
-}
-
-/// One thread's tiles, and its sums so far.
-///
-/// Its `unsafe` methods need tensors that are bound to the plan, and ranges that are not empty and
-/// lie within the plan's rows and within one group of its columns.
-struct Worker<'a> {
-    plan: &'a Reduction,
-    _scratch: Scratch,
-    /// Two tiles per source, then two for the function's values and their halves.
-    tiles: [*mut u8; 8],
-    /// Room for one row per binary digit of `pushed`.
-    levels: *mut u8,
-    /// Like a binary counter: level `k` holds the fold of `2^k` rows if bit `k` is set.
-    pushed: usize,
-}
-
-impl<'a> Worker<'a> {
-    fn new(plan: &'a Reduction) -> Result<Self> {
-        let most_pushed = plan.sources[0].rows.len().div_ceil(plan.tile_rows).max(plan.row_parts);
-        let mut sizes = [CELL_BYTES; 9];
-        sizes[8] = (most_pushed.ilog2() as usize + 1) * TILE_BYTES;
-        let (_scratch, [tiles @ .., levels]) = Scratch::carve(sizes)?;
-        Ok(Self { plan, _scratch, tiles, levels, pushed: 0 })
-    }
-
-    unsafe fn fold_rows(&mut self, bound: &Bound, rows: Range<usize>, columns: Range<usize>) {
-        let plan = self.plan;
-        for rows in chunks(rows, plan.tile_rows) {
-            let cells = rows.len() * columns.len();
-            let mut inputs = [std::ptr::null(); 3];
-            // SAFETY: there are at most `CELLS` cells, and every step writes a tile of its own.
-            unsafe {
-                for (i, source) in plan.sources.iter().enumerate() {
-                    let stored = source.load(bound.inputs[i], &rows, &columns, self.tiles[2 * i]);
-                    inputs[i] = source.pipeline.apply(
-                        stored,
-                        cells,
-                        [self.tiles[2 * i], self.tiles[2 * i + 1]],
-                    );
-                }
-                if let Some(map) = plan.map {
-                    (map.run)(inputs, self.tiles[6], cells);
-                    inputs[0] = self.tiles[6];
-                }
-                let row = self.halve(inputs[0], rows.len(), columns.len());
-                self.push(row, columns.len());
-            }
-        }
-    }
-
-    /// One of the two last tiles that does not start at `busy`.
-    fn spare(&self, busy: *const u8) -> *mut u8 {
-        if std::ptr::eq(self.tiles[6], busy) { self.tiles[7] } else { self.tiles[6] }
-    }
-
-    /// Folds a tile down to one row.
-    unsafe fn halve(&self, mut tile: *const u8, mut rows: usize, width: usize) -> *const u8 {
-        let row_bytes = width * self.plan.combine.output.size();
-        while rows > 1 {
-            let (half, folded) = (rows / 2, self.spare(tile));
-            // SAFETY: `tile` has `rows` rows, and `folded` is another tile.
-            unsafe {
-                let upper = tile.add(half * row_bytes);
-                (self.plan.combine.run)([tile, upper, upper], folded, half * width);
-                if rows % 2 == 1 {
-                    upper
-                        .add(half * row_bytes)
-                        .copy_to_nonoverlapping(folded.add(half * row_bytes), row_bytes);
-                }
-            }
-            (tile, rows) = (folded, rows - half);
-        }
-        tile
-    }
-
-    fn level(&self, level: u32) -> *mut u8 {
-        self.levels.wrapping_add(level as usize * TILE_BYTES)
-    }
-
-    /// Folds `row` with each of `levels`.
-    unsafe fn merge(
-        &self,
-        row: *const u8,
-        levels: impl Iterator<Item = u32>,
-        width: usize,
-    ) -> *const u8 {
-        levels.fold(row, |row, level| {
-            let merged = self.spare(row);
-            // SAFETY: the level holds a row, and `merged` is apart from it and from `row`.
-            unsafe { (self.plan.combine.run)([self.level(level), row, row], merged, width) };
-            merged
-        })
-    }
-
-    unsafe fn push(&mut self, row: *const u8, width: usize) {
-        let carries = self.pushed.trailing_ones();
-        // SAFETY: the levels below `carries` are full, and `new` made room for that one.
-        unsafe {
-            let merged = self.merge(row, 0..carries, width);
-            merged.copy_to_nonoverlapping(
-                self.level(carries),
-                width * self.plan.combine.output.size(),
-            );
-        }
-        self.pushed += 1;
-    }
-
-    /// The fold of all the rows pushed, of which there must be one. The next push starts afresh.
-    unsafe fn finish(&mut self, width: usize) -> *const u8 {
-        let pushed = std::mem::take(&mut self.pushed);
-        let lowest = pushed.trailing_zeros();
-        let higher = (lowest + 1..=pushed.ilog2()).filter(|level| pushed >> level & 1 == 1);
-        // SAFETY: the levels of the set bits are full.
-        unsafe { self.merge(self.level(lowest), higher, width) }
-    }
-
-    unsafe fn finish_into(&mut self, bound: &Bound, columns: Range<usize>) {
-        // SAFETY: the row is in a level or one of the last tiles, so the first two are spare.
-        unsafe {
-            let row = self.finish(columns.len());
-            self.plan.writer.write(bound.output, columns, row, [self.tiles[0], self.tiles[1]]);
-        }
-    }
-}
-
-impl Source {
-    /// Returns the cells row by row, where they lie if possible, and otherwise in `tile`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Worker`]'s methods.
-    unsafe fn load(
-        &self,
-        first: *const u8,
-        rows: &Range<usize>,
-        columns: &Range<usize>,
-        tile: *mut u8,
-    ) -> *const u8 {
-        let width = columns.len();
-        // SAFETY: a row's offset plus a column's is an element's, and the cells fit the tile.
-        unsafe {
-            if width == 1
-                && let Some(offset) = self.rows.contiguous(rows)
-            {
-                return first.offset(offset + self.columns.offset(columns.start));
-            }
-            if width >= rows.len().min(16) {
-                for (i, row) in rows.clone().enumerate() {
-                    let to = tile.add(i * width * self.size);
-                    self.columns.gather(
-                        first.offset(self.rows.offset(row)),
-                        columns.clone(),
-                        to,
-                        1,
-                    );
-                }
-            } else {
-                for (i, column) in columns.clone().enumerate() {
-                    let from = first.offset(self.columns.offset(column));
-                    self.rows.gather(from, rows.clone(), tile.add(i * self.size), width);
-                }
-            }
-        }
-        tile
     }
 }

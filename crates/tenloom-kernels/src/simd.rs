@@ -67,6 +67,21 @@ pub(crate) trait Transposer {
     ///
     /// The processor must have the instructions, and the runs must be valid and apart.
     unsafe fn transpose<T: Copy>(from: impl Fn(usize) -> *const u8, to: impl Fn(usize) -> *mut u8);
+
+    /// Copies bytes, past the cache if it can. [`Self::finish_streaming`] must follow before anything
+    /// else touches them.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::transpose`].
+    #[inline(always)]
+    unsafe fn stream(from: *const u8, to: *mut u8, bytes: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe { from.copy_to_nonoverlapping(to, bytes) }
+    }
+
+    #[inline(always)]
+    fn finish_streaming() {}
 }
 
 macro_rules! prefetch {

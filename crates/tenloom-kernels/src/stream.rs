@@ -31,6 +31,11 @@ impl Sequence {
         volume(&self.axes)
     }
 
+    /// Whether all elements are the first.
+    pub(crate) fn is_constant(&self) -> bool {
+        self.axes.iter().all(|axis| axis.strides == [0])
+    }
+
     /// The offset in bytes of an element.
     pub(crate) fn offset(&self, index: usize) -> isize {
         offsets_at(&self.axes, index)[0]

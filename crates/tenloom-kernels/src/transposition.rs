@@ -8,6 +8,7 @@ use std::ops::Range;
 use crate::Result;
 use crate::parallel::{for_each_range, share};
 use crate::plan::Bound;
+use crate::scratch::Scratch;
 use crate::simd::{self, Transposer, prefetch, prefetch_far};
 use crate::walk::{Axes, Axis, coalesce, distance, for_each_run, offsets_at, volume};
 
@@ -15,6 +16,11 @@ use crate::walk::{Axes, Axis, coalesce, distance, for_each_run, offsets_at, volu
 const RUN_BYTES: usize = 1024;
 const MOST_LINES: usize = 256;
 const CACHE_LINE: usize = 64;
+/// An output this large would not stay in the cache anyway, so it is written past it. That saves
+/// reading its old contents.
+const STREAMED_BYTES: usize = 16 << 20;
+/// It is then put together in a buffer, at least this many runs at a time and fewer than twice as many.
+const BAND: usize = 8;
 
 const OUTPUT: usize = 0;
 const INPUT: usize = 1;
@@ -65,28 +71,49 @@ impl Transposition {
 
     /// Runs the plan on tensors that are bound to the axes that it was made from.
     pub(crate) fn run_bound(&self, bound: &Bound, work: usize) -> Result<()> {
+        let run_bytes = (volume(&self.sides[OUTPUT]).div_ceil(self.cuts[OUTPUT]) * self.unit)
+            .next_multiple_of(CACHE_LINE);
+        let bytes = self.unit
+            * volume(&self.sides[OUTPUT])
+            * volume(&self.sides[INPUT])
+            * volume(&self.outer);
+        let is_streamed =
+            cfg!(target_arch = "x86_64") && bytes >= STREAMED_BYTES && run_bytes >= RUN_BYTES / 2;
         for_each_range(self.cuts[0] * self.cuts[1] * volume(&self.outer), work, &|tiles| {
+            let scratch =
+                is_streamed.then(|| Scratch::carve([2 * BAND * run_bytes])).transpose()?;
+            let buffer = scratch.as_ref().map(|&(_, [buffer])| buffer);
             // SAFETY: the tensors are bound, no other task has these tiles, and the processor has the
             // instructions.
             unsafe {
                 #[cfg(target_arch = "x86_64")]
                 if crate::isa::has_avx2() {
                     #[target_feature(enable = "avx2")]
-                    unsafe fn with_avx2(plan: &Transposition, bound: &Bound, tiles: Range<usize>) {
+                    unsafe fn with_avx2(
+                        plan: &Transposition,
+                        bound: &Bound,
+                        tiles: Range<usize>,
+                        buffer: Option<*mut u8>,
+                    ) {
                         // SAFETY: passed on to the caller.
-                        unsafe { plan.copy::<simd::Avx2>(bound, tiles) }
+                        unsafe { plan.copy::<simd::Avx2>(bound, tiles, buffer) }
                     }
-                    with_avx2(self, bound, tiles);
+                    with_avx2(self, bound, tiles, buffer);
                     return Ok(());
                 }
-                self.copy::<simd::Baseline>(bound, tiles);
+                self.copy::<simd::Baseline>(bound, tiles, buffer);
             }
             Ok(())
         })
     }
 
     #[inline(always)]
-    unsafe fn copy<X: Transposer>(&self, bound: &Bound, tiles: Range<usize>) {
+    unsafe fn copy<X: Transposer>(
+        &self,
+        bound: &Bound,
+        tiles: Range<usize>,
+        buffer: Option<*mut u8>,
+    ) {
         let mut tables = [[0; MOST_LINES]; 2];
         for number in tiles {
             let [to, from] = offsets_at(&self.outer, number / (self.cuts[0] * self.cuts[1]));
@@ -113,20 +140,32 @@ impl Transposition {
                 sources: &tables[OUTPUT][..ranges[OUTPUT].len()],
                 targets: &tables[INPUT][..ranges[INPUT].len()],
             };
-            // SAFETY: the tile is part of both tensors, and has a square's lines if it is made of squares.
+            // SAFETY: the tile is part of both tensors, and a band of it fits the buffer.
             unsafe {
-                match self.unit {
-                    4 => tile.in_squares::<X, [u8; 4]>(),
-                    8 => tile.in_squares::<X, [u8; 8]>(),
-                    1 => tile.in_units::<1>(1),
-                    2..4 => tile.in_units::<2>(self.unit),
-                    5..8 => tile.in_units::<4>(self.unit),
-                    9..16 => tile.in_units::<8>(self.unit),
-                    16..32 => tile.in_units::<16>(self.unit),
-                    _ => tile.in_units::<32>(self.unit),
+                let Some(buffer) = buffer else {
+                    tile.copy::<X>(self.unit);
+                    continue;
+                };
+                let bytes = tile.sources.len() * self.unit;
+                let rows: [isize; 2 * BAND] =
+                    std::array::from_fn(|row| (row * bytes.next_multiple_of(CACHE_LINE)) as isize);
+                let bands = (tile.targets.len() / BAND).max(1);
+                for band in (0..bands).map(|band| share(tile.targets.len(), band, bands)) {
+                    let input = tile.input.add(band.start * self.unit);
+                    Tile {
+                        input,
+                        output: buffer,
+                        sources: tile.sources,
+                        targets: &rows[..band.len()],
+                    }
+                    .copy::<X>(self.unit);
+                    for (&target, row) in tile.targets[band].iter().zip(rows) {
+                        X::stream(buffer.offset(row), tile.output.offset(target), bytes);
+                    }
                 }
             }
         }
+        X::finish_streaming();
     }
 }
 
@@ -143,6 +182,24 @@ struct Tile<'a> {
 }
 
 impl Tile<'_> {
+    /// The tile must be valid, and have a square's lines if it is made of squares.
+    #[inline(always)]
+    unsafe fn copy<X: Transposer>(&self, unit: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match unit {
+                4 => self.in_squares::<X, [u8; 4]>(),
+                8 => self.in_squares::<X, [u8; 8]>(),
+                1 => self.in_units::<1>(1),
+                2..4 => self.in_units::<2>(unit),
+                5..8 => self.in_units::<4>(unit),
+                9..16 => self.in_units::<8>(unit),
+                16..32 => self.in_units::<16>(unit),
+                _ => self.in_units::<32>(unit),
+            }
+        }
+    }
+
     /// A last square overlaps the one before it.
     #[inline(always)]
     unsafe fn in_squares<X: Transposer, T: Copy>(&self) {

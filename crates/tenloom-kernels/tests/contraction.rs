@@ -138,6 +138,9 @@ fn products_that_span_several_blocks() {
         check(dtype, &[151, 7, 530], &matrices);
         check(dtype, &[5, 301, 270], &matrices);
         check(dtype, &[9, 10, 4200], &matrices);
+        // Matrix times vector, and vector times matrix.
+        check(dtype, &[5, 1, 4200], &matrices);
+        check(dtype, &[1, 530, 70], &matrices);
     }
     check(DType::F64, &[160, 2100, 3], &matrices);
     // The input and the output are contiguous along different modes of one side.
@@ -160,9 +163,15 @@ fn the_bits_are_the_same_at_any_thread_count_and_right() {
         let values = (0..shape.iter().product()).map(|i: usize| (i as f64).sin()).collect();
         Tensor::from_vec(shape, values).unwrap()
     };
-    for [m, n, k] in
-        [[1700, 140, 256], [300, 310, 320], [30, 40, 9000], [1, 1, 300_000], [1, 700, 900]]
-    {
+    for [m, n, k] in [
+        [1700, 140, 256],
+        [300, 310, 320],
+        [30, 40, 9000],
+        [1, 1, 300_000],
+        [1, 700, 900],
+        [900, 1, 700],
+        [128, 64, 200],
+    ] {
         let (a, b) = (irrational(&[m, k]), irrational(&[k, n]));
         let on = |threads: usize| {
             let mut d = Tensor::zeros(DType::F64, &[m, n]).unwrap();

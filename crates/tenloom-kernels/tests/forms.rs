@@ -515,3 +515,21 @@ fn a_plan_counts_its_flops_and_needs_a_few_blocks_at_any_size() {
     assert_eq!(plan.flops(), 8.0 * 2_f64.powi(42));
     assert!(plan.workspace_bytes(2) < 20 << 20);
 }
+
+#[test]
+fn large_permutations_are_streamed_whole() {
+    for (shape, order) in [([3, 1201, 1171], [0, 2, 1]), ([601, 1409, 5], [1, 0, 2])] {
+        let input = Tensor::from_vec(&shape, (0..shape.iter().product::<usize>() as u32).collect())
+            .unwrap();
+        let expected = input.clone().permute(&order).unwrap();
+        let mut output = Tensor::zeros(DType::U32, expected.shape()).unwrap();
+        tenloom_kernels::permute(
+            1,
+            Input::new(input.view().unwrap(), &[0, 1, 2]),
+            &mut output.view_mut().unwrap(),
+            &order,
+        )
+        .unwrap();
+        assert!(output.to_vec::<u32>().unwrap() == expected.to_vec::<u32>().unwrap());
+    }
+}

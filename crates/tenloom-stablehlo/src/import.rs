@@ -5,12 +5,14 @@ mod checks;
 mod control;
 mod elementwise;
 mod indexing;
+mod loops;
 mod pattern;
 mod recorder;
 mod reduction;
 mod sorting;
 mod special;
 mod structure;
+mod windows;
 
 use std::collections::HashMap;
 
@@ -36,7 +38,11 @@ pub(crate) fn function(module: &Module<'_>, function: &Operation<'_>) -> Outcome
         depth: 0,
         extent: Extent::Declared,
     };
-    let outputs = recorder.values(&scope.run(region, &inputs)?)?;
+    let outputs = scope.inner(Extent::Declared).run(region, &inputs)?;
+    if !function.result_types.is_empty() {
+        scope.check_types(&outputs, function.result_types.iter())?;
+    }
+    let outputs = recorder.values(&outputs)?;
     recorder.freeze(&outputs)
 }
 
@@ -78,14 +84,15 @@ fn rule(op: &str) -> Option<Rule> {
         }
         ("stablehlo", "pad") => structure::pad,
         ("stablehlo", "reduce") => reduction::reduce,
-        ("stablehlo", "reduce_window") => reduction::reduce_window,
+        ("stablehlo", "reduce_window") => windows::reduce_window,
+        ("stablehlo", "select_and_scatter") => windows::select_and_scatter,
         ("stablehlo", "reshape") => structure::reshape,
         ("stablehlo", "reverse") => structure::reverse,
         ("stablehlo", "scatter") => indexing::scatter,
         ("stablehlo", "slice") => structure::slice,
         ("stablehlo", "sort") => sorting::sort,
         ("stablehlo", "transpose") => structure::transpose,
-        ("stablehlo", "while") => control::while_loop,
+        ("stablehlo", "while") => loops::while_loop,
         ("chlo", "top_k") => sorting::top_k,
         ("check", _) => |it| checks::expect(it, it.op.name),
         _ => return None,
@@ -172,6 +179,14 @@ impl<'s, 'r> Scope<'s, 'r> {
         // An op that failed on the way is the cause of whatever the rule made of it.
         self.recorder.take_failure()?;
         let results = results?;
+        ensure(
+            op.results.is_empty() || op.results.len() == results.len(),
+            "there must be a name for each result",
+        )?;
+        ensure(
+            op.results.iter().all(|name| !self.values.contains_key(name)),
+            "a result's name is taken already",
+        )?;
         self.check_types(&results, op.result_types.iter()).map(|()| results)
     }
 

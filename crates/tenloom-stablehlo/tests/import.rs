@@ -35,9 +35,9 @@ fn a_loop_becomes_a_scan_only_if_it_is_counted() {
         );
         op_names(&body, "tensor<4xf32>")
     };
-    assert_eq!([with("1", "LT", "8"), with("9", "LE", "8")], [["scan"]; 2]);
+    assert_eq!([with("1", "LT", "8"), with("9", "LE", "8"), with("0", "NE", "8")], [["scan"]; 3]);
     // The counter would wrap before it reaches the limit.
-    assert_eq!([with("0", "LT", "127"), with("0", "NE", "8")], [["while"]; 2]);
+    assert_eq!([with("0", "LT", "127"), with("0", "NE", "7")], [["while"]; 2]);
 }
 
 fn refusal(text: &str) -> String {
@@ -60,7 +60,7 @@ fn what_is_wrong_is_named_with_its_place() {
             "line 2, column 8: stablehlo.rng: this op is not supported",
         ),
         (
-            "%y = stablehlo.custom_call @lapack_sgetrf(%x) : (tensor<4xf32>) -> tensor<4xf32>",
+            "%y = stablehlo.custom_call @lapack_sgetrf(%x) {layouts = [dense<0> : tensor<1xindex>]} : (tensor<4xf32>) -> tensor<4xf32>",
             "the target @lapack_sgetrf is not supported",
         ),
         (
@@ -68,6 +68,8 @@ fn what_is_wrong_is_named_with_its_place() {
             "column 50: stablehlo.convert: the element type `f8E5M2` is not supported",
         ),
         ("%y = stablehlo.abs %x : tensor<?xf32>", "a dynamic shape is not supported"),
+        ("%y, %w = stablehlo.abs %x : tensor<4xf32>", "a name for each result"),
+        ("%x = stablehlo.abs %x : tensor<4xf32>", "name is taken"),
         ("%y = stablehlo.abs %z : tensor<4xf32>", "stablehlo.abs: %z is not defined"),
         ("%y = stablehlo.abs %x : tensor<5xf32>", "the types are [f32[4]], but must be [f32[5]]"),
         (

@@ -51,6 +51,8 @@ mod manual {
     struct Arrays;
     #[doc = include_str!("../../../docs/programs.md")]
     struct Programs;
+    #[doc = include_str!("../../../docs/plans.md")]
+    struct Plans;
     #[doc = include_str!("../../../docs/tracing.md")]
     struct Tracing;
     #[doc = include_str!("../../../docs/stablehlo.md")]

@@ -54,7 +54,8 @@ def ordering(x):
 
 def running(x):
     pooled = lax.reduce_window(x, 0.0, lax.add, (2, 3), (2, 1), "SAME", window_dilation=(1, 2))
-    return x.cumsum(1), x.cumprod(0), lax.cummax(x, 1, reverse=True), lax.cumlogsumexp(x, 0), jnp.sort(x, 0), x.prod(1), x.var(0), lax.top_k(x, 2)[0], pooled
+    peaks = lax.reduce_window(jnp.round(x) + (x - lax.stop_gradient(x)), -jnp.inf, lax.max, (2, 3), (2, 2), "SAME")
+    return x.cumsum(1), x.cumprod(0), lax.cummax(x, 1, reverse=True), lax.cumlogsumexp(x, 0), jnp.sort(x, 0), x.prod(1), x.var(0), lax.top_k(x, 2)[0], pooled, peaks
 
 
 def elementary(x):
@@ -89,6 +90,7 @@ cases = {
     "lennard_jones": (with_gradient(lennard_jones), x),
     "pendulum": (with_gradient(pendulum, (0, 1)), normal(2), normal(9)),
     "branches": (with_gradient(branches), x),
+    "countdown": (lambda x: lax.while_loop(lambda s: s[0] > 0, lambda s: (s[0] - 2, s[1] * s[0]), (5, x)), x),
     "newton": (newton, abs(x) + 1),
     "indexing": (with_gradient(indexing), x, picks),
     "repeated_apply": (lambda x, i: x.at[i].apply(jnp.sin), x, picks),

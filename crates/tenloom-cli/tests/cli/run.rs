@@ -28,6 +28,7 @@ fn functions_of_jax_agree_in_every_printed_form() {
     python::run("jax", &format!("{JAX}\ncompare()"), folder.0.path());
 
     let natives = [
+        ("countdown", "scan"),
         ("pendulum", "scan"),
         ("branches", "argmax"),
         ("branches", "scatter_mul"),
@@ -43,6 +44,11 @@ fn functions_of_jax_agree_in_every_printed_form() {
             "{name} has no {op}"
         );
     }
+    assert!(
+        !folder
+            .succeeds(&["run", "pendulum.pretty.mlir", "--print"])
+            .contains("dynamic_update_slice")
+    );
     // A comparator that was not understood would compare all pairs.
     for name in ["ordering", "complex_ordering"] {
         assert!(
@@ -72,6 +78,8 @@ fn a_saved_program_runs_and_prints() {
     );
 
     folder.fails(&["run", "sums.txt"], "takes 1 input(s), but 0 were given");
+    tenloom::save(folder.0.path().join("real.npy"), &Array::ones([7]).unwrap()).unwrap();
+    folder.fails(&["run", "sums.txt", "real.npy"], "input 0 must be i64[x0.0], not f64[7]");
     folder.fails(&["run", "sums.txt", "empty.npy"], "must not be empty");
     folder.fails(&["run", "x.npy"], "x.npy: this is not a text file");
     folder.fails(&["show", "sums.txt"], "sums.txt: this is not a .npy");

@@ -81,13 +81,15 @@ impl Blocked {
         let depth =
             tiling(depth, [A, B], leader, &BoxGoal { volume: DEPTH, granule: 4, run_weights });
 
+        // Few rows still make several boxes, so that threads can share them evenly.
+        let volume_of_rows = ROWS.min(m.div_ceil(4)).max(kernel.panel_rows).max(ROWS / 6);
         let leader = if along_depth[A] && n > k { D } else { A };
         let run_weights = [usize::from(leader == A), usize::from(leader == D)];
         let rows = tiling(
             rows,
             [A, D],
             leader,
-            &BoxGoal { volume: ROWS, granule: kernel.panel_rows, run_weights },
+            &BoxGoal { volume: volume_of_rows, granule: kernel.panel_rows, run_weights },
         );
 
         let volume_of_columns =

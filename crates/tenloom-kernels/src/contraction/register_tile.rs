@@ -135,13 +135,14 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
                 std::array::from_fn(|j| *columns.get_unchecked(j * Self::LANES));
             let mut sums = [[V::zero(); N]; R];
             // Fetching the output a row at a time between steps leaves the loads of A and B room.
-            let mut k = 0;
-            for (i, &row) in rows.iter().enumerate() {
-                for start in starts {
-                    prefetch(output.offset(row + start));
+            let (mut k, stages) = (0, if a.are_packed() { rows.len() } else { 1 });
+            for stage in 0..stages {
+                for start in
+                    starts.into_iter().chain(columns.last().copied()).filter(|_| a.are_packed())
+                {
+                    prefetch(output.offset(rows[stage] + start));
                 }
-                prefetch(output.offset(row + columns[columns.len() - 1]));
-                let end = if i + 1 == rows.len() { depth } else { k + depth / REALS };
+                let end = if stage + 1 == stages { depth } else { k + depth / REALS };
                 while k < end {
                     a.prefetch(k);
                     let vectors = b.load::<N>(k);
@@ -253,6 +254,12 @@ impl<V: Vector> Ragged<'_, V> {
 trait Rows<Real> {
     /// Of real number `i` of step `k`, which must both exist.
     unsafe fn address(&self, i: usize, k: usize) -> *const Real;
+    /// If they are not, the product is small, and prefetching would cost more than it saves.
+    #[inline(always)]
+    fn are_packed(&self) -> bool {
+        false
+    }
+
     /// A tile may fetch a part of the rows that come after its own.
     #[inline(always)]
     fn prefetch(&self, _k: usize) {}
@@ -268,6 +275,11 @@ impl<Real, const REALS: usize> Rows<Real> for PackedRows<Real, REALS> {
     unsafe fn address(&self, i: usize, k: usize) -> *const Real {
         // SAFETY: the panel has this step.
         unsafe { self.panel.add(k).cast::<Real>().add(i) }
+    }
+
+    #[inline(always)]
+    fn are_packed(&self) -> bool {
+        true
     }
 
     #[inline(always)]

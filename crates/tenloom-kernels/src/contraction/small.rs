@@ -77,7 +77,9 @@ impl Small {
     pub(super) fn run_bound(&self, bound: &Bound, update: Update) -> Result<()> {
         let (products, height) = (volume(&self.batch), self.rows[0].len());
         let threads = threads_for(self.work);
-        if products >= threads {
+        if threads == 1 {
+            return self.multiply(bound, update, 0..products, 0..height);
+        } else if products >= threads {
             return for_each_range(products, self.work, &|products| {
                 self.multiply(bound, update, products, 0..height)
             });
@@ -100,12 +102,13 @@ impl Small {
         products: Range<usize>,
         rows: Range<usize>,
     ) -> Result<()> {
-        let elements =
-            self.columns[1].len().next_multiple_of(self.kernel.panel_columns) * self.depth[B].len();
+        let elements = || {
+            self.columns[1].len().next_multiple_of(self.kernel.panel_columns) * self.depth[B].len()
+        };
         let scratch = self
             .packed
             .as_ref()
-            .map(|_| Scratch::carve([elements * self.kernel.size]))
+            .map(|_| Scratch::carve([elements() * self.kernel.size]))
             .transpose()?;
         let source =
             |lines, depth| Source { first: std::ptr::null(), lines, depth, sweep: usize::MAX };

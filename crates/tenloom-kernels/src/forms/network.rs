@@ -148,6 +148,11 @@ impl Network {
         Ok((result, Place::Workspace(range)))
     }
 
+    /// Whether the last step takes the inputs as they are.
+    pub(super) fn passes_on(&self, inputs: usize) -> bool {
+        self.last.iter().cloned().eq((0..inputs).map(Place::Input))
+    }
+
     pub(super) fn scratch_bytes(&self) -> usize {
         self.steps.iter().map(|(step, ..)| step.scratch_bytes()).max().unwrap_or(0)
     }

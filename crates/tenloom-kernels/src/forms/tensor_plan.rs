@@ -214,13 +214,11 @@ impl TensorPlan {
         if alpha == Scale::Zero {
             return blend.run_bound(&[addend], output);
         }
-        let workspace = (self.network.workspace_bytes > 0)
-            .then(|| Scratch::carve([self.network.workspace_bytes]))
-            .transpose()?;
-        bound.inputs = self.network.run_bound(
-            &bound.inputs,
-            workspace.as_ref().map_or(std::ptr::null_mut(), |(_, [start])| *start),
-        )?;
+        let mut workspace = None;
+        if !self.network.passes_on(bound.inputs.len()) {
+            let (_, [start]) = workspace.insert(Scratch::carve([self.network.workspace_bytes])?);
+            bound.inputs = self.network.run_bound(&bound.inputs, *start)?;
+        }
 
         let (is_exact, has_addend) =
             (self.signature.output.dtype() == self.compute, addend.scale != Scale::Zero);

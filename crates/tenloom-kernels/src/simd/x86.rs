@@ -123,6 +123,25 @@ unsafe fn words(start: usize, end: usize) -> __m256i {
 pub(crate) struct Avx2;
 
 impl Transposer for Avx2 {
+    /// Only whole cache lines go past the cache.
+    #[inline(always)]
+    unsafe fn stream(from: *const u8, to: *mut u8, bytes: usize) {
+        let head = (to.addr().wrapping_neg() % 64).min(bytes);
+        let tail = bytes - (bytes - head) % 64;
+        for at in (head..tail).step_by(32) {
+            _mm256_stream_si256(to.add(at).cast(), _mm256_loadu_si256(from.add(at).cast()));
+        }
+        for edge in [0..head, tail..bytes].into_iter().filter(|edge| !edge.is_empty()) {
+            from.add(edge.start).copy_to_nonoverlapping(to.add(edge.start), edge.len());
+        }
+    }
+
+    #[inline(always)]
+    fn finish_streaming() {
+        // SAFETY: every x86-64 processor has the instruction.
+        unsafe { _mm_sfence() }
+    }
+
     #[inline(always)]
     fn side(size: usize) -> usize {
         if size == 4 || size == 8 { 32 / size } else { Plain::side(size) }

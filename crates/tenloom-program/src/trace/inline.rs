@@ -12,6 +12,16 @@ impl TraceContext {
     /// [`arguments`](Program::arguments), and gives its outputs.
     #[track_caller]
     pub fn inline(&mut self, program: &Program, arguments: &[Value]) -> Result<Vec<Value>> {
+        self.inline_from(program, arguments, Provenance::here())
+    }
+
+    /// As [`Self::inline`], for a caller that knows better where the call is.
+    pub fn inline_from(
+        &mut self,
+        program: &Program,
+        arguments: &[Value],
+        here: Provenance,
+    ) -> Result<Vec<Value>> {
         if program.0.is_sub_program {
             return Err(Error::SubProgram);
         }
@@ -19,7 +29,7 @@ impl TraceContext {
         if needed != found {
             return Err(Error::InputCount { needed, found });
         }
-        let mut copier = Copier { trace: self, sizes: HashMap::new(), here: Provenance::here() };
+        let mut copier = Copier { trace: self, sizes: HashMap::new(), here };
         let mut fitted = Vec::with_capacity(needed);
         for (input, (parameter, &argument)) in program.arguments().zip(arguments).enumerate() {
             fitted.push(copier.pass(input, program.0.type_of(parameter), argument)?);

@@ -84,7 +84,7 @@ const FORMULAS: &[(&str, Formula)] = &[
     ("chlo.is_pos_inf", |x| x.equal(f64::INFINITY)),
     ("chlo.lgamma", |x| special::in_f64(x, special::lgamma)),
     ("chlo.sinh", formulas::sinh),
-    ("chlo.square", |x| x * x),
+    ("chlo.square", square),
     ("stablehlo.count_leading_zeros", bits::leading_zeros),
     ("stablehlo.popcnt", bits::ones),
 ];
@@ -103,6 +103,15 @@ const OTHERS: &[&str] = &[
     "stablehlo.reduce_precision",
     "stablehlo.select",
 ];
+
+/// The real part of a complex square cancels before it can overflow.
+fn square(x: Term<'_>) -> Term<'_> {
+    if x.dtype().kind() != Kind::Complex {
+        return x * x;
+    }
+    let (re, im) = (x.real(), x.imag());
+    ((re - im) * (re + im)).complex(2.0 * (re * im))
+}
 
 pub(super) fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
     table.iter().find(|(known, _)| *known == name).map(|&(_, meaning)| meaning)

@@ -7,6 +7,7 @@ use tenloom_ops::{BinaryOp, IndexAxes, Op, ReduceOp, ScatterOp, Term};
 use tenloom_tensor::DType;
 
 use super::pattern::{Combiner, combiner};
+use super::recorder::Known;
 use super::{Terms, Use, extents, only_region, sizes};
 use crate::Problem;
 use crate::error::{Outcome, ensure};
@@ -16,7 +17,15 @@ pub(super) fn dynamic_slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 }
 
 pub(super) fn dynamic_update_slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
-    it.emit(Op::DynamicUpdateSlice)
+    match *it.operands {
+        [target, row, ..] if it.scope.recorder.known(target) == Some(Known::Blank) => {
+            let of = target.value_type();
+            Ok(vec![
+                row.reshape(&of.shape()[1..]).broadcast(of.shape(), &Vec::from_iter(1..of.rank())),
+            ])
+        }
+        _ => it.emit(Op::DynamicUpdateSlice),
+    }
 }
 
 pub(super) fn gather<'r>(it: &Use<'_, 'r>) -> Terms<'r> {

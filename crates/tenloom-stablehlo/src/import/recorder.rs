@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use tenloom_ops::{Emitter, Id, Op, Term, ValueType};
+use tenloom_ops::{BinaryOp, Emitter, Id, Op, Term, ValueType};
 use tenloom_program::{
     Body, BoundProgram, Input, Parameter, Provenance, Sizes, TraceContext, Value,
 };
@@ -19,10 +19,17 @@ const MOST_OPS_OF_A_SHORT_TEXT: usize = 1 << 20;
 pub(super) struct Recorder {
     context: RefCell<TraceContext>,
     /// By [`Id`].
-    values: RefCell<Vec<(Value, Option<Known>)>>,
+    values: RefCell<Vec<Entry>>,
     failure: Cell<Option<Failure>>,
     ops: Cell<usize>,
     most_ops: usize,
+}
+
+struct Entry {
+    value: Value,
+    known: Option<Known>,
+    /// How many ops and sub-programs' results have taken it.
+    uses: usize,
 }
 
 /// What is known of a value's elements.
@@ -31,6 +38,21 @@ pub(super) enum Known {
     All(Scalar),
     /// Each is its position along this axis.
     Positions(usize),
+    /// It is `start + stride * n` in step `n` of the loop whose counter is `of`.
+    Counter {
+        of: Option<Id>,
+        start: i128,
+        stride: i128,
+    },
+    /// It is `target` with one whole row replaced, at an index that is such a counter.
+    RowWritten {
+        target: Option<Id>,
+        counter: Option<Id>,
+        start: i128,
+        stride: i128,
+    },
+    /// They do not matter, and the next row that is written may take the place of all.
+    Blank,
 }
 
 impl Recorder {
@@ -84,7 +106,23 @@ impl Recorder {
     }
 
     pub(super) fn known(&self, term: Term<'_>) -> Option<Known> {
-        self.values.borrow()[term.id()?.0].1
+        self.values.borrow()[term.id()?.0].known
+    }
+
+    pub(super) fn learn(&self, term: Term<'_>, known: Known) {
+        term.id().into_iter().for_each(|Id(id)| self.values.borrow_mut()[id].known = Some(known));
+    }
+
+    pub(super) fn uses(&self, term: Term<'_>) -> usize {
+        term.id().map_or(0, |Id(id)| self.values.borrow()[id].uses)
+    }
+
+    /// A [`Known::Blank`] of this type, which takes no memory.
+    pub(super) fn blank(&self, like: Term<'_>) -> Term<'_> {
+        let blank = Term::constant(self, like.dtype(), Scalar::Int(0))
+            .broadcast(like.value_type().shape(), &[]);
+        self.learn(blank, Known::Blank);
+        blank
     }
 
     fn known_of(&self, op: &Op, operands: &[Term<'_>]) -> Option<Known> {
@@ -97,14 +135,45 @@ impl Recorder {
             (Op::Broadcast { axes, .. }, Some(Known::Positions(axis))) => {
                 axes.get(axis).copied().map(Known::Positions)
             }
-            (Op::Broadcast { .. }, known) => known,
+            (Op::Broadcast { .. }, known @ Some(Known::All(_))) => known,
+            (Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub)), first) => {
+                let sign = if *op == BinaryOp::Add { 1 } else { -1 };
+                match (first?, self.known(*operands.get(1)?)?) {
+                    (Known::Counter { of, start, stride }, Known::All(Scalar::Int(n))) => {
+                        Some(Known::Counter { of, start: start + sign * n, stride })
+                    }
+                    (Known::All(Scalar::Int(n)), Known::Counter { of, start, stride }) => {
+                        Some(Known::Counter { of, start: n + sign * start, stride: sign * stride })
+                    }
+                    _ => None,
+                }
+            }
+            (Op::DynamicUpdateSlice, _) => {
+                let [target, row, index, ..] = *operands else { return None };
+                let Known::Counter { of, start, stride } = self.known(index)? else { return None };
+                let is_a_row = row.value_type()
+                    == target
+                        .value_type()
+                        .map_extents(|axis, size| if axis == 0 { 1.into() } else { size.clone() });
+                is_a_row.then_some(Known::RowWritten {
+                    target: target.id(),
+                    counter: of,
+                    start,
+                    stride,
+                })
+            }
             _ => None,
         }
     }
 
     pub(super) fn values(&self, terms: &[Term<'_>]) -> Outcome<Vec<Value>> {
         self.take_failure()?;
-        let value = |term: &Term<'_>| term.id().map(|Id(id)| self.values.borrow()[id].0);
+        let mut entries = self.values.borrow_mut();
+        let value = |term: &Term<'_>| {
+            let entry = &mut entries[term.id()?.0];
+            entry.uses += 1;
+            Some(entry.value)
+        };
         Ok(terms
             .iter()
             .map(value)
@@ -127,7 +196,7 @@ impl Recorder {
 
     fn term(&self, value: Value, known: Option<Known>) -> Term<'_> {
         let mut values = self.values.borrow_mut();
-        values.push((value, known));
+        values.push(Entry { value, known, uses: 0 });
         Term::new(self, Id(values.len() - 1))
     }
 }
@@ -144,6 +213,6 @@ impl Emitter for Recorder {
     }
 
     fn value_type(&self, Id(id): Id) -> Option<ValueType> {
-        self.context.borrow().value_type(self.values.borrow().get(id)?.0).ok().cloned()
+        self.context.borrow().value_type(self.values.borrow().get(id)?.value).ok().cloned()
     }
 }

@@ -10,12 +10,12 @@ use crate::error::{Outcome, ensure};
 
 /// An input with its initial value, in the result's dtype.
 #[derive(Clone, Copy)]
-struct Input<'r> {
-    values: Term<'r>,
-    initial: Term<'r>,
+pub(super) struct Input<'r> {
+    pub values: Term<'r>,
+    pub initial: Term<'r>,
 }
 
-fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
+pub(super) fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
     let count = it.op.result_types.len();
     ensure(
         count > 0 && it.operands.len() == 2 * count,
@@ -34,15 +34,15 @@ fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
 }
 
 /// A region's op that has a reduction and a running form.
-struct Fold {
+pub(super) struct Fold {
     op: BinaryOp,
     total: ReduceOp,
-    running: CumulativeOp,
+    pub running: CumulativeOp,
     /// The value that changes nothing, once converted.
-    neutral: Scalar,
+    pub neutral: Scalar,
 }
 
-fn folds(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Fold>> {
+pub(super) fn folds(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Fold>> {
     let fold = |(i, input): (usize, &Input<'_>)| {
         let (Combiner::Op(op), is_bool) =
             (combiner(only_region(it.op).ok()?, i)?, input.values.dtype() == DType::Bool)
@@ -63,7 +63,7 @@ fn folds(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Fold>> {
     inputs.iter().enumerate().map(fold).collect()
 }
 
-fn starts_at(it: &Use<'_, '_>, input: &Input<'_>, value: Scalar) -> bool {
+pub(super) fn starts_at(it: &Use<'_, '_>, input: &Input<'_>, value: Scalar) -> bool {
     it.scope.recorder.known(input.initial) == Some(Known::All(value.cast(input.values.dtype())))
 }
 
@@ -153,111 +153,4 @@ fn by_halving<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Ter
         count /= 2;
     }
     Ok(results)
-}
-
-/// One axis of a `reduce_window`.
-#[derive(Clone, Copy, PartialEq)]
-struct Window {
-    size: usize,
-    stride: usize,
-    base_dilation: usize,
-    dilation: usize,
-    padding: [i64; 2],
-}
-
-const SINGLE: Window =
-    Window { size: 1, stride: 1, base_dilation: 1, dilation: 1, padding: [0, 0] };
-
-pub(super) fn reduce_window<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
-    let inputs = inputs(it)?;
-    let (shape, padding) = (extents(inputs[0].values), it.op.integers::<i64>("padding")?);
-    let mut lists = Vec::new();
-    for name in ["window_dimensions", "window_strides", "base_dilations", "window_dilations"] {
-        lists.push(it.op.integers::<u32>(name)?);
-        ensure(
-            lists.iter().flatten().all(|&value| value > 0),
-            "a window's sizes, strides and dilations must be positive",
-        )?;
-    }
-    let window = |axis: usize| {
-        let [size, stride, base_dilation, dilation] =
-            [0, 1, 2, 3].map(|list| lists[list].get(axis).map_or(1, |&value| value as usize));
-        Window {
-            size,
-            stride,
-            base_dilation,
-            dilation,
-            padding: [0, 1].map(|end| padding.get(2 * axis + end).copied().unwrap_or(0)),
-        }
-    };
-    let windows: Vec<_> = (0..shape.len()).map(window).collect();
-
-    let moving: Vec<_> = (0..shape.len()).filter(|&axis| windows[axis] != SINGLE).collect();
-    if let [axis] = moving[..] {
-        let (length, reach) = (shape[axis], shape[axis] as i64 - 1);
-        for (padding, flipped) in [([reach, 0], Vec::new()), ([0, reach], vec![axis])] {
-            if windows[axis] == (Window { size: length, padding, ..SINGLE }) {
-                let flip = |x: Term<'r>| {
-                    if flipped.is_empty() {
-                        x
-                    } else {
-                        x.apply(Op::Reverse { axes: flipped.clone() }, &[])
-                    }
-                };
-                if let Some(folds) = folds(it, &inputs).filter(|folds| {
-                    inputs.iter().zip(folds).all(|(input, fold)| starts_at(it, input, fold.neutral))
-                }) {
-                    let run = |(input, fold): (&Input<'r>, Fold)| {
-                        flip(
-                            flip(input.values)
-                                .apply(Op::Cumulative { op: fold.running, axis }, &[]),
-                        )
-                    };
-                    return Ok(inputs.iter().zip(folds).map(run).collect());
-                }
-            }
-        }
-    }
-    let (low, high) =
-        windows.iter().map(|window| (window.padding[0].into(), window.padding[1].into())).unzip();
-    let pad = Op::Pad {
-        low,
-        high,
-        interior: windows.iter().map(|window| window.base_dilation - 1).collect(),
-    };
-    let mut parts: Vec<_> =
-        inputs.iter().map(|input| input.values.apply(pad.clone(), &[input.initial])).collect();
-    for axis in moving {
-        parts = slide(it, parts, axis, windows[axis])?;
-    }
-    it.lifted(&inputs.iter().map(|input| input.initial).chain(parts).collect::<Vec<_>>())
-}
-
-/// Reduces every window along one axis. Windows of 1, 2, 4, ... elements are built by doubling, and
-/// those that the size's bits name are joined.
-fn slide<'r>(it: &Use<'_, 'r>, mut spans: Vec<Term<'r>>, axis: usize, window: Window) -> Terms<'r> {
-    let length = |parts: &[Term<'r>]| {
-        parts.first().and_then(|&part| extents(part).get(axis).copied()).unwrap_or(0)
-    };
-    let count =
-        length(&spans).saturating_sub((window.size - 1) * window.dilation).div_ceil(window.stride);
-    let cut = |parts: &[Term<'r>], start: usize, size: usize, step| -> Vec<_> {
-        parts
-            .iter()
-            .map(|part| part.slice(axis, if size == 0 { 0 } else { start }, size, step))
-            .collect()
-    };
-    let mut joined = Vec::new();
-    for width in (0..=window.size.ilog2()).map(|power| 1_usize << power) {
-        if width > 1 {
-            let shift = width / 2 * window.dilation;
-            let size = length(&spans).saturating_sub(shift);
-            spans = it.lifted(&[cut(&spans, 0, size, 1), cut(&spans, shift, size, 1)].concat())?;
-        }
-        if window.size & width != 0 {
-            let next = cut(&spans, window.size % width * window.dilation, count, window.stride);
-            joined = if joined.is_empty() { next } else { it.lifted(&[joined, next].concat())? };
-        }
-    }
-    Ok(joined)
 }

@@ -70,12 +70,16 @@ pub(super) fn pad<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 pub(super) fn slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [starts, limits, steps] =
         ["start_indices", "limit_indices", "strides"].map(|name| it.op.integers::<usize>(name));
-    let (starts, steps) = (starts?, steps?);
-    let counts = limits?
+    let (starts, limits, steps) = (starts?, limits?, steps?);
+    ensure(
+        starts.iter().zip(&limits).all(|(start, limit)| start <= limit),
+        "a start must not be past its limit",
+    )?;
+    let counts = limits
         .into_iter()
         .zip(&starts)
         .zip(&steps)
-        .map(|((limit, &start), &step)| limit.saturating_sub(start).div_ceil(step.max(1)));
+        .map(|((limit, &start), &step)| (limit - start).div_ceil(step.max(1)));
     it.emit(Op::Slice { sizes: sizes(counts), starts: sizes(starts), steps })
 }
 

@@ -203,6 +203,8 @@ impl<'t> Cursor<'t> {
             self.skip_group()?;
         }
         let name = start[..start.len() - self.rest.len()].trim_end();
+        // Custom calls give their layouts in this type.
+        let name = if name == "index" { "i64" } else { name };
         let Some(&dtype) =
             DType::PRIMITIVES.iter().find(|&&dtype| crate::export::element_name(dtype) == name)
         else {

@@ -50,7 +50,7 @@ impl<'t> Cursor<'t> {
         }
         let parameters = if self.peek() == Some('(') { self.parameters()? } else { Vec::new() };
         if self.eat("->") {
-            self.types()?;
+            operation.result_types = self.types()?;
         }
         if self.keyword("attributes") {
             self.skip_group()?;
