@@ -93,7 +93,7 @@ fn main() -> Result {
     let everyone =
         [Contestant::PEERS, arguments.rivals.as_ref().map_or(&[], |_| Contestant::RIVALS)].concat();
     let peers = if arguments.against.is_empty() { &everyone } else { &arguments.against };
-    let contestants = [&[arguments.subject], peers].concat();
+    let contestants = [&[arguments.subject][..], peers].concat();
     let start = |&contestant| {
         Worker::start(contestant, &arguments.python, arguments.rivals.as_deref(), arguments.threads)
     };

@@ -44,7 +44,7 @@ pub struct Contraction {
 #[derive(Clone, Debug)]
 enum Strategy {
     /// There are no terms: the output is empty, or all zeros.
-    Zeros(Fill),
+    Zeros(Box<Fill>),
     /// Nothing is summed.
     Products(Elementwise),
     /// Too thin or too small to repay packing.
@@ -103,15 +103,16 @@ impl Contraction {
             .inputs
             .iter()
             .all(|input| input.dtype() == dtype && input.transform == Transform::Identity);
-        let strategy = match Kernel::find(isa, dtype) {
-            _ if modes.all().any(|mode| mode.extent == 0) => {
-                Strategy::Zeros(Fill::scalar(Scalar::Int(0), &signature.output)?)
-            }
-            _ if is_plain && let Some(tiny) = Tiny::new(&modes, dtype) => Strategy::Tiny(tiny),
-            Some(kernel) if modes.is_a_matrix_product() => {
-                Strategy::blocked(kernel, modes, &signature)?
-            }
-            _ => Strategy::direct(&modes, &signature)?,
+        let strategy = if modes.all().any(|mode| mode.extent == 0) {
+            Strategy::Zeros(Fill::scalar(Scalar::Int(0), &signature.output)?.into())
+        } else if is_plain && let Some(tiny) = Tiny::new(&modes, dtype) {
+            Strategy::Tiny(tiny)
+        } else if let Some(kernel) =
+            Kernel::find(isa, dtype).filter(|_| modes.is_a_matrix_product())
+        {
+            Strategy::blocked(kernel, modes, &signature)?
+        } else {
+            Strategy::direct(&modes, &signature)?
         };
         Ok(Self { signature, strategy })
     }

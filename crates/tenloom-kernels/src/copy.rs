@@ -49,14 +49,13 @@ impl StridedCopy {
                 inner.strides[1].unsigned_abs() <= distance(axis.strides[1]).saturating_add(1)
             });
         let goal = BoxGoal { volume: BOX_VOLUME, granule: 1, run_weights: [1, 1] };
-        let method = match volume(&axes) {
-            0..=64 => Method::Runs,
-            _ if let Some(plan) = Transposition::new(&axes, output.dtype().size()) => {
-                Method::Transposition(plan)
-            }
-            _ if shares_run => Method::Runs,
-            _ => Method::Boxes(Tiling::new(&axes, &goal)),
-        };
+        let is_tiny = volume(&axes) <= 64;
+        let method =
+            match (!is_tiny).then(|| Transposition::new(&axes, output.dtype().size())).flatten() {
+                Some(plan) => Method::Transposition(plan),
+                None if is_tiny || shares_run => Method::Runs,
+                None => Method::Boxes(Tiling::new(&axes, &goal)),
+            };
         Ok(Self { signature, axes, method })
     }
 

@@ -6,6 +6,23 @@ use tenloom_tensor::{Scalar, Tensor};
 use crate::Problem;
 use crate::error::Outcome;
 
+/// The names of a gather's and a scatter's dimension numbers: the window, the collapsed axes, both
+/// sides of the batch, and the indexed axes.
+pub(crate) const GATHER_FIELDS: [&str; 5] = [
+    "offset_dims",
+    "collapsed_slice_dims",
+    "operand_batching_dims",
+    "start_indices_batching_dims",
+    "start_index_map",
+];
+pub(crate) const SCATTER_FIELDS: [&str; 5] = [
+    "update_window_dims",
+    "inserted_window_dims",
+    "input_batching_dims",
+    "scatter_indices_batching_dims",
+    "scatter_dims_to_operand_dims",
+];
+
 /// A value's name, and which of that name's values it is: `%0#1`.
 pub(crate) type Name<'t> = (&'t str, usize);
 

@@ -136,11 +136,11 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
             let mut sums = [[V::zero(); N]; R];
             // Fetching the output a row at a time between steps leaves the loads of A and B room.
             let (mut k, stages) = (0, if a.are_packed() { rows.len() } else { 1 });
-            for stage in 0..stages {
+            for (stage, &row) in rows[..stages].iter().enumerate() {
                 for start in
                     starts.into_iter().chain(columns.last().copied()).filter(|_| a.are_packed())
                 {
-                    prefetch(output.offset(rows[stage] + start));
+                    prefetch(output.offset(row + start));
                 }
                 let end = if stage + 1 == stages { depth } else { k + depth / REALS };
                 while k < end {

@@ -44,10 +44,9 @@ impl<'a> Worker<'a> {
         columns: Range<usize>,
     ) {
         let plan = self.plan;
-        // SAFETY: passed on to the caller.
-        if plan
-            .products
-            .is_some_and(|products| unsafe { self.sum_products(products, bound, &rows, &columns) })
+        if let Some(products) = plan.products
+            // SAFETY: passed on to the caller.
+            && unsafe { self.sum_products(products, bound, &rows, &columns) }
         {
             return;
         }

@@ -10,6 +10,7 @@ use super::expand::is_nan;
 use super::{Printer, Terms, joined, refusal};
 use crate::Result;
 use crate::import::{BINARY, COMPARISONS, UNARY};
+use crate::syntax::{GATHER_FIELDS, SCATTER_FIELDS};
 
 fn name_in<T: PartialEq>(table: &[(&'static str, T)], member: &T) -> Option<&'static str> {
     table.iter().find(|(_, known)| known == member).map(|&(name, _)| name)
@@ -119,18 +120,11 @@ impl Printer {
                 axes.window_in_operand(slice.len())
                     .zip(window)
                     .for_each(|(axis, size)| slice[axis] = size.clone());
-                let names = [
-                    "offset_dims",
-                    "collapsed_slice_dims",
-                    "operand_batching_dims",
-                    "start_indices_batching_dims",
-                    "start_index_map",
-                ];
                 with(
                     "gather",
                     format!(
                         "dimension_numbers = #stablehlo.gather<{}>, {}",
-                        dimension_numbers(axes, x[1], names),
+                        dimension_numbers(axes, x[1], GATHER_FIELDS),
                         array("slice_sizes", slice)
                     ),
                 )
@@ -147,16 +141,9 @@ impl Printer {
                 let region = self.for_pairs(&x[..1], |old, new| {
                     vec![combine.map_or(new[0], |op| old[0].binary(op, new[0]))]
                 })?;
-                let names = [
-                    "update_window_dims",
-                    "inserted_window_dims",
-                    "input_batching_dims",
-                    "scatter_indices_batching_dims",
-                    "scatter_dims_to_operand_dims",
-                ];
                 let middle = format!(
                     "<{{scatter_dimension_numbers = #stablehlo.scatter<{}>}}> ({region})",
-                    dimension_numbers(axes, x[1], names)
+                    dimension_numbers(axes, x[1], SCATTER_FIELDS)
                 );
                 self.operation("stablehlo.scatter", x, &middle, results)
             }

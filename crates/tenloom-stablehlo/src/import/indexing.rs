@@ -11,6 +11,7 @@ use super::recorder::Known;
 use super::{Terms, Use, extents, only_region, sizes};
 use crate::Problem;
 use crate::error::{Outcome, ensure};
+use crate::syntax::{GATHER_FIELDS, SCATTER_FIELDS};
 
 pub(super) fn dynamic_slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     it.emit(Op::DynamicSlice { sizes: sizes(it.op.integers::<i64>("slice_sizes")?) })
@@ -30,14 +31,7 @@ pub(super) fn dynamic_update_slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 
 pub(super) fn gather<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [source, indices] = it.exactly()?;
-    let names = [
-        "offset_dims",
-        "collapsed_slice_dims",
-        "operand_batching_dims",
-        "start_indices_batching_dims",
-        "start_index_map",
-    ];
-    let (axes, indices) = index_axes(it, indices, names)?;
+    let (axes, indices) = index_axes(it, indices, GATHER_FIELDS)?;
     let slice = it.op.integers::<i64>("slice_sizes")?;
     let window = sizes(axes.window_in_operand(slice.len()).map(|axis| slice[axis]));
     Ok(vec![source.apply(Op::Gather { axes, window }, &[indices])])
@@ -47,14 +41,7 @@ pub(super) fn scatter<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     ensure(it.operands.len() % 2 == 1, "there must be as many updates as inputs")?;
     let count = it.operands.len() / 2;
     let (targets, updates) = (&it.operands[..count], &it.operands[count + 1..]);
-    let names = [
-        "update_window_dims",
-        "inserted_window_dims",
-        "input_batching_dims",
-        "scatter_indices_batching_dims",
-        "scatter_dims_to_operand_dims",
-    ];
-    let (axes, indices) = index_axes(it, it.operands[count], names)?;
+    let (axes, indices) = index_axes(it, it.operands[count], SCATTER_FIELDS)?;
     let scatter = |target: Term<'r>, (op, updates)| {
         target.apply(Op::Scatter { op, axes: axes.clone() }, &[indices, updates])
     };
