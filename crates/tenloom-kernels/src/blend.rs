@@ -35,14 +35,18 @@ impl Scale {
 
     fn of_any(value: Scalar, dtype: DType) -> Result<Self> {
         let exact = Complex64::from_scalar(value);
-        match dtype.kind() {
+        let value = match dtype.kind() {
             _ if exact == Complex64::ZERO => return Ok(Self::Zero),
             _ if exact == Complex64::ONE => return Ok(Self::One),
-            Kind::Complex => {}
-            Kind::Float if exact.im == 0.0 => {}
-            _ if exact.im == 0.0 && exact.re.fract() == 0.0 => {}
+            Kind::Complex => value,
+            Kind::Float if exact.im == 0.0 => value,
+            _ if matches!(value, Scalar::Int(_)) => value,
+            // As an integer, it wraps like the arithmetic that it is part of.
+            _ if exact.im == 0.0 && exact.re.fract() == 0.0 && exact.re.abs() < 2_f64.powi(63) => {
+                Scalar::Int(exact.re as i128)
+            }
             _ => return Err(Error::Scale { value, dtype }),
-        }
+        };
         let mut bytes = [0_u64; 2];
         // SAFETY: every compute type fits in these bytes, and needs no more alignment.
         by_number!(dtype, T => unsafe { bytes.as_mut_ptr().cast::<T>().write(T::from_scalar(value)) }, _ => {

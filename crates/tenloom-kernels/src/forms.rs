@@ -9,7 +9,7 @@ mod tensor_plan;
 use tenloom_tensor::{DType, Kind, Scalar, View};
 
 pub use elementwise::ElementwisePlan;
-pub use helpers::{Input, binary, contract, permute, reduce, trinary};
+pub use helpers::{Input, binary, contract, contract_in, permute, reduce, trinary};
 pub use tensor_plan::TensorPlan;
 
 use crate::blend::{Part, Scale};
@@ -27,7 +27,7 @@ pub struct Options {
 impl Options {
     /// The dtype of all arithmetic: `f32`, `f64`, a complex type, `i64` or `u64`.
     ///
-    /// By default it is the narrowest of those that holds every tensor's dtype.
+    /// By default it is of the highest kind among the tensors, and as wide as the widest.
     pub fn compute(self, dtype: DType) -> Self {
         Self { compute: Some(dtype), ..self }
     }
@@ -62,11 +62,22 @@ impl Options {
             dtypes().find(|&dtype| level(dtype) > level(compute) || dtype.kind() == Kind::Custom);
         let drops_a_part =
             compute.kind() == Kind::Complex && output.tensor.dtype().kind() != Kind::Complex;
-        match misfit.or(drops_a_part.then_some(output.tensor.dtype())) {
+        match misfit {
             _ if widened(compute) != compute || compute.kind() == Kind::Custom => {
                 Err(Error::Unsupported { plan: "compute type", dtype: compute })
             }
             Some(dtype) => Err(Error::Compute { compute, dtype }),
+            None if drops_a_part => {
+                Err(Error::Invalid("complex arithmetic needs a complex output"))
+            }
+            None if self.compute.is_none()
+                && compute == DType::I64
+                && dtypes().any(|dtype| dtype == DType::U64) =>
+            {
+                Err(Error::Invalid(
+                    "u64 and signed integers have no common type; choose a compute type",
+                ))
+            }
             None => Ok(compute),
         }
     }

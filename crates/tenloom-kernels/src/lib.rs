@@ -64,7 +64,8 @@ pub use elementwise::Elementwise;
 pub use error::{Error, Result};
 pub use fold::Fold;
 pub use forms::{
-    Addend, ElementwisePlan, Input, Options, TensorPlan, binary, contract, permute, reduce, trinary,
+    Addend, ElementwisePlan, Input, Options, TensorPlan, binary, contract, contract_in, permute,
+    reduce, trinary,
 };
 pub use function::Function;
 pub use indexing::{Gather, IndexedAxis, Scatter};

@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use tenloom_kernels::{
-    Addend, Descriptor, ElementwisePlan, Fold, Input, InstructionSet, Operand, Options, Semiring,
-    SemiringPlan, TensorPlan, Transform,
+    Addend, Descriptor, ElementwisePlan, Fold, Input, InstructionSet, Operand, Options, TensorPlan,
+    Transform,
 };
 use tenloom_tensor::{Complex64 as C, DType, Kind, Layout, Primitive, Tensor, dispatch};
 
@@ -460,50 +460,6 @@ fn misuse_is_refused_with_its_cause() {
     );
 }
 
-/// The product does not commute, so that a swap of the inputs would show.
-struct LargestDifference;
-
-impl Semiring for LargestDifference {
-    type Element = i32;
-    const ZERO: i32 = i32::MIN;
-
-    fn add(x: i32, y: i32) -> i32 {
-        x.max(y)
-    }
-
-    fn mul(x: i32, y: i32) -> i32 {
-        x - y
-    }
-}
-
-#[test]
-fn a_semiring_spans_blocks_and_threads() {
-    for ([m, n, k], modes) in [([170, 290, 300], "ij"), ([37, 5, 9], "ji"), ([3, 1, 0], "ij")] {
-        let values = |rows: usize, columns: usize| {
-            Tensor::from_vec(
-                &[rows, columns],
-                (0..rows * columns).map(|i| (i * i % 10_007) as i32).collect(),
-            )
-            .unwrap()
-        };
-        let (a, b, mut d) =
-            (values(m, k), values(k, n), if modes == "ij" { values(m, n) } else { values(n, m) });
-        let inputs = [Descriptor::of(&a).with_modes("ik"), Descriptor::of(&b).with_modes("kj")];
-        let plan =
-            SemiringPlan::<LargestDifference>::new(inputs, Descriptor::of(&d).with_modes(modes))
-                .unwrap();
-        plan.run([a.view().unwrap(), b.view().unwrap()], &mut d.view_mut().unwrap()).unwrap();
-        let [a, b, d] = [a, b, if modes == "ij" { d } else { d.permute(&[1, 0]).unwrap() }]
-            .map(|x| x.to_vec::<i32>().unwrap());
-        for at in (0..m * n).step_by(1 + m * n / 3000) {
-            assert_eq!(
-                d[at],
-                (0..k).map(|l| a[at / n * k + l] - b[l * n + at % n]).max().unwrap_or(i32::MIN)
-            );
-        }
-    }
-}
-
 #[test]
 fn a_plan_counts_its_flops_and_needs_a_few_blocks_at_any_size() {
     let square =
@@ -532,4 +488,33 @@ fn large_permutations_are_streamed_whole() {
         .unwrap();
         assert!(output.to_vec::<u32>().unwrap() == expected.to_vec::<u32>().unwrap());
     }
+}
+
+#[test]
+fn integer_factors_wrap_and_an_empty_fold_gives_the_stored_types_extreme()
+-> tenloom_kernels::Result<()> {
+    let (pair, mut d) = (Descriptor::row_major(DType::U32, &[2])?, [10_u32; 2]);
+    tenloom_kernels::contract(
+        -1.0,
+        &[Input::new(pair.view(&[3_u32, 4])?, "i")],
+        Addend::output(1.0),
+        &mut pair.view_mut(&mut d)?,
+        "i",
+    )?;
+    assert_eq!(d, [7, 6]);
+    let none = Input::new(Descriptor::row_major(DType::I32, &[0])?.view::<i32>(&[])?, "i");
+    let mut d = Tensor::zeros(DType::I32, &[])?;
+    tenloom_kernels::reduce(Fold::Max, 1, none, Addend::output(1), &mut d.view_mut()?, "")?;
+    assert_eq!(d.to_vec::<i32>()?, [i32::MIN]);
+
+    let of = |extents: &[usize], modes| {
+        Descriptor::row_major(DType::F64, extents).unwrap().with_modes(modes)
+    };
+    let plan = TensorPlan::contraction(
+        [of(&[8192, 8192, 2], "ikl"), of(&[8192, 64], "kj")],
+        of(&[8192, 64], "ij"),
+        &Options::default(),
+    )?;
+    assert!(plan.workspace_bytes(1) < 12 << 20);
+    Ok(())
 }

@@ -64,6 +64,7 @@ pub trait Semiring: 'static {
 pub struct SemiringPlan<S> {
     signature: Signature,
     strategy: Strategy,
+    flops: f64,
     semiring: PhantomData<fn() -> S>,
 }
 
@@ -88,6 +89,7 @@ impl<S: Semiring> SemiringPlan<S> {
         }
         let output = output.over(index_space([&a, &b], &output)?.of_output())?;
         let mut modes = Modes::new([&a, &b, &output])?;
+        let flops = modes.all().fold(2.0, |count, mode| count * mode.extent as f64);
         let strategy = if modes.all().any(|mode| mode.extent == 0) {
             Strategy::Zeros(
                 Fill::new(Tensor::from_vec(&[], vec![S::ZERO])?, &output.tensor)?.into(),
@@ -98,7 +100,20 @@ impl<S: Semiring> SemiringPlan<S> {
                 [&const { kernel::<S, false>() }, &const { kernel::<S, true>() }][modes.row_input];
             Strategy::Blocked(Blocked::new(kernel, &modes, Feed::plain(kernel), 1, 0).into())
         };
-        Ok(Self { signature, strategy, semiring: PhantomData })
+        Ok(Self { signature, strategy, flops, semiring: PhantomData })
+    }
+
+    /// The calls of `add` and of `mul` that the terms take.
+    pub fn flops(&self) -> f64 {
+        self.flops
+    }
+
+    /// The most memory that a run on this many threads uses besides its tensors.
+    pub fn workspace_bytes(&self, threads: usize) -> usize {
+        match &self.strategy {
+            Strategy::Blocked(blocked) => blocked.scratch_bytes().saturating_mul(threads),
+            Strategy::Zeros(_) => 0,
+        }
     }
 
     /// Computes the output. Every tensor must match its descriptor.

@@ -3,7 +3,7 @@
 use tenloom_tensor::{Scalar, View, ViewMut};
 
 use super::{Addend, ElementwisePlan, Options, TensorPlan};
-use crate::{Descriptor, Fold, IntoModes, Operand, Result, Transform};
+use crate::{Descriptor, Fold, IntoModes, Operand, Result, Semiring, SemiringPlan, Transform};
 
 /// A view with a mode for each axis and a transform, as the one-call functions take it.
 #[derive(Clone, Debug)]
@@ -51,6 +51,16 @@ pub fn contract(
     let operands = inputs.iter().map(|input| input.operand.clone());
     TensorPlan::contraction(operands, d.clone(), &options(&addend, &d))?
         .run(alpha, &views, addend, output)
+}
+
+/// See [`SemiringPlan`].
+pub fn contract_in<S: Semiring>(
+    [a, b]: [Input<'_>; 2],
+    output: &mut ViewMut<'_>,
+    modes: impl IntoModes,
+) -> Result<()> {
+    SemiringPlan::<S>::new([a.operand, b.operand], describe(output, modes))?
+        .run([a.view, b.view], output)
 }
 
 /// See [`TensorPlan::reduction`]. `C` has the output's `modes`.

@@ -7,6 +7,7 @@ use tenloom_einsum::{ContractionTree, Subscripts};
 use tenloom_tensor::Buffer;
 
 use super::step::{Arithmetic, Step, dense, flops};
+use super::tensor_plan::PIECE;
 use crate::operand::Space;
 use crate::plan::Bound;
 use crate::{Error, Operand, Result};
@@ -86,13 +87,16 @@ impl Network {
         };
 
         let (mut tensors, mut live) = (Vec::new(), Vec::new());
+        let is_pair = inputs.len() == 2;
         for (operand, place) in inputs {
-            // A mode that only this input has is summed first.
+            // A mode that only this input has is summed first, unless a pair would then need much room.
             let needed = axes(tensors.len());
             let has_own_sum = operand
                 .axes()?
                 .any(|(mode, extent)| extent != 1 && needed.iter().all(|&(kept, _)| kept != mode));
-            tensors.push(if has_own_sum {
+            let is_bounded = !is_pair
+                || needed.iter().map(|&(_, extent)| extent as f64).product::<f64>() <= PIECE as f64;
+            tensors.push(if has_own_sum && is_bounded {
                 self.add(
                     arithmetic,
                     vec![(operand, place)],

@@ -3,6 +3,7 @@
 use tenloom_tensor::{DType, Layout};
 
 use crate::contraction::Update;
+use crate::copy::Fill;
 use crate::operand::index_space;
 use crate::plan::{Bound, Signature};
 use crate::{
@@ -17,6 +18,8 @@ pub(super) struct Arithmetic {
     /// Of a single input's modes that the output lacks.
     pub fold: Fold,
     pub compute: DType,
+    /// The dtype of the plan's output.
+    pub stored: DType,
     pub instruction_set: InstructionSet,
 }
 
@@ -24,6 +27,8 @@ pub(super) struct Arithmetic {
 pub(super) enum Step {
     Product(Box<Contraction>),
     Fold(Box<Reduction>),
+    /// There is nothing to fold.
+    Fill(Box<Fill>),
     Copy(Box<StridedCopy>),
     Map(Box<Elementwise>),
 }
@@ -35,7 +40,7 @@ impl Step {
         inputs: &[Operand],
         output: &Operand,
     ) -> Result<Self> {
-        let Arithmetic { name, fold, compute, instruction_set } = arithmetic;
+        let Arithmetic { name, fold, compute, stored, instruction_set } = arithmetic;
         if let [a, b] = inputs {
             let product = Contraction::plan(
                 instruction_set,
@@ -51,7 +56,11 @@ impl Step {
             compute: Some(compute),
             ..Signature::new(name, std::slice::from_ref(&input), &output.tensor)
         };
-        Ok(if space.kept < space.modes.len() {
+        let is_unchanged = input.transform == Transform::Identity
+            && input.dtype().real().size() <= compute.real().size();
+        Ok(if input.layout().is_empty() {
+            Self::Fill(Fill::scalar(fold.identity(stored).cast(stored), &output.tensor)?.into())
+        } else if space.kept < space.modes.len() {
             Self::Fold(
                 Reduction::plan(
                     signature,
@@ -61,7 +70,7 @@ impl Step {
                 )?
                 .into(),
             )
-        } else if input.transform == Transform::Identity && input.dtype() == output.tensor.dtype() {
+        } else if is_unchanged && input.dtype() == output.tensor.dtype() {
             Self::Copy(StridedCopy::new(&input, &output.tensor)?.into())
         } else {
             Self::Map(Elementwise::plan(signature, Function::IDENTITY)?.into())
@@ -73,6 +82,7 @@ impl Step {
         match self {
             Self::Product(plan) => plan.run_bound(bound, Update::OVERWRITE),
             Self::Fold(plan) => plan.run_bound(bound),
+            Self::Fill(plan) => plan.run_bound(bound.output),
             Self::Copy(plan) => plan.run_bound(bound),
             Self::Map(plan) => plan.run_bound(bound),
         }

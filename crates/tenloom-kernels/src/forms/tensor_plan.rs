@@ -15,7 +15,7 @@ use crate::scratch::Scratch;
 use crate::{Descriptor, Error, Fold, InstructionSet, Operand, Result, Transform};
 
 /// A result that cannot go straight to the output is made this many elements at a time.
-const PIECE: usize = 1 << 19;
+pub(super) const PIECE: usize = 1 << 19;
 const MOST_PIECES: usize = 1 << 12;
 
 /// The sources of a plan's blends: the result before its factor, then the addends.
@@ -91,8 +91,10 @@ impl TensorPlan {
         if !InstructionSet::available().contains(&instruction_set) {
             return Err(Error::InstructionSet(instruction_set));
         }
-        let (arithmetic, output) =
-            (Arithmetic { name, fold, compute, instruction_set }, given.over(space.of_output())?);
+        let (arithmetic, output) = (
+            Arithmetic { name, fold, compute, stored: given.tensor.dtype(), instruction_set },
+            given.over(space.of_output())?,
+        );
         let addends = options.addends(given, space.of_output())?;
         let (network, mut last) = Network::new(arithmetic, inputs, &space)?;
         if last.is_empty() {

@@ -36,7 +36,10 @@ impl<'t> Cursor<'t> {
     pub(super) fn peek(&mut self) -> Option<char> {
         self.rest = self.rest.trim_start();
         while self.rest.starts_with("//") {
-            self.rest = self.rest.trim_start_matches(|letter| letter != '\n').trim_start();
+            self.rest = self
+                .rest
+                .trim_start_matches(|letter| letter != '\n' && letter != '\r')
+                .trim_start();
         }
         self.rest.chars().next()
     }
