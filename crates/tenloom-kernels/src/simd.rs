@@ -51,7 +51,7 @@ pub(crate) trait Vector: Copy {
     }
 
     unsafe fn mask(lanes: Range<usize>) -> Self::Mask;
-    /// The other lanes are zero.
+    /// The mask must have a lane. The others get any value.
     unsafe fn load_masked(from: *const u8, mask: Self::Mask) -> Self;
     unsafe fn store_masked(self, to: *mut u8, mask: Self::Mask);
 }

@@ -423,7 +423,7 @@ fn misuse_is_refused_with_its_cause() {
     );
     assert_eq!(
         refusal(of(DType::Complex32, &[2], "i"), real(&[2], "i"), &plain),
-        "a tensor of f64 does not go with the compute type complex<f64>"
+        "complex arithmetic needs a complex output"
     );
     assert_eq!(
         refusal(real(&[2], "i"), real(&[2], "i"), &plain.clone().compute(DType::F16)),

@@ -11,11 +11,10 @@ pub(super) unsafe fn load_lanes<V: Vector>(
     from: *const u8,
     [start, end]: [usize; 2],
 ) -> V {
-    for lane in start..end {
-        (&raw mut into)
-            .cast::<V::Real>()
-            .add(lane)
-            .write(from.cast::<V::Real>().wrapping_add(lane).read());
+    // The other lanes repeat a chosen one, which leaves no branch in a microkernel's loop.
+    for lane in 0..size_of::<V>() / size_of::<V::Real>() {
+        let element = from.cast::<V::Real>().wrapping_add(lane.max(start).min(end - 1)).read();
+        (&raw mut into).cast::<V::Real>().add(lane).write(element);
     }
     into
 }

@@ -53,9 +53,6 @@ macro_rules! vector {
 
             #[inline(always)]
             unsafe fn load_masked(from: *const u8, mask: [usize; 2]) -> Self {
-                if mask == [0, $signs.len()] {
-                    return from.cast::<Self>().read_unaligned();
-                }
                 load_lanes(Self::zero(), from, mask)
             }
 
