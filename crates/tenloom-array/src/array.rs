@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tenloom_ops::ValueType;
 use tenloom_program::Value;
 use tenloom_runtime::Device;
@@ -21,13 +22,15 @@ use crate::{Axis, Dim, ErrorKind, Result};
 ///
 /// Functions return `Result`. Operators panic instead, and each has a method that does not.
 #[derive(Clone)]
-pub struct Array(pub(crate) Repr);
+pub struct Array(Arc<Repr>);
 
-#[derive(Clone)]
+/// A few arrays, which need no allocation.
+pub(crate) type Arrays = SmallVec<[Array; 4]>;
+
 pub(crate) enum Repr {
     /// With no device, the tensor is on the host and goes wherever the other operands are.
     Concrete(Tensor, Option<Device>),
-    Traced(Arc<Traced>),
+    Traced(Traced),
 }
 
 pub(crate) struct Traced {
@@ -50,8 +53,9 @@ impl Array {
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
-        match &self.0 {
+        match self.repr() {
             Repr::Concrete(tensor, _) => tensor.dtype(),
             Repr::Traced(traced) => traced.value_type.dtype(),
         }
@@ -59,7 +63,7 @@ impl Array {
 
     /// The number of axes.
     pub fn rank(&self) -> usize {
-        match &self.0 {
+        match self.repr() {
             Repr::Concrete(tensor, _) => tensor.rank(),
             Repr::Traced(traced) => traced.value_type.rank(),
         }
@@ -116,7 +120,7 @@ impl Array {
 
     /// The elements as a host tensor, with any strides. One that is on the host is not copied.
     pub fn to_tensor(&self) -> Result<Tensor> {
-        call("to_tensor", || match &self.0 {
+        call("to_tensor", || match self.repr() {
             Repr::Concrete(tensor, None) => Ok(tensor.clone()),
             Repr::Concrete(tensor, Some(on)) => Ok(isolated(|| on.runtime().download(tensor))?),
             Repr::Traced(_) => Err(ErrorKind::Traced.into()),
@@ -131,13 +135,13 @@ impl Array {
             }
             let host = self.to_tensor()?;
             let moved = isolated(|| device.runtime().upload(&host))?;
-            Ok(Self(Repr::Concrete(moved, Some(device.clone()))))
+            Ok(Self::of(Repr::Concrete(moved, Some(device.clone()))))
         })
     }
 
     /// The device that [`to`](Self::to) chose for this array or for one that it came from.
     pub fn device(&self) -> Option<&Device> {
-        match &self.0 {
+        match self.repr() {
             Repr::Concrete(_, device) => device.as_ref(),
             Repr::Traced(_) => None,
         }
@@ -145,28 +149,45 @@ impl Array {
 
     /// Names a traced array in the printed program. A concrete array is left as it is.
     pub fn label(self, label: &str) -> Result<Self> {
-        if let Repr::Traced(traced) = &self.0 {
+        if let Repr::Traced(traced) = self.repr() {
             call("label", || traced.trace.set_label(traced.value, label))?;
         }
         Ok(self)
     }
 
+    #[inline]
+    pub(crate) fn of(repr: Repr) -> Self {
+        Self(Arc::new(repr))
+    }
+
+    #[inline]
+    pub(crate) fn repr(&self) -> &Repr {
+        &self.0
+    }
+
+    /// The tensor of a concrete array that has not been sent to a device.
+    #[inline]
+    pub(crate) fn plain(&self) -> Option<&Tensor> {
+        if let Repr::Concrete(tensor, None) = self.repr() { Some(tensor) } else { None }
+    }
+
     pub(crate) fn extent(&self, axis: usize) -> Dim {
-        match &self.0 {
+        match self.repr() {
             Repr::Concrete(tensor, _) => tensor.shape()[axis].into(),
             Repr::Traced(traced) => Dim::of(traced.value_type.shape()[axis].clone(), &traced.trace),
         }
     }
 
     pub(crate) fn value_type(&self) -> ValueType {
-        match &self.0 {
+        match self.repr() {
             Repr::Concrete(tensor, _) => ValueType::of(tensor),
             Repr::Traced(traced) => traced.value_type.clone(),
         }
     }
 
+    #[inline]
     pub(crate) fn trace(&self) -> Option<&Trace> {
-        match &self.0 {
+        match self.repr() {
             Repr::Concrete(..) => None,
             Repr::Traced(traced) => Some(&traced.trace),
         }
@@ -175,7 +196,7 @@ impl Array {
 
 impl From<Tensor> for Array {
     fn from(tensor: Tensor) -> Self {
-        Self(Repr::Concrete(tensor, None))
+        Self::of(Repr::Concrete(tensor, None))
     }
 }
 
@@ -207,6 +228,6 @@ impl fmt::Debug for Array {
 }
 
 /// Owned handles to the arrays that a caller listed.
-pub(crate) fn collect(arrays: impl IntoIterator<Item: AsRef<Array>>) -> Vec<Array> {
+pub(crate) fn collect(arrays: impl IntoIterator<Item: AsRef<Array>>) -> Arrays {
     arrays.into_iter().map(|array| array.as_ref().clone()).collect()
 }

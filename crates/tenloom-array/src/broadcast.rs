@@ -3,9 +3,11 @@
 //! An axis broadcasts if it is 1 in the call being traced and its partner is not, and is then
 //! guarded as 1. Other paired axes are guarded as equal. With no example, only a literal 1 broadcasts.
 
+use smallvec::SmallVec;
 use tenloom_ops::{Op, Relation};
-use tenloom_tensor::DType;
+use tenloom_tensor::{DType, Tensor};
 
+use crate::array::Arrays;
 use crate::dim::exprs;
 use crate::dispatch::emit_sized;
 use crate::shape::{Need, shape_error};
@@ -44,7 +46,11 @@ pub(crate) fn common_shape(x: &[Dim], y: &[Dim]) -> Result<Vec<Dim>> {
 
 /// Brings arrays to one shape.
 pub(crate) fn broadcast_all(arrays: &mut [Array]) -> Result<()> {
-    if arrays.windows(2).all(|pair| pair[0].value_type().shape() == pair[1].value_type().shape()) {
+    if stretch_plain(arrays).is_some()
+        || arrays
+            .windows(2)
+            .all(|pair| pair[0].value_type().shape() == pair[1].value_type().shape())
+    {
         return Ok(());
     }
     let shape =
@@ -53,6 +59,20 @@ pub(crate) fn broadcast_all(arrays: &mut [Array]) -> Result<()> {
         *array = array.stretched(&shape)?;
     }
     Ok(())
+}
+
+/// Does without symbolic sizes where all arrays are plain, and one has the shape of the result.
+fn stretch_plain(arrays: &mut [Array]) -> Option<()> {
+    let tensors = arrays.iter().map(Array::plain).collect::<Option<SmallVec<[_; 3]>>>()?;
+    let shape = tensors.iter().max_by_key(|tensor| (tensor.rank(), tensor.layout().len()))?.shape();
+    let stretched = |(array, tensor): (&Array, &&Tensor)| match tensor.shape() == shape {
+        true => Some(array.clone()),
+        false => Tensor::clone(tensor).broadcast(shape).ok().map(Array::from),
+    };
+    let stretched = arrays.iter().zip(&tensors).map(stretched).collect::<Option<Arrays>>()?;
+    drop(tensors);
+    arrays.iter_mut().zip(stretched).for_each(|(array, stretched)| *array = stretched);
+    Some(())
 }
 
 /// Two operands in one shape, and in what `adjust` makes of their common dtype.

@@ -52,7 +52,7 @@ fn record_branch<T: Tree>(
         &[],
         Box::new(|_| {
             result = Flattened::of(&call_back(Some(trace), branch)?);
-            Ok(result.arrays.clone())
+            Ok(result.arrays.to_vec())
         }),
     )?;
     Ok((body, result))

@@ -6,13 +6,15 @@ use std::sync::LazyLock;
 use smallvec::SmallVec;
 use tenloom_cpu::CpuBackend;
 use tenloom_ops::{Extension, ExtensionOp, Op};
-use tenloom_runtime::{Device, Runtime};
+use tenloom_runtime::{Device, Runtime, Tensors};
 use tenloom_tensor::Tensor;
 
-use crate::array::{Repr, collect};
+use crate::array::{Arrays, Repr, collect};
 use crate::thread_state::{active_trace, call, isolated};
 use crate::trace::Trace;
 use crate::{Array, Dim, ErrorKind, Result};
+
+const NO_RESULT: &str = "the backend gave no result";
 
 /// The CPU, on which arrays are computed unless they were sent elsewhere with [`Array::to`].
 pub fn default_device() -> &'static Device {
@@ -27,14 +29,14 @@ pub fn apply(
     operands: impl IntoIterator<Item: AsRef<Array>>,
 ) -> Result<Vec<Array>> {
     let (op, operands) = (Op::Extension(ExtensionOp::new(extension)), collect(operands));
-    call("apply", || dispatch(op, &operands.iter().collect::<Vec<_>>(), &[]))
+    call("apply", || dispatch(op, &operands.iter().collect::<Vec<_>>(), &[]).map(Arrays::into_vec))
 }
 
 /// Records `op` if an operand or one of the `sizes` that it holds is traced, and else runs it.
-pub(crate) fn dispatch(op: Op, operands: &[&Array], sizes: &[Dim]) -> Result<Vec<Array>> {
+pub(crate) fn dispatch(op: Op, operands: &[&Array], sizes: &[Dim]) -> Result<Arrays> {
     let traces = operands.iter().filter_map(|operand| operand.trace());
     if let Some(trace) = Trace::common(traces.chain(sizes.iter().flat_map(Dim::traces)))? {
-        return trace.apply(op, operands, Vec::new());
+        return trace.apply(op, operands, Vec::new()).map(Arrays::from_vec);
     }
     // An effect is due whenever the program gets there, not once while it is traced. A check that
     // passes now always will.
@@ -42,29 +44,59 @@ pub(crate) fn dispatch(op: Op, operands: &[&Array], sizes: &[Dim]) -> Result<Vec
         && let Some(trace) = active_trace()
         && !(matches!(op, Op::Check { .. }) && run_now(&op, operands).is_ok())
     {
-        return trace.apply(op, operands, Vec::new());
+        return trace.apply(op, operands, Vec::new()).map(Arrays::from_vec);
     }
     run_now(&op, operands)
 }
 
-fn run_now(op: &Op, operands: &[&Array]) -> Result<Vec<Array>> {
+fn run_now(op: &Op, operands: &[&Array]) -> Result<Arrays> {
     let device = common_device(operands.iter().filter_map(|operand| operand.device()))?;
-    let tensors = operands.iter().map(|operand| operand.tensor_on(device));
-    let tensors = tensors.collect::<Result<SmallVec<[_; 3]>>>()?;
-    let tensors: SmallVec<[&Tensor; 3]> = tensors.iter().map(AsRef::as_ref).collect();
-    let results = isolated(|| runtime_of(device).run_op(op, &tensors))?;
-    Ok(concrete(results, device))
+    with_tensors(operands.iter().copied(), &[], device, |tensors| {
+        Ok(concrete(runtime_of(device).run_op(op, tensors)?, device))
+    })
+}
+
+/// Has a backend `work` on the arrays' tensors on `device`, followed by `more`.
+#[inline]
+pub(crate) fn with_tensors<'a, T>(
+    arrays: impl Iterator<Item = &'a Array> + Clone,
+    more: &[Tensor],
+    device: Option<&Device>,
+    work: impl FnOnce(&[&Tensor]) -> Result<T>,
+) -> Result<T> {
+    let uploaded: Vec<_> = if device.is_some() {
+        arrays.clone().map(|array| array.tensor_on(device)).collect::<Result<_>>()?
+    } else {
+        Vec::new()
+    };
+    let mut tensors = SmallVec::<[&Tensor; 8]>::new();
+    for (number, array) in arrays.enumerate() {
+        let Repr::Concrete(tensor, _) = array.repr() else { return Err(ErrorKind::Traced.into()) };
+        tensors.push(uploaded.get(number).map_or(tensor, AsRef::as_ref));
+    }
+    more.iter().for_each(|tensor| tensors.push(tensor));
+    isolated(|| work(&tensors))
 }
 
 /// As [`dispatch`], for an op with one result.
 pub(crate) fn emit_sized(op: Op, operands: &[&Array], sizes: &[Dim]) -> Result<Array> {
-    let result = dispatch(op, operands, sizes)?.pop();
-    Ok(result.ok_or(ErrorKind::Argument("the backend gave no result"))?)
+    Ok(dispatch(op, operands, sizes)?.pop().ok_or(ErrorKind::Argument(NO_RESULT))?)
 }
 
 /// As [`dispatch`], for an op with one result and no sizes.
+#[inline]
 pub(crate) fn emit(op: Op, operands: &[&Array]) -> Result<Array> {
-    emit_sized(op, operands, &[])
+    match operands {
+        [x] if let Some(x) = x.plain() => run_plain(&op, &[x]),
+        [x, y] if let (Some(x), Some(y)) = (x.plain(), y.plain()) => run_plain(&op, &[x, y]),
+        _ => emit_sized(op, operands, &[]),
+    }
+}
+
+/// Runs an op with one result and no effects on the default device.
+pub(crate) fn run_plain(op: &Op, operands: &[&Tensor]) -> Result<Array> {
+    let mut results = isolated(|| default_device().runtime().run_op(op, operands))?;
+    Ok(results.pop().ok_or(ErrorKind::Argument(NO_RESULT))?.into())
 }
 
 pub(crate) fn common_device<'a>(
@@ -84,14 +116,19 @@ pub(crate) fn runtime_of(device: Option<&Device>) -> &Runtime {
     device.unwrap_or_else(|| default_device()).runtime()
 }
 
-pub(crate) fn concrete(tensors: Vec<Tensor>, device: Option<&Device>) -> Vec<Array> {
-    tensors.into_iter().map(|tensor| Array(Repr::Concrete(tensor, device.cloned()))).collect()
+#[inline]
+pub(crate) fn concrete(tensors: Tensors, device: Option<&Device>) -> Arrays {
+    let mut arrays = Arrays::new();
+    for tensor in tensors {
+        arrays.push(Array::of(Repr::Concrete(tensor, device.cloned())));
+    }
+    arrays
 }
 
 impl Array {
     /// The tensor for an op that runs on `device`, which is the array's own if it has one.
     pub(crate) fn tensor_on(&self, device: Option<&Device>) -> Result<Cow<'_, Tensor>> {
-        match (&self.0, device) {
+        match (self.repr(), device) {
             (Repr::Concrete(tensor, None), Some(device)) => {
                 Ok(Cow::Owned(isolated(|| device.runtime().upload(tensor))?))
             }

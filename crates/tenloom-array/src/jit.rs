@@ -1,11 +1,11 @@
 //! Tracing a function when it is first called, and reusing the program.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use tenloom_program::{BoundProgram, Sizes};
+use tenloom_runtime::{Explanation, Recent};
 
 use crate::array::Repr;
 use crate::program::{Launch, inputs_like, record};
@@ -26,8 +26,8 @@ pub fn jit<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>>(function: F) -> Jit<In
 /// A function with its cache of programs; see [`jit`]. Threads can share it.
 pub struct Jit<In, Out, F = fn(In) -> Result<Out>> {
     function: F,
-    traces: Recent<Traced, 64>,
-    launches: Recent<(Arc<Traced>, Launch), 16>,
+    traces: Recent<Arc<Traced>, 64>,
+    launches: Recent<Arc<(Arc<Traced>, Launch)>, 16>,
     trees: PhantomData<fn(In) -> Out>,
 }
 
@@ -62,6 +62,20 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
         call("prepare", || self.launch(&Flattened::of(&arguments)).map(drop))
     }
 
+    /// The kernels that a call with these arguments runs, with their layouts and operations, and the
+    /// memory that it takes. Nothing is computed.
+    #[track_caller]
+    pub fn explain(&self, arguments: In) -> Result<Explanation> {
+        call("explain", || Ok(self.launch(&Flattened::of(&arguments))?.1.explain()))
+    }
+
+    /// As [`Self::explain`], with the time that each kernel takes in one call.
+    #[track_caller]
+    pub fn profile(&self, arguments: In) -> Result<Explanation> {
+        let flat = Flattened::of(&arguments);
+        call("profile", || self.launch(&flat)?.1.profile(&flat.arrays))
+    }
+
     /// The program that a call with these arguments runs, to read or to save.
     #[track_caller]
     pub fn program(&self, arguments: In) -> Result<BoundProgram> {
@@ -70,12 +84,12 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
 
     fn launch(&self, flat: &Flattened) -> Result<Arc<(Arc<Traced>, Launch)>> {
         self.launches.find_or_make(
-            |(traced, launch)| traced.inputs == flat.structure && launch.accepts(&flat.arrays),
+            |known| known.0.inputs == flat.structure && known.1.accepts(&flat.arrays),
             || {
                 let traced = self.traced(flat)?;
                 let Recorded { program, device } = &traced.recorded;
                 let launch = Launch::new(program, device.as_ref(), &flat.arrays)?;
-                Ok((traced, launch))
+                Ok(Arc::new((traced, launch)))
             },
         )
     }
@@ -88,7 +102,7 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
             || {
                 let (inputs, examples) = (flat.structure.clone(), inputs_like(&flat.arrays)?);
                 let (recorded, outputs) = record(examples, &inputs, &self.function)?;
-                Ok(Traced { inputs, recorded, outputs })
+                Ok(Arc::new(Traced { inputs, recorded, outputs }))
             },
         )
     }
@@ -96,7 +110,7 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
 
 /// Whether the inputs have the program's dtypes and ranks, and pass its guards.
 fn serves(program: &BoundProgram, inputs: &[Array]) -> bool {
-    let given = inputs.iter().filter_map(|input| match &input.0 {
+    let given = inputs.iter().filter_map(|input| match input.repr() {
         Repr::Concrete(tensor, _) => Some(tensor),
         Repr::Traced(_) => None,
     });
@@ -108,40 +122,5 @@ fn serves(program: &BoundProgram, inputs: &[Array]) -> bool {
 impl<In, Out, F> fmt::Debug for Jit<In, Out, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Jit").finish_non_exhaustive()
-    }
-}
-
-/// The entries that were used last, most recent first.
-struct Recent<T, const CAPACITY: usize>(Mutex<VecDeque<Arc<T>>>);
-
-impl<T, const CAPACITY: usize> Default for Recent<T, CAPACITY> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T, const CAPACITY: usize> Recent<T, CAPACITY> {
-    /// `make` runs the user's code, so it runs without the lock.
-    fn find_or_make(
-        &self,
-        fits: impl Fn(&T) -> bool,
-        make: impl FnOnce() -> Result<T>,
-    ) -> Result<Arc<T>> {
-        // The list is whole at every point where a panic could arise.
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut entries = lock();
-        let position = entries.iter().position(|entry| fits(entry));
-        let entry = match position.and_then(|position| entries.remove(position)) {
-            Some(found) => found,
-            None => {
-                drop(entries);
-                let made = Arc::new(make()?);
-                entries = lock();
-                made
-            }
-        };
-        entries.push_front(entry.clone());
-        entries.truncate(CAPACITY);
-        Ok(entry)
     }
 }

@@ -25,6 +25,7 @@ mod broadcast;
 mod control;
 mod dim;
 mod dispatch;
+mod equations;
 mod error;
 mod formula;
 mod functions;

@@ -50,6 +50,12 @@ impl Operand {
         }
     }
 
+    /// The tensor of an array that is [plain](Array::plain).
+    #[inline]
+    pub(crate) fn plain(&self) -> Option<&Tensor> {
+        if let Source::Array(array) = &self.0 { array.plain() } else { None }
+    }
+
     /// The value of a scalar, or of a size that is a number.
     pub(crate) fn as_scalar(&self) -> Option<Scalar> {
         match &self.0 {
@@ -115,12 +121,14 @@ impl Dim {
 }
 
 impl From<Array> for Operand {
+    #[inline]
     fn from(array: Array) -> Self {
         Self(Source::Array(array))
     }
 }
 
 impl From<&Array> for Operand {
+    #[inline]
     fn from(array: &Array) -> Self {
         array.clone().into()
     }

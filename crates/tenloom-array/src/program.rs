@@ -1,11 +1,11 @@
 //! Between functions of arrays and frozen programs.
 
 use tenloom_program::{BoundProgram, Input};
-use tenloom_runtime::{Device, InputSignature, Prepared};
+use tenloom_runtime::{Device, Explanation, InputSignature, Prepared};
 use tenloom_tensor::{Placement, Tensor};
 
-use crate::array::{Repr, collect};
-use crate::dispatch::{common_device, concrete, runtime_of};
+use crate::array::{Arrays, Repr, collect};
+use crate::dispatch::{common_device, concrete, runtime_of, with_tensors};
 use crate::thread_state::{active_trace, call, isolated};
 use crate::trace::{Recorded, Trace};
 use crate::tree::Structure;
@@ -49,7 +49,7 @@ pub fn run(
         let active = active_trace().filter(|_| !program.program().effects().is_empty());
         let traced = Trace::common(arguments.iter().filter_map(Array::trace))?.cloned();
         let Some(trace) = traced.or(active) else {
-            return Launch::new(program, None, &arguments)?.run(&arguments);
+            return Launch::new(program, None, &arguments)?.run(&arguments).map(Arrays::into_vec);
         };
         let bound = program.bindings().after(arguments.len())?;
         arguments.extend(bound.into_iter().cloned().map(Array::from));
@@ -69,7 +69,7 @@ pub(crate) fn record<In: Tree, Out: Tree>(
         Box::new(|parameters| {
             let result = Flattened::of(&function(structure.rebuild(parameters)?)?);
             outputs = result.structure;
-            Ok(result.arrays)
+            Ok(result.arrays.into_vec())
         }),
     )?;
     Ok((recorded, outputs))
@@ -110,7 +110,9 @@ impl Launch {
 
         let (mut signatures, mut arguments) = (Vec::new(), Vec::new());
         for input in inputs {
-            let Repr::Concrete(tensor, on) = &input.0 else { return Err(ErrorKind::Traced.into()) };
+            let Repr::Concrete(tensor, on) = input.repr() else {
+                return Err(ErrorKind::Traced.into());
+            };
             signatures.push((InputSignature::of(tensor), on.clone()));
             arguments.push(InputSignature::of(&*input.tensor_on(device)?));
         }
@@ -119,18 +121,33 @@ impl Launch {
         Ok(Self { prepared, bound, signatures, device: device.cloned() })
     }
 
+    #[inline]
     pub(crate) fn accepts(&self, inputs: &[Array]) -> bool {
-        let fits = |((signature, device), input): (&(InputSignature, _), &Array)| matches!(&input.0, Repr::Concrete(tensor, on) if signature.matches(tensor) && on == device);
+        let fits = |((signature, device), input): (&(InputSignature, _), &Array)| matches!(input.repr(), Repr::Concrete(tensor, on) if signature.matches(tensor) && on == device);
         self.signatures.len() == inputs.len() && self.signatures.iter().zip(inputs).all(fits)
     }
 
-    pub(crate) fn run(&self, inputs: &[Array]) -> Result<Vec<Array>> {
-        let device = self.device.as_ref();
-        let mut arguments = Vec::with_capacity(inputs.len() + self.bound.len());
-        for input in inputs {
-            arguments.push(input.tensor_on(device)?.into_owned());
-        }
-        arguments.extend_from_slice(&self.bound);
-        Ok(concrete(isolated(|| self.prepared.run(&arguments))?, device))
+    #[inline]
+    pub(crate) fn run(&self, inputs: &[Array]) -> Result<Arrays> {
+        self.with_arguments(inputs, |arguments| {
+            Ok(concrete(self.prepared.run_borrowed(arguments)?, self.device.as_ref()))
+        })
+    }
+
+    pub(crate) fn explain(&self) -> Explanation {
+        self.prepared.explain()
+    }
+
+    pub(crate) fn profile(&self, inputs: &[Array]) -> Result<Explanation> {
+        self.with_arguments(inputs, |arguments| Ok(self.prepared.profile(arguments)?))
+    }
+
+    #[inline]
+    fn with_arguments<T>(
+        &self,
+        inputs: &[Array],
+        work: impl FnOnce(&[&Tensor]) -> Result<T>,
+    ) -> Result<T> {
+        with_tensors(inputs.iter(), &self.bound, self.device.as_ref(), work)
     }
 }

@@ -150,7 +150,7 @@ impl Trace {
             let values = make(recording)?;
             let wrap = |value| {
                 let value_type = recording.context.value_type(value)?.clone();
-                Ok(Array(Repr::Traced(Arc::new(Traced { trace: self.clone(), value, value_type }))))
+                Ok(Array::of(Repr::Traced(Traced { trace: self.clone(), value, value_type })))
             };
             values.into_iter().map(wrap).collect()
         })
@@ -178,7 +178,7 @@ impl Recording {
         own: &Trace,
         arrays: &[impl AsRef<Array>],
     ) -> Result<SmallVec<[Value; 3]>> {
-        let value = |array: &Array| match &array.0 {
+        let value = |array: &Array| match array.repr() {
             Repr::Traced(traced) if traced.trace == *own => Ok(traced.value),
             Repr::Traced(_) => Err(ErrorKind::ForeignTrace.into()),
             Repr::Concrete(tensor, device) => {

@@ -1,7 +1,9 @@
 //! Nested collections of arrays.
 
+use smallvec::SmallVec;
 use tenloom_ops::ValueType;
 
+use crate::array::Arrays;
 use crate::error::ensure;
 use crate::{Array, Dim, ErrorKind, Result};
 
@@ -21,18 +23,18 @@ pub trait Tree: Sized {
 /// The arrays of a [`Tree`], and its structure.
 #[derive(Debug)]
 pub struct Flattened {
-    pub(crate) arrays: Vec<Array>,
+    pub(crate) arrays: Arrays,
     pub(crate) structure: Structure,
 }
 
 /// The length of each `Vec` and `Option` in a tree. Its type tells the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Structure(Vec<usize>);
+pub(crate) struct Structure(SmallVec<[usize; 2]>);
 
 /// The parts from which a [`Tree`] is built.
 #[derive(Debug)]
 pub struct Rebuilder<'a> {
-    arrays: std::vec::IntoIter<Array>,
+    arrays: smallvec::IntoIter<[Array; 4]>,
     lengths: std::slice::Iter<'a, usize>,
 }
 
@@ -40,7 +42,7 @@ const MISFIT: &str = "the number of arrays does not fit the function's tree of a
 
 impl Flattened {
     pub(crate) fn of(tree: &impl Tree) -> Self {
-        let mut flattened = Self { arrays: Vec::new(), structure: Structure::default() };
+        let mut flattened = Self { arrays: Arrays::new(), structure: Structure::default() };
         tree.flatten(&mut flattened);
         flattened
     }
@@ -62,8 +64,8 @@ impl Flattened {
 
 impl Structure {
     /// Where the structure gives no length, a `Vec` or an `Option` takes as many arrays as it can.
-    pub(crate) fn rebuild<T: Tree>(&self, arrays: Vec<Array>) -> Result<T> {
-        let mut parts = Rebuilder { arrays: arrays.into_iter(), lengths: self.0.iter() };
+    pub(crate) fn rebuild<T: Tree>(&self, arrays: impl Into<Arrays>) -> Result<T> {
+        let mut parts = Rebuilder { arrays: arrays.into().into_iter(), lengths: self.0.iter() };
         let tree = T::rebuild(&mut parts)?;
         ensure(parts.arrays.len() == 0, MISFIT).map(|()| tree)
     }
@@ -83,10 +85,12 @@ impl Rebuilder<'_> {
 }
 
 impl Tree for Array {
+    #[inline]
     fn flatten(&self, into: &mut Flattened) {
         into.arrays.push(self.clone());
     }
 
+    #[inline]
     fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self> {
         Ok(from.arrays.next().ok_or(ErrorKind::Argument(MISFIT))?)
     }
@@ -120,8 +124,8 @@ impl<T: Tree, const N: usize> Tree for [T; N] {
     }
 
     fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self> {
-        let items = (0..N).map(|_| T::rebuild(from)).collect::<Result<Vec<_>>>()?;
-        Ok(items.try_into().map_err(|_| ErrorKind::Argument(MISFIT))?)
+        let items = (0..N).map(|_| T::rebuild(from)).collect::<Result<SmallVec<[_; N]>>>()?;
+        Ok(items.into_inner().map_err(|_| ErrorKind::Argument(MISFIT))?)
     }
 }
 

@@ -1,217 +1,327 @@
-//! Running a program's instructions in order, each by its routine.
+//! Running a program stage by stage, where it must stop to learn sizes or to call extensions.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::time::Instant;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tenloom_ops::{DimExpr, Op, ValueType};
+use tenloom_kernels::Allocator;
+use tenloom_ops::{Op, ValueType};
 use tenloom_program::{Instruction, Program, Sizes, Value};
-use tenloom_runtime::{Executable, InputSignature, Result};
-use tenloom_tensor::Tensor;
+use tenloom_runtime::planning::{Segment, Stage, stages};
+use tenloom_runtime::{Executable, Explanation, InputSignature, Kernel, Recent, Result, Tensors};
+use tenloom_tensor::{Layout, Tensor};
 
+use crate::compiled::{Compiled, explanation};
 use crate::pool::Pool;
-use crate::routine::Routine;
-use crate::{control, host, lower};
+use crate::{Outcome, control, host, lower};
 
-pub(crate) struct PreparedProgram {
+pub(crate) struct StagedProgram {
     block: Block,
     sizes: Sizes,
     pool: Pool,
 }
 
-impl PreparedProgram {
-    /// Plans each instruction whose operands' layouts follow from the arguments'. The others are
-    /// planned when they first run, and again when their operands' layouts change.
+impl StagedProgram {
+    /// Plans each segment whose inputs' layouts follow from the arguments'. The others are planned when
+    /// they run, once for each set of sizes and layouts.
     pub(crate) fn new(
         program: &Program,
         arguments: &[InputSignature],
         sizes: Sizes,
         pool: Pool,
     ) -> Result<Self> {
-        let block = Block::new(program);
-        let mut known = vec![None; program.value_count()];
-        for (value, signature) in program.arguments().zip(arguments) {
-            known[value.index()] = Some(signature.clone());
-        }
-        for (instruction, node) in program.instructions().iter().zip(&block.nodes) {
-            let operands = instruction.operands().iter().map(|value| known[value.index()].clone());
-            let is_kernel = node.bodies.is_empty() && !host::runs(instruction.op());
-            if let Some(operands) = operands
-                .collect::<Option<_>>()
-                .filter(|_| is_kernel && node.run_time_sizes.is_empty())
+        let block = Block::new(program, |_| false);
+        let mut known: FxHashMap<_, _> =
+            program.arguments().zip(arguments.iter().cloned()).collect();
+        for node in &block.nodes {
+            if let Stage::Segment(segment @ Segment { symbols, .. }) = &node.stage
+                && symbols.is_empty()
+                && let Some(inputs) = segment
+                    .inputs
+                    .iter()
+                    .map(|input| known.get(input).cloned())
+                    .collect::<Option<Vec<_>>>()
             {
-                let routine = block.lower(instruction, operands, &sizes)?;
-                instruction
+                let plan =
+                    || lower::segment(program, segment, &inputs, &sizes, lower::Results::Strided);
+                let planned = node.plans.find_or_make(
+                    |_| false,
+                    || plan().map(|compiled| Arc::new((Vec::new(), compiled))),
+                )?;
+                let results = planned
+                    .1
+                    .schedule
                     .results()
-                    .zip(routine.result_signatures())
-                    .for_each(|(value, of)| known[value.index()] = Some(of));
-                node.remember(Vec::new(), routine);
+                    .map(|(dtype, layout)| InputSignature::new(dtype, layout));
+                known.extend(segment.outputs.iter().copied().zip(results));
             }
         }
         Ok(Self { block, sizes, pool })
     }
-}
 
-impl Executable for PreparedProgram {
-    fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        let mut call = Call { sizes: self.sizes.clone(), pool: &self.pool };
-        let outputs = self.block.run(arguments.iter().cloned(), &mut call)?;
-        let row_major = |output: Tensor| match output.layout().is_row_major() {
-            true => Ok(output),
-            false => Ok(lower::dense_copy(InputSignature::of(&output))?
-                .run(&[&output], &self.pool)?
-                .swap_remove(0)),
-        };
-        outputs.into_iter().map(row_major).collect()
+    fn call(&self, arguments: &[&Tensor], profile: Option<&mut Profile>) -> Outcome<Tensors> {
+        let mut call = Call { sizes: self.sizes.clone(), pool: &self.pool, profile };
+        let outputs = self.block.run(arguments.iter().copied().cloned(), &mut call)?;
+        outputs
+            .into_iter()
+            .map(|output| {
+                if output.layout().is_row_major() {
+                    Ok(output)
+                } else {
+                    dense_copy(&output, &self.pool)
+                }
+            })
+            .collect()
+    }
+
+    fn explanation(&self, profile: &mut Profile) -> Explanation {
+        let mut kernels = Vec::new();
+        let peak_bytes = self.block.explain(0, profile, &mut kernels);
+        explanation(kernels, peak_bytes)
     }
 }
+
+impl Executable for StagedProgram {
+    fn run(&self, arguments: &[&Tensor]) -> Result<Tensors> {
+        Ok(self.call(arguments, None)?)
+    }
+
+    fn explain(&self) -> Explanation {
+        self.explanation(&mut Profile::default())
+    }
+
+    fn profile(&self, arguments: &[&Tensor]) -> Result<Explanation> {
+        let mut profile = Profile::default();
+        self.call(arguments, Some(&mut profile))?;
+        Ok(self.explanation(&mut profile))
+    }
+}
+
+fn dense_copy(tensor: &Tensor, pool: &Pool) -> Outcome<Tensor> {
+    let mut copy = pool.allocate(tensor.dtype(), &Layout::row_major(tensor.shape())?)?;
+    host::copy(tensor.view()?, copy.view_mut()?).map(|()| copy)
+}
+
+/// The timed kernels of each node that has run, by the node's address.
+type Profile = FxHashMap<*const Node, Vec<Kernel>>;
 
 /// What all blocks share during one call.
 pub(crate) struct Call<'a> {
     pub sizes: Sizes,
     pub pool: &'a Pool,
+    profile: Option<&'a mut Profile>,
 }
 
-/// A program or sub-program with a node for each instruction.
+/// A program or sub-program with a node for each stage.
 pub(crate) struct Block {
     pub program: Program,
     nodes: Vec<Node>,
 }
 
-#[derive(Default)]
 struct Node {
+    stage: Stage,
     bodies: Vec<Block>,
-    /// The op's sizes that may differ from one run to the next.
-    run_time_sizes: Vec<DimExpr>,
-    /// The latest routine, and the values that those sizes had for it.
-    routine: Mutex<Option<(Vec<i64>, Arc<Routine>)>>,
-    /// The values that no later instruction reads.
+    /// A segment's plans, each with the values that its symbols had.
+    plans: Recent<Arc<(Vec<i64>, Compiled)>, 16>,
+    /// The values that no later stage reads.
     frees: Vec<Value>,
 }
 
-impl Node {
-    fn recall(&self, sizes: &[i64], operands: &[&Tensor]) -> Option<Arc<Routine>> {
-        let latest = self.routine.lock().unwrap_or_else(PoisonError::into_inner);
-        let (planned_sizes, routine) = latest.as_ref()?;
-        (planned_sizes == sizes && routine.accepts(operands)).then(|| routine.clone())
-    }
-
-    fn remember(&self, sizes: Vec<i64>, routine: Routine) -> Arc<Routine> {
-        let routine = Arc::new(routine);
-        *self.routine.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some((sizes, routine.clone()));
-        routine
-    }
-}
-
 impl Block {
-    fn new(program: &Program) -> Self {
+    fn new(program: &Program, runs_alone: fn(&Instruction) -> bool) -> Self {
         let mut is_read_later = vec![false; program.value_count()];
         program.outputs().iter().for_each(|value| is_read_later[value.index()] = true);
-        let node = |instruction: &Instruction| {
-            let touched = instruction.results().chain(instruction.uses());
-            let sizes = instruction.op().sizes().into_iter();
-            Node {
-                bodies: instruction.bodies().iter().map(|body| Self::new(body.program())).collect(),
-                run_time_sizes: sizes
-                    .filter(|size| size.is_known_only_at_run_time())
-                    .cloned()
-                    .collect(),
-                frees: touched
-                    .filter(|value| !std::mem::replace(&mut is_read_later[value.index()], true))
-                    .collect(),
-                routine: Mutex::default(),
-            }
+        let node = |stage: Stage| {
+            let (mut frees, bodies): (Vec<_>, _) = match &stage {
+                Stage::Segment(segment) => (segment.inputs.clone(), &[][..]),
+                &Stage::Alone(number) => {
+                    let instruction = &program.instructions()[number];
+                    (
+                        instruction.results().chain(instruction.uses()).collect(),
+                        instruction.bodies(),
+                    )
+                }
+            };
+            frees.retain(|value| !std::mem::replace(&mut is_read_later[value.index()], true));
+            // A schedule cannot write to its inputs, so it would copy a loop's array to update it.
+            let updates =
+                |instruction: &Instruction| matches!(instruction.op(), Op::DynamicUpdateSlice);
+            let bodies = bodies.iter().map(|body| Self::new(body.program(), updates)).collect();
+            Node { stage, bodies, plans: Recent::default(), frees }
         };
-        let mut nodes: Vec<_> = program.instructions().iter().rev().map(node).collect();
+        let mut nodes: Vec<_> = stages(program, runs_alone).into_iter().rev().map(node).collect();
         nodes.reverse();
         Self { program: program.clone(), nodes }
-    }
-
-    fn lower(
-        &self,
-        instruction: &Instruction,
-        operands: Vec<InputSignature>,
-        sizes: &Sizes,
-    ) -> Result<Routine> {
-        lower::op(
-            &*sizes.resolve(instruction.op())?,
-            operands,
-            &self.result_types(instruction, 0, sizes)?,
-        )
-    }
-
-    /// The types of an instruction's results from `first` on, with numbers for their extents.
-    fn result_types(
-        &self,
-        instruction: &Instruction,
-        first: usize,
-        sizes: &Sizes,
-    ) -> Result<Vec<ValueType>> {
-        let known = |result| {
-            let of = self.program.value_type(result)?;
-            Ok(ValueType::new(of.dtype(), sizes.shape(of)?))
-        };
-        instruction.results().skip(first).map(known).collect()
     }
 
     pub(crate) fn run(
         &self,
         arguments: impl Iterator<Item = Tensor>,
         call: &mut Call<'_>,
-    ) -> Result<Vec<Tensor>> {
+    ) -> Outcome<Tensors> {
         let mut values = Values(vec![None; self.program.value_count()]);
         values.set(self.program.arguments(), arguments);
-        for (instruction, node) in self.program.instructions().iter().zip(&self.nodes) {
-            let results = self.execute(instruction, node, &values, call)?;
-            if !instruction.symbols().is_empty() || matches!(instruction.op(), Op::Extension(_)) {
-                call.sizes.define(&self.program, instruction, &results)?;
+        for node in &self.nodes {
+            match &node.stage {
+                Stage::Segment(segment) => {
+                    let results = self.run_segment(node, segment, &values, call)?;
+                    values.set(segment.outputs.iter().copied(), results.into_iter());
+                }
+                &Stage::Alone(number) => {
+                    let (instruction, start) = (
+                        &self.program.instructions()[number],
+                        call.profile.is_some().then(Instant::now),
+                    );
+                    let results = self.run_alone(node, instruction, &mut values, call)?;
+                    call.sizes.define(&self.program, instruction, &results)?;
+                    values.set(instruction.results(), results.into_iter());
+                    if let Some(start) = start {
+                        let mut kernel = named(instruction.op().name());
+                        kernel.time = Some(start.elapsed());
+                        call.note(node, vec![kernel]);
+                    }
+                }
             }
-            values.set(instruction.results(), results.into_iter());
             node.frees.iter().for_each(|value| values.0[value.index()] = None);
         }
         Ok(values.get(self.program.outputs()).cloned().collect())
     }
 
-    fn execute(
+    fn run_segment(
         &self,
-        instruction: &Instruction,
         node: &Node,
+        segment: &Segment,
         values: &Values,
         call: &mut Call<'_>,
-    ) -> Result<Vec<Tensor>> {
+    ) -> Outcome<Tensors> {
+        let inputs: SmallVec<[_; 8]> = values.get(&segment.inputs).collect();
+        let sizes = segment
+            .symbols
+            .iter()
+            .map(|&symbol| call.sizes.value(&symbol.into()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let planned = node.plans.find_or_make(
+            |planned| planned.0 == sizes && planned.1.schedule.accepts(&inputs),
+            || {
+                let _span = tracing::debug_span!("plan", instructions = segment.instructions.len())
+                    .entered();
+                let signatures: Vec<_> =
+                    inputs.iter().map(|tensor| InputSignature::of(tensor)).collect();
+                lower::segment(
+                    &self.program,
+                    segment,
+                    &signatures,
+                    &call.sizes,
+                    lower::Results::Strided,
+                )
+                .map(|compiled| Arc::new((sizes.clone(), compiled)))
+            },
+        )?;
+        if call.profile.is_none() {
+            return Ok(planned.1.run(&inputs, call.pool)?);
+        }
+        let (results, kernels) = planned.1.profile(&inputs, call.pool)?;
+        call.note(node, kernels);
+        Ok(results)
+    }
+
+    fn run_alone(
+        &self,
+        node: &Node,
+        instruction: &Instruction,
+        values: &mut Values,
+        call: &mut Call<'_>,
+    ) -> Outcome<Tensors> {
+        if matches!(instruction.op(), Op::DynamicUpdateSlice) {
+            return update(node, instruction.operands(), values, call.pool);
+        }
         let operands: SmallVec<[_; 3]> = values.get(instruction.operands()).collect();
         let body = |number: usize| control::Closure {
             block: &node.bodies[number],
             captured: values.get(instruction.bodies()[number].captured()).collect(),
         };
         match instruction.op() {
-            Op::Cond => {
-                body(if host::all_true(operands[0])? { 0 } else { 1 }).call(Vec::new(), call)
-            }
+            Op::Cond => body(usize::from(!host::all_true(operands[0])?)).call(Tensors::new(), call),
             Op::While => control::while_loop(&body(0), &body(1), &operands, call),
             Op::Scan { carries, length, direction } => {
                 let rows =
                     control::Rows { count: call.sizes.extent(length)?, direction: *direction };
-                let stacked = self.result_types(instruction, *carries, &call.sizes)?;
+                let stacked = instruction
+                    .results()
+                    .skip(*carries)
+                    .map(|result| self.program.value_type(result).cloned());
+                let stacked = stacked.collect::<Result<Vec<ValueType>, _>>()?;
                 control::scan(&body(0), operands.split_at(*carries), rows, &stacked, call)
             }
-            op if host::runs(op) => host::run(op, &operands, instruction.provenance()),
-            _ => {
-                let sizes = node.run_time_sizes.iter().map(|size| call.sizes.value(size));
-                let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
-                let routine = match node.recall(&sizes, &operands) {
-                    Some(routine) => routine,
-                    None => {
-                        let signatures =
-                            operands.iter().map(|tensor| InputSignature::of(tensor)).collect();
-                        node.remember(sizes, self.lower(instruction, signatures, &call.sizes)?)
-                    }
-                };
-                routine.run(&operands, call.pool)
-            }
+            op => Ok(host::run(op, &operands, instruction.provenance())?),
         }
     }
+
+    /// Gives the most bytes that one segment takes.
+    fn explain(&self, depth: usize, profile: &mut Profile, kernels: &mut Vec<Kernel>) -> usize {
+        let mut peak_bytes = 0;
+        for node in &self.nodes {
+            let planned = node.plans.latest();
+            let own = profile.remove(&std::ptr::from_ref(node)).unwrap_or_else(|| {
+                match (&node.stage, &planned) {
+                    (&Stage::Alone(number), _) => {
+                        vec![named(self.program.instructions()[number].op().name())]
+                    }
+                    (_, Some(planned)) => planned.1.kernels(),
+                    (Stage::Segment(segment), None) => vec![named(&format!(
+                        "{} op(s), planned when they run",
+                        segment.instructions.len()
+                    ))],
+                }
+            });
+            kernels.extend(own.into_iter().map(|mut kernel| {
+                kernel.depth += depth;
+                kernel
+            }));
+            let nested = node.bodies.iter().map(|body| body.explain(depth + 1, profile, kernels));
+            peak_bytes = nested
+                .chain(planned.map(|planned| planned.1.schedule.peak_bytes()))
+                .fold(peak_bytes, usize::max);
+        }
+        peak_bytes
+    }
 }
+
+/// A dynamic update of a slice, in place if nothing else has the target.
+fn update(node: &Node, operands: &[Value], values: &mut Values, pool: &Pool) -> Outcome<Tensors> {
+    let rest: SmallVec<[_; 4]> = values.get(&operands[1..]).cloned().collect();
+    let slot = &mut values.0[operands[0].index()];
+    let mut target =
+        if node.frees.contains(&operands[0]) { slot.take() } else { slot.clone() }.expect(ALIVE);
+    if target.view_mut().is_err() {
+        target = dense_copy(&target, pool)?;
+    }
+    host::update(target.view_mut()?, &rest[0], &Vec::from_iter(&rest[1..]))?;
+    Ok([target].into())
+}
+
+fn named(name: &str) -> Kernel {
+    let mut kernel = Kernel::default();
+    kernel.name = name.into();
+    kernel
+}
+
+impl Call<'_> {
+    /// A node that runs again adds to its earlier times and operations.
+    fn note(&mut self, node: &Node, mut kernels: Vec<Kernel>) {
+        let Some(profile) = &mut self.profile else { return };
+        for (kernel, earlier) in
+            kernels.iter_mut().zip(profile.remove(&std::ptr::from_ref(node)).unwrap_or_default())
+        {
+            kernel.time = kernel.time.map(|time| time + earlier.time.unwrap_or_default());
+            kernel.flops += earlier.flops;
+        }
+        profile.insert(node, kernels);
+    }
+}
+
+const ALIVE: &str = "a value lives until its last use";
 
 /// The tensor of each value that is alive.
 struct Values(Vec<Option<Tensor>>);
@@ -222,8 +332,6 @@ impl Values {
     }
 
     fn get<'a>(&'a self, values: &'a [Value]) -> impl Iterator<Item = &'a Tensor> {
-        values
-            .iter()
-            .map(|value| self.0[value.index()].as_ref().expect("a value lives until its last use"))
+        values.iter().map(|value| self.0[value.index()].as_ref().expect(ALIVE))
     }
 }

@@ -1,13 +1,13 @@
-//! Loops over sub-programs.
+//! Loops whose bodies are more than one schedule.
 
-use tenloom_kernels::{Descriptor, Plan, StridedCopy};
+use tenloom_kernels::Allocator;
 use tenloom_ops::{Direction, ValueType};
-use tenloom_runtime::Result;
+use tenloom_runtime::Tensors;
 use tenloom_tensor::{Layout, Tensor};
 
+use crate::Outcome;
 use crate::block::{Block, Call};
-use crate::host::all_true;
-use crate::kernel_error;
+use crate::host::{all_true, copy};
 
 /// A sub-program with the tensors that it captures.
 pub(crate) struct Closure<'a> {
@@ -16,7 +16,7 @@ pub(crate) struct Closure<'a> {
 }
 
 impl Closure<'_> {
-    pub(crate) fn call(&self, inputs: Vec<Tensor>, call: &mut Call<'_>) -> Result<Vec<Tensor>> {
+    pub(crate) fn call(&self, inputs: Tensors, call: &mut Call<'_>) -> Outcome<Tensors> {
         call.sizes.enter(&self.block.program, &inputs)?;
         self.block.run(inputs.into_iter().chain(self.captured.iter().copied().cloned()), call)
     }
@@ -27,8 +27,8 @@ pub(crate) fn while_loop(
     condition: &Closure<'_>,
     first: &[&Tensor],
     call: &mut Call<'_>,
-) -> Result<Vec<Tensor>> {
-    let mut carries: Vec<_> = first.iter().copied().cloned().collect();
+) -> Outcome<Tensors> {
+    let mut carries: Tensors = first.iter().copied().cloned().collect();
     while all_true(&condition.call(carries.clone(), call)?[0])? {
         carries = step.call(carries, call)?;
     }
@@ -46,12 +46,12 @@ pub(crate) fn scan(
     rows: Rows,
     stacked: &[ValueType],
     call: &mut Call<'_>,
-) -> Result<Vec<Tensor>> {
+) -> Outcome<Tensors> {
     let allocate = |of: &ValueType| {
-        Ok(call.pool.tensor(of.dtype(), Layout::row_major(&call.sizes.shape(of)?)?)?)
+        Ok(call.pool.allocate(of.dtype(), &Layout::row_major(&call.sizes.shape(of)?)?)?)
     };
-    let mut stacks = stacked.iter().map(allocate).collect::<Result<Vec<_>>>()?;
-    let mut carries: Vec<_> = first.iter().copied().cloned().collect();
+    let mut stacks = stacked.iter().map(allocate).collect::<Outcome<Tensors>>()?;
+    let mut carries: Tensors = first.iter().copied().cloned().collect();
     for step in 0..rows.count {
         let row = if rows.direction == Direction::Ascending { step } else { rows.count - 1 - step };
         for &sequence in sequences {
@@ -59,9 +59,7 @@ pub(crate) fn scan(
         }
         carries = body.call(carries, call)?;
         for (output, stack) in carries.drain(first.len()..).zip(&mut stacks) {
-            let (from, mut to) = (output.view()?, stack.view_mut()?.index_axis(0, row)?);
-            let copy = StridedCopy::new(&Descriptor::of(&from), &Descriptor::of(&to));
-            copy.and_then(|copy| copy.run(&[from], &mut to)).map_err(kernel_error)?;
+            copy(output.view()?, stack.view_mut()?.index_axis(0, row)?)?;
         }
     }
     carries.append(&mut stacks);

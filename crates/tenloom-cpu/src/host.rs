@@ -1,15 +1,18 @@
-//! The ops that read values to decide what to do, and so have no routine.
+//! The ops that run outside any schedule.
 
+use tenloom_kernels::{Descriptor, Plan, StridedCopy};
 use tenloom_ops::Op;
 use tenloom_program::Provenance;
-use tenloom_runtime::{Error, Result};
-use tenloom_tensor::{Scalar, Tensor};
+use tenloom_runtime::{Error, Result, Tensors};
+use tenloom_tensor::{Scalar, Tensor, View, ViewMut};
+
+use crate::Outcome;
 
 pub(crate) fn runs(op: &Op) -> bool {
     matches!(op, Op::Truncate { .. } | Op::Check { .. } | Op::Extension(_))
 }
 
-pub(crate) fn run(op: &Op, operands: &[&Tensor], provenance: &Provenance) -> Result<Vec<Tensor>> {
+pub(crate) fn run(op: &Op, operands: &[&Tensor], provenance: &Provenance) -> Result<Tensors> {
     match op {
         Op::Truncate { axes } => {
             let Scalar::Int(wanted) = scalar(operands[axes.len()])? else {
@@ -21,16 +24,32 @@ pub(crate) fn run(op: &Op, operands: &[&Tensor], provenance: &Provenance) -> Res
                     as isize;
             cuts().map(|(&x, &axis)| Ok(x.clone().slice_axis(axis, ..length)?)).collect()
         }
-        Op::Check { .. } if all_true(operands[0])? => Ok(Vec::new()),
+        Op::Check { .. } if all_true(operands[0])? => Ok(Tensors::new()),
         Op::Check { message } => {
             let shown = operands[1..].iter().map(|x| scalar(x)).collect::<Result<Vec<_>>>()?;
             Err(Error::failed_check(message, &shown, provenance))
         }
         Op::Extension(extension) => extension
             .evaluate(operands)
+            .map(Tensors::from_vec)
             .map_err(|source| Error::Extension { op: op.name().into(), source }),
         _ => Err(crate::unsupported(op)),
     }
+}
+
+/// A dynamic update of a slice, in a tensor that nothing shares.
+pub(crate) fn update(mut window: ViewMut<'_>, update: &Tensor, starts: &[&Tensor]) -> Outcome<()> {
+    for (axis, (start, &length)) in starts.iter().zip(update.shape()).enumerate() {
+        if let Scalar::Int(start) = scalar(start)? {
+            let start = start.clamp(0, (window.shape()[axis] - length) as i128) as isize;
+            window = window.slice_axis(axis, start..start + length as isize)?;
+        }
+    }
+    copy(update.view()?, window)
+}
+
+pub(crate) fn copy(from: View<'_>, mut to: ViewMut<'_>) -> Outcome<()> {
+    Ok(StridedCopy::new(&Descriptor::of(&from), &Descriptor::of(&to))?.run(&[from], &mut to)?)
 }
 
 pub(crate) fn all_true(mask: &Tensor) -> Result<bool> {

@@ -12,25 +12,27 @@
 //! # Ok::<(), tenloom_runtime::Error>(())
 //! ```
 //!
-//! Each instruction becomes a *routine*: a few kernel plans over numbered buffers. Ops that only
-//! rearrange elements become views, and cost nothing.
+//! A program becomes one schedule of fused kernels, loops and branches included. One that finds sizes
+//! as it runs, or calls extensions, becomes a schedule for each stretch between those points.
 
 #![forbid(unsafe_code)]
 
 mod block;
+mod compiled;
 mod control;
+mod eager;
 mod host;
 mod lower;
-mod place;
 mod pool;
-mod routine;
 
-use tenloom_ops::{Op, ValueType};
-use tenloom_program::{Program, Provenance, Sizes};
-use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result};
+use tenloom_ops::Op;
+use tenloom_program::{Program, Sizes};
+use tenloom_runtime::planning::is_static;
+use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result, Tensors};
 use tenloom_tensor::Tensor;
 
-use block::PreparedProgram;
+use block::StagedProgram;
+use compiled::StaticProgram;
 use pool::Pool;
 
 /// Computes on the caller's rayon pool, with the best instructions that the processor has.
@@ -61,15 +63,16 @@ impl Backend for CpuBackend {
         arguments: &[InputSignature],
         sizes: Sizes,
     ) -> Result<Box<dyn Executable>> {
-        Ok(Box::new(PreparedProgram::new(program, arguments, sizes, self.pool.clone())?))
+        let pool = self.pool.clone();
+        if program.instructions().iter().all(is_static) {
+            Ok(Box::new(StaticProgram::new(program, arguments, &sizes, pool)?))
+        } else {
+            Ok(Box::new(StagedProgram::new(program, arguments, sizes, pool)?))
+        }
     }
 
-    fn run_op(&self, op: &Op, operands: &[&Tensor], results: &[ValueType]) -> Result<Vec<Tensor>> {
-        if host::runs(op) {
-            return host::run(op, operands, &Provenance::default());
-        }
-        let signatures = operands.iter().map(|tensor| InputSignature::of(tensor)).collect();
-        lower::op(op, signatures, results)?.run(operands, &self.pool)
+    fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
+        eager::run(op, operands, &self.pool)
     }
 }
 
@@ -77,9 +80,33 @@ fn unsupported(op: &Op) -> Error {
     Error::Unsupported { backend: NAME.into(), op: op.name().into() }
 }
 
-fn kernel_error(error: tenloom_kernels::Error) -> Error {
-    match error {
-        tenloom_kernels::Error::Tensor(error) => error.into(),
-        error => Error::Backend(error.into()),
+/// An error of the runtime's or of the kernels', neither of which knows the other.
+struct Failure(Box<Error>);
+
+type Outcome<T> = std::result::Result<T, Failure>;
+
+impl From<tenloom_kernels::Error> for Failure {
+    fn from(error: tenloom_kernels::Error) -> Self {
+        match error {
+            tenloom_kernels::Error::Tensor(error) => error.into(),
+            error => Error::Backend(error.into()).into(),
+        }
+    }
+}
+
+macro_rules! failure_from {
+    ($($Error:ty),+) => {$(
+        impl From<$Error> for Failure {
+            fn from(error: $Error) -> Self {
+                Self(Box::new(error.into()))
+            }
+        }
+    )+};
+}
+failure_from!(Error, tenloom_tensor::Error, tenloom_program::Error);
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        *failure.0
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use tenloom_kernels::Allocator;
 use tenloom_tensor::{Buffer, DType, Layout, Result, Tensor};
 
 /// Below this size, the system's allocator reuses memory well by itself.
@@ -16,13 +17,18 @@ type Idle = Mutex<VecDeque<Buffer>>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pool(Arc<Idle>);
 
-impl Pool {
-    /// A tensor whose elements are valid but arbitrary.
-    pub(crate) fn tensor(&self, dtype: DType, layout: Layout) -> Result<Tensor> {
-        let bytes = layout.byte_span(dtype)?;
-        if bytes < SMALLEST_POOLED {
-            return Tensor::from_bytes(dtype, layout, Buffer::zeroed(bytes)?);
+impl Allocator for Pool {
+    #[inline]
+    fn allocate(&self, dtype: DType, layout: &Layout) -> Result<Tensor> {
+        match layout.byte_span(dtype)? {
+            ..SMALLEST_POOLED => Tensor::zeros_in(dtype, layout.clone()),
+            bytes => self.lend(dtype, layout.clone(), bytes),
         }
+    }
+}
+
+impl Pool {
+    fn lend(&self, dtype: DType, layout: Layout, bytes: usize) -> Result<Tensor> {
         let buffer = match self.take(bytes) {
             Some(mut used) if dtype == DType::Bool => {
                 used.as_mut()[..bytes].fill(0);
@@ -91,7 +97,7 @@ mod tests {
     fn buffers_are_reused_and_their_number_is_bounded() {
         let pool = Pool::default();
         let tensor =
-            |dtype| pool.tensor(dtype, Layout::row_major(&[SMALLEST_POOLED]).unwrap()).unwrap();
+            |dtype| pool.allocate(dtype, &Layout::row_major(&[SMALLEST_POOLED]).unwrap()).unwrap();
         let mut first = tensor(DType::U8);
         first.view_mut().unwrap().typed::<u8>().unwrap().for_each(|byte| *byte = 7);
         let address = first.view().unwrap().as_ptr();

@@ -5,8 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use tenloom_tensor::{Complex64, DType, Kind, Primitive, Scalar};
 
-use crate::loops::Loop;
-use crate::math::by_number;
+use crate::loops::{Loop, bytes_of};
 use crate::parallel::{chunks, for_each_range};
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
@@ -47,12 +46,7 @@ impl Scale {
             }
             _ => return Err(Error::Scale { value, dtype }),
         };
-        let mut bytes = [0_u64; 2];
-        // SAFETY: every compute type fits in these bytes, and needs no more alignment.
-        by_number!(dtype, T => unsafe { bytes.as_mut_ptr().cast::<T>().write(T::from_scalar(value)) }, _ => {
-            return Err(Error::Scale { value, dtype });
-        });
-        Ok(Self::Other(bytes))
+        bytes_of(value, dtype).map(Self::Other).ok_or(Error::Scale { value, dtype })
     }
 
     /// Where the value is, unless it is 0 or 1.

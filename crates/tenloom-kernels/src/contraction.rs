@@ -25,12 +25,10 @@ pub use self::semiring::{Semiring, SemiringPlan};
 use self::small::Small;
 use self::tiny::Tiny;
 use crate::copy::Fill;
+use crate::pass::Pass;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
-use crate::{
-    Descriptor, Elementwise, Error, Fold, Function, InstructionSet, Operand, Plan, Reduction,
-    Result, Transform,
-};
+use crate::{Descriptor, Error, Fold, Function, InstructionSet, Operand, Plan, Result};
 
 /// Computes `D = A·B`: the product of two tensors, summed over the modes that the output lacks.
 ///
@@ -45,10 +43,8 @@ pub struct Contraction {
 enum Strategy {
     /// There are no terms: the output is empty, or all zeros.
     Zeros(Box<Fill>),
-    /// Nothing is summed.
-    Products(Elementwise),
-    /// Too thin or too small to repay packing.
-    SumOfProducts(Reduction),
+    /// Too thin to repay packing, or with nothing to sum.
+    Direct(Box<Pass>),
     Tiny(Tiny),
     Small(Small),
     Blocked(Box<Blocked>),
@@ -56,7 +52,7 @@ enum Strategy {
     BlockedInParts {
         parts: Box<Blocked>,
         bytes: usize,
-        sum: Reduction,
+        sum: Box<Pass>,
     },
 }
 
@@ -98,11 +94,9 @@ impl Contraction {
             .iter()
             .filter(|_| compute.is_none())
             .try_for_each(|input| signature.need_dtype(input, dtype))?;
-        Function::MUL.compile(&signature)?;
-        let is_plain = signature
-            .inputs
-            .iter()
-            .all(|input| input.dtype() == dtype && input.transform == Transform::Identity);
+        Function::MUL.loop_for(dtype).ok_or_else(|| signature.unsupported(dtype))?;
+        let is_plain =
+            signature.inputs.iter().all(|input| input.dtype() == dtype && input.is_plain());
         let strategy = if modes.all().any(|mode| mode.extent == 0) {
             Strategy::Zeros(Fill::scalar(Scalar::Int(0), &signature.output)?.into())
         } else if is_plain && let Some(tiny) = Tiny::new(&modes, dtype) {
@@ -136,8 +130,7 @@ impl Contraction {
     pub(crate) fn run_bound(&self, bound: &Bound, update: Update) -> Result<()> {
         match &self.strategy {
             Strategy::Zeros(zeros) => zeros.run_bound(bound.output),
-            Strategy::Products(products) => products.run_bound(bound),
-            Strategy::SumOfProducts(sum) => sum.run_bound(bound),
+            Strategy::Direct(pass) => pass.run_bound(bound),
             Strategy::Tiny(tiny) => tiny.run_bound(bound),
             Strategy::Small(small) => small.run_bound(bound, update),
             Strategy::Blocked(blocked) => blocked.run_bound(bound, update),
@@ -169,10 +162,8 @@ impl Strategy {
         let inputs = vec![view(A, &given.inputs[A], &all)?, view(B, &given.inputs[B], &all)?];
         let signature =
             Signature { inputs, output: view(D, &given.output, &all[..kept])?, ..*given };
-        if modes.depth.is_empty() {
-            return Elementwise::plan(signature, Function::MUL).map(Self::Products);
-        }
-        Reduction::of_products(signature, &Vec::from_iter(kept..all.len())).map(Self::SumOfProducts)
+        let summed = Vec::from_iter(kept..all.len());
+        Ok(Self::Direct(Pass::of_product(&signature, Fold::Sum, &summed)?.into()))
     }
 
     fn blocked(kernel: &'static Kernel, mut modes: Modes, signature: &Signature) -> Result<Self> {
@@ -191,7 +182,12 @@ impl Strategy {
         Ok(Self::BlockedInParts {
             parts: Blocked::new(kernel, &modes, feeds, count, partials.byte_stride(0)).into(),
             bytes: count * len * dtype.size(),
-            sum: Reduction::new(Fold::Sum, &partials, &[0], output)?,
+            sum: Pass::of_product(
+                &Signature::new(signature.plan, &[partials], output),
+                Fold::Sum,
+                &[0],
+            )?
+            .into(),
         })
     }
 }

@@ -58,6 +58,10 @@ pub enum Error {
     #[error("{plan}: axis {axis} of shape {shape:?} cannot be indexed so: {reason}")]
     Indexing { plan: &'static str, axis: usize, shape: Vec<usize>, reason: &'static str },
 
+    /// A schedule's [requirement](crate::Scheduler::require) of this number does not hold.
+    #[error("requirement {number} does not hold")]
+    Requirement { number: usize, shown: Vec<Scalar> },
+
     #[error("this processor does not have {0:?}")]
     InstructionSet(InstructionSet),
 }

@@ -27,6 +27,15 @@ impl Fold {
         }
     }
 
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Product => "product",
+            Self::Max => "max",
+            Self::Min => "min",
+        }
+    }
+
     /// The result for no elements, once converted to `dtype`.
     pub(crate) fn identity(self, dtype: DType) -> Scalar {
         let extreme = |x| Scalar::Complex(Complex64::new(x, x));

@@ -4,16 +4,14 @@
 //! updates, with one element of an *indexed* tensor. The indices have the dense tensor's shape and
 //! one more axis for the components of an index; broadcast them along a window.
 
-use std::ops::Range;
-
 use smallvec::SmallVec;
-use tenloom_tensor::{DType, View, ViewMut};
+use tenloom_tensor::DType;
 
 use crate::math::{Number, by_number};
 use crate::parallel::for_each_range;
-use crate::plan::Signature;
-use crate::walk::copy_run;
-use crate::{Descriptor, Error, Fold, Plan, Result};
+use crate::plan::{Bound, BoundPlan, Signature};
+use crate::walk::{Axes, Axis, by_size, coalesce, copy_run, for_each_run};
+use crate::{Descriptor, Error, Fold, Result};
 
 /// How the position along one axis of the indexed tensor is found: the sum of two optional terms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,24 +22,31 @@ pub struct IndexedAxis {
     pub component: Option<usize>,
 }
 
-type Position = SmallVec<[usize; 8]>;
+/// The order of the tensors in [`Addressing::loops`].
+const DENSE: usize = 0;
+const INDICES: usize = 1;
+const INDEXED: usize = 2;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 struct Addressing {
-    indexed: Descriptor,
-    indices: Descriptor,
-    dense: Descriptor,
-    axes: Vec<IndexedAxis>,
-    /// A dense axis along which the indices do not change, so that it is handled in runs.
-    run_axis: Option<usize>,
+    /// Over the dense tensor in row-major order, with the indexed one's strides for an index of zeros.
+    loops: Axes<3>,
+    components: SmallVec<[Component; 2]>,
+    is_unsigned: bool,
+    len: usize,
+    size: usize,
 }
 
-/// Elements of the dense tensor that share their indices.
-struct Run<'a> {
-    /// Where the run starts in the dense tensor.
-    position: &'a [usize],
-    dense_offset: isize,
-    index_offset: isize,
+/// An axis of the indexed tensor whose position has a term from the index.
+#[derive(Clone, Copy, Debug)]
+struct Component {
+    /// Of the term, within an index.
+    offset: isize,
+    stride: isize,
+    extent: i64,
+    /// The extent of the axis that is followed, and the number of dense elements per step along it.
+    window: i64,
+    period: usize,
 }
 
 impl Addressing {
@@ -50,249 +55,250 @@ impl Addressing {
         [indexed, indices, dense]: [&Descriptor; 3],
         axes: &[IndexedAxis],
     ) -> Result<Self> {
-        let components = indices.shape().last().copied().unwrap_or(0);
-        signature.need_shape(indices, &[dense.shape(), &[components]].concat())?;
+        let (shape, components) = (dense.shape(), indices.shape().last().copied().unwrap_or(0));
+        signature.need_shape(indices, &[shape, &[components]].concat())?;
         signature.need_dtype(dense, indexed.dtype())?;
         if indices.dtype() != DType::U64 {
             signature.need_dtype(indices, DType::I64)?;
         }
         let followed: Vec<_> = axes.iter().filter_map(|axis| axis.follows).collect();
         signature.other_axes(dense, &followed)?;
-        let refuse = |axis, reason| Error::Indexing {
-            plan: signature.plan,
-            axis,
-            shape: indexed.shape().into(),
-            reason,
+        let refuse = |axis, reason| {
+            Err(Error::Indexing {
+                plan: signature.plan,
+                axis,
+                shape: indexed.shape().into(),
+                reason,
+            })
         };
         if axes.len() != indexed.shape().len() {
-            return Err(refuse(axes.len(), "there must be one rule per axis"));
+            return refuse(axes.len(), "there must be one rule per axis");
         }
         if let Some(axis) = axes.iter().position(|axis| axis.component >= Some(components)) {
-            return Err(refuse(axis, "the indices have no such component"));
+            return refuse(axis, "the indices have no such component");
         }
-        let is_window = |&axis: &usize| dense.shape()[axis] > 1 && indices.byte_stride(axis) == 0;
-        let run_axis = (0..dense.shape().len()).rfind(is_window);
-        let [indexed, indices, dense] = [indexed, indices, dense].map(Descriptor::clone);
-        Ok(Self { indexed, indices, dense, axes: axes.into(), run_axis })
-    }
-
-    /// How many positions along an axis of the indexed tensor one index leads to.
-    fn window(&self, axis: usize) -> usize {
-        self.axes[axis].follows.map_or(1, |followed| self.dense.shape()[followed])
-    }
-
-    fn run_length(&self) -> usize {
-        self.run_axis.map_or(1, |axis| self.dense.shape()[axis])
-    }
-
-    fn run_count(&self) -> usize {
-        self.dense.layout().len() / self.run_length()
-    }
-
-    /// The strides along a run, in the indexed and in the dense tensor.
-    fn run_strides(&self) -> (isize, isize) {
-        let Some(run_axis) = self.run_axis else { return (0, 0) };
-        let follower = self.axes.iter().position(|axis| axis.follows == Some(run_axis));
-        (
-            follower.map_or(0, |axis| self.indexed.byte_stride(axis)),
-            self.dense.byte_stride(run_axis),
-        )
-    }
-
-    /// Visits some of the runs, which are numbered in row-major order.
-    fn for_each_run(&self, runs: Range<usize>, mut visit: impl FnMut(Run<'_>)) {
-        let mut extents = Position::from_slice(self.dense.shape());
-        self.run_axis.into_iter().for_each(|axis| extents[axis] = 1);
-        let (mut position, mut rest) = (extents.clone(), runs.start);
-        for at in position.iter_mut().rev() {
-            (*at, rest) = (rest % *at, rest / *at);
+        let window = |axis: usize| axes[axis].follows.map_or(1, |followed| shape[followed]);
+        let may_overhang =
+            |axis: usize| axes[axis].component.is_some() && signature.plan == Scatter::NAME;
+        let too_short = (0..axes.len())
+            .find(|&axis| window(axis) > indexed.shape()[axis] && !may_overhang(axis));
+        if let Some(axis) = too_short.filter(|_| !dense.layout().is_empty()) {
+            return refuse(axis, "the window does not fit");
         }
-        let strides: SmallVec<[_; 8]> = (0..extents.len())
-            .map(|a| (self.dense.byte_stride(a), self.indices.byte_stride(a)))
-            .collect();
-        for _ in runs {
-            let (mut dense_offset, mut index_offset) = (0, 0);
-            for (&at, &(dense_stride, index_stride)) in position.iter().zip(&strides) {
-                dense_offset += at as isize * dense_stride;
-                index_offset += at as isize * index_stride;
-            }
-            visit(Run { position: &position, dense_offset, index_offset });
-            for (at, &extent) in position.iter_mut().zip(&extents).rev() {
-                *at = if *at + 1 < extent { *at + 1 } else { 0 };
-                if *at > 0 {
-                    break;
-                }
-            }
-        }
+
+        let follower = |followed| axes.iter().position(|axis| axis.follows == Some(followed));
+        let loops = coalesce((0..shape.len()).rev().map(|axis| Axis {
+            extent: shape[axis],
+            strides: [
+                dense.byte_stride(axis),
+                indices.byte_stride(axis),
+                follower(axis).map_or(0, |own| indexed.byte_stride(own)),
+            ],
+        }));
+        let components = axes.iter().enumerate().filter_map(|(axis, rule)| {
+            let later = &shape[rule.follows.map_or(shape.len(), |followed| followed + 1)..];
+            Some(Component {
+                offset: rule.component? as isize * indices.byte_stride(shape.len()),
+                stride: indexed.byte_stride(axis),
+                extent: indexed.shape()[axis] as i64,
+                window: window(axis) as i64,
+                period: later.iter().fold(1, |period, &extent| period.saturating_mul(extent)),
+            })
+        });
+        let (len, size) = (dense.layout().len(), dense.dtype().size());
+        Ok(Self {
+            loops,
+            components: components.collect(),
+            is_unsigned: indices.dtype() == DType::U64,
+            len,
+            size,
+        })
     }
 
-    /// The two terms of a run's first position along an axis: the index, and the followed position.
-    ///
     /// # Safety
     ///
-    /// `indices` must be the first element of the bound indices.
-    unsafe fn terms(&self, indices: *const u8, run: &Run<'_>, axis: usize) -> (i128, usize) {
-        let IndexedAxis { follows, component } = self.axes[axis];
-        let read = |component: usize| {
-            let offset = run.index_offset
-                + component as isize * self.indices.byte_stride(run.position.len());
-            // SAFETY: `new` checked the component, and that the dtype has 64 bits.
-            let bits = unsafe { indices.offset(offset).cast::<u64>().read() };
-            if self.indices.dtype() == DType::U64 { bits.into() } else { (bits as i64).into() }
-        };
-        (component.map_or(0, read), follows.map_or(0, |followed| run.position[followed]))
+    /// `index` must lead to one of the bound indices.
+    #[inline(always)]
+    unsafe fn term(&self, index: *const u8, component: &Component) -> i64 {
+        // SAFETY: `new` checked the component, and that the dtype has 64 bits.
+        let term = unsafe { index.offset(component.offset).cast::<i64>().read() };
+        if self.is_unsigned && term < 0 { i64::MAX } else { term }
+    }
+
+    /// The offset of an index's window, moved to fit. As for [`Self::term`].
+    #[inline(always)]
+    unsafe fn clamped(&self, components: &[Component], index: *const u8) -> isize {
+        // SAFETY: passed on to the caller.
+        components
+            .iter()
+            .map(|c| {
+                unsafe { self.term(index, c) }.min(c.extent - c.window).max(0) as isize * c.stride
+            })
+            .sum()
+    }
+
+    /// The offset of an index's window, if all of that is in range. As for [`Self::term`].
+    #[inline(always)]
+    unsafe fn inside(&self, index: *const u8) -> Option<isize> {
+        self.components.iter().try_fold(0, |offset, c| {
+            // SAFETY: passed on to the caller.
+            let term = unsafe { self.term(index, c) };
+            (0..=c.extent - c.window).contains(&term).then(|| offset + term as isize * c.stride)
+        })
+    }
+
+    /// As [`Self::inside`], where only the dense element of this number must be in range.
+    #[cold]
+    unsafe fn partly_inside(&self, index: *const u8, element: usize) -> Option<isize> {
+        self.components.iter().try_fold(0_isize, |offset, c| {
+            // SAFETY: passed on to the caller.
+            let term = unsafe { self.term(index, c) };
+            let position = term.checked_add((element / c.period % c.window as usize) as i64)?;
+            (0..c.extent)
+                .contains(&position)
+                .then(|| offset.wrapping_add((term as isize).wrapping_mul(c.stride)))
+        })
     }
 }
 
-/// Reads windows of a source of any dtype. An index is clamped so that its window fits.
-///
-/// The inputs of a run are the source and the indices, which are `i64` or `u64`. The indices have
-/// the output's shape and a last axis for their components.
-#[derive(Clone, Debug)]
-pub struct Gather {
-    signature: Signature,
-    addressing: Addressing,
-}
+/// See [`Scheduler::gather`](crate::Scheduler::gather).
+#[derive(Debug)]
+pub(crate) struct Gather(Addressing);
 
 impl Gather {
-    /// Plans a gather with one rule per axis of `source`.
-    pub fn new(
+    pub(crate) fn new(
         source: &Descriptor,
         axes: &[IndexedAxis],
         indices: &Descriptor,
         output: &Descriptor,
     ) -> Result<Self> {
-        let signature = Signature::new("gather", &[source.clone(), indices.clone()], output);
-        let addressing = Addressing::new(&signature, [source, indices, output], axes)?;
-        let too_short =
-            (0..axes.len()).find(|&axis| addressing.window(axis) > source.shape()[axis]);
-        if let Some(axis) = too_short.filter(|_| !output.layout().is_empty()) {
-            let (plan, shape) = (signature.plan, source.shape().into());
-            return Err(Error::Indexing { plan, axis, shape, reason: "the window does not fit" });
-        }
-        Ok(Self { signature, addressing })
+        Addressing::new(&Signature::new("gather", &[], output), [source, indices, output], axes)
+            .map(Self)
     }
 }
 
-impl Plan for Gather {
-    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
-        let (bound, addressing) = (&self.signature.bind(inputs, output)?, &self.addressing);
-        let (source, (from_stride, to_stride)) = (&addressing.indexed, addressing.run_strides());
-        for_each_range(addressing.run_count(), output.layout().len(), &|runs| {
-            // SAFETY: the tensors are bound, no other task has these runs, and a clamped index
+impl BoundPlan for Gather {
+    fn run_bound(&self, bound: &Bound) -> Result<()> {
+        let Self(plan) = self;
+        let steps = plan.loops[0].strides;
+        let work = plan.len.saturating_mul(if steps[INDICES] == 0 { 1 } else { 8 });
+        for_each_range(plan.len, work, &|elements| {
+            // SAFETY: the tensors are bound, no other task has these elements, and a clamped index
             // leaves room for the window, which `new` checked to fit.
-            addressing.for_each_run(runs, |run| unsafe {
-                let mut from = bound.inputs[0];
-                for (axis, &extent) in source.shape().iter().enumerate() {
-                    let (index, followed) = addressing.terms(bound.inputs[1], &run, axis);
-                    let start = index.clamp(0, (extent - addressing.window(axis)) as i128) as usize;
-                    from = from.offset((start + followed) as isize * source.byte_stride(axis));
+            for_each_run(&plan.loops, elements, |at, run| unsafe {
+                let (source, index, output) = (
+                    bound.inputs[0].offset(at[INDEXED]),
+                    bound.inputs[1].wrapping_offset(at[INDICES]),
+                    bound.output.offset(at[DENSE]),
+                );
+                if steps[INDICES] == 0 {
+                    let from = source.offset(plan.clamped(&plan.components, index));
+                    return copy_run(
+                        plan.size,
+                        (from, steps[INDEXED]),
+                        (output, steps[DENSE]),
+                        run.len(),
+                    );
                 }
-                let to = (bound.output.offset(run.dense_offset), to_stride);
-                copy_run(source.dtype().size(), (from, from_stride), to, addressing.run_length());
+                let pair = |components: &[Component], i: isize| {
+                    let offset = plan.clamped(components, index.offset(i * steps[INDICES]));
+                    (source.offset(offset + i * steps[INDEXED]), output.offset(i * steps[DENSE]))
+                };
+                let all = 0..run.len() as isize;
+                by_size!(plan.size, Bytes => {
+                    let copy = |(from, to): (*const u8, *mut u8)| to.cast::<Bytes>().write(from.cast::<Bytes>().read());
+                    match plan.components[..] {
+                        [only] => all.for_each(|i| copy(pair(&[only], i))),
+                        _ => all.for_each(|i| copy(pair(&plan.components, i))),
+                    }
+                }, _ => all.map(|i| pair(&plan.components, i)).for_each(|(from, to)| from.copy_to_nonoverlapping(to, plan.size)));
             });
             Ok(())
         })
     }
 }
 
-/// Writes or folds updates into the output, whose other elements stay as they are. An update whose
-/// position is out of range is dropped.
-///
-/// The inputs of a run are the updates and the indices, as for [`Gather`]. Updates with different
-/// indices are applied in row-major order, on one thread.
-#[derive(Clone, Debug)]
-pub struct Scatter {
-    signature: Signature,
+/// See [`Scheduler::scatter`](crate::Scheduler::scatter). It runs on one thread, to keep its order.
+#[derive(Debug)]
+pub(crate) struct Scatter {
     addressing: Addressing,
     fold: Option<Fold>,
+    dtype: DType,
 }
 
 impl Scatter {
-    /// Plans a scatter with one rule per axis of `output`. Without a fold an update replaces the
-    /// element, in any dtype. With one, the dtype must be its own [`widened`](crate::widened) one.
-    pub fn new(
+    const NAME: &str = "scatter";
+
+    pub(crate) fn new(
         fold: Option<Fold>,
         updates: &Descriptor,
         indices: &Descriptor,
         axes: &[IndexedAxis],
         output: &Descriptor,
     ) -> Result<Self> {
-        let signature = Signature::new("scatter", &[updates.clone(), indices.clone()], output);
-        let addressing = Addressing::new(&signature, [output, indices, updates], axes)?;
-        Ok(Self { signature, addressing, fold })
+        let (signature, dtype) = (Signature::new(Self::NAME, &[], output), output.dtype());
+        if fold.is_some() && by_number!(dtype, _T => false, _ => true) {
+            return Err(signature.unsupported(dtype));
+        }
+        Ok(Self {
+            addressing: Addressing::new(&signature, [output, indices, updates], axes)?,
+            fold,
+            dtype,
+        })
     }
 
-    /// Calls `apply(updates, elements, count)` for the part of each run that is in range. Each
-    /// pair is an address and a stride.
-    fn for_each_target(
-        &self,
-        bound: &crate::plan::Bound,
-        apply: &dyn Fn((*const u8, isize), (*mut u8, isize), usize),
-    ) {
-        let addressing = &self.addressing;
-        let (target, (to_stride, from_stride)) = (&addressing.indexed, addressing.run_strides());
-        addressing.for_each_run(0..addressing.run_count(), |run| {
-            let (mut offset, mut steps) = (0, 0..addressing.run_length() as i128);
-            for (axis, &extent) in target.shape().iter().enumerate() {
-                // SAFETY: the tensors are bound.
-                let (index, followed) = unsafe { addressing.terms(bound.inputs[1], &run, axis) };
-                let mut start = index + followed as i128;
-                if addressing.run_axis.is_some()
-                    && addressing.axes[axis].follows == addressing.run_axis
-                {
-                    steps = (-start).max(0)..steps.end.min(extent as i128 - start);
-                    start = start.max(0);
-                }
-                if steps.is_empty() || !(0..extent as i128).contains(&start) {
-                    return;
-                }
-                offset += start as isize * target.byte_stride(axis);
+    /// Calls `apply(update, element)` for each update that is in range.
+    #[inline(always)]
+    fn for_each_target(&self, bound: &Bound, apply: impl Fn(*const u8, *mut u8)) {
+        let plan = &self.addressing;
+        let steps = plan.loops[0].strides;
+        // SAFETY: the tensors are bound, and only positions in range are visited.
+        for_each_run(&plan.loops, 0..plan.len, |at, run| unsafe {
+            let address = |first: *const u8, t: usize, i: usize| {
+                first.wrapping_offset(at[t] + i as isize * steps[t])
+            };
+            let visit = |i, offset| {
+                apply(
+                    address(bound.inputs[0], DENSE, i),
+                    address(bound.output, INDEXED, i).wrapping_offset(offset).cast_mut(),
+                )
+            };
+            let index = |i| address(bound.inputs[1], INDICES, i);
+            if let Some(offset) = (steps[INDICES] == 0).then(|| plan.inside(index(0))).flatten() {
+                return (0..run.len()).for_each(|i| visit(i, offset));
             }
-            let from = bound.inputs[0]
-                .wrapping_offset(run.dense_offset + steps.start as isize * from_stride);
-            apply(
-                (from, from_stride),
-                (bound.output.wrapping_offset(offset), to_stride),
-                (steps.end - steps.start) as usize,
-            );
+            for i in 0..run.len() {
+                if let Some(offset) =
+                    plan.inside(index(i)).or_else(|| plan.partly_inside(index(i), run.start + i))
+                {
+                    visit(i, offset);
+                }
+            }
+        });
+    }
+
+    fn fold_with<T: Number>(&self, bound: &Bound, join: impl Fn(T, T) -> T) {
+        // SAFETY: both addresses lead to elements of bound tensors, whose dtype is `T`.
+        self.for_each_target(bound, |from, to| unsafe {
+            to.cast::<T>().write(join(to.cast::<T>().read(), from.cast::<T>().read()))
         });
     }
 }
 
-/// # Safety
-///
-/// As for [`copy_run`], with elements of type `T`.
-unsafe fn fold_run<T: Number>(
-    fold: Fold,
-    from: (*const u8, isize),
-    to: (*mut u8, isize),
-    count: usize,
-) {
-    for i in 0..count as isize {
-        // SAFETY: passed on to the caller.
-        unsafe {
-            let element = to.0.offset(i * to.1).cast::<T>();
-            element.write(fold.apply(element.read(), from.0.offset(i * from.1).cast::<T>().read()));
-        }
-    }
-}
-
-impl Plan for Scatter {
-    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
-        let (bound, dtype) = (self.signature.bind(inputs, output)?, output.dtype());
-        if inputs[0].layout().is_empty() {
-            return Ok(());
-        }
+impl BoundPlan for Scatter {
+    fn run_bound(&self, bound: &Bound) -> Result<()> {
+        let size = self.addressing.size;
         match self.fold {
-            // SAFETY: the tensors are bound, and only positions in range are visited.
-            None => self.for_each_target(&bound, &|from, to, n| unsafe {
-                copy_run(dtype.size(), from, to, n)
-            }),
-            Some(fold) => by_number!(dtype, T => {
-                // SAFETY: as above, and `T` is the dtype.
-                self.for_each_target(&bound, &|from, to, n| unsafe { fold_run::<T>(fold, from, to, n) })
-            }, _ => return Err(self.signature.unsupported(dtype))),
+            _ if self.addressing.len == 0 => {}
+            Some(Fold::Sum) => by_number!(self.dtype, T => self.fold_with(bound, T::plus), _ => ()),
+            Some(fold) => {
+                by_number!(self.dtype, T => self.fold_with::<T>(bound, |x, y| fold.apply(x, y)), _ => ())
+            }
+            // SAFETY: both addresses lead to elements of bound tensors, which have this size.
+            None => unsafe {
+                by_size!(size, Bytes => self.for_each_target(bound, |from, to| to.cast::<Bytes>().write(from.cast::<Bytes>().read())),
+                    _ => self.for_each_target(bound, |from, to| from.copy_to_nonoverlapping(to, size)))
+            },
         }
         Ok(())
     }

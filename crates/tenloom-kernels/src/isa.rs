@@ -45,17 +45,70 @@ pub(crate) fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
 }
 
-/// Runs `work`, which the compiler inlines, with the widest vectors that the processor has.
+/// The most that loops over tiles may use.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+fn loop_instructions() -> InstructionSet {
+    static BEST: std::sync::LazyLock<InstructionSet> = std::sync::LazyLock::new(|| {
+        let has_all_of_avx512 = is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("avx512vl");
+        match InstructionSet::best() {
+            InstructionSet::Avx512 if !has_all_of_avx512 => InstructionSet::Avx2,
+            best => best,
+        }
+    });
+    *BEST
+}
+
+/// Runs `work`, which the compiler inlines, with AVX2 if the processor has it.
 #[inline(always)]
 pub(crate) fn vectorized(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]
-    if has_avx2() {
-        #[target_feature(enable = "avx2,fma")]
-        fn with_avx2(work: impl FnOnce()) {
-            work();
-        }
+    if loop_instructions() != InstructionSet::Portable {
         // SAFETY: the processor has these features.
         return unsafe { with_avx2(work) };
     }
+    work();
+}
+
+/// As [`vectorized`], with AVX-512 too. That is one more copy to compile, so it is for hot loops.
+#[inline(always)]
+pub(crate) fn widest(work: impl FnOnce()) {
+    if let Err(work) = with_fma(work) {
+        work();
+    }
+}
+
+/// As [`widest`], but gives `work` back where a fused multiply-add would be a library call.
+#[inline(always)]
+pub(crate) fn with_fma<F: FnOnce()>(work: F) -> Result<(), F> {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the processor has these features.
+    unsafe {
+        match loop_instructions() {
+            InstructionSet::Avx512 => with_avx512(work),
+            InstructionSet::Avx2 => with_avx2(work),
+            _ => return Err(work),
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    if cfg!(target_arch = "aarch64") {
+        work();
+    } else {
+        return Err(work);
+    }
+    Ok(())
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma")]
+fn with_avx2(work: impl FnOnce()) {
+    work();
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+fn with_avx512(work: impl FnOnce()) {
     work();
 }

@@ -19,8 +19,8 @@
 //! # Ok::<(), tenloom_kernels::Error>(())
 //! ```
 //!
-//! [`TensorPlan`], [`ElementwisePlan`] and [`SemiringPlan`] take named modes. The types that implement
-//! [`Plan`] are the single ops that a backend is made of.
+//! [`TensorPlan`], [`ElementwisePlan`] and [`SemiringPlan`] take named modes. A [`Scheduler`] joins fused
+//! [`Formula`]s, contractions, indexing and loops into one [`Schedule`], which is what a backend runs.
 //!
 //! Large work runs on the caller's rayon pool, and small work stays on the calling thread. Sums are
 //! split by shape and never by worker, so a result has the same bits at any thread count.
@@ -34,10 +34,10 @@ mod blend;
 mod contraction;
 mod copy;
 mod cumulative;
-mod elementwise;
 mod error;
 mod fold;
 mod forms;
+mod formula;
 mod function;
 mod indexing;
 mod isa;
@@ -47,31 +47,32 @@ mod math;
 mod operand;
 mod ordering;
 mod parallel;
+mod pass;
 mod pipeline;
 mod plan;
-mod reduction;
+mod schedule;
 mod scratch;
 mod simd;
 mod stream;
 mod tiling;
 mod transposition;
 mod walk;
+mod window;
 
 pub use contraction::{Contraction, Semiring, SemiringPlan};
 pub use copy::StridedCopy;
-pub use cumulative::Cumulative;
-pub use elementwise::Elementwise;
 pub use error::{Error, Result};
 pub use fold::Fold;
 pub use forms::{
     Addend, ElementwisePlan, Input, Options, TensorPlan, binary, contract, contract_in, permute,
     reduce, trinary,
 };
+pub use formula::{Formula, Term};
 pub use function::Function;
-pub use indexing::{Gather, IndexedAxis, Scatter};
+pub use indexing::IndexedAxis;
 pub use isa::InstructionSet;
 pub use loops::widened;
 pub use operand::{IntoModes, Mode, Operand, Transform};
-pub use ordering::{ArgFirst, Argsort, Direction};
+pub use ordering::Direction;
 pub use plan::{Descriptor, Plan};
-pub use reduction::Reduction;
+pub use schedule::{Allocator, Factor, Place, Repeat, Schedule, Scheduler, StepReport, Tensors};

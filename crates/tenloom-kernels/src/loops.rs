@@ -1,10 +1,10 @@
 //! Precompiled loops over contiguous tiles, and the conversions between dtypes.
 
-use std::slice::{from_raw_parts, from_raw_parts_mut};
+use tenloom_tensor::{
+    Complex32, Complex64, DType, Element, Kind, Primitive, Scalar, bf16, dispatch, f16,
+};
 
-use tenloom_tensor::{Complex32, Complex64, DType, Element, Kind, Primitive, bf16, dispatch, f16};
-
-use crate::isa::vectorized;
+use crate::isa::with_fma;
 
 /// The most inputs that a loop takes.
 pub(crate) const MAX_INPUTS: usize = 3;
@@ -12,62 +12,172 @@ pub(crate) const MAX_INPUTS: usize = 3;
 /// The first element of each input tile.
 pub(crate) type Tiles = [*const u8; MAX_INPUTS];
 
+/// Each pointer must lead to `len` aligned elements of its dtype, and the output must not overlap an
+/// input. Any bytes will do for the inputs: one that is not 0 is a true `bool`.
+pub(crate) type Run = unsafe fn(inputs: Tiles, output: *mut u8, len: usize);
+
 /// Computes one output element from one element of each input, `len` times.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Loop {
     pub inputs: &'static [DType],
     pub output: DType,
-    /// Each pointer must lead to `len` aligned, valid elements of its dtype, except that the
-    /// output's need not be valid yet. The output must not overlap an input.
-    pub run: unsafe fn(inputs: Tiles, output: *mut u8, len: usize),
+    pub run: Run,
+    /// The same loop where the first input, or the second, is a single element.
+    pub with_uniform: Option<[Run; 2]>,
 }
 
 /// Makes a [`Loop`] from a closure with typed parameters and a typed result.
+///
+/// Every copy costs build time, so the first word says how many to compile: `scalar` for the build's
+/// own instructions, `simd` with AVX2 too, `wide` with AVX-512, and `hot` with [`Loop::with_uniform`].
+/// An `approximate` body also says whether its value is good; where it is not, `else` gives one.
 macro_rules! tile_loop {
-    (|$($x:ident: $X:ty),+| -> $Output:ty $body:block) => {
+    (scalar $($closure:tt)+) => { tile_loop!(@loop $crate::loops::run_plainly, None, $($closure)+) };
+    (simd $($closure:tt)+) => { tile_loop!(@loop $crate::isa::vectorized, None, $($closure)+) };
+    (wide $($closure:tt)+) => { tile_loop!(@loop $crate::isa::widest, None, $($closure)+) };
+    (hot $($closure:tt)+) => {
+        tile_loop!(@loop $crate::isa::widest, Some([
+            tile_loop!(@run $crate::isa::widest, 0b01, $($closure)+),
+            tile_loop!(@run $crate::isa::widest, 0b10, $($closure)+),
+        ]), $($closure)+)
+    };
+    (approximate |$($x:ident: $X:ty),+| -> $Output:ty { $fast:expr } else { $exact:expr }) => {
+        $crate::loops::Loop {
+            // SAFETY: the contract of `Run` is that of `approximate`.
+            run: |inputs, output, len| unsafe {
+                let exact = |($($x,)+): ($($X,)+)| $exact;
+                $crate::loops::approximate::<($($X,)+), $Output>(inputs, output, len, #[inline(always)] |($($x,)+)| $fast, exact)
+            },
+            inputs: const { &[$(<$X as tenloom_tensor::Element>::DTYPE),+] },
+            output: <$Output as tenloom_tensor::Element>::DTYPE,
+            with_uniform: None,
+        }
+    };
+    (@loop $dispatch:path, $with_uniform:expr, |$($x:ident: $X:ty),+| -> $Output:ty $body:block) => {
         $crate::loops::Loop {
             inputs: const { &[$(<$X as tenloom_tensor::Element>::DTYPE),+] },
             output: <$Output as tenloom_tensor::Element>::DTYPE,
-            // SAFETY: the contract of `Loop::run` is that of `Tiled::run`.
-            run: |inputs, output, len| unsafe {
-                <($($X,)+) as $crate::loops::Tiled>::run::<$Output>(inputs, output, len, |($($x,)+)| $body)
-            },
+            run: tile_loop!(@run $dispatch, 0, |$($x: $X),+| -> $Output $body),
+            with_uniform: $with_uniform,
         }
+    };
+    (@run $dispatch:path, $uniform:literal, |$($x:ident: $X:ty),+| -> $Output:ty $body:block) => {
+        // SAFETY: the contract of `Run` is that of `map`.
+        |inputs, output, len| $dispatch(#[inline(always)] move || unsafe {
+            $crate::loops::map::<($($X,)+), $Output, $uniform>(inputs, output, len, #[inline(always)] |($($x,)+)| $body)
+        })
     };
 }
 pub(crate) use tile_loop;
 
+#[inline(always)]
+pub(crate) fn run_plainly(work: impl FnOnce()) {
+    work();
+}
+
+/// Element `i` of a tile.
+///
+/// # Safety
+///
+/// As for the inputs of a [`Run`].
+#[inline(always)]
+pub(crate) unsafe fn element<X: Element>(tile: *const u8, i: usize) -> X {
+    // SAFETY: `bool` is the only element type for which some bytes are not valid.
+    unsafe {
+        if const { matches!(X::DTYPE, DType::Bool) } {
+            std::mem::transmute_copy(&(tile.add(i).read() != 0))
+        } else {
+            tile.cast::<X>().add(i).read()
+        }
+    }
+}
+
 /// A tuple of element types that a loop reads together.
-pub(crate) trait Tiled: Sized {
+pub(crate) trait Tiled: Copy {
+    /// Element `i` of each input, but for those in the bit set `uniform`, which come from `fixed`.
+    ///
     /// # Safety
     ///
-    /// As for [`Loop::run`].
-    unsafe fn run<R: Element>(inputs: Tiles, output: *mut u8, len: usize, f: impl Fn(Self) -> R);
+    /// As for the inputs of a [`Run`].
+    unsafe fn read(inputs: Tiles, i: usize, uniform: u8, fixed: Option<Self>) -> Self;
 }
 
 macro_rules! impl_tiled {
-    ($($X:ident $x:ident $i:tt),+) => {
+    ($($X:ident $k:tt),+) => {
         impl<$($X: Element),+> Tiled for ($($X,)+) {
             #[inline(always)]
-            unsafe fn run<R: Element>(inputs: Tiles, output: *mut u8, len: usize, f: impl Fn(Self) -> R) {
-                // SAFETY: the caller vouches for these slices.
-                let ($($x,)+ output) = unsafe {(
-                    $(from_raw_parts(inputs[$i].cast::<$X>(), len),)+
-                    from_raw_parts_mut(output.cast::<std::mem::MaybeUninit<R>>(), len),
-                )};
-                vectorized(#[inline(always)] move || {
-                    $(assert!($x.len() == output.len());)+
-                    for (i, result) in output.iter_mut().enumerate() {
-                        result.write(f(($($x[i],)+)));
-                    }
-                });
+            unsafe fn read(inputs: Tiles, i: usize, uniform: u8, fixed: Option<Self>) -> Self {
+                ($(match fixed {
+                    Some(fixed) if uniform >> $k & 1 == 1 => fixed.$k,
+                    // SAFETY: passed on to the caller.
+                    _ => unsafe { element::<$X>(inputs[$k], i) },
+                },)+)
             }
         }
     };
 }
-impl_tiled!(A a 0);
-impl_tiled!(A a 0, B b 1);
-impl_tiled!(A a 0, B b 1, C c 2);
+impl_tiled!(A 0);
+impl_tiled!(A 0, B 1);
+impl_tiled!(A 0, B 1, C 2);
+
+/// # Safety
+///
+/// As for a [`Run`]. An input in the bit set `UNIFORM` has one element, and then `len` is not 0.
+#[inline(always)]
+pub(crate) unsafe fn map<X: Tiled, R, const UNIFORM: u8>(
+    inputs: Tiles,
+    output: *mut u8,
+    len: usize,
+    f: impl Fn(X) -> R,
+) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let fixed = if UNIFORM == 0 { None } else { Some(X::read(inputs, 0, 0, None)) };
+        let mut i = 0;
+        while i < len {
+            output.cast::<R>().add(i).write(f(X::read(inputs, i, UNIFORM, fixed)));
+            i += 1;
+        }
+    }
+}
+
+/// Computes `fast` without a branch, and then mends the rare elements that it disowns.
+///
+/// # Safety
+///
+/// As for a [`Run`].
+#[inline(always)]
+pub(crate) unsafe fn approximate<X: Tiled, R>(
+    inputs: Tiles,
+    output: *mut u8,
+    len: usize,
+    fast: impl Fn(X) -> (R, bool) + Copy,
+    exact: fn(X) -> R,
+) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let outcome = with_fma(
+            #[inline(always)]
+            move || {
+                let mut misses = 0_u32;
+                for i in 0..len {
+                    let (value, is_good) = fast(X::read(inputs, i, 0, None));
+                    output.cast::<R>().add(i).write(value);
+                    misses |= u32::from(!is_good);
+                }
+                for i in 0..if misses == 0 { 0 } else { len } {
+                    let x = X::read(inputs, i, 0, None);
+                    if !fast(x).1 {
+                        output.cast::<R>().add(i).write(exact(x));
+                    }
+                }
+            },
+        );
+        if outcome.is_err() {
+            map::<X, R, 0>(inputs, output, len, exact);
+        }
+    }
+}
 
 /// The dtype in which kernels do arithmetic on elements of `dtype`: 64 bits for integers and
 /// booleans, and at least 32 for floats.
@@ -80,10 +190,18 @@ pub fn widened(dtype: DType) -> DType {
     }
 }
 
+/// A value as an element of a built-in dtype, whose bytes come first.
+pub(crate) fn bytes_of(value: Scalar, dtype: DType) -> Option<[u64; 2]> {
+    let mut bytes = [0_u64; 2];
+    // SAFETY: every built-in dtype fits in these bytes, and needs no more alignment.
+    dispatch!(dtype, T => unsafe { bytes.as_mut_ptr().cast::<T>().write(T::from_scalar(value)) }, _ => return None);
+    Some(bytes)
+}
+
 /// The loop that converts elements. A narrow dtype converts only to its [`widened`] one.
 pub(crate) fn conversion(from: DType, to: DType) -> Option<Loop> {
     fn cast<From: Primitive, To: Primitive>() -> Option<Loop> {
-        Some(tile_loop!(|x: From| -> To { To::from_scalar(x.into()) }))
+        Some(tile_loop!(simd |x: From| -> To { To::from_scalar(x.into()) }))
     }
     fn cast_to<From: Primitive>(to: DType) -> Option<Loop> {
         dispatch!(to, To => cast::<From, To>(), _ => None)

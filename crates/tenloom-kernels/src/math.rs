@@ -1,6 +1,7 @@
 //! Arithmetic on single elements.
 
 pub(crate) mod complex;
+pub(crate) mod elementary;
 pub(crate) mod integer;
 
 use tenloom_tensor::{Complex32, Complex64, Primitive};

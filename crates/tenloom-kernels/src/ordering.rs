@@ -1,17 +1,21 @@
 //! Sorting along an axis, and finding what would sort first.
 
 use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use tenloom_tensor::{DType, Scalar, View, ViewMut};
+use tenloom_tensor::{Complex64, DType, Kind};
 
+use crate::isa::widest;
 use crate::lanes::Lanes;
-use crate::math::by_number;
-use crate::parallel::{chunks, for_each_range};
+use crate::parallel::{chunks, for_each_range, threads_for};
 use crate::pipeline::Staging;
-use crate::plan::{Bound, Signature};
+use crate::plan::{Bound, BoundPlan, Signature};
 use crate::scratch::Scratch;
 use crate::stream::{Reader, TILE, TILE_BYTES};
-use crate::{Descriptor, Error, Plan, Result, widened};
+use crate::{Descriptor, Error, Result, widened};
+
+/// What sorting an element costs, in element visits.
+const SORT_WORK: usize = 16;
 
 /// Which end of the order comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,97 +25,132 @@ pub enum Direction {
     Descending,
 }
 
-/// An integer that sorts as its element does. The two zeros are equal, and NaN is largest.
-type Key = u128;
+/// An integer that sorts as a number does, or as one part of a complex number.
+type Key = u64;
 
-#[inline(always)]
-fn key(value: Scalar) -> Key {
-    let real = |x: f64| {
-        let bits = (x + 0.0).to_bits();
-        Key::from(if x < 0.0 { !bits } else { bits | 1 << 63 })
-    };
-    match value {
-        Scalar::Bool(x) => x.into(),
-        Scalar::Int(x) => (x - i128::from(i64::MIN)) as Key,
-        Scalar::Real(x) if !x.is_nan() => real(x),
-        Scalar::Complex(z) if !z.is_nan() => real(z.re) << 64 | real(z.im),
-        _ => Key::MAX,
-    }
+const SIGN: Key = 1 << 63;
+
+/// Reads one part of an input's lanes as keys.
+#[derive(Debug)]
+struct Column {
+    input: usize,
+    reader: Reader,
+    /// One of the 64-bit integers, `f64` and `Complex64`.
+    dtype: DType,
+    is_imaginary: bool,
 }
 
-impl Direction {
-    fn orient(self, key: Key) -> Key {
-        if self == Self::Ascending { key } else { !key }
-    }
-}
-
-/// Reads the lanes of some inputs as keys.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 struct KeyLanes {
-    signature: Signature,
     lanes: Lanes,
-    readers: Vec<Reader>,
-    direction: Direction,
+    /// The one that counts most comes first.
+    columns: Vec<Column>,
+    /// All ones to turn the order round.
+    flip: Key,
+    /// The key of NaN.
+    nan: Key,
 }
 
 impl KeyLanes {
     fn new(
-        signature: Signature,
+        signature: &Signature,
         axis: usize,
         others: &[usize],
         direction: Direction,
     ) -> Result<Self> {
         signature.need_dtype(&signature.output, DType::I64)?;
-        let reader = |input: &Descriptor| {
-            signature.need_shape(input, signature.inputs[0].shape())?;
-            if input.dtype().kind() == tenloom_tensor::Kind::Custom {
-                return Err(signature.unsupported(input.dtype()));
-            }
-            Reader::new(&signature, input, &[axis], widened(input.dtype()))
-        };
-        let readers = signature.inputs.iter().map(reader).collect::<Result<_>>()?;
-        let lanes = Lanes::new(&signature.inputs, axis, others, &signature.output);
-        Ok(Self { signature, lanes, readers, direction })
+        let mut columns = Vec::new();
+        for (input, keys) in signature.inputs.iter().enumerate() {
+            signature.need_shape(keys, signature.inputs[0].shape())?;
+            let (dtype, parts) = match keys.dtype().kind() {
+                Kind::Custom => return Err(signature.unsupported(keys.dtype())),
+                Kind::Complex => (DType::Complex64, 2),
+                Kind::Float => (DType::F64, 1),
+                _ => (widened(keys.dtype()), 1),
+            };
+            let reader = Reader::new(signature, keys, &[axis], dtype)?;
+            columns.extend((0..parts).map(|part| Column {
+                input,
+                reader: reader.clone(),
+                dtype,
+                is_imaginary: part == 1,
+            }));
+        }
+        let flip = if direction == Direction::Ascending { 0 } else { Key::MAX };
+        Ok(Self {
+            lanes: Lanes::new(&signature.inputs, axis, others, &signature.output),
+            columns,
+            flip,
+            nan: !flip,
+        })
     }
 
-    /// Calls `visit(position, key)` along one lane of one input.
+    /// Fills `keys` with those of a column, from position `start` of a lane on.
     ///
     /// # Safety
     ///
-    /// The tensors must be bound, and the lane one of theirs.
-    unsafe fn for_each_key(
+    /// The tensors must be bound, and have these positions.
+    unsafe fn read(
         &self,
         bound: &Bound,
-        [input, lane]: [usize; 2],
+        column: &Column,
+        [lane, start]: [usize; 2],
         staging: Staging,
-        mut visit: impl FnMut(usize, Key),
+        keys: &mut [Key],
     ) {
-        for tile in chunks(0..self.lanes.length, TILE) {
-            // SAFETY: the tile is part of the lane, and the reader gives the widened dtype.
+        let (flip, nan) = (self.flip, self.nan);
+        // The two zeros are equal.
+        let real =
+            move |x: f64| (if x < 0.0 { !x.to_bits() } else { (x + 0.0).to_bits() | SIGN }) ^ flip;
+        for (keys, start) in keys.chunks_mut(TILE).zip((start..).step_by(TILE)) {
+            // SAFETY: the tile is part of the lane, and the reader gives the column's dtype.
             unsafe {
-                let first = bound.inputs[input].offset(self.lanes.input_offset(input, lane));
-                let values = self.readers[input].read(first, tile.clone(), staging);
-                by_number!(widened(self.signature.inputs[input].dtype()), T => {
-                    let values = std::slice::from_raw_parts(values.cast::<T>(), tile.len());
-                    tile.zip(values).for_each(|(position, &value)| visit(position, key(value.into())));
-                }, _ => ());
+                let first =
+                    bound.inputs[column.input].offset(self.lanes.input_offset(column.input, lane));
+                let (tile, len) =
+                    (column.reader.read(first, start..start + keys.len(), staging), keys.len());
+                let (words, keys) = (from_raw_parts(tile.cast::<u64>(), len), keys.iter_mut());
+                match column.dtype {
+                    DType::F64 => widest(
+                        #[inline(always)]
+                        move || {
+                            keys.zip(words).for_each(|(key, &bits)| {
+                                let x = f64::from_bits(bits);
+                                *key = if x.is_nan() { nan } else { real(x) };
+                            });
+                        },
+                    ),
+                    DType::Complex64 => keys
+                        .zip(from_raw_parts(tile.cast::<Complex64>(), len))
+                        .for_each(|(key, z)| {
+                            *key = if z.is_nan() {
+                                nan
+                            } else {
+                                real(if column.is_imaginary { z.im } else { z.re })
+                            };
+                        }),
+                    dtype => {
+                        let mask = if dtype == DType::I64 { flip ^ SIGN } else { flip };
+                        keys.zip(words).for_each(|(key, bits)| *key = bits ^ mask);
+                    }
+                }
             }
         }
     }
 }
 
-/// Computes the positions, as `i64`, that sort each lane stably by one or more keys.
+/// See [`Scheduler::argsort`](crate::Scheduler::argsort).
 ///
-/// NaN counts as the largest value, and complex numbers order by real part first.
-#[derive(Clone, Debug)]
-pub struct Argsort {
+/// An entry holds the leading bits of an element's first key above its position, so that sorting plain
+/// integers does nearly all the work. Entries whose leading bits tie are then sorted by whole keys.
+#[derive(Debug)]
+pub(crate) struct Argsort {
     keys: KeyLanes,
     output_stride: isize,
 }
 
 impl Argsort {
-    /// Plans a sort by `keys`, of which the first counts most. All have the output's shape.
-    pub fn new(
+    pub(crate) fn new(
         keys: &[Descriptor],
         axis: usize,
         direction: Direction,
@@ -122,63 +161,85 @@ impl Argsort {
         signature.need_shape(output, keys[0].shape())?;
         let others = signature.other_axes(output, &[axis])?;
         Ok(Self {
-            keys: KeyLanes::new(signature, axis, &others, direction)?,
+            keys: KeyLanes::new(&signature, axis, &others, direction)?,
             output_stride: output.byte_stride(axis),
         })
     }
 
     fn sort_lanes(&self, bound: &Bound, lanes: Range<usize>) -> Result<()> {
-        let (_scratch, staging) = Scratch::carve([TILE_BYTES; 2])?;
-        let length = self.keys.lanes.length;
-        let mut ranks: Vec<usize> = try_filled(length)?;
-        let mut entries: Vec<(Key, usize, usize)> = try_filled(length)?;
+        let (length, columns) = (self.keys.lanes.length, &self.keys.columns);
+        let words = length.saturating_mul(columns.len() + 1).min(isize::MAX as usize / 16);
+        let (_scratch, [table, staging @ ..]) =
+            Scratch::carve([words * size_of::<Key>(), TILE_BYTES, TILE_BYTES])?;
+        // SAFETY: the region is initialised, aligned and this long.
+        let (entries, keys) =
+            unsafe { from_raw_parts_mut(table.cast::<Key>(), words) }.split_at_mut(length);
+        let position_bits = usize::BITS - (length - 1).leading_zeros();
+        let position = |entry: Key| (entry & ((1 << position_bits) - 1)) as usize;
         for lane in lanes {
-            ranks.iter_mut().enumerate().for_each(|(position, rank)| *rank = position);
-            // From the least key to the greatest, each pass breaks ties by the rank in the one before.
-            for input in (0..self.keys.readers.len()).rev() {
-                let enter = |position: usize, key| {
-                    entries[position] =
-                        (self.keys.direction.orient(key), ranks[position], position);
-                };
+            for (column, keys) in columns.iter().zip(keys.chunks_mut(length)) {
                 // SAFETY: the tensors are bound.
-                unsafe { self.keys.for_each_key(bound, [input, lane], staging, enter) };
-                entries.sort_unstable();
-                entries.iter().enumerate().for_each(|(rank, entry)| ranks[entry.2] = rank);
+                unsafe { self.keys.read(bound, column, [lane, 0], staging, keys) };
+            }
+            let leading = &keys[..length];
+            let (low, high) = leading
+                .iter()
+                .fold((Key::MAX, 0), |(low, high), &key| (low.min(key), high.max(key)));
+            let dropped = position_bits.saturating_sub((high - low).leading_zeros());
+            entries.iter_mut().zip(leading).zip(0..).for_each(|((entry, key), at)| {
+                *entry = (key - low) >> dropped << position_bits | at
+            });
+            sort(
+                entries,
+                if self.keys.lanes.count() == 1 { threads_for(length * SORT_WORK) } else { 1 },
+            );
+            if dropped > 0 || columns.len() > 1 {
+                let whole = |&entry: &Key| keys[position(entry)..].iter().step_by(length);
+                for tied in entries
+                    .chunk_by_mut(|a, b| a >> position_bits == b >> position_bits)
+                    .filter(|tied| tied.len() > 1)
+                {
+                    tied.sort_unstable_by(|a, b| whole(a).cmp(whole(b)).then(a.cmp(b)));
+                }
             }
             let first = self.keys.lanes.output_offset(lane);
-            for (rank, entry) in entries.iter().enumerate() {
-                let offset = first + rank as isize * self.output_stride;
+            for (rank, &entry) in entries.iter().enumerate() {
                 // SAFETY: the tensors are bound, and no other task has this lane.
-                unsafe { bound.output.offset(offset).cast::<i64>().write(entry.2 as i64) };
+                unsafe {
+                    bound
+                        .output
+                        .offset(first + rank as isize * self.output_stride)
+                        .cast::<i64>()
+                        .write(position(entry) as i64)
+                };
             }
         }
         Ok(())
     }
 }
 
-fn try_filled<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
-    let (mut elements, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
-    elements.try_reserve_exact(len).map_err(|_| tenloom_tensor::Error::OutOfMemory { bytes })?;
-    elements.resize(len, T::default());
-    Ok(elements)
+fn sort(entries: &mut [Key], threads: usize) {
+    if threads == 1 || entries.len() < TILE {
+        return entries.sort_unstable();
+    }
+    let (low, _, high) = entries.select_nth_unstable(entries.len() / 2);
+    rayon::join(|| sort(low, threads.div_ceil(2)), || sort(high, threads.div_ceil(2)));
 }
 
-impl Plan for Argsort {
-    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
-        let bound = self.keys.signature.bind(inputs, output)?;
-        let work = output.layout().len().saturating_mul(16);
-        for_each_range(self.keys.lanes.count(), work, &|lanes| self.sort_lanes(&bound, lanes))
+impl BoundPlan for Argsort {
+    fn run_bound(&self, bound: &Bound) -> Result<()> {
+        let lanes = &self.keys.lanes;
+        let work = (lanes.count() * lanes.length).saturating_mul(SORT_WORK);
+        for_each_range(lanes.count(), work, &|lanes| self.sort_lanes(bound, lanes))
     }
 }
 
-/// Finds the position, as `i64`, of each lane's first smallest (ascending) or first largest
-/// (descending) element. As in NumPy, a NaN beats every number either way.
-#[derive(Clone, Debug)]
-pub struct ArgFirst(KeyLanes);
+/// See [`Scheduler::arg_first`](crate::Scheduler::arg_first).
+#[derive(Debug)]
+pub(crate) struct ArgFirst(KeyLanes);
 
 impl ArgFirst {
-    /// Plans a search along `axis`, which must not be empty. The output has the other axes.
-    pub fn new(
+    pub(crate) fn new(
         input: &Descriptor,
         axis: usize,
         direction: Direction,
@@ -191,30 +252,52 @@ impl ArgFirst {
             let (plan, shape) = (signature.plan, shape.into());
             return Err(Error::Indexing { plan, axis, shape, reason: "it is empty" });
         }
-        KeyLanes::new(signature, axis, &others, direction).map(Self)
+        // As in NumPy, a NaN beats every number either way.
+        Ok(Self(KeyLanes { nan: 0, ..KeyLanes::new(&signature, axis, &others, direction)? }))
     }
 }
 
-impl Plan for ArgFirst {
-    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
+impl BoundPlan for ArgFirst {
+    fn run_bound(&self, bound: &Bound) -> Result<()> {
         let Self(keys) = self;
-        let bound = &keys.signature.bind(inputs, output)?;
-        for_each_range(keys.lanes.count(), inputs[0].layout().len(), &|lanes| {
+        for_each_range(keys.lanes.count(), keys.lanes.count() * keys.lanes.length, &|lanes| {
             let (_scratch, staging) = Scratch::carve([TILE_BYTES; 2])?;
+            let mut parts = [[0; TILE]; 2];
             for lane in lanes {
-                let mut best = ((true, Key::MAX), usize::MAX);
-                let compare = |position, key| {
-                    best = best.min(((key != Key::MAX, keys.direction.orient(key)), position));
-                };
+                let mut best = (Key::MAX, Key::MAX, 0);
+                for tile in chunks(0..keys.lanes.length, TILE) {
+                    for (column, part) in keys.columns.iter().zip(&mut parts) {
+                        // SAFETY: the tensors are bound.
+                        unsafe {
+                            keys.read(
+                                bound,
+                                column,
+                                [lane, tile.start],
+                                staging,
+                                &mut part[..tile.len()],
+                            )
+                        };
+                    }
+                    let (leading, mut least) = (&parts[0][..tile.len()], Key::MAX);
+                    widest(
+                        #[inline(always)]
+                        || least = leading.iter().fold(Key::MAX, |least, &key| least.min(key)),
+                    );
+                    if least <= best.0 {
+                        let candidates = (0..tile.len()).filter(|&i| leading[i] == least);
+                        best = candidates
+                            .map(|i| (least, parts[1][i], tile.start + i))
+                            .fold(best, Ord::min);
+                    }
+                }
                 // SAFETY: the tensors are bound, and no other task has this lane.
                 unsafe {
-                    keys.for_each_key(bound, [0, lane], staging, compare);
                     bound
                         .output
                         .offset(keys.lanes.output_offset(lane))
                         .cast::<i64>()
-                        .write(best.1 as i64);
-                }
+                        .write(best.2 as i64)
+                };
             }
             Ok(())
         })

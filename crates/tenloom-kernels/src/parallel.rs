@@ -1,5 +1,6 @@
 //! Handing work to the caller's rayon pool.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
@@ -15,22 +16,43 @@ const LONGEST_SPIN: Duration = Duration::from_micros(200);
 
 /// How many threads `work` element visits deserve.
 pub(crate) fn threads_for(work: usize) -> usize {
-    if work < PARALLEL_WORK { 1 } else { rayon::current_num_threads() }
+    if work < PARALLEL_WORK || IS_ALONE.get() { 1 } else { rayon::current_num_threads() }
+}
+
+thread_local! {
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` without help, because the other threads have work of their own.
+pub(crate) fn alone<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_ALONE.set(self.0);
+        }
+    }
+
+    let _restore = Restore(IS_ALONE.replace(true));
+    work()
 }
 
 /// Runs `task` on ranges that cover `0..count`, where the whole is `work` element visits.
 ///
 /// The ranges depend on the pool, so a result must not depend on them.
-pub(crate) fn for_each_range(
-    count: usize,
-    work: usize,
-    task: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
-) -> Result<()> {
-    let threads = threads_for(work);
-    let parts = count.min(if threads == 1 { 1 } else { threads * TASKS_PER_THREAD });
-    if parts <= 1 {
-        return if count == 0 { Ok(()) } else { task(0..count) };
+#[inline]
+pub(crate) fn for_each_range(count: usize, work: usize, task: Task<'_>) -> Result<()> {
+    match (count, threads_for(work)) {
+        (0, _) => Ok(()),
+        (1, _) | (_, 1) => task(0..count),
+        (_, threads) => share_out(count, threads, task),
     }
+}
+
+type Task<'a> = &'a (dyn Fn(Range<usize>) -> Result<()> + Sync);
+
+fn share_out(count: usize, threads: usize, task: Task<'_>) -> Result<()> {
+    let parts = count.min(threads * TASKS_PER_THREAD);
     let (next, helping, failure) = (AtomicUsize::new(0), AtomicUsize::new(0), OnceLock::new());
     let take_parts = || {
         while let part = next.fetch_add(1, Relaxed)

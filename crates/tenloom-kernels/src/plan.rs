@@ -3,7 +3,7 @@
 use std::fmt;
 
 use smallvec::SmallVec;
-use tenloom_tensor::{DType, Element, Layout, Strided, View, ViewMut};
+use tenloom_tensor::{DType, Element, Layout, Scalar, Strided, View, ViewMut};
 
 use crate::{Error, Result, Transform};
 
@@ -13,6 +13,12 @@ pub trait Plan: Send + Sync {
     fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()>;
 }
 
+/// Work that runs on tensors that were checked beforehand.
+pub(crate) trait BoundPlan: fmt::Debug + Send + Sync {
+    /// The tensors must be bound to the descriptors that the plan was made from.
+    fn run_bound(&self, bound: &Bound) -> Result<()>;
+}
+
 /// A tensor's dtype, shape and strides.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Descriptor {
@@ -20,13 +26,15 @@ pub struct Descriptor {
     layout: Layout,
     /// Only that of an [`Operand`](crate::Operand) is ever set.
     pub(crate) transform: Transform,
+    /// What a contraction multiplies the elements by as it reads them, in `f32` or `f64`.
+    pub(crate) factor: Option<Scalar>,
 }
 
 impl Descriptor {
     /// Describes tensors with this layout, at any offset.
     pub fn new(dtype: DType, layout: Layout) -> Result<Self> {
         layout.byte_span(dtype)?;
-        Ok(Self { dtype, layout, transform: Transform::Identity })
+        Ok(Self { dtype, layout, transform: Transform::Identity, factor: None })
     }
 
     /// Describes tensors with these extents, and these strides in elements, which may be negative.
@@ -45,6 +53,7 @@ impl Descriptor {
             dtype: tensor.dtype(),
             layout: tensor.layout().clone(),
             transform: Transform::Identity,
+            factor: None,
         }
     }
 
@@ -75,6 +84,11 @@ impl Descriptor {
         if found == needed { Ok(()) } else { Err(Error::DType { plan: "view", found, needed }) }
     }
 
+    /// Whether the elements are used as they are.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.transform == Transform::Identity && self.factor.is_none()
+    }
+
     /// For some of the same elements.
     pub(crate) fn with_layout(&self, layout: Layout) -> Self {
         Self { layout, ..*self }
@@ -101,7 +115,7 @@ impl Descriptor {
     }
 
     #[inline]
-    fn matches<M>(&self, tensor: &Strided<M>) -> bool {
+    pub(crate) fn matches<M>(&self, tensor: &Strided<M>) -> bool {
         let (shape, strides) = (self.shape(), self.layout.strides());
         let mut axes =
             tensor.shape().iter().zip(tensor.layout().strides()).zip(shape.iter().zip(strides));

@@ -6,8 +6,8 @@ use tenloom_tensor::Buffer;
 
 use crate::Result;
 
-/// A run may hold intermediates, a piece of its result, partial sums and a task's blocks at once.
-const BUFFERS_KEPT: usize = 4;
+/// A run may hold intermediates, those of nested blocks, partial sums and a task's tiles at once.
+const BUFFERS_KEPT: usize = 8;
 const LARGEST_KEPT: usize = 256 << 20;
 
 thread_local! {

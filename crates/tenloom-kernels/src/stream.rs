@@ -31,11 +31,6 @@ impl Sequence {
         volume(&self.axes)
     }
 
-    /// Whether all elements are the first.
-    pub(crate) fn is_constant(&self) -> bool {
-        self.axes.iter().all(|axis| axis.strides == [0])
-    }
-
     /// The offset in bytes of an element.
     pub(crate) fn offset(&self, index: usize) -> isize {
         offsets_at(&self.axes, index)[0]
@@ -98,7 +93,7 @@ impl Reader {
         axes: &[usize],
         dtype: DType,
     ) -> Result<Self> {
-        let pipeline = Pipeline::reading(signature, input, dtype)?;
+        let pipeline = Pipeline::reading(signature.plan, input, dtype)?;
         Ok(Self { sequence: Sequence::new(input, axes), pipeline })
     }
 
@@ -137,7 +132,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(crate) fn new(signature: &Signature, axes: &[usize], dtype: DType) -> Result<Self> {
-        let pipeline = Pipeline::converting(signature, dtype, signature.output.dtype())?;
+        let pipeline = Pipeline::converting(signature.plan, dtype, signature.output.dtype())?;
         Ok(Self { sequence: Sequence::new(&signature.output, axes), pipeline })
     }
 

@@ -235,6 +235,19 @@ impl Op {
         }
     }
 
+    /// Whether each element of the result follows from the operands' elements at its index.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(
+            self,
+            Self::Unary(_)
+                | Self::Binary(_)
+                | Self::Compare(_)
+                | Self::Select
+                | Self::Clamp
+                | Self::Convert { .. }
+        )
+    }
+
     /// How many sub-programs the op takes.
     pub fn body_count(&self) -> usize {
         match self {

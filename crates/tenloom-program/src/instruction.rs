@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use tenloom_ops::{BodyType, Effect, Op, SymbolDefinition};
+use tenloom_ops::{BodyType, Effect, Op, Symbol, SymbolDefinition};
 
 use crate::value::ScopeId;
 use crate::{Assumption, Program, Provenance, Value};
@@ -56,6 +56,32 @@ impl Instruction {
     /// The guards that can be checked once those extents are known.
     pub fn guards(&self) -> &[Assumption] {
         &self.guards
+    }
+
+    /// Calls `visit` for each run-time symbol whose value the instruction needs beyond its operands'
+    /// shapes, or that its bodies define. One may come more than once.
+    pub fn for_each_symbol(&self, visit: &mut dyn FnMut(Symbol)) {
+        let programs = || self.bodies.iter().map(Body::program);
+        let guards = self.guards.iter().chain(programs().flat_map(Program::guards));
+        let bounds = self.symbols.iter().flat_map(|definition| &definition.bound);
+        let parameters = programs()
+            .flat_map(|body| body.inputs().iter().flat_map(|&input| body.0.type_of(input).shape()));
+        for size in self
+            .op
+            .sizes()
+            .into_iter()
+            .chain(guards.flat_map(|needed| needed.guard.sides()))
+            .chain(bounds)
+            .chain(parameters)
+        {
+            size.find_symbol(&mut |symbol| {
+                if matches!(symbol, Symbol::Runtime(_)) {
+                    visit(symbol);
+                }
+                false
+            });
+        }
+        programs().flat_map(Program::instructions).for_each(|inner| inner.for_each_symbol(visit));
     }
 
     /// The effects of the op and of its sub-programs. One may come more than once.

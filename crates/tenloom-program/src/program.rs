@@ -76,6 +76,11 @@ impl Program {
         &self.0.captures
     }
 
+    /// The run-time symbols that take their values from a sub-program's inputs.
+    pub fn input_symbols(&self) -> &[Symbol] {
+        &self.0.input_symbols
+    }
+
     /// The inputs and then the captures: all that running the program takes.
     pub fn arguments(&self) -> impl Iterator<Item = Value> {
         self.inputs().iter().chain(self.captures()).copied()

@@ -14,6 +14,7 @@ use tenloom_tensor::{DType, Kind, Placement, Scalar, Tensor};
 
 use crate::value::ScopeId;
 use crate::{Bindings, Body, BoundProgram, Error, Instruction, Program, Provenance, Result, Value};
+pub use inline::Rewriter;
 pub use input::{Input, Parameter};
 use scope::Scope;
 

@@ -23,9 +23,9 @@ mod math;
 mod ops;
 mod structure;
 
-use tenloom_ops::{Op, ValueType};
+use tenloom_ops::Op;
 use tenloom_program::{Program, Provenance, Sizes};
-use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result};
+use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result, Tensors, result_types};
 use tenloom_tensor::Tensor;
 
 /// The backend. It is slow: an einsum costs the product of all its labels' sizes.
@@ -37,6 +37,10 @@ impl Backend for ReferenceBackend {
         "reference"
     }
 
+    fn takes_simplified_programs(&self) -> bool {
+        false
+    }
+
     fn prepare(
         &self,
         program: &Program,
@@ -46,8 +50,9 @@ impl Backend for ReferenceBackend {
         Ok(Box::new(Interpreted { program: program.clone(), sizes }))
     }
 
-    fn run_op(&self, op: &Op, operands: &[&Tensor], results: &[ValueType]) -> Result<Vec<Tensor>> {
-        ops::evaluate(op, operands, results, &Provenance::default())
+    fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
+        Ok(ops::evaluate(op, operands, &result_types(op, operands)?, &Provenance::default())?
+            .into())
     }
 }
 
@@ -57,8 +62,9 @@ struct Interpreted {
 }
 
 impl Executable for Interpreted {
-    fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        let outputs = interpreter::run(&self.program, arguments, &mut self.sizes.clone())?;
+    fn run(&self, arguments: &[&Tensor]) -> Result<Tensors> {
+        let arguments: Vec<_> = arguments.iter().copied().cloned().collect();
+        let outputs = interpreter::run(&self.program, &arguments, &mut self.sizes.clone())?;
         outputs
             .iter()
             .map(|x| elements::rearrange(x, x.shape(), |index| Some(index.into())))

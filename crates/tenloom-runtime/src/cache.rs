@@ -1,40 +1,53 @@
-//! The programs that were prepared most recently.
+//! Keeping what was used most recently.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tenloom_program::Program;
+/// A bounded list of shared entries, most recently used first.
+#[derive(Debug)]
+pub struct Recent<T, const CAPACITY: usize>(Mutex<VecDeque<T>>);
 
-use crate::{InputSignature, Prepared};
+impl<T, const CAPACITY: usize> Default for Recent<T, CAPACITY> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
 
-const CAPACITY: usize = 256;
-
-/// Most recently used first.
-#[derive(Default)]
-pub(crate) struct PrepareCache(Mutex<VecDeque<Prepared>>);
-
-impl PrepareCache {
-    pub(crate) fn find(
+impl<T: Clone, const CAPACITY: usize> Recent<T, CAPACITY> {
+    /// The first entry that `fits`, or else a new one. `make` runs without the lock.
+    #[inline]
+    pub fn find_or_make<E>(
         &self,
-        program: &Program,
-        signatures: &[InputSignature],
-    ) -> Option<Prepared> {
+        fits: impl Fn(&T) -> bool,
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
         let mut entries = self.entries();
-        let is_match =
-            |entry: &Prepared| entry.signatures() == signatures && entry.program() == program;
-        let position = entries.iter().position(is_match)?;
-        let found = entries.remove(position)?;
-        entries.push_front(found.clone());
-        Some(found)
-    }
-
-    pub(crate) fn insert(&self, prepared: Prepared) {
-        let mut entries = self.entries();
-        entries.push_front(prepared);
+        let position = entries.iter().position(fits);
+        if position == Some(0) {
+            return Ok(entries[0].clone());
+        }
+        let found = position.and_then(|position| entries.remove(position));
+        let entry = match found {
+            Some(found) => found,
+            None => {
+                drop(entries);
+                let made = make()?;
+                entries = self.entries();
+                made
+            }
+        };
+        entries.push_front(entry.clone());
         entries.truncate(CAPACITY);
+        Ok(entry)
     }
 
-    fn entries(&self) -> MutexGuard<'_, VecDeque<Prepared>> {
+    /// The entry that was used last.
+    pub fn latest(&self) -> Option<T> {
+        self.entries().front().cloned()
+    }
+
+    #[inline]
+    fn entries(&self) -> MutexGuard<'_, VecDeque<T>> {
         // The list is whole at every point where a panic could arise.
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

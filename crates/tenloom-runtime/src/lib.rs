@@ -1,4 +1,4 @@
-//! The backend interface, input signatures and the prepare cache.
+//! The backend interface, input signatures, the prepare cache, and the planning that backends share.
 //!
 //! Run a program on any [`Backend`]. Here that is the reference interpreter; `tenloom-cpu` has the
 //! fast one.
@@ -24,12 +24,16 @@
 mod backend;
 mod cache;
 mod error;
+mod explanation;
+pub mod planning;
 mod prepared;
 mod runtime;
 mod signature;
 
-pub use backend::{Backend, Executable};
+pub use backend::{Backend, Executable, Tensors, result_types};
+pub use cache::Recent;
 pub use error::{Error, Result};
+pub use explanation::{Explanation, Kernel};
 pub use prepared::Prepared;
 pub use runtime::{Device, Runtime};
 pub use signature::InputSignature;

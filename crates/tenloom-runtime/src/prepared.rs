@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tenloom_program::Program;
 use tenloom_tensor::Tensor;
 
-use crate::{Error, Executable, InputSignature, Result};
+use crate::{Error, Executable, Explanation, InputSignature, Result, Tensors};
 
 /// A program planned for arguments of given signatures. Clones share the plan.
 #[derive(Clone)]
@@ -38,7 +39,31 @@ impl Prepared {
     }
 
     /// Computes the outputs, in row-major order.
-    pub fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn run(&self, arguments: &[Tensor]) -> Result<Tensors> {
+        self.run_borrowed(&arguments.iter().collect::<SmallVec<[_; 8]>>())
+    }
+
+    /// As [`Self::run`], for tensors that are not in one list.
+    #[inline]
+    pub fn run_borrowed(&self, arguments: &[&Tensor]) -> Result<Tensors> {
+        let _span = tracing::trace_span!("run").entered();
+        self.check(arguments)?;
+        self.0.executable.run(arguments)
+    }
+
+    /// The kernels that a run consists of, with their layouts and operations, and the memory it takes.
+    pub fn explain(&self) -> Explanation {
+        self.0.executable.explain()
+    }
+
+    /// As [`Self::explain`], with the time that each kernel takes in a run on these arguments.
+    pub fn profile(&self, arguments: &[&Tensor]) -> Result<Explanation> {
+        self.check(arguments)?;
+        self.0.executable.profile(arguments)
+    }
+
+    #[inline]
+    fn check(&self, arguments: &[&Tensor]) -> Result<()> {
         let (needed, found) = (self.signatures().len(), arguments.len());
         if needed != found {
             return Err(tenloom_program::Error::InputCount { needed, found }.into());
@@ -49,7 +74,7 @@ impl Prepared {
                 return Err(Error::Signature { argument, needed, found });
             }
         }
-        self.0.executable.run(arguments)
+        Ok(())
     }
 }
 

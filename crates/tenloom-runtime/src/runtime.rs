@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tenloom_ops::{Op, ShapeContext, ValueType};
+use tenloom_ops::Op;
 use tenloom_program::{Input, Program, Provenance, Sizes, TraceContext};
-use tenloom_tensor::Tensor;
+use tenloom_tensor::{DType, Scalar, Tensor};
 
-use crate::cache::PrepareCache;
-use crate::{Backend, Error, InputSignature, Prepared, Result};
+use crate::{Backend, Error, InputSignature, Prepared, Recent, Result, Tensors};
 
 /// A backend with its cache of prepared programs. Clones share both, and only they are equal.
 #[derive(Clone)]
@@ -16,13 +15,16 @@ pub struct Runtime(Arc<Shared>);
 
 struct Shared {
     backend: Box<dyn Backend>,
-    cache: PrepareCache,
+    prepared: Recent<Prepared, 256>,
+    /// Pairs of a program and its simplified form.
+    simplified: Recent<(Program, Program), 64>,
 }
 
 impl Runtime {
     /// A runtime that computes with `backend`.
     pub fn new(backend: impl Backend) -> Self {
-        Self(Arc::new(Shared { backend: Box::new(backend), cache: PrepareCache::default() }))
+        let (prepared, simplified) = Default::default();
+        Self(Arc::new(Shared { backend: Box::new(backend), prepared, simplified }))
     }
 
     /// The handle by which arrays are sent to this runtime.
@@ -32,37 +34,54 @@ impl Runtime {
 
     /// Checks the program's guards for arguments of these signatures, and plans it for them.
     pub fn prepare(&self, program: &Program, arguments: &[InputSignature]) -> Result<Prepared> {
-        if let Some(prepared) = self.0.cache.find(program, arguments) {
-            return Ok(prepared);
+        let fits = |entry: &Prepared| entry.signatures() == arguments && entry.program() == program;
+        self.0.prepared.find_or_make(fits, || {
+            let instructions = program.instructions().len();
+            let _span = tracing::debug_span!("prepare", instructions).entered();
+            let types: Vec<_> =
+                arguments.iter().map(|given| (given.dtype(), given.layout().shape())).collect();
+            let (sizes, simplified) = (Sizes::of_call(program, &types)?, self.simplified(program)?);
+            let _span = tracing::debug_span!("plan", backend = self.0.backend.name()).entered();
+            let executable = self.0.backend.prepare(&simplified, arguments, sizes)?;
+            Ok(Prepared::new(program.clone(), arguments.into(), executable))
+        })
+    }
+
+    fn simplified(&self, program: &Program) -> Result<Program> {
+        if !self.0.backend.takes_simplified_programs() {
+            return Ok(program.clone());
         }
-        let types: Vec<_> =
-            arguments.iter().map(|given| (given.dtype(), given.layout().shape())).collect();
-        let executable =
-            self.0.backend.prepare(program, arguments, Sizes::of_call(program, &types)?)?;
-        let prepared = Prepared::new(program.clone(), arguments.into(), executable);
-        self.0.cache.insert(prepared.clone());
-        Ok(prepared)
+        let simplify = || {
+            let _span = tracing::debug_span!("simplify").entered();
+            let simplified =
+                tenloom_transform::simplify(program, &|op, operands| self.fold(op, operands))?;
+            Ok::<_, Error>((program.clone(), simplified))
+        };
+        Ok(self.0.simplified.find_or_make(|(traced, _)| traced == program, simplify)?.1)
+    }
+
+    /// Constants are folded by the backend, so that folding changes no bit.
+    fn fold(&self, op: &Op, operands: &[(DType, Scalar)]) -> Option<Scalar> {
+        let upload = |&(dtype, value)| self.upload(&Tensor::from_scalar(dtype, value).ok()?).ok();
+        let operands: Vec<_> = operands.iter().map(upload).collect::<Option<_>>()?;
+        let results = self.run_op(op, &Vec::from_iter(&operands)).ok()?;
+        self.download(results.first()?).ok()?.view().ok()?.scalar(&[]).ok()
     }
 
     /// Prepares a program for these [`arguments`](Program::arguments) and runs it.
-    pub fn run(&self, program: &Program, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn run(&self, program: &Program, arguments: &[Tensor]) -> Result<Tensors> {
         let signatures: Vec<_> = arguments.iter().map(InputSignature::of).collect();
         self.prepare(program, &signatures)?.run(arguments)
     }
 
     /// Runs one op at once. The results may have any strides, and may be views of the operands.
-    pub fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
-        if op.body_count() > 0
-            || op.sizes().iter().any(|size| size.find_symbol(&mut |_| true).is_some())
-        {
-            return Err(Error::NeedsProgram { op: op.name().into() });
+    #[inline]
+    pub fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
+        if !matches!(op, Op::Extension(_)) {
+            return self.0.backend.run_op(op, operands);
         }
-        let types: Vec<_> = operands.iter().map(|tensor| ValueType::of(tensor)).collect();
-        let promised = op.infer(&types.iter().collect::<Vec<_>>(), &mut ShapeContext::default())?;
-        let results = self.0.backend.run_op(op, operands, &promised)?;
-        if matches!(op, Op::Extension(_)) {
-            check_results(op, operands, &results)?;
-        }
+        let results = self.0.backend.run_op(op, operands)?;
+        check_results(op, operands, &results)?;
         Ok(results)
     }
 

@@ -42,11 +42,11 @@ impl InputSignature {
     }
 
     /// Whether a tensor has this signature.
+    #[inline]
     pub fn matches(&self, tensor: &Tensor) -> bool {
         self.dtype == tensor.dtype()
             && self.placement == tensor.placement()
-            && self.layout.shape() == tensor.shape()
-            && self.layout.strides() == tensor.layout().strides()
+            && self.layout.is_like(tensor.layout())
     }
 }
 

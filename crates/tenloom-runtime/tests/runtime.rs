@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tenloom_ops::{BuiltInOnly, DimExpr, Op, ValueType};
+use tenloom_ops::{BuiltInOnly, DimExpr, Op};
 use tenloom_program::{Program, Sizes};
 use tenloom_reference::ReferenceBackend;
 use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result, Runtime};
@@ -26,8 +26,8 @@ impl Backend for Counting {
         ReferenceBackend.prepare(program, arguments, sizes)
     }
 
-    fn run_op(&self, op: &Op, operands: &[&Tensor], results: &[ValueType]) -> Result<Vec<Tensor>> {
-        ReferenceBackend.run_op(op, operands, results)
+    fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<tenloom_runtime::Tensors> {
+        ReferenceBackend.run_op(op, operands)
     }
 }
 

@@ -39,7 +39,7 @@ pub enum Order {
 /// 3. Every index within the shape has a position in `0..span()`, and `span()` is at most
 ///    `isize::MAX`. So no partial sum of the formula above overflows.
 /// 4. An empty layout has zero strides, offset and span, whatever its other extents.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     shape: PerAxis<usize>,
     strides: PerAxis<isize>,
@@ -64,7 +64,7 @@ impl Layout {
             let (shape, strides) = (shape.into(), strides.into());
             return Err(Error::BeforeStart { shape, strides, offset });
         }
-        Ok(Self { shape: shape.into(), strides: strides.into(), offset, convention: None })
+        Ok(Self { shape: copied(shape), strides: copied(strides), offset, convention: None })
     }
 
     /// A layout with any strides, whose lowest position is 0.
@@ -104,7 +104,7 @@ impl Layout {
 
     fn empty(shape: &[usize]) -> Self {
         Self {
-            shape: shape.into(),
+            shape: copied(shape),
             strides: smallvec![0; shape.len()],
             offset: 0,
             convention: None,
@@ -148,12 +148,22 @@ impl Layout {
         self.shape.contains(&0)
     }
 
+    /// Whether the two have the same shape and strides, at any offsets.
+    #[inline]
+    pub fn is_like(&self, other: &Self) -> bool {
+        // For a few axes, this is quicker than comparing the slices' memory.
+        self.rank() == other.rank()
+            && self.axes().zip(other.axes()).all(|(own, other)| own == other)
+    }
+
     /// The fewest elements that a buffer must have to hold this layout.
+    #[inline]
     pub fn span(&self) -> usize {
         if self.is_empty() { 0 } else { self.offset + reach(&self.shape, &self.strides).1 + 1 }
     }
 
     /// [`span`](Self::span) in bytes, if that can be addressed.
+    #[inline]
     pub fn byte_span(&self, dtype: DType) -> Result<usize> {
         let bytes = self.span().checked_mul(dtype.size());
         let addressable = bytes.filter(|&bytes| bytes <= isize::MAX as usize);
@@ -161,6 +171,7 @@ impl Layout {
     }
 
     /// Whether the elements are consecutive, with the last axis varying fastest.
+    #[inline]
     pub fn is_row_major(&self) -> bool {
         self.is_empty() || is_dense(self.axes().rev())
     }
@@ -219,9 +230,29 @@ impl Layout {
             .ok_or_else(|| Error::Axis { shape: self.shape.to_vec(), axis })
     }
 
+    #[inline]
     fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
+}
+
+impl Clone for Layout {
+    /// `SmallVec`'s own `clone` goes element by element.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), ..*self }
+    }
+}
+
+#[inline]
+fn copied<T: Copy + Default>(items: &[T]) -> PerAxis<T> {
+    if items.len() > 4 {
+        return PerAxis::from_slice(items);
+    }
+    PerAxis::from_buf_and_len(
+        std::array::from_fn(|i| items.get(i).copied().unwrap_or_default()),
+        items.len(),
+    )
 }
 
 impl fmt::Display for Layout {
@@ -239,6 +270,7 @@ fn element_count(shape: &[usize]) -> Result<usize> {
 }
 
 /// How far positions reach below and above the first element's, saturating.
+#[inline]
 fn reach(shape: &[usize], strides: &[isize]) -> (usize, usize) {
     let (mut below, mut above) = (0_usize, 0_usize);
     for (extent, &stride) in shape.iter().zip(strides) {
@@ -248,6 +280,7 @@ fn reach(shape: &[usize], strides: &[isize]) -> (usize, usize) {
     (below, above)
 }
 
+#[inline]
 fn is_dense(mut fastest_first: impl Iterator<Item = (usize, isize)>) -> bool {
     let mut expected = 1;
     fastest_first.all(|(extent, stride)| {

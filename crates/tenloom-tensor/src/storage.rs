@@ -87,6 +87,7 @@ impl Storage {
         self.bytes
     }
 
+    #[inline]
     pub(crate) fn placement(&self) -> Placement {
         match self.location {
             Location::Host(_) => Placement::Host,
@@ -94,6 +95,7 @@ impl Storage {
         }
     }
 
+    #[inline]
     pub(crate) fn host_pointer(&self) -> Result<NonNull<u8>> {
         match self.location {
             Location::Host(pointer) => Ok(pointer),
@@ -116,6 +118,7 @@ impl Storage {
         }
     }
 
+    #[inline]
     pub(crate) fn is_unique(&mut self) -> bool {
         // Not `Arc::get_mut`, which would borrow the owner. No weak reference is ever made, and
         // the fence orders our writes after the reads of clones that other threads have dropped.

@@ -29,16 +29,35 @@ impl Tensor {
 
     /// A tensor of rank 0 that holds `value`, converted to `dtype`.
     pub fn from_scalar(dtype: DType, value: Scalar) -> Result<Self> {
-        dispatch!(dtype, T => Self::from_vec(&[], vec![T::from_scalar(value)]), _ => {
+        let layout = Layout::row_major(&[])?;
+        dispatch!(dtype, T => Ok(Self { memory: Storage::on_host::<T, _>([T::from_scalar(value)]), dtype, layout }), _ => {
             Err(Error::NotPrimitive { dtype })
         })
     }
 
     /// A row-major tensor of zeros.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
-        let layout = Layout::row_major(shape)?;
-        let buffer = Buffer::zeroed(layout.byte_span(dtype)?)?;
-        Self::from_bytes(dtype, layout, buffer)
+        Self::zeros_in(dtype, Layout::row_major(shape)?)
+    }
+
+    /// A tensor of zeros with any layout.
+    #[inline]
+    pub fn zeros_in(dtype: DType, layout: Layout) -> Result<Self> {
+        let bytes = layout.byte_span(dtype)?;
+        // A few elements share one allocation with their reference count.
+        let memory = match bytes {
+            _ if dtype.alignment() > align_of::<u64>() => None,
+            0..=16 => Some(Storage::on_host::<u64, _>([0; 2])),
+            17..=128 => Some(Storage::on_host::<u64, _>([0; 16])),
+            129..=512 => Some(Storage::on_host::<u64, _>([0; 64])),
+            _ => None,
+        };
+        let Some(memory) = memory else {
+            let mut buffer = Buffer::zeroed(bytes)?;
+            check_alignment(buffer.as_mut().as_ptr(), dtype)?;
+            return Ok(Self { memory: Storage::on_host::<u8, _>(buffer), dtype, layout });
+        };
+        Ok(Self { memory, dtype, layout })
     }
 
     /// Reads the bytes of `owner` as elements in this machine's byte order, without a copy.
@@ -108,6 +127,26 @@ impl Tensor {
         let base = self.memory.host_pointer()?;
         // SAFETY: invariants 1 and 2 of `Strided` hold for `self`, which the view borrows.
         Ok(unsafe { View::from_raw(base, self.dtype, self.layout.clone()) })
+    }
+
+    /// The address of the element whose index is all zeros, which must be on the host.
+    #[inline]
+    pub fn as_ptr(&self) -> Result<*const u8> {
+        Ok(self
+            .memory
+            .host_pointer()?
+            .as_ptr()
+            .wrapping_add(self.layout.offset() * self.dtype.size()))
+    }
+
+    /// As [`Self::as_ptr`], to write through. No other tensor may share the storage.
+    #[inline]
+    pub fn as_mut_ptr(&mut self) -> Result<*mut u8> {
+        if self.memory.is_unique() {
+            self.as_ptr().map(<*const u8>::cast_mut)
+        } else {
+            Err(Error::Shared)
+        }
     }
 
     /// Borrows the elements for writing. They must be on the host, must not overlap, and must not

@@ -34,12 +34,12 @@ pub use tenloom_einsum::{Path, Subscripts};
 pub use tenloom_io::Format;
 pub use tenloom_ops::{Direction, DotAxes, IndexAxes, ScatterOp};
 pub use tenloom_program::{BoundProgram, Input};
-pub use tenloom_runtime::{Device, Runtime};
+pub use tenloom_runtime::{Device, Explanation, Runtime};
 pub use tenloom_tensor::{Complex32, Complex64, DType, Order, Tensor, bf16, f16};
 pub use {
     tenloom_cpu as cpu, tenloom_einsum as einsum, tenloom_io as io, tenloom_kernels as kernels,
     tenloom_ops as ops, tenloom_program as program, tenloom_runtime as runtime,
-    tenloom_stablehlo as stablehlo, tenloom_tensor as tensor,
+    tenloom_stablehlo as stablehlo, tenloom_tensor as tensor, tenloom_transform as transform,
 };
 
 /// Compiles and runs the examples in the manual.

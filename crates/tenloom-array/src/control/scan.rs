@@ -121,7 +121,7 @@ impl Scan {
             let (state, output) = step(state, self.sequences.structure.rebuild(row)?)?;
             let output = Flattened::of(&output);
             structure = output.structure;
-            Ok((state, output.arrays))
+            Ok((state, output.arrays.into_vec()))
         })?;
 
         let (count, length) = (carries.first().len(), self.length.expr().clone());
@@ -143,7 +143,7 @@ impl Scan {
         let mut outputs: Vec<Flattened> = Vec::new();
         for index in (0..length).map(|i| if is_descending { length - 1 - i } else { i }) {
             let row = self.sequences.arrays.iter().map(|sequence| sequence.slice(s![index]));
-            let row = self.sequences.structure.rebuild(row.collect::<Result<_>>()?)?;
+            let row = self.sequences.structure.rebuild(row.collect::<Result<Vec<_>>>()?)?;
             let (next, output) = call_back(None, || step(state, row))?;
             carries.check(&Flattened::of(&next))?;
             state = next;
@@ -160,7 +160,7 @@ impl Scan {
             outputs.reverse();
         }
         let column = |i: usize| stack(outputs.iter().map(|output| &output.arrays[i]), 0);
-        let stacked = (0..outputs[0].arrays.len()).map(column).collect::<Result<_>>()?;
+        let stacked = (0..outputs[0].arrays.len()).map(column).collect::<Result<Vec<_>>>()?;
         Ok((state, outputs[0].structure.rebuild(stacked)?))
     }
 }

@@ -6,7 +6,7 @@ use tenloom_ops::{BinaryOp, Op};
 use tenloom_tensor::{DType, Kind, Scalar};
 
 use crate::broadcast::{broadcast_all, conform};
-use crate::dispatch::emit;
+use crate::dispatch::{emit, run_plain};
 use crate::promotion::{fractional, inexact, is_exact, working};
 use crate::thread_state::call;
 use crate::{Array, Operand, Result, check};
@@ -94,7 +94,15 @@ pub fn select(
     })
 }
 
+#[inline]
 fn binary(op: BinaryOp, operands: [Operand; 2], adjust: fn(DType) -> DType) -> Result<Array> {
+    if let [Some(x), Some(y)] = operands.each_ref().map(Operand::plain)
+        && x.dtype() == y.dtype()
+        && x.dtype() == adjust(y.dtype())
+        && x.layout().is_like(y.layout())
+    {
+        return run_plain(&Op::Binary(op), &[x, y]);
+    }
     emit(Op::Binary(op), &conform(operands, adjust)?.each_ref())
 }
 

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tenloom_einsum::{Equation, Subscripts};
 use tenloom_ops::{DotAxes, Op};
+use tenloom_tensor::Tensor;
 
 use crate::array::collect;
 use crate::broadcast::common_shape;
-use crate::dispatch::emit;
+use crate::dispatch::{emit, run_plain};
+use crate::equations::equation;
 use crate::error::ensure;
 use crate::promotion::promoted;
 use crate::shape::{Need, shape_error};
@@ -19,17 +22,30 @@ use crate::{Array, Axes, Dim, ErrorKind, Result};
 pub trait ToSubscripts {
     /// Parses or copies the subscripts.
     fn to_subscripts(&self) -> Result<Subscripts>;
+
+    /// The text that they are parsed from, if there is one. It is then not parsed for every call.
+    fn text(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl ToSubscripts for str {
     fn to_subscripts(&self) -> Result<Subscripts> {
         Ok(self.parse()?)
     }
+
+    fn text(&self) -> Option<&str> {
+        Some(self)
+    }
 }
 
 impl ToSubscripts for String {
     fn to_subscripts(&self) -> Result<Subscripts> {
         self.as_str().to_subscripts()
+    }
+
+    fn text(&self) -> Option<&str> {
+        Some(self)
     }
 }
 
@@ -42,6 +58,10 @@ impl ToSubscripts for Subscripts {
 impl<T: ToSubscripts + ?Sized> ToSubscripts for &T {
     fn to_subscripts(&self) -> Result<Subscripts> {
         T::to_subscripts(self)
+    }
+
+    fn text(&self) -> Option<&str> {
+        T::text(self)
     }
 }
 
@@ -67,17 +87,21 @@ pub fn einsum(
     operands: impl IntoIterator<Item: AsRef<Array>>,
 ) -> Result<Array> {
     let operands = collect(operands);
-    call("einsum", || contract(&subscripts.to_subscripts()?, &operands))
+    call("einsum", || contract(&subscripts, &operands))
 }
 
-fn contract(subscripts: &Subscripts, operands: &[Array]) -> Result<Array> {
-    let mut equation = subscripts.resolve(&operands.iter().map(Array::rank).collect::<Vec<_>>())?;
+fn contract(subscripts: &dyn ToSubscripts, operands: &[Array]) -> Result<Array> {
+    let mut equation = equation(subscripts, operands)?;
+    let tensors: Option<SmallVec<[_; 4]>> = operands.iter().map(Array::plain).collect();
+    if let Some(tensors) = tensors.filter(|tensors| fit_as_they_are(&equation, tensors)) {
+        return run_plain(&Op::Einsum { equation }, &tensors);
+    }
     let shapes: Vec<_> = operands.iter().map(Array::dims).collect();
     check_examples(&equation, &shapes)?;
     let mut operands = promoted(operands)?;
     let is_kept = axes_that_do_not_broadcast(&equation, &shapes)?;
     if is_kept.iter().flatten().any(|is_kept| !is_kept) {
-        equation = equation.retain_axes(|operand, axis| is_kept[operand][axis])?;
+        equation = equation.retain_axes(|operand, axis| is_kept[operand][axis])?.into();
         for ((operand, shape), is_kept) in operands.iter_mut().zip(shapes).zip(&is_kept) {
             let kept = shape
                 .into_iter()
@@ -86,7 +110,22 @@ fn contract(subscripts: &Subscripts, operands: &[Array]) -> Result<Array> {
             *operand = operand.reshaped(&kept.collect::<Vec<_>>())?;
         }
     }
-    emit(Op::Einsum { equation: Arc::new(equation) }, &operands.iter().collect::<Vec<_>>())
+    emit(Op::Einsum { equation }, &operands.iter().collect::<Vec<_>>())
+}
+
+/// Whether nothing needs to be promoted, broadcast or refused.
+fn fit_as_they_are(equation: &Equation, tensors: &[&Tensor]) -> bool {
+    // Labels are numbered by first appearance.
+    let mut extents = SmallVec::<[usize; 16]>::new();
+    tensors.iter().zip(equation.inputs()).all(|(tensor, labels)| {
+        let agrees = |(&label, &extent): (&usize, &usize)| {
+            if label == extents.len() {
+                extents.push(extent);
+            }
+            extents[label] == extent
+        };
+        tensor.dtype() == tensors[0].dtype() && labels.iter().zip(tensor.shape()).all(agrees)
+    })
 }
 
 /// Where all sizes are at hand, a mismatch is reported with the user's labels.
@@ -129,6 +168,12 @@ impl Array {
     #[track_caller]
     pub fn matmul(&self, other: &Array) -> Result<Array> {
         call("matmul", || {
+            if let (Some(&[_, columns]), Some(&[rows, _])) =
+                (self.plain().map(Tensor::shape), other.plain().map(Tensor::shape))
+                && columns == rows
+            {
+                return einsum("ij,jk->ik", [self, other]);
+            }
             let (left, right) = (self.dims(), other.dims());
             let shapes = [&left[..], &right];
             Need("each operand must have an axis", &shapes)

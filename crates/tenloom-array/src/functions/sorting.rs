@@ -63,7 +63,8 @@ pub fn sort_by_keys<Keys: Tree, Values: Tree>(
         let op =
             Op::Sort { axis: resolve(axis, &keys.arrays)?, keys: keys.arrays.len(), direction };
         let mut sorted =
-            dispatch(op, &keys.arrays.iter().chain(&values.arrays).collect::<Vec<_>>(), &[])?;
+            dispatch(op, &keys.arrays.iter().chain(&values.arrays).collect::<Vec<_>>(), &[])?
+                .into_vec();
         let moved = values.structure.rebuild(sorted.split_off(keys.arrays.len()))?;
         Ok((keys.structure.rebuild(sorted)?, moved))
     })

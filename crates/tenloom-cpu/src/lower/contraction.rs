@@ -3,23 +3,36 @@
 use std::cmp::Reverse;
 
 use tenloom_einsum::{ContractionTree, Equation, Subscripts};
-use tenloom_kernels::{Contraction, Fold, widened};
-use tenloom_ops::DotAxes;
-use tenloom_runtime::{Error, Result};
+use tenloom_kernels::{Factor, Place, Transform, widened};
+use tenloom_ops::{BinaryOp, DotAxes, Op, ReduceOp, UnaryOp};
+use tenloom_runtime::Error;
 use tenloom_tensor::DType;
 
 use super::Builder;
-use crate::place::Place;
+use crate::{Failure, Outcome, unsupported};
+
+/// The layout of a contraction's result.
+#[derive(Clone, Copy)]
+pub(super) enum Arrangement<'a> {
+    /// These axes vary fastest, in this order, and the others as in row-major order.
+    Order(&'a [usize]),
+    /// Whichever costs least to write.
+    Cheapest,
+}
+
+pub(super) fn plain(place: Place) -> Factor {
+    Factor { place, transform: Transform::Identity, scale: None }
+}
 
 /// A tensor with a distinct label for each axis.
 struct Labelled {
-    place: Place,
+    factor: Factor,
     labels: Vec<usize>,
 }
 
 impl Labelled {
     /// Takes the diagonal of the axes that share a label.
-    fn new(place: &Place, labels: &[usize]) -> Result<Self> {
+    fn new(factor: Factor, labels: &[usize]) -> Outcome<Self> {
         let (mut distinct, mut shape) = (Vec::new(), Vec::new());
         let mut axis_of = |(&label, &extent)| {
             distinct.iter().position(|&seen| seen == label).unwrap_or_else(|| {
@@ -28,52 +41,62 @@ impl Labelled {
                 shape.len() - 1
             })
         };
-        let axes: Vec<_> = labels.iter().zip(place.shape()).map(&mut axis_of).collect();
-        Ok(Self { place: place.spread(&axes, &shape)?, labels: distinct })
+        let axes: Vec<_> = labels.iter().zip(factor.place.shape()).map(&mut axis_of).collect();
+        Ok(Self {
+            factor: Factor { place: factor.place.spread(&axes, &shape)?, ..factor },
+            labels: distinct,
+        })
     }
 
-    /// The view with these labels, which must be the same ones in any order.
-    fn arranged(&self, labels: &[usize]) -> Result<Place> {
-        let axes: Vec<_> = labels
+    fn place(&self) -> &Place {
+        &self.factor.place
+    }
+
+    /// The view with these labels, which must include its own, of these extents.
+    fn over(&self, labels: &[usize], shape: &[usize]) -> Outcome<Factor> {
+        let axes: Vec<_> = self
+            .labels
             .iter()
-            .filter_map(|label| self.labels.iter().position(|own| own == label))
+            .filter_map(|own| labels.iter().position(|label| label == own))
             .collect();
-        Ok(self.place.with_layout(self.place.layout.permute(&axes)?))
+        Ok(Factor { place: self.place().spread(&axes, shape)?, ..self.factor })
     }
 
     fn slowest_first(&self) -> Vec<usize> {
         let mut axes: Vec<_> = (0..self.labels.len()).collect();
-        axes.sort_by_key(|&axis| Reverse(self.place.layout.strides()[axis].unsigned_abs()));
+        axes.sort_by_key(|&axis| Reverse(self.place().layout().strides()[axis].unsigned_abs()));
         axes.into_iter().map(|axis| self.labels[axis]).collect()
     }
 }
 
 impl Builder {
-    pub(super) fn dot_general(&mut self, axes: &DotAxes, operands: &[Place]) -> Result<Place> {
-        let (left_rank, right_rank) = (operands[0].rank() as i64, operands[1].rank() as i64);
-        let (left, mut right): (Vec<_>, Vec<_>) =
-            ((0..left_rank).collect(), (left_rank..left_rank + right_rank).collect());
-        axes.batch.iter().chain(&axes.contracted).for_each(|&[l, r]| right[r] = left[l]);
-        let batch = axes.batch.iter().map(|pair| left[pair[0]]);
-        let free = left
-            .iter()
-            .chain(&right)
-            .copied()
-            .filter(|label| left.contains(label) != right.contains(label));
-        let output: Vec<_> = batch.chain(free).collect();
-        let ranks = [left.len(), right.len()];
-        self.einsum(
-            &Subscripts::from_labels([left, right], output).resolve(&ranks).map_err(order_error)?,
-            operands,
-        )
+    pub(super) fn contraction(
+        &mut self,
+        op: &Op,
+        operands: Vec<Factor>,
+        arrangement: Arrangement<'_>,
+    ) -> Outcome<Place> {
+        match op {
+            Op::Einsum { equation } => self.einsum(equation, operands, arrangement),
+            Op::DotGeneral { axes } => {
+                let equation = equation_of(axes, [0, 1].map(|side| operands[side].place.rank()))?;
+                self.einsum(&equation, operands, arrangement)
+            }
+            _ => Err(unsupported(op).into()),
+        }
     }
 
-    pub(super) fn einsum(&mut self, equation: &Equation, operands: &[Place]) -> Result<Place> {
-        let shapes: Vec<_> = operands.iter().map(Place::shape).collect();
+    fn einsum(
+        &mut self,
+        equation: &Equation,
+        operands: Vec<Factor>,
+        arrangement: Arrangement<'_>,
+    ) -> Outcome<Place> {
+        let shapes: Vec<_> = operands.iter().map(|operand| operand.place.shape()).collect();
         let tree = ContractionTree::greedy(equation, &shapes).map_err(order_error)?;
         let extents =
             |labels: &[usize]| labels.iter().map(|&label| tree.sizes()[label]).collect::<Vec<_>>();
-        let (dtype, shape) = (operands[0].dtype, extents(equation.output()));
+        let (dtype, shape) = (operands[0].place.dtype(), extents(equation.output()));
         if tree.sizes().contains(&0) {
             // There are no terms, so not even an operand's NaN may show.
             let zero = self.zero(dtype)?;
@@ -81,70 +104,116 @@ impl Builder {
         }
         // Narrow dtypes are widened once, and rounded or wrapped at the end.
         let working = if tree.steps().is_empty() { dtype } else { widened(dtype) };
+        let has_diagonal = tree.labels(operands.len() + tree.steps().len() - 1).len() < shape.len();
         let mut tensors = Vec::with_capacity(2 * operands.len());
-        for (number, (operand, labels)) in operands.iter().zip(equation.inputs()).enumerate() {
+        for (number, (operand, labels)) in operands.into_iter().zip(equation.inputs()).enumerate() {
             tensors.push(self.sum_down_to(
                 Labelled::new(operand, labels)?,
                 tree.labels(number),
                 working,
             )?);
         }
-        let has_diagonal = tree.labels(operands.len() + tree.steps().len() - 1).len() < shape.len();
-        if tree.steps().is_empty() && !has_diagonal {
-            return tensors[0].arranged(equation.output());
+        let (order, steps) = match arrangement {
+            Arrangement::Order(order) => {
+                (order, tree.steps().split_last().map_or(&[][..], |(_, earlier)| earlier))
+            }
+            Arrangement::Cheapest => (&[][..], tree.steps()),
+        };
+        for step in steps {
+            let pair = [&tensors[step.left], &tensors[step.right]];
+            let labels = intermediate_order(pair, tree.labels(tensors.len()));
+            let mut result =
+                Labelled { factor: plain(self.scratch(working, &extents(&labels))?), labels };
+            self.product(pair, &result, tree.sizes())?;
+            if dtype == DType::Bool {
+                // Counts of true terms would multiply up, and could wrap to zero.
+                let truth = self.convert(result.place(), dtype)?;
+                result.factor.place = self.convert(&truth, working)?;
+            }
+            tensors.push(result);
+        }
+        let (last, latest) = (tree.steps().get(steps.len()), &tensors[tensors.len() - 1]);
+        if last.is_none() && !has_diagonal {
+            return self.convert(&latest.over(equation.output(), &shape)?.place, dtype);
         }
 
-        let output = self.scratch(working, &shape)?;
+        let output = self.scratch_in_order(working, &shape, order)?;
         if has_diagonal {
             let zero = self.zero(working)?;
             self.assign(&output, &zero)?;
         }
-        let destination = Labelled::new(&output, equation.output())?;
-        let Some((last, earlier)) = tree.steps().split_last() else {
-            self.assign(&destination.place, &tensors[0].arranged(&destination.labels)?)?;
-            return Ok(output);
-        };
-        for step in earlier {
-            let pair = [&tensors[step.left], &tensors[step.right]];
-            let labels = intermediate_order(pair, tree.labels(tensors.len()));
-            let mut result = Labelled { place: self.scratch(working, &extents(&labels))?, labels };
-            self.contract(pair, &result)?;
-            if dtype == DType::Bool {
-                // Counts of true terms would multiply up, and could wrap to zero.
-                let truth = self.convert(&result.place, dtype)?;
-                result.place = self.convert(&truth, working)?;
-            }
-            tensors.push(result);
+        let destination = Labelled::new(plain(output.clone()), equation.output())?;
+        match last {
+            Some(last) => self.product(
+                [&tensors[last.left], &tensors[last.right]],
+                &destination,
+                tree.sizes(),
+            )?,
+            None => self.assign(
+                destination.place(),
+                &latest.over(&destination.labels, destination.place().shape())?.place,
+            )?,
         }
-        self.contract([&tensors[last.left], &tensors[last.right]], &destination)?;
         self.convert(&output, dtype)
     }
 
     /// Sums over the labels that are not `needed`, and converts.
     fn sum_down_to(
         &mut self,
-        Labelled { place, mut labels }: Labelled,
+        Labelled { mut factor, mut labels }: Labelled,
         needed: &[usize],
         dtype: DType,
-    ) -> Result<Labelled> {
+    ) -> Outcome<Labelled> {
         let summed: Vec<_> =
             (0..labels.len()).filter(|&axis| !needed.contains(&labels[axis])).collect();
         labels.retain(|label| needed.contains(label));
-        let place = match place.dtype {
-            _ if summed.is_empty() => place,
-            DType::Bool => self.fold(Fold::Max, None, &place, &summed, dtype)?,
-            _ => self.fold(Fold::Sum, None, &place, &summed, dtype)?,
-        };
-        Ok(Labelled { place: self.convert(&place, dtype)?, labels })
-    }
-
-    fn contract(&mut self, [a, b]: [&Labelled; 2], d: &Labelled) -> Result<()> {
-        self.step(&[&a.place, &b.place], &d.place, |inputs, output| {
-            let inputs =
-                [inputs[0].clone().with_modes(&a.labels), inputs[1].clone().with_modes(&b.labels)];
-            Contraction::new(inputs, output.clone().with_modes(&d.labels))
+        if !summed.is_empty() {
+            let terms = self.as_read(&factor)?;
+            factor = plain(self.reduce(ReduceOp::Sum, &terms, &summed, dtype)?);
+        }
+        Ok(Labelled {
+            factor: Factor { place: self.convert(&factor.place, dtype)?, ..factor },
+            labels,
         })
     }
+
+    /// A factor's elements, conjugated or scaled if they are to be.
+    fn as_read(&mut self, Factor { place, transform, scale }: &Factor) -> Outcome<Place> {
+        match (transform, scale) {
+            (Transform::Conjugate, _) => {
+                self.map(&Op::Unary(UnaryOp::Conj), &[place], place.dtype())
+            }
+            (_, &Some(scale)) => {
+                let scale = self.scalar(place.dtype(), scale)?.repeat_to(place.shape())?;
+                self.map(&Op::Binary(BinaryOp::Mul), &[place, &scale], place.dtype())
+            }
+            _ => Ok(place.clone()),
+        }
+    }
+
+    fn product(&mut self, [a, b]: [&Labelled; 2], d: &Labelled, sizes: &[usize]) -> Outcome<()> {
+        let mut labels = d.labels.clone();
+        for label in a.labels.iter().chain(&b.labels) {
+            labels.extend((!labels.contains(label)).then_some(label));
+        }
+        let shape: Vec<_> = labels.iter().map(|&label| sizes[label]).collect();
+        Ok(self.contract([a.over(&labels, &shape)?, b.over(&labels, &shape)?], d.place())?)
+    }
+}
+
+fn equation_of(axes: &DotAxes, ranks: [usize; 2]) -> Outcome<Equation> {
+    let [left_rank, right_rank] = ranks.map(|rank| rank as i64);
+    let (left, mut right): (Vec<_>, Vec<_>) =
+        ((0..left_rank).collect(), (left_rank..left_rank + right_rank).collect());
+    axes.batch.iter().chain(&axes.contracted).for_each(|&[l, r]| right[r] = left[l]);
+    let batch = axes.batch.iter().map(|pair| left[pair[0]]);
+    let free = left
+        .iter()
+        .chain(&right)
+        .copied()
+        .filter(|label| left.contains(label) != right.contains(label));
+    let output: Vec<_> = batch.chain(free).collect();
+    Subscripts::from_labels([left, right], output).resolve(&ranks).map_err(order_error)
 }
 
 /// Batch labels, then each tensor's own in its memory order: a stack of plain matrices.
@@ -159,6 +228,6 @@ fn intermediate_order([a, b]: [&Labelled; 2], kept: &[usize]) -> Vec<usize> {
     order
 }
 
-fn order_error(error: tenloom_einsum::Error) -> Error {
-    Error::Backend(error.into())
+fn order_error(error: tenloom_einsum::Error) -> Failure {
+    Error::Backend(error.into()).into()
 }

@@ -1,19 +1,19 @@
-//! Ops that work on each element. `None` stands for a member of a family that is unknown here.
+//! Ops that work on each element.
 
-use tenloom_kernels::{Elementwise, Function};
-use tenloom_ops::{BinaryOp, Comparison, UnaryOp};
-use tenloom_runtime::Result;
+use tenloom_kernels::{Formula, Function, Place, Term};
+use tenloom_ops::{BinaryOp, Comparison, Op, UnaryOp};
 use tenloom_tensor::{DType, Kind, Layout};
 
 use super::Builder;
-use crate::place::Place;
+use crate::{Outcome, unsupported};
 
-impl Builder {
-    pub(super) fn unary(&mut self, op: UnaryOp, x: &Place, dtype: DType) -> Option<Result<Place>> {
-        let part = |part| x.pieces(dtype)?.index_axis(x.rank(), part);
-        let function = match op {
-            UnaryOp::Real => return Some(part(0)),
-            UnaryOp::Imag => return Some(part(1)),
+/// The function that is exactly this op, if there is one.
+#[inline]
+pub(crate) fn function_of(op: &Op) -> Option<Function> {
+    Some(match op {
+        Op::Unary(op) => match op {
+            UnaryOp::Real => Function::REAL,
+            UnaryOp::Imag => Function::IMAG,
             UnaryOp::Neg => Function::NEG,
             UnaryOp::Abs => Function::ABS,
             UnaryOp::Sign => Function::SIGN,
@@ -38,19 +38,8 @@ impl Builder {
             UnaryOp::IsFinite => Function::IS_FINITE,
             UnaryOp::Not => Function::NOT,
             _ => return None,
-        };
-        Some(self.map(function, &[x], dtype))
-    }
-
-    pub(super) fn binary(
-        &mut self,
-        op: BinaryOp,
-        operands: [&Place; 2],
-        dtype: DType,
-    ) -> Option<Result<Place>> {
-        let function = match op {
-            BinaryOp::ShiftRightLogical => return self.shift_right(operands, Kind::Unsigned),
-            BinaryOp::ShiftRightArithmetic => return self.shift_right(operands, Kind::Signed),
+        },
+        Op::Binary(op) => match op {
             BinaryOp::Add => Function::ADD,
             BinaryOp::Sub => Function::SUB,
             BinaryOp::Mul => Function::MUL,
@@ -66,46 +55,51 @@ impl Builder {
             BinaryOp::Xor => Function::XOR,
             BinaryOp::ShiftLeft => Function::SHIFT_LEFT,
             _ => return None,
-        };
-        Some(self.map(function, &operands, dtype))
-    }
+        },
+        Op::Compare(Comparison::Equal) => Function::EQUAL,
+        Op::Compare(Comparison::NotEqual) => Function::NOT_EQUAL,
+        Op::Compare(Comparison::Less) => Function::LESS,
+        Op::Compare(Comparison::LessEqual) => Function::LESS_EQUAL,
+        Op::Select => Function::SELECT,
+        Op::Clamp => Function::CLAMP,
+        _ => return None,
+    })
+}
 
-    /// The kernel shifts as its operands' signedness suggests, so they are read as `kind`.
-    fn shift_right(&mut self, [x, amount]: [&Place; 2], kind: Kind) -> Option<Result<Place>> {
-        let dtype = DType::from_kind(kind, x.dtype.size())?;
-        let [bits, amount] = [x, amount].map(|place| Place { dtype, ..place.clone() });
-        let shifted = self.map(Function::SHIFT_RIGHT, &[&bits, &amount], dtype);
-        Some(shifted.map(|shifted| Place { dtype: x.dtype, ..shifted }))
-    }
-
-    pub(super) fn compare(&mut self, op: Comparison, [x, y]: [&Place; 2]) -> Option<Result<Place>> {
-        let (function, operands) = match op {
-            Comparison::Equal => (Function::EQUAL, [x, y]),
-            Comparison::NotEqual => (Function::NOT_EQUAL, [x, y]),
-            Comparison::Less => (Function::LESS, [x, y]),
-            Comparison::LessEqual => (Function::LESS_EQUAL, [x, y]),
-            Comparison::Greater => (Function::LESS, [y, x]),
-            Comparison::GreaterEqual => (Function::LESS_EQUAL, [y, x]),
-            _ => return None,
-        };
-        Some(self.map(function, &operands, DType::Bool))
-    }
-
-    pub(super) fn select(&mut self, [mask, x, y]: [&Place; 3]) -> Result<Place> {
-        if x.dtype.kind() != Kind::Custom {
-            return self.map(Function::SELECT, &[mask, x, y], x.dtype);
+/// Adds an elementwise op, whose result has `dtype`, to a formula.
+pub(super) fn term_of(formula: &mut Formula, op: &Op, x: &[Term], dtype: DType) -> Outcome<Term> {
+    // The kernel shifts as its operands' signedness suggests, so they are converted to `kind`.
+    let mut shift_right = |kind| {
+        let bits = DType::from_kind(kind, dtype.size()).unwrap_or(dtype);
+        let operands = [formula.convert(x[0], bits)?, formula.convert(x[1], bits)?];
+        formula.apply(Function::SHIFT_RIGHT, &operands, dtype)
+    };
+    Ok(match op {
+        Op::Binary(BinaryOp::ShiftRightLogical) => shift_right(Kind::Unsigned),
+        Op::Binary(BinaryOp::ShiftRightArithmetic) => shift_right(Kind::Signed),
+        Op::Convert { .. } => formula.convert(x[0], dtype),
+        Op::Compare(Comparison::Greater) => formula.apply(Function::LESS, &[x[1], x[0]], dtype),
+        Op::Compare(Comparison::GreaterEqual) => {
+            formula.apply(Function::LESS_EQUAL, &[x[1], x[0]], dtype)
         }
-        let output = self.scratch(x.dtype, x.shape())?;
+        _ => formula.apply(function_of(op).ok_or_else(|| unsupported(op))?, x, dtype),
+    }?)
+}
+
+impl Builder {
+    pub(super) fn select(&mut self, [mask, x, y]: [&Place; 3]) -> Outcome<Place> {
+        if x.dtype().kind() != Kind::Custom {
+            return self.map(&Op::Select, &[mask, x, y], x.dtype());
+        }
+        let output = self.scratch(x.dtype(), x.shape())?;
         let [x, y, bytes] = [x.pieces(DType::U8)?, y.pieces(DType::U8)?, output.pieces(DType::U8)?];
-        let mask = mask.spread(&(0..mask.rank()).collect::<Vec<_>>(), bytes.shape())?;
-        self.step(&[&mask, &x, &y], &bytes, |inputs, output| {
-            Elementwise::new(Function::SELECT, inputs, output)
-        })?;
-        Ok(output)
+        let mask = mask.spread(&Vec::from_iter(0..mask.rank()), bytes.shape())?;
+        let chosen = self.map(&Op::Select, &[&mask, &x, &y], DType::U8)?;
+        Ok(self.copy(&chosen, &bytes).map(|()| output)?)
     }
 
     /// A new buffer is aligned for every dtype, as the operand may not be.
-    pub(super) fn bitcast(&mut self, x: &Place, dtype: DType, shape: &[usize]) -> Result<Place> {
-        Ok(Place { buffer: self.copy(x)?.buffer, dtype, layout: Layout::row_major(shape)? })
+    pub(super) fn bitcast(&mut self, x: &Place, dtype: DType, shape: &[usize]) -> Outcome<Place> {
+        Ok(self.dense_copy(x)?.with_layout_as(dtype, Layout::row_major(shape)?))
     }
 }

@@ -1,14 +1,40 @@
 //! Ops that fold or order the elements along axes.
 
 use tenloom_kernels::{
-    self as kernels, ArgFirst, Argsort, Cumulative, Fold, Function, IndexedAxis, Reduction,
+    self as kernels, Fold, Formula, Function, IndexedAxis, Place, Term, widened,
 };
-use tenloom_ops::{CumulativeOp, Direction, Extreme, ReduceOp};
-use tenloom_runtime::Result;
-use tenloom_tensor::DType;
+use tenloom_ops::{CumulativeOp, Direction, Extreme, Op, ReduceOp};
+use tenloom_tensor::{DType, Kind};
 
 use super::Builder;
-use crate::place::Place;
+use crate::{Outcome, unsupported};
+
+/// Makes a reduction of a term, whose result has `dtype`, a formula's next output.
+pub(super) fn fold_into(
+    formula: &mut Formula,
+    op: ReduceOp,
+    mut term: Term,
+    dtype: DType,
+) -> Outcome<()> {
+    let given = formula.dtype(term)?;
+    let fold = match op {
+        ReduceOp::Sum if given == DType::Bool => Fold::Max,
+        ReduceOp::Product if given == DType::Bool => Fold::Min,
+        ReduceOp::Sum => Fold::Sum,
+        ReduceOp::Product => Fold::Product,
+        ReduceOp::Max | ReduceOp::Any => Fold::Max,
+        ReduceOp::Min | ReduceOp::All => Fold::Min,
+        ReduceOp::SumOfSquares => {
+            term = match given.kind() {
+                Kind::Complex => formula.apply(Function::ABS_SQUARED, &[term], dtype),
+                _ => formula.apply(Function::MUL, &[term; 2], widened(given)),
+            }?;
+            Fold::Sum
+        }
+        op => return Err(unsupported(&Op::Reduce { op, axes: Vec::new() }).into()),
+    };
+    Ok(formula.fold(fold, term, dtype)?)
+}
 
 impl Builder {
     pub(super) fn reduce(
@@ -17,42 +43,19 @@ impl Builder {
         x: &Place,
         axes: &[usize],
         dtype: DType,
-    ) -> Option<Result<Place>> {
-        let (fold, function) = match op {
-            ReduceOp::Sum => (Fold::Sum, None),
-            ReduceOp::SumOfSquares => (Fold::Sum, Some(Function::ABS_SQUARED)),
-            ReduceOp::Product => (Fold::Product, None),
-            ReduceOp::Max | ReduceOp::Any => (Fold::Max, None),
-            ReduceOp::Min | ReduceOp::All => (Fold::Min, None),
-            _ => return None,
-        };
-        Some(self.fold(fold, function, x, axes, dtype))
+    ) -> Outcome<Place> {
+        let mut formula = Formula::default();
+        let element = formula.input(x.dtype())?;
+        fold_into(&mut formula, op, element, dtype)?;
+        Ok(self.compute(formula, x.shape(), std::slice::from_ref(x), axes, &[None])?.swap_remove(0))
     }
 
-    pub(super) fn fold(
-        &mut self,
-        fold: Fold,
-        function: Option<Function>,
-        x: &Place,
-        axes: &[usize],
-        dtype: DType,
-    ) -> Result<Place> {
-        let kept: Vec<_> =
-            (0..x.rank()).filter(|axis| !axes.contains(axis)).map(|axis| x.shape()[axis]).collect();
-        let output = self.scratch(dtype, &kept)?;
-        self.step(&[x], &output, |inputs, output| match function {
-            Some(function) => Reduction::of_function(fold, function, inputs, axes, output),
-            None => Reduction::new(fold, &inputs[0], axes, output),
-        })?;
-        Ok(output)
-    }
-
-    pub(super) fn cumulative(
+    pub(super) fn running(
         &mut self,
         op: CumulativeOp,
         x: &Place,
         axis: usize,
-    ) -> Option<Result<Place>> {
+    ) -> Option<Outcome<Place>> {
         let fold = match op {
             CumulativeOp::Sum => Fold::Sum,
             CumulativeOp::Product => Fold::Product,
@@ -60,10 +63,12 @@ impl Builder {
             CumulativeOp::Min => Fold::Min,
             _ => return None,
         };
-        Some(self.scratch(x.dtype, x.shape()).and_then(|output| {
-            self.step(&[x], &output, |x, output| Cumulative::new(fold, &x[0], axis, output))
-                .map(|()| output)
-        }))
+        let output = self.scratch(x.dtype(), x.shape());
+        Some(
+            output
+                .and_then(|output| self.cumulative(fold, x, axis, &output).map(|()| output))
+                .map_err(Into::into),
+        )
     }
 
     pub(super) fn arg_reduce(
@@ -72,28 +77,25 @@ impl Builder {
         x: &Place,
         axis: usize,
         shape: &[usize],
-    ) -> Result<Place> {
+    ) -> Outcome<Place> {
         let order = kernel_direction(if extreme == Extreme::Min {
             Direction::Ascending
         } else {
             Direction::Descending
         });
         let output = self.scratch(DType::I64, shape)?;
-        self.step(&[x], &output, |x, output| ArgFirst::new(&x[0], axis, order, output))
-            .map(|()| output)
+        Ok(self.arg_first(x, axis, order, &output).map(|()| output)?)
     }
 
-    pub(super) fn argsort(
+    pub(super) fn sorting_order(
         &mut self,
         keys: &[Place],
         axis: usize,
         direction: Direction,
-    ) -> Result<Place> {
+    ) -> Outcome<Place> {
         let (output, keys) =
             (self.scratch(DType::I64, keys[0].shape())?, keys.iter().collect::<Vec<_>>());
-        self.step(&keys, &output, |keys, output| {
-            Argsort::new(keys, axis, kernel_direction(direction), output)
-        })?;
+        self.argsort(&keys, axis, kernel_direction(direction), &output)?;
         Ok(output)
     }
 
@@ -103,8 +105,8 @@ impl Builder {
         axis: usize,
         keys: usize,
         direction: Direction,
-    ) -> Result<Vec<Place>> {
-        let indices = self.argsort(&operands[..keys], axis, direction)?.pieces(DType::I64)?;
+    ) -> Outcome<Vec<Place>> {
+        let indices = self.sorting_order(&operands[..keys], axis, direction)?.pieces(DType::I64)?;
         let rule = |a| IndexedAxis {
             follows: (a != axis).then_some(a),
             component: (a == axis).then_some(0),
@@ -114,7 +116,7 @@ impl Builder {
     }
 }
 
-fn kernel_direction(direction: Direction) -> kernels::Direction {
+pub(super) fn kernel_direction(direction: Direction) -> kernels::Direction {
     match direction {
         Direction::Ascending => kernels::Direction::Ascending,
         Direction::Descending => kernels::Direction::Descending,

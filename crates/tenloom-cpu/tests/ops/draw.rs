@@ -22,6 +22,8 @@ pub(crate) enum Values {
     Regular,
     /// Floats are small multiples of a half, so that their sums are exact in any order.
     Summable,
+    /// Floats are whole numbers from -2 to 2, and one in ten thousand is NaN or infinite.
+    Whole,
     /// From a little below zero to a little past the longest short axis, and now and then extreme.
     Indices,
 }
@@ -137,6 +139,10 @@ impl Draw {
     fn real(&mut self, values: Values) -> f64 {
         match self.below(8) {
             _ if values == Values::Summable => self.between(-4, 4) as f64 / 2.0,
+            _ if values == Values::Whole => match self.below(10_000) {
+                0 => self.pick(&[f64::NAN, f64::INFINITY, f64::NEG_INFINITY]),
+                _ => self.between(-2, 2) as f64,
+            },
             0 => self.pick(&[f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0, 1e30, -1e-30]),
             1..4 => self.between(-6, 6) as f64 / 2.0,
             _ => self.smooth(),

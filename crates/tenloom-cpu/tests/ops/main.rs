@@ -3,8 +3,8 @@
 //! The CPU backend must equal the reference, eagerly and in a program traced without any size, and
 //! the shapes inferred in that trace must be those that the op's row in the table works out.
 
+mod compare;
 mod draw;
-mod harness;
 mod table;
 
 use tenloom_cpu::CpuBackend;
@@ -14,8 +14,8 @@ use tenloom_reference::ReferenceBackend;
 use tenloom_runtime::Runtime;
 use tenloom_tensor::{DType, Element};
 
+use compare::{Outcome, compare};
 use draw::{Draw, Triple};
-use harness::{Outcome, compare, trace};
 use table::{Case, Twice, row};
 
 #[test]
@@ -74,7 +74,7 @@ fn check_every_op(
 }
 
 fn check(case: &Case, [cpu, reference]: &[Runtime; 2]) -> Outcome<()> {
-    let program = trace(case)?.program().clone();
+    let program = case.trace()?.program().clone();
     if Program::parse(&program.to_string(), &TestTypes)? != program {
         return Err(format!("the text does not round-trip:\n{program}").into());
     }

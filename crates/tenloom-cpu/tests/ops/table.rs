@@ -8,7 +8,9 @@ use tenloom_ops::{
     ExtensionOp, Extreme, IndexAxes, Op, Problem, ReduceOp, ScatterOp, ShapeContext, Triangle,
     UnaryOp, ValueType,
 };
-use tenloom_program::{Body, Parameter, Result, TraceContext, Value};
+use tenloom_program::{
+    Body, BoundProgram, Input, Parameter, Provenance, Result, TraceContext, Value,
+};
 use tenloom_tensor::{DType, Kind, Scalar, Tensor};
 
 use crate::draw::{Draw, Values};
@@ -23,6 +25,19 @@ pub(crate) struct Case {
     pub bodies: Bodies,
     pub shapes: Vec<Vec<usize>>,
     pub ulps: f64,
+}
+
+impl Case {
+    /// The op as a program that knows no size.
+    pub(crate) fn trace(&self) -> Result<BoundProgram> {
+        let mut trace = TraceContext::new();
+        let inputs = self.operands.iter().map(|x| trace.input(Input::of_rank(x.dtype(), x.rank())));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let (operands, bodies) = (self.bodies)(&mut trace, &inputs)?;
+        let outputs =
+            trace.apply_with(self.op.clone(), &operands, bodies, Provenance::default())?;
+        trace.freeze(&outputs)
+    }
 }
 
 fn case(op: Op, operands: impl Into<Vec<Tensor>>, shape: &[usize]) -> Case {

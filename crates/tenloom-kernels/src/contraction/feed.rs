@@ -27,7 +27,7 @@ impl Feed {
         let compute = signature.output.dtype();
         let [a, b] = [row_input, 1 - row_input].map(|number| {
             let input = &signature.inputs[number];
-            Pipeline::reading(signature, input, compute)
+            Pipeline::reading(signature.plan, input, compute)
                 .map(|pipeline| Self { sizes: [input.dtype().size(), compute.size()], pipeline })
         });
         Ok([a?, b?])

@@ -5,10 +5,10 @@ use tenloom_tensor::{DType, Layout};
 use crate::contraction::Update;
 use crate::copy::Fill;
 use crate::operand::index_space;
+use crate::pass::Pass;
 use crate::plan::{Bound, Signature};
 use crate::{
-    Contraction, Descriptor, Elementwise, Fold, Function, InstructionSet, Mode, Operand, Reduction,
-    Result, StridedCopy, Transform,
+    Contraction, Descriptor, Fold, InstructionSet, Mode, Operand, Result, StridedCopy, Transform,
 };
 
 /// What all steps of a plan have in common.
@@ -26,11 +26,11 @@ pub(super) struct Arithmetic {
 #[derive(Clone, Debug)]
 pub(super) enum Step {
     Product(Box<Contraction>),
-    Fold(Box<Reduction>),
+    /// Folds, converts or transforms.
+    Pass(Box<Pass>),
     /// There is nothing to fold.
     Fill(Box<Fill>),
     Copy(Box<StridedCopy>),
-    Map(Box<Elementwise>),
 }
 
 impl Step {
@@ -60,20 +60,14 @@ impl Step {
             && input.dtype().real().size() <= compute.real().size();
         Ok(if input.layout().is_empty() {
             Self::Fill(Fill::scalar(fold.identity(stored).cast(stored), &output.tensor)?.into())
-        } else if space.kept < space.modes.len() {
-            Self::Fold(
-                Reduction::plan(
-                    signature,
-                    fold,
-                    None,
-                    &Vec::from_iter(space.kept..space.modes.len()),
-                )?
-                .into(),
-            )
-        } else if is_unchanged && input.dtype() == output.tensor.dtype() {
+        } else if space.kept == space.modes.len()
+            && is_unchanged
+            && input.dtype() == output.tensor.dtype()
+        {
             Self::Copy(StridedCopy::new(&input, &output.tensor)?.into())
         } else {
-            Self::Map(Elementwise::plan(signature, Function::IDENTITY)?.into())
+            let folded = Vec::from_iter(space.kept..space.modes.len());
+            Self::Pass(Pass::of_product(&signature, fold, &folded)?.into())
         })
     }
 
@@ -81,10 +75,9 @@ impl Step {
     pub(super) fn run_bound(&self, bound: &Bound) -> Result<()> {
         match self {
             Self::Product(plan) => plan.run_bound(bound, Update::OVERWRITE),
-            Self::Fold(plan) => plan.run_bound(bound),
+            Self::Pass(plan) => plan.run_bound(bound),
             Self::Fill(plan) => plan.run_bound(bound.output),
             Self::Copy(plan) => plan.run_bound(bound),
-            Self::Map(plan) => plan.run_bound(bound),
         }
     }
 

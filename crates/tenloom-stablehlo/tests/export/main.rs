@@ -1,10 +1,10 @@
 //! Every row of the CPU backend's table of ops, exported.
 
+#[path = "../../../tenloom-cpu/tests/ops/compare.rs"]
+mod compare;
 #[path = "../../../tenloom-cpu/tests/ops/draw.rs"]
 #[allow(dead_code)]
 mod draw;
-#[path = "../../../tenloom-cpu/tests/ops/harness.rs"]
-mod harness;
 #[path = "../../../tenloom/tests/numpy/python.rs"]
 mod python;
 #[path = "../../../tenloom-cpu/tests/ops/table.rs"]
@@ -18,8 +18,8 @@ use tenloom_runtime::Runtime;
 use tenloom_stablehlo::{Error, export, import};
 use tenloom_tensor::{DType, Tensor};
 
+use compare::{Outcome, compare};
 use draw::Draw;
-use harness::{Outcome, compare, trace};
 use table::{Case, row};
 
 struct Exported {
@@ -58,7 +58,7 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
                 )
                 .unwrap();
                 let (bound, shapes) = (
-                    trace(&case).unwrap(),
+                    case.trace().unwrap(),
                     case.operands.iter().map(Tensor::shape).collect::<Vec<_>>(),
                 );
                 let has_open_size =
@@ -69,7 +69,7 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
                     Err(error) => panic!("{:?}: {error}", case.op),
                     Ok(text) if info.name == "check" => assert!(!text.contains("stablehlo.")),
                     Ok(text) => exports.push(Exported {
-                        expected: cpu.run(bound.program(), &case.operands).unwrap(),
+                        expected: cpu.run(bound.program(), &case.operands).unwrap().into_vec(),
                         case,
                         text,
                     }),
@@ -85,10 +85,12 @@ fn an_export_is_imported_with_the_same_meaning() {
     let cpu = Runtime::new(CpuBackend::new());
     let run = |exported: &Exported| -> Outcome<_> {
         let bound = import(&exported.text)?;
-        Ok(cpu.run(
-            bound.program(),
-            &[&exported.case.operands, bound.bindings().constants()].concat(),
-        )?)
+        Ok(cpu
+            .run(
+                bound.program(),
+                &[&exported.case.operands, bound.bindings().constants()].concat(),
+            )?
+            .into_vec())
     };
     let failures: Vec<_> = exports(0..5, DType::PRIMITIVES)
         .iter()

@@ -1,21 +1,8 @@
-//! Making a program of a row of the table, and comparing results.
+//! Comparing results.
 
-use tenloom_program::{BoundProgram, Input, Provenance, TraceContext};
 use tenloom_tensor::{Complex64, DType, Kind, Primitive, Tensor};
 
-use crate::table::Case;
-
 pub(crate) type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
-
-/// The program knows no size.
-pub(crate) fn trace(case: &Case) -> Outcome<BoundProgram> {
-    let mut trace = TraceContext::new();
-    let inputs = case.operands.iter().map(|x| trace.input(Input::of_rank(x.dtype(), x.rank())));
-    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-    let (operands, bodies) = (case.bodies)(&mut trace, &inputs)?;
-    let outputs = trace.apply_with(case.op.clone(), &operands, bodies, Provenance::default())?;
-    Ok(trace.freeze(&outputs)?)
-}
 
 /// With `ulps` of 0 the bits must agree, but for a NaN's. Otherwise the error is measured in units
 /// of the expected value's precision, and for a complex value at least of 1's.

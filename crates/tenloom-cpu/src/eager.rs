@@ -1,0 +1,63 @@
+//! Running one op at once.
+
+use std::cell::RefCell;
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+use rustc_hash::FxHasher;
+use smallvec::smallvec;
+use tenloom_kernels::Schedule;
+use tenloom_ops::Op;
+use tenloom_program::Provenance;
+use tenloom_runtime::{Result, Tensors, result_types};
+use tenloom_tensor::Tensor;
+
+use crate::pool::Pool;
+use crate::{Failure, host, lower};
+
+const SLOTS: usize = 256;
+
+type Entry = Rc<(Op, Schedule)>;
+
+thread_local! {
+    /// The latest schedule for each hash of an op and its operands' layouts.
+    static PLANNED: RefCell<Vec<Option<Entry>>> = RefCell::new(vec![None; SLOTS]);
+}
+
+#[inline]
+pub(crate) fn run(op: &Op, operands: &[&Tensor], pool: &Pool) -> Result<Tensors> {
+    if let Some(function) = lower::function_of(op)
+        && operands.last().is_some_and(|last| op.info().accepts.contains(last.dtype()))
+        && op.aliases().is_empty()
+        && let Some(result) = function.apply_directly(operands)
+    {
+        return Ok(smallvec![result]);
+    }
+    if host::runs(op) {
+        result_types(op, operands)?;
+        return host::run(op, operands, &Provenance::default());
+    }
+    planned(op, operands)?.1.run(operands, pool).map_err(|error| Failure::from(error).into())
+}
+
+fn planned(op: &Op, operands: &[&Tensor]) -> Result<Entry> {
+    let mut hasher = FxHasher::default();
+    op.hash(&mut hasher);
+    for operand in operands {
+        hasher.write_usize(operand.dtype().size());
+        operand
+            .shape()
+            .iter()
+            .zip(operand.layout().strides())
+            .for_each(|axis| axis.hash(&mut hasher));
+    }
+    let slot = hasher.finish() as usize % SLOTS;
+    // While the thread exits there is no table, and every op is planned afresh.
+    let known = PLANNED.try_with(|table| table.borrow()[slot].clone()).ok().flatten();
+    if let Some(known) = known.filter(|known| known.0 == *op && known.1.accepts(operands)) {
+        return Ok(known);
+    }
+    let entry = Rc::new((op.clone(), lower::op(op, operands, &result_types(op, operands)?)?));
+    _ = PLANNED.try_with(|table| table.borrow_mut()[slot] = Some(entry.clone()));
+    Ok(entry)
+}

@@ -1,0 +1,242 @@
+//! One thread's share of a pass.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::Pass;
+use super::code::{Home, Instruction};
+use crate::Result;
+use crate::scratch::Scratch;
+
+/// Enough for the tiles of a small pass, which then need not borrow memory.
+#[repr(align(64))]
+struct OnStack(#[expect(dead_code)] [u8; 3968]);
+
+/// Its `unsafe` methods take the addresses that [`Pass::run`] does, and boxes of the pass that no other
+/// thread has.
+pub(super) struct Worker<'a> {
+    pass: &'a Pass,
+    /// Every tile is written before it is read.
+    memory: *mut u8,
+    slots: &'a mut [*mut u8],
+    /// The current box's first index along each axis, and its sides.
+    position: SmallVec<[usize; 8]>,
+    sides: SmallVec<[usize; 8]>,
+}
+
+impl Worker<'_> {
+    #[inline]
+    pub(super) fn with(pass: &Pass, work: impl FnOnce(&mut Worker<'_>)) -> Result<()> {
+        let (code, streams) = (&pass.code, pass.grid.sizes.len());
+        let bytes = code.bytes + (streams + code.homes.len()) * size_of::<*mut u8>();
+        let mut on_stack = MaybeUninit::<OnStack>::uninit();
+        let borrowed =
+            (bytes > size_of::<OnStack>()).then(|| Scratch::carve([bytes])).transpose()?;
+        let memory =
+            borrowed.as_ref().map_or(on_stack.as_mut_ptr().cast(), |(_, [memory])| *memory);
+        // SAFETY: the table follows the tiles, on a cache line, and is filled before it is borrowed.
+        let slots = unsafe {
+            let table = memory.add(code.bytes).cast::<*mut u8>();
+            (0..streams).for_each(|stream| table.add(stream).write(memory));
+            for (slot, home) in (streams..).zip(&code.homes) {
+                table.add(slot).write(match home {
+                    Home::Tile(offset) => memory.add(*offset),
+                    Home::Constant(bytes) => bytes.as_ptr().cast_mut().cast(),
+                });
+            }
+            std::slice::from_raw_parts_mut(table, streams + code.homes.len())
+        };
+        let sides = pass.grid.box_axes().iter().map(|axis| axis.side).collect();
+        work(&mut Worker { pass, memory, slots, position: SmallVec::new(), sides });
+        Ok(())
+    }
+
+    /// For a pass that has just one.
+    #[inline]
+    pub(super) unsafe fn run_only_box(&mut self, firsts: &[*mut u8]) {
+        self.slots.iter_mut().zip(firsts).for_each(|(slot, &first)| *slot = first);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            self.execute(&self.pass.code.prologue, 0);
+            self.execute(&self.pass.code.body, 0);
+            self.store_folds();
+        }
+    }
+
+    /// Runs some boxes of the kept axes, each with all its boxes of the folded ones.
+    pub(super) unsafe fn run(&mut self, firsts: &[*mut u8], kept: Range<usize>) {
+        let folded = self.pass.grid.folded_boxes;
+        // SAFETY: passed on to the caller.
+        unsafe {
+            self.start(firsts, kept.start * folded);
+            for _ in kept {
+                self.fold_boxes(folded);
+                self.store_folds();
+                self.advance();
+            }
+        }
+    }
+
+    /// Runs some boxes of the folded axes, and leaves their totals in `partial`.
+    pub(super) unsafe fn run_part(
+        &mut self,
+        firsts: &[*mut u8],
+        kept: usize,
+        folded: Range<usize>,
+        mut partial: *mut u8,
+    ) {
+        // SAFETY: passed on to the caller, who made room for the totals.
+        unsafe {
+            self.start(firsts, kept * self.pass.grid.folded_boxes + folded.start);
+            self.fold_boxes(folded.len());
+            for (accumulator, offset) in &self.pass.code.accumulators {
+                self.memory.add(*offset).copy_to_nonoverlapping(partial, accumulator.row_bytes());
+                partial = partial.add(accumulator.row_bytes());
+            }
+        }
+    }
+
+    /// Stores the folds of what [`Self::run_part`] left for one box of the kept axes.
+    pub(super) unsafe fn merge_parts(
+        &mut self,
+        firsts: &[*mut u8],
+        kept: usize,
+        partials: impl Iterator<Item = *mut u8>,
+    ) {
+        self.seek(firsts, kept * self.pass.grid.folded_boxes);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            for (part, mut partial) in partials.enumerate() {
+                for (accumulator, offset) in &self.pass.code.accumulators {
+                    match part {
+                        0 => partial.copy_to_nonoverlapping(
+                            self.memory.add(*offset),
+                            accumulator.row_bytes(),
+                        ),
+                        _ => accumulator.absorb(self.memory.add(*offset), partial),
+                    }
+                    partial = partial.add(accumulator.row_bytes());
+                }
+            }
+            self.store_folds();
+        }
+    }
+
+    /// Runs the prologue on the first box, which is whole, and goes to box `number`.
+    unsafe fn start(&mut self, firsts: &[*mut u8], number: usize) {
+        if !self.pass.code.prologue.is_empty() {
+            self.seek(firsts, 0);
+            // SAFETY: passed on to the caller. The prologue writes only to tiles.
+            unsafe { self.execute(&self.pass.code.prologue, 0) };
+        }
+        self.seek(firsts, number);
+    }
+
+    /// Runs `count` boxes, and stays at the last.
+    #[inline]
+    unsafe fn fold_boxes(&mut self, count: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            for done in 0..count {
+                if done > 0 {
+                    self.advance();
+                }
+                self.execute(&self.pass.code.body, done);
+            }
+            for (accumulator, offset) in &self.pass.code.accumulators {
+                accumulator.settle(self.memory.add(*offset), count);
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn store_folds(&mut self) {
+        for (accumulator, offset) in &self.pass.code.accumulators {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                accumulator.store(
+                    self.memory.add(*offset),
+                    self.slots[accumulator.stream],
+                    &self.sides,
+                    &self.pass.grid,
+                )
+            };
+        }
+    }
+
+    /// `done` boxes of the current folds came before this one.
+    #[inline]
+    unsafe fn execute(&self, instructions: &[Instruction], done: usize) {
+        let (code, slots, sides) = (&self.pass.code, &*self.slots, &self.sides[..]);
+        let len = sides.iter().product();
+        for instruction in instructions {
+            // SAFETY: a stream stands for a tile only if it is contiguous in the box, a uniform term is
+            // read only as one element, and no instruction writes to a slot that it reads.
+            unsafe {
+                match *instruction {
+                    Instruction::Apply { run, inputs: [a, b, c], output, is_uniform } => {
+                        run(
+                            [slots[a], slots[b], slots[c]],
+                            slots[output],
+                            if is_uniform { 1 } else { len },
+                        );
+                    }
+                    Instruction::Move { mover, way, stream, tile } => {
+                        code.movers[mover].run(way, slots[stream], slots[tile], sides)
+                    }
+                    Instruction::Fold { accumulator, factors: [a, b] } => {
+                        let (accumulator, offset) = &code.accumulators[accumulator];
+                        accumulator.add(
+                            self.memory.add(*offset),
+                            [slots[a], slots[b]],
+                            sides,
+                            len,
+                            done,
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    fn seek(&mut self, firsts: &[*mut u8], mut number: usize) {
+        let grid = &self.pass.grid;
+        self.slots[..firsts.len()].copy_from_slice(firsts);
+        self.position.clear();
+        self.position.resize(grid.axes.len(), 0);
+        for &axis in &grid.loops {
+            let (side, count) =
+                (grid.axes[axis].side, grid.axes[axis].extent.div_ceil(grid.axes[axis].side));
+            self.go(axis, if number == 0 { 0 } else { number % count * side });
+            number /= count;
+        }
+    }
+
+    /// Goes to the next box, or from the last to the first.
+    #[inline]
+    fn advance(&mut self) {
+        let grid = &self.pass.grid;
+        for &axis in &grid.loops {
+            let next = self.position[axis] + grid.axes[axis].side;
+            if next < grid.axes[axis].extent {
+                return self.go(axis, next);
+            }
+            self.go(axis, 0);
+        }
+    }
+
+    #[inline]
+    fn go(&mut self, number: usize, index: usize) {
+        let axis = &self.pass.grid.axes[number];
+        let steps = index as isize - std::mem::replace(&mut self.position[number], index) as isize;
+        self.slots
+            .iter_mut()
+            .zip(&axis.strides)
+            .for_each(|(slot, stride)| *slot = slot.wrapping_offset(steps * stride));
+        if let Some(side) = self.sides.get_mut(number) {
+            *side = axis.side.min(axis.extent - index);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What a prepared program does, for people to read.
+
+use std::fmt;
+use std::time::Duration;
+
+use tenloom_tensor::{DType, Layout};
+
+/// The kernels of a prepared program in their order, and what it takes to run. It prints as a list.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Loops, branches and blocks are entries too, each followed by its contents.
+    pub kernels: Vec<Kernel>,
+    /// The outputs and the intermediates, without the few cache blocks that each thread uses. Where sizes
+    /// are found at run time, it counts only the parts that have been planned.
+    pub peak_bytes: usize,
+}
+
+/// One entry of an [`Explanation`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// What it does, in words that may change between releases.
+    pub name: String,
+    /// The number of loops, branches and blocks around it.
+    pub depth: usize,
+    /// What it reads. Along an axis without a stride, an input repeats.
+    pub inputs: Vec<(DType, Layout)>,
+    /// What it writes. Along an axis without a stride, an output is folded.
+    pub outputs: Vec<(DType, Layout)>,
+    /// Operations on real numbers in one call. A function such as `exp` counts as one, and a loop of
+    /// unknown length as one turn.
+    pub flops: f64,
+    /// In a profile, its time in that call. The kernels of a block are timed as a whole.
+    pub time: Option<Duration>,
+}
+
+impl Explanation {
+    /// The operations of all kernels.
+    pub fn flops(&self) -> f64 {
+        self.kernels.iter().fold(0.0, |sum, kernel| sum + kernel.flops)
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for kernel in &self.kernels {
+            let indent = "  ".repeat(kernel.depth);
+            write!(f, "{indent}{}", kernel.name)?;
+            if kernel.flops > 0.0 {
+                write!(f, ": {:.0} flop", kernel.flops)?;
+            }
+            kernel.time.map_or(Ok(()), |time| write!(f, " [{time:.1?}]"))?;
+            writeln!(f)?;
+            for (verb, places) in [("reads ", &kernel.inputs), ("writes", &kernel.outputs)] {
+                for (dtype, layout) in places {
+                    writeln!(
+                        f,
+                        "{indent}  {verb} {dtype}{:?} strides {:?}",
+                        layout.shape(),
+                        layout.strides()
+                    )?;
+                }
+            }
+        }
+        write!(f, "{:.0} flop, {} bytes at peak", self.flops(), self.peak_bytes)
+    }
+}

@@ -1,0 +1,106 @@
+//! Rules for elementwise ops.
+
+use smallvec::SmallVec;
+use tenloom_ops::{BinaryOp, Op, UnaryOp};
+use tenloom_program::{Result, Value};
+use tenloom_tensor::{Kind, Scalar};
+
+use super::Simplifier;
+
+pub(super) fn looks_into(op: &Op) -> bool {
+    matches!(op, Op::Constant { .. } | Op::Unary(UnaryOp::Neg | UnaryOp::Conj | UnaryOp::Not))
+}
+
+impl Simplifier<'_, '_> {
+    pub(super) fn arithmetic(&mut self, op: &Op, operands: &[Value]) -> Result<Option<Value>> {
+        if let Some(same) = self.identity(op, operands)? {
+            return Ok(Some(same));
+        }
+        if operands
+            .iter()
+            .all(|&operand| matches!(self.maker(operand), Some((Op::Broadcast { .. }, _))))
+        {
+            return self.before_broadcast(op, operands);
+        }
+        let constant = |&operand: &Value| match self.maker(operand)? {
+            (&Op::Constant { dtype, value }, _) => Some((dtype, value)),
+            _ => None,
+        };
+        let constants: Option<SmallVec<[_; 3]>> = operands.iter().map(constant).collect();
+        let Some(value) = constants.and_then(|constants| (self.known.evaluate)(op, &constants))
+        else {
+            return Ok(None);
+        };
+        let unfolded =
+            self.trace.apply_with(op.clone(), operands, Vec::new(), self.provenance.clone())?;
+        self.one(Op::Constant { dtype: self.type_of(unfolded[0])?.dtype(), value }, &[]).map(Some)
+    }
+
+    /// An op that changes nothing, undoes another, or is a small power.
+    fn identity(&mut self, op: &Op, x: &[Value]) -> Result<Option<Value>> {
+        use BinaryOp::{Add, Div, Mul, Pow, Sub};
+        let dtype = self.type_of(x[0])?.dtype();
+        // A complex 1 is no identity: its zero part makes NaN of an infinity. Nor is +0 one, for -0.
+        let is = |operand: usize, number: f64| match self.splat(x[operand]) {
+            Some(Scalar::Int(value)) => value == number as i128,
+            value => value == Some(Scalar::Real(number)),
+        };
+        Ok(Some(match *op {
+            Op::Convert { dtype: target } if target == dtype => x[0],
+            Op::Unary(UnaryOp::Neg | UnaryOp::Conj | UnaryOp::Not) => {
+                return Ok(self.maker(x[0]).filter(|(inner, _)| *inner == op).map(|(_, x)| x));
+            }
+            Op::Select if x[1] == x[2] => x[1],
+            Op::Select => {
+                return Ok(self
+                    .splat(x[0])
+                    .map(|mask| if mask == Scalar::Bool(true) { x[1] } else { x[2] }));
+            }
+            Op::Binary(Mul | Div | Pow) if is(1, 1.0) => x[0],
+            Op::Binary(Mul) if is(0, 1.0) => x[1],
+            Op::Binary(Sub) if is(1, 0.0) => x[0],
+            Op::Binary(Add) if is(1, -0.0) => x[0],
+            Op::Binary(Add) if is(0, -0.0) => x[1],
+            // A 16-bit square would be rounded before it is used.
+            Op::Binary(Pow)
+                if is(1, 2.0)
+                    || (dtype.size() > 2 || dtype.kind() != Kind::Float)
+                        && (is(1, 3.0) || is(1, 4.0)) =>
+            {
+                let (is_square, is_cube) = (is(1, 2.0), is(1, 3.0));
+                let square = self.one(Op::Binary(Mul), &[x[0]; 2])?;
+                if is_square {
+                    square
+                } else {
+                    self.one(Op::Binary(Mul), &[square, if is_cube { x[0] } else { square }])?
+                }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Operands that are all repeated along some axes are combined once, and the result is repeated.
+    fn before_broadcast(&mut self, op: &Op, operands: &[Value]) -> Result<Option<Value>> {
+        let parts = operands.iter().filter_map(|&operand| match self.maker(operand)? {
+            (Op::Broadcast { axes, .. }, source) => Some((axes.clone(), source)),
+            _ => None,
+        });
+        let (parts, shape): (SmallVec<[_; 3]>, _) =
+            (parts.collect(), self.type_of(operands[0])?.shape().to_vec());
+        let varying: Vec<_> = (0..shape.len())
+            .filter(|axis| parts.iter().any(|(axes, _)| axes.contains(axis)))
+            .collect();
+        if varying.len() == shape.len() {
+            return Ok(None);
+        }
+        let core: Vec<_> = varying.iter().map(|&axis| shape[axis].clone()).collect();
+        let mut cores = SmallVec::<[_; 3]>::new();
+        for (axes, source) in parts {
+            let axes =
+                axes.iter().map(|axis| varying.partition_point(|other| other < axis)).collect();
+            cores.push(self.one(Op::Broadcast { shape: core.clone(), axes }, &[source])?);
+        }
+        let result = self.one(op.clone(), &cores)?;
+        self.one(Op::Broadcast { shape, axes: varying }, &[result]).map(Some)
+    }
+}
