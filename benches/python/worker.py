@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 if hasattr(os, "sched_setaffinity"):
@@ -16,46 +17,73 @@ if hasattr(os, "sched_setaffinity"):
 import numpy as np
 import opt_einsum
 
+import functions
 
-def with_numpy(spec, operands):
-    if spec == "ij,jk->ik":
+
+def with_numpy(operands, phase, einsum=None, function=None, **_):
+    if phase == "Eager":
+        x, y = operands[:2]
+        return [lambda: x + y] if function == "add" else [lambda: np.einsum(einsum, *operands)]
+    if function:
+        return []
+    if einsum == "ij,jk->ik":
         return [lambda: np.matmul(*operands)]
-    path = np.einsum_path(spec, *operands, optimize="greedy")[0]
-    expression = opt_einsum.contract_expression(spec, *(x.shape for x in operands))
+    path = np.einsum_path(einsum, *operands, optimize="greedy")[0]
+    expression = opt_einsum.contract_expression(einsum, *(x.shape for x in operands))
     return [
-        lambda: np.asarray(np.einsum(spec, *operands, optimize=path), order="C"),
+        lambda: np.asarray(np.einsum(einsum, *operands, optimize=path), order="C"),
         lambda: np.asarray(expression(*operands), order="C"),
     ]
 
 
-def with_torch(spec, operands):
+def with_torch(operands, phase, einsum=None, function=None, **_):
     import torch
 
     tensors = [torch.from_numpy(x) for x in operands]
-    if spec == "ij,jk->ik":
+    if phase != "Warm":
+        return []
+    if function:
+        body = getattr(functions, function.replace("-", "_"))
+        return [lambda: body(torch, *tensors).contiguous()]
+    if einsum == "ij,jk->ik":
         return [lambda: torch.matmul(*tensors)]
-    return [lambda: torch.einsum(spec, *tensors).contiguous()]
+    return [lambda: torch.einsum(einsum, *tensors).contiguous()]
 
 
-def with_jax(spec, operands):
+def with_jax(operands, phase, result, einsum=None, function=None):
     import jax
 
     jax.config.update("jax_enable_x64", True)
+    if phase == "Eager":
+        return []
     arrays = [jax.numpy.asarray(x) for x in operands]
-    compiled = jax.jit(lambda *xs: jax.numpy.einsum(spec, *xs))
+
+    def traced_afresh():
+        if function:
+            return jax.jit(lambda *xs: getattr(functions, function.replace("-", "_"))(jax.numpy, *xs))
+        return jax.jit(lambda *xs: jax.numpy.einsum(einsum, *xs))
+
+    compiled = traced_afresh()
+    if phase == "Prepare":
+        value = compiled(*arrays)
+        return [lambda: (traced_afresh().lower(*arrays).compile(), value)[1]]
+    if function:
+        Path(result).with_suffix(".mlir").write_text(compiled.lower(*arrays).as_text())
     return [lambda: compiled(*arrays).block_until_ready()]
 
 
-def with_tblis(spec, operands):
+def with_tblis(operands, phase, einsum=None, **_):
     try:
         import pytblis
     except ImportError:
         return []
-    inputs, output = spec.split("->")
+    if phase != "Warm" or not einsum:
+        return []
+    inputs, output = einsum.split("->")
     extents = {label: n for term, x in zip(inputs.split(","), operands) for label, n in zip(term, x.shape)}
     out = np.zeros([extents[label] for label in output], operands[0].dtype)
     function = {1: pytblis.transpose_add, 2: pytblis.contract}.get(len(operands), pytblis.einsum)
-    return [lambda: function(spec, *operands, out=out)]
+    return [lambda: function(einsum, *operands, out=out)]
 
 
 def timed(call, count):
@@ -73,8 +101,8 @@ def best_time(call, seconds):
     return best
 
 
-def load(einsum, operands, result):
-    ways = globals()["with_" + sys.argv[1]](einsum, [np.load(path) for path in operands])
+def load(operands, result, **case):
+    ways = globals()["with_" + sys.argv[1]]([np.load(path) for path in operands], result=result, **case)
     for way in ways:
         np.save(result, np.asarray(way()))
     times = [timed(way, 1) for way in ways] if len(ways) > 1 else [0.0] * len(ways)

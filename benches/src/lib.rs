@@ -2,21 +2,64 @@
 
 #![forbid(unsafe_code)]
 
+mod functions;
 mod published;
 
 use std::collections::BTreeSet;
 
-use tenloom::{Array, DType, Result};
+use tenloom::{Array, DType, Result, einsum};
 
+use functions::{FUSED, KINDS, Row, SMALL};
 use published::{CONTRACTIONS, PERMUTATIONS, Pattern};
 
-/// An einsum of row-major operands, with a row-major result.
-#[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
+/// Something to time, on row-major operands and with a row-major result.
+#[derive(Clone, Debug, serde::Deserialize)]
 #[allow(missing_docs)]
 pub struct Case {
     pub name: String,
-    pub einsum: String,
+    #[serde(flatten)]
+    pub work: Work,
     pub shapes: Vec<Vec<usize>>,
+    /// Of the operands, unless the case runs in any.
+    #[serde(skip)]
+    pub dtype: Option<DType>,
+    #[serde(skip)]
+    pub phase: Phase,
+}
+
+/// What a case computes.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Work {
+    /// With these subscripts.
+    Einsum(String),
+    /// The function of this name.
+    Function(String),
+}
+
+/// What is timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
+pub enum Phase {
+    /// A call, with whatever can be done beforehand done.
+    #[default]
+    Warm,
+    /// A call that has had no preparation.
+    Eager,
+    /// Tracing and compiling.
+    Prepare,
+}
+
+impl Work {
+    /// The work as a function of its operands.
+    #[allow(clippy::type_complexity)]
+    pub fn function(&self) -> Option<Box<dyn Fn(&[Array]) -> Result<Array>>> {
+        Some(match self.clone() {
+            Self::Einsum(spec) => Box::new(move |operands| einsum(&spec, operands)),
+            Self::Function(name) => {
+                Box::new([FUSED, KINDS, SMALL].concat().iter().find(|row| row.0 == name)?.3)
+            }
+        })
+    }
 }
 
 impl Case {
@@ -25,18 +68,40 @@ impl Case {
         let extent = |label: char| extents[labels.range(..label).count()];
         let terms = einsum.split("->").take(1).flat_map(|inputs| inputs.split(','));
         let shapes = terms.map(|term| term.chars().map(extent).collect()).collect();
-        Self { name: name.into(), einsum: einsum.into(), shapes }
+        Self {
+            name: name.into(),
+            work: Work::Einsum(einsum.into()),
+            shapes,
+            dtype: None,
+            phase: Phase::Warm,
+        }
+    }
+
+    fn of(&(name, dtype, shapes, _): &Row) -> Self {
+        let (work, shapes) =
+            (Work::Function(name.into()), shapes.iter().map(|&shape| shape.into()).collect());
+        Self { name: name.into(), work, shapes, dtype: Some(dtype), phase: Phase::Warm }
     }
 
     /// Operands of random values between ½ and 1½, so that no sum cancels.
     pub fn operands(&self, dtype: DType) -> Result<Vec<Array>> {
-        let seeded = self.shapes.iter().enumerate();
+        let (dtype, seeded) = (self.dtype.unwrap_or(dtype), self.shapes.iter().enumerate());
         seeded.map(|(seed, shape)| Array::uniform(shape, dtype, seed)?.add(0.5)).collect()
     }
 }
 
 /// The names that [`suite`] knows.
-pub const SUITES: &[&str] = &["contractions", "shuffled", "matmul", "permutations", "shapes"];
+pub const SUITES: &[&str] = &[
+    "contractions",
+    "shuffled",
+    "matmul",
+    "permutations",
+    "shapes",
+    "fused",
+    "kinds",
+    "prepare",
+    "small",
+];
 
 /// The cases of a suite.
 pub fn suite(name: &str) -> Option<Vec<Case>> {
@@ -53,6 +118,22 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         "matmul" => (3..=11).map(square).collect(),
         "permutations" => listed(PERMUTATIONS),
         "shapes" => listed(SHAPES),
+        "fused" => FUSED.iter().map(Case::of).collect(),
+        "kinds" => KINDS.iter().map(Case::of).collect(),
+        "prepare" => {
+            FUSED.iter().map(|row| Case { phase: Phase::Prepare, ..Case::of(row) }).collect()
+        }
+        "small" => {
+            let products = [
+                Case::new("einsum-of-two", "ij,jk->ik", &[4; 3]),
+                Case::new("einsum-of-three", "ij,jk,kl->il", &[4; 4]),
+            ];
+            let eager = [Case::of(&SMALL[0])].into_iter().chain(products);
+            eager
+                .map(|case| Case { phase: Phase::Eager, ..case })
+                .chain([Case::of(&SMALL[1])])
+                .collect()
+        }
         _ => return None,
     })
 }

@@ -20,11 +20,11 @@ enum Wanted {
     Elements,
 }
 
-/// A contraction of two row-major tensors: the labels and shapes of both, and of the result.
+/// An einsum of row-major tensors: the labels and shapes of each, and last of the result.
 struct Case {
-    terms: [String; 3],
-    shapes: [Vec<usize>; 3],
-    data: [Vec<f64>; 2],
+    terms: Vec<String>,
+    shapes: Vec<Vec<usize>>,
+    data: Vec<Vec<f64>>,
 }
 
 fn main() -> Result<()> {
@@ -36,12 +36,17 @@ fn main() -> Result<()> {
         if let (Some(seconds), Some(call)) = (request["Time"]["seconds"].as_f64(), &mut call) {
             let turn = Instant::now();
             while best.is_none() || turn.elapsed().as_secs_f64() < seconds {
+                // Short calls are timed in batches, since the clock itself takes time.
+                let count = best.map_or(1, |best: f64| (2e-4 / best).clamp(1.0, 1e4) as u32);
                 let start = Instant::now();
-                call(Wanted::Time)?;
-                best = Some(start.elapsed().as_secs_f64().min(best.unwrap_or(f64::MAX)));
+                (0..count).try_for_each(|_| call(Wanted::Time).map(drop))?;
+                let each = start.elapsed().as_secs_f64() / f64::from(count);
+                best = Some(each.min(best.unwrap_or(f64::MAX)));
             }
-        } else if let Some(case) = read_case(&request["Load"])? {
-            let shape = case.shapes[2].clone();
+        } else if let Some(case) = read_case(&request["Load"])?
+            && (case.data.len() == 2 || is_tenferro && case.data.len() == 3)
+        {
+            let shape = case.shapes[case.data.len()].clone();
             let call = call.insert(if is_tenferro {
                 with_tenferro(case)?
             } else {
@@ -57,56 +62,56 @@ fn main() -> Result<()> {
 }
 
 fn read_case(load: &Value) -> Result<Option<Case>> {
-    let spec = load["einsum"].as_str().ok_or("the request has no subscripts")?.replace("->", ",");
-    let Ok(terms) = <[String; 3]>::try_from(Vec::from_iter(spec.split(',').map(Into::into))) else {
+    let (Some(spec), Some(paths)) = (load["einsum"].as_str(), load["operands"].as_array()) else {
         return Ok(None);
     };
-    let [a, b] = [0, 1].map(|i| tenloom_io::load(load["operands"][i].as_str().unwrap_or_default()));
-    let (a, b) = (a?, b?);
-    if a.dtype() != DType::F64 {
-        return Ok(None);
+    let terms = Vec::from_iter(spec.replace("->", ",").split(',').map(String::from));
+    let (mut shapes, mut data) = (Vec::<Vec<usize>>::new(), Vec::new());
+    for path in paths {
+        let operand = tenloom_io::load(path.as_str().unwrap_or_default())?;
+        if operand.dtype() != DType::F64 {
+            return Ok(None);
+        }
+        shapes.push(operand.shape().into());
+        data.push(operand.to_vec()?);
     }
-    let axes = || terms[0].chars().zip(a.shape()).chain(terms[1].chars().zip(b.shape()));
-    let shape = terms[2]
-        .chars()
-        .filter_map(|label| Some(*axes().find(|axis| axis.0 == label)?.1))
-        .collect();
-    Ok(Some(Case {
-        shapes: [a.shape().into(), b.shape().into(), shape],
-        data: [a.to_vec()?, b.to_vec()?],
-        terms,
-    }))
+    let axes = || terms.iter().zip(&shapes).flat_map(|(term, shape)| term.chars().zip(shape));
+    let extent = |label| Some(*axes().find(|axis| axis.0 == label)?.1);
+    shapes.push(terms[data.len()].chars().filter_map(extent).collect());
+    Ok(Some(Case { terms, shapes, data }))
 }
 
 /// tenferro is column-major, so the same memory is the same case with all axes in reverse.
-fn with_tenferro(Case { terms, shapes, data: [a, b] }: Case) -> Result<Call> {
-    let [left, right, output] = terms.map(|term| String::from_iter(term.chars().rev()));
-    let tensor = |i: usize, data| {
-        tenferro_tensor::Tensor::from_vec_col_major(
-            Vec::from_iter(shapes[i].iter().rev().copied()),
-            data,
-        )
-    };
-    let (spec, a, b) = (format!("{left},{right}->{output}"), tensor(0, a)?, tensor(1, b)?);
+fn with_tenferro(Case { terms, shapes, data }: Case) -> Result<Call> {
+    let terms = Vec::from_iter(terms.iter().map(|term| String::from_iter(term.chars().rev())));
+    let spec = format!("{}->{}", terms[..data.len()].join(","), terms[data.len()]);
+    let mut tensors = Vec::new();
+    for (shape, data) in shapes.iter().zip(data) {
+        let reversed = Vec::from_iter(shape.iter().rev().copied());
+        tensors.push(tenferro_tensor::Tensor::from_vec_col_major(reversed, data)?);
+    }
     let threads: usize = std::env::var("RAYON_NUM_THREADS")?.parse()?;
     let mut engine = CpuEngine::new(Pool::builder().threads(threads).build()?);
     Ok(Box::new(move |wanted| {
-        let result = [&a, &b].einsum(&spec, &mut engine)?;
+        let result = match &tensors[..] {
+            [a, b, c] => [a, b, c].einsum(&spec, &mut engine)?,
+            pair => [&pair[0], &pair[1]].einsum(&spec, &mut engine)?,
+        };
         Ok(if wanted == Wanted::Elements { result.as_slice::<f64>()?.to_vec() } else { Vec::new() })
     }))
 }
 
-fn with_tensorcontract(Case { terms, shapes, data: [a, b] }: Case) -> Result<Call> {
+fn with_tensorcontract(Case { terms, shapes, data }: Case) -> Result<Call> {
     let mut result = vec![0.0; shapes[2].iter().product()];
-    let labels = terms.map(|term| Vec::from_iter(term.chars().map(|label| label as i64)));
-    let layouts = shapes
-        .map(|shape| Layout::row_major(&Vec::from_iter(shape.iter().map(|&extent| extent as i64))));
+    let labels = [0, 1, 2].map(|i| Vec::from_iter(terms[i].chars().map(|label| label as i64)));
+    let extents = |i: usize| Vec::from_iter(shapes[i].iter().map(|&extent| extent as i64));
+    let layouts = [0, 1, 2].map(|i| Layout::row_major(&extents(i)));
     let operand = |i: usize| Operand::new(&layouts[i], &labels[i]);
     let plan = Plan::new(operand(0), operand(1), None, operand(2))?;
     Ok(Box::new(move |wanted| {
         let (a, b) = (
-            TensorView::new(&a, &layouts[0], &labels[0]),
-            TensorView::new(&b, &layouts[1], &labels[1]),
+            TensorView::new(&data[0], &layouts[0], &labels[0]),
+            TensorView::new(&data[1], &layouts[1], &labels[1]),
         );
         plan.run(1.0, a, b, 0.0, None, TensorViewMut::new(&mut result, &layouts[2], &labels[2]))?;
         Ok(if wanted == Wanted::Elements { result.clone() } else { Vec::new() })

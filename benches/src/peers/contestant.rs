@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use tenloom_benches::{Phase, Work};
+
 use crate::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -13,6 +15,8 @@ pub(crate) enum Contestant {
     Tenloom,
     /// A run of a `TensorPlan`, into a buffer that is kept
     Plan,
+    /// A warm run of the StableHLO that JAX makes, which must have its turn first
+    Imported,
     Numpy,
     Torch,
     Jax,
@@ -32,6 +36,7 @@ impl Contestant {
         Self::Numpy,
         Self::Torch,
         Self::Jax,
+        Self::Imported,
         Self::Tblis,
         Self::Faer,
         Self::Matrixmultiply,
@@ -44,6 +49,10 @@ impl Contestant {
     pub(crate) fn is_a_limit(self) -> bool {
         self == Self::Copy
     }
+
+    pub(crate) fn is_ours(self) -> bool {
+        matches!(self, Self::Tenloom | Self::Plan | Self::Imported)
+    }
 }
 
 impl fmt::Display for Contestant {
@@ -55,8 +64,14 @@ impl fmt::Display for Contestant {
 /// The answer is a number of seconds, or `null` from one who cannot run the case.
 #[derive(serde::Deserialize, serde::Serialize)]
 pub(crate) enum Request {
-    /// Read the operands, compute once and save the result.
-    Load { einsum: String, operands: Vec<PathBuf>, result: PathBuf },
+    /// Read the operands, compute once and save the result. JAX saves its program beside that.
+    Load {
+        #[serde(flatten)]
+        work: Work,
+        phase: Phase,
+        operands: Vec<PathBuf>,
+        result: PathBuf,
+    },
     /// Give the best time of the calls that fit in about this long.
     Time { seconds: f64 },
 }
@@ -74,11 +89,12 @@ impl Worker {
         rivals: Option<&Path>,
         threads: usize,
     ) -> Result<Self> {
-        use Contestant::{Jax, Numpy, Plan, Tblis, Tenloom, Torch};
+        use Contestant::{Jax, Numpy, Tblis, Torch};
         let (program, arguments) = match contestant {
-            Numpy | Torch | Jax | Tblis => {
-                (python.into(), &["-c", include_str!("../../python/worker.py")][..])
-            }
+            Numpy | Torch | Jax | Tblis => (
+                python.into(),
+                &["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/python/worker.py")][..],
+            ),
             _ if Contestant::RIVALS.contains(&contestant) => {
                 (rivals.ok_or(format!("{contestant} needs --rivals"))?.into(), &[][..])
             }
@@ -90,7 +106,7 @@ impl Worker {
             command.env(format!("{library}_NUM_THREADS"), threads.to_string());
         }
         command.env("TENSORCONTRACT_THREADS", threads.to_string());
-        if !matches!(contestant, Tenloom | Plan) {
+        if !contestant.is_ours() {
             // glibc then keeps freed pages, without which page faults can double a peer's time.
             command
                 .env("MALLOC_MMAP_MAX_", "0")

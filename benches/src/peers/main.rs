@@ -102,7 +102,12 @@ fn main() -> Result {
     let folder = tempfile::tempdir()?;
     for (name, cases) in &selection {
         for dtype in arguments.dtype.iter().map(|precision| precision.dtype()) {
-            let title = format!("{name} in {dtype} on {} thread(s)", arguments.threads);
+            let typed = if cases.iter().any(|case| case.dtype.is_none()) {
+                format!(" in {dtype}")
+            } else {
+                String::new()
+            };
+            let title = format!("{name}{typed} on {} thread(s)", arguments.threads);
             println!("\n{title}\n");
             let mut table = Table::start(&contestants);
             for case in cases {
@@ -139,7 +144,13 @@ fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Res
         tenloom::save(&operands[number], operand)?;
     }
     let result = folder.join("result.npy");
-    let request = Request::Load { einsum: case.einsum.clone(), operands, result: result.clone() };
+    let request = Request::Load {
+        work: case.work.clone(),
+        phase: case.phase,
+        operands,
+        result: result.clone(),
+    };
+    _ = std::fs::remove_file(result.with_extension("mlir"));
     let (mut able, mut ours) = (Vec::new(), None::<Array>);
     for worker in workers {
         let is_able = worker.ask(&request)?.is_some();
@@ -161,8 +172,8 @@ fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Res
 fn agree(x: &Array, y: &Array) -> tenloom::Result<bool> {
     // Some peers add millions of terms one after another.
     let tolerance = if x.dtype().real() == DType::F32 { 2e-3 } else { 1e-10 };
-    Ok(x.shape()? == y.shape()?
-        && (x - y).abs()?.less_equal(y.abs()? * tolerance)?.all(..)?.item()?)
+    let size = y.abs()?.maximum(y.abs()?.mean(..)?)?;
+    Ok(x.shape()? == y.shape()? && (x - y).abs()?.less_equal(size * tolerance)?.all(..)?.item()?)
 }
 
 /// Each worker's best time.

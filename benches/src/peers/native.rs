@@ -1,5 +1,6 @@
 //! The contestants that are written in Rust.
 
+use std::path::Path;
 use std::time::Instant;
 
 use faer::traits::ComplexField;
@@ -7,9 +8,11 @@ use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar};
 use rayon::prelude::*;
+use tenloom::cpu::CpuBackend;
 use tenloom::kernels::{Addend, Descriptor, Options, TensorPlan};
 use tenloom::tensor::{Buffer, Element};
-use tenloom::{Array, Complex32, Complex64, DType, Tensor, einsum, jit};
+use tenloom::{Array, Complex32, Complex64, DType, Runtime, Tensor, einsum, jit};
+use tenloom_benches::{Phase, Work};
 
 use crate::Result;
 use crate::contestant::{Contestant, Request};
@@ -29,10 +32,18 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
     let mut loaded = None;
     for line in std::io::stdin().lines() {
         let answer = match serde_json::from_str(&line?)? {
-            Request::Load { einsum, operands, result } => {
+            Request::Load { work, phase, operands, result } => {
                 let operands =
                     operands.iter().map(tenloom::load).collect::<tenloom::Result<_>>()?;
-                loaded = prepare(contestant, einsum, operands)?;
+                loaded = match (contestant, work) {
+                    (Contestant::Tenloom, work) => Some(with_tenloom(&work, phase, operands)?),
+                    _ if phase != Phase::Warm => None,
+                    (Contestant::Imported, _) => {
+                        imported(&result.with_extension("mlir"), &operands)?
+                    }
+                    (_, Work::Einsum(spec)) => prepare(contestant, spec, operands)?,
+                    (_, Work::Function(_)) => None,
+                };
                 let time = loaded.as_deref_mut().map(|call| time(call, 1)).transpose()?;
                 loaded.iter().try_for_each(|call| -> Result {
                     Ok(tenloom::save(&result, &call.result()?)?)
@@ -63,19 +74,45 @@ fn best_time(call: &mut dyn Call, seconds: f64) -> Result<f64> {
     Ok(best)
 }
 
+fn with_tenloom(work: &Work, phase: Phase, operands: Vec<Array>) -> Result<Box<dyn Call>> {
+    let function = work.function().ok_or("there is no such function")?;
+    Ok(match (phase, <[Array; 2]>::try_from(operands.clone())) {
+        (Phase::Eager, _) => Compiled::boxed(move || function(&operands)),
+        (Phase::Warm, Ok(pair)) => {
+            let compiled = jit(move |pair: [Array; 2]| function(&pair));
+            Compiled::boxed(move || compiled.call(pair.clone()))
+        }
+        (Phase::Warm, _) => {
+            let compiled = jit(move |operands: Vec<Array>| function(&operands));
+            Compiled::boxed(move || compiled.call(operands.clone()))
+        }
+        (Phase::Prepare, _) => {
+            let result = function(&operands)?;
+            Compiled::boxed(move || {
+                // A new runtime has nothing in its caches.
+                let device = Runtime::new(CpuBackend::new()).device();
+                let operands =
+                    operands.iter().map(|x| x.to(&device)).collect::<tenloom::Result<_>>()?;
+                jit(|operands: Vec<Array>| function(&operands)).prepare(operands)?;
+                Ok(result.clone())
+            })
+        }
+    })
+}
+
+fn imported(path: &Path, operands: &[Array]) -> Result<Option<Box<dyn Call>>> {
+    let Ok(text) = std::fs::read_to_string(path) else { return Ok(None) };
+    let (program, operands) = (tenloom::stablehlo::import(&text)?, operands.to_vec());
+    let compiled = jit(move |operands: Vec<Array>| Ok(tenloom::run(&program, operands)?.remove(0)));
+    Ok(Some(Compiled::boxed(move || compiled.call(operands.clone()))))
+}
+
 fn prepare(
     contestant: Contestant,
     spec: String,
     operands: Vec<Array>,
 ) -> Result<Option<Box<dyn Call>>> {
     Ok(match (contestant, &operands[..]) {
-        (Contestant::Tenloom, _) => {
-            let compiled = jit(move |operands: Vec<Array>| einsum(&spec, operands));
-            Some(Box::new(Compiled {
-                function: move || compiled.call(operands.clone()),
-                result: None,
-            }))
-        }
         (Contestant::Plan, _) => Some(Box::new(Planned::new(&spec, &operands)?)),
         (Contestant::Copy, [x]) => Some(Box::new(PlainCopy::new(x)?)),
         (Contestant::Faer | Contestant::Matrixmultiply, [a, b]) if spec == "ij,jk->ik" => {
@@ -101,6 +138,12 @@ fn prepare(
 struct Compiled<F> {
     function: F,
     result: Option<Array>,
+}
+
+impl<F: Fn() -> tenloom::Result<Array> + 'static> Compiled<F> {
+    fn boxed(function: F) -> Box<dyn Call> {
+        Box::new(Self { function, result: None })
+    }
 }
 
 impl<F: Fn() -> tenloom::Result<Array>> Call for Compiled<F> {

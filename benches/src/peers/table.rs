@@ -27,7 +27,8 @@ impl<'a> Table<'a> {
 
     pub(crate) fn add(&mut self, case: &str, times: Vec<Option<f64>>) {
         let (ours, theirs) = (times[0].unwrap_or(f64::NAN), &times[1..]);
-        let competing = theirs.iter().zip(self.peers).filter(|(_, peer)| !peer.is_a_limit());
+        let competing =
+            theirs.iter().zip(self.peers).filter(|(_, peer)| !peer.is_a_limit() && !peer.is_ours());
         let fastest = competing.filter_map(|(time, _)| *time).reduce(f64::min);
         let ratios: Vec<_> =
             theirs.iter().chain([&fastest]).map(|time| time.map(|time| ours / time)).collect();
@@ -55,7 +56,7 @@ impl<'a> Table<'a> {
 }
 
 fn cell(ratio: Option<f64>) -> String {
-    ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default()
+    ratio.map(|ratio| format!("{ratio:.0$}", if ratio < 0.1 { 4 } else { 2 })).unwrap_or_default()
 }
 
 fn print_row(case: &str, time: &str, cells: impl Iterator<Item = String>) {

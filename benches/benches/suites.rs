@@ -1,11 +1,11 @@
-//! Warm calls of compiled einsums, for every suite of cases.
+//! Warm calls of compiled functions, for every such case.
 
 use std::cell::LazyCell;
 use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode};
-use tenloom::{Array, DType, einsum, jit};
-use tenloom_benches::{SUITES, suite};
+use tenloom::{Array, DType, jit};
+use tenloom_benches::{Phase, SUITES, suite};
 
 fn main() {
     let brief = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300));
@@ -13,9 +13,10 @@ fn main() {
     for &name in SUITES {
         let mut group = criterion.benchmark_group(name);
         group.sampling_mode(SamplingMode::Flat);
-        for case in suite(name).unwrap() {
+        for case in suite(name).unwrap().into_iter().filter(|case| case.phase == Phase::Warm) {
             let operands = LazyCell::new(|| case.operands(DType::F64).unwrap());
-            let compiled = jit(|operands: Vec<Array>| einsum(&case.einsum, operands));
+            let function = case.work.function().unwrap();
+            let compiled = jit(|operands: Vec<Array>| function(&operands));
             group.bench_function(&case.name, |bencher| {
                 let operands = &*operands;
                 bencher.iter(|| compiled.call(operands.clone()).unwrap());
