@@ -155,7 +155,7 @@ impl Array {
         Ok(self)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(repr: Repr) -> Self {
         Self(Arc::new(repr))
     }
@@ -169,6 +169,17 @@ impl Array {
     #[inline]
     pub(crate) fn plain(&self) -> Option<&Tensor> {
         if let Repr::Concrete(tensor, None) = self.repr() { Some(tensor) } else { None }
+    }
+
+    /// As [`Self::plain`], if the array has no clone.
+    #[inline]
+    pub(crate) fn plain_mut(&mut self) -> Option<&mut Tensor> {
+        let unshared = Some(&mut self.0).filter(|repr| Arc::strong_count(repr) == 1);
+        if let Repr::Concrete(tensor, None) = Arc::get_mut(unshared?)? {
+            Some(tensor)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn extent(&self, axis: usize) -> Dim {
@@ -195,6 +206,7 @@ impl Array {
 }
 
 impl From<Tensor> for Array {
+    #[inline(always)]
     fn from(tensor: Tensor) -> Self {
         Self::of(Repr::Concrete(tensor, None))
     }

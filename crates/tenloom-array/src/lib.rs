@@ -35,6 +35,7 @@ mod operators;
 mod program;
 mod promotion;
 mod shape;
+mod small;
 mod thread_state;
 mod trace;
 mod tree;

@@ -18,11 +18,11 @@ fn or_panic(result: Result<Array>) -> Array {
 
 macro_rules! binary_operators {
     ($($Trait:ident $method:ident $Assign:ident $assign:ident => $twin:ident for $($Left:ty),+;)+) => {$(
-        binary_operators!(@one $Trait $method $twin [T: Into<Operand>] Array, T);
-        binary_operators!(@one $Trait $method $twin [T: Into<Operand>] &Array, T);
+        binary_operators!(@one $Trait $method $twin [T: Into<Operand>] Array, T, |x, y| Array::$twin(&x, y));
+        binary_operators!(@one $Trait $method $twin [T: Into<Operand>] &Array, T, |x, y| Array::$twin(x, y));
         $(
-            binary_operators!(@one $Trait $method $twin [] $Left, Array);
-            binary_operators!(@one $Trait $method $twin [] $Left, &Array);
+            binary_operators!(@scalar $Trait $method $twin $Left, Array);
+            binary_operators!(@scalar $Trait $method $twin $Left, &Array);
         )+
 
         /// Binds the name to a new array, whose shape and dtype may differ. Clones keep the old one.
@@ -33,14 +33,20 @@ macro_rules! binary_operators {
             }
         }
     )+};
-    (@one $Trait:ident $method:ident $twin:ident [$($generics:tt)*] $Left:ty, $Right:ty) => {
+    (@scalar $Trait:ident $method:ident $twin:ident $Left:ty, $Right:ty) => {
+        binary_operators!(@one $Trait $method $twin [] $Left, $Right, |x, y| {
+            call(stringify!($twin), || arithmetic::$twin([x.into(), y.into()]))
+        });
+    };
+    (@one $Trait:ident $method:ident $twin:ident [$($generics:tt)*] $Left:ty, $Right:ty, |$x:ident, $y:ident| $result:expr) => {
         #[doc = concat!("Panics where [`Array::", stringify!($twin), "`] fails.")]
         impl<$($generics)*> ops::$Trait<$Right> for $Left {
             type Output = Array;
 
             #[track_caller]
             fn $method(self, other: $Right) -> Array {
-                or_panic(call(stringify!($twin), || arithmetic::$twin([self.into(), other.into()])))
+                let ($x, $y) = (self, other);
+                or_panic($result)
             }
         }
     };

@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 use rustc_hash::FxHasher;
 use smallvec::smallvec;
-use tenloom_kernels::Schedule;
-use tenloom_ops::Op;
+use tenloom_kernels::{Function, Schedule};
+use tenloom_ops::{Op, UnaryOp};
 use tenloom_program::Provenance;
 use tenloom_runtime::{Result, Tensors, result_types};
-use tenloom_tensor::Tensor;
+use tenloom_tensor::{DType, Tensor};
 
 use crate::pool::Pool;
 use crate::{Failure, host, lower};
@@ -26,10 +26,8 @@ thread_local! {
 
 #[inline]
 pub(crate) fn run(op: &Op, operands: &[&Tensor], pool: &Pool) -> Result<Tensors> {
-    if let Some(function) = lower::function_of(op)
-        && operands.last().is_some_and(|last| op.info().accepts.contains(last.dtype()))
-        && op.aliases().is_empty()
-        && let Some(result) = function.apply_directly(operands)
+    if let Some(result) =
+        direct_function(op, operands).and_then(|function| function.apply_directly(operands))
     {
         return Ok(smallvec![result]);
     }
@@ -38,6 +36,16 @@ pub(crate) fn run(op: &Op, operands: &[&Tensor], pool: &Pool) -> Result<Tensors>
         return host::run(op, operands, &Provenance::default());
     }
     planned(op, operands)?.1.run(operands, pool).map_err(|error| Failure::from(error).into())
+}
+
+/// The function that is this op on these operands, which may then need no plan.
+#[inline(always)]
+pub(crate) fn direct_function(op: &Op, operands: &[&Tensor]) -> Option<Function> {
+    let (function, dtype) = (lower::function_of(op)?, operands.last()?.dtype());
+    // The kernels take more dtypes than ops do, but every op that has a kernel for floats takes them.
+    let is_accepted = matches!(dtype, DType::F32 | DType::F64) || op.info().accepts.contains(dtype);
+    let is_view = matches!(op, Op::Unary(UnaryOp::Real | UnaryOp::Imag));
+    (is_accepted && !is_view).then_some(function)
 }
 
 fn planned(op: &Op, operands: &[&Tensor]) -> Result<Entry> {

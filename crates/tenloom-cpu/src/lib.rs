@@ -48,6 +48,14 @@ impl CpuBackend {
     pub fn new() -> Self {
         Self::default()
     }
+
+    /// Runs an elementwise op on a few elements in row-major order, into a tensor that is like its
+    /// result and shares its memory with no other. For anything else it does nothing, and gives `false`.
+    #[inline(always)]
+    pub fn run_small_into(op: &Op, operands: &[&Tensor], result: &mut Tensor) -> bool {
+        eager::direct_function(op, operands)
+            .is_some_and(|function| function.apply_directly_into(operands, result))
+    }
 }
 
 const NAME: &str = "cpu";

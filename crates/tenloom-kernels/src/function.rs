@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use tenloom_tensor::{Complex32, Complex64, DType, Tensor};
+use tenloom_tensor::{Complex32, Complex64, DType, Layout, Tensor};
 
-use crate::loops::{Loop, MAX_INPUTS, tile_loop, widened};
+use crate::loops::{Loop, MAX_INPUTS, Tiles, tile_loop, widened};
 use crate::math::elementary::{self, Elementary};
 use crate::math::{Number, complex, integer};
 
@@ -30,28 +30,41 @@ impl Function {
     /// of one shape, and of a dtype that the function has a loop of its own for.
     #[inline]
     pub fn apply_directly(&self, inputs: &[&Tensor]) -> Option<Tensor> {
+        let (body, tiles, layout) = self.direct_loop(inputs)?;
+        let mut output = Tensor::zeros_in(body.output, layout.clone()).ok()?;
+        // SAFETY: each tensor is that many consecutive elements of the loop's dtype, and the output is new.
+        unsafe { (body.run)(tiles, output.as_mut_ptr().ok()?, layout.len()) };
+        Some(output)
+    }
+
+    /// As [`Self::apply_directly`], into a tensor that is like the result and shares its memory with no
+    /// other. Says whether it did.
+    #[inline]
+    pub fn apply_directly_into(&self, inputs: &[&Tensor], output: &mut Tensor) -> bool {
+        let Some((body, tiles, layout)) = self.direct_loop(inputs) else { return false };
+        let fits = output.dtype() == body.output && output.layout().is_like(layout);
+        // SAFETY: as above, and no input can have the output's memory.
+        fits && output.as_mut_ptr().map(|to| unsafe { (body.run)(tiles, to, layout.len()) }).is_ok()
+    }
+
+    #[inline(always)]
+    fn direct_loop<'a>(&self, inputs: &[&'a Tensor]) -> Option<(Loop, Tiles, &'a Layout)> {
         const MOST_ELEMENTS: usize = 1024;
         let last = inputs.last()?;
-        let (layout, len, body) = (last.layout(), last.layout().len(), (self.exact)(last.dtype())?);
-        if len > MOST_ELEMENTS
-            || inputs.len() != body.inputs.len()
-            || layout.offset() != 0
-            || !layout.is_row_major()
-        {
+        let (layout, body) = (last.layout(), (self.exact)(last.dtype())?);
+        let is_plain =
+            layout.offset() == 0 && layout.is_row_major() && layout.convention().is_none();
+        if !is_plain || layout.len() > MOST_ELEMENTS || inputs.len() != body.inputs.len() {
             return None;
         }
         let mut tiles = [std::ptr::null(); MAX_INPUTS];
         for ((tile, input), &dtype) in tiles.iter_mut().zip(inputs).zip(body.inputs) {
-            *tile = input
-                .as_ptr()
-                .ok()
-                .filter(|_| input.dtype() == dtype && input.layout().is_like(layout))?;
+            if input.dtype() != dtype || !input.layout().is_like(layout) {
+                return None;
+            }
+            *tile = input.as_ptr().ok()?;
         }
-        let plain = if layout.convention().is_none() { layout.clone() } else { return None };
-        let mut output = Tensor::zeros_in(body.output, plain).ok()?;
-        // SAFETY: each tensor is `len` consecutive elements of the loop's dtype, and the output is new.
-        unsafe { (body.run)(tiles, output.as_mut_ptr().ok()?, len) };
-        Some(output)
+        Some((body, tiles, layout))
     }
 
     /// About how many additions it costs.
@@ -121,7 +134,7 @@ functions! {
         [i64] (simd |x: T| -> T { x.wrapping_abs() })
         [u64] (simd |x: T| -> T { x })
         [f32, f64] (wide |x: T| -> T { x.abs() })
-        [C64] (scalar |z: T| -> f64 { z.re.hypot(z.im) })
+        [C64] (approximate |z: T| -> f64 { complex::moderate_abs(z) } else { z.re.hypot(z.im) })
     }
     ABS_SQUARED "abs_squared" {
         [i64, u64, f32, f64] (simd |x: T| -> T { x.times(x) })
@@ -190,23 +203,24 @@ functions! {
     NOT "not" { [bool, i64, u64] (simd |x: T| -> T { !x }) }
 
     ADD "add" {
+        [i32] (simd |x: T, y: T| -> T { x.wrapping_add(y) })
         [i64, u64, C32, C64] (simd |x: T, y: T| -> T { x.plus(y) })
         [f32, f64] (hot |x: T, y: T| -> T { x.plus(y) })
     }
     SUB "sub" {
-        [i64, u64] (simd |x: T, y: T| -> T { x.wrapping_sub(y) })
+        [i32, i64, u64] (simd |x: T, y: T| -> T { x.wrapping_sub(y) })
         [C32, C64] (simd |x: T, y: T| -> T { x - y })
         [f32, f64] (hot |x: T, y: T| -> T { x - y })
     }
     MUL "mul" {
-        [i64, u64] (simd |x: T, y: T| -> T { x.times(y) })
+        [i32, i64, u64] (simd |x: T, y: T| -> T { x.wrapping_mul(y) })
         [f32, f64] (hot |x: T, y: T| -> T { x.times(y) })
         [C32, C64] (wide |x: T, y: T| -> T { x * y })
     }
     DIV "div" {
         [i64, u64] (scalar |x: T, y: T| -> T { if y == 0 { !0 } else { x.wrapping_div(y) } })
         [f32, f64] (hot |x: T, y: T| -> T { x / y })
-        [C64] (scalar |x: T, y: T| -> T { complex::div(x, y) })
+        [C64] (approximate |x: T, y: T| -> T { complex::moderate_div(x, y) } else { complex::div(x, y) })
     }
     /// The remainder has the sign of the dividend.
     REM "rem" {
@@ -264,7 +278,7 @@ functions! {
 
     /// Of a mask, the value where it is true, and the value where it is false.
     SELECT "select" {
-        [i64, u64, f32, f64, C32, C64] (simd |mask: bool, x: T, y: T| -> T { if mask { x } else { y } })
+        [i32, i64, u64, f32, f64, C32, C64] (simd |mask: bool, x: T, y: T| -> T { if mask { x } else { y } })
     }
     /// Of the lower bound, the value and the upper bound.
     CLAMP "clamp" {

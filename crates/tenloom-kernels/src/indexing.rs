@@ -10,6 +10,7 @@ use tenloom_tensor::DType;
 use crate::math::{Number, by_number};
 use crate::parallel::for_each_range;
 use crate::plan::{Bound, BoundPlan, Signature};
+use crate::simd::prefetch;
 use crate::walk::{Axes, Axis, by_size, coalesce, copy_run, for_each_run};
 use crate::{Descriptor, Error, Fold, Result};
 
@@ -26,6 +27,8 @@ pub struct IndexedAxis {
 const DENSE: usize = 0;
 const INDICES: usize = 1;
 const INDEXED: usize = 2;
+
+const WINDOWS_AHEAD: usize = 8;
 
 #[derive(Debug)]
 struct Addressing {
@@ -192,6 +195,18 @@ impl BoundPlan for Gather {
                     bound.output.offset(at[DENSE]),
                 );
                 if steps[INDICES] == 0 {
+                    // The processor cannot foresee where a later window is.
+                    if let [window, rows] = plan.loops[..]
+                        && run.start + WINDOWS_AHEAD * window.extent < plan.len
+                    {
+                        let ahead = |t: usize| rows.strides[t] * WINDOWS_AHEAD as isize;
+                        let offset =
+                            plan.clamped(&plan.components, index.wrapping_offset(ahead(INDICES)));
+                        let later = source.wrapping_offset(ahead(INDEXED) + offset);
+                        (0..(run.len() * plan.size).min(512))
+                            .step_by(64)
+                            .for_each(|byte| prefetch(later.wrapping_add(byte)));
+                    }
                     let from = source.offset(plan.clamped(&plan.components, index));
                     return copy_run(
                         plan.size,
@@ -267,7 +282,28 @@ impl Scatter {
             if let Some(offset) = (steps[INDICES] == 0).then(|| plan.inside(index(0))).flatten() {
                 return (0..run.len()).for_each(|i| visit(i, offset));
             }
-            for i in 0..run.len() {
+            let mut done = 0;
+            // The common case gets a loop whose state stays in registers.
+            if let [c] = plan.components[..]
+                && c.window <= c.extent
+            {
+                let (mut update, mut first) =
+                    (address(bound.inputs[0], DENSE, 0), address(bound.output, INDEXED, 0));
+                let (mut term, last) =
+                    (index(0).wrapping_offset(c.offset), (c.extent - c.window) as u64);
+                while done < run.len()
+                    && let position = term.cast::<u64>().read()
+                    && position <= last
+                {
+                    apply(update, first.offset(position as isize * c.stride).cast_mut());
+                    (update, first) = (
+                        update.wrapping_offset(steps[DENSE]),
+                        first.wrapping_offset(steps[INDEXED]),
+                    );
+                    (term, done) = (term.wrapping_offset(steps[INDICES]), done + 1);
+                }
+            }
+            for i in done..run.len() {
                 if let Some(offset) =
                     plan.inside(index(i)).or_else(|| plan.partly_inside(index(i), run.start + i))
                 {

@@ -206,7 +206,25 @@ pub(crate) fn conversion(from: DType, to: DType) -> Option<Loop> {
     fn cast_to<From: Primitive>(to: DType) -> Option<Loop> {
         dispatch!(to, To => cast::<From, To>(), _ => None)
     }
+    // `as` saturates in a way that does not vectorise.
+    macro_rules! truncation {
+        ($From:ty => $To:ty) => {
+            Some(tile_loop!(wide |x: $From| -> $To {
+                let limit = -(<$To>::MIN as $From);
+                let inside = if x.abs() < limit { x } else { 0.0 };
+                // SAFETY: the value is finite, and in range.
+                let whole = inside.to_int_unchecked();
+                if x >= limit { <$To>::MAX } else if x <= -limit { <$To>::MIN } else { whole }
+            }))
+        };
+    }
     match (from, to) {
+        (DType::F32, DType::I32) => truncation!(f32 => i32),
+        (DType::F32, DType::I64) => truncation!(f32 => i64),
+        (DType::F64, DType::I32) => truncation!(f64 => i32),
+        (DType::F64, DType::I64) => truncation!(f64 => i64),
+        (DType::I32, DType::F32) => cast::<i32, f32>(),
+        (DType::I32, DType::F64) => cast::<i32, f64>(),
         (DType::Bool, _) => cast_to::<bool>(to),
         (DType::I64, _) => cast_to::<i64>(to),
         (DType::U64, _) => cast_to::<u64>(to),

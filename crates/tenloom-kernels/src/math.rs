@@ -44,19 +44,18 @@ number!(i64: i64, u64: u64 => |x, y| {
     smaller: x.min(y),
 });
 
-// Equal floats differ at most in the sign of zero, and IEEE 754 puts -0 below +0.
+// The two ways round, a choice differs only between the zeros, of which IEEE 754 puts -0 lower, and
+// for a NaN, whose bits stay a NaN's when more are set.
 number!(f32: f32, f64: f64 => |x, y| {
     plus: x + y,
     times: x * y,
-    larger: match () {
-        () if x == y => Self::from_bits(x.to_bits() & y.to_bits()),
-        () if x > y || x.is_nan() => x,
-        () => y,
+    larger: {
+        let [a, b] = [if x > y { x } else { y }, if y > x { y } else { x }].map(Self::to_bits);
+        Self::from_bits((a | b) & !((a ^ b) & Self::to_bits(-0.0)))
     },
-    smaller: match () {
-        () if x == y => Self::from_bits(x.to_bits() | y.to_bits()),
-        () if x < y || x.is_nan() => x,
-        () => y,
+    smaller: {
+        let [a, b] = [if x < y { x } else { y }, if y < x { y } else { x }].map(Self::to_bits);
+        Self::from_bits(a | b)
     },
 });
 

@@ -8,14 +8,17 @@ mod accumulator;
 mod code;
 mod folding;
 mod grid;
+mod lookahead;
 mod moves;
 mod order;
+mod strand;
 mod worker;
 
 use smallvec::SmallVec;
 
 use self::code::Code;
 use self::grid::Grid;
+pub(crate) use self::lookahead::{Lookahead, SMALLEST_FETCHED, Span};
 pub(crate) use self::order::{Stream, axis_order};
 use self::worker::Worker;
 use crate::parallel::{for_each_range, share};
@@ -65,8 +68,14 @@ impl Pass {
         let grid = Grid::new(shape, &is_folded, streams, code::tile_length(formula));
         let code = Code::new(formula, &grid, in_place)?;
         let parts = (ENOUGH_TASKS / grid.kept_boxes).min(grid.folded_boxes / TILES_PER_TASK).max(1);
-        let work = shape.iter().product::<usize>().saturating_mul(code.cost);
+        let work = shape.iter().product::<usize>().saturating_mul(code.cost.div_ceil(3).max(1));
         Ok(Self { grid, code, parts, work })
+    }
+
+    /// In the units by which it advances a [`Lookahead`].
+    pub(crate) fn cost(&self) -> usize {
+        let indices = self.grid.axes.iter().map(|axis| axis.extent);
+        indices.fold(self.code.cost, usize::saturating_mul)
     }
 
     /// Plans the product of a signature's inputs, which have one shape that is not empty, in its

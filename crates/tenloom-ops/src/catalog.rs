@@ -55,6 +55,7 @@ dtype_sets! {
 
 impl DTypeSet {
     /// Whether `dtype` is in the set.
+    #[inline]
     pub fn contains(self, dtype: DType) -> bool {
         self.kinds.contains(&dtype.kind()) && dtype.size() >= self.smallest_size
     }

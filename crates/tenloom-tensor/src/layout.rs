@@ -159,11 +159,14 @@ impl Layout {
     /// The fewest elements that a buffer must have to hold this layout.
     #[inline]
     pub fn span(&self) -> usize {
-        if self.is_empty() { 0 } else { self.offset + reach(&self.shape, &self.strides).1 + 1 }
+        // Nothing overflows, by invariants 3 and 4.
+        let above =
+            self.axes().map(|(extent, stride)| extent.wrapping_sub(1) * stride.max(0) as usize);
+        self.offset + above.sum::<usize>() + usize::from(!self.is_empty())
     }
 
     /// [`span`](Self::span) in bytes, if that can be addressed.
-    #[inline]
+    #[inline(always)]
     pub fn byte_span(&self, dtype: DType) -> Result<usize> {
         let bytes = self.span().checked_mul(dtype.size());
         let addressable = bytes.filter(|&bytes| bytes <= isize::MAX as usize);
@@ -238,7 +241,7 @@ impl Layout {
 
 impl Clone for Layout {
     /// `SmallVec`'s own `clone` goes element by element.
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Self {
         Self { shape: copied(&self.shape), strides: copied(&self.strides), ..*self }
     }
@@ -274,8 +277,9 @@ fn element_count(shape: &[usize]) -> Result<usize> {
 fn reach(shape: &[usize], strides: &[isize]) -> (usize, usize) {
     let (mut below, mut above) = (0_usize, 0_usize);
     for (extent, &stride) in shape.iter().zip(strides) {
-        let side = if stride < 0 { &mut below } else { &mut above };
-        *side = side.saturating_add(extent.saturating_sub(1).saturating_mul(stride.unsigned_abs()));
+        let far = extent.saturating_sub(1).saturating_mul(stride.unsigned_abs());
+        below = below.saturating_add(if stride < 0 { far } else { 0 });
+        above = above.saturating_add(if stride < 0 { 0 } else { far });
     }
     (below, above)
 }

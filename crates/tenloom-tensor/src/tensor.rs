@@ -41,7 +41,7 @@ impl Tensor {
     }
 
     /// A tensor of zeros with any layout.
-    #[inline]
+    #[inline(always)]
     pub fn zeros_in(dtype: DType, layout: Layout) -> Result<Self> {
         let bytes = layout.byte_span(dtype)?;
         // A few elements share one allocation with their reference count.
@@ -52,11 +52,7 @@ impl Tensor {
             129..=512 => Some(Storage::on_host::<u64, _>([0; 64])),
             _ => None,
         };
-        let Some(memory) = memory else {
-            let mut buffer = Buffer::zeroed(bytes)?;
-            check_alignment(buffer.as_mut().as_ptr(), dtype)?;
-            return Ok(Self { memory: Storage::on_host::<u8, _>(buffer), dtype, layout });
-        };
+        let memory = memory.map_or_else(|| zeroed_buffer(dtype, bytes), Ok)?;
         Ok(Self { memory, dtype, layout })
     }
 
@@ -140,7 +136,7 @@ impl Tensor {
     }
 
     /// As [`Self::as_ptr`], to write through. No other tensor may share the storage.
-    #[inline]
+    #[inline(always)]
     pub fn as_mut_ptr(&mut self) -> Result<*mut u8> {
         if self.memory.is_unique() {
             self.as_ptr().map(<*const u8>::cast_mut)
@@ -182,4 +178,10 @@ impl Tensor {
         }
         tensor.to_vec()
     }
+}
+
+fn zeroed_buffer(dtype: DType, bytes: usize) -> Result<Storage> {
+    let mut buffer = Buffer::zeroed(bytes)?;
+    check_alignment(buffer.as_mut().as_ptr(), dtype)?;
+    Ok(Storage::on_host::<u8, _>(buffer))
 }

@@ -55,6 +55,8 @@ mod manual {
     struct Plans;
     #[doc = include_str!("../../../docs/tracing.md")]
     struct Tracing;
+    #[doc = include_str!("../../../docs/compiler.md")]
+    struct Compiler;
     #[doc = include_str!("../../../docs/stablehlo.md")]
     struct StableHlo;
 }

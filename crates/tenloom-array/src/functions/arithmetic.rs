@@ -9,17 +9,21 @@ use crate::broadcast::{broadcast_all, conform};
 use crate::dispatch::{emit, run_plain};
 use crate::promotion::{fractional, inexact, is_exact, working};
 use crate::thread_state::call;
-use crate::{Array, Operand, Result, check};
+use crate::{Array, Operand, Result, check, small};
 
-/// Each row is a method and, for the operators' sake, a function of any two operands.
+/// Each row is a method and, for the operators' sake, a function of any two operands. It may name the
+/// op that it is for floats of one dtype.
 macro_rules! binary_functions {
-    ($($(#[$doc:meta])+ $name:ident($operands:ident) $body:block)+) => {
+    ($($(#[$doc:meta])+ $name:ident($operands:ident) $(or $op:ident)? $body:block)+) => {
         impl Array {$(
             $(#[$doc])+
             #[track_caller]
             pub fn $name(&self, other: impl Into<Operand>) -> Result<Array> {
-                let operands = [self.into(), other.into()];
-                call(stringify!($name), || $name(operands))
+                let other = other.into();
+                $(if let Some(result) = small::arithmetic(BinaryOp::$op, self, &other) {
+                    return Ok(result);
+                })?
+                call(stringify!($name), || $name([self.into(), other]))
             }
         )+}
 
@@ -29,13 +33,13 @@ macro_rules! binary_functions {
 
 binary_functions! {
     /// `self + other`. Integers wrap.
-    add(xy) { binary(BinaryOp::Add, xy, identity) }
+    add(xy) or Add { binary(BinaryOp::Add, xy, identity) }
     /// `self - other`.
-    subtract(xy) { binary(BinaryOp::Sub, xy, identity) }
+    subtract(xy) or Sub { binary(BinaryOp::Sub, xy, identity) }
     /// `self * other`.
-    multiply(xy) { binary(BinaryOp::Mul, xy, identity) }
+    multiply(xy) or Mul { binary(BinaryOp::Mul, xy, identity) }
     /// `self / other`. Integers give `f64`.
-    divide(xy) { binary(BinaryOp::Div, xy, fractional) }
+    divide(xy) or Div { binary(BinaryOp::Div, xy, fractional) }
     /// The quotient, rounded down. An integer over 0 gives 0.
     floor_divide(xy) { Division::new(xy)?.quotient() }
     /// `self % other`, with the sign of `other`. An integer over 0 leaves 0.

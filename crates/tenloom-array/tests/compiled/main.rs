@@ -6,4 +6,6 @@ mod compare;
 #[allow(dead_code)]
 mod draw;
 mod generator;
+mod plans;
 mod random;
+mod spans;

@@ -47,21 +47,40 @@ pub(crate) fn sign(z: C) -> C {
     near_one / near_one.norm()
 }
 
+/// Whether no square of a part overflows, and that of the larger does not underflow.
+#[inline(always)]
+fn is_moderate(z: C) -> bool {
+    (1e-100..1e100).contains(&(z.re.abs() + z.im.abs()))
+}
+
+/// With whether the value is good.
+#[inline(always)]
+pub(crate) fn moderate_abs(z: C) -> (f64, bool) {
+    (z.re.mul_add(z.re, z.im * z.im).sqrt(), is_moderate(z) | (z.re == 0.0) & (z.im == 0.0))
+}
+
+/// With whether the value is good.
+#[inline(always)]
+pub(crate) fn moderate_div(x: C, y: C) -> (C, bool) {
+    (smith_div(x, y), is_moderate(x) & is_moderate(y))
+}
+
 #[inline]
 pub(crate) fn div(x: C, y: C) -> C {
-    let moderate = |z| (1e-100..1e100).contains(&largest_part(z));
-    if moderate(x) && moderate(y) { smith_div(x, y) } else { extreme_div(x, y) }
+    if is_moderate(x) && is_moderate(y) { smith_div(x, y) } else { extreme_div(x, y) }
 }
 
 /// Smith's algorithm, which is exact for a real divisor.
+#[inline(always)]
 fn smith_div(x: C, y: C) -> C {
-    if y.re.abs() >= y.im.abs() {
-        let ratio = y.im / y.re;
-        C::new(x.re + x.im * ratio, x.im - x.re * ratio) / (y.re + y.im * ratio)
-    } else {
-        let ratio = y.re / y.im;
-        C::new(x.re * ratio + x.im, x.im * ratio - x.re) / (y.re * ratio + y.im)
-    }
+    let is_flat = y.re.abs() >= y.im.abs();
+    let (large, small) = if is_flat { (y.re, y.im) } else { (y.im, y.re) };
+    let ratio = small / large;
+    let (flat, steep) = (
+        C::new(x.re + x.im * ratio, x.im - x.re * ratio),
+        C::new(x.re * ratio + x.im, x.im * ratio - x.re),
+    );
+    (if is_flat { flat } else { steep }) / (large + small * ratio)
 }
 
 #[cold]

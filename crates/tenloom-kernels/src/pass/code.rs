@@ -5,13 +5,15 @@ use smallvec::{SmallVec, smallvec};
 use super::accumulator::Accumulator;
 use super::folding::Folding;
 use super::grid::Grid;
+use super::lookahead::{Span, spans_of};
 use super::moves::{Mover, Way, splat};
+use super::strand::{Action, Link, Strand};
 use crate::formula::{Node, Source};
 use crate::loops::{MAX_INPUTS, Run};
 use crate::{Fold, Formula, Function, Result, Term};
 
 /// What the tiles that are alive at once may take of the first-level cache.
-const CACHE_BYTES: usize = 24 << 10;
+const CACHE_BYTES: usize = 16 << 10;
 const LONGEST_TILE: usize = 2048;
 
 /// An entry in a worker's table of addresses. Each stream's place in the current box comes first.
@@ -26,6 +28,7 @@ pub(super) enum Instruction {
         output: Slot,
         is_uniform: bool,
     },
+    Strand(Strand),
     Move {
         mover: usize,
         way: Way,
@@ -51,12 +54,15 @@ pub(super) struct Code {
     /// What is the same for all boxes, and runs once for a whole one.
     pub prologue: Vec<Instruction>,
     pub body: Vec<Instruction>,
+    /// For each instruction of the body.
+    pub costs: SmallVec<[usize; 8]>,
+    pub next_box: Vec<Span>,
     pub homes: Vec<Home>,
     pub movers: Vec<Mover>,
     /// Each with its offset in the worker's memory.
     pub accumulators: Vec<(Accumulator, usize)>,
     pub bytes: usize,
-    /// About how many plain element visits an index is worth.
+    /// Of an index, in additions.
     pub cost: usize,
 }
 
@@ -110,6 +116,8 @@ struct Compiler<'a> {
     spread: SmallVec<[Option<Located>; 16]>,
     /// The tiles that no term has, with their elements' sizes.
     idle: SmallVec<[(Slot, usize); 8]>,
+    /// The term that the body's latest strand stored last.
+    held: Option<Term>,
 }
 
 impl Code {
@@ -123,9 +131,9 @@ impl Code {
             .flat_map(Node::operands)
             .chain(outputs)
             .for_each(|term| reads[term.0] += 1);
-        let (code, terms, idle) = Default::default();
-        let mut compiler =
-            Compiler { formula, grid, code, terms, reads, spread: smallvec![None; count], idle };
+        let (code, terms, idle, held) = Default::default();
+        let spread = smallvec![None; count];
+        let mut compiler = Compiler { formula, grid, code, terms, reads, spread, idle, held };
 
         let mut outputs: SmallVec<[usize; 4]> = (0..formula.outputs.len()).collect();
         outputs.sort_by_key(|&output| formula.outputs[output].term.0);
@@ -140,7 +148,14 @@ impl Code {
         }
         in_place.iter().try_for_each(|&output| compiler.output(output))?;
         let mut code = compiler.code;
-        code.cost = code.cost.div_ceil(3).max(1);
+        code.cost = code.costs.iter().sum();
+        let spans = spans_of(grid);
+        match &mut code.body[..] {
+            [Instruction::Strand(only)] => spans.iter().for_each(|span| only.fetch(span.entry)),
+            // One loop reads steadily, so the processor keeps ahead of it.
+            [Instruction::Apply { .. } | Instruction::Fold { .. }] => {}
+            _ => code.next_box = spans,
+        }
         Ok(code)
     }
 
@@ -185,16 +200,56 @@ impl Compiler<'_> {
                     || self.register(node.dtype.size(), is_uniform, is_fixed),
                     stream_of,
                 );
-                let (run, inputs) =
-                    (special.unwrap_or(body.run), found.map(|operand| operand.slot));
-                self.emit(Instruction::Apply { run, inputs, output: slot, is_uniform }, is_fixed);
-                self.code.cost += if is_uniform || is_fixed { 0 } else { cost(node) };
+                if is_uniform || is_fixed || self.link(term, found, slot).is_none() {
+                    let (run, inputs) =
+                        (special.unwrap_or(body.run), found.map(|operand| operand.slot));
+                    self.emit(
+                        Instruction::Apply { run, inputs, output: slot, is_uniform },
+                        is_fixed,
+                    );
+                }
+                self.charge(if is_uniform || is_fixed { 0 } else { cost(node) });
                 given.iter().for_each(|&operand| self.release(operand));
                 Located { slot, is_uniform, is_fixed }
             }
         };
         self.terms.push(located);
         outputs.iter().try_for_each(|&output| self.output(output))
+    }
+
+    /// Computes a term in a strand, if it can be.
+    fn link(&mut self, term: Term, found: [Located; MAX_INPUTS], output: Slot) -> Option<()> {
+        let node = &self.formula.nodes[term.0];
+        let Source::Apply { function, operands, .. } = node.source else { return None };
+        let actions = Action::of(function?)?;
+        if !matches!(self.code.body.last(), Some(Instruction::Strand(last)) if last.dtype == node.dtype)
+        {
+            self.emit(Instruction::Strand(Strand::new(node.dtype)?), false);
+            self.held = None;
+        }
+        let Some(Instruction::Strand(Strand { links, .. })) = self.code.body.last_mut() else {
+            return None;
+        };
+        let link =
+            |action, with: Located| Link { action, slot: with.slot, is_uniform: with.is_uniform };
+        let is_square = operands[0] == operands[1] && actions[0] == Action::Mul;
+        let side = (0..2).find(|&side| Some(operands[side]) == self.held);
+        match side {
+            None => links.push(link(Action::Load, found[0])),
+            // Nothing else reads it, so it need not have been stored.
+            Some(side)
+                if self.reads[operands[side].0] == 1 + usize::from(is_square)
+                    && found[side].slot >= self.grid.sizes.len() =>
+            {
+                links.truncate(links.len() - 1)
+            }
+            Some(_) => {}
+        }
+        let side = side.unwrap_or(0);
+        links.push(link(if is_square { Action::Square } else { actions[side] }, found[1 - side]));
+        links.push(Link { action: Action::Store, slot: output, is_uniform: false });
+        self.held = Some(term);
+        Some(())
     }
 
     fn input(&mut self, stream: usize) -> Located {
@@ -263,12 +318,10 @@ impl Compiler<'_> {
         let (output, stream) = (self.formula.outputs[number], self.formula.inputs.len() + number);
         let dtypes = [self.formula.nodes[output.term.0].dtype, output.dtype];
         let accumulator = Accumulator::new(self.grid, stream, fold, dtypes, intake)?;
-        self.code
-            .body
-            .push(Instruction::Fold { accumulator: self.code.accumulators.len(), factors });
+        self.emit(Instruction::Fold { accumulator: self.code.accumulators.len(), factors }, false);
         let offset = self.reserve(accumulator.bytes());
         self.code.accumulators.push((accumulator, offset));
-        self.code.cost += 1;
+        self.charge(1);
         Ok(())
     }
 
@@ -295,11 +348,17 @@ impl Compiler<'_> {
     fn move_box(&mut self, stream: usize, way: Way, tile: Slot, is_fixed: bool) {
         self.emit(Instruction::Move { mover: self.code.movers.len(), way, stream, tile }, is_fixed);
         self.code.movers.push(Mover::new(self.grid, stream, way, |_| true));
-        self.code.cost += 2;
+        self.charge(if is_fixed { 0 } else { 2 });
     }
 
     fn emit(&mut self, instruction: Instruction, is_fixed: bool) {
+        self.code.costs.extend((!is_fixed).then_some(0));
         if is_fixed { &mut self.code.prologue } else { &mut self.code.body }.push(instruction);
+    }
+
+    /// Adds to the cost of the body's latest instruction.
+    fn charge(&mut self, cost: usize) {
+        self.code.costs.last_mut().into_iter().for_each(|latest| *latest += cost);
     }
 
     /// What is fixed outlives the body's instructions, so it cannot share a tile with them.

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::Pass;
 use super::code::{Home, Instruction};
+use super::{Lookahead, Pass};
 use crate::Result;
 use crate::scratch::Scratch;
 
@@ -24,6 +24,10 @@ pub(super) struct Worker<'a> {
     /// The current box's first index along each axis, and its sides.
     position: SmallVec<[usize; 8]>,
     sides: SmallVec<[usize; 8]>,
+    lookahead: Lookahead,
+    /// The lookahead is then the block's.
+    is_in_block: bool,
+    box_cost: usize,
 }
 
 impl Worker<'_> {
@@ -49,7 +53,17 @@ impl Worker<'_> {
             std::slice::from_raw_parts_mut(table, streams + code.homes.len())
         };
         let sides = pass.grid.box_axes().iter().map(|axis| axis.side).collect();
-        work(&mut Worker { pass, memory, slots, position: SmallVec::new(), sides });
+        let (position, lookahead, is_in_block, box_cost) = Default::default();
+        work(&mut Worker {
+            pass,
+            memory,
+            slots,
+            position,
+            sides,
+            lookahead,
+            is_in_block,
+            box_cost,
+        });
         Ok(())
     }
 
@@ -59,8 +73,8 @@ impl Worker<'_> {
         self.slots.iter_mut().zip(firsts).for_each(|(slot, &first)| *slot = first);
         // SAFETY: passed on to the caller.
         unsafe {
-            self.execute(&self.pass.code.prologue, 0);
-            self.execute(&self.pass.code.body, 0);
+            self.execute(&self.pass.code.prologue, &[], 0);
+            self.execute(&self.pass.code.body, &[], 0);
             self.store_folds();
         }
     }
@@ -68,6 +82,9 @@ impl Worker<'_> {
     /// Runs some boxes of the kept axes, each with all its boxes of the folded ones.
     pub(super) unsafe fn run(&mut self, firsts: &[*mut u8], kept: Range<usize>) {
         let folded = self.pass.grid.folded_boxes;
+        if let Some(lookahead) = Lookahead::replace_for_block(None) {
+            (self.lookahead, self.is_in_block) = (lookahead, true);
+        }
         // SAFETY: passed on to the caller.
         unsafe {
             self.start(firsts, kept.start * folded);
@@ -76,6 +93,9 @@ impl Worker<'_> {
                 self.store_folds();
                 self.advance();
             }
+        }
+        if self.is_in_block {
+            Lookahead::replace_for_block(Some(std::mem::take(&mut self.lookahead)));
         }
     }
 
@@ -126,10 +146,11 @@ impl Worker<'_> {
 
     /// Runs the prologue on the first box, which is whole, and goes to box `number`.
     unsafe fn start(&mut self, firsts: &[*mut u8], number: usize) {
+        self.box_cost = self.pass.code.cost * self.pass.grid.volume();
         if !self.pass.code.prologue.is_empty() {
             self.seek(firsts, 0);
             // SAFETY: passed on to the caller. The prologue writes only to tiles.
-            unsafe { self.execute(&self.pass.code.prologue, 0) };
+            unsafe { self.execute(&self.pass.code.prologue, &[], 0) };
         }
         self.seek(firsts, number);
     }
@@ -137,13 +158,17 @@ impl Worker<'_> {
     /// Runs `count` boxes, and stays at the last.
     #[inline]
     unsafe fn fold_boxes(&mut self, count: usize) {
+        let code = &self.pass.code;
         // SAFETY: passed on to the caller.
         unsafe {
             for done in 0..count {
                 if done > 0 {
                     self.advance();
                 }
-                self.execute(&self.pass.code.body, done);
+                if !self.is_in_block {
+                    self.lookahead.restart(&code.next_box, self.slots, self.box_cost);
+                }
+                self.execute(&code.body, &code.costs, done);
             }
             for (accumulator, offset) in &self.pass.code.accumulators {
                 accumulator.settle(self.memory.add(*offset), count);
@@ -166,12 +191,16 @@ impl Worker<'_> {
         }
     }
 
-    /// `done` boxes of the current folds came before this one.
+    /// `done` boxes of the current folds came before this one. Given their `costs`, the instructions
+    /// advance the lookahead.
     #[inline]
-    unsafe fn execute(&self, instructions: &[Instruction], done: usize) {
+    unsafe fn execute(&mut self, instructions: &[Instruction], costs: &[usize], done: usize) {
         let (code, slots, sides) = (&self.pass.code, &*self.slots, &self.sides[..]);
-        let len = sides.iter().product();
-        for instruction in instructions {
+        let len: usize = sides.iter().product();
+        for (number, instruction) in instructions.iter().enumerate() {
+            if let Some(cost) = costs.get(number) {
+                self.lookahead.advance(cost * len);
+            }
             // SAFETY: a stream stands for a tile only if it is contiguous in the box, a uniform term is
             // read only as one element, and no instruction writes to a slot that it reads.
             unsafe {
@@ -183,6 +212,7 @@ impl Worker<'_> {
                             if is_uniform { 1 } else { len },
                         );
                     }
+                    Instruction::Strand(ref strand) => strand.run(slots, len),
                     Instruction::Move { mover, way, stream, tile } => {
                         code.movers[mover].run(way, slots[stream], slots[tile], sides)
                     }

@@ -13,7 +13,7 @@ use super::place::{BufferId, Place};
 use super::routine::Routine;
 use crate::Result;
 use crate::parallel::{alone, for_each_range, threads_for};
-use crate::pass::Shared;
+use crate::pass::{Lookahead, SMALLEST_FETCHED, Shared, Span};
 use crate::scratch::Scratch;
 
 #[derive(Debug)]
@@ -27,6 +27,9 @@ pub(super) struct Blocks {
     count: usize,
     /// The bytes from one block to the next in each of the step's places.
     strides: Vec<isize>,
+    /// The large places' parts of the next block, and the cost of the passes that fetch them.
+    next_block: Vec<Span>,
+    cost: usize,
 }
 
 /// A buffer that outlasts the chain, and the bytes per row of some places in it.
@@ -45,7 +48,20 @@ impl Draft {
         let places = chain.steps.iter().flat_map(|&(number, axis)| {
             self.steps[number].places().map(move |place| (place, axis))
         });
+        let span = |entry: usize, (place, axis): (&Place, usize)| {
+            let (stride, bytes) = (place.byte_stride(axis), place.stored_bytes());
+            let is_dense = bytes >= SMALLEST_FETCHED && stride == (bytes / chain.rows) as isize;
+            let (bytes, offset) = (bytes / chain.rows * rows, place.byte_offset());
+            is_dense.then_some(Span {
+                entry,
+                offset: (offset + bytes) as isize,
+                bytes,
+                runs: 1,
+                stride,
+            })
+        };
         let outside = places
+            .clone()
             .filter(|(place, _)| local_row(place.buffer).is_none())
             .map(|(place, axis)| (place.buffer, place.byte_stride(axis)));
         let is_written = |&(buffer, _): &Outside| chain.uses[&self.root(buffer)].is_written;
@@ -82,8 +98,19 @@ impl Draft {
             body.run_in_blocks()?;
             Routine::new(body)
         };
+        let next_block = outside.iter().enumerate().filter_map(|(entry, &key)| {
+            span(
+                entry,
+                places
+                    .clone()
+                    .find(|&(place, axis)| (place.buffer, place.byte_stride(axis)) == key)?,
+            )
+        });
+        let whole = routine(rows)?;
         let blocks = Blocks {
-            whole: routine(rows)?,
+            next_block: next_block.collect(),
+            cost: whole.cost_of_passes().max(1),
+            whole,
             rest: Some(chain.rows % rows).filter(|&rest| rest > 0).map(routine).transpose()?,
             rows,
             all_rows: chain.rows,
@@ -144,9 +171,15 @@ impl Blocks {
                     .map(|(start, stride)| start.wrapping_offset(block as isize * stride));
                 let routine =
                     self.rest.as_ref().filter(|_| block + 1 == self.count).unwrap_or(&self.whole);
+                let (shifted, mut lookahead) =
+                    (shifted.collect::<SmallVec<[_; 8]>>(), Lookahead::default());
+                lookahead.restart(&self.next_block, &shifted, self.cost);
+                let outer = Lookahead::replace_for_block(Some(lookahead));
                 // SAFETY: these are some rows of checked places, and what a chain writes for one row is
                 // touched by no other.
-                unsafe { routine.run(&shifted.collect::<SmallVec<[_; 8]>>(), arena, &mut []) }
+                let outcome = unsafe { routine.run(&shifted, arena, &mut []) };
+                Lookahead::replace_for_block(outer);
+                outcome
             })
         };
         // Blocks that threads cannot share evenly are run in turn, each by all threads.

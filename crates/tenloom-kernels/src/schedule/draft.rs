@@ -75,7 +75,7 @@ impl Step {
         Self { work: Work::Control(control), inputs, outputs: Vec::new() }
     }
 
-    pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
+    pub(super) fn places(&self) -> impl Iterator<Item = &Place> + Clone {
         self.inputs.iter().chain(&self.outputs)
     }
 

@@ -81,6 +81,13 @@ impl Routine {
         })
     }
 
+    /// Of those that are in no loop or branch.
+    pub(super) fn cost_of_passes(&self) -> usize {
+        let cost =
+            |task: &Task| if let Action::Pass(pass) = &task.action { pass.cost() } else { 0 };
+        self.tasks.iter().map(cost).fold(0, usize::saturating_add)
+    }
+
     /// Adds the time of each step to `times`, unless that is empty.
     ///
     /// # Safety

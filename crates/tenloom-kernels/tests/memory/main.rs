@@ -1,34 +1,10 @@
-//! What a run allocates. The test counts every allocation, so it has the process to itself.
+//! What a run allocates.
 
-#![allow(unsafe_code)]
+mod counting;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-
+use counting::bytes_allocated;
 use tenloom_kernels::{Addend, Descriptor, Options, TensorPlan};
 use tenloom_tensor::{DType, Tensor};
-
-struct Counting;
-
-static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
-
-// SAFETY: every call is passed on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATED.fetch_add(layout.size(), Relaxed);
-        // SAFETY: as above.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn a_first_run_stays_within_the_stated_workspace_and_a_warm_one_allocates_nothing() {
@@ -64,11 +40,8 @@ fn a_first_run_stays_within_the_stated_workspace_and_a_warm_one_allocates_nothin
             d.view_mut().unwrap(),
         );
 
-        let mut run = || {
-            let before = ALLOCATED.load(Relaxed);
-            plan.run(2.0, &inputs, Addend::output(3.0), &mut d).unwrap();
-            ALLOCATED.load(Relaxed) - before
-        };
+        let mut run =
+            || bytes_allocated(|| plan.run(2.0, &inputs, Addend::output(3.0), &mut d).unwrap());
         let [first, _, warm] = rayon::ThreadPoolBuilder::new()
             .num_threads(1)
             .build()
