@@ -18,7 +18,8 @@ use crate::{Axis, Dim, ErrorKind, Result};
 ///
 /// It is *concrete*, with values in memory, or *traced*: inside [`jit`](crate::jit) or
 /// [`trace`](crate::trace) it stands for a value of the program being recorded. The same functions
-/// work on both. They broadcast and promote as NumPy 2 does.
+/// work on both. They broadcast and promote as NumPy 2 does. Under [`grad`](crate::grad) outside `jit` an
+/// array is traced, and its values can be read too.
 ///
 /// Functions return `Result`. Operators panic instead, and each has a method that does not.
 #[derive(Clone)]
@@ -123,7 +124,7 @@ impl Array {
         call("to_tensor", || match self.repr() {
             Repr::Concrete(tensor, None) => Ok(tensor.clone()),
             Repr::Concrete(tensor, Some(on)) => Ok(isolated(|| on.runtime().download(tensor))?),
-            Repr::Traced(_) => Err(ErrorKind::Traced.into()),
+            Repr::Traced(traced) => traced.trace.read(traced.value)?.to_tensor(),
         })
     }
 
@@ -132,6 +133,10 @@ impl Array {
         call("to", || {
             if self.device() == Some(device) {
                 return Ok(self.clone());
+            }
+            // A copy of a traced array's values would have no derivative.
+            if self.trace().is_some() {
+                return Err(ErrorKind::Traced.into());
             }
             let host = self.to_tensor()?;
             let moved = isolated(|| device.runtime().upload(&host))?;

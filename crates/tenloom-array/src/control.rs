@@ -11,6 +11,7 @@ use tenloom_tensor::DType;
 
 use crate::dispatch::dispatch;
 use crate::shape::Need;
+use crate::staging::enclosing_trace;
 use crate::thread_state::{active_trace, call, call_back};
 use crate::trace::Trace;
 use crate::{Array, ErrorKind, Flattened, Result, Tree};
@@ -29,12 +30,14 @@ pub fn cond<T: Tree>(
 ) -> Result<T> {
     call("cond", || {
         check_condition(condition)?;
-        let Some(trace) = condition.trace() else {
-            let holds = condition.item()?;
-            return call_back(
-                active_trace().as_ref(),
-                || if holds { if_true() } else { if_false() },
-            );
+        let trace = match (condition.item(), condition.trace()) {
+            (Err(_), Some(trace)) => trace,
+            (holds, _) => {
+                let holds = holds?;
+                return call_back(active_trace().as_ref(), || {
+                    if holds { if_true() } else { if_false() }
+                });
+            }
         };
         let (first, result) = record_branch(trace, if_true)?;
         let (second, other) = record_branch(trace, if_false)?;
@@ -43,7 +46,7 @@ pub fn cond<T: Tree>(
     })
 }
 
-fn record_branch<T: Tree>(
+pub(crate) fn record_branch<T: Tree>(
     trace: &Trace,
     branch: impl FnOnce() -> Result<T>,
 ) -> Result<(Body, Flattened)> {
@@ -81,7 +84,7 @@ pub fn while_loop<T: Tree>(
 ) -> Result<T> {
     call("while_loop", || {
         let mut carries = Carries::new(&state);
-        let trace = loop_trace(carries.first())?;
+        let trace = enclosing_trace(carries.first())?;
         let mut goes_on = |state: &T| {
             let answer = call_back(trace.as_ref(), || condition(state))?;
             check_condition(&answer).map(|()| answer)
@@ -116,9 +119,4 @@ fn check_condition(condition: &Array) -> Result<()> {
         DType::Bool => Ok(()),
         found => Err(ErrorKind::DType { what: "the condition", needed: "bool", found }.into()),
     }
-}
-
-/// The trace that a loop belongs to. Even with concrete operands, its body may capture traced ones.
-fn loop_trace<'a>(operands: impl IntoIterator<Item = &'a Array>) -> Result<Option<Trace>> {
-    Ok(Trace::common(operands.into_iter().filter_map(Array::trace))?.cloned().or_else(active_trace))
 }

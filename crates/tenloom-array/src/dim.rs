@@ -28,7 +28,8 @@ impl Dim {
     #[track_caller]
     pub fn value(&self) -> Result<usize> {
         call("value", || {
-            let Some(value) = self.example() else {
+            let Some(value) = self.example().or_else(|| self.traces.first()?.read_size(&self.expr))
+            else {
                 // An overflow or a finished trace would be the real cause.
                 self.assume(Relation::Equal, self, "a size is itself")?;
                 return Err(ErrorKind::UnknownSize(self.expr.clone()).into());

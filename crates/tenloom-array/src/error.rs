@@ -1,6 +1,6 @@
 use std::fmt;
 
-use tenloom_ops::{DimExpr, OpError, ValueType};
+use tenloom_ops::{DimExpr, Mode, OpError, ValueType};
 use tenloom_tensor::{DType, Scalar};
 
 /// A result whose error is this crate's [`Error`].
@@ -79,6 +79,16 @@ pub enum ErrorKind {
     Program(tenloom_program::Error),
 
     #[error(transparent)]
+    Transform(tenloom_transform::Error),
+
+    /// See [`check_gradients`](crate::check_gradients). `modes` are those of the derivative, outermost first.
+    #[error(
+        "the {} derivative differs from finite differences by {gap:.3e}, where {allowed:.3e} is allowed and they measure {size:.3e}",
+        over(modes)
+    )]
+    WrongDerivative { modes: Vec<Mode>, gap: f64, allowed: f64, size: f64 },
+
+    #[error(transparent)]
     Runtime(tenloom_runtime::Error),
 
     /// See [`Error::custom`].
@@ -88,6 +98,10 @@ pub enum ErrorKind {
 
 fn list(shapes: &[Vec<DimExpr>]) -> String {
     shapes.iter().map(|shape| format!("{shape:?}")).collect::<Vec<_>>().join(" and ")
+}
+
+fn over(modes: &[Mode]) -> String {
+    Vec::from_iter(modes.iter().map(|mode| format!("{mode:?}").to_lowercase())).join("-over-")
 }
 
 impl Error {
@@ -167,6 +181,15 @@ impl From<tenloom_runtime::Error> for ErrorKind {
             Cause::Tensor(error) => Self::Tensor(error),
             Cause::Program(error) => error.into(),
             error => Self::Runtime(error),
+        }
+    }
+}
+
+impl From<tenloom_transform::Error> for ErrorKind {
+    fn from(error: tenloom_transform::Error) -> Self {
+        match error {
+            tenloom_transform::Error::Program(error) => error.into(),
+            error => Self::Transform(error),
         }
     }
 }

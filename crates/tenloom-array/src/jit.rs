@@ -10,7 +10,7 @@ use tenloom_runtime::{Explanation, Recent};
 use crate::array::Repr;
 use crate::program::{Launch, inputs_like, record};
 use crate::thread_state::{active_trace, call};
-use crate::trace::Recorded;
+use crate::trace::{Enclosure, Recorded};
 use crate::tree::Structure;
 use crate::{Array, Flattened, Result, Tree};
 
@@ -42,8 +42,10 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
     #[track_caller]
     pub fn call(&self, arguments: In) -> Result<Out> {
         let flat = Flattened::of(&arguments);
-        if active_trace().is_some() || flat.arrays.iter().any(|array| array.trace().is_some()) {
-            return (self.function)(arguments);
+        if let Some(trace) =
+            flat.arrays.iter().find_map(Array::trace).cloned().or_else(active_trace)
+        {
+            return trace.inside(Enclosure::Jit, || (self.function)(arguments));
         }
         call("jit", || {
             let (traced, launch) = &*self.launch(&flat)?;

@@ -1,4 +1,4 @@
-//! [`Array`] with NumPy's functions, and [`jit`], which compiles code written with them.
+//! [`Array`] with NumPy's functions, and [`jit`], [`grad`] and [`vmap`], which transform code written with them.
 //!
 //! One function runs eagerly, or is traced once and then serves every size:
 //!
@@ -23,6 +23,7 @@ mod array;
 mod axes;
 mod broadcast;
 mod control;
+mod derivatives;
 mod dim;
 mod dispatch;
 mod equations;
@@ -34,15 +35,23 @@ mod operand;
 mod operators;
 mod program;
 mod promotion;
+mod rule;
 mod shape;
 mod small;
+mod staging;
 mod thread_state;
 mod trace;
 mod tree;
+mod vmap;
 
 pub use array::Array;
 pub use axes::{Axes, Axis, ReducedAxes, keepdims};
 pub use control::{ScanOptions, check, cond, scan, scan_with, while_loop};
+pub use derivatives::{
+    GradientCheck, Pullback, check_gradients, check_gradients_with, checkpoint, custom_jvp,
+    custom_vjp, grad, hessian, hessians, hvp, jacobian, jacobians, jvp, stop_gradient,
+    value_and_grad, value_and_grad_with_aux, vjp,
+};
 pub use dim::Dim;
 pub use dispatch::{apply, default_device};
 pub use error::{Error, ErrorKind, Result};
@@ -56,5 +65,7 @@ pub use functions::statistics::Ddof;
 pub use jit::{Jit, jit};
 pub use operand::Operand;
 pub use program::{run, trace};
+pub use rule::array_rule;
 pub use shape::Shape;
 pub use tree::{Flattened, Rebuilder, Tree};
+pub use vmap::{VmapOptions, vmap, vmap_with};

@@ -6,7 +6,7 @@ use tenloom_tensor::{Placement, Tensor};
 
 use crate::array::{Arrays, Repr, collect};
 use crate::dispatch::{common_device, concrete, runtime_of, with_tensors};
-use crate::thread_state::{active_trace, call, isolated};
+use crate::thread_state::{active_trace, call, call_back, isolated};
 use crate::trace::{Recorded, Trace};
 use crate::tree::Structure;
 use crate::{Array, ErrorKind, Flattened, Result, Tree};
@@ -67,7 +67,9 @@ pub(crate) fn record<In: Tree, Out: Tree>(
     let recorded = Trace::record(
         inputs,
         Box::new(|parameters| {
-            let result = Flattened::of(&function(structure.rebuild(parameters)?)?);
+            let arguments = structure.rebuild(parameters)?;
+            let result =
+                Flattened::of(&call_back(active_trace().as_ref(), || function(arguments))?);
             outputs = result.structure;
             Ok(result.arrays.into_vec())
         }),

@@ -9,11 +9,9 @@ use tenloom_program::Provenance;
 use crate::trace::Trace;
 use crate::{Error, ErrorKind, Result};
 
-type Call = (&'static str, &'static Location<'static>);
-
 thread_local! {
     /// The outermost library function that is running, and the user's line that called it.
-    static CALL: Cell<Option<Call>> = const { Cell::new(None) };
+    static CALL: Cell<Option<Site>> = const { Cell::new(None) };
     /// The innermost trace whose function is running.
     static TRACE: Cell<Option<Trace>> = const { Cell::new(None) };
 }
@@ -23,9 +21,27 @@ thread_local! {
 #[track_caller]
 #[inline]
 pub(crate) fn call<T>(function: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outer = CALL.get();
-    let _restore = Replaced::new(&CALL, outer.or(Some((function, Location::caller()))));
-    body().map_err(|error| if outer.is_none() { handed_to_user(error, function) } else { error })
+    Site::here(function).call(body)
+}
+
+/// A public function, and the user's line that called it. A transform keeps one for the closure that it gives.
+#[derive(Clone, Copy)]
+pub(crate) struct Site(&'static str, &'static Location<'static>);
+
+impl Site {
+    #[track_caller]
+    #[inline]
+    pub(crate) fn here(function: &'static str) -> Self {
+        Self(function, Location::caller())
+    }
+
+    /// As [`call`].
+    #[inline]
+    pub(crate) fn call<T>(self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outer = CALL.get();
+        let _restore = Replaced::new(&CALL, outer.or(Some(self)));
+        body().map_err(|error| if outer.is_none() { handed_to_user(error, self.0) } else { error })
+    }
 }
 
 #[cold]
@@ -43,6 +59,12 @@ pub(crate) fn call_back<T>(trace: Option<&Trace>, function: impl FnOnce() -> T) 
     function()
 }
 
+/// Runs library code as part of `trace`.
+pub(crate) fn as_part_of<T>(trace: &Trace, work: impl FnOnce() -> T) -> T {
+    let _restore = Replaced::new(&TRACE, Some(trace.clone()));
+    work()
+}
+
 /// Runs a backend. A rayon worker that waits in there takes up unrelated tasks of the user's, which
 /// must not see this thread's state.
 pub(crate) fn isolated<T>(work: impl FnOnce() -> T) -> T {
@@ -50,11 +72,11 @@ pub(crate) fn isolated<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub(crate) fn function_name() -> &'static str {
-    CALL.get().map_or("call", |(name, _)| name)
+    CALL.get().map_or("call", |site| site.0)
 }
 
 pub(crate) fn provenance() -> Provenance {
-    CALL.get().map(|(_, location)| location.into()).unwrap_or_default()
+    CALL.get().map(|site| site.1.into()).unwrap_or_default()
 }
 
 pub(crate) fn active_trace() -> Option<Trace> {

@@ -1,34 +1,32 @@
 //! The program that traced arrays belong to.
 
-use std::collections::HashMap;
+mod preview;
+mod recording;
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use smallvec::SmallVec;
-use tenloom_ops::{DimExpr, Guard, Op, ValueType};
+use tenloom_ops::{DimExpr, Guard, Op};
 use tenloom_program::{
     Assumption, Body, BoundProgram, Input, Parameter, Program, TraceContext, Value,
 };
 use tenloom_runtime::Device;
-use tenloom_tensor::{DType, Layout, Tensor};
 
 use crate::array::{Repr, Traced};
-use crate::dispatch::common_device;
-use crate::thread_state::{call_back, function_name, provenance};
+use crate::error::ensure;
+use crate::thread_state::{as_part_of, function_name, isolated, provenance};
 use crate::{Array, ErrorKind, Result};
+use recording::Recording;
 
 /// A handle to a recording, which is gone once its function has returned.
 #[derive(Clone)]
 pub(crate) struct Trace(Arc<Mutex<Option<Recording>>>);
 
-#[derive(Default)]
-struct Recording {
-    context: TraceContext,
-    /// By address, which stays theirs because the context keeps the tensors.
-    constants: HashMap<(usize, DType, Layout), Value>,
-    /// The inputs' extents.
-    sizes: Vec<DimExpr>,
-    /// Where the captured arrays are, if one of them was sent to a device.
-    device: Option<Device>,
+/// What a traced function may be running inside of.
+#[derive(Clone, Copy)]
+pub(crate) enum Enclosure {
+    Derivative,
+    CustomRule,
+    Jit,
 }
 
 /// A function of a list of arrays.
@@ -53,7 +51,7 @@ impl Trace {
             };
             inputs.into_iter().map(add).collect()
         })?;
-        let outputs = call_back(Some(&trace), || function(parameters))?;
+        let outputs = as_part_of(&trace, || function(parameters))?;
         let mut recording = trace.lock().take().ok_or(ErrorKind::ForeignTrace)?;
         let outputs = recording.values(&trace, &outputs)?;
         Ok(Recorded { program: recording.context.freeze(&outputs)?, device: recording.device })
@@ -66,8 +64,19 @@ impl Trace {
         function: FlatFunction<'_>,
     ) -> Result<Body> {
         let parameters = self.arrays(|recording| {
-            Ok(recording.context.open_body_from(parameters, &provenance())?)
+            let (thread, (owner, count)) =
+                (Some(std::thread::current().id()), recording.open_bodies);
+            ensure(
+                count == 0 || owner == thread,
+                "only one thread at a time can trace control flow or a transform",
+            )?;
+            let parameters = recording.context.open_body_from(parameters, &provenance())?;
+            recording.open_bodies = (thread, count + 1);
+            Ok(parameters)
         })?;
+        let _close = OnDrop(Some(|| {
+            self.lock().iter_mut().for_each(|recording| recording.open_bodies.1 -= 1)
+        }));
         let mut abandon = OnDrop(Some(|| {
             self.lock().iter_mut().for_each(|recording| recording.context.abandon_body());
         }));
@@ -97,6 +106,33 @@ impl Trace {
             let arguments = recording.values(self, arguments)?;
             Ok(recording.context.inline_from(program, &arguments, provenance())?)
         })
+    }
+
+    /// Has `record` add to the trace, given the values of `arrays`. It may call an extension's rules.
+    pub(crate) fn transform(
+        &self,
+        arrays: &[Array],
+        record: impl FnOnce(&mut TraceContext, &[Value]) -> tenloom_transform::Result<Vec<Value>>,
+    ) -> Result<Vec<Array>> {
+        let values = self.with(|recording| recording.values(self, arrays))?;
+        let results = self.lend(|recording| Ok(record(&mut recording.context, &values)?))?;
+        self.arrays(|_| Ok(results))
+    }
+
+    pub(crate) fn inside<T>(&self, enclosure: Enclosure, work: impl FnOnce() -> T) -> T {
+        let set = |depth| {
+            self.lock()
+                .iter_mut()
+                .for_each(|recording| recording.depths[enclosure as usize] = depth)
+        };
+        let outside = self.depth(enclosure);
+        set(outside + 1);
+        let _restore = OnDrop(Some(|| set(outside)));
+        work()
+    }
+
+    pub(crate) fn depth(&self, enclosure: Enclosure) -> usize {
+        self.lock().as_ref().map_or(0, |recording| recording.depths[enclosure as usize])
     }
 
     pub(crate) fn require(&self, guard: Guard, need: &'static str) -> Result<()> {
@@ -160,6 +196,14 @@ impl Trace {
         work(self.lock().as_mut().ok_or(ErrorKind::ForeignTrace)?)
     }
 
+    /// For work that runs code of the user's. If that uses this trace, it gets an error and not a deadlock.
+    fn lend<T>(&self, work: impl FnOnce(&mut Recording) -> Result<T>) -> Result<T> {
+        let mut recording = self.lock().take().ok_or(ErrorKind::ForeignTrace)?;
+        let result = isolated(|| work(&mut recording));
+        *self.lock() = Some(recording);
+        result
+    }
+
     fn lock(&self) -> MutexGuard<'_, Option<Recording>> {
         // Only an extension's shape rule can panic in here, before anything is recorded.
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -169,54 +213,6 @@ impl Trace {
 impl PartialEq for Trace {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Recording {
-    fn values(
-        &mut self,
-        own: &Trace,
-        arrays: &[impl AsRef<Array>],
-    ) -> Result<SmallVec<[Value; 3]>> {
-        let value = |array: &Array| match array.repr() {
-            Repr::Traced(traced) if traced.trace == *own => Ok(traced.value),
-            Repr::Traced(_) => Err(ErrorKind::ForeignTrace.into()),
-            Repr::Concrete(tensor, device) => {
-                self.device = common_device(self.device.iter().chain(device))?.cloned();
-                self.constant(tensor)
-            }
-        };
-        arrays.iter().map(AsRef::as_ref).map(value).collect()
-    }
-
-    /// Axes along which the tensor only repeats become a broadcast, so that the program shows it.
-    fn constant(&mut self, tensor: &Tensor) -> Result<Value> {
-        let (shape, strides) = (tensor.shape(), tensor.layout().strides());
-        let (repeating, axes): (Vec<_>, Vec<_>) = (0..shape.len())
-            .partition(|&axis| (strides[axis] == 0 || shape[axis] == 1) && !shape.contains(&0));
-        let core = repeating
-            .iter()
-            .rev()
-            .try_fold(tensor.clone(), |rest, &axis| rest.index_axis(axis, 0))?;
-        let core = self.capture(core)?;
-        if repeating.is_empty() {
-            return Ok(core);
-        }
-        let op = Op::Broadcast { shape: ValueType::of(tensor).shape().into(), axes };
-        Ok(self.context.apply_with(op, &[core], Vec::new(), provenance())?[0])
-    }
-
-    fn capture(&mut self, tensor: Tensor) -> Result<Value> {
-        // A scalar becomes an instruction of the open scope, which the next use may not see.
-        let address =
-            tensor.view().ok().filter(|_| tensor.rank() > 0).map(|view| view.as_ptr().addr());
-        let key = address.map(|address| (address, tensor.dtype(), tensor.layout().clone()));
-        if let Some(&known) = key.as_ref().and_then(|key| self.constants.get(key)) {
-            return Ok(known);
-        }
-        let value = self.context.constant_from(tensor, provenance())?;
-        self.constants.extend(key.map(|key| (key, value)));
-        Ok(value)
     }
 }
 

@@ -5,6 +5,7 @@ use tenloom_ops::ValueType;
 
 use crate::array::Arrays;
 use crate::error::ensure;
+use crate::shape::Need;
 use crate::{Array, Dim, ErrorKind, Result};
 
 /// What a transformed function takes and returns: an [`Array`], or tuples, arrays, `Vec`s, `Option`s
@@ -45,6 +46,30 @@ impl Flattened {
         let mut flattened = Self { arrays: Arrays::new(), structure: Structure::default() };
         tree.flatten(&mut flattened);
         flattened
+    }
+
+    /// The same structure around other arrays.
+    pub(crate) fn with(&self, arrays: impl Into<Arrays>) -> Self {
+        Self { arrays: arrays.into(), structure: self.structure.clone() }
+    }
+
+    pub(crate) fn into_tree<T: Tree>(self) -> Result<T> {
+        self.structure.rebuild(self.arrays)
+    }
+
+    /// Requires the structure, dtypes and shapes of `values`, and gives the arrays with their shapes spelled
+    /// the same. `what` names the pair.
+    pub(crate) fn fitted_to(&self, values: &Self, what: &'static str) -> Result<Vec<Array>> {
+        self.check_alike(values, what)?;
+        let fit = |(array, value): (&Array, &Array)| {
+            let (own, needed) = (array.dims(), value.dims());
+            let shapes = [&own[..], &needed];
+            own.iter().zip(&needed).try_for_each(|(own, needed)| {
+                Need("a derivative must have the shape of its value", &shapes).equal(own, needed)
+            })?;
+            array.reshaped(&needed)
+        };
+        self.arrays.iter().zip(&values.arrays).map(fit).collect()
     }
 
     /// Requires the same structure, dtypes and ranks. `what` names the pair.

@@ -6,6 +6,7 @@ mod einsum;
 mod error;
 mod execution;
 mod files;
+mod gradient;
 mod run;
 mod show;
 

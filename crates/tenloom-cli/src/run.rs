@@ -11,6 +11,7 @@ use tenloom::{Array, BoundProgram, Format};
 use crate::error::Result;
 use crate::execution::Options;
 use crate::files::{invalid, load_arrays, read_text, save_arrays};
+use crate::gradient::gradient;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -25,6 +26,10 @@ pub(crate) struct Arguments {
     #[arg(short, long, value_name = "OUT.npz")]
     output: Option<PathBuf>,
 
+    /// Output the gradients of the program's scalar result with respect to these inputs, counted from 0
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    grad: Vec<usize>,
+
     /// Print the program in tenloom's text form; with no inputs for it, do nothing else
     #[arg(long)]
     print: bool,
@@ -34,7 +39,11 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let (programs, inputs) = (read_programs(&arguments.program)?, load_arrays(&arguments.files)?);
+    let (mut programs, inputs) =
+        (read_programs(&arguments.program)?, load_arrays(&arguments.files)?);
+    for program in programs.iter_mut().filter(|_| !arguments.grad.is_empty()) {
+        *program = gradient(program, &arguments.grad)?;
+    }
     if arguments.print {
         for program in &programs {
             write!(out, "{}", program.to_text().map_err(tenloom::Error::from)?)?;

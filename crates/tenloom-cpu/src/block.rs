@@ -243,6 +243,7 @@ impl Block {
         };
         match instruction.op() {
             Op::Cond => body(usize::from(!host::all_true(operands[0])?)).call(Tensors::new(), call),
+            Op::Checkpoint => body(0).call(Tensors::new(), call),
             Op::While => control::while_loop(&body(0), &body(1), &operands, call),
             Op::Scan { carries, length, direction } => {
                 let rows =

@@ -95,6 +95,7 @@ impl Builder {
             Op::Iota { .. } => self.iota(shape[0]).and_then(|counts| self.convert(&counts, dtype)),
             Op::Unary(UnaryOp::Real) => part(0),
             Op::Unary(UnaryOp::Imag) => part(1),
+            Op::StopGradient => Ok(x[0].clone()),
             Op::Select => self.select([&x[0], &x[1], &x[2]]),
             Op::Convert { .. } => self.convert(&x[0], dtype),
             Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Clamp => {

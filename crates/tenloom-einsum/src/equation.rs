@@ -36,6 +36,18 @@ impl Equation {
         Ok(Self { inputs, output, groups: Vec::new(), names })
     }
 
+    /// The equation with these labels for the operands' axes and for the result's.
+    pub fn from_labels(
+        inputs: impl IntoIterator<Item: AsRef<[usize]>>,
+        output: &[usize],
+    ) -> Result<Self> {
+        let named = |term: &[usize]| Vec::from_iter(term.iter().map(|&n| Label::Int(n as i64)));
+        Self::new(
+            &Vec::from_iter(inputs.into_iter().map(|term| named(term.as_ref()))),
+            &named(output),
+        )
+    }
+
     /// Replaces the [`groups`](Self::groups).
     pub fn with_groups(self, groups: Vec<Vec<usize>>) -> Result<Self> {
         let mut unused = vec![true; self.inputs.len()];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenloom_einsum::{Equation, Subscripts};
 use tenloom_tensor::{Complex64, DType, Kind, Scalar};
 
-use crate::{DimExpr, Direction, DotAxes, ExtensionOp, IndexAxes};
+use crate::{DimExpr, Direction, DotAxes, EinsumDerivative, ExtensionOp, IndexAxes, Mode};
 
 /// The value of one field of an op.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -197,6 +197,13 @@ field_as! {
             "descending" => Some(Direction::Descending),
             _ => None,
         };
+    Mode as String:
+        |mode| format!("{mode:?}").to_lowercase(),
+        |text, _| match text.as_str() {
+            "forward" => Some(Mode::Forward),
+            "reverse" => Some(Mode::Reverse),
+            _ => None,
+        };
     DType as String:
         |dtype| format!("{}{dtype}", if dtype.kind() == Kind::Custom { CUSTOM } else { "" }),
         |text, resolver| text.strip_prefix(CUSTOM).map_or(DType::from_name(&text), |name| resolver.custom_dtype(name));
@@ -251,6 +258,8 @@ record! {
         => Some(IndexAxes { window, collapsed, batch, indexed });
     Equation: |equation| { inputs: equation.inputs().to_vec(), output: equation.output().to_vec(), groups: equation.groups().to_vec() }
         => equation_from(inputs, output, groups);
+    EinsumDerivative: |op| { equation: op.equation, directions: op.directions, wanted: op.wanted }
+        => Some(EinsumDerivative { equation, directions, wanted });
 }
 
 fn equation_from(

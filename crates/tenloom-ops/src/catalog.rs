@@ -154,6 +154,7 @@ catalog! {
         Clamp {} "clamp" PRIMITIVES "`minimum(maximum(x, low), high)`."
         Convert { dtype } "convert" PRIMITIVES "Changes the dtype. Integers wrap; floats truncate and saturate to integers."
         Bitcast { dtype } "bitcast" PLAIN_BYTES "Reads the same bytes as another dtype."
+        Recurrence { axis } "recurrence" INEXACT "`y[i] = a[i] * y[i - 1] + b[i]` along an axis. The derivatives of cumulative ops use it."
         Sort { axis, keys, direction } "sort" PRIMITIVES "Sorts stably by one or more keys. NaN counts as largest."
         Argsort { axis, direction } "argsort" PRIMITIVES "The positions that `sort` would take its elements from."
         Constant { dtype, value } "constant" PRIMITIVES "A value of rank 0."
@@ -175,9 +176,13 @@ catalog! {
         PadTo { axis, length } "pad_to" ANY "Appends zeros to an axis up to a length, such as another value's."
         DotGeneral { axes } "dot_general" PRIMITIVES "A batched contraction of two operands."
         Einsum { equation } "einsum" PRIMITIVES "A sum of products of any number of operands."
+        EinsumDerivative { derivative } "einsum_derivative" INEXACT "Derivatives of an `einsum`, of any order and for any of its operands, which share intermediates."
         Cond {} "cond" ANY "Runs one of two sub-programs."
         While {} "while" ANY "Repeats a sub-program while another says so."
         Scan { carries, length, direction } "scan" ANY "Runs a sub-program on each row of some sequences, carrying values along."
         Check { message } "check" BOOL "Fails the call unless every element is true."
+        StopGradient {} "stop_gradient" ANY "Its operand, which counts as a constant in derivatives."
+        Checkpoint {} "checkpoint" ANY "Runs a sub-program, which a gradient runs again instead of keeping its values."
+        CustomDerivative { arguments, mode } "custom_derivative" ANY "Gives some values the derivative that a sub-program computes."
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tenloom_tensor::Tensor;
 
-use crate::{Problem, ShapeContext, ValueType};
+use crate::{Batched, DimExpr, Dual, Problem, Role, RuleError, ShapeContext, Term, ValueType};
 
 /// Why an extension's evaluation failed.
 pub type ExtensionError = Box<dyn std::error::Error + Send + Sync>;
@@ -63,6 +63,40 @@ pub trait Extension: Any + Debug + Send + Sync {
     /// Which results may be views of which operands.
     fn aliases(&self) -> &[Alias] {
         &[]
+    }
+
+    /// The tangent of each result. Those of results that are not floats or complex are ignored.
+    ///
+    /// Reverse mode and higher orders follow from this rule, if it is linear in the tangents and each op
+    /// that it applies to them can be transposed.
+    fn jvp<'a>(
+        &self,
+        _operands: &[Dual<'a>],
+        _results: &[Term<'a>],
+    ) -> Result<Vec<Term<'a>>, RuleError> {
+        Err(RuleError::Missing)
+    }
+
+    /// The cotangent of each [linear](Role::Linear) operand, given those of the results. Only an op that
+    /// some [`jvp`](Self::jvp) applies to tangents needs it.
+    ///
+    /// Nothing is conjugated: the transpose of a product with `z` is a product with `z`.
+    fn transpose<'a>(
+        &self,
+        _operands: &[Role<'a>],
+        _cotangents: &[Term<'a>],
+    ) -> Result<Vec<Term<'a>>, RuleError> {
+        Err(RuleError::Missing)
+    }
+
+    /// The results for a batch of `size` examples, each with the examples along a new first axis. Without
+    /// this rule the op runs on one example after another.
+    fn batch<'a>(
+        &self,
+        _operands: &[Batched<'a>],
+        _size: &DimExpr,
+    ) -> Result<Vec<Term<'a>>, RuleError> {
+        Err(RuleError::Missing)
     }
 }
 

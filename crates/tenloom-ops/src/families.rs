@@ -63,6 +63,7 @@ family! {
         Add "add" PRIMITIVES "The sum. Integers wrap, and booleans add as `or`.",
         Sub "sub" NUMBERS "The difference.",
         Mul "mul" PRIMITIVES "The product. Booleans multiply as `and`.",
+        AbsorbingMul "absorbing_mul" INEXACT "The product, but zero if either factor is, even beside an infinity or a NaN. A zero may have either sign.",
         Div "div" NUMBERS "The quotient. Integers round towards zero, and `x / 0` is all ones.",
         Rem "rem" REAL_NUMBERS "The remainder, with the sign of the dividend. For integers `x % 0` is `x`.",
         Pow "pow" NUMBERS "The power. An integer to a negative power is 0, unless it is 1 or -1.",

@@ -24,6 +24,7 @@ mod attribute;
 mod catalog;
 mod context;
 mod dim;
+mod einsum_derivative;
 mod error;
 mod extension;
 mod families;
@@ -32,18 +33,21 @@ mod guard;
 mod op;
 mod rules;
 mod term;
+mod transform_rules;
 mod value_type;
 
 pub use attribute::{Attribute, AttributeError, BuiltInOnly, Resolver};
 pub use catalog::{DTypeSet, OpInfo};
 pub use context::{BodyType, Requirement, ShapeContext, SymbolDefinition};
 pub use dim::{DimError, DimExpr, Extent, Symbol};
+pub use einsum_derivative::EinsumDerivative;
 pub use error::{OpError, Problem};
 pub use extension::{Alias, Effect, Extension, ExtensionError, ExtensionOp};
 pub use families::{
     BinaryOp, Comparison, CumulativeOp, Extreme, ReduceOp, ScatterOp, Triangle, UnaryOp,
 };
 pub use guard::{Guard, Relation};
-pub use op::{Direction, DotAxes, IndexAxes, Op};
+pub use op::{Direction, DotAxes, IndexAxes, Mode, Op};
 pub use term::{Emitter, Id, IntoTerm, Term};
+pub use transform_rules::{Batched, Dual, Role, RuleError};
 pub use value_type::{ValueType, ValueTypes};

@@ -6,8 +6,8 @@ use tenloom_einsum::Equation;
 use tenloom_tensor::{DType, Scalar};
 
 use crate::{
-    Alias, BinaryOp, Comparison, CumulativeOp, DimExpr, Effect, ExtensionOp, Extreme, ReduceOp,
-    ScatterOp, Triangle, UnaryOp,
+    Alias, BinaryOp, Comparison, CumulativeOp, DimExpr, Effect, EinsumDerivative, ExtensionOp,
+    Extreme, ReduceOp, ScatterOp, Triangle, UnaryOp,
 };
 
 /// An operation on tensors, with the meaning that StableHLO gives its counterpart.
@@ -60,6 +60,11 @@ pub enum Op {
     },
     Cumulative {
         op: CumulativeOp,
+        axis: usize,
+    },
+    /// Factors `a` and terms `b` of one shape. Along the axis, `y[0]` is `b[0]` and `y[i]` is
+    /// `a[i] * y[i - 1] + b[i]`, with [`BinaryOp::AbsorbingMul`] for the product.
+    Recurrence {
         axis: usize,
     },
     /// Operands of one shape, of which the first `keys` decide the order. Gives each one sorted.
@@ -155,6 +160,11 @@ pub enum Op {
         equation: Arc<Equation>,
     },
 
+    /// See [`EinsumDerivative`].
+    EinsumDerivative {
+        derivative: Arc<EinsumDerivative>,
+    },
+
     /// A `bool` of rank 0, and two bodies without parameters, for true and for false.
     Cond,
     /// The first carries, and two bodies that take them: the step, which gives the next carries,
@@ -174,7 +184,30 @@ pub enum Op {
         message: String,
     },
 
+    /// Its operand, with no derivative.
+    StopGradient,
+    /// No operands, and one body without parameters, whose results it gives. A gradient computes the
+    /// body again instead of keeping its values.
+    Checkpoint,
+    /// Some `arguments` and then some values, which it gives as they are, but as functions of the
+    /// arguments. The body is the rule for that. It takes all operands and then, forward, a tangent
+    /// for each argument, and gives one for each value. In reverse it takes a cotangent for each value,
+    /// and gives one for each argument; complex ones point uphill.
+    CustomDerivative {
+        arguments: usize,
+        mode: Mode,
+    },
+
     Extension(ExtensionOp),
+}
+
+/// Which way derivatives are passed along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// Tangents, from arguments to results.
+    Forward,
+    /// Cotangents, from results to arguments.
+    Reverse,
 }
 
 /// Which way a sort orders, or a scan goes.
@@ -193,6 +226,20 @@ pub struct DotAxes {
     pub batch: Vec<[usize; 2]>,
     /// Pairs that are summed over.
     pub contracted: Vec<[usize; 2]>,
+}
+
+impl DotAxes {
+    /// The same product as an einsum, for operands of these ranks. `None` if they lack an axis.
+    pub fn equation(&self, [left, right]: [usize; 2]) -> Option<Equation> {
+        let mut terms = [Vec::from_iter(0..left), Vec::from_iter(left..left + right)];
+        for &[l, r] in self.batch.iter().chain(&self.contracted) {
+            *terms[1].get_mut(r)? = *terms[0].get(l)?;
+        }
+        let is_free = |label: &usize| terms[0].contains(label) != terms[1].contains(label);
+        let free = terms.iter().flatten().copied().filter(is_free);
+        let output: Vec<_> = self.batch.iter().map(|pair| pair[0]).chain(free).collect();
+        Equation::from_labels(&terms, &output).ok()
+    }
 }
 
 /// How a gather or a scatter pairs the elements of its *dense* tensor (the result, or the updates)
@@ -252,7 +299,7 @@ impl Op {
     pub fn body_count(&self) -> usize {
         match self {
             Self::Cond | Self::While => 2,
-            Self::Scan { .. } => 1,
+            Self::Scan { .. } | Self::Checkpoint | Self::CustomDerivative { .. } => 1,
             _ => 0,
         }
     }
@@ -276,7 +323,8 @@ impl Op {
             | Self::Broadcast { .. }
             | Self::Slice { .. }
             | Self::Reverse { .. }
-            | Self::Diagonal { .. } => pairwise(1),
+            | Self::Diagonal { .. }
+            | Self::StopGradient => pairwise(1),
             Self::Einsum { equation } if equation.inputs().len() == 1 => pairwise(1),
             Self::Truncate { axes } => pairwise(axes.len()),
             Self::Extension(extension) => extension.aliases().to_vec(),

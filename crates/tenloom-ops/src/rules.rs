@@ -62,6 +62,9 @@ impl<'a> Rule<'a> {
             Op::Reduce { op, axes } => self.reduce(*op, axes),
             Op::ArgReduce { axis, .. } => self.arg_reduce(*axis),
             Op::Cumulative { axis, .. } => self.keeping_type(&[*axis]),
+            Op::Recurrence { axis } => {
+                self.elementwise::<2>(0).and_then(|y| distinct_axes(&[*axis], y.rank()).map(|()| y))
+            }
             Op::Sort { axis, keys, .. } => return self.sort(*axis, *keys),
             Op::Argsort { axis, .. } => {
                 Ok(self.sort(*axis, self.operands.len())?[0].with_dtype(DType::I64))
@@ -84,10 +87,16 @@ impl<'a> Rule<'a> {
             Op::PadTo { axis, length } => self.pad_to(*axis, length),
             Op::DotGeneral { axes } => self.dot_general(axes),
             Op::Einsum { equation } => self.einsum(equation),
+            Op::EinsumDerivative { derivative } => return self.einsum_derivative(derivative),
             Op::Cond => return self.cond(),
             Op::While => return self.while_loop(),
             Op::Scan { carries, length, .. } => return self.scan(*carries, length),
             Op::Check { .. } => return self.check(),
+            Op::StopGradient => self.single().cloned(),
+            Op::Checkpoint => return self.checkpoint(),
+            Op::CustomDerivative { arguments, mode } => {
+                return self.custom_derivative(*arguments, *mode);
+            }
             Op::Extension(extension) => return self.extension(extension),
         };
         Ok(smallvec![result?])

@@ -2,9 +2,9 @@
 
 use std::ops;
 
-use tenloom_tensor::{DType, Scalar};
+use tenloom_tensor::{DType, Scalar, Tensor};
 
-use crate::{BinaryOp, Comparison, DimExpr, Op, UnaryOp, ValueType};
+use crate::{BinaryOp, Comparison, DimExpr, Guard, Op, UnaryOp, ValueType};
 
 /// An [`Emitter`]'s name for one of its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +17,16 @@ pub trait Emitter {
 
     /// The type of one of its values.
     fn value_type(&self, id: Id) -> Option<ValueType>;
+
+    /// Makes a value of a tensor, or gives `None` if it cannot.
+    fn tensor(&self, _: &Tensor) -> Option<Id> {
+        None
+    }
+
+    /// States a condition on sizes, which `need` says in words. Gives `None` if that fails, or if it cannot.
+    fn require(&self, _: Guard, _need: &str) -> Option<()> {
+        None
+    }
 }
 
 /// A value of an [`Emitter`], with operators.
@@ -80,7 +90,7 @@ macro_rules! shorthands {
 
 shorthands! {
     abs Abs, real Real, imag Imag, exp Exp, expm1 Expm1, log Log, log1p Log1p, sin Sin, cos Cos, sqrt Sqrt;
-    pow Pow, atan2 Atan2, maximum Maximum, minimum Minimum, complex Complex;
+    absorbing_mul AbsorbingMul, pow Pow, atan2 Atan2, maximum Maximum, minimum Minimum, complex Complex;
     equal Equal, not_equal NotEqual, less Less, less_equal LessEqual, greater Greater, greater_equal GreaterEqual
 }
 
@@ -96,9 +106,30 @@ impl<'a> Term<'a> {
         Self { emitter, id: ids.and_then(|ids| emitter.emit(op, &ids)?.first().copied()) }
     }
 
+    /// All results of an op, or `None` if it fails.
+    pub fn all_of(emitter: &'a dyn Emitter, op: Op, operands: &[Self]) -> Option<Vec<Self>> {
+        let ids: Option<Vec<_>> = operands.iter().map(|operand| operand.id).collect();
+        Some(emitter.emit(op, &ids?)?.into_iter().map(|id| Self::new(emitter, id)).collect())
+    }
+
     /// A value of rank 0, converted to `dtype`.
     pub fn constant(emitter: &'a dyn Emitter, dtype: DType, value: Scalar) -> Self {
         Self::of(emitter, Op::Constant { dtype, value: value.cast(dtype) }, &[])
+    }
+
+    /// Zeros of this term's dtype.
+    pub fn zeros(self, shape: &[DimExpr]) -> Self {
+        0.beside(self).broadcast(shape, &[])
+    }
+
+    /// Zeros of this term's type.
+    pub fn zeros_like(self) -> Self {
+        self.zeros(self.value_type().shape())
+    }
+
+    /// What the term is a value of.
+    pub fn emitter(self) -> &'a dyn Emitter {
+        self.emitter
     }
 
     /// The value, unless an op on the way to it failed.

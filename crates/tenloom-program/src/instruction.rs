@@ -9,7 +9,7 @@ use crate::value::ScopeId;
 use crate::{Assumption, Program, Provenance, Value};
 
 /// An op, its operands and, for control flow, its sub-programs.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Instruction {
     pub(crate) op: Op,
     pub(crate) operands: SmallVec<[Value; 2]>,
@@ -40,6 +40,18 @@ impl Instruction {
     /// Every value that the instruction reads: its operands, then what each body captures.
     pub fn uses(&self) -> impl Iterator<Item = Value> {
         self.operands.iter().chain(self.bodies.iter().flat_map(Body::captured)).copied()
+    }
+
+    /// Cuts a list with an entry for each of the [`uses`](Self::uses) into the operands' and each body's.
+    ///
+    /// # Panics
+    ///
+    /// If the list is too short.
+    pub fn split_uses<'a, T>(&self, uses: &'a [T]) -> (&'a [T], Vec<&'a [T]>) {
+        let (operands, mut rest) = uses.split_at(self.operands.len());
+        let own =
+            |body: &Body| rest.split_off(..body.captured.len()).expect("each use has an entry");
+        (operands, self.bodies.iter().map(own).collect())
     }
 
     /// The values that the instruction defines.
@@ -104,7 +116,7 @@ impl Instruction {
 }
 
 /// A sub-program with the values of the enclosing program that it reads.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Body {
     pub(crate) program: Program,
     pub(crate) captured: Vec<Value>,

@@ -42,5 +42,5 @@ pub use fingerprint::Fingerprint;
 pub use instruction::{Body, Instruction};
 pub use program::Program;
 pub use sizes::Sizes;
-pub use trace::{Input, MAX_NESTING, Parameter, Rewriter, TraceContext};
+pub use trace::{Input, MAX_NESTING, Parameter, Renaming, Rewriter, Source, TraceContext};
 pub use value::{Definition, Provenance, Value};

@@ -3,7 +3,9 @@
 mod guards;
 mod inline;
 mod input;
+mod renaming;
 mod scope;
+mod source;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,7 +18,9 @@ use crate::value::ScopeId;
 use crate::{Bindings, Body, BoundProgram, Error, Instruction, Program, Provenance, Result, Value};
 pub use inline::Rewriter;
 pub use input::{Input, Parameter};
+pub use renaming::Renaming;
 use scope::Scope;
+pub use source::Source;
 
 /// How deep sub-programs may nest.
 pub const MAX_NESTING: usize = 64;

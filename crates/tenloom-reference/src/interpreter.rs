@@ -49,6 +49,8 @@ impl Frame<'_> {
         let types = types.collect::<Result<Vec<_>>>()?;
         match instruction.op() {
             Op::Cond => self.call(&bodies[if is_true(&operands[0])? { 0 } else { 1 }], &[]),
+            Op::Checkpoint => self.call(&bodies[0], &[]),
+            Op::CustomDerivative { arguments, .. } => Ok(operands.split_off(*arguments)),
             Op::While => {
                 while is_true(&self.call(&bodies[1], &operands)?[0])? {
                     operands = self.call(&bodies[0], &operands)?;

@@ -94,6 +94,11 @@ pub(crate) fn binary(op: BinaryOp, dtype: DType, x: Scalar, y: Scalar) -> Option
             let losing = if op == BinaryOp::Maximum { Ordering::Less } else { Ordering::Greater };
             if !is_nan(x) && (is_nan(y) || order(x, y)?.then_with(zeros) == losing) { y } else { x }
         }
+        (BinaryOp::AbsorbingMul, ..) => {
+            let zero = Int(0).cast(dtype);
+            let is_zero = |x| compare(Comparison::Equal, x, zero);
+            if is_zero(x)? || is_zero(y)? { zero } else { binary(BinaryOp::Mul, dtype, x, y)? }
+        }
         (BinaryOp::Add | BinaryOp::Or, Bool(x), Bool(y)) => Bool(x | y),
         (BinaryOp::Mul | BinaryOp::And, Bool(x), Bool(y)) => Bool(x & y),
         (BinaryOp::Xor, Bool(x), Bool(y)) => Bool(x ^ y),

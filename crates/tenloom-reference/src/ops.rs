@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use tenloom_einsum::Equation;
 use tenloom_ops::{
-    BinaryOp, CumulativeOp, Direction, DotAxes, Extreme, Op, ReduceOp, UnaryOp, ValueType,
+    BinaryOp, CumulativeOp, Direction, DotAxes, EinsumDerivative, Extreme, Op, ReduceOp, UnaryOp,
+    ValueType,
 };
 use tenloom_program::{Provenance, Sizes};
 use tenloom_runtime::{Error, Result};
@@ -34,6 +35,9 @@ pub(crate) fn evaluate(
                 rearrange(x, &with(x.shape(), axis, length), |at| Some(at.into()))
             };
             x.iter().zip(axes).map(cut).collect()
+        }
+        Op::EinsumDerivative { derivative } => {
+            derivative.wanted.iter().map(|&slot| einsum_derivative(derivative, x, slot)).collect()
         }
         Op::Check { message } if x[0].to_vec::<bool>()?.contains(&false) => {
             let shown = x[1..].iter().map(|x| value(x, &[])).collect::<Result<Vec<_>>>()?;
@@ -91,6 +95,15 @@ fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tenso
                 _ => return Err(unsupported(op)),
             };
             reduce(reduction, dtype, terms).ok_or_else(|| unsupported(op))
+        }),
+        &Op::Recurrence { axis } => compute(dtype, shape, |at| {
+            (1..=at[axis]).try_fold(value(x[1], &with(at, axis, 0))?, |y, i| {
+                let (a, b) = (value(x[0], &with(at, axis, i))?, value(x[1], &with(at, axis, i))?);
+                let product = math::binary(BinaryOp::AbsorbingMul, dtype, a, y);
+                product
+                    .and_then(|ay| math::binary(BinaryOp::Add, dtype, ay, b))
+                    .ok_or_else(|| unsupported(op))
+            })
         }),
         Op::ArgReduce { extreme, axis } => compute(dtype, shape, |at| {
             let lane = (0..x[0].shape()[*axis])
@@ -212,5 +225,43 @@ fn einsum(equation: &Equation, x: &[&Tensor], shape: &[usize]) -> Result<Tensor>
         };
         let is_on_diagonal = fixed().all(|x| fixed().all(|y| x.0 != y.0 || x.1 == y.1));
         sum_of_products(x[0].dtype(), indices(&sizes).filter(|_| is_on_diagonal).map(factors))
+    })
+}
+
+/// The product rule, spelled out: each direction goes to another slot in every way that it can.
+fn einsum_derivative(op: &EinsumDerivative, x: &[&Tensor], wanted: usize) -> Result<Tensor> {
+    let (dtype, last) = (x[0].dtype(), op.output_slot());
+    let mut sizes = vec![0; op.equation.names().len()];
+    for (slot, x) in op.operand_slots().zip(x) {
+        op.labels(slot).iter().zip(x.shape()).for_each(|(&label, &size)| sizes[label] = size);
+    }
+    let mut fillings = Vec::new();
+    for choice in indices(&Vec::from_iter(op.directions.iter().map(Vec::len))) {
+        let (mut filling, mut first): (Vec<_>, _) =
+            (x[..last].iter().copied().map(Some).collect(), last);
+        filling.push(None);
+        let mut taken = vec![wanted];
+        for (slots, &chosen) in op.directions.iter().zip(&choice) {
+            filling[slots[chosen]] = Some(x[first + chosen]);
+            taken.push(slots[chosen]);
+            first += slots.len();
+        }
+        if taken.contains(&last) && (1..taken.len()).all(|i| !taken[..i].contains(&taken[i])) {
+            filling[wanted] = None;
+            fillings.push(filling);
+        }
+    }
+    let of_slot = |slot, of_label: &[usize]| -> Index {
+        op.labels(slot).iter().map(|&label| of_label[label]).collect()
+    };
+    compute(dtype, &of_slot(wanted, &sizes), |at| {
+        let mut terms = Vec::new();
+        for of_label in indices(&sizes).filter(|of_label| of_slot(wanted, of_label) == at) {
+            for filling in &fillings {
+                let filled = filling.iter().enumerate().filter_map(|(slot, &x)| Some((slot, x?)));
+                terms.push(filled.map(|(slot, x)| value(x, &of_slot(slot, &of_label))).collect());
+            }
+        }
+        sum_of_products(dtype, terms.into_iter())
     })
 }

@@ -29,7 +29,9 @@ pub(crate) fn evaluate(
         Op::Transpose { axes } => {
             by_axis(&|at, axis| at[axes.iter().take_while(|&&a| a != axis).count()])
         }
-        Op::Reshape { .. } => rearrange(x, shape, |at| Some(unravel(ravel(at, shape), x.shape()))),
+        Op::Reshape { .. } | Op::StopGradient => {
+            rearrange(x, shape, |at| Some(unravel(ravel(at, shape), x.shape())))
+        }
         Op::Broadcast { axes, .. } => by_axis(&|at, axis| at[axes[axis]]),
         Op::Slice { starts, steps, .. } => {
             by_axis(&|at, a| number(&starts[a]) as usize + at[a] * steps[a])

@@ -26,7 +26,8 @@ pub trait Backend: Send + Sync + 'static {
     /// The name in messages.
     fn name(&self) -> &str;
 
-    /// Whether [`Self::prepare`] takes programs once they are simplified, and not as they were traced.
+    /// Whether [`Self::prepare`] takes programs once they are simplified and their composite ops are expanded,
+    /// and not as they were traced.
     fn takes_simplified_programs(&self) -> bool {
         true
     }

@@ -51,3 +51,12 @@ impl Error {
         Self::Check { message, provenance: provenance.clone() }
     }
 }
+
+impl From<tenloom_transform::Error> for Error {
+    fn from(error: tenloom_transform::Error) -> Self {
+        match error {
+            tenloom_transform::Error::Program(error) => error.into(),
+            error => Self::Backend(error.into()),
+        }
+    }
+}

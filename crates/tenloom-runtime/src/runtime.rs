@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tenloom_ops::Op;
 use tenloom_program::{Input, Program, Provenance, Sizes, TraceContext};
 use tenloom_tensor::{DType, Scalar, Tensor};
+use tenloom_transform::{expand, is_composite, simplify};
 
 use crate::{Backend, Error, InputSignature, Prepared, Recent, Result, Tensors};
 
@@ -41,6 +42,7 @@ impl Runtime {
             let types: Vec<_> =
                 arguments.iter().map(|given| (given.dtype(), given.layout().shape())).collect();
             let (sizes, simplified) = (Sizes::of_call(program, &types)?, self.simplified(program)?);
+            let simplified = self.expanded(simplified, &sizes)?;
             let _span = tracing::debug_span!("plan", backend = self.0.backend.name()).entered();
             let executable = self.0.backend.prepare(&simplified, arguments, sizes)?;
             Ok(Prepared::new(program.clone(), arguments.into(), executable))
@@ -51,13 +53,21 @@ impl Runtime {
         if !self.0.backend.takes_simplified_programs() {
             return Ok(program.clone());
         }
-        let simplify = || {
+        let make = || {
             let _span = tracing::debug_span!("simplify").entered();
-            let simplified =
-                tenloom_transform::simplify(program, &|op, operands| self.fold(op, operands))?;
+            let simplified = simplify(program, &|op, operands| self.fold(op, operands))?;
             Ok::<_, Error>((program.clone(), simplified))
         };
-        Ok(self.0.simplified.find_or_make(|(traced, _)| traced == program, simplify)?.1)
+        Ok(self.0.simplified.find_or_make(|(traced, _)| traced == program, make)?.1)
+    }
+
+    fn expanded(&self, program: Program, sizes: &Sizes) -> Result<Program> {
+        if self.0.backend.takes_simplified_programs()
+            && let Some(expanded) = expand(&program, sizes)?
+        {
+            return self.simplified(&expanded);
+        }
+        Ok(program)
     }
 
     /// Constants are folded by the backend, so that folding changes no bit.
@@ -77,11 +87,30 @@ impl Runtime {
     /// Runs one op at once. The results may have any strides, and may be views of the operands.
     #[inline]
     pub fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
-        if !matches!(op, Op::Extension(_)) {
-            return self.0.backend.run_op(op, operands);
+        if is_composite(op) || matches!(op, Op::Extension(_)) {
+            self.run_as_program(op, operands)
+        } else {
+            self.0.backend.run_op(op, operands)
+        }
+    }
+
+    /// Expands a composite op, or holds an extension to its shape rule, as in a program of that op alone.
+    fn run_as_program(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
+        let mut trace = TraceContext::new();
+        let types: Vec<_> =
+            operands.iter().map(|tensor| (tensor.dtype(), tensor.shape())).collect();
+        let inputs = types
+            .iter()
+            .map(|&(dtype, shape)| trace.input(Input::fixed(dtype, shape.iter().copied())));
+        let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        let outputs = trace.apply_with(op.clone(), &inputs, Vec::new(), Provenance::default())?;
+        let bound = trace.freeze(&outputs)?;
+        let program = bound.program();
+        if is_composite(op) {
+            return self.run(program, &Vec::from_iter(operands.iter().copied().cloned()));
         }
         let results = self.0.backend.run_op(op, operands)?;
-        check_results(op, operands, &results)?;
+        Sizes::of_call(program, &types)?.define(program, &program.instructions()[0], &results)?;
         Ok(results)
     }
 
@@ -94,19 +123,6 @@ impl Runtime {
     pub fn download(&self, tensor: &Tensor) -> Result<Tensor> {
         self.0.backend.download(tensor)
     }
-}
-
-/// Holds an op to its shape rule, as a program of that op alone would.
-fn check_results(op: &Op, operands: &[&Tensor], results: &[Tensor]) -> tenloom_program::Result<()> {
-    let mut trace = TraceContext::new();
-    let types: Vec<_> = operands.iter().map(|tensor| (tensor.dtype(), tensor.shape())).collect();
-    let inputs =
-        types.iter().map(|&(dtype, shape)| trace.input(Input::fixed(dtype, shape.iter().copied())));
-    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-    let outputs = trace.apply_with(op.clone(), &inputs, Vec::new(), Provenance::default())?;
-    let bound = trace.freeze(&outputs)?;
-    let program = bound.program();
-    Sizes::of_call(program, &types)?.define(program, &program.instructions()[0], results)
 }
 
 impl PartialEq for Runtime {

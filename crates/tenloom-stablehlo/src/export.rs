@@ -101,6 +101,11 @@ impl Printer {
     fn op<'p>(&'p self, op: &Op, operands: &[Term<'p>], results: &[ValueType]) -> Terms<'p> {
         let results = match (op, results) {
             (Op::Check { .. }, _) => Ok(Vec::new()),
+            (Op::EinsumDerivative { derivative }, _)
+                if let Some(results) = einsum::derivative(derivative, operands) =>
+            {
+                Ok(results)
+            }
             (_, [result]) if let Some(expanded) = self.expand(op, operands, result) => {
                 Ok(vec![expanded])
             }

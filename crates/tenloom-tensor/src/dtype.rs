@@ -104,6 +104,11 @@ impl DType {
         }
     }
 
+    /// Whether the elements are floats or complex numbers, the dtypes that have derivatives.
+    pub fn is_inexact(self) -> bool {
+        matches!(self.kind(), Kind::Float | Kind::Complex)
+    }
+
     /// The dtype of one part of a complex number; any other dtype is returned unchanged.
     pub fn real(self) -> DType {
         match self {

@@ -1,45 +1,183 @@
-//! Dropping instructions whose results nothing reads.
+//! Dropping what nothing reads: instructions, and the carries, sequences and results of control flow.
 
-use std::collections::BTreeSet;
+use rustc_hash::FxHashSet;
+use tenloom_ops::{Op, Symbol, Term};
+use tenloom_program::{Instruction, Program, Value};
 
-use tenloom_program::{Program, Result, Rewriter};
+use crate::Result;
+use crate::builder::{Builder, Copying, Verbatim, carry_count, varying_axes};
+use crate::marks::Marks;
 
-/// The program without the instructions that no output, effect or guard needs.
+/// The program without what no output, effect or guard needs.
 pub fn without_dead_code(program: &Program) -> Result<Program> {
-    struct LiveOnly;
-
-    impl Rewriter for LiveOnly {
-        fn enter(&mut self, program: &Program) -> Option<Vec<bool>> {
-            Some(live(program))
-        }
+    let mut needed = Marks::none(program);
+    program.outputs().iter().for_each(|&output| _ = needed.add(output, true));
+    mark(program, &mut needed, &mut FxHashSet::default())?;
+    if !has_dead_code(program, &needed) {
+        return Ok(program.clone());
     }
-
-    if has_dead_code(program) { program.rewrite(&mut LiveOnly) } else { Ok(program.clone()) }
+    Builder::rebuild(program, |builder, arguments| {
+        let outputs =
+            prune(builder, program, &needed, &Vec::from_iter(arguments.into_iter().map(Some)))?;
+        Ok(outputs.into_iter().flatten().collect())
+    })
 }
 
-fn has_dead_code(program: &Program) -> bool {
-    let mut bodies = program.instructions().iter().flat_map(|instruction| instruction.bodies());
-    live(program).contains(&false) || bodies.any(|body| has_dead_code(body.program()))
+fn is_live(instruction: &Instruction, needed: &Marks) -> bool {
+    needed.any(instruction.results()) || instruction.effects().next().is_some()
 }
 
-/// Whether each instruction is needed.
-pub(crate) fn live(program: &Program) -> Vec<bool> {
-    let (mut is_read, mut symbols) = (vec![false; program.value_count()], BTreeSet::new());
-    program.outputs().iter().for_each(|value| is_read[value.index()] = true);
-    let defines_symbols =
-        program.instructions().iter().any(|instruction| !instruction.symbols().is_empty());
-    let mut is_live = vec![false; program.instructions().len()];
-    for (instruction, is_live) in program.instructions().iter().zip(&mut is_live).rev() {
-        *is_live = instruction.results().any(|value| is_read[value.index()])
-            || instruction.effects().next().is_some()
-            || !instruction.guards().is_empty()
-            || instruction.symbols().iter().any(|defined| symbols.contains(&defined.symbol));
-        if *is_live {
-            instruction.uses().for_each(|value| is_read[value.index()] = true);
-            if defines_symbols {
-                instruction.for_each_symbol(&mut |symbol| _ = symbols.insert(symbol));
+/// Whether an op can do without some of its operands and results.
+fn is_divisible(op: &Op) -> bool {
+    matches!(op, Op::Cond | Op::While | Op::Scan { .. } | Op::Checkpoint)
+}
+
+/// Adds all that the marked values need. `symbols` are the run-time extents that something needs.
+fn mark(program: &Program, needed: &mut Marks, symbols: &mut FxHashSet<Symbol>) -> Result<()> {
+    for (number, instruction) in program.instructions().iter().enumerate().rev() {
+        let defines = |symbol| instruction.symbols().iter().any(|new| new.symbol == symbol);
+        if !instruction.guards().is_empty()
+            || instruction
+                .symbols()
+                .iter()
+                .any(|new| symbols.contains(&new.symbol) || is_live(instruction, needed))
+        {
+            for result in instruction.results() {
+                let shape = program.value_type(result)?.shape();
+                needed
+                    .add(result, shape.iter().filter_map(|extent| extent.as_symbol()).any(defines));
             }
         }
+        if !is_live(instruction, needed) {
+            continue;
+        }
+        instruction.for_each_symbol(&mut |symbol| _ = symbols.insert(symbol));
+        if is_divisible(instruction.op()) {
+            needed.with_bodies(number, instruction, |needed, bodies| {
+                mark_through(instruction, needed, bodies, symbols)
+            })?;
+        } else {
+            instruction.uses().for_each(|value| _ = needed.add(value, true));
+        }
     }
-    is_live
+    Ok(())
+}
+
+fn mark_through(
+    instruction: &Instruction,
+    needed: &mut Marks,
+    bodies: &mut [Marks],
+    symbols: &mut FxHashSet<Symbol>,
+) -> Result<()> {
+    let mut has_changed = true;
+    while std::mem::take(&mut has_changed) {
+        for (number, (marks, body)) in bodies.iter_mut().zip(instruction.bodies()).enumerate() {
+            let program = body.program();
+            let outputs = program.outputs().iter().zip(kept_outputs(instruction, number, needed));
+            outputs.for_each(|(&output, is_kept)| _ = marks.add(output, is_kept));
+            mark(program, marks, symbols)?;
+            for (result, &carry) in
+                instruction.results().zip(&program.inputs()[..carry_count(instruction)])
+            {
+                has_changed |= needed.add(result, marks[carry]);
+            }
+            program
+                .captures()
+                .iter()
+                .zip(body.captured())
+                .for_each(|(&own, &outer)| _ = needed.add(outer, marks[own]));
+        }
+    }
+    let operands = instruction.operands().iter().zip(kept_operands(instruction, needed, bodies));
+    operands.for_each(|(&operand, is_kept)| _ = needed.add(operand, is_kept));
+    Ok(())
+}
+
+fn kept_outputs(instruction: &Instruction, body: usize, needed: &Marks) -> Vec<bool> {
+    if *instruction.op() == Op::While && body == 1 {
+        vec![true]
+    } else {
+        needed.of(instruction.results())
+    }
+}
+
+fn kept_operands(instruction: &Instruction, needed: &Marks, bodies: &[Marks]) -> Vec<bool> {
+    if *instruction.op() == Op::Cond {
+        return vec![true];
+    }
+    let count = carry_count(instruction);
+    let rows: &[Value] = &instruction.bodies()[0].program().inputs()[count..];
+    [needed.of(instruction.results().take(count)), bodies[0].of(rows.iter().copied())].concat()
+}
+
+fn has_dead_code(program: &Program, needed: &Marks) -> bool {
+    program.instructions().iter().enumerate().any(|(number, instruction)| {
+        let bodies = needed.bodies(number);
+        !is_live(instruction, needed)
+            || is_divisible(instruction.op())
+                && (needed.of(instruction.results()).contains(&false)
+                    || kept_operands(instruction, needed, bodies).contains(&false)
+                    || instruction
+                        .bodies()
+                        .iter()
+                        .zip(bodies)
+                        .any(|(body, needed)| has_dead_code(body.program(), needed)))
+    })
+}
+
+/// A value that is not needed has no term.
+type Sparse<'b> = Vec<Option<Term<'b>>>;
+
+fn prune<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    needed: &Marks,
+    arguments: &[Option<Term<'b>>],
+) -> Result<Sparse<'b>> {
+    let values = builder.walk(program, arguments, |number, instruction, uses| {
+        if !is_live(instruction, needed) {
+            return Ok(vec![None; instruction.results().len()]);
+        }
+        if !is_divisible(instruction.op()) {
+            let uses = Vec::from_iter(uses.iter().flatten().copied());
+            return Ok(Verbatim
+                .instruction(builder, instruction, &uses)?
+                .into_iter()
+                .map(Some)
+                .collect());
+        }
+        let (bodies, (operands, captured)) = (needed.bodies(number), instruction.split_uses(uses));
+        let kept = kept_operands(instruction, needed, bodies);
+        let varying = Vec::from_iter(
+            varying_axes(instruction)
+                .into_iter()
+                .zip(&kept)
+                .filter_map(|(axes, is_kept)| is_kept.then_some(axes)),
+        );
+        let results = builder.control(
+            builder.renamed(instruction.op()),
+            &varying,
+            &packed(operands, &kept),
+            |body, inputs| {
+                let program = instruction.bodies()[body].program();
+                let arguments =
+                    [&unpacked(inputs, &kept[..program.inputs().len()]), captured[body]].concat();
+                Ok(packed(
+                    &prune(builder, program, &bodies[body], &arguments)?,
+                    &kept_outputs(instruction, body, needed),
+                ))
+            },
+        )?;
+        Ok(unpacked(&results, &needed.of(instruction.results())))
+    })?;
+    Ok(values.of(program.outputs()))
+}
+
+fn packed<'b>(terms: &[Option<Term<'b>>], kept: &[bool]) -> Vec<Term<'b>> {
+    terms.iter().zip(kept).filter_map(|(term, &is_kept)| term.filter(|_| is_kept)).collect()
+}
+
+fn unpacked<'b>(terms: &[Term<'b>], kept: &[bool]) -> Sparse<'b> {
+    let mut terms = terms.iter().copied();
+    kept.iter().map(|is_kept| is_kept.then(|| terms.next()).flatten()).collect()
 }

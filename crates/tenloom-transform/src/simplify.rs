@@ -11,7 +11,7 @@ use tenloom_ops::{Op, ReduceOp, ValueType};
 use tenloom_program::{Body, Program, Provenance, Result, Rewriter, TraceContext, Value};
 use tenloom_tensor::{DType, Scalar};
 
-use crate::dead_code::{live, without_dead_code};
+use crate::without_dead_code;
 
 /// Gives the value of an elementwise op on constants, or `None` to leave the op in the program.
 pub type Evaluator<'a> = &'a dyn Fn(&Op, &[(DType, Scalar)]) -> Option<Scalar>;
@@ -19,8 +19,9 @@ pub type Evaluator<'a> = &'a dyn Fn(&Op, &[(DType, Scalar)]) -> Option<Scalar>;
 /// A program with the same arguments, outputs and effects, that does less.
 ///
 /// Dead code and repeated work go, constants are folded, chains of views become one, and elementwise
-/// ops are applied before their operands are broadcast.
-pub fn simplify(program: &Program, evaluate: Evaluator<'_>) -> Result<Program> {
+/// ops are applied before their operands are broadcast. It is a program to run: `stop_gradient` and custom
+/// derivatives go too.
+pub fn simplify(program: &Program, evaluate: Evaluator<'_>) -> crate::Result<Program> {
     let mut known = Known {
         evaluate,
         entries: Vec::new(),
@@ -52,9 +53,8 @@ struct Entry {
 }
 
 impl Rewriter for Known<'_> {
-    fn enter(&mut self, program: &Program) -> Option<Vec<bool>> {
+    fn enter(&mut self) {
         self.scopes.push(self.entries.len());
-        Some(live(program))
     }
 
     /// The tables may still name what goes here, so whoever looks checks what they find.
@@ -71,13 +71,13 @@ impl Rewriter for Known<'_> {
         provenance: Provenance,
     ) -> Result<Vec<Value>> {
         let mut simplifier = Simplifier { known: self, trace, provenance };
-        if matches!(op, Op::Check { .. }) {
-            return simplifier.check(op, operands);
+        match op {
+            Op::Check { .. } => simplifier.check(op, operands),
+            Op::StopGradient => Ok(operands.into()),
+            Op::CustomDerivative { arguments, .. } => Ok(operands[arguments..].into()),
+            _ if bodies.is_empty() && op.effects().is_empty() => simplifier.apply(op, operands),
+            _ => simplifier.trace.apply_with(op, operands, bodies, simplifier.provenance),
         }
-        if !bodies.is_empty() || !op.effects().is_empty() {
-            return simplifier.trace.apply_with(op, operands, bodies, simplifier.provenance);
-        }
-        simplifier.apply(op, operands)
     }
 }
 

@@ -32,7 +32,7 @@ pub use files::{load, load_all, save, save_all};
 pub use tenloom_array::*;
 pub use tenloom_einsum::{Path, Subscripts};
 pub use tenloom_io::Format;
-pub use tenloom_ops::{Direction, DotAxes, IndexAxes, ScatterOp};
+pub use tenloom_ops::{Direction, DotAxes, IndexAxes, Mode, ScatterOp};
 pub use tenloom_program::{BoundProgram, Input};
 pub use tenloom_runtime::{Device, Explanation, Runtime};
 pub use tenloom_tensor::{Complex32, Complex64, DType, Order, Tensor, bf16, f16};

@@ -4,9 +4,9 @@ use tenloom_ops::{Direction, Op, ValueType};
 use tenloom_program::Parameter;
 
 use super::carry::Carries;
-use super::loop_trace;
 use crate::program::{Launch, inputs_like, record};
 use crate::shape::Need;
+use crate::staging::enclosing_trace;
 use crate::thread_state::{active_trace, call, call_back};
 use crate::trace::Trace;
 use crate::tree::Structure;
@@ -65,7 +65,7 @@ pub fn scan_with<State: Tree, Row: Tree, Output: Tree>(
     call("scan", || {
         let (carries, sequences) = (Flattened::of(&state), Flattened::of(&sequences));
         let scan = Scan::new(sequences, options)?;
-        let of_operands = loop_trace(carries.arrays.iter().chain(&scan.sequences.arrays))?;
+        let of_operands = enclosing_trace(carries.arrays.iter().chain(&scan.sequences.arrays))?;
         match Trace::common(of_operands.iter().chain(scan.length.traces()))? {
             Some(trace) => scan.record(trace, step, state),
             None if scan.length.value()? > 0 => scan.run(step, state),

@@ -5,7 +5,7 @@ use tenloom_ops::ReduceOp;
 use super::reduction::reductions;
 use crate::promotion::{fractional, is_complex, working};
 use crate::thread_state::call;
-use crate::{Array, ReducedAxes, Result, select};
+use crate::{Array, ReducedAxes, Result, select, stop_gradient};
 
 /// NumPy's "delta degrees of freedom": a variance divides by the number of elements less this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,7 +66,8 @@ fn variance(x: &Array, axes: &ReducedAxes, Ddof(ddof): Ddof) -> Result<Array> {
     centred.sum_of_squares(axes.clone())?.divide((x.count_along(axes)? - ddof).maximum(0))
 }
 
-/// The largest real part along the axes, which are kept; of no elements, minus infinity.
+/// The largest real part along the axes, which are kept; of no elements, minus infinity. It is a shift that
+/// cancels, so it has no derivative.
 fn peak(x: &Array, axes: &ReducedAxes) -> Result<Array> {
-    x.real()?.fold(ReduceOp::Max, &axes.kept())
+    stop_gradient(x.real()?)?.fold(ReduceOp::Max, &axes.kept())
 }

@@ -33,10 +33,10 @@ impl Known {
     }
 
     /// With small whole numbers in place of the elements, unless `bound` holds already.
-    fn within(self, bound: f64) -> Result<Self> {
+    fn within(self, bound: f64, generator: &Generator) -> Result<Self> {
         let rounded = |x: Array| select(&x.isfinite()?, x.clip(-1, 1)?.round()?, x);
         let array = match self.array.dtype().kind() {
-            _ if self.bound <= bound => return Ok(self),
+            _ if self.bound <= bound || generator.is_smooth => return Ok(self),
             Kind::Float => rounded(self.array)?,
             Kind::Complex => rounded(self.array.real()?)?.complex(rounded(self.array.imag()?)?)?,
             _ => return Ok(self),
@@ -51,6 +51,8 @@ pub(crate) struct Generator {
     pub extents: [usize; 3],
     pub values: Vec<Known>,
     pub depth: usize,
+    /// A program to differentiate rounds nothing, stays in double precision, and has no `while_loop`.
+    pub is_smooth: bool,
 }
 
 impl Generator {
@@ -141,6 +143,7 @@ impl Generator {
             5 => (a.maximum(b)?, larger),
             6 => (select(&a.less(b)?, a, b)?, larger),
             7 => (a.greater_equal(b)?, 1.0),
+            8 if self.is_smooth => (a / (b * b.conj()? + 1), f64::INFINITY),
             8 if a.dtype().kind() == Kind::Float => (a / b, f64::INFINITY),
             _ => (a * self.draw.between(0, 3), 3.0 * x.bound),
         };
@@ -151,12 +154,19 @@ impl Generator {
         let x = numeric(x)?;
         Ok(match (self.draw.below(6), x.array.dtype().kind()) {
             (0, _) => x.like(-&x.array),
+            (2 | 4, _) if self.is_smooth => {
+                let function = self.draw.pick(&[Array::exp, Array::tanh, Array::sin]);
+                Known::any(function(&(&x.array / (&x.array * x.array.conj()? + 1.0)))?)
+            }
+            (5, _) if self.is_smooth => {
+                converted(x, self.draw.pick(&[DType::F64, self.draw.dtype]))?
+            }
             (1 | 2, Kind::Complex) => x.like(x.array.conj()?),
             (3, Kind::Complex) => x.like(x.array.imag()?),
             (1, Kind::Float) => Known::any(x.array.abs()?.sqrt()?),
             (2, Kind::Float) => {
                 let function = self.draw.pick(&[Array::exp, Array::tanh, Array::sin, Array::erf]);
-                let (dtype, x) = (x.array.dtype(), x.within(3.0)?);
+                let (dtype, x) = (x.array.dtype(), x.within(3.0, self)?);
                 Known {
                     array: (function(&x.array.astype(DType::F64)?)? * 3).round()?.astype(dtype)?,
                     bound: 61.0,
@@ -198,7 +208,7 @@ impl Generator {
         if count > 0.0 && self.draw.below(2) == 0 {
             return Ok(x.like(unsigned_zeros(x.array.max(axes)?)?));
         }
-        let x = widened(x)?.within(LARGEST_EXACT / count)?;
+        let x = widened(x)?.within(LARGEST_EXACT / count, self)?;
         Ok(Known { array: unsigned_zeros(x.array.sum(axes)?)?, bound: x.bound * count.max(1.0) })
     }
 
@@ -206,7 +216,7 @@ impl Generator {
     fn normalised(&mut self, x: Known) -> Result<Known> {
         let (axis, shape) =
             (self.draw.pick(&[x.array.rank() - 1, x.array.rank() - 1, 0]), x.array.shape()?);
-        let x = widened(x)?.within(LARGEST_EXACT / (shape[axis] + 1) as f64)?;
+        let x = widened(x)?.within(LARGEST_EXACT / (shape[axis] + 1) as f64, self)?;
         let total = match self.draw.below(2) {
             0 if shape[axis] > 0 => x.array.min(keepdims(axis))?,
             _ => x.array.sum(keepdims(axis))?,
@@ -231,7 +241,8 @@ impl Generator {
             _ => (format!("z{summed}"), vec![columns, shape[axis]]),
         };
         let most = (LARGEST_EXACT / shape[axis] as f64).sqrt();
-        let (y, x) = (self.partner(&own, x.array.dtype())?.within(most)?, x.within(most)?);
+        let (y, x) =
+            (self.partner(&own, x.array.dtype())?.within(most, self)?, x.within(most, self)?);
         let spec = format!("{left},{right}->{}", left.replace(summed, "z"));
         let array = unsigned_zeros(einsum(spec, [&x.array, &y.array])?)?;
         Ok(Known { array, bound: x.bound * y.bound * shape[axis].max(1) as f64 })
@@ -254,7 +265,7 @@ impl Generator {
         Ok(match self.draw.below(7) {
             0 if is_short => x.like(x.array.sort(axis)?),
             1 if is_short => {
-                let x = widened(x)?.within(1000.0)?;
+                let x = widened(x)?.within(1000.0, self)?;
                 Known { array: unsigned_zeros(x.array.cumsum(axis)?)?, bound: 50.0 * x.bound }
             }
             2 => x.like(x.array.take(&positions, axis)?),
@@ -281,7 +292,7 @@ impl Generator {
                 let mut other = self.fork();
                 cond(&condition, || self.body(&carries, None), || other.body(&carries, None))?
             }
-            1 => {
+            1 if !self.is_smooth => {
                 let turns = self.draw.between(0, 3);
                 // An array of the trace, so that the loop is recorded.
                 let start = self.partner(&[], DType::I64)?.array * 0;
@@ -331,7 +342,7 @@ impl Generator {
 
     fn fork(&mut self) -> Self {
         let draw = Draw::new(self.draw.below(1 << 40) as u64, self.draw.dtype, 1);
-        Self { draw, extents: self.extents, values: self.values.clone(), depth: self.depth + 1 }
+        Self { draw, values: self.values.clone(), depth: self.depth + 1, ..*self }
     }
 }
 
@@ -349,7 +360,7 @@ fn converted(x: Known, dtype: DType) -> Result<Known> {
 }
 
 fn numeric(x: Known) -> Result<Known> {
-    if x.array.dtype() == DType::Bool { converted(x, DType::F32) } else { Ok(x) }
+    if x.array.dtype() == DType::Bool { converted(x, DType::F64) } else { Ok(x) }
 }
 
 /// In a dtype whose sums are exact.

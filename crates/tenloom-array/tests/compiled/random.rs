@@ -51,8 +51,14 @@ fn check(seeds: Range<u64>, sizes: fn(&mut Draw) -> ([usize; 3], usize)) {
         let program = |arrays: Vec<Array>| {
             let known = |(array, input): (Array, &(Tensor, f64))| Known { array, bound: input.1 };
             let values = arrays.into_iter().zip(&inputs).map(known).rev().collect();
-            Generator { draw: Draw::new(!seed, draw.dtype, 1), extents, values, depth: 0 }
-                .run(length)
+            Generator {
+                draw: Draw::new(!seed, draw.dtype, 1),
+                extents,
+                values,
+                depth: 0,
+                is_smooth: false,
+            }
+            .run(length)
         };
         let tensors: Vec<_> = inputs.iter().map(|input| input.0.clone()).collect();
         let declared = tensors.iter().map(|x| Input::fixed(x.dtype(), x.shape().iter().copied()));

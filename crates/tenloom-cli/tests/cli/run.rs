@@ -119,3 +119,28 @@ fn every_test_of_a_file_runs_and_a_failed_check_is_an_error() {
         }
     }
 }
+
+#[test]
+fn grad_gives_the_gradients_of_the_chosen_inputs() {
+    let folder = Folder::new();
+    let inputs = [DType::F64, DType::I64, DType::F64].map(|dtype| Input::of_rank(dtype, 1));
+    let weighted =
+        trace(inputs.clone(), |[x, n, y]: [Array; 3]| (x * n * y.pow(2)?).sum(..)).unwrap();
+    folder.write("f.tl", weighted.to_text().unwrap());
+    folder
+        .write("g.tl", trace(inputs, |[x, _, _]: [Array; 3]| x.exp()).unwrap().to_text().unwrap());
+    let floats = |values: [f64; 2]| Array::from_vec([2], values.into()).unwrap();
+    let arrays =
+        [floats([1.0, 2.0]), Array::from_vec([2], vec![1_i64, 10]).unwrap(), floats([3.0, 4.0])];
+    for (name, array) in ["x.npy", "n.npy", "y.npy"].into_iter().zip(&arrays) {
+        tenloom::save(folder.0.path().join(name), array).unwrap();
+    }
+    let call = |program, chosen| ["run", program, "x.npy", "n.npy", "y.npy", "--grad", chosen];
+    assert_eq!(
+        folder.succeeds(&call("f.tl", "2,0")),
+        "arr_0: f64[2] [  6. 160.]\narr_1: f64[2] [  9. 160.]\n"
+    );
+    folder.fails(&call("f.tl", "1"), "input 1 is i64[x1.0], and has no gradient");
+    folder.fails(&call("f.tl", "3"), "there is no input 3");
+    folder.fails(&call("g.tl", "0"), "one float of rank 0");
+}

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use tenloom_einsum::{ContractionTree, Equation, Subscripts};
+use tenloom_einsum::{ContractionTree, Equation};
 use tenloom_kernels::{Factor, Place, Transform, widened};
-use tenloom_ops::{BinaryOp, DotAxes, Op, ReduceOp, UnaryOp};
+use tenloom_ops::{BinaryOp, Op, ReduceOp, UnaryOp};
 use tenloom_runtime::Error;
 use tenloom_tensor::DType;
 
@@ -79,7 +79,8 @@ impl Builder {
         match op {
             Op::Einsum { equation } => self.einsum(equation, operands, arrangement),
             Op::DotGeneral { axes } => {
-                let equation = equation_of(axes, [0, 1].map(|side| operands[side].place.rank()))?;
+                let ranks = [0, 1].map(|side| operands[side].place.rank());
+                let equation = axes.equation(ranks).ok_or_else(|| unsupported(op))?;
                 self.einsum(&equation, operands, arrangement)
             }
             _ => Err(unsupported(op).into()),
@@ -199,21 +200,6 @@ impl Builder {
         let shape: Vec<_> = labels.iter().map(|&label| sizes[label]).collect();
         Ok(self.contract([a.over(&labels, &shape)?, b.over(&labels, &shape)?], d.place())?)
     }
-}
-
-fn equation_of(axes: &DotAxes, ranks: [usize; 2]) -> Outcome<Equation> {
-    let [left_rank, right_rank] = ranks.map(|rank| rank as i64);
-    let (left, mut right): (Vec<_>, Vec<_>) =
-        ((0..left_rank).collect(), (left_rank..left_rank + right_rank).collect());
-    axes.batch.iter().chain(&axes.contracted).for_each(|&[l, r]| right[r] = left[l]);
-    let batch = axes.batch.iter().map(|pair| left[pair[0]]);
-    let free = left
-        .iter()
-        .chain(&right)
-        .copied()
-        .filter(|label| left.contains(label) != right.contains(label));
-    let output: Vec<_> = batch.chain(free).collect();
-    Subscripts::from_labels([left, right], output).resolve(&ranks).map_err(order_error)
 }
 
 /// Batch labels, then each tensor's own in its memory order: a stack of plain matrices.

@@ -31,6 +31,7 @@ impl Scope<'_> {
                 call(self, 1, &[]).and_then(|outputs| self.copy_each(&outputs, &results))?;
                 Ok(self.builder.close_branch().map(|()| results)?)
             }
+            Op::Checkpoint => call(self, 0, &[]),
             Op::While => {
                 let carries = self.builder.open_loop(&operands, Repeat::Indefinitely)?;
                 let condition = call(self, 1, &carries)?;

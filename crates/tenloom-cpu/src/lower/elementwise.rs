@@ -43,6 +43,7 @@ pub(crate) fn function_of(op: &Op) -> Option<Function> {
             BinaryOp::Add => Function::ADD,
             BinaryOp::Sub => Function::SUB,
             BinaryOp::Mul => Function::MUL,
+            BinaryOp::AbsorbingMul => Function::ABSORBING_MUL,
             BinaryOp::Div => Function::DIV,
             BinaryOp::Rem => Function::REM,
             BinaryOp::Pow => Function::POW,

@@ -48,7 +48,7 @@ impl<'a> Scope<'a> {
     fn single(&mut self, instruction: &Instruction) -> Outcome<()> {
         let results = match instruction.op() {
             Op::Pad { .. } | Op::PadTo { .. } | Op::Concatenate { .. } => return Ok(()),
-            Op::Cond | Op::While | Op::Scan { .. } => self.control(instruction)?,
+            op if op.body_count() > 0 => self.control(instruction)?,
             Op::Check { message } => {
                 let (operands, number) =
                     (self.places_of(instruction.operands())?, self.builder.checks.len());

@@ -1,19 +1,21 @@
 //! One row per op: how to draw a case of it, and the shapes that it must give.
 
+#[path = "table/control.rs"]
+mod control;
+#[path = "table/products.rs"]
+mod products;
+
 use std::sync::Arc;
 
-use tenloom_einsum::Subscripts;
 use tenloom_ops::{
-    BinaryOp, Comparison, CumulativeOp, DimExpr, Direction, DotAxes, Extension, ExtensionError,
-    ExtensionOp, Extreme, IndexAxes, Op, Problem, ReduceOp, ScatterOp, ShapeContext, Triangle,
-    UnaryOp, ValueType,
+    BinaryOp, Comparison, CumulativeOp, DimExpr, Direction, ExtensionOp, Extreme, IndexAxes, Op,
+    ReduceOp, ScatterOp, Triangle, UnaryOp,
 };
-use tenloom_program::{
-    Body, BoundProgram, Input, Parameter, Provenance, Result, TraceContext, Value,
-};
-use tenloom_tensor::{DType, Kind, Scalar, Tensor};
+use tenloom_program::{Body, BoundProgram, Input, Provenance, Result, TraceContext, Value};
+use tenloom_tensor::{DType, Kind, Tensor};
 
 use crate::draw::{Draw, Values};
+pub(crate) use control::Twice;
 
 /// From the program's inputs, makes the op's operands and sub-programs.
 type Bodies = fn(&mut TraceContext, &[Value]) -> Result<(Vec<Value>, Vec<Body>)>;
@@ -74,7 +76,7 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         | "shift_left"
         | "shift_right_logical"
         | "shift_right_arithmetic" => each(d, Op::Binary(member!(BinaryOp)), 2, Values::Wild, 0.0),
-        "mul" | "div" | "pow" | "atan2" => {
+        "mul" | "absorbing_mul" | "div" | "pow" | "atan2" => {
             each(d, Op::Binary(member!(BinaryOp)), 2, Values::Regular, rounded)
         }
         "equal" | "not_equal" | "less" | "less_equal" | "greater" | "greater_equal" => {
@@ -94,6 +96,14 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         "argmax" | "argmin" => arg_reduce(d, member!(Extreme)),
         "cumsum" | "cumprod" => cumulative(d, member!(CumulativeOp), Values::Summable, rounded),
         "cummax" | "cummin" => cumulative(d, member!(CumulativeOp), Values::Wild, 0.0),
+        "recurrence" => {
+            let shape = d.shape(1);
+            let operands = [(); 2].map(|()| d.tensor(&shape, Values::Summable));
+            Case {
+                ulps: rounded,
+                ..case(Op::Recurrence { axis: d.below(shape.len()) }, operands, &shape)
+            }
+        }
         "sort" => sort(d),
         "argsort" => argsort(d),
         "constant" => case(
@@ -132,11 +142,15 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         }
         "dynamic_slice" | "dynamic_update_slice" => dynamic(d, name),
         "truncate" => truncate(d),
-        "dot_general" => dot_general(d),
-        "einsum" => einsum(d),
-        "cond" => cond(d),
-        "while" => while_loop(d),
-        "scan" => scan(d),
+        "dot_general" => products::dot_general(d),
+        "einsum" => products::einsum(d),
+        "einsum_derivative" => products::einsum_derivative(d),
+        "cond" => control::cond(d),
+        "while" => control::while_loop(d),
+        "scan" => control::scan(d),
+        "checkpoint" => control::checkpoint(d),
+        "custom_derivative" => control::custom_derivative(d),
+        "stop_gradient" => each(d, Op::StopGradient, 1, Values::Wild, 0.0),
         "check" => {
             let operands = [any(d, 0), d.tensor_of(DType::I32, &[], Values::Wild)];
             Case {
@@ -410,132 +424,5 @@ fn truncate(d: &mut Draw) -> Case {
     Case {
         shapes,
         ..case(Op::Truncate { axes }, [x, y, Tensor::from_vec(&[], vec![wanted]).unwrap()], &[])
-    }
-}
-
-fn dot_general(d: &mut Draw) -> Case {
-    let [batch, summed, rows, columns] = [2, 3, 3, 3].map(|most| d.below(most));
-    let (paired, own) = (d.extents(batch + summed), [d.extents(rows), d.extents(columns)]);
-    let mut shape = paired[..batch].to_vec();
-    let [(left, in_left), (right, in_right)] = own.map(|own| {
-        let (extents, order) = ([&paired[..], &own].concat(), d.order(paired.len() + own.len()));
-        shape.extend(order.iter().filter(|&&role| role >= paired.len()).map(|&role| extents[role]));
-        (d.tensor(&chosen(&extents, &order), Values::Summable), order)
-    });
-    let pair =
-        |role| [&in_left, &in_right].map(|order| order.iter().position(|&r| r == role).unwrap());
-    let axes = DotAxes {
-        batch: (0..batch).map(pair).collect(),
-        contracted: (batch..paired.len()).map(pair).collect(),
-    };
-    Case { ulps: 1.0, ..case(Op::DotGeneral { axes: Arc::new(axes) }, [left, right], &shape) }
-}
-
-/// Labels may repeat within an operand and in the output, or be an operand's alone.
-fn einsum(d: &mut Draw) -> Case {
-    let mut sizes = d.extents(5);
-    sizes[0] = d.pick(&[2, 3, 9]);
-    let terms: Vec<Vec<_>> =
-        (0..=d.below(4)).map(|_| (0..d.below(4)).map(|_| d.below(sizes.len())).collect()).collect();
-    let used = terms.concat();
-    let output: Vec<_> = (0..d.below(4).min(used.len())).map(|_| d.pick(&used)).collect();
-    let labels = |term: &Vec<usize>| term.iter().map(|&label| label as i64).collect::<Vec<_>>();
-    let ranks: Vec<_> = terms.iter().map(Vec::len).collect();
-    let equation =
-        Subscripts::from_labels(terms.iter().map(labels), labels(&output)).resolve(&ranks).unwrap();
-    let operands: Vec<_> =
-        terms.iter().map(|term| d.tensor(&chosen(&sizes, term), Values::Summable)).collect();
-    Case {
-        ulps: 1.0,
-        ..case(Op::Einsum { equation: Arc::new(equation) }, operands, &chosen(&sizes, &output))
-    }
-}
-
-fn body(
-    trace: &mut TraceContext,
-    parameters: &[Parameter],
-    fill: impl FnOnce(&mut TraceContext, &[Value]) -> Result<Vec<Value>>,
-) -> Result<Body> {
-    let inputs = trace.open_body(parameters)?;
-    let outputs = fill(trace, &inputs)?;
-    trace.close_body(&outputs)
-}
-
-/// One branch reverses the input, and the other doubles its length.
-fn cond(d: &mut Draw) -> Case {
-    let (x, reverses) = (any(d, 1), d.below(2) == 0);
-    let shape = with(x.shape(), 0, x.shape()[0] * if reverses { 1 } else { 2 });
-    let bodies: Bodies = |trace, inputs| {
-        let then =
-            body(trace, &[], |trace, _| trace.apply(Op::Reverse { axes: vec![0] }, &inputs[..1]))?;
-        let otherwise =
-            body(trace, &[], |trace, _| trace.apply(Op::Concatenate { axis: 0 }, &[inputs[0]; 2]))?;
-        Ok((vec![inputs[1]], vec![then, otherwise]))
-    };
-    Case { bodies, ..case(Op::Cond, [x, Tensor::from_vec(&[], vec![reverses]).unwrap()], &shape) }
-}
-
-/// The carry grows by the second input, reversed each time, until it has 7 elements.
-fn while_loop(d: &mut Draw) -> Case {
-    let (first, more) = (d.extent(), 1 + d.extent());
-    let bodies: Bodies = |trace, inputs| {
-        let growing = [Parameter::new(trace.value_type(inputs[0])?.dtype(), [None])];
-        let step = body(trace, &growing, |trace, carry| {
-            let longer = trace.apply(Op::Concatenate { axis: 0 }, &[carry[0], inputs[1]])?;
-            trace.apply(Op::Reverse { axes: vec![0] }, &longer)
-        })?;
-        let condition = body(trace, &growing, |trace, carry| {
-            let length =
-                trace.apply(Op::Size { size: trace.value_type(carry[0])?.element_count() }, &[])?;
-            let enough = trace.fill(DType::I64, &[], Scalar::Int(7))?;
-            trace.apply(Op::Compare(Comparison::Less), &[length[0], enough])
-        })?;
-        Ok((vec![inputs[0]], vec![step, condition]))
-    };
-    let operands = [first, more].map(|length| d.tensor(&[length], Values::Wild));
-    Case { bodies, ..case(Op::While, operands, &[first + (7 - first).next_multiple_of(more)]) }
-}
-
-/// Each row becomes the carry, and the carry before it is stacked.
-fn scan(d: &mut Draw) -> Case {
-    let rows = any(d, 1);
-    let first = d.tensor(&rows.shape()[1..], Values::Wild);
-    let bodies: Bodies = |trace, inputs| {
-        let rows = trace.value_type(inputs[0])?;
-        let row = ValueType::new(rows.dtype(), &rows.shape()[1..]);
-        let first = trace.apply(Op::Reshape { shape: row.shape().into() }, &inputs[1..])?;
-        let shift =
-            body(trace, &[(&row).into(), (&row).into()], |_, given| Ok(vec![given[1], given[0]]))?;
-        Ok((vec![first[0], inputs[0]], vec![shift]))
-    };
-    let (op, shapes) = (
-        Op::Scan { carries: 1, length: dim(0), direction: direction(d) },
-        vec![first.shape().into(), rows.shape().into()],
-    );
-    Case { bodies, shapes, ..case(op, [rows, first], &[]) }
-}
-
-/// Stacks two copies of its operand.
-#[derive(Debug)]
-pub(crate) struct Twice;
-
-impl Extension for Twice {
-    fn identity(&self) -> &str {
-        "test.twice"
-    }
-
-    fn infer(
-        &self,
-        operands: &[&ValueType],
-        _: &mut ShapeContext,
-    ) -> Result<Vec<ValueType>, Problem> {
-        Ok(vec![ValueType::new(
-            operands[0].dtype(),
-            [&DimExpr::from(2)].into_iter().chain(operands[0].shape()),
-        )])
-    }
-
-    fn evaluate(&self, operands: &[&Tensor]) -> Result<Vec<Tensor>, ExtensionError> {
-        Ok(vec![operands[0].clone().broadcast(&[&[2], operands[0].shape()].concat())?])
     }
 }

@@ -4,7 +4,10 @@ use tenloom_einsum::Equation;
 use tenloom_tensor::{DType, Kind, Scalar};
 
 use super::{Result, Rule, distinct_axes, need, other_extents};
-use crate::{BinaryOp, DimExpr, DotAxes, Guard, Problem, ReduceOp, UnaryOp, ValueType, ValueTypes};
+use crate::{
+    BinaryOp, DimExpr, DotAxes, EinsumDerivative, Guard, Problem, ReduceOp, UnaryOp, ValueType,
+    ValueTypes,
+};
 
 impl Rule<'_> {
     pub(super) fn constant(&self, dtype: DType, value: Scalar) -> Result<ValueType> {
@@ -106,27 +109,50 @@ impl Rule<'_> {
     }
 
     pub(super) fn einsum(&mut self, equation: &Equation) -> Result<ValueType> {
-        self.count(equation.inputs().len())?;
-        let mut sizes: Vec<DimExpr> = Vec::with_capacity(equation.names().len());
-        for (operand, labels) in equation.inputs().iter().enumerate() {
-            self.rank(operand, labels.len())?;
-            for (&label, extent) in labels.iter().zip(self.operands[operand].shape()) {
-                // Labels are numbered by first appearance.
-                match sizes.get_mut(label) {
-                    Some(size) => {
-                        *size = self.context.unify(
-                            size,
-                            extent,
-                            "the axes of a label must have equal extents",
-                        )?
-                    }
-                    None => sizes.push(extent.clone()),
-                }
-            }
-        }
+        let sizes =
+            self.label_sizes(&Vec::from_iter(equation.inputs().iter().map(Vec::as_slice)))?;
         Ok(ValueType::new(
             self.common_dtype(0)?,
             equation.output().iter().map(|&label| &sizes[label]),
         ))
+    }
+
+    pub(super) fn einsum_derivative(&mut self, op: &EinsumDerivative) -> Result<ValueTypes> {
+        let are_slots = |slots: &Vec<usize>| {
+            slots.is_sorted_by(|a, b| a < b)
+                && slots.last().is_some_and(|&last| last <= op.output_slot())
+        };
+        need(
+            op.directions.iter().chain([&op.wanted]).all(are_slots),
+            "each list of slots must ascend, and have some of the equation's",
+        )?;
+        need(
+            op.directions.len() <= EinsumDerivative::MOST_DIRECTIONS,
+            "the order of the derivative is too high",
+        )?;
+        let sizes =
+            self.label_sizes(&Vec::from_iter(op.operand_slots().map(|slot| op.labels(slot))))?;
+        let dtype = self.common_dtype(0)?;
+        let like = |&slot: &usize| {
+            ValueType::new(dtype, op.labels(slot).iter().map(|&label| &sizes[label]))
+        };
+        Ok(op.wanted.iter().map(like).collect())
+    }
+
+    /// The size of each label, given those of each operand. They are numbered by first appearance.
+    fn label_sizes(&mut self, terms: &[&[usize]]) -> Result<Vec<DimExpr>> {
+        const NEED: &str = "the axes of a label must have equal extents";
+        self.count(terms.len())?;
+        let mut sizes: Vec<DimExpr> = Vec::new();
+        for (operand, labels) in terms.iter().enumerate() {
+            self.rank(operand, labels.len())?;
+            for (&label, extent) in labels.iter().zip(self.operands[operand].shape()) {
+                match sizes.get_mut(label) {
+                    Some(size) => *size = self.context.unify(size, extent, NEED)?,
+                    None => sizes.push(extent.clone()),
+                }
+            }
+        }
+        Ok(sizes)
     }
 }

@@ -1,9 +1,13 @@
 //! Rules of the ops that run other code.
 
+use std::collections::HashMap;
+
 use tenloom_tensor::DType;
 
 use super::{Result, Rule, member, need};
-use crate::{BodyType, DTypeSet, DimExpr, ExtensionOp, Guard, Problem, ValueType, ValueTypes};
+use crate::{
+    BodyType, DTypeSet, DimExpr, ExtensionOp, Guard, Mode, Problem, ValueType, ValueTypes,
+};
 
 impl Rule<'_> {
     pub(super) fn cond(&mut self) -> Result<ValueTypes> {
@@ -124,6 +128,39 @@ impl Rule<'_> {
             pairs.all(|(given, taken)| given == taken || body.is_local(taken)),
             "a parameter must have its value's extents",
         )
+    }
+
+    pub(super) fn checkpoint(&mut self) -> Result<ValueTypes> {
+        self.count(0)?;
+        let body = self.context.bodies.swap_remove(0);
+        need(body.parameters.is_empty(), "the sub-program takes no parameters")?;
+        let mut named = HashMap::new();
+        let mut outside = |extent: &DimExpr| match body.is_local(extent) {
+            true => named
+                .entry(extent.clone())
+                .or_insert_with(|| self.context.fresh_extent(None))
+                .clone(),
+            false => extent.clone(),
+        };
+        Ok(body
+            .results
+            .iter()
+            .map(|result| result.map_extents(|_, extent| outside(extent)))
+            .collect())
+    }
+
+    pub(super) fn custom_derivative(&mut self, arguments: usize, mode: Mode) -> Result<ValueTypes> {
+        self.at_least(arguments)?;
+        let rule = self.context.bodies.swap_remove(0);
+        let operands: Vec<_> = self.operands.iter().map(|&operand| operand.clone()).collect();
+        let (arguments, values) = operands.split_at(arguments);
+        let (taken, given) =
+            if mode == Mode::Forward { (arguments, values) } else { (values, arguments) };
+        need(
+            rule.parameters == [&operands, taken].concat() && rule.results == given,
+            "a derivative must have the type of its value",
+        )?;
+        Ok(values.into())
     }
 
     pub(super) fn check(&self) -> Result<ValueTypes> {

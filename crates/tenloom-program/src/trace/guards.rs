@@ -118,7 +118,7 @@ impl TraceContext {
         }
     }
 
-    fn symbol_info(&self, symbol: Symbol) -> Option<&SymbolInfo> {
+    pub(super) fn symbol_info(&self, symbol: Symbol) -> Option<&SymbolInfo> {
         let Symbol::Runtime(number) = symbol else { return None };
         self.symbols.get(number as usize)
     }

@@ -1,12 +1,11 @@
 //! Copying a frozen program into a trace, as it is or through a [`Rewriter`].
 
-use std::collections::HashMap;
-
 use smallvec::SmallVec;
-use tenloom_ops::{DimExpr, Guard, Op, Symbol, ValueType};
+use tenloom_ops::{Guard, Op, Symbol, ValueType};
 
-use super::{Parameter, TraceContext};
-use crate::{Assumption, Body, Error, Program, Provenance, Result, Value};
+use super::scope::Scope;
+use super::{Renaming, TraceContext};
+use crate::{Assumption, Body, Error, Instruction, Program, Provenance, Result, Value};
 
 impl TraceContext {
     /// Records every instruction and guard of `program` for these values of its
@@ -30,23 +29,57 @@ impl TraceContext {
         if needed != found {
             return Err(Error::InputCount { needed, found });
         }
-        let mut copier =
-            Copier { trace: self, rewriter: &mut Verbatim, sizes: HashMap::new(), here };
+        let mut copier = Copier {
+            trace: self,
+            rewriter: &mut Verbatim,
+            renaming: &mut Renaming::default(),
+            here,
+        };
         let mut fitted = Vec::with_capacity(needed);
         for (input, (parameter, &argument)) in program.arguments().zip(arguments).enumerate() {
             fitted.push(copier.pass(input, program.0.type_of(parameter), argument)?);
         }
         copier.copy(program, &fitted)
     }
+
+    /// Records a sub-program's instructions and guards for these values of its
+    /// [`arguments`](Program::arguments), and gives its outputs.
+    pub fn copy_program(
+        &mut self,
+        body: &Program,
+        arguments: &[Value],
+        renaming: &mut Renaming,
+    ) -> Result<Vec<Value>> {
+        let (needed, found) = (body.arguments().count(), arguments.len());
+        if needed != found {
+            return Err(Error::InputCount { needed, found });
+        }
+        Copier { trace: self, rewriter: &mut Verbatim, renaming, here: Provenance::default() }
+            .call(body, arguments)
+    }
+
+    /// Records an instruction's op and sub-programs for these values of its [`uses`](Instruction::uses).
+    /// The results are left for the caller to [`adopt`](Renaming::adopt).
+    pub fn copy_instruction(
+        &mut self,
+        instruction: &Instruction,
+        uses: &[Value],
+        renaming: &mut Renaming,
+    ) -> Result<Vec<Value>> {
+        let (needed, found) = (instruction.uses().count(), uses.len());
+        if needed != found {
+            return Err(Error::InputCount { needed, found });
+        }
+        let here = instruction.provenance.clone();
+        Copier { trace: self, rewriter: &mut Verbatim, renaming, here }
+            .instruction(instruction, uses)
+    }
 }
 
 /// Decides what becomes of each instruction in [`Program::rewrite`].
 pub trait Rewriter {
-    /// Called as the program or a sub-program begins. Says which of its instructions to copy, or `None`
-    /// for all. Nothing that is copied may need one that is not.
-    fn enter(&mut self, _: &Program) -> Option<Vec<bool>> {
-        None
-    }
+    /// Called as the program or a sub-program begins.
+    fn enter(&mut self) {}
 
     /// Called as it ends, and its values with it.
     fn leave(&mut self) {}
@@ -71,36 +104,38 @@ impl Rewriter for Verbatim {}
 impl Program {
     /// A program with the same arguments and guards, whose instructions `rewriter` has recorded.
     pub fn rewrite(&self, rewriter: &mut dyn Rewriter) -> Result<Program> {
+        self.rebuild(|trace, arguments| {
+            let (renaming, here) = (&mut Renaming::default(), Provenance::default());
+            Copier { trace, rewriter, renaming, here }.copy(self, arguments)
+        })
+    }
+
+    /// A program with the same arguments, whose instructions, guards and outputs come from `record`.
+    pub fn rebuild<E: From<Error>>(
+        &self,
+        record: impl FnOnce(&mut TraceContext, &[Value]) -> Result<Vec<Value>, E>,
+    ) -> Result<Program, E> {
         if self.0.is_sub_program {
-            return Err(Error::SubProgram);
+            return Err(Error::SubProgram.into());
         }
         let (mut trace, mut arguments) = (TraceContext::new(), Vec::new());
         for (number, argument) in self.arguments().enumerate() {
             let (of, from) = (self.0.type_of(argument).clone(), self.provenance(argument)?.clone());
             let scope = &mut trace.scopes[0];
-            arguments.push(if number < self.inputs().len() {
-                scope.add_input(of, from)
-            } else {
-                scope.add_capture(of, from)
-            }?);
+            let add =
+                if number < self.inputs().len() { Scope::add_input } else { Scope::add_capture };
+            arguments.push(add(scope, of, from)?);
         }
         trace.examples.resize(self.inputs().len(), None);
-        let mut copier = Copier {
-            trace: &mut trace,
-            rewriter,
-            sizes: HashMap::new(),
-            here: Provenance::default(),
-        };
-        let outputs = copier.copy(self, &arguments)?;
-        trace.freeze_unbound(&outputs)
+        let outputs = record(&mut trace, &arguments)?;
+        Ok(trace.freeze_unbound(&outputs)?)
     }
 }
 
 struct Copier<'a> {
     trace: &'a mut TraceContext,
     rewriter: &'a mut dyn Rewriter,
-    /// What each symbol of the program stands for in the trace.
-    sizes: HashMap<Symbol, DimExpr>,
+    renaming: &'a mut Renaming,
     here: Provenance,
 }
 
@@ -121,48 +156,42 @@ impl Copier<'_> {
                 self.trace.require(Assumption::new(guard, "call", need, self.here.clone()))?;
             }
         }
-        self.adopt(needed, argument, &|_| true)
+        self.renaming.adopt(needed, found.shape(), &|_| true);
+        self.respell(needed, argument)
     }
 
-    /// Names the `new` symbols of a type after the extents of the value that stands for it, and
-    /// then spells that value's shape as the type does, since loops compare shapes by spelling.
     fn adopt(
         &mut self,
-        of: &ValueType,
-        value: Value,
-        new: &dyn Fn(Symbol) -> bool,
-    ) -> Result<Value> {
-        let found = self.trace.value_type(value)?;
-        if self.sizes.is_empty()
-            && of == found
-            && !of.shape().iter().filter_map(DimExpr::as_symbol).any(new)
-        {
+        program: &Program,
+        values: impl Iterator<Item = Value>,
+        copies: &[Value],
+        is_new: &dyn Fn(Symbol) -> bool,
+    ) -> Result<()> {
+        for (value, &copy) in values.zip(copies) {
+            self.renaming.adopt(
+                program.0.type_of(value),
+                self.trace.value_type(copy)?.shape(),
+                is_new,
+            );
+        }
+        Ok(())
+    }
+
+    fn respell(&mut self, of: &ValueType, value: Value) -> Result<Value> {
+        let Some(shape) = self.renaming.respelling(of, self.trace.value_type(value)?.shape())
+        else {
             return Ok(value);
-        }
-        for (extent, size) in of.shape().iter().zip(found.shape()) {
-            self.sizes.extend(extent.as_symbol().filter(|&s| new(s)).map(|s| (s, size.clone())));
-        }
-        let shape: Vec<_> = of.shape().iter().map(|size| self.translate(size)).collect();
-        if shape == found.shape() {
-            return Ok(value);
-        }
+        };
         Ok(self.trace.apply_with(Op::Reshape { shape }, &[value], Vec::new(), self.here.clone())?
             [0])
     }
 
-    fn translate(&self, size: &DimExpr) -> DimExpr {
-        if self.sizes.is_empty() {
-            size.clone()
-        } else {
-            size.substitute(&|symbol| self.sizes.get(&symbol).cloned())
-        }
-    }
-
-    fn require(&mut self, guards: &[Assumption]) -> Result<()> {
-        guards.iter().try_for_each(|assumption| {
-            let guard = assumption.guard.substitute(&|symbol| self.sizes.get(&symbol).cloned());
-            self.trace.require(Assumption { guard, ..assumption.clone() })
-        })
+    fn call(&mut self, body: &Program, arguments: &[Value]) -> Result<Vec<Value>> {
+        let is_own = |symbol| body.0.input_symbols.contains(&symbol);
+        self.adopt(body, body.arguments(), arguments, &is_own)?;
+        let respell = |(own, &given)| self.respell(body.0.type_of(own), given);
+        let arguments = body.arguments().zip(arguments).map(respell).collect::<Result<Vec<_>>>()?;
+        self.copy(body, &arguments)
     }
 
     fn copy(&mut self, program: &Program, arguments: &[Value]) -> Result<Vec<Value>> {
@@ -171,62 +200,51 @@ impl Copier<'_> {
             .arguments()
             .zip(arguments)
             .for_each(|(value, &copy)| copies[value.index()] = Some(copy));
-        let look_up = |copies: &[Option<Value>], values: &[Value]| {
-            values
-                .iter()
-                .map(|value| copies[value.index()].ok_or(Error::ForeignValue))
-                .collect::<Result<SmallVec<[_; 3]>>>()
-        };
-        self.require(program.guards())?;
-        let is_kept = self.rewriter.enter(program);
-        for (number, instruction) in program.instructions().iter().enumerate() {
-            if is_kept.as_ref().is_some_and(|is_kept| is_kept.get(number) == Some(&false)) {
-                continue;
-            }
-            let copy_all = |values| look_up(&copies, values);
-            let mut op = instruction.op.clone();
-            op.sizes_mut().into_iter().for_each(|size| *size = self.translate(size));
-            let bodies = instruction.bodies.iter();
-            let bodies =
-                bodies.map(|body| self.copy_body(&body.program, &copy_all(&body.captured)?));
-            let (bodies, provenance) =
-                (bodies.collect::<Result<_>>()?, instruction.provenance.clone());
-            let results = self.rewriter.record(
-                self.trace,
-                op,
-                &copy_all(&instruction.operands)?,
-                bodies,
-                provenance,
-            )?;
+        self.renaming.require(self.trace, program.guards())?;
+        self.rewriter.enter();
+        for instruction in program.instructions() {
+            let uses =
+                instruction.uses().map(|value| copies[value.index()].ok_or(Error::ForeignValue));
+            let results =
+                self.instruction(instruction, &uses.collect::<Result<SmallVec<[_; 3]>>>()?)?;
             let is_new = |symbol| instruction.symbols.iter().any(|new| new.symbol == symbol);
+            if !instruction.symbols.is_empty() {
+                self.adopt(program, instruction.results(), &results, &is_new)?;
+            }
             for (result, copy) in instruction.results().zip(results) {
                 if let Some(label) = program.provenance(result)?.label() {
                     self.trace.set_label(copy, label)?;
                 }
-                copies[result.index()] =
-                    Some(self.adopt(program.0.type_of(result), copy, &is_new)?);
+                copies[result.index()] = Some(self.respell(program.0.type_of(result), copy)?);
             }
-            self.require(&instruction.guards)?;
+            self.renaming.require(self.trace, &instruction.guards)?;
         }
         self.rewriter.leave();
-        look_up(&copies, program.outputs()).map(SmallVec::into_vec)
+        program
+            .outputs()
+            .iter()
+            .map(|value| copies[value.index()].ok_or(Error::ForeignValue))
+            .collect()
     }
 
-    fn copy_body(&mut self, program: &Program, captured: &[Value]) -> Result<Body> {
-        let is_own = |symbol| program.0.input_symbols.contains(&symbol);
-        let types = || program.inputs().iter().map(|&input| program.0.type_of(input));
-        let steady =
-            |size: &DimExpr| (!size.as_symbol().is_some_and(is_own)).then(|| self.translate(size));
-        let parameters: Vec<_> =
-            types().map(|of| Parameter::new(of.dtype(), of.shape().iter().map(steady))).collect();
-        let mut arguments = self.trace.open_body_from(&parameters, &self.here)?;
-        let mut fill = || {
-            for (of, argument) in types().zip(&mut arguments) {
-                *argument = self.adopt(of, *argument, &is_own)?;
-            }
-            let outputs = self.copy(program, &[&arguments, captured].concat())?;
-            self.trace.close_body(&outputs)
-        };
-        fill().inspect_err(|_| self.trace.abandon_body())
+    fn instruction(&mut self, instruction: &Instruction, uses: &[Value]) -> Result<Vec<Value>> {
+        let (operands, captured) = instruction.split_uses(uses);
+        let bodies = instruction.bodies.iter().zip(captured);
+        let bodies = bodies
+            .map(|(body, captured)| self.body(&body.program, captured))
+            .collect::<Result<_>>()?;
+        let op = self.renaming.op(&instruction.op);
+        self.rewriter.record(self.trace, op, operands, bodies, instruction.provenance.clone())
+    }
+
+    fn body(&mut self, program: &Program, captured: &[Value]) -> Result<Body> {
+        let parameters =
+            program.inputs().iter().map(|&input| self.renaming.parameter(program, input));
+        let inputs =
+            self.trace.open_body_from(&parameters.collect::<Result<Vec<_>>>()?, &self.here)?;
+        let outputs = self.call(program, &[&inputs, captured].concat());
+        outputs
+            .and_then(|outputs| self.trace.close_body(&outputs))
+            .inspect_err(|_| self.trace.abandon_body())
     }
 }

@@ -24,6 +24,8 @@ impl Printer {
             Op::Scan { carries, length, direction } => {
                 self.scan(&bodies[0], operands.split_at(*carries), length, *direction, results)
             }
+            Op::Checkpoint => self.call(&bodies[0], Vec::new()),
+            Op::CustomDerivative { arguments, .. } => Ok(operands[*arguments..].into()),
             Op::While => self.operation(
                 "stablehlo.while",
                 operands,

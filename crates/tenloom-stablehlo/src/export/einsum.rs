@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenloom_einsum::{ContractionTree, Equation};
-use tenloom_ops::{DimExpr, DotAxes, Op, ReduceOp, Term};
+use tenloom_ops::{DimExpr, DotAxes, EinsumDerivative, Op, ReduceOp, Term};
 use tenloom_program::Sizes;
 
 /// A term with a distinct label for each axis.
@@ -13,14 +13,21 @@ fn position(labels: &[usize], label: usize) -> Option<usize> {
     labels.iter().position(|&own| own == label)
 }
 
+fn tree(equation: &Equation, operands: &[Term<'_>]) -> Option<ContractionTree> {
+    let shapes = operands.iter().map(|x| Sizes::default().shape(&x.value_type()).ok());
+    let shapes: Vec<_> = shapes.collect::<Option<_>>()?;
+    ContractionTree::greedy(equation, &Vec::from_iter(shapes.iter().map(Vec::as_slice))).ok()
+}
+
+pub(super) fn derivative<'p>(
+    op: &EinsumDerivative,
+    operands: &[Term<'p>],
+) -> Option<Vec<Term<'p>>> {
+    Some(op.expand(&tree(&op.equation, &operands[..op.output_slot()])?, operands))
+}
+
 pub(super) fn pairwise<'p>(equation: &Equation, operands: &[Term<'p>]) -> Option<Term<'p>> {
-    let shapes: Vec<_> = operands
-        .iter()
-        .map(|x| Sizes::default().shape(&x.value_type()).ok())
-        .collect::<Option<_>>()?;
-    let tree =
-        ContractionTree::greedy(equation, &shapes.iter().map(Vec::as_slice).collect::<Vec<_>>())
-            .ok()?;
+    let tree = tree(equation, operands)?;
     let mut tensors: Vec<Labelled<'p>> = Vec::new();
     for (&operand, labels) in operands.iter().zip(equation.inputs()) {
         tensors.push(sum_down_to(

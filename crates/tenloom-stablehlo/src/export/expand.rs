@@ -44,7 +44,12 @@ impl Printer {
             }
             Op::Scatter { .. } if is_empty(&operands[2].value_type()) => x,
             Op::Scatter { op, axes } => self.scatter_for_xla(*op, axes, operands)?,
+            Op::StopGradient => x,
             Op::Unary(op) => unary(*op, x)?,
+            Op::Binary(BinaryOp::AbsorbingMul) => {
+                (x * operands[1]).unless(x.equal(0.0) | operands[1].equal(0.0), 0.0)
+            }
+            &Op::Recurrence { axis } => recurrence(x, operands[1], axis)?,
             Op::Binary(op @ (BinaryOp::Maximum | BinaryOp::Minimum)) if is_complex => {
                 let y = operands[1];
                 x.unless(
@@ -187,4 +192,19 @@ fn diagonal(x: Term<'_>, axes: [usize; 2]) -> Term<'_> {
         indexed: sorted,
     };
     x.apply(Op::Gather { axes: Arc::new(axes), window }, &[indices])
+}
+
+/// Each round doubles the number of terms that every element has taken in.
+fn recurrence<'p>(mut a: Term<'p>, mut b: Term<'p>, axis: usize) -> Option<Term<'p>> {
+    let length = a.value_type().shape()[axis].as_constant()?;
+    for reach in std::iter::successors(Some(1_i64), |reach| reach.checked_mul(2))
+        .take_while(|&reach| reach < length)
+    {
+        let earlier = |x: Term<'p>| {
+            let (front, rest) = (x.slice(axis, 0, reach, 1), x.slice(axis, 0, length - reach, 1));
+            front.zeros_like().apply(Op::Concatenate { axis }, &[rest])
+        };
+        (a, b) = (a.absorbing_mul(earlier(a)), a.absorbing_mul(earlier(b)) + b);
+    }
+    Some(b)
 }

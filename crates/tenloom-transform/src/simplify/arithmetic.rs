@@ -3,9 +3,12 @@
 use smallvec::SmallVec;
 use tenloom_ops::{BinaryOp, Op, UnaryOp};
 use tenloom_program::{Result, Value};
-use tenloom_tensor::{Kind, Scalar};
+use tenloom_tensor::{Complex64, Kind, Primitive, Scalar};
 
 use super::Simplifier;
+
+/// Whole powers up to this one are products, each of which adds half a unit in the last place at most.
+const LARGEST_POWER: i32 = 16;
 
 pub(super) fn looks_into(op: &Op) -> bool {
     matches!(op, Op::Constant { .. } | Op::Unary(UnaryOp::Neg | UnaryOp::Conj | UnaryOp::Not))
@@ -38,7 +41,7 @@ impl Simplifier<'_, '_> {
 
     /// An op that changes nothing, undoes another, or is a small power.
     fn identity(&mut self, op: &Op, x: &[Value]) -> Result<Option<Value>> {
-        use BinaryOp::{Add, Div, Mul, Pow, Sub};
+        use BinaryOp::{AbsorbingMul, Add, Div, Mul, Pow, Sub};
         let dtype = self.type_of(x[0])?.dtype();
         // A complex 1 is no identity: its zero part makes NaN of an infinity. Nor is +0 one, for -0.
         let is = |operand: usize, number: f64| match self.splat(x[operand]) {
@@ -61,22 +64,54 @@ impl Simplifier<'_, '_> {
             Op::Binary(Sub) if is(1, 0.0) => x[0],
             Op::Binary(Add) if is(1, -0.0) => x[0],
             Op::Binary(Add) if is(0, -0.0) => x[1],
+            Op::Binary(AbsorbingMul) if x[0] == x[1] || x.iter().any(|&x| self.is_ordinary(x)) => {
+                self.one(Op::Binary(Mul), x)?
+            }
             // A 16-bit square would be rounded before it is used.
-            Op::Binary(Pow)
-                if is(1, 2.0)
-                    || (dtype.size() > 2 || dtype.kind() != Kind::Float)
-                        && (is(1, 3.0) || is(1, 4.0)) =>
-            {
-                let (is_square, is_cube) = (is(1, 2.0), is(1, 3.0));
-                let square = self.one(Op::Binary(Mul), &[x[0]; 2])?;
-                if is_square {
-                    square
+            Op::Binary(Pow) if is(1, 2.0) => self.power(x[0], 2)?,
+            Op::Binary(Pow) if dtype.size() > 2 || dtype.kind() != Kind::Float => {
+                let exponents = if dtype.kind() == Kind::Float {
+                    -LARGEST_POWER..=LARGEST_POWER
                 } else {
-                    self.one(Op::Binary(Mul), &[square, if is_cube { x[0] } else { square }])?
-                }
+                    1..=LARGEST_POWER
+                };
+                let Some(exponent) = exponents.into_iter().find(|&n| n != 0 && is(1, n.into()))
+                else {
+                    return Ok(None);
+                };
+                let power = self.power(x[0], exponent.unsigned_abs())?;
+                if exponent > 0 { power } else { self.reciprocal(power)? }
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Whether a value is a finite constant other than zero, which neither absorbs nor spoils a zero.
+    fn is_ordinary(&self, value: Value) -> bool {
+        self.splat(value)
+            .map(Complex64::from_scalar)
+            .is_some_and(|z| z.is_finite() && z != Complex64::ZERO)
+    }
+
+    fn power(&mut self, x: Value, exponent: u32) -> Result<Value> {
+        if exponent == 1 {
+            return Ok(x);
+        }
+        let root = self.power(x, exponent / 2)?;
+        let square = self.one(Op::Binary(BinaryOp::Mul), &[root; 2])?;
+        if exponent.is_multiple_of(2) {
+            Ok(square)
+        } else {
+            self.one(Op::Binary(BinaryOp::Mul), &[square, x])
+        }
+    }
+
+    fn reciprocal(&mut self, x: Value) -> Result<Value> {
+        let of = self.type_of(x)?.clone();
+        let one = self.one(Op::Constant { dtype: of.dtype(), value: Scalar::Real(1.0) }, &[])?;
+        let ones =
+            self.one(Op::Broadcast { shape: of.shape().into(), axes: Vec::new() }, &[one])?;
+        self.one(Op::Binary(BinaryOp::Div), &[ones, x])
     }
 
     /// Operands that are all repeated along some axes are combined once, and the result is repeated.

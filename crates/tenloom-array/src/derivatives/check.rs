@@ -1,0 +1,227 @@
+//! Comparing derivatives with finite differences.
+
+use tenloom_ops::Mode;
+use tenloom_tensor::DType;
+
+use super::pullback::Linearized;
+use super::push_forward;
+use crate::error::ensure;
+use crate::staging::{Function, flat};
+use crate::thread_state::call;
+use crate::{Array, ErrorKind, Flattened, Result, Tree};
+
+/// What [`check_gradients_with`] checks. By default that is both modes to second order.
+#[derive(Clone, Debug)]
+pub struct GradientCheck {
+    order: usize,
+    modes: Vec<Mode>,
+    step: Option<f64>,
+    tolerance: Option<f64>,
+}
+
+impl Default for GradientCheck {
+    fn default() -> Self {
+        Self { order: 2, modes: vec![Mode::Forward, Mode::Reverse], step: None, tolerance: None }
+    }
+}
+
+impl GradientCheck {
+    /// The highest order of derivative. Every nesting of the modes is checked.
+    pub fn order(self, order: usize) -> Self {
+        Self { order, ..self }
+    }
+
+    /// Leaves the other mode out.
+    pub fn only(self, mode: Mode) -> Self {
+        Self { modes: vec![mode], ..self }
+    }
+
+    /// The step of the differences, relative to the size of each argument's elements. By default it is the cube
+    /// root of the precision.
+    pub fn step(self, step: f64) -> Self {
+        Self { step: Some(step), ..self }
+    }
+
+    /// The relative error that is allowed beyond the differences' own. By default it is the precision to the
+    /// power 0.4: 5e-7 in `f64`, and 2e-3 in `f32`.
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        Self { tolerance: Some(tolerance), ..self }
+    }
+}
+
+/// Fails unless a function's derivatives at a point agree with central differences along seeded random
+/// directions, in both modes and to second order. The function must be smooth there.
+///
+/// ```
+/// use tenloom_array::{Array, check_gradients, custom_jvp};
+///
+/// let x = Array::linspace(0.5, 2.0, 4)?;
+/// check_gradients(custom_jvp(|x: Array| x.exp(), |_, y, t| Ok(y * t)), x.clone())?;
+/// assert!(check_gradients(custom_jvp(|x: Array| x.exp(), |x, _, t| Ok(x * t)), x).is_err());
+/// # Ok::<(), tenloom_array::Error>(())
+/// ```
+#[track_caller]
+pub fn check_gradients<In: Tree, Out: Tree>(
+    function: impl Fn(In) -> Result<Out>,
+    at: In,
+) -> Result<()> {
+    check_gradients_with(function, at, GradientCheck::default())
+}
+
+/// [`check_gradients`] with a chosen order, mode, step or tolerance.
+#[track_caller]
+pub fn check_gradients_with<In: Tree, Out: Tree>(
+    function: impl Fn(In) -> Result<Out>,
+    at: In,
+    options: GradientCheck,
+) -> Result<()> {
+    let x = Flattened::of(&at);
+    call("check_gradients", || {
+        ensure(options.order > 0, "the order must be 1 at least")?;
+        ensure(options.step.is_none_or(|step| step > 0.0), "the step must be positive")?;
+        options.check(&flat(&function, &x), &x.arrays, &[], 0.0)
+    })
+}
+
+/// A derivative by differences, and the error that is allowed beside it.
+struct Estimate {
+    slope: Array,
+    allowed: f64,
+}
+
+impl GradientCheck {
+    /// `function` is the user's, differentiated in the `inner` modes. `floor` is the size of the lower orders'
+    /// results, whose rounding errors its own may have.
+    fn check(&self, function: Function<'_>, x: &[Array], inner: &[Mode], floor: f64) -> Result<()> {
+        let (y, seed) = (function(x.into())?.arrays, 2000 * inner.len());
+        let tangents = x
+            .iter()
+            .zip(seed..)
+            .map(|(x, seed)| random_like(x, seed, typical_size(x)?))
+            .collect::<Result<Vec<_>>>()?;
+        let cotangents = y
+            .iter()
+            .zip(seed + 1000..)
+            .map(|(y, seed)| random_like(y, seed, 1.0))
+            .collect::<Result<Vec<_>>>()?;
+        let estimates = self.differences(function, [x, &tangents, &y], floor)?;
+        let floor = y.iter().try_fold(floor, |floor, y| norm(y).map(|size| size.max(floor)))?;
+        for &mode in &self.modes {
+            let modes = [&[mode], inner].concat();
+            let agree = |gap: f64, allowed: f64, size: f64| match gap <= allowed {
+                true => Ok(()),
+                false => {
+                    Err(ErrorKind::WrongDerivative { modes: modes.clone(), gap, allowed, size })
+                }
+            };
+            let derivative = |arrays: Vec<Array>| {
+                let (x, vectors) = arrays.split_at(x.len());
+                Ok(Flattened::of(&match mode {
+                    Mode::Forward => push_forward(function, x, vectors)?.1,
+                    Mode::Reverse => Linearized::new(function, x)?.pull_back(vectors)?,
+                }))
+            };
+            let point = [x, if mode == Mode::Forward { &tangents } else { &cotangents }].concat();
+            let found = derivative(point.clone())?.arrays;
+            if mode == Mode::Forward {
+                for (found, Estimate { slope, allowed }) in found.iter().zip(&estimates) {
+                    agree(norm(&precise(found)?.subtract(slope)?)?, *allowed, norm(slope)?)?;
+                }
+            } else {
+                let (mut expected, mut allowed) = (0.0, 0.0);
+                for (cotangent, estimate) in cotangents.iter().zip(&estimates) {
+                    expected += inner_product(cotangent, &estimate.slope)?;
+                    allowed += norm(cotangent)? * estimate.allowed;
+                }
+                let found = found
+                    .iter()
+                    .zip(&tangents)
+                    .map(|(gradient, tangent)| inner_product(gradient, tangent))
+                    .sum::<Result<f64>>()?;
+                agree((found - expected).abs(), allowed, expected.abs())?;
+            }
+            if modes.len() < self.order {
+                self.check(&derivative, &point, &modes, floor)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Central differences of two step sizes cancel their leading error, and show how large it is.
+    fn differences(
+        &self,
+        function: Function<'_>,
+        [x, tangents, y]: [&[Array]; 3],
+        floor: f64,
+    ) -> Result<Vec<Estimate>> {
+        let precision =
+            x.iter().chain(y).map(|array| epsilon(array.dtype())).fold(f64::EPSILON, f64::max);
+        let (step, tolerance) =
+            (self.step.unwrap_or(precision.cbrt()), self.tolerance.unwrap_or(precision.powf(0.4)));
+        let at = |distance: f64| {
+            let moved = |(x, tangent): (&Array, &Array)| {
+                if x.dtype().is_inexact() {
+                    x.add(tangent.multiply(distance)?)
+                } else {
+                    Ok(x.clone())
+                }
+            };
+            function(x.iter().zip(tangents).map(moved).collect::<Result<_>>()?)?
+                .arrays
+                .iter()
+                .map(precise)
+                .collect::<Result<Vec<_>>>()
+        };
+        let slopes = |step: f64| {
+            at(step)?
+                .iter()
+                .zip(at(-step)?)
+                .map(|(above, below)| above.subtract(below)?.divide(2.0 * step))
+                .collect::<Result<Vec<_>>>()
+        };
+        let estimate = |((near, far), y): ((Array, Array), &Array)| {
+            let change = near.subtract(far)?;
+            let (slope, rounding) =
+                (near.add(change.divide(3)?)?, 8.0 * precision * norm(y)?.max(floor) / step);
+            Ok(Estimate { allowed: tolerance * norm(&slope)? + norm(&change)? + rounding, slope })
+        };
+        slopes(step)?.into_iter().zip(slopes(2.0 * step)?).zip(y).map(estimate).collect()
+    }
+}
+
+fn epsilon(dtype: DType) -> f64 {
+    match dtype.real() {
+        DType::BF16 => 2_f64.powi(-7),
+        DType::F16 => 2_f64.powi(-10),
+        DType::F32 => f32::EPSILON.into(),
+        _ => f64::EPSILON,
+    }
+}
+
+/// As complex numbers of full precision. What has no derivative counts as zeros.
+fn precise(x: &Array) -> Result<Array> {
+    if x.dtype().is_inexact() { x.clone() } else { Array::zeros(x.dims())? }
+        .astype(DType::Complex64)
+}
+
+fn norm(x: &Array) -> Result<f64> {
+    precise(x)?.norm(..)?.item()
+}
+
+fn inner_product(x: &Array, y: &Array) -> Result<f64> {
+    precise(x)?.conj()?.multiply(precise(y)?)?.sum(..)?.real()?.item()
+}
+
+/// The root mean square of the elements, or 1 if that says nothing.
+fn typical_size(x: &Array) -> Result<f64> {
+    let size = norm(x)? / (x.size().value()? as f64).sqrt();
+    Ok(if size.is_normal() { size } else { 1.0 })
+}
+
+fn random_like(x: &Array, seed: usize, size: f64) -> Result<Array> {
+    if x.dtype().is_inexact() {
+        Array::normal(x.dims(), x.dtype(), seed as u64)?.multiply(size)
+    } else {
+        Ok(x.clone())
+    }
+}

@@ -1,0 +1,99 @@
+//! Functions whose derivatives are given by rules of the user's.
+
+use tenloom_ops::{Mode, Op};
+
+use super::as_constants;
+use crate::staging::{Function, flat, parameters_like, record};
+use crate::thread_state::{Site, call_back};
+use crate::trace::{Enclosure, Trace};
+use crate::{Array, Flattened, Result, Tree};
+
+/// The same function, with `rule(arguments, results, tangents)` for the results' tangents.
+///
+/// The rule must be linear in the tangents. Reverse mode and higher orders follow from it. It covers the
+/// arguments: what the function captures is differentiated as usual.
+///
+/// ```
+/// use tenloom_array::{Array, custom_jvp, grad};
+///
+/// // Rounds on the way forward, and lets the gradient straight through.
+/// let quantise = custom_jvp(|x: Array| x.round(), |_, _, tangent| Ok(tangent));
+/// let slope = grad(|x: Array| quantise(x)?.pow(2))(Array::scalar(2.6)?)?;
+/// assert_eq!(slope.item::<f64>()?, 6.0);
+/// # Ok::<(), tenloom_array::Error>(())
+/// ```
+#[track_caller]
+pub fn custom_jvp<In: Tree, Out: Tree>(
+    function: impl Fn(In) -> Result<Out>,
+    rule: impl Fn(In, Out, In) -> Result<Out>,
+) -> impl Fn(In) -> Result<Out> {
+    with_rule(Site::here("custom_jvp"), Mode::Forward, function, rule)
+}
+
+/// As [`custom_jvp`], with `rule(arguments, results, cotangents)` for what [`Pullback::call`](crate::Pullback::call)
+/// gives. Forward mode follows from it.
+#[track_caller]
+pub fn custom_vjp<In: Tree, Out: Tree>(
+    function: impl Fn(In) -> Result<Out>,
+    rule: impl Fn(In, Out, Out) -> Result<In>,
+) -> impl Fn(In) -> Result<Out> {
+    with_rule(Site::here("custom_vjp"), Mode::Reverse, function, rule)
+}
+
+fn with_rule<In: Tree, Out: Tree, Taken: Tree, Given: Tree>(
+    site: Site,
+    mode: Mode,
+    function: impl Fn(In) -> Result<Out>,
+    rule: impl Fn(In, Out, Taken) -> Result<Given>,
+) -> impl Fn(In) -> Result<Out> {
+    move |arguments| {
+        let x = Flattened::of(&arguments);
+        let rule = |trace: &Trace, [x, y, taken]: [Flattened; 3]| {
+            let (x, y, taken) = (x.into_tree()?, y.into_tree()?, taken.into_tree()?);
+            Ok(Flattened::of(&call_back(Some(trace), || rule(x, y, taken))?))
+        };
+        site.call(|| attach(mode, &flat(&function, &x), &rule, &x)?.into_tree())
+    }
+}
+
+type Rule<'a> = &'a dyn Fn(&Trace, [Flattened; 3]) -> Result<Flattened>;
+
+fn attach(mode: Mode, function: Function<'_>, rule: Rule<'_>, x: &Flattened) -> Result<Flattened> {
+    // A rule may call its own function. Each order of derivative opens one more level, and one is to spare.
+    let is_needed = |trace: &&Trace| {
+        trace.depth(Enclosure::CustomRule) <= trace.depth(Enclosure::Derivative).max(1)
+    };
+    let Some(trace) = Trace::common(x.arrays.iter().filter_map(Array::trace))?.filter(is_needed)
+    else {
+        return function(x.arrays.to_vec());
+    };
+    let y = function(as_constants(&x.arrays)?)?;
+    let (operands, count) = ([&x.arrays[..], &y.arrays].concat(), x.arrays.len());
+    let (taken, given) = if mode == Mode::Forward { (x, &y) } else { (&y, x) };
+    let checked_rule =
+        |parameters: Vec<Array>| {
+            let trees = [
+                x.with(&parameters[..count]),
+                y.with(&parameters[count..operands.len()]),
+                taken.with(&parameters[operands.len()..]),
+            ];
+            let mut results = rule(trace, trees)?;
+            // Whatever stands for an integer's derivative is ignored.
+            let pairs = results.arrays.iter_mut().zip(&given.arrays);
+            pairs
+                .filter(|(_, value)| !value.dtype().is_inexact())
+                .for_each(|(result, value)| result.clone_from(value));
+            Ok(given.with(results.fitted_to(
+                given,
+                "the rule's results and the values that they are derivatives of",
+            )?))
+        };
+    let parameters = parameters_like(operands.iter().chain(&taken.arrays));
+    let (body, _) = trace
+        .inside(Enclosure::CustomRule, || record(trace, &checked_rule, &parameters, &operands))?;
+    Ok(y.with(trace.apply(
+        Op::CustomDerivative { arguments: count, mode },
+        &Vec::from_iter(&operands),
+        vec![body],
+    )?))
+}

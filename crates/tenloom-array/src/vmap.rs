@@ -1,0 +1,131 @@
+//! Applying a function to many examples at once.
+
+use tenloom_ops::ValueType;
+use tenloom_program::Parameter;
+
+use crate::error::ensure;
+use crate::shape::Need;
+use crate::staging::{Function, enclosing_trace, flat, record, staged};
+use crate::thread_state::Site;
+use crate::tree::Structure;
+use crate::{Array, Axis, ErrorKind, Flattened, Result, Tree};
+
+/// Where [`vmap_with`] finds and puts the examples. Each list has an entry for every array of its tree, in
+/// order, or one for them all.
+#[derive(Clone, Debug)]
+pub struct VmapOptions {
+    inputs: Vec<Option<Axis>>,
+    outputs: Vec<Axis>,
+}
+
+impl Default for VmapOptions {
+    fn default() -> Self {
+        Self { inputs: vec![Some(0.into())], outputs: vec![0.into()] }
+    }
+}
+
+impl VmapOptions {
+    /// The axis of each argument along which the examples lie, or `None` if they all share the array.
+    pub fn in_axes(self, axes: impl IntoIterator<Item = Option<impl Into<Axis>>>) -> Self {
+        Self { inputs: axes.into_iter().map(|axis| axis.map(Into::into)).collect(), ..self }
+    }
+
+    /// The axis of each result that the examples go to.
+    pub fn out_axes(self, axes: impl IntoIterator<Item: Into<Axis>>) -> Self {
+        Self { outputs: axes.into_iter().map(Into::into).collect(), ..self }
+    }
+}
+
+/// The function for a batch of examples, which lie along the first axis of every array that it takes and gives.
+/// They share what it captures.
+///
+/// It is traced once, and its ops are applied to whole batches.
+///
+/// ```
+/// use tenloom_array::{Array, grad, vmap};
+///
+/// let slopes = vmap(grad(|x: Array| x.pow(2)))(Array::linspace(1.0, 3.0, 3)?)?;
+/// assert_eq!(slopes.to_vec::<f64>()?, [2.0, 4.0, 6.0]);
+/// # Ok::<(), tenloom_array::Error>(())
+/// ```
+#[track_caller]
+pub fn vmap<In: Tree, Out: Tree>(
+    function: impl Fn(In) -> Result<Out>,
+) -> impl Fn(In) -> Result<Out> {
+    vmap_with(function, VmapOptions::default())
+}
+
+/// [`vmap`] over chosen axes.
+#[track_caller]
+pub fn vmap_with<In: Tree, Out: Tree>(
+    function: impl Fn(In) -> Result<Out>,
+    options: VmapOptions,
+) -> impl Fn(In) -> Result<Out> {
+    let site = Site::here("vmap");
+    move |arguments| {
+        let x = Flattened::of(&arguments);
+        site.call(|| along_axes(&flat(&function, &x), &x.arrays, &options)?.into_tree())
+    }
+}
+
+fn one_each<T: Copy>(axes: &[T], count: usize, need: &'static str) -> Result<Vec<T>> {
+    ensure(axes.len() == count || axes.len() == 1, need)?;
+    Ok(axes.iter().copied().cycle().take(count).collect())
+}
+
+fn along_axes(function: Function<'_>, x: &[Array], options: &VmapOptions) -> Result<Flattened> {
+    let axes = one_each(
+        &options.inputs,
+        x.len(),
+        "there must be one of `in_axes` for each array in the argument, or one for all",
+    )?;
+    let mut structure = Structure::default();
+    let results = staged(enclosing_trace(x)?, x, |_, x| {
+        let stacks = x
+            .iter()
+            .zip(&axes)
+            .filter_map(|(x, &axis)| Some(x.moveaxis(axis?, 0)))
+            .collect::<Result<Vec<_>>>()?;
+        let of_example = |rows: Vec<Array>| {
+            let mut rows = rows.into_iter();
+            function(
+                x.iter()
+                    .zip(&axes)
+                    .filter_map(
+                        |(x, axis)| if axis.is_some() { rows.next() } else { Some(x.clone()) },
+                    )
+                    .collect(),
+            )
+        };
+        let results = over_examples(&of_example, &stacks)?;
+        let axes = one_each(
+            &options.outputs,
+            results.arrays.len(),
+            "there must be one of `out_axes` for each array in the result, or one for all",
+        )?;
+        structure = results.structure;
+        results.arrays.iter().zip(axes).map(|(y, axis)| y.moveaxis(0, axis)).collect()
+    })?;
+    Ok(Flattened { arrays: results.into(), structure })
+}
+
+/// Within a trace, applies a function along the first axis of some arrays.
+pub(crate) fn over_examples(function: Function<'_>, stacks: &[Array]) -> Result<Flattened> {
+    let shapes = Vec::from_iter(stacks.iter().map(Array::dims));
+    let first = shapes
+        .first()
+        .ok_or(ErrorKind::Argument("some array in the argument must have an axis of examples"))?;
+    for shape in &shapes {
+        Need("the arrays must have one number of examples", &[first, shape])
+            .equal(&first[0], &shape[0])?;
+    }
+    let trace = enclosing_trace(stacks)?.ok_or(ErrorKind::ForeignTrace)?;
+    let row = |stack: &Array| {
+        Parameter::from(&ValueType::new(stack.dtype(), &stack.value_type().shape()[1..]))
+    };
+    let (body, structure) = record(&trace, function, &Vec::from_iter(stacks.iter().map(row)), &[])?;
+    let results = trace.transform(stacks, |context, stacks| {
+        tenloom_transform::batch(context, &body, stacks, first[0].expr())
+    })?;
+    Ok(Flattened { arrays: results.into(), structure })
+}

@@ -1,0 +1,55 @@
+//! `tenloom run --grad`.
+
+use tenloom::{Array, BoundProgram, Error, Input, Result, grad, run, trace};
+
+/// A program with the same inputs, whose outputs are the gradients with respect to the `chosen` ones.
+pub(crate) fn gradient(bound: &BoundProgram, chosen: &[usize]) -> Result<BoundProgram> {
+    let (program, refusal) =
+        (bound.program(), |why: String| Err(Error::custom(format!("--grad: {why}"))));
+    let types = program
+        .inputs()
+        .iter()
+        .map(|&input| program.value_type(input))
+        .collect::<Result<Vec<_>, _>>()?;
+    for &number in chosen {
+        match types.get(number) {
+            None => {
+                return refusal(format!(
+                    "there is no input {number}; the program has {}",
+                    types.len()
+                ));
+            }
+            Some(of) if !of.dtype().is_inexact() => {
+                return refusal(format!("input {number} is {of}, and has no gradient"));
+            }
+            Some(_) => {}
+        }
+    }
+    if program.outputs().len() != 1 {
+        return refusal(format!(
+            "the program must have one result, not {}",
+            program.outputs().len()
+        ));
+    }
+    let inputs = types.iter().zip(bound.bindings().defaults()).map(|(of, default)| {
+        let input = Input::partial(
+            of.dtype(),
+            of.shape().iter().map(|extent| extent.as_constant()?.try_into().ok()),
+        );
+        default.iter().cloned().fold(input, Input::with_default)
+    });
+    trace(inputs, |inputs: Vec<Array>| {
+        let free = Vec::from_iter((0..inputs.len()).filter(|number| chosen.contains(number)));
+        let result = |values: Vec<Array>| {
+            let mut inputs = inputs.clone();
+            free.iter().zip(values).for_each(|(&number, value)| inputs[number] = value);
+            Ok(run(bound, inputs)?.remove(0))
+        };
+        let gradients = grad(result)(free.iter().map(|&number| inputs[number].clone()).collect())?;
+        Ok(Vec::from_iter(
+            chosen
+                .iter()
+                .map(|number| gradients[free.partition_point(|other| other < number)].clone()),
+        ))
+    })
+}

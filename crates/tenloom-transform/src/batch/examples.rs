@@ -1,0 +1,117 @@
+//! Batching by a scan over the examples, for what cannot be done to all at once.
+
+use tenloom_ops::{Batched, DimExpr, Direction, Extent, Op, ReduceOp, Term};
+use tenloom_program::Body;
+
+use super::Batch;
+use crate::Result;
+use crate::builder::{Copying, Replay, Terms, Verbatim};
+use crate::terms::TermExt;
+
+impl<'b> Batch<'b, '_> {
+    fn scan(self) -> Op {
+        Op::Scan { carries: 0, length: self.size.clone(), direction: Direction::Ascending }
+    }
+
+    /// Stacks what `function` gives for each example.
+    pub(super) fn one_by_one(
+        self,
+        arguments: &[Batched<'b>],
+        function: impl Fn(&[Term<'b>]) -> Result<Terms<'b>>,
+    ) -> Result<Terms<'b>> {
+        self.builder.control(self.scan(), &[], &sequences(arguments), |_, rows| {
+            function(&example(arguments, rows))
+        })
+    }
+
+    /// As [`Self::one_by_one`], for a function whose results have extents of their own.
+    pub(super) fn padded(self, function: &Body, arguments: &[Batched<'b>]) -> Result<Terms<'b>> {
+        let (program, signature) = (function.program(), function.signature());
+        // Each such extent, with its bound and with the results and axes that have it.
+        let mut ragged = Vec::<(&DimExpr, Option<DimExpr>, Vec<(usize, usize)>)>::new();
+        for (result, (of, &output)) in signature.results.iter().zip(program.outputs()).enumerate() {
+            for (axis, (extent, known)) in
+                of.shape().iter().zip(program.extents(output)?).enumerate()
+            {
+                match ragged.iter_mut().find(|other| other.0 == extent) {
+                    _ if !signature.is_local(extent) => {}
+                    Some(other) => other.2.push((result, axis)),
+                    None => ragged.push((
+                        extent,
+                        if let Extent::AtMost(bound) = known { Some(bound) } else { None },
+                        vec![(result, axis)],
+                    )),
+                }
+            }
+        }
+        let extents = |outputs: &[Term<'b>]| {
+            Vec::from_iter(
+                ragged
+                    .iter()
+                    .map(|(.., places)| outputs[places[0].0].shape().swap_remove(places[0].1)),
+            )
+        };
+        let room = match ragged.iter().map(|(_, bound, _)| bound.clone()).collect() {
+            Some(bounds) => bounds,
+            None => {
+                let fixed = Vec::from_iter(
+                    arguments
+                        .iter()
+                        .map(|&x| Batched { term: x.term.apply(Op::StopGradient, &[]), ..x }),
+                );
+                self.builder.largest_sizes(
+                    self.scan(),
+                    &[],
+                    &sequences(&fixed),
+                    ragged.len(),
+                    |rows| {
+                        Ok((
+                            Vec::new(),
+                            extents(&Replay.outputs(
+                                self.builder,
+                                program,
+                                &example(&fixed, rows),
+                            )?),
+                        ))
+                    },
+                )?
+            }
+        };
+
+        let mut stacks = self.one_by_one(arguments, |arguments| {
+            let mut outputs = Verbatim.outputs(self.builder, program, arguments)?;
+            let sizes =
+                Vec::from_iter(extents(&outputs).into_iter().map(|extent| outputs[0].size(extent)));
+            for ((.., places), length) in ragged.iter().zip(&room) {
+                for &(result, axis) in places {
+                    outputs[result] =
+                        outputs[result].apply(Op::PadTo { axis, length: length.clone() }, &[]);
+                }
+            }
+            Ok([outputs, sizes].concat())
+        })?;
+        for (((.., places), length), sizes) in
+            ragged.iter().zip(room).zip(stacks.split_off(program.outputs().len()))
+        {
+            let largest = self
+                .builder
+                .empty(&[length])
+                .apply(Op::Truncate { axes: vec![0] }, &[sizes.reduce(ReduceOp::Max, &[0])]);
+            self.builder.status()?;
+            places.iter().for_each(|&(result, axis)| {
+                stacks[result] = stacks[result].slice(axis + 1, 0, &largest.shape()[0], 1)
+            });
+        }
+        Ok(stacks)
+    }
+}
+
+fn sequences<'b>(arguments: &[Batched<'b>]) -> Terms<'b> {
+    arguments.iter().filter(|x| x.is_batched).map(|x| x.term).collect()
+}
+
+/// The arguments, with a row in the place of each that is batched.
+fn example<'b>(arguments: &[Batched<'b>], rows: &[Term<'b>]) -> Terms<'b> {
+    let mut rows = rows.iter().copied();
+    arguments.iter().filter_map(|x| if x.is_batched { rows.next() } else { Some(x.term) }).collect()
+}

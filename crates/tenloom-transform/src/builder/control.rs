@@ -1,0 +1,123 @@
+//! Recording ops that have bodies.
+
+use tenloom_ops::{DimExpr, Mode, Op, Term};
+use tenloom_program::{Instruction, Parameter};
+use tenloom_tensor::{DType, Scalar};
+
+use super::{Builder, Terms};
+use crate::Result;
+use crate::terms::TermExt;
+
+/// For each axis of a loop's carry, whether a step may change its extent.
+pub(crate) type Varying = Vec<bool>;
+
+pub(crate) fn carry_count(instruction: &Instruction) -> usize {
+    match *instruction.op() {
+        Op::Scan { carries, .. } => carries,
+        Op::While => instruction.operands().len(),
+        _ => 0,
+    }
+}
+
+/// For each carry of an instruction, which has none unless it is a loop.
+pub(crate) fn varying_axes(instruction: &Instruction) -> Vec<Varying> {
+    let Some(step) = instruction.bodies().first().map(|body| body.signature()) else {
+        return Vec::new();
+    };
+    let carries = &step.parameters[..carry_count(instruction)];
+    carries
+        .iter()
+        .map(|of| of.shape().iter().map(|extent| step.is_local(extent)).collect())
+        .collect()
+}
+
+impl Builder {
+    /// Records `op`, with as many carries as `varying` has entries. `fill` gives the outputs of a body from
+    /// its number and its parameters. Shapes are respelled as the op's rule needs them.
+    pub(crate) fn control<'b>(
+        &'b self,
+        mut op: Op,
+        varying: &[Varying],
+        operands: &[Term<'b>],
+        mut fill: impl FnMut(usize, &[Term<'b>]) -> Result<Terms<'b>>,
+    ) -> Result<Terms<'b>> {
+        self.status()?;
+        let steady = |(first, varying): (&Term<'b>, &Varying)| -> Vec<_> {
+            first
+                .shape()
+                .into_iter()
+                .zip(varying)
+                .map(|(extent, varies)| (!varies).then_some(extent))
+                .collect()
+        };
+        let exact = |term: &Term<'b>| Vec::from_iter(term.shape().into_iter().map(Some));
+        // The extents that the first body's leading outputs must have.
+        let mut needed: Vec<_> = operands.iter().zip(varying).map(steady).collect();
+        let mut parameters: Vec<_> = operands
+            .iter()
+            .zip(&needed)
+            .map(|(first, shape)| Parameter::new(first.dtype(), shape.clone()))
+            .collect();
+        match op {
+            Op::Scan { ref mut carries, .. } => {
+                *carries = varying.len();
+                let row =
+                    |rows: &Term<'b>| Parameter::new(rows.dtype(), exact(rows).into_iter().skip(1));
+                parameters.extend(operands[*carries..].iter().map(row));
+            }
+            Op::CustomDerivative { arguments, mode } => {
+                let (arguments, values) = operands.split_at(arguments);
+                let (taken, given) =
+                    if mode == Mode::Forward { (arguments, values) } else { (values, arguments) };
+                parameters.extend(
+                    operands.iter().chain(taken).map(|term| Parameter::from(&term.value_type())),
+                );
+                needed.extend(given.iter().map(exact));
+            }
+            _ => {}
+        }
+        let body = |number| {
+            self.body(&parameters, |inputs| {
+                let mut outputs = fill(number, inputs)?;
+                for (output, needed) in outputs.iter_mut().zip(std::mem::take(&mut needed)) {
+                    let extents = needed.into_iter().zip(output.shape());
+                    *output = output.reshape(&Vec::from_iter(
+                        extents.map(|(needed, own)| needed.unwrap_or(own)),
+                    ));
+                }
+                Ok(outputs)
+            })
+        };
+        let bodies = (0..op.body_count()).map(body).collect::<Result<_>>()?;
+        self.apply(op, operands, bodies)
+    }
+
+    /// Runs a scan to find the largest that each of `count` sizes gets. `step` gives the next carries, and
+    /// the sizes in that step.
+    pub(crate) fn largest_sizes<'b>(
+        &'b self,
+        scan: Op,
+        varying: &[Varying],
+        operands: &[Term<'b>],
+        count: usize,
+        step: impl Fn(&[Term<'b>]) -> Result<(Terms<'b>, Vec<DimExpr>)>,
+    ) -> Result<Vec<DimExpr>> {
+        // Only a shape can take a size out of a loop, so one more carry has the maxima as its extents.
+        let gauge = |sizes: Vec<DimExpr>| self.empty(&sizes);
+        let varying = [&[[vec![true; count], vec![false]].concat()], varying].concat();
+        let operands = [&[gauge(vec![0.into(); count])], operands].concat();
+        let last = self.control(scan, &varying, &operands, |_, inputs| {
+            let (next, sizes) = step(&inputs[1..])?;
+            let maxima =
+                sizes.iter().zip(inputs[0].shape()).map(|(size, before)| size.maximum(before));
+            Ok([vec![gauge(maxima.collect())], next].concat())
+        })?;
+        Ok(last[0].shape()[..count].into())
+    }
+
+    /// A tensor with these extents and a last one of 0.
+    pub(crate) fn empty(&self, extents: &[DimExpr]) -> Term<'_> {
+        Term::constant(self, DType::Bool, Scalar::Bool(false))
+            .broadcast(&[extents, &[0.into()]].concat(), &[])
+    }
+}

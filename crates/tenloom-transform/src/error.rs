@@ -1,0 +1,32 @@
+use tenloom_ops::{RuleError, ValueType};
+use tenloom_program::Provenance;
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a function could not be transformed. `at` is where the op was traced.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error(transparent)]
+    Program(#[from] tenloom_program::Error),
+
+    /// `action` is "differentiated", "transposed" or "batched".
+    #[error("{op} cannot be {action}: {source}{at}")]
+    Rule { op: String, action: &'static str, source: RuleError, at: Provenance },
+
+    #[error("a derivative rule must be linear in its tangents, but applies {op} to one{at}")]
+    NotLinear { op: String, at: Provenance },
+
+    #[error(
+        "a while loop has forward derivatives only; use `jvp`, a `scan` with a fixed number of steps, or `custom_vjp`{at}"
+    )]
+    WhileInReverse { at: Provenance },
+
+    #[error("{op} has an external effect, and would have to run a second time{at}")]
+    RepeatedEffect { op: String, at: Provenance },
+
+    #[error("the function's result must be one float of rank 0, not {}", found.as_ref().map_or("nothing".into(), |of| of.to_string()))]
+    NotScalar { found: Option<Box<ValueType>> },
+}

@@ -1,0 +1,178 @@
+//! Forward derivatives: each value is computed together with its tangent.
+
+mod contractions;
+mod elementwise;
+mod folds;
+mod rules;
+
+use tenloom_ops::{Dual, Mode, Op, Term};
+use tenloom_program::{Body, Instruction, Program, TraceContext, Value};
+
+use crate::Result;
+use crate::builder::{Builder, Copying, Terms, Verbatim, varying_axes};
+use crate::marks::{Flow, Marks};
+use crate::reverse::transposed_rule;
+use crate::terms::{TermExt, total};
+pub(crate) use contractions::{derivative, equation_of};
+pub(crate) use rules::tangents;
+
+/// Records `function` at `arguments`, and its derivative along `tangents`. Gives the results of both.
+///
+/// What is not float or complex has no derivative: its tangent is ignored, or zero.
+pub fn jvp(
+    trace: &mut TraceContext,
+    function: &Body,
+    arguments: &[Value],
+    tangents: &[Value],
+) -> Result<(Vec<Value>, Vec<Value>)> {
+    Builder::within(trace, |builder| {
+        let program = function.program();
+        let (marks, tangents) = (
+            Marks::reached(program, Flow::Tangents, program.inputs())?,
+            builder.arguments(function, tangents, 0)?,
+        );
+        let values =
+            [builder.arguments(function, arguments, 0)?, builder.terms(function.captured())]
+                .concat();
+        let dual =
+            |(number, (own, value))| Dual { value, tangent: marks[own].then(|| tangents[number]) };
+        let outputs = run(
+            builder,
+            program,
+            &marks,
+            &Vec::from_iter(program.arguments().zip(values).enumerate().map(dual)),
+        )?;
+        let (values, tangents): (Vec<_>, Vec<_>) =
+            outputs.into_iter().map(|y| (y.value, y.tangent_or_zero().like(y.value))).unzip();
+        Ok((builder.values(&values)?, builder.values(&tangents)?))
+    })
+}
+
+fn run<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    marks: &Marks,
+    arguments: &[Dual<'b>],
+) -> Result<Vec<Dual<'b>>> {
+    let duals = builder.walk(program, arguments, |number, instruction, uses| {
+        let (op, active) = (instruction.op(), marks.of(instruction.results()));
+        let is_needed = active.contains(&true) && uses.iter().any(|x| x.tangent.is_some());
+        if is_needed && !marks.bodies(number).is_empty() {
+            return control(builder, instruction, marks.bodies(number), &active, uses);
+        }
+        let results = Verbatim.instruction(
+            builder,
+            instruction,
+            &Vec::from_iter(uses.iter().map(|x| x.value)),
+        )?;
+        let tangents = match *op {
+            _ if !is_needed => vec![None; results.len()],
+            Op::CustomDerivative { arguments, mode } => {
+                custom(builder, instruction, arguments, mode, uses, &results)?
+            }
+            _ => builder.ruled(
+                op,
+                "differentiated",
+                tangents(&builder.renamed(op), uses, &results),
+            )?,
+        };
+        let dual = |((value, tangent), is_active): ((_, Option<_>), bool)| Dual {
+            value,
+            tangent: tangent.filter(|_| is_active),
+        };
+        Ok(results.into_iter().zip(tangents).zip(active).map(dual).collect())
+    })?;
+    Ok(duals.of(program.outputs()))
+}
+
+/// The same loop or branch, in which each active value is followed by its tangent.
+fn control<'b>(
+    builder: &'b Builder,
+    instruction: &Instruction,
+    marks: &[Marks],
+    results: &[bool],
+    uses: &[Dual<'b>],
+) -> Result<Vec<Dual<'b>>> {
+    let (operands, captured) = instruction.split_uses(uses);
+    let mut active = marks[0].of(instruction.bodies()[0].program().inputs().iter().copied());
+    active.resize(operands.len(), false);
+    let varying = varying_axes(instruction).into_iter().zip(&active);
+    let varying = Vec::from_iter(
+        varying.flat_map(|(axes, &is_active)| vec![axes; 1 + usize::from(is_active)]),
+    );
+    let packed_results = builder.control(
+        builder.renamed(instruction.op()),
+        &varying,
+        &packed(operands, &active),
+        |number, inputs| {
+            let program = instruction.bodies()[number].program();
+            let outputs = run(
+                builder,
+                program,
+                &marks[number],
+                &[&unpacked(inputs, &active), captured[number]].concat(),
+            )?;
+            Ok(packed(
+                &outputs,
+                if *instruction.op() == Op::While && number == 1 { &[false] } else { results },
+            ))
+        },
+    )?;
+    Ok(unpacked(&packed_results, results))
+}
+
+fn packed<'b>(duals: &[Dual<'b>], active: &[bool]) -> Terms<'b> {
+    let pair = |(x, is_active): (&Dual<'b>, &bool)| {
+        [Some(x.value), is_active.then(|| x.tangent_or_zero().like(x.value))]
+    };
+    duals.iter().zip(active).flat_map(pair).flatten().collect()
+}
+
+fn unpacked<'b>(terms: &[Term<'b>], active: &[bool]) -> Vec<Dual<'b>> {
+    let mut terms = terms.iter().copied();
+    let dual = |&is_active: &bool| {
+        let value = terms.next()?;
+        Some(Dual {
+            value,
+            tangent: if is_active { Some(terms.next()?.like(value)) } else { None },
+        })
+    };
+    active.iter().map_while(dual).collect()
+}
+
+/// A value's own tangent comes from what its function captured, and adds to the rule's.
+fn custom<'b>(
+    builder: &'b Builder,
+    instruction: &Instruction,
+    count: usize,
+    mode: Mode,
+    uses: &[Dual<'b>],
+    results: &[Term<'b>],
+) -> Result<Vec<Option<Term<'b>>>> {
+    let (operands, captured) = instruction.split_uses(uses);
+    let (arguments, values) = operands.split_at(count);
+    if arguments.iter().all(|x| x.tangent.is_none()) {
+        return Ok(values.iter().map(|y| y.tangent).collect());
+    }
+    let plain = |duals: &[Dual<'b>]| Vec::from_iter(duals.iter().map(|x| x.value));
+    let (rule, point, captured) = (
+        instruction.bodies()[0].program(),
+        [&plain(arguments), results].concat(),
+        plain(captured[0]),
+    );
+    let by_rule: Vec<_> = if mode == Mode::Forward {
+        let tangents = arguments.iter().map(|x| x.tangent_or_zero()).collect();
+        Verbatim
+            .outputs(builder, rule, &[point, tangents, captured].concat())?
+            .into_iter()
+            .map(Some)
+            .collect()
+    } else {
+        let tangents = Vec::from_iter(arguments.iter().map(|x| x.tangent.map(TermExt::conj)));
+        transposed_rule(builder, rule, [&point, results, &captured], &tangents)?
+            .into_iter()
+            .map(|t| t.map(TermExt::conj))
+            .collect()
+    };
+    Ok(values.iter().zip(by_rule).map(|(y, tangent)| total([y.tangent, tangent])).collect())
+}

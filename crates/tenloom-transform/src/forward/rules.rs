@@ -1,0 +1,108 @@
+//! The tangents of each op's results. Reverse mode and higher orders follow from these rules.
+//!
+//! A partial derivative meets a tangent in an absorbing product, so that a zero stays zero.
+
+use tenloom_ops::{
+    BinaryOp, CumulativeOp, Dual, Op, ReduceOp, RuleError, ScatterOp, Term, UnaryOp,
+};
+
+use super::{contractions, elementwise, folds};
+use crate::indexing::reordered;
+use crate::terms::{TermExt, checked};
+
+/// A tangent, or `None` for zero.
+pub(super) type Tangent<'a> = Option<Term<'a>>;
+
+pub(super) trait Chain<'a> {
+    /// The tangent times a partial derivative, which is computed only if there is a tangent.
+    fn times(self, partial: impl FnOnce() -> Term<'a>) -> Tangent<'a>;
+}
+
+impl<'a> Chain<'a> for Dual<'a> {
+    fn times(self, partial: impl FnOnce() -> Term<'a>) -> Tangent<'a> {
+        self.tangent.map(|tangent| tangent.absorbing_mul(partial()))
+    }
+}
+
+/// For an op without bodies whose results `y` can have a derivative. Some operand must have a tangent.
+pub(crate) fn tangents<'a>(
+    op: &Op,
+    x: &[Dual<'a>],
+    y: &[Term<'a>],
+) -> Result<Vec<Tangent<'a>>, RuleError> {
+    Ok(vec![match *op {
+        _ if is_linear(op) => {
+            let operand = |x: &Dual<'a>| {
+                if x.value.dtype().is_inexact() { x.tangent_or_zero() } else { x.value }
+            };
+            Some(Term::of(y[0].emitter(), op.clone(), &Vec::from_iter(x.iter().map(operand))))
+        }
+        Op::Unary(op) => elementwise::unary(op, x[0], y[0])?,
+        Op::Binary(op) => elementwise::binary(op, x[0], x[1], y[0])?,
+        Op::Clamp => elementwise::clamp(x[0], x[1], x[2]),
+        Op::Reduce { op, ref axes } => folds::reduce(op, axes, x[0], y[0])?,
+        Op::Cumulative { op, axis } => folds::cumulative(op, axis, x[0], y[0])?,
+        Op::Recurrence { axis } => folds::recurrence(axis, x[0], x[1], y[0]),
+        Op::Scatter { op, ref axes } => folds::scatter(op, axes, [x[0], x[1], x[2]], y[0])?,
+        Op::DotGeneral { .. } | Op::Einsum { .. } => contractions::einsum(op, x)?,
+        Op::EinsumDerivative { ref derivative } => {
+            return contractions::einsum_derivative(derivative, x);
+        }
+        Op::Sort { axis, keys, direction } => {
+            let order = Term::of(
+                y[0].emitter(),
+                Op::Argsort { axis, direction },
+                &Vec::from_iter(x[..keys].iter().map(|key| key.value)),
+            );
+            return Ok(x.iter().map(|x| x.tangent.map(|t| reordered(t, order, axis))).collect());
+        }
+        Op::Truncate { ref axes } => {
+            let length = &y[0].shape()[axes[0]];
+            return Ok(x
+                .iter()
+                .zip(axes)
+                .map(|(x, &axis)| x.tangent.map(|t| t.slice(axis, 0, length, 1)))
+                .collect());
+        }
+        Op::Extension(ref extension) => {
+            let types =
+                Vec::from_iter(y.iter().map(|y| y.dtype().is_inexact().then(|| y.value_type())));
+            let given = checked(extension.jvp(x, y)?, &types)?;
+            return Ok(given
+                .into_iter()
+                .zip(types)
+                .map(|(tangent, of)| of.and(Some(tangent)))
+                .collect());
+        }
+        _ => return Err(RuleError::Missing),
+    }])
+}
+
+/// Whether the op is linear over the reals in all its float and complex operands together.
+fn is_linear(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::Unary(UnaryOp::Neg | UnaryOp::Conj | UnaryOp::Real | UnaryOp::Imag)
+            | Op::Binary(BinaryOp::Complex)
+            | Op::Select
+            | Op::Convert { .. }
+            | Op::Bitcast { .. }
+            | Op::Reduce { op: ReduceOp::Sum, .. }
+            | Op::Cumulative { op: CumulativeOp::Sum, .. }
+            | Op::Transpose { .. }
+            | Op::Reshape { .. }
+            | Op::Broadcast { .. }
+            | Op::Slice { .. }
+            | Op::Pad { .. }
+            | Op::PadTo { .. }
+            | Op::Concatenate { .. }
+            | Op::Reverse { .. }
+            | Op::Diagonal { .. }
+            | Op::EmbedDiagonal
+            | Op::Triangle { .. }
+            | Op::Gather { .. }
+            | Op::Scatter { op: ScatterOp::Set | ScatterOp::Add, .. }
+            | Op::DynamicSlice { .. }
+            | Op::DynamicUpdateSlice
+    )
+}

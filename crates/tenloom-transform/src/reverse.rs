@@ -1,0 +1,302 @@
+//! Reverse derivatives: the program runs forward, and then each op's forward rule is transposed, from the
+//! last to the first.
+//!
+//! Nothing in here conjugates: a cotangent `c` stands for the map `t -> Re(c * t)`. The ones that callers see
+//! point uphill, and are the conjugates of these.
+
+mod scan;
+mod tape;
+mod transpose;
+
+use rustc_hash::FxHashMap;
+use tenloom_ops::{Mode, Op, Term};
+use tenloom_program::{Body, Instruction, Parameter, Program, TraceContext, Value};
+use tenloom_tensor::{Kind, Scalar};
+
+use crate::builder::{Builder, Copying, Images, Replay, Terms, Verbatim};
+use crate::marks::{Flow, Marks};
+use crate::terms::{TermExt, total};
+use crate::{Error, Result};
+
+/// A cotangent, or `None` for zero.
+type Cotangent<'b> = Option<Term<'b>>;
+
+/// Records `function` at `arguments`, and gives its results and its pullback.
+///
+/// The pullback takes a cotangent for each result, and gives one for each argument. What is not float or
+/// complex has no derivative: its cotangent is ignored, or zero. Call it with
+/// [`copy_program`](TraceContext::copy_program).
+pub fn vjp(
+    trace: &mut TraceContext,
+    function: &Body,
+    arguments: &[Value],
+) -> Result<(Vec<Value>, Body)> {
+    Builder::within(trace, |builder| {
+        let marks =
+            Marks::reached(function.program(), Flow::Tangents, function.program().inputs())?;
+        let pass = Pass::of_function(builder, function, &marks, arguments)?;
+        let results = pass.outputs();
+        let parameters =
+            Vec::from_iter(results.iter().map(|result| Parameter::from(&result.value_type())));
+        let pullback = builder.body(&parameters, |cotangents| pass.gradients(cotangents))?;
+        Ok((builder.values(&results)?, pullback))
+    })
+}
+
+/// Records `function` at `arguments`, and gives its results and the gradient of the first, which must be a
+/// float of rank 0. Complex gradients point uphill.
+pub fn value_and_grad(
+    trace: &mut TraceContext,
+    function: &Body,
+    arguments: &[Value],
+) -> Result<(Vec<Value>, Vec<Value>)> {
+    let dtype = match function.signature().results.first() {
+        Some(of) if of.rank() == 0 && of.dtype().kind() == Kind::Float => of.dtype(),
+        found => return Err(Error::NotScalar { found: found.cloned().map(Box::new) }),
+    };
+    Builder::within(trace, |builder| {
+        let marks =
+            Marks::reached(function.program(), Flow::Tangents, function.program().inputs())?;
+        let pass = Pass::of_function(builder, function, &marks, arguments)?;
+        let gradients = pass.gradients(&[Term::constant(builder, dtype, Scalar::Int(1))])?;
+        Ok((builder.values(&pass.outputs())?, builder.values(&gradients)?))
+    })
+}
+
+/// Applies the transpose of a custom rule, which is linear in the parameters that follow its `point` and
+/// have the types of `linear`. That is its pullback at zero.
+pub(crate) fn transposed_rule<'b>(
+    builder: &'b Builder,
+    rule: &Program,
+    [point, linear, captured]: [&[Term<'b>]; 3],
+    cotangents: &[Cotangent<'b>],
+) -> Result<Vec<Cotangent<'b>>> {
+    let marks = Marks::reached(rule, Flow::Tangents, &rule.inputs()[point.len()..])?;
+    let zeros = Vec::from_iter(linear.iter().map(|x| x.zeros_like()));
+    let pass = Pass::forward(
+        builder,
+        rule,
+        &marks,
+        &Verbatim,
+        &[point, &zeros, captured].concat(),
+        &FxHashMap::default(),
+    )?;
+    Ok(pass.backward(cotangents, &[])?[point.len()..][..linear.len()].into())
+}
+
+/// A program that has been recorded, with what its backward pass needs.
+struct Pass<'b, 'p> {
+    builder: &'b Builder,
+    program: &'p Program,
+    marks: &'p Marks,
+    values: Images<Term<'b>>,
+    /// What each scan has kept of its steps, by the number of its instruction.
+    histories: FxHashMap<usize, Terms<'b>>,
+}
+
+impl<'b, 'p> Pass<'b, 'p> {
+    fn of_function(
+        builder: &'b Builder,
+        function: &'p Body,
+        marks: &'p Marks,
+        arguments: &[Value],
+    ) -> Result<Self> {
+        let arguments =
+            [builder.arguments(function, arguments, 0)?, builder.terms(function.captured())]
+                .concat();
+        Self::forward(
+            builder,
+            function.program(),
+            marks,
+            &Verbatim,
+            &arguments,
+            &FxHashMap::default(),
+        )
+    }
+
+    /// The instructions whose results are `known` are left out.
+    fn forward(
+        builder: &'b Builder,
+        program: &'p Program,
+        marks: &'p Marks,
+        copying: &impl Copying,
+        arguments: &[Term<'b>],
+        known: &FxHashMap<usize, &[Term<'b>]>,
+    ) -> Result<Self> {
+        let mut histories = FxHashMap::default();
+        let values = builder.walk(program, arguments, |number, instruction, uses| {
+            if let Some(&results) = known.get(&number) {
+                return Ok(results.into());
+            }
+            if !scan::keeps_history(instruction, marks) {
+                return copying.instruction(builder, instruction, uses);
+            }
+            let mut results = scan::Scan::new(builder, instruction, &marks.bodies(number)[0])?
+                .forward(copying, uses)?;
+            histories.insert(number, results.split_off(instruction.results().len()));
+            Ok(results)
+        })?;
+        Ok(Self { builder, program, marks, values, histories })
+    }
+
+    fn outputs(&self) -> Terms<'b> {
+        self.values.of(self.program.outputs())
+    }
+
+    /// The inputs' cotangents for those of the leading outputs, all as callers see them.
+    fn gradients(&self, cotangents: &[Term<'b>]) -> Result<Terms<'b>> {
+        let sums =
+            self.backward(&Vec::from_iter(cotangents.iter().map(|c| Some(c.conj()))), &[])?;
+        Ok(sums
+            .into_iter()
+            .zip(self.values.of(self.program.inputs()))
+            .map(|(sum, x)| or_zero(sum.map(TermExt::conj), x))
+            .collect())
+    }
+
+    /// The arguments' cotangents for those of the leading outputs. The captures' start from `so_far`, so that
+    /// a few elements can be added to a large one in place.
+    fn backward(
+        &self,
+        cotangents: &[Cotangent<'b>],
+        so_far: &[Cotangent<'b>],
+    ) -> Result<Vec<Cotangent<'b>>> {
+        let (program, mut sums) = (self.program, vec![None; self.program.value_count()]);
+        let add = |sums: &mut [Cotangent<'b>], value: Value, term: Cotangent<'b>| {
+            sums[value.index()] = total([sums[value.index()], term.filter(|_| self.marks[value])]);
+        };
+        let seeds =
+            program.captures().iter().zip(so_far).chain(program.outputs().iter().zip(cotangents));
+        seeds.for_each(|(&value, &term)| add(&mut sums, value, term));
+        for (number, instruction) in program.instructions().iter().enumerate().rev() {
+            let cotangents =
+                Vec::from_iter(instruction.results().map(|result| sums[result.index()]));
+            if cotangents.iter().any(Option::is_some) {
+                self.builder.move_to(instruction.provenance());
+                let mut of_uses =
+                    Vec::from_iter(instruction.uses().map(|value| sums[value.index()].take()));
+                self.pull_back(number, instruction, &cotangents, &mut of_uses)?;
+                instruction
+                    .uses()
+                    .zip(of_uses)
+                    .for_each(|(value, term)| add(&mut sums, value, term));
+                self.builder.status()?;
+            }
+        }
+        Ok(program.arguments().map(|argument| sums[argument.index()]).collect())
+    }
+
+    /// Adds to the `sums` of an instruction's uses what its results' cotangents give them.
+    fn pull_back(
+        &self,
+        number: usize,
+        instruction: &Instruction,
+        cotangents: &[Cotangent<'b>],
+        sums: &mut [Cotangent<'b>],
+    ) -> Result<()> {
+        let builder = self.builder;
+        let uses = Vec::from_iter(instruction.uses().map(|value| self.values[value]));
+        let results = Vec::from_iter(instruction.results().map(|value| self.values[value]));
+        match *instruction.op() {
+            Op::While => Err(Error::WhileInReverse { at: builder.here() }),
+            Op::Cond | Op::Checkpoint => self.call_again(number, instruction, cotangents, sums),
+            Op::Scan { .. } => {
+                let scan = scan::Scan::new(builder, instruction, &self.marks.bodies(number)[0])?;
+                scan.backward([&uses, &results, &self.histories[&number]], cotangents, sums)
+            }
+            Op::CustomDerivative { arguments: count, mode } => {
+                let (rule, arguments, captured) = (
+                    instruction.bodies()[0].program(),
+                    &uses[..count],
+                    &uses[instruction.operands().len()..],
+                );
+                let point = [arguments, &results].concat();
+                let by_rule = match mode {
+                    _ if !self.marks.any(instruction.uses().take(count)) => vec![None; count],
+                    Mode::Forward => {
+                        transposed_rule(builder, rule, [&point, arguments, captured], cotangents)?
+                    }
+                    Mode::Reverse => {
+                        let uphill = Vec::from_iter(
+                            cotangents
+                                .iter()
+                                .zip(&results)
+                                .map(|(c, &y)| or_zero(c.map(TermExt::conj), y)),
+                        );
+                        let given = Verbatim.outputs(
+                            builder,
+                            rule,
+                            &[&point, &uphill, captured].concat(),
+                        )?;
+                        given.into_iter().map(|c| Some(c.conj())).collect()
+                    }
+                };
+                // The values pass theirs on to what their function captured.
+                sums.iter_mut()
+                    .zip(by_rule.iter().chain(cotangents))
+                    .for_each(|(sum, &term)| *sum = total([*sum, term]));
+                Ok(())
+            }
+            ref op => tape::pull_back(
+                builder,
+                &builder.renamed(op),
+                [&uses, &results],
+                &self.marks.of(instruction.uses()),
+                cotangents,
+                sums,
+            ),
+        }
+    }
+
+    /// A branch or a checkpoint keeps nothing. The same op runs its body again, and then goes back through it.
+    fn call_again(
+        &self,
+        number: usize,
+        instruction: &Instruction,
+        cotangents: &[Cotangent<'b>],
+        sums: &mut [Cotangent<'b>],
+    ) -> Result<()> {
+        // A value that both branches capture has its sum at its first use.
+        let mut first_use = FxHashMap::default();
+        let active = instruction.uses().enumerate().filter(|&(position, value)| {
+            self.marks[value] && *first_use.entry(value).or_insert(position) == position
+        });
+        let active = Vec::from_iter(active);
+        let operands = self.values.of(instruction.operands());
+        let updated =
+            self.builder.control(instruction.op().clone(), &[], &operands, |branch, _| {
+                let (body, mut sums) = (&instruction.bodies()[branch], sums.to_vec());
+                let (marks, arguments) =
+                    (&self.marks.bodies(number)[branch], self.values.of(body.captured()));
+                let pass = Pass::forward(
+                    self.builder,
+                    body.program(),
+                    marks,
+                    &Replay,
+                    &arguments,
+                    &FxHashMap::default(),
+                )?;
+                let positions = Vec::from_iter(
+                    body.captured().iter().map(|value| first_use.get(value).copied()),
+                );
+                let so_far =
+                    Vec::from_iter(positions.iter().map(|&position| sums[position?].take()));
+                for (position, sum) in
+                    positions.into_iter().zip(pass.backward(cotangents, &so_far)?)
+                {
+                    position.inspect(|&position| sums[position] = total([sums[position], sum]));
+                }
+                Ok(active
+                    .iter()
+                    .map(|&(position, value)| or_zero(sums[position], self.values[value]))
+                    .collect())
+            })?;
+        active.iter().zip(updated).for_each(|(&(position, _), sum)| sums[position] = Some(sum));
+        Ok(())
+    }
+}
+
+/// The cotangent of `value`, spelled like it.
+fn or_zero<'b>(cotangent: Cotangent<'b>, value: Term<'b>) -> Term<'b> {
+    cotangent.map_or_else(|| value.zeros_like(), |cotangent| cotangent.like(value))
+}

@@ -1,0 +1,210 @@
+//! A scan in reverse: it keeps a history of its steps, and a second scan goes back through that.
+//!
+//! The history has each step's carries, and the results of its costly instructions. The rest is computed again.
+//! What the second scan turns out not to read is dead code, and is never stored.
+
+use rustc_hash::FxHashMap;
+use tenloom_ops::{BinaryOp, DimExpr, Direction, Effect, Op, Term, UnaryOp};
+use tenloom_program::{Instruction, Program};
+
+use super::{Cotangent, Pass, or_zero};
+use crate::Result;
+use crate::builder::{Builder, Copying, Replay, Terms, Varying, varying_axes};
+use crate::marks::{Flow, Marks};
+use crate::terms::{TermExt, total};
+
+pub(super) fn keeps_history(instruction: &Instruction, marks: &Marks) -> bool {
+    matches!(instruction.op(), Op::Scan { .. }) && marks.any(instruction.results())
+}
+
+/// Whether an op takes longer than reading its results from memory would.
+fn is_costly(op: &Op) -> bool {
+    use UnaryOp::{Cbrt, Cos, Erf, Exp, Expm1, Log, Log1p, Logistic, Sin, Tan, Tanh};
+    match op {
+        Op::Unary(op) => {
+            matches!(op, Exp | Expm1 | Log | Log1p | Sin | Cos | Tan | Tanh | Logistic | Cbrt | Erf)
+        }
+        Op::Binary(op) => matches!(op, BinaryOp::Atan2),
+        Op::Reduce { .. }
+        | Op::ArgReduce { .. }
+        | Op::Sort { .. }
+        | Op::Argsort { .. }
+        | Op::Extension(_) => true,
+        Op::DotGeneral { .. } | Op::Einsum { .. } | Op::EinsumDerivative { .. } => true,
+        Op::Cond | Op::While | Op::Scan { .. } | Op::Checkpoint => true,
+        // Keeping the elements that were read spares keeping all that they were read from.
+        Op::Gather { .. } | Op::DynamicSlice { .. } => true,
+        _ => false,
+    }
+}
+
+pub(super) struct Scan<'b, 'p> {
+    builder: &'b Builder,
+    op: Op,
+    step: &'p Program,
+    marks: &'p Marks,
+    varying: Vec<Varying>,
+    /// The instructions of the step whose results are in the history.
+    kept: Vec<usize>,
+}
+
+impl<'b, 'p> Scan<'b, 'p> {
+    pub(super) fn new(
+        builder: &'b Builder,
+        instruction: &'p Instruction,
+        marks: &'p Marks,
+    ) -> Result<Self> {
+        let (step, signature) =
+            (instruction.bodies()[0].program(), instruction.bodies()[0].signature());
+        let changing = Marks::reached(step, Flow::Elements, step.inputs())?;
+        let is_steady = |result| {
+            step.value_type(result)
+                .is_ok_and(|of| !of.shape().iter().any(|extent| signature.is_local(extent)))
+        };
+        let is_kept = |inner: &Instruction| {
+            let is_worth_it = is_costly(inner.op())
+                && (changing.any(inner.uses())
+                    || inner.effects().any(|effect| effect == Effect::External));
+            is_worth_it && inner.results().all(is_steady) && !keeps_history(inner, marks)
+        };
+        let kept = (0..step.instructions().len())
+            .filter(|&number| is_kept(&step.instructions()[number]))
+            .collect();
+        Ok(Self {
+            builder,
+            op: builder.renamed(instruction.op()),
+            step,
+            marks,
+            varying: varying_axes(instruction),
+            kept,
+        })
+    }
+
+    /// Each pair of a carry and an axis whose extent may change.
+    fn varying_extents(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.varying.iter().enumerate().flat_map(|(carry, axes)| {
+            (0..axes.len()).filter(|&axis| axes[axis]).map(move |axis| (carry, axis))
+        })
+    }
+
+    /// Gives the scan's results and then its history: the carries, padded to one shape, their varying extents,
+    /// and the kept results.
+    pub(super) fn forward(&self, copying: &impl Copying, uses: &[Term<'b>]) -> Result<Terms<'b>> {
+        let (operands, captured) = uses.split_at(self.step.inputs().len());
+        let room = self.largest_extents(uses)?;
+        self.builder.control(self.op.clone(), &self.varying, operands, |_, inputs| {
+            let values = copying.values(self.builder, self.step, &[inputs, captured].concat())?;
+            let mut history = inputs[..self.varying.len()].to_vec();
+            for ((carry, axis), length) in self.varying_extents().zip(&room) {
+                history[carry] =
+                    history[carry].apply(Op::PadTo { axis, length: length.clone() }, &[]);
+                history.push(inputs[carry].size(inputs[carry].shape().swap_remove(axis)));
+            }
+            history.extend(
+                self.kept
+                    .iter()
+                    .flat_map(|&number| self.step.instructions()[number].results())
+                    .map(|result| values[result]),
+            );
+            Ok([values.of(self.step.outputs()), history].concat())
+        })
+    }
+
+    /// If extents vary, the scan must run once before there is a shape for its history.
+    fn largest_extents(&self, uses: &[Term<'b>]) -> Result<Vec<DimExpr>> {
+        let count = self.varying_extents().count();
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let uses = Vec::from_iter(uses.iter().map(|x| x.apply(Op::StopGradient, &[])));
+        let (operands, captured) = uses.split_at(self.step.inputs().len());
+        self.builder.largest_sizes(self.op.clone(), &self.varying, operands, count, |inputs| {
+            let mut next = Replay.outputs(self.builder, self.step, &[inputs, captured].concat())?;
+            next.truncate(self.varying.len());
+            Ok((
+                next,
+                self.varying_extents()
+                    .map(|(carry, axis)| inputs[carry].shape().swap_remove(axis))
+                    .collect(),
+            ))
+        })
+    }
+
+    /// The second scan carries the cotangents of the carries and of the captures, and stacks those of the rows.
+    pub(super) fn backward(
+        &self,
+        [uses, results, history]: [&[Term<'b>]; 3],
+        cotangents: &[Cotangent<'b>],
+        sums: &mut [Cotangent<'b>],
+    ) -> Result<()> {
+        let (count, inputs, active) =
+            (self.varying.len(), self.step.inputs().len(), self.marks.of(self.step.arguments()));
+        let [carries, rows, captures] = [0..count, count..inputs, inputs..uses.len()]
+            .map(|part| Vec::from_iter(part.filter(|&i| active[i])));
+        let stacked = Vec::from_iter((count..results.len()).filter(|&i| cotangents[i].is_some()));
+
+        let steady = captures.iter().map(|&i| vec![false; uses[i].rank()]);
+        let varying =
+            Vec::from_iter(carries.iter().map(|&i| self.varying[i].clone()).chain(steady));
+        let mut operands =
+            Vec::from_iter(carries.iter().map(|&i| or_zero(cotangents[i], results[i])));
+        operands.extend(captures.iter().map(|&i| or_zero(sums[i].take(), uses[i])));
+        operands.extend(stacked.iter().map(|&i| or_zero(cotangents[i], results[i])));
+        operands.extend([&uses[count..inputs], history].concat());
+        let mut op = self.op.clone();
+        if let Op::Scan { direction, .. } = &mut op {
+            *direction = if *direction == Direction::Ascending {
+                Direction::Descending
+            } else {
+                Direction::Ascending
+            };
+        }
+
+        let wanted = [&carries[..], &captures, &rows].concat();
+        let last = self.builder.control(op, &varying, &operands, |_, given| {
+            let (mut given, mut of_outputs, mut so_far) =
+                (given.iter().copied(), vec![None; results.len()], vec![None; uses.len() - inputs]);
+            carries.iter().for_each(|&i| of_outputs[i] = given.next());
+            captures.iter().for_each(|&i| so_far[i - inputs] = given.next());
+            stacked.iter().for_each(|&i| of_outputs[i] = given.next());
+            let rest = Vec::from_iter(given);
+            let pass = self.replay(rest.split_at(inputs - count), &uses[inputs..])?;
+            let (sums, arguments) =
+                (pass.backward(&of_outputs, &so_far)?, Vec::from_iter(self.step.arguments()));
+            Ok(wanted.iter().map(|&i| or_zero(sums[i], pass.values[arguments[i]])).collect())
+        })?;
+        wanted
+            .iter()
+            .zip(last)
+            .for_each(|(&i, term)| sums[i] = total([sums[i], Some(term.like(uses[i]))]));
+        Ok(())
+    }
+
+    /// One step again, from its rows and its row of the history.
+    fn replay(
+        &self,
+        (rows, history): (&[Term<'b>], &[Term<'b>]),
+        captured: &[Term<'b>],
+    ) -> Result<Pass<'b, 'p>> {
+        let (carries, rest) = history.split_at(self.varying.len());
+        let (mut carries, (extents, mut results)) =
+            (carries.to_vec(), rest.split_at(self.varying_extents().count()));
+        for ((carry, axis), &extent) in self.varying_extents().zip(extents) {
+            carries[carry] = carries[carry].apply(Op::Truncate { axes: vec![axis] }, &[extent]);
+        }
+        let mut known = FxHashMap::default();
+        for &number in &self.kept {
+            let own;
+            (own, results) = results.split_at(self.step.instructions()[number].results().len());
+            known.insert(number, own);
+        }
+        Pass::forward(
+            self.builder,
+            self.step,
+            self.marks,
+            &Replay,
+            &[&carries, rows, captured].concat(),
+            &known,
+        )
+    }
+}

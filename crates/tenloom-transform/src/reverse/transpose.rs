@@ -1,0 +1,302 @@
+//! The transpose of each linear op.
+
+use std::sync::Arc;
+
+use tenloom_ops::{
+    BinaryOp, CumulativeOp, DimExpr, EinsumDerivative, IndexAxes, IntoTerm, Op, ReduceOp, Role,
+    RuleError, ScatterOp, Term, UnaryOp, ValueType,
+};
+use tenloom_program::Sizes;
+use tenloom_tensor::{DType, Scalar};
+
+use super::Cotangent;
+use crate::expand::pairwise;
+use crate::forward::{derivative, equation_of};
+use crate::indexing::{clamped, destinations};
+use crate::terms::{TermExt, ascending_order, checked, other_axes, results_of, total};
+
+/// Adds to the `sums` of the linear operands what the results' cotangents give them, of which there must be
+/// one at least. Gives `None` if the op is not linear in those operands.
+pub(super) fn transpose<'a>(
+    op: &Op,
+    x: &[Role<'a>],
+    (cotangents, types): (&[Cotangent<'a>], &[ValueType]),
+    sums: &mut [Cotangent<'a>],
+) -> Option<Result<(), RuleError>> {
+    let c = cotangents.iter().flatten().copied().next()?;
+    let linear = Vec::from_iter((0..x.len()).filter(|&i| fixed(&x[i]).is_none()));
+    let terms = match (op, &linear[..]) {
+        (Op::Gather { .. } | Op::DynamicSlice { .. }, [0]) => {
+            sums[0] = Some(added_in_place(op, x, c, sums[0])?);
+            return Some(Ok(()));
+        }
+        (Op::Einsum { .. } | Op::DotGeneral { .. }, &[slot]) => einsum(op, x, slot, c),
+        (Op::EinsumDerivative { derivative }, _) => {
+            einsum_derivative(derivative, x, &linear, cotangents)?
+        }
+        (Op::Extension(extension), _) => {
+            let or_zero =
+                |(given, of): (&Cotangent<'a>, &ValueType)| given.unwrap_or_else(|| zeros(c, of));
+            let needed = Vec::from_iter(linear.iter().map(|&i| Some(type_of(&x[i]))));
+            extension
+                .transpose(x, &Vec::from_iter(cotangents.iter().zip(types).map(or_zero)))
+                .and_then(|given| checked(given, &needed))
+        }
+        (Op::Concatenate { axis }, _) => {
+            let (mut start, mut parts) = (DimExpr::from(0), Vec::new());
+            for role in x {
+                let length = type_of(role).shape()[*axis].clone();
+                parts.extend(fixed(role).is_none().then(|| c.slice(*axis, &start, &length, 1)));
+                start = start + length;
+            }
+            Ok(parts)
+        }
+        // An update is read before its place is cleared, so that clearing needs no copy.
+        _ => Ok(linear
+            .iter()
+            .rev()
+            .map(|&i| of_operand(op, x, i, c))
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .rev()
+            .collect()),
+    };
+    Some(terms.map(|terms| {
+        linear.iter().zip(terms).for_each(|(&i, term)| sums[i] = total([sums[i], Some(term)]))
+    }))
+}
+
+fn fixed<'a>(role: &Role<'a>) -> Option<Term<'a>> {
+    if let Role::Fixed(term) = role { Some(*term) } else { None }
+}
+
+fn all_fixed<'a>(roles: &[Role<'a>]) -> Option<Vec<Term<'a>>> {
+    roles.iter().map(fixed).collect()
+}
+
+fn type_of(role: &Role<'_>) -> ValueType {
+    match role {
+        Role::Fixed(term) => term.value_type(),
+        Role::Linear(of) => of.clone(),
+    }
+}
+
+fn zeros<'a>(beside: Term<'a>, of: &ValueType) -> Term<'a> {
+    Term::constant(beside.emitter(), of.dtype(), Scalar::Int(0)).broadcast(of.shape(), &[])
+}
+
+/// The cotangent of operand `i`, for that of the only result.
+fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term<'a>> {
+    let of = type_of(&x[i]);
+    let shape = of.shape();
+    Some(match (op, i) {
+        (Op::Unary(UnaryOp::Neg | UnaryOp::Conj) | Op::Reverse { .. } | Op::Triangle { .. }, _) => {
+            c.apply(op.clone(), &[])
+        }
+        (Op::Unary(UnaryOp::Real) | Op::Convert { .. }, _) if c.dtype().is_inexact() => {
+            c.convert(of.dtype())
+        }
+        (Op::Unary(UnaryOp::Imag), _) => c.zeros_like().complex(-c),
+        (Op::Bitcast { dtype }, _) if dtype.real() == of.dtype().real() => {
+            c.conj().bitcast(of.dtype()).conj()
+        }
+        (Op::Binary(BinaryOp::Add), _) | (Op::Binary(BinaryOp::Sub), 0) => c,
+        (Op::Binary(BinaryOp::Sub), _) => -c,
+        (Op::Binary(BinaryOp::Mul | BinaryOp::AbsorbingMul), _) => {
+            c.absorbing_mul(fixed(&x[1 - i])?)
+        }
+        (Op::Binary(BinaryOp::Div), 0) => c.absorbing_mul(1.0 / fixed(&x[1])?),
+        (Op::Binary(BinaryOp::Complex), 0) => c.real(),
+        (Op::Binary(BinaryOp::Complex), _) => -c.imag(),
+        (Op::Select, 1) => 0.0.beside(c).unless(fixed(&x[0])?, c),
+        (Op::Select, 2) => c.unless(fixed(&x[0])?, 0.0),
+
+        (Op::Reduce { op: ReduceOp::Sum, axes }, _) => c.unreduce(shape, axes),
+        (&Op::Cumulative { op: CumulativeOp::Sum, axis }, _) => {
+            c.reversed(axis).apply(op.clone(), &[]).reversed(axis)
+        }
+        (&Op::Recurrence { axis }, 1) => fixed(&x[0])?
+            .reversed(axis)
+            .shifted(axis, 0.0)
+            .apply(op.clone(), &[c.reversed(axis)])
+            .reversed(axis),
+
+        (Op::Transpose { axes }, _) => c.transpose(&ascending_order(axes)),
+        (Op::Reshape { .. }, _) => c.reshape(shape),
+        (Op::Broadcast { shape, axes }, _) => c
+            .sum(&other_axes(axes, shape.len()))
+            .transpose(&ascending_order(&ascending_order(axes))),
+        (Op::Slice { starts, sizes, steps }, _) => {
+            let interior = Vec::from_iter(steps.iter().map(|step| step - 1));
+            let rest = |a: usize| {
+                &shape[a] - &starts[a] - &sizes[a] - (&sizes[a] - 1).maximum(0) * interior[a]
+            };
+            c.reshape(sizes).apply(
+                Op::Pad {
+                    low: starts.clone(),
+                    high: (0..shape.len()).map(rest).collect(),
+                    interior,
+                },
+                &[0.0.beside(c)],
+            )
+        }
+        (Op::Pad { low, high, interior }, 0) => unpadded(c, [low, high], interior, shape),
+        (Op::Pad { .. }, _) => {
+            let [inside, outside] = [true, false]
+                .map(|truth| Term::constant(c.emitter(), DType::Bool, Scalar::Bool(truth)));
+            let is_operand =
+                inside.broadcast(type_of(&x[0]).shape(), &[]).apply(op.clone(), &[outside]);
+            c.unless(is_operand, 0.0).sum(&Vec::from_iter(0..c.rank()))
+        }
+        (&Op::PadTo { axis, .. }, _) => c.slice(axis, 0, &shape[axis], 1),
+        (Op::Diagonal { axes }, _) => {
+            let order = [other_axes(axes, shape.len()), axes.into()].concat();
+            let widen = |square: Term<'a>, axis: usize| {
+                square.apply(Op::PadTo { axis, length: shape[order[axis]].clone() }, &[])
+            };
+            (shape.len() - 2..shape.len())
+                .fold(c.apply(Op::EmbedDiagonal, &[]), widen)
+                .transpose(&ascending_order(&order))
+        }
+        (Op::EmbedDiagonal, _) => {
+            c.apply(Op::Diagonal { axes: [shape.len() - 1, shape.len()] }, &[]).reshape(shape)
+        }
+
+        (Op::Scatter { op: ScatterOp::Add, .. }, 0) => c,
+        (Op::Scatter { op: ScatterOp::Add, axes }, 2) => {
+            destinations(c, fixed(&x[1])?, axes, shape)
+        }
+        (Op::Scatter { op: ScatterOp::Set, .. }, 0) => {
+            c.apply(op.clone(), &[fixed(&x[1])?, zeros(c, &type_of(&x[2]))])
+        }
+        (Op::Scatter { op: ScatterOp::Set, axes }, 2) => {
+            let indices = fixed(&x[1])?;
+            destinations(c, indices, axes, shape)
+                .unless(is_overwritten(op, axes, &c.shape(), indices, &of), 0.0)
+        }
+        (Op::DynamicUpdateSlice, 0) => {
+            c.apply(op.clone(), &[vec![zeros(c, &type_of(&x[1]))], all_fixed(&x[2..])?].concat())
+        }
+        (Op::DynamicUpdateSlice, 1) => {
+            c.apply(Op::DynamicSlice { sizes: shape.into() }, &all_fixed(&x[2..])?)
+        }
+        _ => return None,
+    })
+}
+
+/// The elements that a padding took from an operand of this shape, with zeros for those that it cut off.
+fn unpadded<'a>(
+    c: Term<'a>,
+    [low, high]: [&[DimExpr]; 2],
+    interior: &[usize],
+    shape: &[DimExpr],
+) -> Term<'a> {
+    let (none, steps) =
+        (vec![DimExpr::from(0); shape.len()], interior.iter().map(|gap| gap + 1).collect());
+    let (whole, starts) = if low.iter().chain(high).all(DimExpr::is_never_negative) {
+        (c, low.into())
+    } else {
+        let [low, high] = [low, high]
+            .map(|amounts| amounts.iter().map(|amount| DimExpr::from(0) - amount).collect());
+        (c.apply(Op::Pad { low, high, interior: vec![0; shape.len()] }, &[0.0.beside(c)]), none)
+    };
+    whole.apply(Op::Slice { starts, sizes: shape.into(), steps }, &[])
+}
+
+/// Which updates of a `scatter_set` are not in its result. Their numbers are scattered, and read back.
+fn is_overwritten<'a>(
+    set: &Op,
+    axes: &Arc<IndexAxes>,
+    target: &[DimExpr],
+    indices: Term<'a>,
+    updates: &ValueType,
+) -> Term<'a> {
+    let numbers = Term::of(
+        indices.emitter(),
+        Op::Iota { dtype: DType::I64, length: updates.element_count() },
+        &[],
+    )
+    .reshape(updates.shape());
+    let winners = numbers.zeros(target).apply(set.clone(), &[indices, numbers]);
+    destinations(winners, indices, axes, updates.shape()).not_equal(numbers)
+}
+
+/// The source's cotangent `so_far`, with `c` added where a gather or a dynamic slice has read.
+fn added_in_place<'a>(
+    op: &Op,
+    x: &[Role<'a>],
+    c: Term<'a>,
+    so_far: Cotangent<'a>,
+) -> Option<Term<'a>> {
+    let (source, positions) = (type_of(&x[0]), all_fixed(&x[1..])?);
+    let target = so_far.unwrap_or_else(|| zeros(c, &source));
+    Some(match op {
+        Op::Gather { axes, window } => target.apply(
+            Op::Scatter { op: ScatterOp::Add, axes: axes.clone() },
+            &[clamped(positions[0], axes, source.shape(), window), c],
+        ),
+        _ => {
+            let update = so_far.map_or(c, |sum| sum.apply(op.clone(), &positions) + c);
+            target.apply(Op::DynamicUpdateSlice, &[vec![update], positions].concat())
+        }
+    })
+}
+
+fn einsum<'a>(
+    op: &Op,
+    x: &[Role<'a>],
+    slot: usize,
+    c: Term<'a>,
+) -> Result<Vec<Term<'a>>, RuleError> {
+    // The gradient for a slot does not read what is in it.
+    let operands = Vec::from_iter(
+        x.iter().map(|role| fixed(role).unwrap_or_else(|| zeros(c, &type_of(role)))),
+    );
+    let (derivative, operands) = derivative(
+        &equation_of(op, &Vec::from_iter(x.iter().map(type_of)))?,
+        &operands,
+        &[vec![(x.len(), c)]],
+        vec![slot],
+    );
+    if x.len() > 2 {
+        results_of(Op::EinsumDerivative { derivative }, &operands)
+    } else {
+        pairwise(&derivative, &operands, &Sizes::default())
+    }
+}
+
+/// The direction that is linear changes places with the wanted slots.
+fn einsum_derivative<'a>(
+    op: &EinsumDerivative,
+    x: &[Role<'a>],
+    linear: &[usize],
+    cotangents: &[Cotangent<'a>],
+) -> Option<Result<Vec<Term<'a>>, RuleError>> {
+    let (point, mut rest) = x.split_at(op.output_slot());
+    let (mut directions, mut wanted) = (Vec::new(), None);
+    for slots in &op.directions {
+        let own;
+        (own, rest) = rest.split_at(slots.len());
+        match all_fixed(own) {
+            Some(terms) => directions.push(slots.iter().copied().zip(terms).collect()),
+            None => {
+                wanted = Some(Vec::from_iter(
+                    slots
+                        .iter()
+                        .zip(own)
+                        .filter_map(|(&slot, role)| fixed(role).is_none().then_some(slot)),
+                ))
+            }
+        }
+    }
+    directions.push(
+        op.wanted.iter().zip(cotangents).filter_map(|(&slot, &c)| Some((slot, c?))).collect(),
+    );
+    let (derivative, operands) = derivative(
+        &op.equation,
+        &all_fixed(point)?,
+        &directions,
+        wanted.filter(|slots| slots.len() == linear.len())?,
+    );
+    Some(results_of(Op::EinsumDerivative { derivative }, &operands))
+}
