@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode};
 use tenloom::{Array, DType, jit};
-use tenloom_benches::{Phase, SUITES, suite};
+use tenloom_benches::{Case, Phase, SUITES, suite};
 
 fn main() {
     let brief = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300));
@@ -13,7 +13,8 @@ fn main() {
     for &name in SUITES {
         let mut group = criterion.benchmark_group(name);
         group.sampling_mode(SamplingMode::Flat);
-        for case in suite(name).unwrap().into_iter().filter(|case| case.phase == Phase::Warm) {
+        let is_plain = |case: &Case| case.phase == Phase::Warm && case.work.gradient().is_none();
+        for case in suite(name).unwrap().into_iter().filter(is_plain) {
             let operands = LazyCell::new(|| case.operands(DType::F64).unwrap());
             let function = case.work.function().unwrap();
             let compiled = jit(|operands: Vec<Array>| function(&operands));

@@ -1,4 +1,4 @@
-"""The functions of ../src/functions.rs. Each takes a library's namespace and the operands."""
+"""The functions of ../src/functions.rs and ../src/losses.rs. Each takes a library's namespace and the operands."""
 
 import math
 
@@ -136,6 +136,39 @@ def oscillator(xp, q, p):
 
 def small_call(xp, x, y):
     return x * y + xp.sin(x)
+
+
+PARAMETERS = {"mlp": 6, "mixture": 3, "lennard_jones": 1, "network": 200}
+
+
+def mlp(xp, w0, b0, w1, b1, w2, b2, inputs, labels):
+    from jax.nn import log_softmax
+
+    scores = xp.tanh(xp.tanh(inputs @ w0 + b0) @ w1 + b1) @ w2 + b2
+    return -(log_softmax(scores) * labels).sum(1).mean()
+
+
+def mixture(xp, weights, means, factors, points):
+    from jax.nn import logsumexp
+
+    whitened = xp.einsum("kij,nkj->nki", xp.tril(factors), points[:, None] - means)
+    terms = weights + xp.log(xp.einsum("kii->ki", factors)).sum(1) - 0.5 * (whitened * whitened).sum(2)
+    return logsumexp(terms, 1).mean() - logsumexp(weights)
+
+
+def lennard_jones(xp, position):
+    apart, numbers = position[None] - position[:, None], xp.arange(len(position))
+    is_pair = numbers[:, None] < numbers
+    attraction = xp.where(is_pair, (apart * apart).sum(-1), 1) ** -3
+    return xp.where(is_pair, 4 * (attraction * attraction - attraction), 0).sum()
+
+
+def network(xp, *tensors):
+    labelled = []
+    for number, tensor in enumerate(tensors):
+        site, state = 3 * (number // 2), 1 + number % 2
+        labelled += [tensor, [site, site + state, site + 3 + state]]
+    return xp.einsum(*labelled, [], optimize=[(last - 1, last) for last in range(len(tensors) - 1, 0, -1)])
 
 
 def positions(xp, x, count):

@@ -24,7 +24,7 @@ def with_numpy(operands, phase, einsum=None, function=None, **_):
     if phase == "Eager":
         x, y = operands[:2]
         return [lambda: x + y] if function == "add" else [lambda: np.einsum(einsum, *operands)]
-    if function:
+    if not einsum:
         return []
     if einsum == "ij,jk->ik":
         return [lambda: np.matmul(*operands)]
@@ -40,7 +40,7 @@ def with_torch(operands, phase, einsum=None, function=None, **_):
     import torch
 
     tensors = [torch.from_numpy(x) for x in operands]
-    if phase != "Warm":
+    if phase != "Warm" or not (einsum or function):
         return []
     if function:
         body = getattr(functions, function.replace("-", "_"))
@@ -50,7 +50,7 @@ def with_torch(operands, phase, einsum=None, function=None, **_):
     return [lambda: torch.einsum(einsum, *tensors).contiguous()]
 
 
-def with_jax(operands, phase, result, einsum=None, function=None):
+def with_jax(operands, phase, result, einsum=None, function=None, gradient=None):
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -58,7 +58,15 @@ def with_jax(operands, phase, result, einsum=None, function=None):
         return []
     arrays = [jax.numpy.asarray(x) for x in operands]
 
+    def with_gradients(*xs):
+        name = gradient.replace("-", "_")
+        parameters = range(functions.PARAMETERS[name])
+        value, gradients = jax.value_and_grad(lambda *xs: getattr(functions, name)(jax.numpy, *xs), parameters)(*xs)
+        return (*gradients, value)
+
     def traced_afresh():
+        if gradient:
+            return jax.jit(lambda *xs: with_gradients(*xs))
         if function:
             return jax.jit(lambda *xs: getattr(functions, function.replace("-", "_"))(jax.numpy, *xs))
         return jax.jit(lambda *xs: jax.numpy.einsum(einsum, *xs))
@@ -67,8 +75,10 @@ def with_jax(operands, phase, result, einsum=None, function=None):
     if phase == "Prepare":
         value = compiled(*arrays)
         return [lambda: (traced_afresh().lower(*arrays).compile(), value)[1]]
-    if function:
+    if not einsum:
         Path(result).with_suffix(".mlir").write_text(compiled.lower(*arrays).as_text())
+    if gradient:
+        return [lambda: jax.block_until_ready(compiled(*arrays))]
     return [lambda: compiled(*arrays).block_until_ready()]
 
 
@@ -104,7 +114,8 @@ def best_time(call, seconds):
 def load(operands, result, **case):
     ways = globals()["with_" + sys.argv[1]]([np.load(path) for path in operands], result=result, **case)
     for way in ways:
-        np.save(result, np.asarray(way()))
+        found = way()
+        np.save(result, np.concatenate([np.ravel(x) for x in found]) if isinstance(found, tuple) else np.asarray(found))
     times = [timed(way, 1) for way in ways] if len(ways) > 1 else [0.0] * len(ways)
     return [way for way, seconds in zip(ways, times) if seconds <= 2 * min(times)]
 

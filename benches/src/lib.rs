@@ -3,13 +3,15 @@
 #![forbid(unsafe_code)]
 
 mod functions;
+mod losses;
 mod published;
 
 use std::collections::BTreeSet;
 
-use tenloom::{Array, DType, Result, einsum};
+use tenloom::{Array, DType, Result, einsum, value_and_grad};
 
 use functions::{FUSED, KINDS, Row, SMALL};
+use losses::{LOSSES, Loss};
 use published::{CONTRACTIONS, PERMUTATIONS, Pattern};
 
 /// Something to time, on row-major operands and with a row-major result.
@@ -35,6 +37,8 @@ pub enum Work {
     Einsum(String),
     /// The function of this name.
     Function(String),
+    /// The value of the function of this name, and its gradients with respect to its parameters.
+    Gradient(String),
 }
 
 /// What is timed.
@@ -50,7 +54,7 @@ pub enum Phase {
 }
 
 impl Work {
-    /// The work as a function of its operands.
+    /// The work as a function of its operands. For a gradient, this gives only the value.
     #[allow(clippy::type_complexity)]
     pub fn function(&self) -> Option<Box<dyn Fn(&[Array]) -> Result<Array>>> {
         Some(match self.clone() {
@@ -58,6 +62,21 @@ impl Work {
             Self::Function(name) => {
                 Box::new([FUSED, KINDS, SMALL].concat().iter().find(|row| row.0 == name)?.3)
             }
+            Self::Gradient(name) => {
+                Box::new(LOSSES.iter().find(|loss| loss.name == name)?.function)
+            }
+        })
+    }
+
+    /// The gradients and then the value, if that is the work.
+    pub fn gradient(&self) -> Option<impl Fn(Vec<Array>) -> Result<Vec<Array>> + use<>> {
+        let loss = LOSSES.iter().find(|loss| *self == Self::Gradient(loss.name.into()))?;
+        Some(|mut parameters: Vec<Array>| {
+            let data = parameters.split_off(loss.parameters);
+            let function = |own: Vec<Array>| (loss.function)(&[own, data.clone()].concat());
+            let (value, mut results) = value_and_grad(function)(parameters)?;
+            results.push(value);
+            Ok(results)
         })
     }
 }
@@ -83,10 +102,23 @@ impl Case {
         Self { name: name.into(), work, shapes, dtype: Some(dtype), phase: Phase::Warm }
     }
 
-    /// Operands of random values between ½ and 1½, so that no sum cancels.
+    fn gradient_of(loss: &Loss) -> Self {
+        let (name, work) = (loss.name.into(), Work::Gradient(loss.name.into()));
+        Self { name, work, shapes: (loss.shapes)(), dtype: Some(loss.dtype), phase: Phase::Warm }
+    }
+
+    /// Operands of random values between ½ and 1½, so that no sum cancels. For a gradient they are scaled
+    /// to a norm near 1, so that nothing saturates or overflows.
     pub fn operands(&self, dtype: DType) -> Result<Vec<Array>> {
         let (dtype, seeded) = (self.dtype.unwrap_or(dtype), self.shapes.iter().enumerate());
-        seeded.map(|(seed, shape)| Array::uniform(shape, dtype, seed)?.add(0.5)).collect()
+        let operand = |(seed, shape): (usize, &Vec<usize>)| {
+            let values = Array::uniform(shape, dtype, seed)?.add(0.5)?;
+            match self.work {
+                Work::Gradient(_) => values.divide((shape.iter().product::<usize>() as f64).sqrt()),
+                _ => Ok(values),
+            }
+        };
+        seeded.map(operand).collect()
     }
 }
 
@@ -101,6 +133,8 @@ pub const SUITES: &[&str] = &[
     "kinds",
     "prepare",
     "small",
+    "gradients",
+    "prepare-gradients",
 ];
 
 /// The cases of a suite.
@@ -123,6 +157,11 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         "prepare" => {
             FUSED.iter().map(|row| Case { phase: Phase::Prepare, ..Case::of(row) }).collect()
         }
+        "gradients" => LOSSES.iter().map(Case::gradient_of).collect(),
+        "prepare-gradients" => LOSSES
+            .iter()
+            .map(|loss| Case { phase: Phase::Prepare, ..Case::gradient_of(loss) })
+            .collect(),
         "small" => {
             let products = [
                 Case::new("einsum-of-two", "ij,jk->ik", &[4; 3]),

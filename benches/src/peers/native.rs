@@ -11,7 +11,9 @@ use rayon::prelude::*;
 use tenloom::cpu::CpuBackend;
 use tenloom::kernels::{Addend, Descriptor, Options, TensorPlan};
 use tenloom::tensor::{Buffer, Element};
-use tenloom::{Array, Complex32, Complex64, DType, Runtime, Tensor, einsum, jit};
+use tenloom::{
+    Array, Complex32, Complex64, DType, Runtime, Tensor, Tree, concatenate, einsum, jit,
+};
 use tenloom_benches::{Phase, Work};
 
 use crate::Result;
@@ -42,7 +44,7 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
                         imported(&result.with_extension("mlir"), &operands)?
                     }
                     (_, Work::Einsum(spec)) => prepare(contestant, spec, operands)?,
-                    (_, Work::Function(_)) => None,
+                    (_, Work::Function(_) | Work::Gradient(_)) => None,
                 };
                 let time = loaded.as_deref_mut().map(|call| time(call, 1)).transpose()?;
                 loaded.iter().try_for_each(|call| -> Result {
@@ -75,35 +77,43 @@ fn best_time(call: &mut dyn Call, seconds: f64) -> Result<f64> {
 }
 
 fn with_tenloom(work: &Work, phase: Phase, operands: Vec<Array>) -> Result<Box<dyn Call>> {
+    if let Some(gradient) = work.gradient() {
+        return with_jit(gradient, phase, operands);
+    }
     let function = work.function().ok_or("there is no such function")?;
-    Ok(match (phase, <[Array; 2]>::try_from(operands.clone())) {
-        (Phase::Eager, _) => Compiled::boxed(move || function(&operands)),
+    match (phase, <[Array; 2]>::try_from(operands.clone())) {
+        (Phase::Eager, _) => Ok(Compiled::boxed(move || function(&operands))),
         (Phase::Warm, Ok(pair)) => {
             let compiled = jit(move |pair: [Array; 2]| function(&pair));
-            Compiled::boxed(move || compiled.call(pair.clone()))
+            Ok(Compiled::boxed(move || compiled.call(pair.clone())))
         }
-        (Phase::Warm, _) => {
-            let compiled = jit(move |operands: Vec<Array>| function(&operands));
-            Compiled::boxed(move || compiled.call(operands.clone()))
-        }
-        (Phase::Prepare, _) => {
-            let result = function(&operands)?;
-            Compiled::boxed(move || {
-                // A new runtime has nothing in its caches.
-                let device = Runtime::new(CpuBackend::new()).device();
-                let operands =
-                    operands.iter().map(|x| x.to(&device)).collect::<tenloom::Result<_>>()?;
-                jit(|operands: Vec<Array>| function(&operands)).prepare(operands)?;
-                Ok(result.clone())
-            })
-        }
-    })
+        _ => with_jit(move |operands| function(&operands), phase, operands),
+    }
+}
+
+fn with_jit<T: Results>(
+    function: impl Fn(Vec<Array>) -> tenloom::Result<T> + 'static,
+    phase: Phase,
+    operands: Vec<Array>,
+) -> Result<Box<dyn Call>> {
+    if phase == Phase::Warm {
+        let compiled = jit(function);
+        return Ok(Compiled::boxed(move || compiled.call(operands.clone())));
+    }
+    let result = function(operands.clone())?.joined()?;
+    Ok(Compiled::boxed(move || {
+        // A new runtime has nothing in its caches.
+        let device = Runtime::new(CpuBackend::new()).device();
+        let operands = operands.iter().map(|x| x.to(&device)).collect::<tenloom::Result<_>>()?;
+        jit(&function).prepare(operands)?;
+        Ok(result.clone())
+    }))
 }
 
 fn imported(path: &Path, operands: &[Array]) -> Result<Option<Box<dyn Call>>> {
     let Ok(text) = std::fs::read_to_string(path) else { return Ok(None) };
     let (program, operands) = (tenloom::stablehlo::import(&text)?, operands.to_vec());
-    let compiled = jit(move |operands: Vec<Array>| Ok(tenloom::run(&program, operands)?.remove(0)));
+    let compiled = jit(move |operands: Vec<Array>| tenloom::run(&program, operands));
     Ok(Some(Compiled::boxed(move || compiled.call(operands.clone()))))
 }
 
@@ -135,18 +145,40 @@ fn prepare(
     })
 }
 
-struct Compiled<F> {
-    function: F,
-    result: Option<Array>,
+trait Results: Tree + 'static {
+    /// One array to compare with the peers'.
+    fn joined(&self) -> tenloom::Result<Array>;
 }
 
-impl<F: Fn() -> tenloom::Result<Array> + 'static> Compiled<F> {
+impl Results for Array {
+    fn joined(&self) -> tenloom::Result<Array> {
+        Ok(self.clone())
+    }
+}
+
+impl Results for Vec<Array> {
+    fn joined(&self) -> tenloom::Result<Array> {
+        match &self[..] {
+            [only] => Ok(only.clone()),
+            all => {
+                concatenate(all.iter().map(Array::ravel).collect::<tenloom::Result<Vec<_>>>()?, 0)
+            }
+        }
+    }
+}
+
+struct Compiled<F, T> {
+    function: F,
+    result: Option<T>,
+}
+
+impl<F: Fn() -> tenloom::Result<T> + 'static, T: Results> Compiled<F, T> {
     fn boxed(function: F) -> Box<dyn Call> {
         Box::new(Self { function, result: None })
     }
 }
 
-impl<F: Fn() -> tenloom::Result<Array>> Call for Compiled<F> {
+impl<F: Fn() -> tenloom::Result<T>, T: Results> Call for Compiled<F, T> {
     fn call(&mut self) -> Result {
         self.result = None;
         self.result = Some((self.function)()?);
@@ -154,7 +186,7 @@ impl<F: Fn() -> tenloom::Result<Array>> Call for Compiled<F> {
     }
 
     fn result(&self) -> Result<Array> {
-        Ok(self.result.clone().ok_or("there has been no call")?)
+        Ok(self.result.as_ref().ok_or("there has been no call")?.joined()?)
     }
 }
 

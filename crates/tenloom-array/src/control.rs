@@ -15,7 +15,7 @@ use crate::staging::enclosing_trace;
 use crate::thread_state::{active_trace, call, call_back};
 use crate::trace::Trace;
 use crate::{Array, ErrorKind, Flattened, Result, Tree};
-use carry::Carries;
+use carry::{Carries, looks_equal};
 pub use scan::{ScanOptions, scan, scan_with};
 
 /// Runs one of two functions, as a `bool` array of rank 0 says.
@@ -40,10 +40,27 @@ pub fn cond<T: Tree>(
             }
         };
         let (first, result) = record_branch(trace, if_true)?;
-        let (second, other) = record_branch(trace, if_false)?;
-        result.check_alike(&other, "the branches' results")?;
+        let (second, _) = record_branch(trace, || {
+            let other = Flattened::of(&if_false()?);
+            result.check_alike(&other, "the branches' results")?;
+            let pairs = other.arrays.iter().zip(&result.arrays);
+            pairs.map(|(own, first)| respelled_like(own, first)).collect::<Result<Vec<_>>>()
+        })?;
         result.structure.rebuild(trace.apply(Op::Cond, &[condition], vec![first, second])?)
     })
+}
+
+/// Two spellings of one size would make it a size that is known only at run time.
+fn respelled_like(array: &Array, other: &Array) -> Result<Array> {
+    const NEED: &str = "the branches must agree in the extents that they agreed in when traced";
+    let (mut shape, others) = (array.dims(), other.dims());
+    for axis in 0..shape.len() {
+        if looks_equal(&others[axis], &shape[axis]) {
+            Need(NEED, &[&others, &shape]).equal(&others[axis], &shape[axis])?;
+            shape[axis] = others[axis].clone();
+        }
+    }
+    array.reshaped(&shape)
 }
 
 pub(crate) fn record_branch<T: Tree>(

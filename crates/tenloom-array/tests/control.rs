@@ -161,3 +161,15 @@ fn misuse_is_named_alike_in_every_mode() {
     );
     fails(|x| while_loop(forever, |x| x.sum(1), x), &[1], "sum: axis 1 is out of range for rank 1");
 }
+
+#[test]
+fn branches_that_agree_in_their_examples_give_a_known_size() -> Result<()> {
+    let choose = jit(|[x, y]: [Array; 2]| {
+        let step =
+            |(), row: Array| Ok(((), cond(&row.equal(0)?, || Ok(x.clone()), || Ok(y.clone()))?));
+        Ok(scan(step, (), Array::arange(2)?)?.1)
+    });
+    let rows = choose.call([Array::zeros([2])?, Array::ones([2])?])?;
+    assert_eq!(rows.to_vec::<f64>()?, [0.0, 0.0, 1.0, 1.0]);
+    Ok(())
+}

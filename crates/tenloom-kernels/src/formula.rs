@@ -154,7 +154,7 @@ impl Formula {
             kind => f64::from(kind == Kind::Float),
         };
         let applied = self.nodes.iter().filter_map(|node| match node.source {
-            Source::Apply { function: Some(function), .. } => {
+            Source::Apply { function: Some(function), .. } if function != Function::SELECT => {
                 Some(count(node.dtype, function == Function::MUL))
             }
             _ => None,
@@ -163,7 +163,7 @@ impl Formula {
             .outputs
             .iter()
             .filter_map(|output| Some(count(output.dtype, output.fold? == Fold::Product)));
-        applied.chain(folded).sum()
+        applied.chain(folded).fold(0.0, |sum, count| sum + count)
     }
 
     fn add(&mut self, dtype: DType, source: Source) -> Term {

@@ -11,8 +11,8 @@ use tenloom_tensor::{DType, Layout};
 pub struct Explanation {
     /// Loops, branches and blocks are entries too, each followed by its contents.
     pub kernels: Vec<Kernel>,
-    /// The outputs and the intermediates, without the few cache blocks that each thread uses. Where sizes
-    /// are found at run time, it counts only the parts that have been planned.
+    /// The outputs and the intermediates, without the few cache blocks that each thread uses. For a program
+    /// that is cut where it finds a size or calls an extension, it is the largest of the parts planned so far.
     pub peak_bytes: usize,
 }
 
@@ -28,8 +28,8 @@ pub struct Kernel {
     pub inputs: Vec<(DType, Layout)>,
     /// What it writes. Along an axis without a stride, an output is folded.
     pub outputs: Vec<(DType, Layout)>,
-    /// Operations on real numbers in one call. A function such as `exp` counts as one, and a loop of
-    /// unknown length as one turn.
+    /// Floating-point operations in one call. A function such as `exp` counts as one, a loop of
+    /// unknown length as one turn, and either branch as taken.
     pub flops: f64,
     /// In a profile, its time in that call. The kernels of a block are timed as a whole.
     pub time: Option<Duration>,

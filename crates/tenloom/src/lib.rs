@@ -1,10 +1,10 @@
 //! A tensor compiler and runtime in pure Rust.
 //!
 //! Write one function over [`Array`]s. It runs eagerly, or [`jit`] traces it once with symbolic
-//! shapes and runs it on tuned kernels:
+//! shapes and runs it on tuned kernels. [`grad`] differentiates it, and [`vmap`] batches it.
 //!
 //! ```
-//! use tenloom::{Array, Result, einsum, jit};
+//! use tenloom::{Array, Result, einsum, jit, value_and_grad};
 //!
 //! fn energy([x, h]: [Array; 2]) -> Result<Array> {
 //!     let norm = (&x * &x).sum(..)?;
@@ -16,8 +16,11 @@
 //!     let h = Array::from_vec([2, 2], vec![2.0_f64, 1.0, 1.0, 3.0])?;
 //!     let eager: f64 = energy([x.clone(), h.clone()])?.item()?;
 //!
-//!     let step = jit(energy); // traced once, for every size
-//!     assert_eq!((eager, step.call([x, h])?.item()?), (3.6, 3.6));
+//!     let step = jit(value_and_grad(energy)); // traced once, for every size
+//!     let (e, [dx, _dh]) = step.call([x, h])?;
+//!     println!("{eager} {} {:?}", e.item::<f64>()?, dx.to_vec::<f64>()?);
+//! #   assert_eq!((eager, e.item()?), (3.6, 3.6));
+//! #   assert!((dx - Array::from_vec([2], vec![0.16, -0.08])?).norm(..)?.item::<f64>()? < 1e-15);
 //!     Ok(())
 //! }
 //! ```
@@ -55,6 +58,8 @@ mod manual {
     struct Plans;
     #[doc = include_str!("../../../docs/tracing.md")]
     struct Tracing;
+    #[doc = include_str!("../../../docs/derivatives.md")]
+    struct Derivatives;
     #[doc = include_str!("../../../docs/compiler.md")]
     struct Compiler;
     #[doc = include_str!("../../../docs/stablehlo.md")]

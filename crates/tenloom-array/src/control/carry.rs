@@ -96,7 +96,7 @@ impl Carries {
 }
 
 /// Whether two spellings of an extent are best taken for one size, under a guard.
-fn looks_equal(before: &Dim, after: &Dim) -> bool {
+pub(super) fn looks_equal(before: &Dim, after: &Dim) -> bool {
     match (before.example(), after.example()) {
         _ if before.expr() == after.expr() => true,
         (Some(before), Some(after)) => before == after,

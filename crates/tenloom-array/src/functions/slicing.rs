@@ -240,6 +240,9 @@ impl Selection {
     }
 
     fn write(&self, array: &Array, values: &Array) -> Result<Array> {
+        if self.steps.iter().all(|&step| step == 1) {
+            return self.write_window(array, values);
+        }
         let padding = |axis: usize| {
             let (start, step) = (&self.starts[axis], self.steps[axis]);
             let span = &self.sizes[axis] + (&self.sizes[axis] - 1).maximum(0) * (step - 1);
@@ -251,6 +254,17 @@ impl Selection {
         };
         let unused = Array::from(Tensor::zeros(array.dtype(), &[])?);
         select(&placed(&Array::scalar(true)?, false.into())?, placed(values, unused.into())?, array)
+    }
+
+    /// Unlike a choice at every element, this can be done in place.
+    fn write_window(&self, array: &Array, values: &Array) -> Result<Array> {
+        let start = |(axis, start): (usize, &Dim)| match self.reversed.contains(&axis) {
+            true => (array.extent(axis) - start - &self.sizes[axis]).to_array(),
+            false => start.to_array(),
+        };
+        let starts = self.starts.iter().enumerate().map(start).collect::<Result<Vec<_>>>()?;
+        let part = values.stretched(&self.shape)?.reshaped(&self.sizes)?.flip(&self.reversed)?;
+        array.dynamic_update_slice(starts, &part)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The kernels that programs become.
 
-use tenloom_array::{Array, Result, ScanOptions, einsum, jit, keepdims, s, scan, scan_with};
+use tenloom_array::{Array, Result, ScanOptions, cond, einsum, jit, keepdims, s, scan, scan_with};
+use tenloom_ops::ScatterOp;
 use tenloom_runtime::Explanation;
 use tenloom_tensor::DType;
 
@@ -74,19 +75,53 @@ fn a_contraction_takes_its_scaling_and_its_epilogue_along() {
 }
 
 #[test]
-fn a_loop_updates_a_slice_without_copying_the_array() {
-    let function: Function = |x| {
-        let step = |table: Array, row: Array| {
-            let above = table.dynamic_slice([&row - 1, Array::scalar(0_i64)?], [1, 100])?;
-            Ok((table.dynamic_update_slice([row, Array::scalar(0_i64)?], &above.sin()?)?, ()))
+fn a_loop_updates_a_slice_without_copying_the_array() -> Result<()> {
+    fn write(table: &Array, row: &Array, values: Array) -> Result<Array> {
+        table.dynamic_update_slice([row.clone(), Array::scalar(0_i64)?], &values)
+    }
+    let steps: [fn(&Array, &Array) -> Result<Array>; 6] = [
+        |table, row| write(table, row, table.take(&(row - 1).expand_dims(0)?, 0)?.sin()?),
+        |table, row| write(table, row, table.slice(s![7..8])?),
+        |table, row| table.with_slice(s![3, ..;-1], table.slice(s![4])? + row),
+        |table, row| table.put(ScatterOp::Add, row, table.slice(s![2])?, 0),
+        |table, row| {
+            let write = || write(table, row, table.slice(s![..1])? * 2);
+            cond(&(row % 3).equal(0)?, write, || Ok(table.clone()))
+        },
+        |table, row| {
+            cond(&row.less(9)?, || Ok(table.clone()), || table.put(ScatterOp::Set, row, 1.0, 0))
+        },
+    ];
+    let table = operands(&[&[500, 100]]).remove(0);
+    for step in steps {
+        let function = |first: Array| {
+            let rows = Array::arange(first.dim(0)?)?;
+            Ok(scan(|table, row: Array| Ok((step(&table, &row)?, ())), first, rows)?.0)
         };
-        Ok(scan(step, x[0].clone(), Array::arange(x[0].dim(0)?)?)?.0)
+        let explanation = jit(function).explain(table.clone())?;
+        let in_loop = explanation.kernels.iter().filter(|kernel| kernel.depth > 0);
+        let copies = in_loop.filter(|kernel| kernel.name == "copy");
+        assert!(copies.flat_map(|copy| &copy.outputs).all(|to| to.1.len() <= 100), "{explanation}");
+        assert!(explanation.peak_bytes < 500 * 100 * 8 * 11 / 10, "{explanation}");
+        let compiled = jit(function).call(table.clone())?;
+        assert_eq!(compiled.to_vec::<f64>()?, function(table.clone())?.to_vec::<f64>()?);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_branch_that_updates_an_array_can_also_give_its_old_elements() -> Result<()> {
+    let function = |(x, holds): (Array, Array)| {
+        let update = || Ok([x.with_slice(s![0], 9)?, x.flip(0)?, x.clone()]);
+        cond(&holds, update, || Ok([x.clone(), x.clone(), x.with_slice(s![1], 8)?]))
     };
-    let explanation = explained(function, &[&[500, 100]]);
-    let in_loop = explanation.kernels.iter().filter(|kernel| kernel.depth > 0);
-    assert!(in_loop.clone().any(|kernel| kernel.name == "write window"), "{explanation}");
-    assert!(in_loop.clone().all(|kernel| kernel.name != "copy"), "{explanation}");
-    assert!(explanation.peak_bytes < 500 * 100 * 8 * 11 / 10, "{explanation}");
+    let results = |holds| {
+        let arguments = (Array::from_vec([2], vec![1_i32, 2])?, Array::scalar(holds)?);
+        jit(function).call(arguments)?.iter().map(Array::to_vec::<i32>).collect::<Result<Vec<_>>>()
+    };
+    assert_eq!(results(true)?, [[9, 2], [2, 1], [1, 2]]);
+    assert_eq!(results(false)?, [[1, 2], [1, 2], [1, 8]]);
+    Ok(())
 }
 
 #[test]

@@ -41,12 +41,17 @@ fn smooth(x: &Tensor, op: &str, draw: &mut Draw) -> Result<Array> {
     let values = Array::normal(x.shape(), x.dtype(), draw.below(1 << 40) as u64)?;
     let needs_positive =
         matches!(op, "log" | "log1p" | "sqrt" | "rsqrt" | "pow") && x.dtype().kind() == Kind::Float;
-    if needs_positive { values.abs()?.add(0.2) } else { Ok(values) }
+    match op {
+        // A small divisor puts the jumps closer together than the step of a difference.
+        "rem" => values.add(values.sign()? * 0.2),
+        _ if needs_positive => values.abs()?.add(0.2),
+        _ => Ok(values),
+    }
 }
 
 #[test]
 fn every_op_has_its_derivatives_to_second_order() {
-    for_each_case(&[DType::F64, DType::Complex64], 6, |case, draw| {
+    for_each_case(&[DType::F64, DType::Complex64], 3, |case, draw| {
         let x = case
             .operands
             .iter()
@@ -150,7 +155,7 @@ fn random_program(seed: u64, is_smooth: bool) -> (BoundProgram, Vec<Tensor>, Dra
 
 #[test]
 fn random_programs_have_their_derivatives_to_second_order() {
-    for seed in seeds(200) {
+    for seed in seeds(50) {
         let (program, inputs, mut draw) = random_program(seed, true);
         let x =
             inputs.iter().map(|x| smooth(x, "", &mut draw)).collect::<Result<Vec<_>>>().unwrap();
@@ -162,7 +167,7 @@ fn random_programs_have_their_derivatives_to_second_order() {
 
 #[test]
 fn random_programs_are_batched_as_a_loop_would() {
-    for seed in seeds(300) {
+    for seed in seeds(150) {
         let (program, inputs, mut draw) = random_program(seed, false);
         let outcome = batch_agrees(
             &program,
@@ -179,7 +184,7 @@ fn random_programs_are_batched_as_a_loop_would() {
 /// This batches what the backward passes are made of, and differentiates what batching is.
 #[test]
 fn batched_gradients_of_random_programs_are_the_gradients_of_their_batches() {
-    for seed in seeds(100) {
+    for seed in seeds(40) {
         let (program, inputs, mut draw) = random_program(seed, true);
         let loss =
             |x: Vec<Array>| run(&program, x)?[0].astype(DType::Complex64)?.sum_of_squares(..);

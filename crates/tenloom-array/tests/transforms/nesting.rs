@@ -84,7 +84,7 @@ fn values_can_be_read_outside_jit() {
 
     let positive_part = |x: Array| {
         let [kept] = truncate([(&x, 0)], &x.greater(0)?.sum(..)?)?;
-        assert_eq!((kept.shape()?, kept.to_string()), (vec![2], "[2. 1.]".into()));
+        assert_eq!((kept.shape()?, kept.to_string()), (vec![2], "[2.0 1.0]".into()));
         let total =
             tenloom_array::scan(|sum: Array, x: Array| Ok((sum + x, ())), scalar(0.0), kept)?.0;
         assert_eq!(total.item::<f64>()?, 3.0);

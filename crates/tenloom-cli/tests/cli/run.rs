@@ -138,7 +138,7 @@ fn grad_gives_the_gradients_of_the_chosen_inputs() {
     let call = |program, chosen| ["run", program, "x.npy", "n.npy", "y.npy", "--grad", chosen];
     assert_eq!(
         folder.succeeds(&call("f.tl", "2,0")),
-        "arr_0: f64[2] [  6. 160.]\narr_1: f64[2] [  9. 160.]\n"
+        "arr_0: f64[2] [  6.0 160.0]\narr_1: f64[2] [  9.0 160.0]\n"
     );
     folder.fails(&call("f.tl", "1"), "input 1 is i64[x1.0], and has no gradient");
     folder.fails(&call("f.tl", "3"), "there is no input 3");

@@ -2,7 +2,7 @@
 
 use tenloom_kernels::{Place, Repeat};
 use tenloom_ops::Op;
-use tenloom_program::Instruction;
+use tenloom_program::{Body, Definition, Instruction, Program, Value};
 use tenloom_runtime::planning::Segment;
 
 use super::reduction::kernel_direction;
@@ -18,19 +18,10 @@ impl Scope<'_> {
             .map(|body| self.places_of(body.captured()))
             .collect::<Outcome<Vec<_>>>()?;
         let call = |scope: &mut Self, number: usize, inputs: &[Place]| {
-            let body = instruction.bodies()[number].program();
-            let whole = Segment::whole(body);
-            lower(scope.builder, body, &whole, [inputs, &captured[number]].concat(), scope.sizes)
+            scope.body(&instruction.bodies()[number], [inputs, &captured[number]].concat())
         };
         match *instruction.op() {
-            Op::Cond => {
-                let results = self.buffers_for(instruction, 0)?;
-                self.builder.open_branch(&operands[0])?;
-                call(self, 0, &[]).and_then(|outputs| self.copy_each(&outputs, &results))?;
-                self.builder.otherwise()?;
-                call(self, 1, &[]).and_then(|outputs| self.copy_each(&outputs, &results))?;
-                Ok(self.builder.close_branch().map(|()| results)?)
-            }
+            Op::Cond => self.cond(instruction, &operands[0], captured),
             Op::Checkpoint => call(self, 0, &[]),
             Op::While => {
                 let carries = self.builder.open_loop(&operands, Repeat::Indefinitely)?;
@@ -61,6 +52,52 @@ impl Scope<'_> {
         }
     }
 
+    /// A result that one branch passes through starts as a copy of that value, and stands for it in both.
+    /// A branch that updates a part of the value then does so in place.
+    fn cond(
+        &mut self,
+        instruction: &Instruction,
+        condition: &Place,
+        mut captured: Vec<Vec<Place>>,
+    ) -> Outcome<Vec<Place>> {
+        let (results, bodies) = (self.buffers_for(instruction, 0)?, instruction.bodies());
+        let mut stood_for = Vec::new();
+        for (position, result) in results.iter().enumerate() {
+            let passed = bodies.iter().find_map(|body| passed_through(body, position));
+            let is_updated = bodies.iter().any(|body| is_update(body.program(), position));
+            let Some(value) = passed.filter(|value| is_updated && !stood_for.contains(value))
+            else {
+                continue;
+            };
+            let first = self.place(value)?;
+            self.builder.copy(&first, result)?;
+            let uses = bodies.iter().flat_map(Body::captured).zip(captured.iter_mut().flatten());
+            uses.filter(|&(&used, _)| used == value).for_each(|(_, place)| *place = result.clone());
+            stood_for.push(value);
+        }
+        self.builder.open_branch(condition)?;
+        for (number, (body, captured)) in bodies.iter().zip(captured).enumerate() {
+            let mut outputs = self.body(body, captured)?;
+            // An output that views a result must be read before the results are written.
+            for (output, _) in
+                outputs.iter_mut().zip(&results).filter(|(output, own)| output != own)
+            {
+                if let Some(viewed) =
+                    results.iter().find(|result| output.shares_buffer_with(result))
+                {
+                    *output = self.builder.apart_from(viewed, output)?;
+                }
+            }
+            self.copy_each(&outputs, &results)?;
+            if number == 0 { self.builder.otherwise()? } else { self.builder.close_branch()? }
+        }
+        Ok(results)
+    }
+
+    fn body(&mut self, body: &Body, arguments: Vec<Place>) -> Outcome<Vec<Place>> {
+        lower(self.builder, body.program(), &Segment::whole(body.program()), arguments, self.sizes)
+    }
+
     /// For the results from `first` on.
     fn buffers_for(&mut self, instruction: &Instruction, first: usize) -> Outcome<Vec<Place>> {
         let buffer = |result| {
@@ -71,6 +108,21 @@ impl Scope<'_> {
     }
 
     fn copy_each(&mut self, from: &[Place], to: &[Place]) -> Outcome<()> {
-        Ok(from.iter().zip(to).try_for_each(|(from, to)| self.builder.copy(from, to))?)
+        let mut moves = from.iter().zip(to).filter(|(from, to)| from != to);
+        Ok(moves.try_for_each(|(from, to)| self.builder.copy(from, to))?)
     }
+}
+
+/// The captured value that an output of a branch is.
+fn passed_through(branch: &Body, position: usize) -> Option<Value> {
+    let (program, output) = (branch.program(), branch.program().outputs()[position]);
+    Some(branch.captured()[program.arguments().position(|argument| argument == output)?])
+}
+
+fn is_update(branch: &Program, position: usize) -> bool {
+    matches!(
+        branch.definition(branch.outputs()[position]),
+        Ok(Definition::Result { instruction, .. })
+            if matches!(branch.instructions()[instruction].op(), Op::DynamicUpdateSlice | Op::Scatter { .. })
+    )
 }

@@ -5,7 +5,7 @@ use tenloom_ops::{BinaryOp, Comparison, Op, UnaryOp};
 use tenloom_tensor::{DType, Kind, Layout};
 
 use super::Builder;
-use crate::{Outcome, unsupported};
+use crate::{Failure, Outcome, unsupported};
 
 /// The function that is exactly this op, if there is one.
 #[inline]
@@ -99,8 +99,16 @@ impl Builder {
         Ok(self.copy(&chosen, &bytes).map(|()| output)?)
     }
 
-    /// A new buffer is aligned for every dtype, as the operand may not be.
+    /// The buffer has the wider of the two dtypes, so that it is aligned for both.
     pub(super) fn bitcast(&mut self, x: &Place, dtype: DType, shape: &[usize]) -> Outcome<Place> {
-        Ok(self.dense_copy(x)?.with_layout_as(dtype, Layout::row_major(shape)?))
+        let room = |dtype: DType| (dtype.alignment(), dtype.size());
+        let viewed = |whole: &Place, dtype, shape| {
+            Ok::<_, Failure>(whole.pieces(dtype)?.with_layout(Layout::row_major(shape)?))
+        };
+        if room(dtype) <= room(x.dtype()) {
+            return viewed(&self.dense_copy(x)?, dtype, shape);
+        }
+        let output = self.scratch(dtype, shape)?;
+        Ok(self.copy(x, &viewed(&output, x.dtype(), x.shape())?).map(|()| output)?)
     }
 }

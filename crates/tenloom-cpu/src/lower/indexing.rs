@@ -55,8 +55,17 @@ impl Builder {
         update: &Place,
         starts: &[Place],
     ) -> Outcome<Place> {
+        let update = self.apart_from(target, update)?;
         let updated = self.dense_copy(target)?;
-        Ok(self.write_window(update, starts, &updated).map(|()| updated)?)
+        Ok(self.write_window(&update, starts, &updated).map(|()| updated)?)
+    }
+
+    /// Reading a view of the target would keep the target alive, and so have all of it copied.
+    pub(super) fn apart_from(&mut self, target: &Place, view: &Place) -> Outcome<Place> {
+        if !view.shares_buffer_with(target) {
+            return Ok(view.clone());
+        }
+        Ok(self.dense_copy(&view.without_repeats()?)?.repeat_to(view.shape())?)
     }
 
     pub(super) fn read_at(
@@ -80,8 +89,9 @@ impl Builder {
     ) -> Outcome<Place> {
         let dtype = if fold.is_some() { widened(target.dtype()) } else { target.dtype() };
         // The copy comes last, so that it is elided if nothing else reads the target.
-        let (updates, output) =
-            (self.convert(updates, dtype)?, self.filled(dtype, target.shape(), target)?);
+        let updates =
+            self.convert(updates, dtype).and_then(|wide| self.apart_from(target, &wide))?;
+        let output = self.filled(dtype, target.shape(), target)?;
         self.scatter(fold, &updates, indices, rules, &output)?;
         self.convert(&output, target.dtype())
     }

@@ -2,7 +2,7 @@
 
 use tenloom_tensor::Layout;
 
-use super::draft::{Control, Draft, Role, Step, Work};
+use super::draft::{Control, Draft, Life, Role, Step, Work};
 use super::place::{BufferId, Place};
 use crate::Result;
 use crate::formula::Source;
@@ -42,6 +42,36 @@ impl Draft {
         }
         self.retain(&is_kept);
         Ok(())
+    }
+
+    /// Where a buffer is copied, and the copy is changed and copied back, the buffer itself is changed.
+    pub(super) fn elide_round_trips(&mut self) {
+        let (lives, mut names) = (self.lives(), Names::new(self));
+        let (mut touched, mut straight_from) = (vec![0; self.buffers.len()], 0);
+        let mut is_kept = vec![true; self.steps.len()];
+        for (number, step) in self.steps.iter().enumerate() {
+            if let (Work::Copy, [copy], [original]) =
+                (&step.work, &step.inputs[..], &step.outputs[..])
+                && let Life { first, last, .. } = lives[copy.buffer.0]
+                && let outward = &self.steps[first]
+                && (last, touched[original.buffer.0]) == (number, first)
+                && first >= straight_from
+                && matches!(outward.work, Work::Copy)
+                && (&outward.inputs[0], &outward.outputs[0]) == (original, copy)
+                && copy.layout == original.layout
+                && self.is_whole(copy)
+                && self.is_whole(original)
+            {
+                names.0[copy.buffer.0] = original.buffer;
+                (is_kept[first], is_kept[number]) = (false, false);
+            }
+            step.places().for_each(|place| touched[self.root(place.buffer).0] = number);
+            if matches!(step.work, Work::Control(_)) {
+                straight_from = number + 1;
+            }
+        }
+        self.retain(&is_kept);
+        self.rename(|buffer| names.of(buffer));
     }
 
     /// Where a buffer is copied whole and never read again, the copy is the buffer itself.

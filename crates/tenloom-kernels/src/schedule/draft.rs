@@ -109,6 +109,7 @@ impl Draft {
     pub(super) fn finish(mut self) -> Result<Routine> {
         if self.steps.len() > 2 {
             self.write_to_destinations()?;
+            self.elide_round_trips();
             self.elide_copies();
             self.settle_carries()?;
             self.run_in_blocks()?;

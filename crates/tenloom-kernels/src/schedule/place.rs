@@ -62,7 +62,7 @@ impl Place {
     }
 
     /// The bytes that the elements take, counting those that repeat once.
-    pub fn stored_bytes(&self) -> usize {
+    pub(super) fn stored_bytes(&self) -> usize {
         let stored = self
             .shape()
             .iter()
@@ -76,9 +76,9 @@ impl Place {
         Self { layout, ..*self }
     }
 
-    /// The same buffer read as another dtype, which must be no more aligned.
-    pub fn with_layout_as(&self, dtype: DType, layout: Layout) -> Self {
-        Self { buffer: self.buffer, dtype, layout }
+    /// Whether the two are views of one buffer.
+    pub fn shares_buffer_with(&self, other: &Self) -> bool {
+        self.buffer == other.buffer
     }
 
     /// The view with one position along each axis that only repeats.
@@ -111,19 +111,16 @@ impl Place {
 
     /// `count` positions of an axis, from `start` on and `step` apart.
     pub fn narrow(&self, axis: usize, start: usize, count: usize, step: usize) -> Result<Self> {
-        let slice = match count {
-            0 => Slice::from(0..0),
-            1 => Slice::from(start as isize..(start as isize).saturating_add(1)),
-            _ => Slice::from(
-                start as isize
-                    ..(count - 1)
-                        .saturating_mul(step)
-                        .saturating_add(start)
-                        .saturating_add(1)
-                        .min(isize::MAX as usize) as isize,
-            )
-            .step(step as isize),
+        let Some(steps) = count.checked_sub(1) else {
+            return Ok(self.with_layout(self.layout.slice_axis(axis, Slice::from(0..0))?));
         };
+        let last = steps.saturating_mul(step).saturating_add(start);
+        if self.shape().get(axis).is_none_or(|&extent| last >= extent) {
+            let (shape, reason) = (self.shape().into(), "the positions reach beyond it");
+            return Err(Error::Indexing { plan: "narrow", axis, shape, reason });
+        }
+        let step = if steps == 0 { 1 } else { step as isize };
+        let slice = Slice::from(start as isize..last as isize + 1).step(step);
         Ok(self.with_layout(self.layout.slice_axis(axis, slice)?))
     }
 
@@ -134,17 +131,25 @@ impl Place {
 
     /// Each element as pieces of a dtype that is no wider and no more aligned, along a new last axis.
     pub fn pieces(&self, dtype: DType) -> Result<Self> {
+        if !is_piece_of(dtype, self.dtype) {
+            return Err(Error::DType { plan: "pieces", found: dtype, needed: self.dtype });
+        }
         let count = self.dtype.size() / dtype.size();
         let steps = self.layout.strides().iter().zip(self.shape());
         let strides: Vec<_> = steps
-            .map(|(stride, &extent)| if extent > 1 { stride * count as isize } else { 0 })
+            .map(
+                |(stride, &extent)| {
+                    if extent > 1 { stride.saturating_mul(count as isize) } else { 0 }
+                },
+            )
             .chain([1])
             .collect();
-        let layout = Layout::new(
-            &[self.shape(), &[count]].concat(),
-            &strides,
-            self.layout.offset() * count,
-        )?;
+        let offset = self.layout.offset().saturating_mul(count);
+        let layout = Layout::new(&[self.shape(), &[count]].concat(), &strides, offset)?;
         Ok(Self { buffer: self.buffer, dtype, layout })
     }
+}
+
+pub(super) fn is_piece_of(piece: DType, whole: DType) -> bool {
+    whole.size().is_multiple_of(piece.size()) && piece.alignment() <= whole.alignment()
 }

@@ -21,7 +21,7 @@ pub struct StepReport {
     pub inputs: Vec<(DType, Layout)>,
     /// What it writes. An axis without a stride is folded.
     pub outputs: Vec<(DType, Layout)>,
-    /// Operations on real numbers in all its turns, where a function such as `exp` counts as one, and a
+    /// Floating-point operations in all its turns, where a function such as `exp` counts as one, and a
     /// loop of unknown length has one turn.
     pub flops: f64,
     /// In all its turns. The steps of a block have none of their own.
@@ -63,7 +63,7 @@ impl Routine {
                 depth,
                 inputs: layouts(&step.inputs),
                 outputs: layouts(&step.outputs),
-                flops: current * flops(step),
+                flops: (current * flops(step)).round(),
                 time,
             });
             match &step.work {
@@ -121,8 +121,11 @@ fn flops(step: &Step) -> f64 {
     indices
         * match &step.work {
             Work::Formula(formula, _) => formula.flops(),
-            Work::Product(_) if step.outputs[0].dtype.kind() == Kind::Complex => 8.0,
-            Work::Product(_) => 2.0,
+            Work::Product(_) => match step.outputs[0].dtype.kind() {
+                Kind::Complex => 8.0,
+                Kind::Float => 2.0,
+                _ => 0.0,
+            },
             _ => 0.0,
         }
 }

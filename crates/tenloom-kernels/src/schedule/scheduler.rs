@@ -8,7 +8,7 @@ use tenloom_tensor::{Buffer, DType, Layout, Scalar, Tensor};
 use super::Schedule;
 use super::control::Open;
 use super::draft::{Control, Draft, Role, Step, Work};
-use super::place::{BufferId, Place};
+use super::place::{BufferId, Place, is_piece_of};
 use crate::cumulative::Cumulative;
 use crate::indexing::{Gather, Scatter};
 use crate::ordering::{ArgFirst, Argsort};
@@ -26,6 +26,7 @@ const VOLUME_WORTH_PACKING: usize = 1 << 14;
 ///
 /// Steps run in the order in which they are added, or in one that has the same effect. A step's outputs
 /// must be in buffers that the scheduler made, each in one that the step does not otherwise touch.
+/// A place means something only to the scheduler that gave it.
 #[derive(Debug)]
 pub struct Scheduler {
     arguments: Vec<Descriptor>,
@@ -42,7 +43,7 @@ pub struct Scheduler {
 pub struct Factor {
     pub place: Place,
     pub transform: Transform,
-    /// Only for `f32` and `f64`.
+    /// Multiplies each element before the products are formed.
     pub scale: Option<Scalar>,
 }
 
@@ -157,12 +158,15 @@ impl Scheduler {
         folded: &[usize],
         outputs: &[Option<Place>],
     ) -> Result<Vec<Place>> {
-        for (needed, found) in
-            [(formula.inputs.len(), inputs.len()), (formula.outputs.len().max(1), outputs.len())]
+        if let (needed, found) = (formula.inputs.len(), inputs.len())
+            && needed != found
         {
-            if needed != found || formula.outputs.is_empty() {
-                return Err(Error::InputCount { plan: PLAN, needed, found });
-            }
+            return Err(Error::InputCount { plan: PLAN, needed, found });
+        }
+        if formula.outputs.is_empty() || formula.outputs.len() != outputs.len() {
+            return Err(Error::Invalid(
+                "a formula needs an output, and an entry of `outputs` for each",
+            ));
         }
         inputs
             .iter()
@@ -377,14 +381,11 @@ impl Scheduler {
         let buffer =
             self.draft.buffers.get(number).filter(|_| self.is_gone.get(number) != Some(&true));
         match buffer {
-            None => Err(Error::Invalid(
-                "a place belongs to another schedule, or to a loop that has ended",
-            )),
-            Some(buffer)
-                if place.dtype.alignment() > buffer.dtype.alignment()
-                    && !self.draft.is_scratch(place.buffer)
-                    || place.dtype.alignment() > Buffer::ALIGNMENT =>
-            {
+            None => {
+                Err(Error::Invalid("a place has no buffer here, or one of a loop that has ended"))
+            }
+            // A buffer that is returned is aligned only for its own dtype.
+            Some(buffer) if !is_piece_of(place.dtype, buffer.dtype) => {
                 Err(Error::DType { plan: PLAN, found: place.dtype, needed: buffer.dtype })
             }
             Some(buffer) if place.layout.byte_span(place.dtype)? > buffer.bytes => {

@@ -13,7 +13,7 @@ mod table;
 
 use tenloom_cpu::CpuBackend;
 use tenloom_io::Format;
-use tenloom_ops::Op;
+use tenloom_ops::{BinaryOp, Op};
 use tenloom_runtime::Runtime;
 use tenloom_stablehlo::{Error, export, import};
 use tenloom_tensor::{DType, Tensor};
@@ -100,7 +100,10 @@ fn an_export_is_imported_with_the_same_meaning() {
 }
 
 const RUN_IN_JAX: &str = r#"
-import glob
+import glob, os
+
+# As JAX compiles its own programs. Otherwise XLA's minimum and maximum drop NaN.
+os.environ["XLA_FLAGS"] = "--xla_cpu_enable_fast_min_max=false"
 import jax, jax.extend, numpy as np
 
 jax.config.update("jax_enable_x64", True)
@@ -118,10 +121,14 @@ for path in glob.glob("*.mlir"):
 fn jax_compiles_an_export_and_agrees() {
     let folder = tempfile::tempdir().unwrap();
     let path = |number: usize, suffix: &str| folder.path().join(format!("{number}.mlir{suffix}"));
-    let exports = exports(
+    let mut exports = exports(
         7..8,
         &[DType::Bool, DType::I32, DType::U8, DType::F16, DType::F64, DType::Complex32],
     );
+    // XLA reads only six bits of an integer exponent.
+    exports.retain(|Exported { case, .. }| {
+        case.op != Op::Binary(BinaryOp::Pow) || case.operands[0].dtype().is_inexact()
+    });
     for (number, exported) in exports.iter().enumerate() {
         let names: Vec<_> = (0..exported.case.operands.len()).map(|i| i.to_string()).collect();
         let inputs: Vec<_> =
