@@ -9,7 +9,7 @@ use tenloom_tensor::{Buffer, DType, Layout, Result, Tensor};
 /// Below this size, the system's allocator reuses memory well by itself.
 const SMALLEST_POOLED: usize = 32 << 10;
 const MOST_IDLE_BYTES: usize = 1 << 30;
-const MOST_IDLE_BUFFERS: usize = 128;
+const MOST_IDLE_BUFFERS: usize = 512;
 
 /// Most recently freed first.
 type Idle = Mutex<VecDeque<Buffer>>;

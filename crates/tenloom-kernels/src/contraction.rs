@@ -169,11 +169,13 @@ impl Strategy {
     fn blocked(kernel: &'static Kernel, mut modes: Modes, signature: &Signature) -> Result<Self> {
         modes.orient();
         let (feeds, output) = (Feed::of(signature, modes.row_input)?, &signature.output);
-        if feeds.iter().all(Feed::is_plain) && Small::suits(kernel, &modes) {
-            return Ok(Self::Small(Small::new(kernel, &modes)));
+        if feeds.iter().all(Feed::is_plain)
+            && let Some(small) = Small::new(kernel, &modes)
+        {
+            return Ok(Self::Small(small));
         }
         let (dtype, len) = (output.dtype(), output.layout().len());
-        let count = partition::depth_parts(len, modes.depth_extent());
+        let count = partition::depth_parts(len, &modes);
         if count == 1 {
             return Ok(Self::Blocked(Blocked::new(kernel, &modes, feeds, 1, 0).into()));
         }

@@ -131,10 +131,10 @@ impl Addressing {
     /// The offset of an index's window, moved to fit. As for [`Self::term`].
     #[inline(always)]
     unsafe fn clamped(&self, components: &[Component], index: *const u8) -> isize {
-        // SAFETY: passed on to the caller.
         components
             .iter()
             .map(|c| {
+                // SAFETY: passed on to the caller.
                 unsafe { self.term(index, c) }.min(c.extent - c.window).max(0) as isize * c.stride
             })
             .sum()

@@ -50,6 +50,7 @@ mod parallel;
 mod pass;
 mod pipeline;
 mod plan;
+mod pointwise;
 mod schedule;
 mod scratch;
 mod simd;

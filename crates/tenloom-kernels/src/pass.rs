@@ -130,8 +130,8 @@ impl Pass {
         let partials = Shared(partials);
         let partial = |task: usize| partials.get().wrapping_add(task * bytes);
         for_each_range(kept * parts, self.work, &|tasks| {
-            // SAFETY: as above, and each task has its own partial results.
             Worker::with(self, |worker| {
+                // SAFETY: as above, and each task has its own partial results.
                 tasks.for_each(|task| unsafe {
                     worker.run_part(
                         firsts.get(),
@@ -142,8 +142,8 @@ impl Pass {
                 })
             })
         })?;
-        // SAFETY: as above, and the tasks have filled `partials`.
         Worker::with(self, |worker| {
+            // SAFETY: as above, and the tasks have filled `partials`.
             (0..kept).for_each(|kept_box| unsafe {
                 worker.merge_parts(
                     firsts.get(),

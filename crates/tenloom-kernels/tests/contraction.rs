@@ -138,11 +138,19 @@ fn products_that_span_several_blocks() {
         check(dtype, &[151, 7, 530], &matrices);
         check(dtype, &[5, 301, 270], &matrices);
         check(dtype, &[9, 10, 4200], &matrices);
+        // A tall product runs as a batch of strips.
+        check(dtype, &[1056, 20, 20], &matrices);
         // Matrix times vector, and vector times matrix.
         check(dtype, &[5, 1, 4200], &matrices);
         check(dtype, &[1, 530, 70], &matrices);
     }
     check(DType::F64, &[160, 2100, 3], &matrices);
+    // A batch with a long depth, whose products lie interleaved.
+    check(
+        DType::F64,
+        &[5, 6, 2100, 3],
+        &[row_major(&[2, 3, 0]), row_major(&[2, 3, 1]), row_major(&[3, 0, 1])],
+    );
     // The input and the output are contiguous along different modes of one side.
     check(
         DType::F64,

@@ -59,7 +59,7 @@ struct Task {
 }
 
 impl Blocked {
-    /// No extent may be 0, and each part of the depth must be several times [`DEPTH`].
+    /// No extent may be 0, and each part of the depth must be twice [`DEPTH`] at least.
     pub(super) fn new(
         kernel: &'static Kernel,
         modes: &Modes,
@@ -129,15 +129,15 @@ impl Blocked {
 
     /// Runs the plan on tensors that are bound to the modes that it was made from.
     pub(super) fn run_bound(&self, bound: &Bound, update: Update) -> Result<()> {
-        let products = volume(&self.batch) * self.depth_parts;
+        let batch = volume(&self.batch);
+        let products = batch * self.depth_parts;
         let sides = [&self.rows, &self.columns]
             .map(|t| Side { boxes: t.box_count(), lines_per_box: t.box_volume() });
         let [row_parts, column_parts] = partition::grid(threads_for(self.work), products, sides);
         let task = |number: usize| {
             let (product, cell) =
                 (number / (row_parts * column_parts), number % (row_parts * column_parts));
-            let (part, [a, b, d]) =
-                (product % self.depth_parts, offsets_at(&self.batch, product / self.depth_parts));
+            let (part, [a, b, d]) = (product / batch, offsets_at(&self.batch, product % batch));
             Task {
                 a: bound.inputs[self.row_input].wrapping_offset(a),
                 b: bound.inputs[1 - self.row_input].wrapping_offset(b),

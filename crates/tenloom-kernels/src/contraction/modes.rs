@@ -17,6 +17,13 @@ pub(super) struct Mode {
     output_axis: Option<usize>,
 }
 
+impl Mode {
+    /// For a plan whose output is not [redirected](Modes::redirect_output).
+    pub(super) fn of_output(extent: usize, strides: [isize; 3]) -> Self {
+        Self { extent, strides, output_axis: None }
+    }
+}
+
 /// The modes whose extent is not 1, by their role in `D[batch, rows, columns] =
 /// Σ A[batch, rows, depth] · B[batch, depth, columns]`.
 #[derive(Clone, Debug, Default)]

@@ -3,6 +3,8 @@
 //! Tasks share nothing and never wait for each other. Each owns a rectangle of the output and packs
 //! what it needs, so finer rectangles balance better but pack more.
 
+use super::modes::Modes;
+
 /// Packing one element takes about as long as this many multiply-adds.
 const PACKING_COST: f64 = 16.0;
 /// The time lost at the end because threads run unevenly, as a fraction of one task.
@@ -10,10 +12,11 @@ const STRAGGLING: f64 = 0.05;
 
 /// Into how many parts the depth is cut. That changes the order of summation, so it must follow
 /// from the shape alone.
-pub(super) fn depth_parts(output_len: usize, depth: usize) -> usize {
+pub(super) fn depth_parts(output_len: usize, modes: &Modes) -> usize {
     const PARTIAL_SUMS: usize = 1 << 18;
-    const SHORTEST_PART: usize = 1024;
-    let parts = (PARTIAL_SUMS / output_len).min(depth / SHORTEST_PART).clamp(1, 64);
+    // The products of a batch may share cache lines, which must then last from one to the next.
+    let shortest = if modes.batch.is_empty() { 1024 } else { 512 };
+    let parts = (PARTIAL_SUMS / output_len).min(modes.depth_extent() / shortest).clamp(1, 64);
     1 << parts.ilog2()
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::kernel::{Block, Factors, Kernel, Runs, Update};
-use super::modes::{A, B, D, Modes, extent, loops};
+use super::modes::{A, B, D, Mode, Modes, extent, loops};
 use super::pack::{Source, is_run};
 use crate::Result;
 use crate::parallel::{for_each_range, threads_for};
@@ -14,6 +14,8 @@ use crate::walk::{Axes, for_each_run, volume};
 /// B stays in the first two cache levels, even if its strides collide there.
 const MOST_COLUMN_BYTES: usize = 64 << 10;
 const MOST_LINES: usize = 256;
+const MOST_COLUMNS_OF_STRIPS: usize = 64;
+const SHORTEST_STRIP: usize = 48;
 
 /// All offsets are worked out in advance, so that a run starts multiplying at once.
 #[derive(Clone, Debug)]
@@ -34,15 +36,41 @@ pub(super) struct Small {
 }
 
 impl Small {
-    /// The modes must be [oriented](Modes::orient).
-    pub(super) fn suits(kernel: &Kernel, modes: &Modes) -> bool {
+    /// The modes must be [oriented](Modes::orient). Gives `None` if the product is not small.
+    pub(super) fn new(kernel: &'static Kernel, modes: &Modes) -> Option<Self> {
         let [m, n, k] = [&modes.rows, &modes.columns, &modes.depth].map(|group| extent(group));
-        kernel.reads_in_place
-            && m.max(n).max(k) <= MOST_LINES
-            && n * k * kernel.size <= MOST_COLUMN_BYTES
+        if !kernel.reads_in_place
+            || n.max(k) > MOST_LINES
+            || n * k * kernel.size > MOST_COLUMN_BYTES
+        {
+            return None;
+        }
+        if m <= MOST_LINES {
+            return Some(Self::of_few_rows(kernel, modes));
+        }
+        // Packing a tall A would take as long as multiplying it by a narrow B. Strips of it are a batch.
+        let (rows, depth) = (loops(&modes.rows, [A, D], D), loops(&modes.depth, [A], A));
+        let ([rows], [depth]) = (&rows[..], &depth[..]) else { return None };
+        if n > MOST_COLUMNS_OF_STRIPS || depth.strides != [kernel.size as isize] {
+            return None;
+        }
+        let padded = |height: &usize| height.next_multiple_of(kernel.panel_rows) * (m / height);
+        let height = (SHORTEST_STRIP..=MOST_LINES)
+            .rev()
+            .filter(|&height| m.is_multiple_of(height))
+            .min_by_key(padded)?;
+        let mode = |extent, step: usize| {
+            let [a, d] = rows.strides.map(|stride| stride * step as isize);
+            Mode::of_output(extent, [a, 0, d])
+        };
+        let batch = [&modes.batch[..], &[mode(m / height, height)]].concat();
+        Some(Self::of_few_rows(
+            kernel,
+            &Modes { batch, rows: vec![mode(height, 1)], ..modes.clone() },
+        ))
     }
 
-    pub(super) fn new(kernel: &'static Kernel, modes: &Modes) -> Self {
+    fn of_few_rows(kernel: &'static Kernel, modes: &Modes) -> Self {
         let rows = offsets(&loops(&modes.rows, [A, D], D));
         let columns = offsets(&loops(&modes.columns, [D, B], D));
         let depth = offsets(&loops(&modes.depth, [A, B], A));

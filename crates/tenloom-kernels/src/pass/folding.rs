@@ -25,10 +25,10 @@ pub(crate) struct Folding {
 macro_rules! folding {
     ($dispatch:ident, $T:ty, $lanes:literal, $join:expr, |$factors:ident, $i:ident| $read:expr) => {
         Folding {
-            // SAFETY: see `Folding`.
             columns: |$factors, totals, len| {
                 $dispatch(
                     #[inline(always)]
+                    // SAFETY: see `Folding`.
                     move || unsafe {
                         for $i in 0..len {
                             totals
@@ -39,10 +39,10 @@ macro_rules! folding {
                     },
                 )
             },
-            // SAFETY: see `Folding`.
             rows: |$factors, totals, count, len| {
                 $dispatch(
                     #[inline(always)]
+                    // SAFETY: see `Folding`.
                     move || unsafe {
                         fold_rows::<$T, $lanes>(
                             #[inline(always)]

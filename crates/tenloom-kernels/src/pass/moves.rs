@@ -192,10 +192,10 @@ enum Pattern {
 /// The loop's length counts the elements that it reads.
 fn shuffle(size: usize, pattern: Pattern, k: usize) -> Option<Run> {
     unsafe fn pick<T: Copy, const K: usize>([from, ..]: [*const u8; 3], tile: *mut u8, len: usize) {
-        // SAFETY: these are the stream's elements, and the tile's.
         widest(
             #[inline(always)]
             move || {
+                // SAFETY: these are the stream's elements, and the tile's.
                 (0..len).for_each(|i| unsafe {
                     tile.cast::<T>()
                         .add(i)
@@ -209,10 +209,10 @@ fn shuffle(size: usize, pattern: Pattern, k: usize) -> Option<Run> {
         tile: *mut u8,
         len: usize,
     ) {
-        // SAFETY: as above.
         widest(
             #[inline(always)]
             move || {
+                // SAFETY: as above.
                 (0..len).for_each(|i| unsafe {
                     let value = from.cast::<T>().add(i).read_unaligned();
                     (0..K)

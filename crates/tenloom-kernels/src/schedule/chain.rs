@@ -115,10 +115,10 @@ impl Chain {
             if known.is_written && known.mentions > 1 && known.rows.is_none() {
                 return None;
             }
-            if stride != 0 {
+            if let Some(rows_in_run) = SHORTEST_RUN.checked_div(stride) {
                 row_bytes = row_bytes.saturating_add(bytes / chain.rows);
                 if bytes >= SMALLEST_SHARED {
-                    chain.fewest_rows = chain.fewest_rows.max(SHORTEST_RUN / stride);
+                    chain.fewest_rows = chain.fewest_rows.max(rows_in_run);
                 }
             } else if matches!(step.work, Work::Product(_)) {
                 if bytes > LARGEST_REPACKED {

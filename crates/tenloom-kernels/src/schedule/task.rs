@@ -14,6 +14,7 @@ use crate::contraction::Update;
 use crate::loops::element;
 use crate::pass::Pass;
 use crate::plan::{Bound, BoundPlan};
+use crate::pointwise::{Pointwise, move_element};
 use crate::{Contraction, Error, Result, StridedCopy};
 
 /// A dense copy of up to so many bytes needs no plan.
@@ -40,6 +41,7 @@ pub(super) enum Action {
     Pass(Box<Pass>),
     CopyBytes(usize),
     Copy(Box<StridedCopy>),
+    Pointwise(Box<Pointwise>),
     Product(Box<Contraction>),
     Plan(Arc<dyn BoundPlan>),
     Blocks(Arc<Blocks>),
@@ -68,7 +70,11 @@ impl Action {
                 let mut streams: SmallVec<[_; 4]> = step.places().map(Place::stream).collect();
                 let outputs = streams[step.inputs.len()..].iter_mut().zip(&formula.outputs);
                 outputs.for_each(|(stream, output)| stream.is_total = output.fold.is_some());
-                Self::Pass(Pass::new(formula, step.outputs[0].shape(), &streams, in_place)?.into())
+                let shape = step.outputs[0].shape();
+                match Pointwise::new(formula, shape, &streams) {
+                    Some(pointwise) => Self::Pointwise(pointwise.into()),
+                    None => Self::Pass(Pass::new(formula, shape, &streams, in_place)?.into()),
+                }
             }
             Work::Copy
                 if step.places().all(|place| place.layout.is_row_major())
@@ -120,44 +126,36 @@ pub(super) unsafe fn run_all(
     table: &mut [*mut u8],
     times: &mut [Duration],
 ) -> Result<ControlFlow<()>> {
-    let mut firsts = SmallVec::<[*mut u8; 32]>::new();
     for task in tasks {
         let start = (!times.is_empty()).then(Instant::now);
-        firsts.clear();
-        firsts.extend(task.operands.iter().map(|address| address.within(table)));
-        let bound = || {
-            let (inputs, output) = firsts.split_at(firsts.len() - 1);
-            Bound {
-                inputs: inputs.iter().map(|input| input.cast_const()).collect(),
-                output: output[0],
-            }
-        };
+        let first = |operand: usize| task.operands[operand].within(table);
         // SAFETY: the places are checked, so their first elements are as good as bound.
         unsafe {
             match &task.action {
-                Action::Pass(pass) => pass.run(&firsts)?,
-                Action::CopyBytes(bytes) => firsts[0].copy_to_nonoverlapping(firsts[1], *bytes),
-                Action::Copy(copy) => copy.run_bound(&bound())?,
-                Action::Product(product) => product.run_bound(&bound(), Update::OVERWRITE)?,
-                Action::Plan(plan) => plan.run_bound(&bound())?,
-                Action::Blocks(blocks) => blocks.run(&firsts)?,
+                Action::Pointwise(pointwise) => pointwise.run(task.firsts(table)),
+                Action::CopyBytes(bytes) => move_element(first(0), first(1), *bytes),
                 Action::Loop(repeated) => repeated.run(table, times)?,
-                Action::ExitUnless if !element::<bool>(firsts[0], 0) => {
+                Action::ExitUnless if !element::<bool>(first(0), 0) => {
                     return Ok(ControlFlow::Break(()));
                 }
                 Action::Branch(branches) => {
-                    let taken = &branches[usize::from(!element::<bool>(firsts[0], 0))];
+                    let taken = &branches[usize::from(!element::<bool>(first(0), 0))];
                     // Only a loop's own body can end it.
                     _ = run_all(taken, table, times)?;
                 }
-                Action::Require(number, dtypes) if !element::<bool>(firsts[0], 0) => {
-                    let value = |(&dtype, &first): (&DType, &*mut u8)| dispatch!(dtype, T => Some(Scalar::from(element::<T>(first, 0))), _ => None);
-                    return Err(Error::Requirement {
-                        number: *number,
-                        shown: dtypes.iter().zip(&firsts[1..]).filter_map(value).collect(),
-                    });
+                Action::Require(number, dtypes) if !element::<bool>(first(0), 0) => {
+                    let value = |(&dtype, first): (&DType, *mut u8)| dispatch!(dtype, T => Some(Scalar::from(element::<T>(first, 0))), _ => None);
+                    let shown = dtypes.iter().zip(task.firsts(table).skip(1)).filter_map(value);
+                    return Err(Error::Requirement { number: *number, shown: shown.collect() });
                 }
                 Action::ExitUnless | Action::Require(..) => {}
+                Action::Pass(pass) => pass.run(&task.firsts(table).collect::<Firsts>())?,
+                Action::Blocks(blocks) => blocks.run(&task.firsts(table).collect::<Firsts>())?,
+                Action::Copy(copy) => copy.run_bound(&task.bound(table))?,
+                Action::Product(product) => {
+                    product.run_bound(&task.bound(table), Update::OVERWRITE)?
+                }
+                Action::Plan(plan) => plan.run_bound(&task.bound(table))?,
             }
         }
         if let Some(start) = start {
@@ -165,6 +163,23 @@ pub(super) unsafe fn run_all(
         }
     }
     Ok(ControlFlow::Continue(()))
+}
+
+type Firsts = SmallVec<[*mut u8; 12]>;
+
+impl Task {
+    /// The first element of each operand.
+    #[inline]
+    fn firsts(&self, table: &[*mut u8]) -> impl Iterator<Item = *mut u8> + Clone {
+        self.operands.iter().map(|address| address.within(table))
+    }
+
+    /// For a task with one output.
+    fn bound(&self, table: &[*mut u8]) -> Bound {
+        let inputs = self.firsts(table).take(self.operands.len() - 1);
+        let output = self.operands[self.operands.len() - 1].within(table);
+        Bound { inputs: inputs.map(<*mut u8>::cast_const).collect(), output }
+    }
 }
 
 impl Loop {
