@@ -26,15 +26,11 @@ pub fn expand(program: &Program, sizes: &Sizes) -> Result<Option<Program>> {
     if composites.is_empty() {
         return Ok(None);
     }
-    let equation = |op| {
-        if let &Op::EinsumDerivative { ref derivative } = op {
-            Some(&*derivative.equation)
-        } else {
-            None
-        }
-    };
-    let expansion =
-        Expansion { sizes, differentiated: composites.into_iter().filter_map(equation).collect() };
+    let differentiated = composites.into_iter().filter_map(|op| match op {
+        Op::EinsumDerivative { derivative } => Some(&*derivative.equation),
+        _ => None,
+    });
+    let expansion = Expansion { sizes, differentiated: differentiated.collect() };
     Builder::rebuild(program, |builder, arguments| expansion.outputs(builder, program, &arguments))
         .map(Some)
 }

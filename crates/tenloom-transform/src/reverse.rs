@@ -281,8 +281,11 @@ impl<'b, 'p> Pass<'b, 'p> {
                 );
                 let so_far =
                     Vec::from_iter(positions.iter().map(|&position| sums[position?].take()));
+                // The branches' results may differ in shape, and the one that is not taken must be valid too.
+                let fitted = |(c, y): (&Cotangent<'b>, Term<'b>)| c.map(|c| c.resized(&y.shape()));
+                let cotangents = Vec::from_iter(cotangents.iter().zip(pass.outputs()).map(fitted));
                 for (position, sum) in
-                    positions.into_iter().zip(pass.backward(cotangents, &so_far)?)
+                    positions.into_iter().zip(pass.backward(&cotangents, &so_far)?)
                 {
                     position.inspect(|&position| sums[position] = total([sums[position], sum]));
                 }

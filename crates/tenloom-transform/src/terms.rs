@@ -26,6 +26,9 @@ pub(crate) trait TermExt<'a>: Copy {
     /// Along one axis; zeros come before and after.
     fn padded(self, axis: usize, low: DimExpr, high: DimExpr) -> Self;
 
+    /// Cut, or padded with zeros, at the end of each axis.
+    fn resized(self, shape: &[DimExpr]) -> Self;
+
     /// Each element moves to the next position along an axis, and `first` takes the first.
     fn shifted(self, axis: usize, first: f64) -> Self;
 
@@ -70,6 +73,12 @@ impl<'a> TermExt<'a> for Term<'a> {
 
     fn padded(self, axis: usize, low: DimExpr, high: DimExpr) -> Self {
         pad(self, axis, [low, high], 0.0)
+    }
+
+    fn resized(self, shape: &[DimExpr]) -> Self {
+        let changed =
+            self.shape().into_iter().zip(shape).enumerate().filter(|(_, (own, new))| own != *new);
+        changed.fold(self, |x, (axis, (own, new))| x.padded(axis, 0.into(), new - own))
     }
 
     fn shifted(self, axis: usize, first: f64) -> Self {

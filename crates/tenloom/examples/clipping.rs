@@ -77,14 +77,22 @@ fn train() -> Result<(Vec<f64>, String)> {
     }
     let panels = [
         Panel { title: "A sine with outliers", x_label: "x", series: curves },
-        Panel { title: "log10 of the squared distance from the sine", x_label: "epoch", series: progress },
+        Panel {
+            title: "log10 of the squared distance from the sine",
+            x_label: "epoch",
+            series: progress,
+        },
     ];
     Ok((errors, plot::svg(&panels)))
 }
 
 fn main() -> Result<()> {
-    let ((errors, plot), path) = (train()?, std::env::args().nth(1).unwrap_or("clipping.svg".into()));
-    println!("Squared distance from the sine: {:.4} plain, {:.4} clipped. The plot is {path}.", errors[0], errors[1]);
+    let ((errors, plot), path) =
+        (train()?, std::env::args().nth(1).unwrap_or("clipping.svg".into()));
+    println!(
+        "Squared distance from the sine: {:.4} plain, {:.4} clipped. The plot is {path}.",
+        errors[0], errors[1]
+    );
     Ok(std::fs::write(path, plot)?)
 }
 

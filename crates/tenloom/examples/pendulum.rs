@@ -5,7 +5,9 @@
 
 mod plot;
 
-use tenloom::{Array, DType, Mode, Result, ScanOptions, jacobians, jit, s, scan_with, stack, value_and_grad};
+use tenloom::{
+    Array, DType, Mode, Result, ScanOptions, jacobians, jit, s, scan_with, stack, value_and_grad,
+};
 
 use plot::{Mark, Panel, Series};
 
@@ -36,14 +38,16 @@ fn angles(parameters: Array) -> Result<Array> {
 /// The solution of two linear equations.
 fn solve(matrix: &[f64], right: &[f64]) -> Result<Array> {
     let determinant = matrix[0] * matrix[3] - matrix[1] * matrix[2];
-    let scaled = [matrix[3] * right[0] - matrix[1] * right[1], matrix[0] * right[1] - matrix[2] * right[0]];
+    let scaled =
+        [matrix[3] * right[0] - matrix[1] * right[1], matrix[0] * right[1] - matrix[2] * right[0]];
     Array::from_vec([2], scaled.into())?.divide(determinant)
 }
 
 /// The fitted parameters, and the plot.
 fn fit() -> Result<(Vec<f64>, String)> {
     let trajectory = jit(angles);
-    let observed = trajectory.call(Array::from_vec([2], TRUTH.into())?)? + NOISE * Array::normal([STEPS], DType::F64, 1)?;
+    let observed = trajectory.call(Array::from_vec([2], TRUTH.into())?)?
+        + NOISE * Array::normal([STEPS], DType::F64, 1)?;
     let misfit = |parameters| Ok(0.5 * (angles(parameters)? - &observed).sum_of_squares(..)?);
     let linearise = jit(|parameters: Array| {
         let sensitivity = jacobians(angles, Mode::Forward)(parameters.clone())?.remove(0);
@@ -57,7 +61,7 @@ fn fit() -> Result<(Vec<f64>, String)> {
         println!("misfit {:8.4} at {parameters}", value.item::<f64>()?);
         history.push(value.item::<f64>()?.log10());
         // Whole steps overshoot while the guess is out of phase.
-        parameters = parameters - 0.7 * solve(&curvature.to_vec()?, &gradient.to_vec()?)?;
+        parameters -= 0.7 * solve(&curvature.to_vec()?, &gradient.to_vec()?)?;
     }
 
     let times = || (1..=STEPS).map(|step| step as f64 * STEP);
@@ -83,5 +87,8 @@ fn main() -> Result<()> {
 #[test]
 fn the_fit_finds_the_truth() {
     let (fitted, _) = fit().unwrap();
-    assert!(fitted.iter().zip(TRUTH).all(|(found, truth)| (found / truth - 1.0).abs() < 0.03), "{fitted:?}");
+    assert!(
+        fitted.iter().zip(TRUTH).all(|(found, truth)| (found / truth - 1.0).abs() < 0.03),
+        "{fitted:?}"
+    );
 }

@@ -8,7 +8,7 @@ use super::push_forward;
 use crate::error::ensure;
 use crate::staging::{Function, flat};
 use crate::thread_state::call;
-use crate::{Array, ErrorKind, Flattened, Result, Tree};
+use crate::{Array, ErrorKind, Flattened, Result, Tree, select};
 
 /// What [`check_gradients_with`] checks. By default that is both modes to second order.
 #[derive(Clone, Debug)]
@@ -105,7 +105,8 @@ impl GradientCheck {
             .map(|(y, seed)| random_like(y, seed, 1.0))
             .collect::<Result<Vec<_>>>()?;
         let estimates = self.differences(function, [x, &tangents, &y], floor)?;
-        let floor = y.iter().try_fold(floor, |floor, y| norm(y).map(|size| size.max(floor)))?;
+        let floor =
+            y.iter().try_fold(floor, |floor, y| finite_norm(y).map(|size| size.max(floor)))?;
         for &mode in &self.modes {
             let modes = [&[mode], inner].concat();
             let agree = |gap: f64, allowed: f64, size: f64| match gap <= allowed {
@@ -176,13 +177,16 @@ impl GradientCheck {
             at(step)?
                 .iter()
                 .zip(at(-step)?)
-                .map(|(above, below)| above.subtract(below)?.divide(2.0 * step))
+                .map(|(above, below)| {
+                    // An infinity that stays, such as a mask's, has no slope.
+                    select(&above.equal(&below)?, 0.0, above.subtract(&below)?)?.divide(2.0 * step)
+                })
                 .collect::<Result<Vec<_>>>()
         };
         let estimate = |((near, far), y): ((Array, Array), &Array)| {
             let change = near.subtract(far)?;
             let (slope, rounding) =
-                (near.add(change.divide(3)?)?, 8.0 * precision * norm(y)?.max(floor) / step);
+                (near.add(change.divide(3)?)?, 8.0 * precision * finite_norm(y)?.max(floor) / step);
             Ok(Estimate { allowed: tolerance * norm(&slope)? + norm(&change)? + rounding, slope })
         };
         slopes(step)?.into_iter().zip(slopes(2.0 * step)?).zip(y).map(estimate).collect()
@@ -206,6 +210,11 @@ fn precise(x: &Array) -> Result<Array> {
 
 fn norm(x: &Array) -> Result<f64> {
     precise(x)?.norm(..)?.item()
+}
+
+fn finite_norm(x: &Array) -> Result<f64> {
+    let sizes = precise(x)?.abs()?;
+    norm(&select(&sizes.isfinite()?, &sizes, 0.0)?)
 }
 
 fn inner_product(x: &Array, y: &Array) -> Result<f64> {

@@ -295,7 +295,7 @@ impl Generator {
             1 if !self.is_smooth => {
                 let turns = self.draw.between(0, 3);
                 // An array of the trace, so that the loop is recorded.
-                let start = self.partner(&[], DType::I64)?.array * 0;
+                let start = self.partner(&[], DType::I64)?.array.multiply(0)?;
                 let step = |(turn, carries): (Array, Vec<Array>)| {
                     Ok((turn + 1, self.body(&carries, None)?))
                 };

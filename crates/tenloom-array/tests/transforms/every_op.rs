@@ -69,7 +69,16 @@ fn every_op_has_its_derivatives_to_second_order() {
             GradientCheck::default()
         };
         let program = case.trace()?;
-        Ok(check_gradients_with(|x: Vec<Array>| run(&program, x), x, options)?)
+        // A caller-defined type has no zero to be its derivative, so such arrays stay outside.
+        let number = |x: &Array| (x.dtype() != Triple::DTYPE).then(|| x.clone());
+        let function = |numbers: Vec<Option<Array>>| {
+            let results = run(
+                &program,
+                numbers.iter().zip(&x).map(|(given, x)| given.as_ref().unwrap_or(x)),
+            )?;
+            Ok(Vec::from_iter(results.iter().filter_map(number)))
+        };
+        Ok(check_gradients_with(function, x.iter().map(number).collect(), options)?)
     });
 }
 

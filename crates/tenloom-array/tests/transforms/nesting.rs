@@ -36,7 +36,8 @@ fn one_trace_serves_every_size() {
 fn transforms_nest_in_any_order() {
     type Function = Box<dyn Fn(Array) -> Result<Array>>;
     // Each of these differentiates a function of a scalar once, or leaves it as it is.
-    let transforms: [(usize, fn(Function) -> Function); 6] = [
+    type Transform = fn(Function) -> Function;
+    let transforms: [(usize, Transform); 6] = [
         (1, |f| Box::new(grad(f))),
         (1, |f| Box::new(move |x| Ok(jvp(&f)((x, scalar(1.0)))?.1))),
         (1, |f| Box::new(move |x| vjp(&f)(x)?.1.call(scalar(1.0)))),
@@ -72,7 +73,7 @@ fn a_captured_array_is_constant_only_to_the_inner_derivative() {
 fn values_can_be_read_outside_jit() {
     let halved_until_small = |mut x: Array| {
         while x.item::<f64>()? > 1.0 {
-            x = x / 2;
+            x /= 2;
         }
         x.pow(3)
     };

@@ -26,7 +26,12 @@ pub(crate) struct Panel {
 }
 
 impl Series {
-    pub(crate) fn new(name: &'static str, mark: Mark, x: impl IntoIterator<Item = f64>, y: impl IntoIterator<Item = f64>) -> Self {
+    pub(crate) fn new(
+        name: &'static str,
+        mark: Mark,
+        x: impl IntoIterator<Item = f64>,
+        y: impl IntoIterator<Item = f64>,
+    ) -> Self {
         Self { name, mark, points: x.into_iter().zip(y).map(Into::into).collect() }
     }
 }
@@ -59,7 +64,12 @@ impl Panel {
             writeln!(out, "<text x='{:.1}' y='{}'>{x}</text>", across(x), bottom + 16.0)?;
         }
         for y in ticks(ys) {
-            writeln!(out, "<text x='{}' y='{:.1}' text-anchor='end'>{y}</text>", left - 6.0, down(y) + 4.0)?;
+            writeln!(
+                out,
+                "<text x='{}' y='{:.1}' text-anchor='end'>{y}</text>",
+                left - 6.0,
+                down(y) + 4.0
+            )?;
         }
         for ((series, colour), row) in self.series.iter().zip(COLOURS).zip(1..) {
             let (line, dots) = ("stroke-width='1.5'", "stroke-width='4' stroke-linecap='round'");
@@ -67,20 +77,27 @@ impl Panel {
             for (number, &[x, y]) in series.points.iter().enumerate() {
                 let (x, y) = (across(x), down(y));
                 match series.mark {
-                    Mark::Line => write!(out, "{}{x:.1} {y:.1}", if number == 0 { 'M' } else { 'L' })?,
+                    Mark::Line => {
+                        write!(out, "{}{x:.1} {y:.1}", if number == 0 { 'M' } else { 'L' })?
+                    }
                     Mark::Dots => write!(out, "M{x:.1} {y:.1}h0")?,
                 }
             }
             writeln!(out, "' {}/>", if matches!(series.mark, Mark::Line) { line } else { dots })?;
             let y = top + 14.0 * f64::from(row);
-            writeln!(out, "<text x='{right}' y='{y}' text-anchor='end' fill='{colour}'>{}</text>", series.name)?;
+            writeln!(
+                out,
+                "<text x='{right}' y='{y}' text-anchor='end' fill='{colour}'>{}</text>",
+                series.name
+            )?;
         }
         writeln!(out, "</g>")
     }
 
     /// With a margin on both sides.
     fn range(&self, axis: usize) -> [f64; 2] {
-        let values = || self.series.iter().flat_map(|series| &series.points).map(|point| point[axis]);
+        let values =
+            || self.series.iter().flat_map(|series| &series.points).map(|point| point[axis]);
         let (low, high) = (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
         [low - (high - low) * 0.05, high + (high - low) * 0.05]
     }
@@ -89,7 +106,11 @@ impl Panel {
 /// A few multiples of 1, 2 or 5 times a power of ten.
 fn ticks([low, high]: [f64; 2]) -> impl Iterator<Item = f64> {
     let power = 10_f64.powf(((high - low) / 3.0).log10().floor());
-    let step = [5.0, 2.0].map(|factor| factor * power).into_iter().find(|step| 3.0 * step <= high - low).unwrap_or(power);
+    let step = [5.0, 2.0]
+        .map(|factor| factor * power)
+        .into_iter()
+        .find(|step| 3.0 * step <= high - low)
+        .unwrap_or(power);
     let counts = (low / step).ceil() as i64..=(high / step).floor() as i64;
     counts.map(move |count| (count as f64 * step * 1e9).round() / 1e9)
 }
