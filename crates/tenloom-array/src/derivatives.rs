@@ -106,17 +106,8 @@ pub fn hvp<In: Tree>(function: impl Fn(In) -> Result<Array>) -> impl Fn((In, In)
     move |(arguments, direction)| {
         let x = Flattened::of(&arguments);
         site.call(|| {
-            let slope = |arrays: Vec<Array>| {
-                Ok(x.with(gradient(&flat(&function, &x), &arrays, Wanted::Gradient)?.1))
-            };
-            x.structure.rebuild(
-                push_forward(
-                    &slope,
-                    &x.arrays,
-                    &Flattened::of(&direction).fitted_to(&x, TANGENTS)?,
-                )?
-                .1,
-            )
+            let direction = Flattened::of(&direction).fitted_to(&x, TANGENTS)?;
+            x.structure.rebuild(push_forward(&slope(&function, &x), &x.arrays, &direction)?.1)
         })
     }
 }
@@ -148,6 +139,7 @@ pub fn checkpoint<In: Tree, Out: Tree>(
     }
 }
 
+const NEEDS_INEXACT: &str = "some array in the argument must be float or complex";
 const TANGENTS: &str = "the tangents and the arguments";
 
 fn as_constants(arrays: &[Array]) -> Result<Vec<Array>> {
@@ -163,10 +155,7 @@ fn as_constants(arrays: &[Array]) -> Result<Vec<Array>> {
 
 /// Records a function that is to be differentiated at `x`.
 fn record_at(trace: &Trace, function: Function<'_>, x: &[Array]) -> Result<(Body, Structure)> {
-    ensure(
-        x.iter().any(|x| x.dtype().is_inexact()),
-        "some array in the argument must be float or complex",
-    )?;
+    ensure(x.iter().any(|x| x.dtype().is_inexact()), NEEDS_INEXACT)?;
     trace.inside(Enclosure::Derivative, || record(trace, function, &parameters_like(x), x))
 }
 
@@ -194,6 +183,14 @@ fn gradient(
         })
     })?;
     Ok((Flattened { arrays: gradient.split_off(x.len()).into(), structure }, gradient))
+}
+
+/// The gradient of a user's function, for arguments of the structure of `like`.
+fn slope<'a, In: Tree>(
+    function: &'a impl Fn(In) -> Result<Array>,
+    like: &'a Flattened,
+) -> impl Fn(Vec<Array>) -> Result<Flattened> {
+    move |arrays| Ok(like.with(gradient(&flat(function, like), &arrays, Wanted::Gradient)?.1))
 }
 
 /// The function's results, and their tangents.

@@ -32,6 +32,16 @@ pub enum ErrorKind {
     #[error("axis {axis} is given twice")]
     RepeatedAxis { axis: usize },
 
+    #[error(
+        "there must be one of `{option}` for each array or one for all, but there are {axes} for {arrays}"
+    )]
+    AxisCount { option: &'static str, axes: usize, arrays: usize },
+
+    #[error(
+        "array {array} of the argument has no axis of examples; capture it, or give it `None` in `in_axes`"
+    )]
+    NoExamples { array: usize },
+
     #[error("index {index} is out of range for axis {axis} of shape {shape:?}")]
     Index { index: DimExpr, axis: usize, shape: Vec<DimExpr> },
 

@@ -3,7 +3,6 @@
 use tenloom_ops::ValueType;
 use tenloom_program::Parameter;
 
-use crate::error::ensure;
 use crate::shape::Need;
 use crate::staging::{Function, enclosing_trace, flat, record, staged};
 use crate::thread_state::Site;
@@ -68,17 +67,18 @@ pub fn vmap_with<In: Tree, Out: Tree>(
     }
 }
 
-fn one_each<T: Copy>(axes: &[T], count: usize, need: &'static str) -> Result<Vec<T>> {
-    ensure(axes.len() == count || axes.len() == 1, need)?;
-    Ok(axes.iter().copied().cycle().take(count).collect())
+fn one_each<T: Copy>(axes: &[T], arrays: usize, option: &'static str) -> Result<Vec<T>> {
+    if axes.len() != arrays && axes.len() != 1 {
+        return Err(ErrorKind::AxisCount { option, axes: axes.len(), arrays }.into());
+    }
+    Ok(axes.iter().copied().cycle().take(arrays).collect())
 }
 
 fn along_axes(function: Function<'_>, x: &[Array], options: &VmapOptions) -> Result<Flattened> {
-    let axes = one_each(
-        &options.inputs,
-        x.len(),
-        "there must be one of `in_axes` for each array in the argument, or one for all",
-    )?;
+    let axes = one_each(&options.inputs, x.len(), "in_axes")?;
+    if let Some(array) = x.iter().zip(&axes).position(|(x, axis)| axis.is_some() && x.rank() == 0) {
+        return Err(ErrorKind::NoExamples { array }.into());
+    }
     let mut structure = Structure::default();
     let results = staged(enclosing_trace(x)?, x, |_, x| {
         let stacks = x
@@ -98,11 +98,7 @@ fn along_axes(function: Function<'_>, x: &[Array], options: &VmapOptions) -> Res
             )
         };
         let results = over_examples(&of_example, &stacks)?;
-        let axes = one_each(
-            &options.outputs,
-            results.arrays.len(),
-            "there must be one of `out_axes` for each array in the result, or one for all",
-        )?;
+        let axes = one_each(&options.outputs, results.arrays.len(), "out_axes")?;
         structure = results.structure;
         results.arrays.iter().zip(axes).map(|(y, axis)| y.moveaxis(0, axis)).collect()
     })?;

@@ -1,5 +1,6 @@
 //! `tenloom run --grad`.
 
+use tenloom::tensor::Kind;
 use tenloom::{Array, BoundProgram, Error, Input, Result, grad, run, trace};
 
 /// A program with the same inputs, whose outputs are the gradients with respect to the `chosen` ones.
@@ -30,6 +31,10 @@ pub(crate) fn gradient(bound: &BoundProgram, chosen: &[usize]) -> Result<BoundPr
             "the program must have one result, not {}",
             program.outputs().len()
         ));
+    }
+    let result = program.value_type(program.outputs()[0])?;
+    if result.rank() > 0 || result.dtype().kind() != Kind::Float {
+        return refusal(format!("the result must be one float of rank 0, not {result}"));
     }
     let inputs = types.iter().zip(bound.bindings().defaults()).map(|(of, default)| {
         let input = Input::partial(

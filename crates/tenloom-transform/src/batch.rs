@@ -1,9 +1,10 @@
 //! Applying a function to many examples at once. A value that differs between them gets a first axis.
 
 mod examples;
+mod idle;
 mod rules;
 
-use tenloom_ops::{Batched, DimExpr, Op, ReduceOp, RuleError, Term};
+use tenloom_ops::{Batched, DimExpr, Op, ReduceOp, RuleError, Term, UnaryOp};
 use tenloom_program::{Body, Instruction, Program, TraceContext, Value};
 
 use crate::Result;
@@ -240,12 +241,17 @@ impl<'b> Batch<'b, '_> {
         let (operands, captured) = instruction.split_uses(uses);
         let spread =
             |values: &[Batched<'b>]| Vec::from_iter(values.iter().map(|x| x.spread(self.size)));
+        let program = |number: usize| instruction.bodies()[number].program();
+        let run = |number: usize, arguments: &[Batched<'b>]| {
+            self.run(program(number), &marks[number], arguments).map(|outputs| spread(&outputs))
+        };
         let call = |number: usize, inputs: &[Term<'b>]| {
-            let arguments = Vec::from_iter(
-                inputs.iter().copied().map(batched).chain(captured[number].iter().copied()),
-            );
-            self.run(instruction.bodies()[number].program(), &marks[number], &arguments)
-                .map(|outputs| spread(&outputs))
+            run(
+                number,
+                &Vec::from_iter(
+                    inputs.iter().copied().map(batched).chain(captured[number].iter().copied()),
+                ),
+            )
         };
         let choose = |mask: Term<'b>, then: &[Term<'b>], otherwise: &[Term<'b>]| -> Terms<'b> {
             then.iter()
@@ -255,7 +261,12 @@ impl<'b> Batch<'b, '_> {
         };
         let operands = spread(operands);
         if *instruction.op() == Op::Cond {
-            return Ok(choose(operands[0], &call(0, &[])?, &call(1, &[])?));
+            let branch = |number: usize, mask| {
+                run(number, &idle::shielded(program(number), captured[number], mask))
+            };
+            let (then, otherwise) =
+                (branch(0, operands[0])?, branch(1, operands[0].unary(UnaryOp::Not))?);
+            return Ok(choose(operands[0], &then, &otherwise));
         }
         // The first carry says which examples go on.
         let with_mask = |carries: Terms<'b>| call(1, &carries).map(|mask| [mask, carries].concat());

@@ -9,7 +9,7 @@ use crate::builder::{Builder, Copying, Verbatim, carry_count, varying_axes};
 use crate::marks::Marks;
 
 /// The program without what no output, effect or guard needs.
-pub fn without_dead_code(program: &Program) -> Result<Program> {
+pub(crate) fn without_dead_code(program: &Program) -> Result<Program> {
     let mut needed = Marks::none(program);
     program.outputs().iter().for_each(|&output| _ = needed.add(output, true));
     mark(program, &mut needed, &mut FxHashSet::default())?;

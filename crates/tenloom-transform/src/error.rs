@@ -20,9 +20,12 @@ pub enum Error {
     NotLinear { op: String, at: Provenance },
 
     #[error(
-        "a while loop has forward derivatives only; use `jvp`, a `scan` with a fixed number of steps, or `custom_vjp`{at}"
+        "a while loop has forward derivatives only; use `jvp`, a `scan` with a fixed number of steps, `custom_vjp`, or a loop in Rust outside `jit`{at}"
     )]
     WhileInReverse { at: Provenance },
+
+    #[error("a rule that passes its tangents through a while loop serves only its own mode{at}")]
+    WhileInRule { at: Provenance },
 
     #[error("{op} has an external effect, and would have to run a second time{at}")]
     RepeatedEffect { op: String, at: Provenance },

@@ -107,12 +107,12 @@ pub(crate) fn pairwise<'a>(
 fn recurrence<'b>(builder: &'b Builder, operands: &[Term<'b>], axis: usize) -> Result<Terms<'b>> {
     let shape = operands[0].shape();
     let row = [&shape[..axis], &shape[axis + 1..]].concat();
-    let [a, b] = [0, 1].map(|i| operands[i].with_axis_moved(axis, 0));
+    let [a, b] = [0, 1].map(|i| operands[i].with_axis_moved(axis, 0).widened());
     let scan =
         Op::Scan { carries: 1, length: shape[axis].clone(), direction: Direction::Ascending };
     let results =
         builder.control(scan, &[vec![false; row.len()]], &[a.zeros(&row), a, b], |_, inputs| {
             Ok(vec![inputs[1].absorbing_mul(inputs[0]) + inputs[2]; 2])
         })?;
-    Ok(vec![results[1].with_axis_moved(0, axis)])
+    Ok(vec![results[1].with_axis_moved(0, axis).convert(operands[0].dtype())])
 }

@@ -54,7 +54,6 @@ mod simplify;
 mod terms;
 
 pub use batch::batch;
-pub use dead_code::without_dead_code;
 pub use error::{Error, Result};
 pub use expand::{expand, is_composite};
 pub use forward::jvp;

@@ -4,6 +4,7 @@
 //! Nothing in here conjugates: a cotangent `c` stands for the map `t -> Re(c * t)`. The ones that callers see
 //! point uphill, and are the conjugates of these.
 
+mod linearity;
 mod scan;
 mod tape;
 mod transpose;
@@ -72,6 +73,7 @@ pub(crate) fn transposed_rule<'b>(
     cotangents: &[Cotangent<'b>],
 ) -> Result<Vec<Cotangent<'b>>> {
     let marks = Marks::reached(rule, Flow::Tangents, &rule.inputs()[point.len()..])?;
+    linearity::check(rule, &marks)?;
     let zeros = Vec::from_iter(linear.iter().map(|x| x.zeros_like()));
     let pass = Pass::forward(
         builder,

@@ -11,7 +11,7 @@ use tenloom_ops::{Op, ReduceOp, ValueType};
 use tenloom_program::{Body, Program, Provenance, Result, Rewriter, TraceContext, Value};
 use tenloom_tensor::{DType, Scalar};
 
-use crate::without_dead_code;
+use crate::dead_code::without_dead_code;
 
 /// Gives the value of an elementwise op on constants, or `None` to leave the op in the program.
 pub type Evaluator<'a> = &'a dyn Fn(&Op, &[(DType, Scalar)]) -> Option<Scalar>;

@@ -1,7 +1,7 @@
 //! Shorthands for the ops that rules are written in.
 
 use tenloom_ops::{DimExpr, IntoTerm, Op, ReduceOp, RuleError, Term, UnaryOp, ValueType};
-use tenloom_tensor::Kind;
+use tenloom_tensor::{DType, Kind};
 
 pub(crate) trait TermExt<'a>: Copy {
     fn shape(self) -> Vec<DimExpr>;
@@ -10,6 +10,12 @@ pub(crate) trait TermExt<'a>: Copy {
 
     /// The same elements, with the shape spelled as that of `other`.
     fn like(self, other: Self) -> Self;
+
+    /// A 16-bit float as an `f32`, for sums and slopes that its own digits or range cannot hold.
+    fn widened(self) -> Self;
+
+    /// The quotient, in which a zero stays zero.
+    fn over(self, divisor: Self) -> Self;
 
     /// A real term stays as it is.
     fn conj(self) -> Self;
@@ -49,6 +55,18 @@ impl<'a> TermExt<'a> for Term<'a> {
 
     fn like(self, other: Self) -> Self {
         self.reshape(other.value_type().shape())
+    }
+
+    fn widened(self) -> Self {
+        if matches!(self.dtype(), DType::F16 | DType::BF16) {
+            self.convert(DType::F32)
+        } else {
+            self
+        }
+    }
+
+    fn over(self, divisor: Self) -> Self {
+        self.widened().absorbing_mul(1.0 / divisor.widened()).convert(self.dtype())
     }
 
     fn conj(self) -> Self {

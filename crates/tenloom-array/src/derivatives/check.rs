@@ -132,7 +132,8 @@ impl GradientCheck {
                 let (mut expected, mut allowed) = (0.0, 0.0);
                 for (cotangent, estimate) in cotangents.iter().zip(&estimates) {
                     expected += inner_product(cotangent, &estimate.slope)?;
-                    allowed += norm(cotangent)? * estimate.allowed;
+                    // Along a random direction, an error shows with about its own length, however many elements it has.
+                    allowed += norm(cotangent)?.min(5.0) * estimate.allowed;
                 }
                 let found = found
                     .iter()
@@ -185,6 +186,10 @@ impl GradientCheck {
         };
         let estimate = |((near, far), y): ((Array, Array), &Array)| {
             let change = near.subtract(far)?;
+            ensure(
+                norm(&change)?.is_finite(),
+                "the function is not finite within two steps of the point; give a smaller `step`",
+            )?;
             let (slope, rounding) =
                 (near.add(change.divide(3)?)?, 8.0 * precision * finite_norm(y)?.max(floor) / step);
             Ok(Estimate { allowed: tolerance * norm(&slope)? + norm(&change)? + rounding, slope })

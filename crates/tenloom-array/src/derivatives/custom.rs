@@ -31,7 +31,7 @@ pub fn custom_jvp<In: Tree, Out: Tree>(
 }
 
 /// As [`custom_jvp`], with `rule(arguments, results, cotangents)` for what [`Pullback::call`](crate::Pullback::call)
-/// gives. Forward mode follows from it.
+/// gives. Forward mode follows from it, if it is linear in the cotangents.
 #[track_caller]
 pub fn custom_vjp<In: Tree, Out: Tree>(
     function: impl Fn(In) -> Result<Out>,

@@ -3,9 +3,10 @@
 use tenloom_ops::{Mode, Op};
 
 use super::pullback::Linearized;
-use super::{Wanted, gradient, push_forward};
+use super::{NEEDS_INEXACT, push_forward, slope};
 use crate::dim::exprs;
 use crate::dispatch::emit_sized;
+use crate::error::ensure;
 use crate::promotion::is_complex;
 use crate::staging::{Function, enclosing_trace, flat, staged};
 use crate::thread_state::Site;
@@ -65,10 +66,7 @@ fn second_derivatives<In: Tree>(
 ) -> impl Fn(In) -> Result<Vec<In>> {
     move |arguments| {
         let x = Flattened::of(&arguments);
-        let slope = |arrays: Vec<Array>| {
-            Ok(x.with(gradient(&flat(&function, &x), &arrays, Wanted::Gradient)?.1))
-        };
-        site.call(|| trees(&x, blocks(&slope, &x.arrays, Mode::Forward)?))
+        site.call(|| trees(&x, blocks(&slope(&function, &x), &x.arrays, Mode::Forward)?))
     }
 }
 
@@ -83,6 +81,7 @@ fn blocks(function: Function<'_>, x: &[Array], mode: Mode) -> Result<Vec<Array>>
             "real (a complex one has two derivatives; pass its parts, or use `jvp` or `vjp`)";
         return Err(ErrorKind::DType { what: "an argument", needed, found }.into());
     }
+    ensure(!x.is_empty(), NEEDS_INEXACT)?;
     staged(enclosing_trace(x)?, x, |_, x| {
         if mode == Mode::Forward { by_columns(function, &x) } else { by_rows(function, &x) }
     })

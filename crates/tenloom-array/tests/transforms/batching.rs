@@ -94,7 +94,10 @@ fn misuse_is_named() {
         vmap(add)([normal([2], 0), normal([3], 0)]),
         "vmap: the arrays must have one number of examples; given [2] and [3]",
     );
-    fails(vmap(add)([normal([2], 0), scalar(1.0)]), "vmap: axis 0 is out of range for rank 0");
+    fails(
+        vmap(add)([normal([2], 0), scalar(1.0)]),
+        "vmap: array 1 of the argument has no axis of examples",
+    );
     let with = |options| vmap_with(add, options)([normal([2], 0), normal([2], 0)]);
     fails(with(VmapOptions::default().in_axes([Some(0); 3])), "one of `in_axes` for each array");
     fails(with(VmapOptions::default().in_axes([None::<i32>])), "must have an axis of examples");

@@ -1,8 +1,10 @@
 //! Points at which other libraries give NaN or a wrong number.
 
+use std::f64::consts::LN_2;
+
 use tenloom_array::{
-    Array, Result, check_gradients, einsum, grad, hessian, jacobian, jit, jvp, s, select,
-    stop_gradient,
+    Array, Result, check_gradients, cond, custom_vjp, einsum, grad, hessian, jacobian, jit, jvp, s,
+    scan, select, stop_gradient, vmap,
 };
 use tenloom_ops::ScatterOp;
 use tenloom_tensor::{Complex64, DType};
@@ -147,4 +149,49 @@ fn stop_gradient_holds_at_every_order() {
     gives(grad(cube), scalar(3.0), &[18.0]);
     gives(grad(grad(cube)), scalar(3.0), &[6.0]);
     assert_close(&cube(scalar(3.0)).unwrap(), &scalar(27.0));
+}
+
+#[test]
+fn examples_that_do_not_take_a_branch_poison_nothing() -> Result<()> {
+    let branch =
+        |w: &Array, x: Array| cond(&x.min(..)?.greater(0)?, || x.log()?.matmul(w), || x.matmul(w));
+    for (rows, expected) in [
+        (&[1.0, 2.0, -1.0, 3.0][..], [-1.0, 3.0 + LN_2]),
+        (&[-1.0, 3.0], [-1.0, 3.0]),
+        (&[], [0.0; 2]),
+    ] {
+        let rows = vector(rows).reshape([rows.len() / 2, 2])?;
+        gives(
+            grad(|w: Array| vmap(|x| branch(&w, x))(rows.clone())?.sum(..)),
+            vector(&[1.0; 2]),
+            &expected,
+        );
+    }
+    let root = custom_vjp(|x: Array| x.sqrt(), |_, y, c| Ok(c * 0.5 / y));
+    let piecewise = vmap(|x: Array| cond(&x.greater(0)?, || root(x.clone()), || Ok(x.clone())));
+    gives(grad(|x| piecewise(x)?.sum(..)), vector(&[4.0, -1.0]), &[0.25, 1.0]);
+    Ok(())
+}
+
+#[test]
+fn narrow_floats_lose_nothing_on_the_way() -> Result<()> {
+    let narrowed = |dtype, function: fn(Array) -> Result<Array>| {
+        move |x: Array| grad(function)(x.astype(dtype)?)?.astype(DType::F64)
+    };
+    let first = |x| narrowed(DType::BF16, |x| x.cumprod(0)?.sum(..))(x)?.slice(s![0]);
+    gives(first, vector(&[1.0; 1024]), &[1024.0]);
+    let thousands = |w: Array| {
+        scan(|(), x: Array| Ok(((), x * &w)), (), Array::ones([4096])?.astype(w.dtype())?)?
+            .1
+            .sum(..)
+    };
+    gives(narrowed(DType::F16, thousands), scalar(1.0), &[4096.0]);
+    // The reciprocal of this point is beyond `f16`, and the square of the next beyond `f32`.
+    gives(narrowed(DType::F16, |x| x.log()?.divide(1024)), scalar(0.5_f64.powi(20)), &[1024.0]);
+    gives(
+        narrowed(DType::F32, |x| x.atan2(0.5_f64.powi(80))),
+        scalar(0.5_f64.powi(80)),
+        &[2_f64.powi(79)],
+    );
+    Ok(())
 }

@@ -138,3 +138,13 @@ fn a_gradient_has_the_shape_of_what_was_truncated() {
     };
     gives(grad(head), vector(&[2.0, 3.0, 5.0, -1.0]), &[0.0, 5.0, 3.0, 0.0]);
 }
+
+#[test]
+fn a_carry_that_the_result_does_not_need_is_not_differentiated() {
+    let halved = |q| while_loop(|q: &Array| q.greater(1), |q| q.divide(2), q);
+    let step = |[p, q]: [Array; 2], ()| Ok(([p * 3, halved(q)?], ()));
+    let first = |x: Array| {
+        Ok(scan_with(step, [x.clone(), x], (), ScanOptions::default().length(2))?.0[0].clone())
+    };
+    gives(grad(first), scalar(5.0), &[9.0]);
+}

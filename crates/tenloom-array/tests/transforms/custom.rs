@@ -223,3 +223,37 @@ fn an_external_effect_happens_once() {
         "would have to run a second time",
     );
 }
+
+#[test]
+fn a_rule_that_is_not_linear_serves_only_its_own_mode() {
+    let clipped = custom_vjp(|x: Array| Ok(x), |_, _, c| c.clip(-1.0, 1.0));
+    gives(grad(|x| clipped(x)?.multiply(5)), scalar(1.0), &[1.0]);
+    fails(jvp(&clipped)((scalar(1.0), scalar(1.0))), "must be linear");
+    fails(
+        grad(custom_jvp(|x: Array| x.sin(), |_, _, t| Ok(&t * &t)))(scalar(1.0)),
+        "applies mul to one",
+    );
+    let doubled = |c| {
+        while_loop(
+            |(n, _): &(Array, Array)| n.less(1),
+            |(n, c)| Ok((n + 1, c * 2)),
+            (scalar(0.0), c),
+        )
+    };
+    let iterative = custom_vjp(|x: Array| x.multiply(2), |_, _, c| Ok(doubled(c)?.1));
+    gives(grad(&iterative), scalar(1.0), &[2.0]);
+    fails(jvp(&iterative)((scalar(1.0), scalar(1.0))), "serves only its own mode");
+}
+
+#[test]
+fn a_wrong_reverse_rule_shows_at_any_size() -> Result<()> {
+    let x = Array::normal([100_000], DType::F32, 5)?;
+    let check = |factor: f64| {
+        let exp = custom_vjp(|x: Array| x.exp(), move |_, y, c| Ok(y * c * factor));
+        check_gradients_with(exp, x.clone(), GradientCheck::default().only(Mode::Reverse).order(1))
+    };
+    check(1.0)?;
+    fails(check(1.1), "differs from finite differences");
+    fails(check_gradients(|x: Array| x.log(), vector(&[1e-3, 1e3])), "give a smaller `step`");
+    Ok(())
+}

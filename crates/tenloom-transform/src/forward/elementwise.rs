@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use tenloom_ops::{BinaryOp, Comparison, Dual, IntoTerm, RuleError, Term, UnaryOp};
+use tenloom_ops::{BinaryOp, Comparison, Dual, IntoTerm, Op, RuleError, Term, UnaryOp};
 
 use super::rules::{Chain, Tangent};
 use crate::terms::{TermExt, is_complex, total};
@@ -27,7 +27,7 @@ pub(super) fn unary<'a>(
         }
         UnaryOp::Exp => y,
         UnaryOp::Expm1 => x.exp(),
-        UnaryOp::Log => 1.0 / x,
+        UnaryOp::Log => return Ok(operand.tangent.map(|t| t.over(x))),
         UnaryOp::Log1p => 1.0 / (x + 1.0),
         UnaryOp::Sin => x.cos(),
         UnaryOp::Cos => -x.sin(),
@@ -54,9 +54,7 @@ pub(super) fn binary<'a>(
         BinaryOp::Add => total([left.tangent, right.tangent]),
         BinaryOp::Sub => difference(left.tangent, right.tangent),
         BinaryOp::Mul | BinaryOp::AbsorbingMul => total([left.times(|| b), right.times(|| a)]),
-        BinaryOp::Div => {
-            difference(left.tangent, right.times(|| y)).map(|t| t.absorbing_mul(1.0 / b))
-        }
+        BinaryOp::Div => difference(left.tangent, right.times(|| y)).map(|t| t.over(b)),
         BinaryOp::Rem => {
             difference(left.tangent, right.times(|| ((a - y) / b).unary(UnaryOp::RoundTiesEven)))
         }
@@ -64,8 +62,14 @@ pub(super) fn binary<'a>(
             left.times(|| b.absorbing_mul(a.pow(b - 1.0))),
             right.times(|| y.absorbing_mul(a.unless(a.equal(0.0), 1.0).log())),
         ]),
-        BinaryOp::Atan2 => difference(left.times(|| b), right.times(|| a))
-            .map(|t| t.absorbing_mul(1.0 / (a * a + b * b))),
+        BinaryOp::Atan2 => {
+            // Any constant scale cancels, and this one keeps the squares in range.
+            let larger = a.abs().maximum(b.abs()).apply(Op::StopGradient, &[]);
+            let finite = 1.0.beside(larger).unless(larger.unary(UnaryOp::IsFinite), larger);
+            let scale = finite.unless(finite.equal(0.0), 1.0).convert(a.dtype());
+            let (a, b) = (a / scale, b / scale);
+            difference(left.times(|| b), right.times(|| a)).map(|t| t.over((a * a + b * b) * scale))
+        }
         BinaryOp::Maximum => winner(Comparison::Greater, left, right),
         BinaryOp::Minimum => winner(Comparison::Less, left, right),
         _ => return Err(RuleError::Missing),

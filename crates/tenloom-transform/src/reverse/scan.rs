@@ -138,7 +138,7 @@ impl<'b, 'p> Scan<'b, 'p> {
         sums: &mut [Cotangent<'b>],
     ) -> Result<()> {
         let (count, inputs, active) =
-            (self.varying.len(), self.step.inputs().len(), self.marks.of(self.step.arguments()));
+            (self.varying.len(), self.step.inputs().len(), self.reached_by(cotangents));
         let [carries, rows, captures] = [0..count, count..inputs, inputs..uses.len()]
             .map(|part| Vec::from_iter(part.filter(|&i| active[i])));
         let stacked = Vec::from_iter((count..results.len()).filter(|&i| cotangents[i].is_some()));
@@ -148,7 +148,7 @@ impl<'b, 'p> Scan<'b, 'p> {
             Vec::from_iter(carries.iter().map(|&i| self.varying[i].clone()).chain(steady));
         let mut operands =
             Vec::from_iter(carries.iter().map(|&i| or_zero(cotangents[i], results[i])));
-        operands.extend(captures.iter().map(|&i| or_zero(sums[i].take(), uses[i])));
+        operands.extend(captures.iter().map(|&i| or_zero(sums[i].take(), uses[i]).widened()));
         operands.extend(stacked.iter().map(|&i| or_zero(cotangents[i], results[i])));
         operands.extend([&uses[count..inputs], history].concat());
         let mut op = self.op.clone();
@@ -165,19 +165,52 @@ impl<'b, 'p> Scan<'b, 'p> {
             let (mut given, mut of_outputs, mut so_far) =
                 (given.iter().copied(), vec![None; results.len()], vec![None; uses.len() - inputs]);
             carries.iter().for_each(|&i| of_outputs[i] = given.next());
-            captures.iter().for_each(|&i| so_far[i - inputs] = given.next());
+            // The sum for a 16-bit capture is kept in `f32`, apart from what this step adds.
+            let mut wide = vec![None; uses.len()];
+            for &i in &captures {
+                let is_wide = uses[i].dtype().size() == 2;
+                *if is_wide { &mut wide[i] } else { &mut so_far[i - inputs] } = given.next();
+            }
             stacked.iter().for_each(|&i| of_outputs[i] = given.next());
             let rest = Vec::from_iter(given);
             let pass = self.replay(rest.split_at(inputs - count), &uses[inputs..])?;
             let (sums, arguments) =
                 (pass.backward(&of_outputs, &so_far)?, Vec::from_iter(self.step.arguments()));
-            Ok(wanted.iter().map(|&i| or_zero(sums[i], pass.values[arguments[i]])).collect())
+            let next = |&i: &usize| {
+                let sum = or_zero(sums[i], pass.values[arguments[i]]);
+                wide[i].map_or(sum, |earlier| earlier + sum.widened())
+            };
+            Ok(wanted.iter().map(next).collect())
         })?;
-        wanted
-            .iter()
-            .zip(last)
-            .for_each(|(&i, term)| sums[i] = total([sums[i], Some(term.like(uses[i]))]));
+        wanted.iter().zip(last).for_each(|(&i, term)| {
+            sums[i] = total([sums[i], Some(term.like(uses[i]).convert(uses[i].dtype()))])
+        });
         Ok(())
+    }
+
+    /// For each argument of the step, whether it needs a cotangent, given those of the scan's results.
+    fn reached_by(&self, cotangents: &[Cotangent<'b>]) -> Vec<bool> {
+        let (step, mut reached) = (self.step, Marks::none(self.step));
+        for (number, _) in cotangents.iter().enumerate().filter(|(_, c)| c.is_some()) {
+            reached.add(step.outputs()[number], true);
+            if number < self.varying.len() {
+                reached.add(step.inputs()[number], true);
+            }
+        }
+        loop {
+            for instruction in step.instructions().iter().rev() {
+                let is_due =
+                    instruction.results().any(|result| reached[result] && self.marks[result]);
+                instruction.uses().for_each(|value| _ = reached.add(value, is_due));
+            }
+            let carries = step.inputs().iter().zip(step.outputs()).take(self.varying.len());
+            if carries.filter(|&(&carry, &next)| reached.add(next, reached[carry])).count() == 0 {
+                return step
+                    .arguments()
+                    .map(|argument| reached[argument] && self.marks[argument])
+                    .collect();
+            }
+        }
     }
 
     /// One step again, from its rows and its row of the history.

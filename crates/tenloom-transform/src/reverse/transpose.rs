@@ -105,7 +105,7 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
         (Op::Binary(BinaryOp::Mul | BinaryOp::AbsorbingMul), _) => {
             c.absorbing_mul(fixed(&x[1 - i])?)
         }
-        (Op::Binary(BinaryOp::Div), 0) => c.absorbing_mul(1.0 / fixed(&x[1])?),
+        (Op::Binary(BinaryOp::Div), 0) => c.over(fixed(&x[1])?),
         (Op::Binary(BinaryOp::Complex), 0) => c.real(),
         (Op::Binary(BinaryOp::Complex), _) => -c.imag(),
         (Op::Select, 1) => 0.0.beside(c).unless(fixed(&x[0])?, c),

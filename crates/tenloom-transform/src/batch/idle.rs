@@ -1,0 +1,62 @@
+//! Keeping the examples that do not need a branch out of its gradient.
+//!
+//! Their cotangents are zero, which elementwise rules keep so. A contraction or a rule of the user's makes NaN of a
+//! zero and an infinity, and adds that to the gradient of whatever the examples share.
+
+use tenloom_ops::{Batched, Op, ReduceOp, Term};
+use tenloom_program::Program;
+use tenloom_tensor::{DType, Kind};
+
+use crate::terms::TermExt;
+
+/// A branch's arguments, in which each example outside the `mask` has the values of one within it, as constants.
+pub(super) fn shielded<'b>(
+    branch: &Program,
+    arguments: &[Batched<'b>],
+    mask: Term<'b>,
+) -> Vec<Batched<'b>> {
+    if keeps_zeros(branch) {
+        return arguments.into();
+    }
+    let size = mask.shape().remove(0);
+    let numbers =
+        Term::of(mask.emitter(), Op::Iota { dtype: DType::I64, length: size.clone() }, &[]);
+    let (any, model) = (
+        mask.reduce(ReduceOp::Any, &[0]),
+        numbers.zeros_like().unless(mask, numbers).reduce(ReduceOp::Max, &[0]),
+    );
+    let shield = |&Batched { term: x, is_batched }: &Batched<'b>| {
+        let (shape, constant) =
+            (x.shape(), if x.dtype().is_inexact() { x.apply(Op::StopGradient, &[]) } else { x });
+        let term = match (is_batched, x.dtype().kind()) {
+            (false, Kind::Float | Kind::Complex) => constant.unless(any.broadcast(&shape, &[]), x),
+            (false, _) | (_, Kind::Custom) => x,
+            (true, kind) => {
+                // An empty batch has no row to take, so the one row is summed.
+                let (sizes, mut starts) = (
+                    [&[size.minimum(1)], &shape[1..]].concat(),
+                    vec![model.zeros_like(); shape.len()],
+                );
+                starts[0] = model;
+                let row = constant
+                    .apply(Op::DynamicSlice { sizes }, &starts)
+                    .reduce(if kind == Kind::Bool { ReduceOp::Any } else { ReduceOp::Sum }, &[0]);
+                row.unreduce(&shape, &[0]).unless(mask.broadcast(&shape, &[0]), x)
+            }
+        };
+        Batched { term, is_batched }
+    };
+    arguments.iter().map(shield).collect()
+}
+
+fn keeps_zeros(program: &Program) -> bool {
+    program.instructions().iter().all(|instruction| {
+        !matches!(
+            instruction.op(),
+            Op::Einsum { .. }
+                | Op::DotGeneral { .. }
+                | Op::EinsumDerivative { .. }
+                | Op::CustomDerivative { .. }
+        ) && instruction.bodies().iter().all(|body| keeps_zeros(body.program()))
+    })
+}
