@@ -1,8 +1,7 @@
 //! What it costs to trace, and to call small functions.
 
 use criterion::{BenchmarkId, Criterion, SamplingMode};
-use tenloom::cpu::CpuBackend;
-use tenloom::{Array, DType, Input, Result, Runtime, einsum, jit, trace};
+use tenloom::{Array, DType, Input, Result, einsum, jit, trace};
 
 /// A recurrence of about this many ops.
 fn chain(ops: usize, [x, y]: [Array; 2]) -> Result<Array> {
@@ -23,19 +22,6 @@ fn main() {
     group.finish();
 
     let x = Array::uniform([4, 4], DType::F64, 0).unwrap();
-    let mut group = criterion.benchmark_group("trace and prepare");
-    group.sampling_mode(SamplingMode::Flat);
-    for ops in [10_000, 100_000] {
-        group.bench_function(BenchmarkId::from_parameter(ops), |bencher| {
-            bencher.iter(|| {
-                // A new runtime has nothing in its caches.
-                let x = x.to(&Runtime::new(CpuBackend::new()).device()).unwrap();
-                jit(|inputs| chain(ops, inputs)).prepare([x.clone(), x]).unwrap();
-            });
-        });
-    }
-    group.finish();
-
     let compiled = jit(|inputs| chain(4, inputs));
     let mut group = criterion.benchmark_group("4x4");
     group.bench_function("add", |bencher| bencher.iter(|| &x + &x));

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use tenloom_ops::{DimExpr, Mode, OpError, ValueType};
 use tenloom_tensor::{DType, Scalar};
@@ -192,6 +193,13 @@ impl From<tenloom_runtime::Error> for ErrorKind {
             Cause::Program(error) => error.into(),
             error => Self::Runtime(error),
         }
+    }
+}
+
+/// From the [`Outcome`](tenloom_runtime::Outcome) of a submitted run.
+impl From<Arc<tenloom_runtime::Error>> for ErrorKind {
+    fn from(failure: Arc<tenloom_runtime::Error>) -> Self {
+        tenloom_runtime::Error::from(failure).into()
     }
 }
 

@@ -5,10 +5,13 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use tenloom_program::{BoundProgram, Sizes};
-use tenloom_runtime::{Explanation, Recent};
+use tenloom_runtime::{Completion, Explanation, Recent};
 
 use crate::array::Repr;
+use crate::error::ensure;
+use crate::lanes::Lanes;
 use crate::program::{Launch, inputs_like, record};
+use crate::staging::enclosing_trace;
 use crate::thread_state::{active_trace, call};
 use crate::trace::{Enclosure, Recorded};
 use crate::tree::Structure;
@@ -20,15 +23,37 @@ use crate::{Array, Flattened, Result, Tree};
 /// structure, dtype or rank of the arguments, and for sizes that break one of the program's guards.
 /// Arrays that it captures become constants. Whatever else it does happens only while it is traced.
 pub fn jit<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>>(function: F) -> Jit<In, Out, F> {
-    Jit { function, traces: Recent::default(), launches: Recent::default(), trees: PhantomData }
+    Jit {
+        function,
+        traces: Recent::default(),
+        launches: Recent::default(),
+        latest: Lanes::new(),
+        trees: PhantomData,
+    }
 }
 
 /// A function with its cache of programs; see [`jit`]. Threads can share it.
+///
+/// It keeps its last 64 traces and its last 16 plans, and the plan that each thread used last.
 pub struct Jit<In, Out, F = fn(In) -> Result<Out>> {
     function: F,
     traces: Recent<Arc<Traced>, 64>,
-    launches: Recent<Arc<(Arc<Traced>, Launch)>, 16>,
+    launches: Recent<Arc<Launched>, 16>,
+    /// What each thread called last.
+    latest: Box<Lanes<Option<Arc<Launched>>>>,
     trees: PhantomData<fn(In) -> Out>,
+}
+
+struct Launched {
+    traced: Arc<Traced>,
+    launch: Launch,
+}
+
+impl Launched {
+    #[inline]
+    fn accepts(&self, flat: &Flattened) -> bool {
+        self.traced.inputs == flat.structure && self.launch.accepts(&flat.arrays)
+    }
 }
 
 struct Traced {
@@ -48,8 +73,30 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
             return trace.inside(Enclosure::Jit, || (self.function)(arguments));
         }
         call("jit", || {
-            let (traced, launch) = &*self.launch(&flat)?;
+            let (mut own, mut spare) = (self.latest.own(), None);
+            let Launched { traced, launch } = &**match own.as_deref_mut().unwrap_or(&mut spare) {
+                Some(known) if known.accepts(&flat) => known,
+                other => other.insert(self.launch(&flat)?),
+            };
             traced.outputs.rebuild(launch.run(&flat.arrays)?)
+        })
+    }
+
+    /// Queues a call, and returns as soon as it is traced and prepared.
+    ///
+    /// The results are pending: whatever needs their values waits for the run, and fails if that does. A later
+    /// submission takes them without waiting. Their shapes must not depend on values.
+    #[track_caller]
+    pub fn submit(&self, arguments: In) -> Result<(Out, Completion)> {
+        let flat = Flattened::of(&arguments);
+        call("submit", || {
+            ensure(
+                enclosing_trace(&flat.arrays)?.is_none(),
+                "a function that is being traced cannot submit; use `call`",
+            )?;
+            let Launched { traced, launch } = &*self.launch(&flat)?;
+            let (results, completion) = launch.submit(&flat.arrays)?;
+            Ok((traced.outputs.rebuild(results)?, completion))
         })
     }
 
@@ -68,14 +115,14 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
     /// memory that it takes. Nothing is computed.
     #[track_caller]
     pub fn explain(&self, arguments: In) -> Result<Explanation> {
-        call("explain", || Ok(self.launch(&Flattened::of(&arguments))?.1.explain()))
+        call("explain", || Ok(self.launch(&Flattened::of(&arguments))?.launch.explain()))
     }
 
     /// As [`Self::explain`], with the time that each kernel takes in one call.
     #[track_caller]
     pub fn profile(&self, arguments: In) -> Result<Explanation> {
         let flat = Flattened::of(&arguments);
-        call("profile", || self.launch(&flat)?.1.profile(&flat.arrays))
+        call("profile", || self.launch(&flat)?.launch.profile(&flat.arrays))
     }
 
     /// The program that a call with these arguments runs, to read or to save.
@@ -84,14 +131,14 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
         call("program", || Ok(self.traced(&Flattened::of(&arguments))?.recorded.program.clone()))
     }
 
-    fn launch(&self, flat: &Flattened) -> Result<Arc<(Arc<Traced>, Launch)>> {
+    fn launch(&self, flat: &Flattened) -> Result<Arc<Launched>> {
         self.launches.find_or_make(
-            |known| known.0.inputs == flat.structure && known.1.accepts(&flat.arrays),
+            |known| known.accepts(flat),
             || {
                 let traced = self.traced(flat)?;
                 let Recorded { program, device } = &traced.recorded;
                 let launch = Launch::new(program, device.as_ref(), &flat.arrays)?;
-                Ok(Arc::new((traced, launch)))
+                Ok(Arc::new(Launched { traced, launch }))
             },
         )
     }

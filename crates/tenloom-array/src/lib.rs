@@ -31,6 +31,7 @@ mod error;
 mod formula;
 mod functions;
 mod jit;
+mod lanes;
 mod operand;
 mod operators;
 mod program;

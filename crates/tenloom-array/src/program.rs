@@ -1,7 +1,7 @@
 //! Between functions of arrays and frozen programs.
 
 use tenloom_program::{BoundProgram, Input};
-use tenloom_runtime::{Device, Explanation, InputSignature, Prepared};
+use tenloom_runtime::{Completion, Device, Explanation, InputSignature, Prepared};
 use tenloom_tensor::{Placement, Tensor};
 
 use crate::array::{Arrays, Repr, collect};
@@ -110,7 +110,7 @@ impl Launch {
         let bound = program.bindings().after(inputs.len())?.into_iter().map(upload);
         let bound = bound.collect::<Result<Vec<_>, _>>()?;
 
-        let (mut signatures, mut arguments) = (Vec::new(), Vec::new());
+        let (mut signatures, mut arguments) = (Vec::<(InputSignature, _)>::new(), Vec::new());
         for input in inputs {
             let Repr::Concrete(tensor, on) = input.repr() else {
                 return Err(ErrorKind::Traced.into());
@@ -120,6 +120,11 @@ impl Launch {
         }
         arguments.extend(bound.iter().map(InputSignature::of));
         let prepared = isolated(|| runtime.prepare(program.program(), &arguments))?;
+        // An input need be no better aligned than the plan asks.
+        for ((signature, _), planned) in signatures.iter_mut().zip(prepared.signatures()) {
+            *signature =
+                signature.clone().with_alignment(planned.alignment().min(signature.alignment()))?;
+        }
         Ok(Self { prepared, bound, signatures, device: device.cloned() })
     }
 
@@ -133,6 +138,14 @@ impl Launch {
     pub(crate) fn run(&self, inputs: &[Array]) -> Result<Arrays> {
         self.with_arguments(inputs, |arguments| {
             Ok(concrete(self.prepared.run_borrowed(arguments)?, self.device.as_ref()))
+        })
+    }
+
+    pub(crate) fn submit(&self, inputs: &[Array]) -> Result<(Arrays, Completion)> {
+        self.with_arguments(inputs, |arguments| {
+            let (results, completion) =
+                self.prepared.submit(&Vec::from_iter(arguments.iter().copied().cloned()))?;
+            Ok((concrete(results, self.device.as_ref()), completion))
         })
     }
 

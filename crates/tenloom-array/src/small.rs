@@ -24,7 +24,7 @@ pub(crate) fn arithmetic(op: BinaryOp, x: &Array, y: &Operand) -> Option<Array> 
         return None;
     }
     let compute = |recent: &RefCell<[Option<Array>; 4]>| {
-        let (op, mut recent) = (Op::Binary(op), recent.borrow_mut());
+        let (op, mut recent) = (Op::Binary(op), recent.try_borrow_mut().ok()?);
         for array in recent.iter_mut().flatten() {
             if array.plain_mut().is_some_and(|to| CpuBackend::run_small_into(&op, &operands, to)) {
                 return Some(array.clone());

@@ -5,21 +5,20 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tenloom_kernels::Allocator;
 use tenloom_ops::{Op, ValueType};
 use tenloom_program::{Instruction, Program, Sizes, Value};
 use tenloom_runtime::planning::{Segment, Stage, stages};
-use tenloom_runtime::{Executable, Explanation, InputSignature, Kernel, Recent, Result, Tensors};
+use tenloom_runtime::{
+    Executable, Explanation, InputSignature, Kernel, Memory, Recent, Result, RunContext, Tensors,
+};
 use tenloom_tensor::{Layout, Tensor};
 
 use crate::compiled::{Compiled, explanation};
-use crate::pool::Pool;
 use crate::{Outcome, control, host, lower};
 
 pub(crate) struct StagedProgram {
     block: Block,
     sizes: Sizes,
-    pool: Pool,
 }
 
 impl StagedProgram {
@@ -29,7 +28,6 @@ impl StagedProgram {
         program: &Program,
         arguments: &[InputSignature],
         sizes: Sizes,
-        pool: Pool,
     ) -> Result<Self> {
         let block = Block::new(program, |_| false);
         let mut known: FxHashMap<_, _> =
@@ -57,11 +55,16 @@ impl StagedProgram {
                 known.extend(segment.outputs.iter().copied().zip(results));
             }
         }
-        Ok(Self { block, sizes, pool })
+        Ok(Self { block, sizes })
     }
 
-    fn call(&self, arguments: &[&Tensor], profile: Option<&mut Profile>) -> Outcome<Tensors> {
-        let mut call = Call { sizes: self.sizes.clone(), pool: &self.pool, profile };
+    fn call(
+        &self,
+        arguments: &[&Tensor],
+        context: RunContext<'_>,
+        profile: Option<&mut Profile>,
+    ) -> Outcome<Tensors> {
+        let mut call = Call { sizes: self.sizes.clone(), context, profile };
         let outputs = self.block.run(arguments.iter().copied().cloned(), &mut call)?;
         outputs
             .into_iter()
@@ -69,7 +72,7 @@ impl StagedProgram {
                 if output.layout().is_row_major() {
                     Ok(output)
                 } else {
-                    dense_copy(&output, &self.pool)
+                    dense_copy(&output, context.memory())
                 }
             })
             .collect()
@@ -83,23 +86,27 @@ impl StagedProgram {
 }
 
 impl Executable for StagedProgram {
-    fn run(&self, arguments: &[&Tensor]) -> Result<Tensors> {
-        Ok(self.call(arguments, None)?)
+    fn run(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors> {
+        Ok(self.call(arguments, *context, None)?)
+    }
+
+    fn retained_bytes(&self) -> usize {
+        size_of::<Self>() + self.block.retained_bytes()
     }
 
     fn explain(&self) -> Explanation {
         self.explanation(&mut Profile::default())
     }
 
-    fn profile(&self, arguments: &[&Tensor]) -> Result<Explanation> {
+    fn profile(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Explanation> {
         let mut profile = Profile::default();
-        self.call(arguments, Some(&mut profile))?;
+        self.call(arguments, *context, Some(&mut profile))?;
         Ok(self.explanation(&mut profile))
     }
 }
 
-fn dense_copy(tensor: &Tensor, pool: &Pool) -> Outcome<Tensor> {
-    let mut copy = pool.allocate(tensor.dtype(), &Layout::row_major(tensor.shape())?)?;
+fn dense_copy(tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
+    let mut copy = memory.allocate(tensor.dtype(), &Layout::row_major(tensor.shape())?)?;
     host::copy(tensor.view()?, copy.view_mut()?).map(|()| copy)
 }
 
@@ -109,7 +116,7 @@ type Profile = FxHashMap<*const Node, Vec<Kernel>>;
 /// What all blocks share during one call.
 pub(crate) struct Call<'a> {
     pub sizes: Sizes,
-    pub pool: &'a Pool,
+    pub context: RunContext<'a>,
     profile: Option<&'a mut Profile>,
 }
 
@@ -171,12 +178,14 @@ impl Block {
                 &Stage::Alone(number) => {
                     let (instruction, start) = (
                         &self.program.instructions()[number],
-                        call.profile.is_some().then(Instant::now),
+                        (call.profile.is_some() || call.context.is_recording()).then(Instant::now),
                     );
+                    call.context.check_cancelled()?;
                     let results = self.run_alone(node, instruction, &mut values, call)?;
                     call.sizes.define(&self.program, instruction, &results)?;
                     values.set(instruction.results(), results.into_iter());
                     if let Some(start) = start {
+                        call.context.record_kernel(instruction.op().name(), start);
                         let mut kernel = named(instruction.op().name());
                         kernel.time = Some(start.elapsed());
                         call.note(node, vec![kernel]);
@@ -219,9 +228,9 @@ impl Block {
             },
         )?;
         if call.profile.is_none() {
-            return Ok(planned.1.run(&inputs, call.pool)?);
+            return Ok(planned.1.run(&inputs, &call.context)?);
         }
-        let (results, kernels) = planned.1.profile(&inputs, call.pool)?;
+        let (results, kernels) = planned.1.profile(&inputs, &call.context)?;
         call.note(node, kernels);
         Ok(results)
     }
@@ -234,7 +243,7 @@ impl Block {
         call: &mut Call<'_>,
     ) -> Outcome<Tensors> {
         if matches!(instruction.op(), Op::DynamicUpdateSlice) {
-            return update(node, instruction.operands(), values, call.pool);
+            return update(node, instruction.operands(), values, call.context.memory());
         }
         let operands: SmallVec<[_; 3]> = values.get(instruction.operands()).collect();
         let body = |number: usize| control::Closure {
@@ -255,8 +264,26 @@ impl Block {
                 let stacked = stacked.collect::<Result<Vec<ValueType>, _>>()?;
                 control::scan(&body(0), operands.split_at(*carries), rows, &stacked, call)
             }
-            op => Ok(host::run(op, &operands, instruction.provenance())?),
+            op => Ok(host::run(op, &operands, instruction.provenance(), call.context.memory())?),
         }
+    }
+
+    fn retained_bytes(&self) -> usize {
+        let of_node = |node: &Node| {
+            let lists = match &node.stage {
+                Stage::Segment(segment) => {
+                    size_of_val(&*segment.instructions)
+                        + size_of_val(&*segment.inputs)
+                        + size_of_val(&*segment.outputs)
+                }
+                Stage::Alone(_) => 0,
+            };
+            let plans =
+                node.plans.total(|planned| size_of_val(&**planned) + planned.1.retained_bytes());
+            let bodies = node.bodies.iter().map(|body| size_of::<Self>() + body.retained_bytes());
+            size_of::<Node>() + size_of_val(&*node.frees) + lists + plans + bodies.sum::<usize>()
+        };
+        self.nodes.iter().map(of_node).sum()
     }
 
     /// Gives the most bytes that one segment takes.
@@ -290,13 +317,18 @@ impl Block {
 }
 
 /// A dynamic update of a slice, in place if nothing else has the target.
-fn update(node: &Node, operands: &[Value], values: &mut Values, pool: &Pool) -> Outcome<Tensors> {
+fn update(
+    node: &Node,
+    operands: &[Value],
+    values: &mut Values,
+    memory: &Memory,
+) -> Outcome<Tensors> {
     let rest: SmallVec<[_; 4]> = values.get(&operands[1..]).cloned().collect();
     let slot = &mut values.0[operands[0].index()];
     let mut target =
         if node.frees.contains(&operands[0]) { slot.take() } else { slot.clone() }.expect(ALIVE);
     if target.view_mut().is_err() {
-        target = dense_copy(&target, pool)?;
+        target = dense_copy(&target, memory)?;
     }
     host::update(target.view_mut()?, &rest[0], &Vec::from_iter(&rest[1..]))?;
     Ok([target].into())

@@ -1,35 +1,70 @@
 //! Instructions that have become one schedule.
 
-use tenloom_kernels::{self as kernels, Schedule, StepReport};
+use std::sync::OnceLock;
+
+use tenloom_kernels::{self as kernels, Schedule, StepReport, Watch};
 use tenloom_program::{Program, Provenance, Sizes};
 use tenloom_runtime::planning::Segment;
-use tenloom_runtime::{Error, Executable, Explanation, InputSignature, Kernel, Result, Tensors};
-use tenloom_tensor::Tensor;
+use tenloom_runtime::{
+    Error, Executable, Explanation, InputSignature, Kernel, Result, RunContext, Tensors,
+};
+use tenloom_tensor::{Tensor, View, ViewMut};
 
-use crate::pool::Pool;
+use crate::memory::Supply;
 use crate::{Failure, lower};
 
 #[derive(Debug)]
 pub(crate) struct Compiled {
     pub schedule: Schedule,
     /// The message of each of the schedule's requirements.
-    pub checks: Vec<(String, Provenance)>,
+    checks: Vec<(String, Provenance)>,
+    retained_bytes: OnceLock<usize>,
 }
 
 impl Compiled {
+    pub(crate) fn new(schedule: Schedule, checks: Vec<(String, Provenance)>) -> Self {
+        Self { schedule, checks, retained_bytes: OnceLock::new() }
+    }
+
     #[inline]
-    pub(crate) fn run(&self, arguments: &[&Tensor], pool: &Pool) -> Result<Tensors> {
-        self.schedule.run(arguments, pool).map_err(|error| self.translate(error))
+    pub(crate) fn run(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors> {
+        self.watched(context, |supply, watch| self.schedule.run_watched(arguments, supply, watch))
     }
 
     pub(crate) fn profile(
         &self,
         arguments: &[&Tensor],
-        pool: &Pool,
+        context: &RunContext<'_>,
     ) -> Result<(Tensors, Vec<Kernel>)> {
         let (results, steps) =
-            self.schedule.profile(arguments, pool).map_err(|error| self.translate(error))?;
+            self.watched(context, |supply, _| self.schedule.profile(arguments, supply))?;
         Ok((results, steps.into_iter().map(kernel).collect()))
+    }
+
+    pub(crate) fn retained_bytes(&self) -> usize {
+        *self.retained_bytes.get_or_init(|| {
+            let messages = self.checks.iter().map(|check| size_of_val(check) + check.0.len());
+            self.schedule.retained_bytes() + messages.sum::<usize>()
+        })
+    }
+
+    #[inline]
+    fn watched<T>(
+        &self,
+        context: &RunContext<'_>,
+        run: impl FnOnce(&Supply<'_>, &mut Watch<'_>) -> kernels::Result<T>,
+    ) -> Result<T> {
+        let mut record = |step, start| {
+            context.record_kernel(&self.schedule.step_name(step).unwrap_or_default(), start)
+        };
+        let mut watch = context
+            .stop_flag()
+            .map_or_else(Watch::default, |flag| Watch::default().stopped_by(flag));
+        if context.is_recording() {
+            watch = watch.timed_by(&mut record);
+        }
+        run(&Supply::new(context.memory(), &self.schedule)?, &mut watch)
+            .map_err(|error| self.translate(error))
     }
 
     pub(crate) fn kernels(&self) -> Vec<Kernel> {
@@ -68,39 +103,48 @@ pub(crate) fn explanation(kernels: Vec<Kernel>, peak_bytes: usize) -> Explanatio
 }
 
 /// A program that is one schedule.
-pub(crate) struct StaticProgram {
-    compiled: Compiled,
-    pool: Pool,
-}
+pub(crate) struct StaticProgram(Compiled);
 
 impl StaticProgram {
     pub(crate) fn new(
         program: &Program,
         arguments: &[InputSignature],
         sizes: &Sizes,
-        pool: Pool,
     ) -> Result<Self> {
         let whole = Segment::whole(program);
-        Ok(Self {
-            compiled: lower::segment(program, &whole, arguments, sizes, lower::Results::RowMajor)?,
-            pool,
-        })
+        Ok(Self(lower::segment(program, &whole, arguments, sizes, lower::Results::RowMajor)?))
     }
 }
 
 impl Executable for StaticProgram {
-    fn run(&self, arguments: &[&Tensor]) -> Result<Tensors> {
-        self.compiled.run(arguments, &self.pool)
+    fn run(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors> {
+        self.0.run(arguments, context)
+    }
+
+    fn run_into(
+        &self,
+        arguments: &[View<'_>],
+        outputs: &mut [ViewMut<'_>],
+        context: &RunContext<'_>,
+    ) -> Result<()> {
+        self.0.watched(context, |supply, watch| {
+            self.0.schedule.run_into(arguments, outputs, supply, watch)
+        })
+    }
+
+    fn buffer_bytes(&self) -> Vec<usize> {
+        self.0.schedule.buffer_bytes().collect()
+    }
+
+    fn retained_bytes(&self) -> usize {
+        self.0.retained_bytes()
     }
 
     fn explain(&self) -> Explanation {
-        explanation(self.compiled.kernels(), self.compiled.schedule.peak_bytes())
+        explanation(self.0.kernels(), self.0.schedule.peak_bytes())
     }
 
-    fn profile(&self, arguments: &[&Tensor]) -> Result<Explanation> {
-        Ok(explanation(
-            self.compiled.profile(arguments, &self.pool)?.1,
-            self.compiled.schedule.peak_bytes(),
-        ))
+    fn profile(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Explanation> {
+        Ok(explanation(self.0.profile(arguments, context)?.1, self.0.schedule.peak_bytes()))
     }
 }

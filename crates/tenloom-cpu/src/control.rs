@@ -1,6 +1,5 @@
 //! Loops whose bodies are more than one schedule.
 
-use tenloom_kernels::Allocator;
 use tenloom_ops::{Direction, ValueType};
 use tenloom_runtime::Tensors;
 use tenloom_tensor::{Layout, Tensor};
@@ -17,6 +16,7 @@ pub(crate) struct Closure<'a> {
 
 impl Closure<'_> {
     pub(crate) fn call(&self, inputs: Tensors, call: &mut Call<'_>) -> Outcome<Tensors> {
+        call.context.check_cancelled()?;
         call.sizes.enter(&self.block.program, &inputs)?;
         self.block.run(inputs.into_iter().chain(self.captured.iter().copied().cloned()), call)
     }
@@ -48,7 +48,10 @@ pub(crate) fn scan(
     call: &mut Call<'_>,
 ) -> Outcome<Tensors> {
     let allocate = |of: &ValueType| {
-        Ok(call.pool.allocate(of.dtype(), &Layout::row_major(&call.sizes.shape(of)?)?)?)
+        Ok(call
+            .context
+            .memory()
+            .allocate(of.dtype(), &Layout::row_major(&call.sizes.shape(of)?)?)?)
     };
     let mut stacks = stacked.iter().map(allocate).collect::<Outcome<Tensors>>()?;
     let mut carries: Tensors = first.iter().copied().cloned().collect();

@@ -9,10 +9,10 @@ use smallvec::smallvec;
 use tenloom_kernels::{Function, Schedule};
 use tenloom_ops::{Op, UnaryOp};
 use tenloom_program::Provenance;
-use tenloom_runtime::{Result, Tensors, result_types};
+use tenloom_runtime::{Memory, Result, Tensors, result_types};
 use tenloom_tensor::{DType, Tensor};
 
-use crate::pool::Pool;
+use crate::memory::Supply;
 use crate::{Failure, host, lower};
 
 const SLOTS: usize = 256;
@@ -25,17 +25,21 @@ thread_local! {
 }
 
 #[inline]
-pub(crate) fn run(op: &Op, operands: &[&Tensor], pool: &Pool) -> Result<Tensors> {
-    if let Some(result) =
-        direct_function(op, operands).and_then(|function| function.apply_directly(operands))
+pub(crate) fn run(op: &Op, operands: &[&Tensor], memory: &Memory) -> Result<Tensors> {
+    if !memory.counts_all()
+        && let Some(result) =
+            direct_function(op, operands).and_then(|function| function.apply_directly(operands))
     {
         return Ok(smallvec![result]);
     }
     if host::runs(op) {
         result_types(op, operands)?;
-        return host::run(op, operands, &Provenance::default());
+        return host::run(op, operands, &Provenance::default(), memory);
     }
-    planned(op, operands)?.1.run(operands, pool).map_err(|error| Failure::from(error).into())
+    let schedule = &planned(op, operands)?.1;
+    schedule
+        .run(operands, &Supply::new(memory, schedule)?)
+        .map_err(|error| Failure::from(error).into())
 }
 
 /// The function that is this op on these operands, which may then need no plan.

@@ -3,7 +3,7 @@
 use tenloom_kernels::{Descriptor, Plan, StridedCopy};
 use tenloom_ops::Op;
 use tenloom_program::Provenance;
-use tenloom_runtime::{Error, Result, Tensors};
+use tenloom_runtime::{Error, Memory, Result, Tensors};
 use tenloom_tensor::{Scalar, Tensor, View, ViewMut};
 
 use crate::Outcome;
@@ -12,7 +12,12 @@ pub(crate) fn runs(op: &Op) -> bool {
     matches!(op, Op::Truncate { .. } | Op::Check { .. } | Op::Extension(_))
 }
 
-pub(crate) fn run(op: &Op, operands: &[&Tensor], provenance: &Provenance) -> Result<Tensors> {
+pub(crate) fn run(
+    op: &Op,
+    operands: &[&Tensor],
+    provenance: &Provenance,
+    memory: &Memory,
+) -> Result<Tensors> {
     match op {
         Op::Truncate { axes } => {
             let Scalar::Int(wanted) = scalar(operands[axes.len()])? else {
@@ -29,10 +34,19 @@ pub(crate) fn run(op: &Op, operands: &[&Tensor], provenance: &Provenance) -> Res
             let shown = operands[1..].iter().map(|x| scalar(x)).collect::<Result<Vec<_>>>()?;
             Err(Error::failed_check(message, &shown, provenance))
         }
-        Op::Extension(extension) => extension
-            .evaluate(operands)
-            .map(Tensors::from_vec)
-            .map_err(|source| Error::Extension { op: op.name().into(), source }),
+        Op::Extension(extension) => {
+            let results = extension
+                .evaluate(operands)
+                .map_err(|source| Error::Extension { op: op.name().into(), source })?;
+            let counted = |result: Tensor| {
+                if operands.iter().any(|operand| result.is_view_of(operand)) {
+                    Ok(result)
+                } else {
+                    memory.adopt(result)
+                }
+            };
+            Ok(results.into_iter().map(counted).collect::<Result<_, _>>()?)
+        }
         _ => Err(crate::unsupported(op)),
     }
 }

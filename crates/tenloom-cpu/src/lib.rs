@@ -23,28 +23,24 @@ mod control;
 mod eager;
 mod host;
 mod lower;
-mod pool;
+mod memory;
 
 use tenloom_ops::Op;
 use tenloom_program::{Program, Sizes};
 use tenloom_runtime::planning::is_static;
-use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result, Tensors};
+use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result, RunContext, Tensors};
 use tenloom_tensor::Tensor;
 
 use block::StagedProgram;
 use compiled::StaticProgram;
-use pool::Pool;
 
 /// Computes on the caller's rayon pool, with the best instructions that the processor has.
-///
-/// It keeps up to 1 GiB of freed buffers for reuse, since fresh pages cost more than most kernels.
 #[derive(Debug, Default)]
-pub struct CpuBackend {
-    pool: Pool,
-}
+#[non_exhaustive]
+pub struct CpuBackend {}
 
 impl CpuBackend {
-    /// A backend that holds no buffers yet.
+    /// The backend, to give to a [`Runtime`](tenloom_runtime::Runtime).
     pub fn new() -> Self {
         Self::default()
     }
@@ -71,16 +67,15 @@ impl Backend for CpuBackend {
         arguments: &[InputSignature],
         sizes: Sizes,
     ) -> Result<Box<dyn Executable>> {
-        let pool = self.pool.clone();
         if program.instructions().iter().all(is_static) {
-            Ok(Box::new(StaticProgram::new(program, arguments, &sizes, pool)?))
+            Ok(Box::new(StaticProgram::new(program, arguments, &sizes)?))
         } else {
-            Ok(Box::new(StagedProgram::new(program, arguments, sizes, pool)?))
+            Ok(Box::new(StagedProgram::new(program, arguments, sizes)?))
         }
     }
 
-    fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
-        eager::run(op, operands, &self.pool)
+    fn run_op(&self, op: &Op, operands: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors> {
+        eager::run(op, operands, context.memory())
     }
 }
 
@@ -97,6 +92,7 @@ impl From<tenloom_kernels::Error> for Failure {
     fn from(error: tenloom_kernels::Error) -> Self {
         match error {
             tenloom_kernels::Error::Tensor(error) => error.into(),
+            tenloom_kernels::Error::Stopped => Error::Cancelled.into(),
             error => Error::Backend(error.into()).into(),
         }
     }

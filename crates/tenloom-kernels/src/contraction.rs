@@ -25,6 +25,7 @@ pub use self::semiring::{Semiring, SemiringPlan};
 use self::small::Small;
 use self::tiny::Tiny;
 use crate::copy::Fill;
+use crate::footprint::{Footprint, footprint};
 use crate::pass::Pass;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
@@ -197,5 +198,20 @@ impl Strategy {
 impl Plan for Contraction {
     fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
         self.run_bound(&self.signature.bind(inputs, output)?, Update::OVERWRITE)
+    }
+}
+
+footprint!(Contraction { signature, strategy });
+
+impl Footprint for Strategy {
+    fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Zeros(_) => size_of::<Fill>(),
+            Self::Direct(pass) => pass.heap_bytes(),
+            Self::Tiny(tiny) => tiny.heap_bytes(),
+            Self::Small(small) => small.heap_bytes(),
+            Self::Blocked(_) => size_of::<Blocked>(),
+            Self::BlockedInParts { sum, .. } => size_of::<Blocked>() + sum.heap_bytes(),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::smallvec;
 use tenloom_tensor::{Scalar, Tensor, View, ViewMut};
 
+use crate::footprint::footprint;
 use crate::parallel::for_each_range;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
@@ -137,3 +138,5 @@ impl Fill {
         self.copy.run_bound(&Bound { inputs: smallvec![self.value.view()?.as_ptr()], output })
     }
 }
+
+footprint!(StridedCopy { signature; axes });

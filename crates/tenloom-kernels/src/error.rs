@@ -62,6 +62,10 @@ pub enum Error {
     #[error("requirement {number} does not hold")]
     Requirement { number: usize, shown: Vec<Scalar> },
 
+    /// A schedule's [`Watch`](crate::Watch) asked for that.
+    #[error("the run was stopped")]
+    Stopped,
+
     #[error("this processor does not have {0:?}")]
     InstructionSet(InstructionSet),
 }

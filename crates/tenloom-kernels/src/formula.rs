@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use tenloom_tensor::{DType, Kind, Scalar};
 
+use crate::footprint::footprint;
 use crate::loops::{Loop, MAX_INPUTS, bytes_of, conversion, widened};
 use crate::{Descriptor, Error, Fold, Function, Result};
 
@@ -171,3 +172,5 @@ impl Formula {
         Term(self.nodes.len() - 1)
     }
 }
+
+footprint!(Formula { ; nodes, inputs, outputs });

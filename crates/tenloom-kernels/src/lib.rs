@@ -36,6 +36,7 @@ mod copy;
 mod cumulative;
 mod error;
 mod fold;
+mod footprint;
 mod forms;
 mod formula;
 mod function;
@@ -76,4 +77,6 @@ pub use loops::widened;
 pub use operand::{IntoModes, Mode, Operand, Transform};
 pub use ordering::Direction;
 pub use plan::{Descriptor, Plan};
-pub use schedule::{Allocator, Factor, Place, Repeat, Schedule, Scheduler, StepReport, Tensors};
+pub use schedule::{
+    Allocator, Factor, Place, Repeat, Schedule, Scheduler, StepReport, Tensors, Watch,
+};

@@ -29,6 +29,7 @@ pub enum Direction {
 type Key = u64;
 
 const SIGN: Key = 1 << 63;
+const LARGEST_KEPT_TABLE: usize = 4 << 20;
 
 /// Reads one part of an input's lanes as keys.
 #[derive(Debug)]
@@ -166,11 +167,25 @@ impl Argsort {
         })
     }
 
+    fn words_per_lane(&self) -> usize {
+        self.keys
+            .lanes
+            .length
+            .saturating_mul(self.keys.columns.len() + 1)
+            .min(isize::MAX as usize / 16)
+    }
+
+    fn work(&self) -> usize {
+        (self.keys.lanes.count() * self.keys.lanes.length).saturating_mul(SORT_WORK)
+    }
+
     fn sort_lanes(&self, bound: &Bound, lanes: Range<usize>) -> Result<()> {
         let (length, columns) = (self.keys.lanes.length, &self.keys.columns);
-        let words = length.saturating_mul(columns.len() + 1).min(isize::MAX as usize / 16);
-        let (_scratch, [table, staging @ ..]) =
+        let words = self.words_per_lane();
+        let (mut scratch, [table, staging @ ..]) =
             Scratch::carve([words * size_of::<Key>(), TILE_BYTES, TILE_BYTES])?;
+        // Idle threads must not sit on memory that grows with the data.
+        scratch.keep_at_most(LARGEST_KEPT_TABLE);
         // SAFETY: the region is initialised, aligned and this long.
         let (entries, keys) =
             unsafe { from_raw_parts_mut(table.cast::<Key>(), words) }.split_at_mut(length);
@@ -228,9 +243,12 @@ fn sort(entries: &mut [Key], threads: usize) {
 
 impl BoundPlan for Argsort {
     fn run_bound(&self, bound: &Bound) -> Result<()> {
-        let lanes = &self.keys.lanes;
-        let work = (lanes.count() * lanes.length).saturating_mul(SORT_WORK);
-        for_each_range(lanes.count(), work, &|lanes| self.sort_lanes(bound, lanes))
+        for_each_range(self.keys.lanes.count(), self.work(), &|lanes| self.sort_lanes(bound, lanes))
+    }
+
+    fn workspace_bytes(&self) -> usize {
+        let at_once = threads_for(self.work()).min(self.keys.lanes.count());
+        (self.words_per_lane() * size_of::<Key>()).saturating_mul(at_once)
     }
 }
 

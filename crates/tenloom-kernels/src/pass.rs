@@ -21,6 +21,7 @@ use self::grid::Grid;
 pub(crate) use self::lookahead::{Lookahead, SMALLEST_FETCHED, Span};
 pub(crate) use self::order::{Stream, axis_order};
 use self::worker::Worker;
+use crate::footprint::footprint;
 use crate::parallel::{for_each_range, share};
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
@@ -154,3 +155,5 @@ impl Pass {
         })
     }
 }
+
+footprint!(Pass { grid, code });

@@ -5,6 +5,7 @@ use std::fmt;
 use smallvec::SmallVec;
 use tenloom_tensor::{DType, Element, Layout, Scalar, Strided, View, ViewMut};
 
+use crate::footprint::footprint;
 use crate::{Error, Result, Transform};
 
 /// Work that was planned for operands of given dtypes, shapes and strides. It holds no data.
@@ -17,6 +18,11 @@ pub trait Plan: Send + Sync {
 pub(crate) trait BoundPlan: fmt::Debug + Send + Sync {
     /// The tensors must be bound to the descriptors that the plan was made from.
     fn run_bound(&self, bound: &Bound) -> Result<()>;
+
+    /// What a run on the current pool takes for itself, beyond tiles.
+    fn workspace_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// A tensor's dtype, shape and strides.
@@ -116,12 +122,7 @@ impl Descriptor {
 
     #[inline]
     pub(crate) fn matches<M>(&self, tensor: &Strided<M>) -> bool {
-        let (shape, strides) = (self.shape(), self.layout.strides());
-        let mut axes =
-            tensor.shape().iter().zip(tensor.layout().strides()).zip(shape.iter().zip(strides));
-        self.dtype == tensor.dtype()
-            && shape.len() == tensor.rank()
-            && axes.all(|(found, planned)| found == planned || (found.0, planned.0) == (&1, &1))
+        self.dtype == tensor.dtype() && self.layout.is_like(tensor.layout())
     }
 }
 
@@ -218,3 +219,6 @@ pub(crate) struct Bound {
 
 // SAFETY: the pointers stand for a `&[View]` and a `&mut ViewMut`, whose elements are `Send + Sync`.
 unsafe impl Sync for Bound {}
+
+footprint!(Descriptor { layout });
+footprint!(Signature { inputs, output });

@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 
 use tenloom_tensor::DType;
 
+use crate::footprint::footprint;
 use crate::formula::Source;
 use crate::loops::{MAX_INPUTS, Run};
 use crate::pass::Stream;
@@ -180,3 +181,5 @@ pub(crate) unsafe fn move_element(from: *const u8, to: *mut u8, size: usize) {
         }
     }
 }
+
+footprint!(Pointwise { ; constants, loads, instructions, stores });

@@ -10,14 +10,18 @@ mod chain;
 mod control;
 mod copies;
 mod draft;
+mod footprint;
+mod gaps;
 mod memory;
 mod place;
 mod report;
 mod routine;
+mod run;
 mod scheduler;
 mod task;
+mod watch;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 use tenloom_tensor::{Buffer, DType, Layout, Tensor};
@@ -25,13 +29,11 @@ use tenloom_tensor::{Buffer, DType, Layout, Tensor};
 pub use self::control::Repeat;
 pub use self::place::Place;
 pub use self::report::StepReport;
-use self::routine::{Origin, Routine};
+use self::routine::Routine;
 pub use self::scheduler::{Factor, Scheduler};
-use crate::scratch::Scratch;
-use crate::{Descriptor, Error, Result};
-
-/// Intermediates of up to so many bytes live in memory that the thread keeps.
-const LARGEST_THREAD_ARENA: usize = 1 << 20;
+pub use self::watch::Watch;
+use crate::footprint::Footprint;
+use crate::{Descriptor, Result};
 
 /// The results of a run.
 pub type Tensors = SmallVec<[Tensor; 1]>;
@@ -41,6 +43,11 @@ pub trait Allocator {
     /// A host tensor with this dtype and layout that shares its memory with no other. Its elements may
     /// have any values.
     fn allocate(&self, dtype: DType, layout: &Layout) -> tenloom_tensor::Result<Tensor>;
+
+    /// Whether small intermediates come from here too. By default they live in memory that the thread keeps.
+    fn serves_all(&self) -> bool {
+        false
+    }
 }
 
 /// What a [`Scheduler`] has planned. It holds no data but constants, and threads can share it.
@@ -67,6 +74,8 @@ pub trait Allocator {
 pub struct Schedule {
     arguments: Vec<Descriptor>,
     routine: Routine,
+    /// Whether a step may read between the elements of an argument.
+    reads_gaps: bool,
 }
 
 impl<F: Fn(DType, &Layout) -> tenloom_tensor::Result<Tensor>> Allocator for F {
@@ -85,7 +94,7 @@ impl Schedule {
 
     /// Computes the results. One that is a view of an argument shares its memory.
     pub fn run(&self, arguments: &[&Tensor], allocator: &dyn Allocator) -> Result<Tensors> {
-        self.execute(arguments, allocator, &mut [])
+        self.run_watched(arguments, allocator, &mut Watch::default())
     }
 
     /// The steps, in order.
@@ -100,7 +109,9 @@ impl Schedule {
         allocator: &dyn Allocator,
     ) -> Result<(Tensors, Vec<StepReport>)> {
         let mut times = vec![Duration::ZERO; self.routine.steps.len()];
-        let results = self.execute(arguments, allocator, &mut times)?;
+        let mut timer = |step: usize, start: Instant| times[step] += start.elapsed();
+        let results =
+            self.run_watched(arguments, allocator, &mut Watch::default().timed_by(&mut timer))?;
         Ok((results, self.routine.report(&times)))
     }
 
@@ -116,102 +127,31 @@ impl Schedule {
         self.routine.results.iter().map(|(_, place)| (place.dtype, &place.layout))
     }
 
-    #[inline]
-    fn execute(
-        &self,
-        arguments: &[&Tensor],
-        allocator: &dyn Allocator,
-        times: &mut [Duration],
-    ) -> Result<Tensors> {
-        if !self.accepts(arguments) {
-            return Err(self.mismatch(arguments));
-        }
-        let routine = &self.routine;
-        let (mut exports, mut outside) = (Tensors::new(), SmallVec::<[*mut u8; 8]>::new());
-        for (planned, given) in self.arguments.iter().zip(arguments) {
-            // The planned layout is at its lowest offset, and a tensor's storage is valid throughout.
-            let below = planned.layout().offset() * planned.dtype().size();
-            outside.push(given.as_ptr()?.wrapping_sub(below).cast_mut());
-        }
-        for (dtype, layout) in &routine.exports {
-            exports.push(allocator.allocate(*dtype, layout)?);
-        }
-        for (tensor, (dtype, layout)) in exports.iter_mut().zip(&routine.exports) {
-            outside.push(writable(tensor, *dtype, layout)?);
-        }
-
-        let (_scratch, mut large);
-        let arena = match routine.arena_bytes {
-            0 => std::ptr::null_mut(),
-            bytes @ ..=LARGEST_THREAD_ARENA => {
-                _scratch = Scratch::carve([bytes])?;
-                _scratch.1[0]
-            }
-            bytes => {
-                let layout = Layout::row_major(&[bytes.saturating_add(Buffer::ALIGNMENT)])?;
-                large = allocator.allocate(DType::U8, &layout)?;
-                let start = writable(&mut large, DType::U8, &layout)?;
-                start.wrapping_add(start.addr().wrapping_neg() % Buffer::ALIGNMENT)
-            }
-        };
-        // SAFETY: each address starts a buffer as large as the one that was planned, and only the
-        // arguments, which no step writes to, can share memory.
-        let outcome = unsafe { routine.run(&outside, arena, times) };
-        for (&start, (dtype, layout)) in outside[arguments.len()..].iter().zip(&routine.exports) {
-            if *dtype == DType::Bool {
-                // SAFETY: the buffer is this run's own. Steps may have left any bytes in it.
-                let bytes = unsafe { std::slice::from_raw_parts_mut(start, layout.span()) };
-                bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-            }
-        }
-        outcome?;
-        if routine.exports_are_results { Ok(exports) } else { self.views(arguments, &exports) }
+    /// What the step of this number does, in the words of the [report](Self::report).
+    pub fn step_name(&self, step: usize) -> Option<String> {
+        self.routine.steps.get(step).and_then(report::name)
     }
 
-    fn views(&self, arguments: &[&Tensor], exports: &[Tensor]) -> Result<Tensors> {
-        let view = |(origin, place): &(Origin, Place)| {
-            let (tensor, shift) = match *origin {
-                Origin::Outside(number) => match number.checked_sub(arguments.len()) {
-                    Some(export) => (&exports[export], 0),
-                    None => (
-                        arguments[number],
-                        arguments[number].layout().offset()
-                            - self.arguments[number].layout().offset(),
-                    ),
-                },
-                Origin::Literal(ref tensor) => (tensor, 0),
-                Origin::Arena(_) => {
-                    return Err(Error::Invalid("a result has no memory of its own"));
-                }
-            };
-            let offset = place.layout.offset() + shift * tensor.dtype().size() / place.dtype.size();
-            let layout = Layout::new(place.shape(), place.layout.strides(), offset)?;
-            Ok(tensor.clone().with_layout_as(place.dtype, layout)?)
-        };
-        self.routine.results.iter().map(view).collect()
+    /// The size of each buffer that a run asks for, from an allocator that [serves all](Allocator::serves_all).
+    pub fn buffer_bytes(&self) -> impl Iterator<Item = usize> {
+        let exports =
+            self.routine.exports.iter().map(|(dtype, layout)| layout.span() * dtype.size());
+        exports.chain(
+            Some(self.routine.arena_bytes).filter(|&bytes| bytes > 0).map(with_room_to_align),
+        )
     }
 
-    #[cold]
-    fn mismatch(&self, arguments: &[&Tensor]) -> Error {
-        let (plan, needed, found) = ("schedule", self.arguments.len(), arguments.len());
-        match self.arguments.iter().zip(arguments).find(|(planned, given)| !planned.matches(given))
-        {
-            Some((planned, given)) => Error::Mismatch {
-                plan,
-                planned: planned.clone().into(),
-                found: Descriptor::of(given).into(),
-            },
-            None => Error::InputCount { plan, needed, found },
-        }
+    /// What a run on the current pool takes beyond those buffers and its threads' tiles: the keys of a sort.
+    pub fn workspace_bytes(&self) -> usize {
+        self.routine.workspace_bytes()
+    }
+
+    /// An estimate of the bytes that the schedule keeps alive.
+    pub fn retained_bytes(&self) -> usize {
+        size_of::<Self>() + self.arguments.heap_bytes() + self.routine.heap_bytes()
     }
 }
 
-/// The start of an allocated tensor, once it is found to be what was asked for.
-#[inline]
-fn writable(tensor: &mut Tensor, dtype: DType, layout: &Layout) -> Result<*mut u8> {
-    if tensor.dtype() != dtype || !tensor.layout().is_like(layout) || tensor.layout().offset() != 0
-    {
-        return Err(Error::Invalid("an allocator gave another tensor than it was asked for"));
-    }
-    Ok(tensor.as_mut_ptr()?)
+fn with_room_to_align(bytes: usize) -> usize {
+    bytes.saturating_add(Buffer::ALIGNMENT)
 }

@@ -8,14 +8,17 @@ use crate::Result;
 
 /// A run may hold intermediates, those of nested blocks, partial sums and a task's tiles at once.
 const BUFFERS_KEPT: usize = 8;
-const LARGEST_KEPT: usize = 256 << 20;
+const BYTES_KEPT: usize = 256 << 20;
 
 thread_local! {
     static IDLE: RefCell<Vec<Buffer>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A buffer on loan from this thread, with arbitrary but initialised contents.
-pub(crate) struct Scratch(Buffer);
+pub(crate) struct Scratch {
+    buffer: Buffer,
+    is_kept: bool,
+}
 
 impl Scratch {
     /// Borrows memory for regions of these sizes in bytes. Each starts on a cache line, and stays
@@ -31,17 +34,22 @@ impl Scratch {
             Some(idle.swap_remove(best))
         };
         let idle = IDLE.try_with(take_best).ok().flatten();
-        let mut scratch = match idle.filter(|buffer| buffer.len() >= total) {
-            Some(buffer) => Self(buffer),
-            None => Self(Buffer::zeroed(total)?),
-        };
-        let mut next = scratch.0.as_mut().as_mut_ptr();
+        let buffer = idle
+            .filter(|buffer| buffer.len() >= total)
+            .map_or_else(|| Buffer::zeroed(total), Ok)?;
+        let mut scratch = Self { buffer, is_kept: true };
+        let mut next = scratch.buffer.as_mut().as_mut_ptr();
         let regions = sizes.map(|bytes| {
             let region = next;
             next = next.wrapping_add(bytes);
             region
         });
         Ok((scratch, regions))
+    }
+
+    /// A larger buffer is freed after this loan.
+    pub(crate) fn keep_at_most(&mut self, bytes: usize) {
+        self.is_kept = self.buffer.len() <= bytes;
     }
 }
 
@@ -50,8 +58,9 @@ impl Drop for Scratch {
         // While the thread exits there is no list to return to, and the buffer is freed.
         let _ = IDLE.try_with(|idle| {
             let mut idle = idle.borrow_mut();
-            if idle.len() < BUFFERS_KEPT && self.0.len() <= LARGEST_KEPT {
-                idle.push(std::mem::take(&mut self.0));
+            let bytes = idle.iter().chain([&self.buffer]).map(Buffer::len).sum::<usize>();
+            if self.is_kept && idle.len() < BUFFERS_KEPT && bytes <= BYTES_KEPT {
+                idle.push(std::mem::take(&mut self.buffer));
             }
         });
     }

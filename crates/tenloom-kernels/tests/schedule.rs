@@ -1,7 +1,9 @@
 //! A scheduler refuses whatever would make a run unsound.
 
-use tenloom_kernels::{Descriptor, Direction, Formula, Function, Place, Repeat, Result, Scheduler};
-use tenloom_tensor::{DType, Layout, Tensor};
+use tenloom_kernels::{
+    Descriptor, Direction, Formula, Function, Place, Repeat, Result, Scheduler, Watch,
+};
+use tenloom_tensor::{DType, Layout, Tensor, View, ViewMut};
 
 type Misuse = fn(&mut Scheduler, &Place) -> Result<()>;
 
@@ -66,5 +68,34 @@ fn a_run_checks_its_arguments_and_its_allocator() -> Result<()> {
     assert!(schedule.run(&[&Tensor::zeros(DType::F64, &[3, 2])?], &fresh).is_err());
     assert!(schedule.run(&[&x], &|dtype, _: &Layout| Tensor::zeros(dtype, &[1])).is_err());
     assert!(schedule.run(&[&x], &|_, _: &Layout| Ok(x.clone())).is_err());
+    Ok(())
+}
+
+#[test]
+fn the_gaps_of_a_borrowed_view_are_never_read() -> Result<()> {
+    // Three columns of a matrix of five.
+    let numbers = Vec::from_iter((0..15).map(f64::from));
+    let x = [View::new(Layout::new(&[3, 3], &[5, 1], 0)?, &numbers)?.erased()];
+    let cases = [
+        (5, 1, Some([1.0, 6.0, 11.0])),
+        (4, 2, Some([2.0, 6.0, 10.0])),
+        (-1, 12, Some([12.0, 11.0, 10.0])),
+        (1, 1, None),
+        (3, 0, None),
+    ];
+    for (stride, offset, expected) in cases {
+        let (mut scheduler, places) = Scheduler::new(vec![Descriptor::of(&x[0])]);
+        let copy =
+            scheduler.dense_copy(&places[0].with_layout(Layout::new(&[3], &[stride], offset)?))?;
+        let mut found = [0.0; 3];
+        let output = ViewMut::new(Layout::row_major(&[3])?, &mut found)?.erased();
+        let outcome = scheduler.finish(vec![copy])?.run_into(
+            &x,
+            &mut [output],
+            &fresh,
+            &mut Watch::default(),
+        );
+        assert_eq!(outcome.ok().map(|()| found), expected);
+    }
     Ok(())
 }

@@ -25,7 +25,10 @@ mod structure;
 
 use tenloom_ops::Op;
 use tenloom_program::{Program, Provenance, Sizes};
-use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result, Tensors, result_types};
+use tenloom_runtime::{
+    Backend, Error, Executable, InputSignature, Result, RunContext, Specialization, StrideDetail,
+    Tensors, result_types,
+};
 use tenloom_tensor::Tensor;
 
 /// The backend. It is slow: an einsum costs the product of all its labels' sizes.
@@ -41,6 +44,10 @@ impl Backend for ReferenceBackend {
         false
     }
 
+    fn specialization(&self) -> Specialization {
+        Specialization::default().strides(StrideDetail::Ignored)
+    }
+
     fn prepare(
         &self,
         program: &Program,
@@ -50,7 +57,7 @@ impl Backend for ReferenceBackend {
         Ok(Box::new(Interpreted { program: program.clone(), sizes }))
     }
 
-    fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
+    fn run_op(&self, op: &Op, operands: &[&Tensor], _: &RunContext<'_>) -> Result<Tensors> {
         Ok(ops::evaluate(op, operands, &result_types(op, operands)?, &Provenance::default())?
             .into())
     }
@@ -62,7 +69,7 @@ struct Interpreted {
 }
 
 impl Executable for Interpreted {
-    fn run(&self, arguments: &[&Tensor]) -> Result<Tensors> {
+    fn run(&self, arguments: &[&Tensor], _: &RunContext<'_>) -> Result<Tensors> {
         let arguments: Vec<_> = arguments.iter().copied().cloned().collect();
         let outputs = interpreter::run(&self.program, &arguments, &mut self.sizes.clone())?;
         outputs

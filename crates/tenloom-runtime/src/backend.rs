@@ -1,11 +1,16 @@
 //! What a device must do to run programs.
 
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
 use smallvec::SmallVec;
 use tenloom_ops::{Op, ShapeContext, ValueType, ValueTypes};
 use tenloom_program::{Program, Sizes};
-use tenloom_tensor::Tensor;
+use tenloom_tensor::{Domain, Layout, Tensor, View, ViewMut};
 
-use crate::{Error, Explanation, InputSignature, Result};
+use crate::timeline::{Activity, Recorder};
+use crate::{Error, Explanation, InputSignature, Memory, Result, Specialization};
 
 /// The results of an op or a program. One needs no allocation.
 pub type Tensors = SmallVec<[Tensor; 1]>;
@@ -32,7 +37,18 @@ pub trait Backend: Send + Sync + 'static {
         true
     }
 
-    /// Plans `program` for arguments with these signatures, from which `sizes` were taken.
+    /// The domain of the tensors that it takes and gives. By default that is the host's.
+    fn domain(&self) -> Domain {
+        Domain::HOST
+    }
+
+    /// What its plans depend on.
+    fn specialization(&self) -> Specialization {
+        Specialization::default()
+    }
+
+    /// Plans `program` for arguments with these signatures, from which `sizes` were taken. The plan also gets
+    /// arguments that differ from them in what the [specialization](Self::specialization) leaves out.
     fn prepare(
         &self,
         program: &Program,
@@ -42,24 +58,56 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Runs one op, or fails as [`result_types`] does. A backend that has seen such a call before need
     /// not ask again. The tensors that come back may have any strides.
-    fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors>;
+    fn run_op(&self, op: &Op, operands: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors>;
 
-    /// Moves a host tensor to where the backend computes. By default that is the host.
-    fn upload(&self, tensor: &Tensor) -> Result<Tensor> {
-        tensor.view()?;
-        Ok(tensor.clone())
+    /// Moves a host tensor into the backend's domain. Only a backend with a domain of its own is asked to.
+    fn upload(&self, _tensor: &Tensor, _memory: &Memory) -> Result<Tensor> {
+        Err(Error::Unsupported { backend: self.name().into(), op: "upload".into() })
     }
 
-    /// Moves one of the backend's tensors to the host.
-    fn download(&self, tensor: &Tensor) -> Result<Tensor> {
-        Ok(tensor.clone())
+    /// The reverse of [`Self::upload`].
+    fn download(&self, _tensor: &Tensor, _memory: &Memory) -> Result<Tensor> {
+        Err(Error::Unsupported { backend: self.name().into(), op: "download".into() })
     }
 }
 
 /// A program that a [`Backend`] has planned.
 pub trait Executable: Send + Sync {
     /// Computes the outputs, in row-major order, from arguments that match their signatures.
-    fn run(&self, arguments: &[&Tensor]) -> Result<Tensors>;
+    fn run(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors>;
+
+    /// As [`Self::run`], in the caller's memory. The outputs have the right dtypes and shapes, and any strides.
+    ///
+    /// By default the arguments are copied to row-major tensors, and the results are copied out. A plan that
+    /// holds only for its own strides must do better.
+    fn run_into(
+        &self,
+        arguments: &[View<'_>],
+        outputs: &mut [ViewMut<'_>],
+        context: &RunContext<'_>,
+    ) -> Result<()> {
+        let copy = |view: &View<'_>| {
+            let mut copy =
+                context.memory().allocate(view.dtype(), &Layout::row_major(view.shape())?)?;
+            copy.view_mut()?.copy_from(view).map(|()| copy)
+        };
+        let arguments = arguments.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
+        let results = self.run(&Vec::from_iter(&arguments), context)?;
+        Ok(outputs
+            .iter_mut()
+            .zip(results)
+            .try_for_each(|(output, result)| output.copy_from(&result.view()?))?)
+    }
+
+    /// The size of each buffer that a run [allocates](Memory::allocate), as far as that is known before.
+    fn buffer_bytes(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    /// An estimate of the memory that the plan keeps alive, apart from its program. It is asked for often.
+    fn retained_bytes(&self) -> usize {
+        0
+    }
 
     /// What a run does. By default that is not told.
     fn explain(&self) -> Explanation {
@@ -67,7 +115,57 @@ pub trait Executable: Send + Sync {
     }
 
     /// Runs the program, and adds the time that each kernel took to its explanation.
-    fn profile(&self, arguments: &[&Tensor]) -> Result<Explanation> {
-        self.run(arguments).map(|_| self.explain())
+    fn profile(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Explanation> {
+        self.run(arguments, context).map(|_| self.explain())
+    }
+}
+
+/// What a runtime gives its backend for one run.
+#[derive(Clone, Copy)]
+pub struct RunContext<'a> {
+    pub(crate) memory: &'a Memory,
+    pub(crate) stop: Option<&'a AtomicBool>,
+    pub(crate) recorder: Option<&'a Recorder>,
+}
+
+impl<'a> RunContext<'a> {
+    /// Where results and intermediates come from. What a backend takes elsewhere is outside the budget.
+    #[inline]
+    pub fn memory(&self) -> &'a Memory {
+        self.memory
+    }
+
+    /// For a run that can be cancelled. Once it is set, the run should fail with [`Error::Cancelled`].
+    #[inline]
+    pub fn stop_flag(&self) -> Option<&'a AtomicBool> {
+        self.stop
+    }
+
+    /// Fails if the [flag](Self::stop_flag) is set.
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+            Err(Error::Cancelled)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a timeline is being recorded.
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        self.recorder.is_some()
+    }
+
+    /// Adds a kernel that ends now to the timeline, if there is one.
+    pub fn record_kernel(&self, name: &str, start: Instant) {
+        if let Some(recorder) = self.recorder {
+            recorder.record(Activity::Kernel, name.into(), start, None);
+        }
+    }
+}
+
+impl fmt::Debug for RunContext<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunContext").field("memory", self.memory).finish_non_exhaustive()
     }
 }

@@ -1,54 +1,191 @@
-//! Keeping what was used most recently.
+//! A cache that is bounded in entries and in bytes, and makes each value once.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::time::Duration;
 
-/// A bounded list of shared entries, most recently used first.
-#[derive(Debug)]
-pub struct Recent<T, const CAPACITY: usize>(Mutex<VecDeque<T>>);
+use rustc_hash::FxHashSet;
 
-impl<T, const CAPACITY: usize> Default for Recent<T, CAPACITY> {
-    fn default() -> Self {
-        Self(Mutex::default())
+use crate::monitor::Monitor;
+
+/// What a [`Runtime`](crate::Runtime)'s cache of prepared programs holds, and how it has been used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheStatistics {
+    /// The prepared programs in the cache.
+    pub entries: usize,
+    /// An estimate of the memory that they keep alive.
+    pub retained_bytes: usize,
+    /// Requests that found a program, or waited while another thread prepared it.
+    pub hits: u64,
+    /// Requests that set out to prepare one.
+    pub misses: u64,
+    /// Entries that were dropped to keep within the bounds.
+    pub evictions: u64,
+}
+
+pub(crate) trait Weighed: Clone {
+    /// This may grow while the value is in the cache.
+    fn own_bytes(&self) -> usize;
+
+    /// The address and the bytes of a part that other values may have too.
+    fn shared_part(&self) -> (usize, usize);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bounds {
+    pub entries: usize,
+    pub bytes: usize,
+}
+
+pub(crate) struct Cache<K, V> {
+    bounds: Bounds,
+    state: Monitor<State<K, V>>,
+}
+
+struct State<K, V> {
+    /// Most recently used first.
+    entries: VecDeque<(K, V)>,
+    underway: Vec<(K, Arc<Monitor<Progress<V>>>)>,
+    statistics: CacheStatistics,
+}
+
+enum Progress<V> {
+    Underway,
+    /// With nothing, if making the value failed.
+    Ended(Option<V>),
+}
+
+enum Found<V> {
+    Value(V),
+    Underway(Arc<Monitor<Progress<V>>>),
+    Nothing,
+}
+
+impl<K: Clone + Eq, V: Weighed> Cache<K, V> {
+    pub(crate) fn new(bounds: Bounds) -> Self {
+        let state = State {
+            entries: VecDeque::new(),
+            underway: Vec::new(),
+            statistics: CacheStatistics::default(),
+        };
+        Self { bounds, state: Monitor::new(state) }
+    }
+
+    /// While another thread makes the value, this one waits for as long as `patience` lasts, and then makes one
+    /// for itself. If the other fails, this one tries.
+    pub(crate) fn get_or_make<E>(
+        &self,
+        key: &K,
+        patience: Duration,
+        make: impl FnOnce() -> Result<V, E>,
+    ) -> Result<V, E> {
+        loop {
+            let progress = match self.state.with(|state| state.find_or_claim(key)) {
+                Found::Value(value) => return Ok(value),
+                Found::Underway(progress) => progress,
+                Found::Nothing => {
+                    let mut claim = Claim { cache: self, key, value: None };
+                    return Ok(claim.value.insert(make()?).clone());
+                }
+            };
+            let ended = |progress: &mut Progress<V>| match progress {
+                Progress::Underway => None,
+                Progress::Ended(value) => Some(value.clone()),
+            };
+            match progress.wait_for(patience, ended) {
+                Some(Some(value)) => {
+                    self.state.with(|state| state.statistics.hits += 1);
+                    return Ok(value);
+                }
+                Some(None) => {}
+                None => {
+                    self.state.with(|state| state.statistics.misses += 1);
+                    return make();
+                }
+            }
+        }
+    }
+
+    /// The latest value whose key fits. That does not count as a use.
+    pub(crate) fn peek(&self, fits: impl Fn(&K) -> bool) -> Option<V> {
+        self.state.with(|state| {
+            state.entries.iter().find(|entry| fits(&entry.0)).map(|entry| entry.1.clone())
+        })
+    }
+
+    pub(crate) fn statistics(&self) -> CacheStatistics {
+        self.state.with(|state| (state.trim(self.bounds), state.statistics)).1
+    }
+
+    pub(crate) fn clear(&self) {
+        drop(self.state.with(|state| std::mem::take(&mut state.entries)));
     }
 }
 
-impl<T: Clone, const CAPACITY: usize> Recent<T, CAPACITY> {
-    /// The first entry that `fits`, or else a new one. `make` runs without the lock.
-    #[inline]
-    pub fn find_or_make<E>(
-        &self,
-        fits: impl Fn(&T) -> bool,
-        make: impl FnOnce() -> Result<T, E>,
-    ) -> Result<T, E> {
-        let mut entries = self.entries();
-        let position = entries.iter().position(fits);
-        if position == Some(0) {
-            return Ok(entries[0].clone());
+impl<K: Clone + Eq, V: Weighed> State<K, V> {
+    fn find_or_claim(&mut self, key: &K) -> Found<V> {
+        let position = self.entries.iter().position(|entry| entry.0 == *key);
+        if let Some(entry) = position.and_then(|position| self.entries.remove(position)) {
+            self.entries.push_front(entry);
+            self.statistics.hits += 1;
+            return Found::Value(self.entries[0].1.clone());
         }
-        let found = position.and_then(|position| entries.remove(position));
-        let entry = match found {
-            Some(found) => found,
-            None => {
-                drop(entries);
-                let made = make()?;
-                entries = self.entries();
-                made
+        if let Some((_, progress)) = self.underway.iter().find(|claim| claim.0 == *key) {
+            return Found::Underway(progress.clone());
+        }
+        self.underway.push((key.clone(), Arc::new(Monitor::new(Progress::Underway))));
+        self.statistics.misses += 1;
+        Found::Nothing
+    }
+
+    /// Weighs the entries anew, and gives those that must go, to be dropped without the lock.
+    fn trim(&mut self, bounds: Bounds) -> Vec<(K, V)> {
+        let (mut shared, mut bytes, mut is_full) = (FxHashSet::default(), 0_usize, false);
+        let (mut kept, mut evicted) = (0, Vec::new());
+        while let Some((_, value)) = self.entries.get(kept) {
+            let (own, (part, of_part)) = (value.own_bytes(), value.shared_part());
+            let total = bytes.saturating_add(own).saturating_add(if shared.contains(&part) {
+                0
+            } else {
+                of_part
+            });
+            // A value that is too large on its own must not push out the others.
+            let can_fit = own.saturating_add(of_part) <= bounds.bytes;
+            is_full |= kept == bounds.entries || can_fit && total > bounds.bytes;
+            if can_fit && !is_full {
+                shared.insert(part);
+                (kept, bytes) = (kept + 1, total);
+            } else {
+                evicted.extend(self.entries.remove(kept));
             }
-        };
-        entries.push_front(entry.clone());
-        entries.truncate(CAPACITY);
-        Ok(entry)
+        }
+        (self.statistics.entries, self.statistics.retained_bytes) = (kept, bytes);
+        self.statistics.evictions += evicted.len() as u64;
+        evicted
     }
+}
 
-    /// The entry that was used last.
-    pub fn latest(&self) -> Option<T> {
-        self.entries().front().cloned()
-    }
+/// The duty to end the wait for a key, also when making its value fails or panics.
+struct Claim<'a, K: Clone + Eq, V: Weighed> {
+    cache: &'a Cache<K, V>,
+    key: &'a K,
+    value: Option<V>,
+}
 
-    #[inline]
-    fn entries(&self) -> MutexGuard<'_, VecDeque<T>> {
-        // The list is whole at every point where a panic could arise.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl<K: Clone + Eq, V: Weighed> Drop for Claim<'_, K, V> {
+    fn drop(&mut self) {
+        let progress = self.cache.state.with(|state| {
+            let position = state.underway.iter().position(|claim| claim.0 == *self.key)?;
+            let (key, progress) = state.underway.swap_remove(position);
+            if let Some(value) = &self.value {
+                state.entries.push_front((key, value.clone()));
+            }
+            Some(progress)
+        });
+        if let Some(progress) = progress {
+            progress.change(|progress| *progress = Progress::Ended(self.value.take()));
+        }
+        drop(self.cache.state.with(|state| state.trim(self.cache.bounds)));
     }
 }

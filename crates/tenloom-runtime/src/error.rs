@@ -1,6 +1,9 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
 use tenloom_ops::{ExtensionError, OpError};
 use tenloom_program::Provenance;
-use tenloom_tensor::Scalar;
+use tenloom_tensor::{DType, Domain, ProducerError, Scalar};
 
 use crate::InputSignature;
 
@@ -24,6 +27,54 @@ pub enum Error {
     #[error("argument {argument} is {found}, but the program was prepared for {needed}")]
     Signature { argument: usize, needed: Box<InputSignature>, found: Box<InputSignature> },
 
+    #[error(
+        "argument {argument} is on {found}, but {needed} is needed; move it with `download` or `upload`"
+    )]
+    Domain { argument: usize, found: Domain, needed: Domain },
+
+    #[error(
+        "argument {argument} is aligned to {found} bytes, but the program was prepared for {needed}"
+    )]
+    Misaligned { argument: usize, found: usize, needed: usize },
+
+    #[error("an alignment for {dtype} must be a power of two from {} up, not {bytes}", dtype.alignment())]
+    Alignment { bytes: usize, dtype: DType },
+
+    #[error("the program has {needed} output(s), but {found} were given")]
+    OutputCount { needed: usize, found: usize },
+
+    #[error("output {output} is {}{:?}, but the program gives {}{:?}", found.0, found.1, needed.0, needed.1)]
+    Output { output: usize, needed: (DType, Vec<usize>), found: (DType, Vec<usize>) },
+
+    #[error(
+        "the shape of output {output} is found only as the program runs; give it a fixed one with `pad_to`, or wait for a plain run"
+    )]
+    UnknownShape { output: usize },
+
+    #[error("the queue is full with {capacity} unfinished submissions; wait for one of them")]
+    QueueFull { capacity: usize },
+
+    #[error("the run was cancelled")]
+    Cancelled,
+
+    #[error(
+        "a submitted run cannot wait for another of its runtime; pass the pending tensor as an argument"
+    )]
+    WaitInSubmission,
+
+    #[error("could not start the threads for submitted runs: {0}")]
+    Threads(Box<dyn std::error::Error + Send + Sync>),
+
+    #[error("a program needs one slot at least")]
+    NoSlots,
+
+    #[error("a slot has {count} input(s), so there is no input {input}")]
+    NoSuchInput { input: usize, count: usize },
+
+    /// An extension op or a backend panicked. The runtime goes on.
+    #[error("panicked: {message}")]
+    Panic { message: String },
+
     #[error("{op}: an op with sub-programs or symbolic sizes runs only as part of a program")]
     NeedsProgram { op: String },
 
@@ -43,6 +94,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error itself or, if it came from reading a pending tensor, that of the run which failed.
+    pub fn root_cause(&self) -> &Self {
+        match self {
+            Self::Tensor(tenloom_tensor::Error::Producer(cause)) => {
+                cause.0.downcast_ref().map_or(self, Self::root_cause)
+            }
+            _ => self,
+        }
+    }
+
     /// The failure of a `check` with this message, whose `{}`s stand for these values.
     pub fn failed_check(template: &str, shown: &[Scalar], provenance: &Provenance) -> Self {
         let mut pieces = template.splitn(shown.len() + 1, "{}");
@@ -59,4 +120,23 @@ impl From<tenloom_transform::Error> for Error {
             error => Self::Backend(error.into()),
         }
     }
+}
+
+/// The error that reading one of the failed run's outputs gives.
+impl From<Arc<Error>> for Error {
+    fn from(failure: Arc<Error>) -> Self {
+        tenloom_tensor::Error::Producer(ProducerError(failure)).into()
+    }
+}
+
+/// Turns a panic into an error. What the runtime keeps between runs is whole wherever one could arise.
+#[inline]
+pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref().copied());
+        Err(Error::Panic { message: text.unwrap_or("no message").into() })
+    })
 }

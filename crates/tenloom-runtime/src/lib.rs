@@ -1,4 +1,5 @@
-//! The backend interface, input signatures, the prepare cache, and the planning that backends share.
+//! What runs programs: the backend interface, the prepare cache, the memory budget, submissions and slots, and the
+//! planning that backends share.
 //!
 //! Run a program on any [`Backend`]. Here that is the reference interpreter; `tenloom-cpu` has the
 //! fast one.
@@ -23,17 +24,35 @@
 
 mod backend;
 mod cache;
+mod completion;
 mod error;
 mod explanation;
+mod memory;
+#[cfg(test)]
+mod models;
+mod monitor;
+mod options;
 pub mod planning;
 mod prepared;
+mod queue;
+mod recent;
 mod runtime;
+mod services;
 mod signature;
+mod slots;
+mod timeline;
+mod workers;
 
-pub use backend::{Backend, Executable, Tensors, result_types};
-pub use cache::Recent;
+pub use backend::{Backend, Executable, RunContext, Tensors, result_types};
+pub use cache::CacheStatistics;
+pub use completion::{Completion, Outcome};
 pub use error::{Error, Result};
 pub use explanation::{Explanation, Kernel};
+pub use memory::{Charge, Memory, MemoryStatistics};
+pub use options::RuntimeOptions;
 pub use prepared::Prepared;
+pub use recent::Recent;
 pub use runtime::{Device, Runtime};
-pub use signature::InputSignature;
+pub use signature::{InputSignature, LayoutClass, Specialization, StrideDetail};
+pub use slots::{Slot, Slots};
+pub use timeline::Timeline;

@@ -5,27 +5,40 @@ use std::sync::Arc;
 
 use tenloom_ops::Op;
 use tenloom_program::{Input, Program, Provenance, Sizes, TraceContext};
-use tenloom_tensor::{DType, Scalar, Tensor};
-use tenloom_transform::{expand, is_composite, simplify};
+use tenloom_tensor::{DType, Domain, Scalar, Tensor};
+use tenloom_transform::is_composite;
 
-use crate::{Backend, Error, InputSignature, Prepared, Recent, Result, Tensors};
+use crate::error::catching;
+use crate::prepared::{PreparedCache, Preparer};
+use crate::services::Services;
+use crate::timeline::Activity;
+use crate::{
+    Backend, CacheStatistics, Completion, Error, InputSignature, Memory, Prepared, Result,
+    RuntimeOptions, Tensors, Timeline,
+};
 
-/// A backend with its cache of prepared programs. Clones share both, and only they are equal.
+/// A backend with its memory, its cache of prepared programs and its queue. Threads can share it. Clones share
+/// all that, and only they are equal.
 #[derive(Clone)]
 pub struct Runtime(Arc<Shared>);
 
 struct Shared {
     backend: Box<dyn Backend>,
-    prepared: Recent<Prepared, 256>,
-    /// Pairs of a program and its simplified form.
-    simplified: Recent<(Program, Program), 64>,
+    cache: PreparedCache,
+    services: Arc<Services>,
 }
 
 impl Runtime {
     /// A runtime that computes with `backend`.
     pub fn new(backend: impl Backend) -> Self {
-        let (prepared, simplified) = Default::default();
-        Self(Arc::new(Shared { backend: Box::new(backend), prepared, simplified }))
+        Self::with_options(backend, RuntimeOptions::default())
+    }
+
+    /// As [`Self::new`], within bounds of your own.
+    pub fn with_options(backend: impl Backend, options: RuntimeOptions) -> Self {
+        let (cache, services) =
+            (PreparedCache::new(options.cache), Services::new(&backend, options).into());
+        Self(Arc::new(Shared { backend: Box::new(backend), cache, services }))
     }
 
     /// The handle by which arrays are sent to this runtime.
@@ -33,41 +46,48 @@ impl Runtime {
         Device(self.clone())
     }
 
+    /// The allocation domain of the tensors that it takes and gives. It refuses all others.
+    pub fn domain(&self) -> Domain {
+        self.0.services.domain
+    }
+
+    /// Its budget, its counters and its idle buffers.
+    pub fn memory(&self) -> &Memory {
+        &self.0.services.memory
+    }
+
     /// Checks the program's guards for arguments of these signatures, and plans it for them.
+    ///
+    /// The plan is cached. Threads that ask for the same one together prepare it once.
     pub fn prepare(&self, program: &Program, arguments: &[InputSignature]) -> Result<Prepared> {
-        let fits = |entry: &Prepared| entry.signatures() == arguments && entry.program() == program;
-        self.0.prepared.find_or_make(fits, || {
-            let instructions = program.instructions().len();
-            let _span = tracing::debug_span!("prepare", instructions).entered();
-            let types: Vec<_> =
-                arguments.iter().map(|given| (given.dtype(), given.layout().shape())).collect();
-            let (sizes, simplified) = (Sizes::of_call(program, &types)?, self.simplified(program)?);
-            let simplified = self.expanded(simplified, &sizes)?;
-            let _span = tracing::debug_span!("plan", backend = self.0.backend.name()).entered();
-            let executable = self.0.backend.prepare(&simplified, arguments, sizes)?;
-            Ok(Prepared::new(program.clone(), arguments.into(), executable))
-        })
+        let Shared { backend, cache, services } = &*self.0;
+        Preparer {
+            backend: &**backend,
+            services,
+            cache,
+            fold: &|op, operands| self.fold(op, operands),
+        }
+        .prepare(program, arguments)
     }
 
-    fn simplified(&self, program: &Program) -> Result<Program> {
-        if !self.0.backend.takes_simplified_programs() {
-            return Ok(program.clone());
-        }
-        let make = || {
-            let _span = tracing::debug_span!("simplify").entered();
-            let simplified = simplify(program, &|op, operands| self.fold(op, operands))?;
-            Ok::<_, Error>((program.clone(), simplified))
-        };
-        Ok(self.0.simplified.find_or_make(|(traced, _)| traced == program, make)?.1)
+    /// What the cache of prepared programs holds, and how it has been used.
+    pub fn cache_statistics(&self) -> CacheStatistics {
+        self.0.cache.statistics()
     }
 
-    fn expanded(&self, program: Program, sizes: &Sizes) -> Result<Program> {
-        if self.0.backend.takes_simplified_programs()
-            && let Some(expanded) = expand(&program, sizes)?
-        {
-            return self.simplified(&expanded);
-        }
-        Ok(program)
+    /// Empties that cache. A [`Prepared`] that is held elsewhere goes on working.
+    pub fn clear_cache(&self) {
+        self.0.cache.clear();
+    }
+
+    /// Starts to record a timeline afresh, of which the last `capacity` events are kept.
+    pub fn start_timeline(&self, capacity: usize) {
+        self.0.services.recorder.restart(capacity);
+    }
+
+    /// Stops recording, and gives what has ended since [`Self::start_timeline`].
+    pub fn stop_timeline(&self) -> Timeline {
+        self.0.services.recorder.restart(0)
     }
 
     /// Constants are folded by the backend, so that folding changes no bit.
@@ -84,14 +104,34 @@ impl Runtime {
         self.prepare(program, &signatures)?.run(arguments)
     }
 
+    /// Prepares a program for these arguments and [submits](Prepared::submit) it.
+    pub fn submit(&self, program: &Program, arguments: &[Tensor]) -> Result<(Tensors, Completion)> {
+        let signatures: Vec<_> = arguments.iter().map(InputSignature::of).collect();
+        self.prepare(program, &signatures)?.submit(arguments)
+    }
+
     /// Runs one op at once. The results may have any strides, and may be views of the operands.
     #[inline]
     pub fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
+        operands
+            .iter()
+            .enumerate()
+            .try_for_each(|(argument, operand)| check_domain(argument, operand, self.domain()))?;
         if is_composite(op) || matches!(op, Op::Extension(_)) {
-            self.run_as_program(op, operands)
+            catching(|| self.run_as_program(op, operands))
         } else {
-            self.0.backend.run_op(op, operands)
+            self.run_alone(op, operands)
         }
+    }
+
+    #[inline]
+    fn run_alone(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
+        let context = self.0.services.context(None);
+        context.perform(
+            Activity::Run,
+            || op.name().into(),
+            || self.0.backend.run_op(op, operands, &context),
+        )
     }
 
     /// Expands a composite op, or holds an extension to its shape rule, as in a program of that op alone.
@@ -109,19 +149,42 @@ impl Runtime {
         if is_composite(op) {
             return self.run(program, &Vec::from_iter(operands.iter().copied().cloned()));
         }
-        let results = self.0.backend.run_op(op, operands)?;
+        let results = self.run_alone(op, operands)?;
         Sizes::of_call(program, &types)?.define(program, &program.instructions()[0], &results)?;
         Ok(results)
     }
 
-    /// Moves a host tensor to where this runtime computes.
+    /// Moves a host tensor into this runtime's domain. One that is there already stays as it is.
     pub fn upload(&self, tensor: &Tensor) -> Result<Tensor> {
-        self.0.backend.upload(tensor)
+        if tensor.domain() == self.domain() {
+            return Ok(tensor.clone());
+        }
+        check_domain(0, tensor, Domain::HOST)?;
+        let moved = catching(|| self.0.backend.upload(tensor, self.memory()))?;
+        let bytes = moved.layout().byte_span(moved.dtype())? as u64;
+        self.memory().count(|counters| counters.uploaded_bytes += bytes);
+        Ok(moved)
     }
 
-    /// Moves one of this runtime's tensors to the host.
+    /// Moves one of this runtime's tensors to the host. One that is there already stays as it is.
     pub fn download(&self, tensor: &Tensor) -> Result<Tensor> {
-        self.0.backend.download(tensor)
+        if tensor.domain() == Domain::HOST {
+            return Ok(tensor.clone());
+        }
+        check_domain(0, tensor, self.domain())?;
+        let moved = catching(|| self.0.backend.download(tensor, self.memory()))?;
+        let bytes = moved.layout().byte_span(moved.dtype())? as u64;
+        self.memory().count(|counters| counters.downloaded_bytes += bytes);
+        Ok(moved)
+    }
+}
+
+#[inline]
+fn check_domain(argument: usize, tensor: &Tensor, needed: Domain) -> Result<()> {
+    if tensor.domain() == needed {
+        Ok(())
+    } else {
+        Err(Error::Domain { argument, found: tensor.domain(), needed })
     }
 }
 

@@ -2,28 +2,119 @@
 
 use std::fmt;
 
-use tenloom_tensor::{DType, Layout, Placement, Tensor};
+use smallvec::SmallVec;
+use tenloom_tensor::{Buffer, DType, Domain, Layout, Located, Placement, Strided};
 
-/// An argument's dtype, shape, strides and placement, without its values.
+use crate::{Error, Result};
+
+/// All that there is to know of an argument but its values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct InputSignature {
     dtype: DType,
     layout: Layout,
-    placement: Placement,
+    alignment: usize,
+    domain: Domain,
+}
+
+/// The kinds of layout that a backend may tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LayoutClass {
+    /// Dense, with the last axis fastest. A dense vector is this.
+    RowMajor,
+    /// Dense, with the first axis fastest.
+    ColumnMajor,
+    /// Any other.
+    Strided,
+}
+
+/// How much of an argument's strides a backend's plans depend on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StrideDetail {
+    /// Every stride.
+    #[default]
+    Exact,
+    /// Only the [`LayoutClass`].
+    Class,
+    /// Nothing.
+    Ignored,
+}
+
+/// What a backend's plans depend on, besides each argument's dtype and shape. Arguments that agree in these share a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Specialization {
+    strides: StrideDetail,
+    alignment: usize,
+}
+
+impl Specialization {
+    /// By default plans depend on every stride.
+    pub fn strides(self, strides: StrideDetail) -> Self {
+        Self { strides, ..self }
+    }
+
+    /// Plans depend on the alignment, up to so many bytes. By default they do not.
+    pub fn alignment(self, bytes: usize) -> Self {
+        Self { alignment: bytes.checked_ilog2().map_or(0, |log| 1 << log), ..self }
+    }
+}
+
+/// The parts of a signature that a [`Specialization`] asks for.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct SignatureKey {
+    dtype: DType,
+    alignment: usize,
+    class: Option<LayoutClass>,
+    /// Each extent with its stride, which is 0 where it does not count.
+    axes: SmallVec<[(usize, isize); 4]>,
 }
 
 impl InputSignature {
-    /// The signature of host tensors with this layout, at any offset.
+    /// The signature of host tensors with this layout, at any offset and any alignment.
     pub fn new(dtype: DType, layout: &Layout) -> Self {
         // Taking the offset away cannot make a valid layout invalid.
         let layout =
             Layout::strided(layout.shape(), layout.strides()).unwrap_or_else(|_| layout.clone());
-        Self { dtype, layout, placement: Placement::Host }
+        Self { dtype, layout, alignment: dtype.alignment(), domain: Domain::HOST }
     }
 
-    /// The signature of a tensor.
-    pub fn of(tensor: &Tensor) -> Self {
-        Self { placement: tensor.placement(), ..Self::new(tensor.dtype(), tensor.layout()) }
+    /// As [`Self::new`], for dense tensors whose last axis varies fastest.
+    pub fn row_major(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::addressable(dtype, &Layout::row_major(shape)?)
+    }
+
+    /// As [`Self::new`], for strides in elements, which may be negative.
+    pub fn strided(dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        Self::addressable(dtype, &Layout::strided(shape, strides)?)
+    }
+
+    fn addressable(dtype: DType, layout: &Layout) -> Result<Self> {
+        layout.byte_span(dtype)?;
+        Ok(Self::new(dtype, layout))
+    }
+
+    /// The signature of a tensor or a view. A pending tensor is not waited for.
+    pub fn of<M: Located>(tensor: &Strided<M>) -> Self {
+        Self {
+            alignment: tensor.alignment(),
+            domain: tensor.domain(),
+            ..Self::new(tensor.dtype(), tensor.layout())
+        }
+    }
+
+    /// For tensors whose first element is aligned to a power of two that suits the dtype. More than
+    /// [`Buffer::ALIGNMENT`] counts as that.
+    pub fn with_alignment(self, bytes: usize) -> Result<Self> {
+        if !bytes.is_power_of_two() || bytes < self.dtype.alignment() {
+            return Err(Error::Alignment { bytes, dtype: self.dtype });
+        }
+        Ok(Self { alignment: bytes.min(Buffer::ALIGNMENT), ..self })
+    }
+
+    /// For tensors in another domain than the host's, such as a [runtime's](crate::Runtime::domain).
+    pub fn with_domain(self, domain: Domain) -> Self {
+        Self { domain, ..self }
     }
 
     /// The type of the elements.
@@ -36,23 +127,80 @@ impl InputSignature {
         &self.layout
     }
 
-    /// Where the memory is.
-    pub fn placement(&self) -> Placement {
-        self.placement
+    /// The kind of layout.
+    pub fn layout_class(&self) -> LayoutClass {
+        class_of(&self.layout)
     }
 
-    /// Whether a tensor has this signature.
+    /// The power of two that the first element's address is a multiple of.
+    pub fn alignment(&self) -> usize {
+        self.alignment
+    }
+
+    /// The allocation domain, which also tells the family of backend.
+    pub fn domain(&self) -> Domain {
+        self.domain
+    }
+
+    /// Where the memory is.
+    pub fn placement(&self) -> Placement {
+        self.domain.placement()
+    }
+
+    /// Whether a tensor or a view has this signature. It may be better aligned.
     #[inline]
-    pub fn matches(&self, tensor: &Tensor) -> bool {
+    pub fn matches<M: Located>(&self, tensor: &Strided<M>) -> bool {
+        self.serves(tensor, Specialization::default())
+    }
+
+    /// Whether a plan for this signature is one for `tensor` too.
+    #[inline]
+    pub(crate) fn serves<M: Located>(&self, tensor: &Strided<M>, plans: Specialization) -> bool {
+        let layout = tensor.layout();
         self.dtype == tensor.dtype()
-            && self.placement == tensor.placement()
-            && self.layout.is_like(tensor.layout())
+            && self.domain == tensor.domain()
+            && self.alignment <= tensor.alignment()
+            && match plans.strides {
+                StrideDetail::Exact => self.layout.is_like(layout),
+                StrideDetail::Class => {
+                    self.layout.shape() == layout.shape() && self.layout_class() == class_of(layout)
+                }
+                StrideDetail::Ignored => self.layout.shape() == layout.shape(),
+            }
+    }
+
+    /// Without the alignment that plans do not depend on.
+    pub(crate) fn relaxed(&self, plans: Specialization) -> Self {
+        Self {
+            alignment: self.alignment.min(plans.alignment.max(self.dtype.alignment())),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn key(&self, plans: Specialization) -> SignatureKey {
+        let axis = |(&extent, &stride): (&usize, &isize)| {
+            (extent, if plans.strides == StrideDetail::Exact && extent > 1 { stride } else { 0 })
+        };
+        SignatureKey {
+            dtype: self.dtype,
+            alignment: self.alignment,
+            class: (plans.strides == StrideDetail::Class).then(|| self.layout_class()),
+            axes: self.layout.shape().iter().zip(self.layout.strides()).map(axis).collect(),
+        }
+    }
+}
+
+fn class_of(layout: &Layout) -> LayoutClass {
+    match (layout.is_row_major(), layout.is_column_major()) {
+        (true, _) => LayoutClass::RowMajor,
+        (_, true) => LayoutClass::ColumnMajor,
+        _ => LayoutClass::Strided,
     }
 }
 
 impl fmt::Display for InputSignature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (shape, strides) = (self.layout.shape(), self.layout.strides());
-        write!(f, "{}{shape:?} with strides {strides:?} on {}", self.dtype, self.placement)
+        write!(f, "{}{shape:?} with strides {strides:?} on {}", self.dtype, self.domain)
     }
 }

@@ -1,4 +1,4 @@
-use crate::{AxisConvention, DType, Layout, Placement};
+use crate::{AxisConvention, DType, Layout, Placement, ProducerError};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -13,6 +13,11 @@ pub enum Error {
 
     #[error("out of memory: could not allocate {bytes} bytes")]
     OutOfMemory { bytes: usize },
+
+    #[error(
+        "over the memory budget: {bytes} more bytes are needed, but {live} of {budget} are in use"
+    )]
+    OverBudget { bytes: usize, live: usize, budget: usize },
 
     #[error("shape {shape:?} needs one stride per axis, but the strides are {strides:?}")]
     StrideCount { shape: Vec<usize>, strides: Vec<isize> },
@@ -93,4 +98,17 @@ pub enum Error {
 
     #[error("the tensor is on {placement}; move it to the host to read it")]
     NotOnHost { placement: Placement },
+
+    #[error("a device's buffer needs a device's domain, not the host's")]
+    NotOnDevice,
+
+    #[error("cannot copy shape {from:?} to shape {to:?}")]
+    Copy { from: Vec<usize>, to: Vec<usize> },
+
+    /// What was to compute a [pending](crate::Tensor::pending) tensor has failed.
+    #[error("a submitted run failed: {0}")]
+    Producer(ProducerError),
+
+    #[error("a pending tensor was not given row-major elements of its domain, dtype and shape")]
+    BrokenPromise,
 }

@@ -67,6 +67,15 @@ impl Layout {
         Ok(Self { shape: copied(shape), strides: copied(strides), offset, convention: None })
     }
 
+    /// The bytes that a layout of many axes keeps outside itself.
+    pub fn heap_bytes(&self) -> usize {
+        if self.shape.spilled() {
+            (self.shape.capacity() + self.strides.capacity()) * size_of::<usize>()
+        } else {
+            0
+        }
+    }
+
     /// A layout with any strides, whose lowest position is 0.
     pub fn strided(shape: &[usize], strides: &[isize]) -> Result<Self> {
         Self::new(shape, strides, reach(shape, strides).0)
@@ -148,12 +157,15 @@ impl Layout {
         self.shape.contains(&0)
     }
 
-    /// Whether the two have the same shape and strides, at any offsets.
+    /// Whether the two have the same shape and strides, at any offsets. An axis of extent 1 may have any stride.
     #[inline]
     pub fn is_like(&self, other: &Self) -> bool {
         // For a few axes, this is quicker than comparing the slices' memory.
         self.rank() == other.rank()
-            && self.axes().zip(other.axes()).all(|(own, other)| own == other)
+            && self
+                .axes()
+                .zip(other.axes())
+                .all(|(own, other)| own == other || (own.0, other.0) == (1, 1))
     }
 
     /// The fewest elements that a buffer must have to hold this layout.

@@ -23,11 +23,13 @@
 
 mod buffer;
 mod display;
+mod domain;
 mod dtype;
 mod element;
 mod error;
 mod interop;
 mod layout;
+mod promise;
 mod reinterpret;
 mod scalar;
 mod storage;
@@ -39,13 +41,15 @@ pub use half::{bf16, f16};
 pub use num_complex::{Complex32, Complex64};
 
 pub use buffer::Buffer;
+pub use domain::{Domain, Located, Placement};
 pub use dtype::{CustomType, DType, Kind};
 pub use element::{CustomElement, Element, Primitive};
 pub use error::{Error, Result};
 pub use layout::{AxisConvention, Layout, Offsets, Order, Slice};
+pub use promise::{Producer, ProducerError, Promise};
 pub use reinterpret::Untyped;
 pub use scalar::Scalar;
-pub use storage::{Placement, Storage};
+pub use storage::Storage;
 pub use strided::Strided;
 pub use tensor::Tensor;
 pub use view::{Borrowed, BorrowedMut, Erased, View, ViewMut};

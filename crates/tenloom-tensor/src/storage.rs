@@ -6,32 +6,14 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::{Arc, atomic};
 
-use crate::{Element, Error, Result};
-
-/// Where a tensor's memory is: its kind, and the device that it belongs to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Placement {
-    /// Memory that this process can read directly.
-    #[default]
-    Host,
-    /// The memory of the device with this number, which only its backend can read.
-    Device(u32),
-}
-
-impl fmt::Display for Placement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Host => f.write_str("the host"),
-            Self::Device(number) => write!(f, "device {number}"),
-        }
-    }
-}
+use crate::domain::sealed::Whereabouts;
+use crate::promise::Pending;
+use crate::{Domain, Element, Error, Result};
 
 /// The reference-counted memory of a [`Tensor`](crate::Tensor).
 ///
 /// It is kept alive by an opaque owner, dropped with the last tensor that uses it: a `Vec`, a
-/// pooled buffer that returns to its pool, or a device's buffer.
+/// pooled buffer that returns to its pool, a device's buffer, or the promise of one of those.
 #[derive(Clone)]
 pub struct Storage {
     location: Location,
@@ -48,7 +30,18 @@ unsafe impl<Owner: ?Sized + Sync> Sync for OwnerCell<Owner> {}
 #[derive(Clone, Copy)]
 enum Location {
     Host(NonNull<u8>),
-    Device(u32),
+    /// Host memory that another storage may have too, however few clones this one has.
+    SharedHost(NonNull<u8>),
+    /// The owner is a [`Remote`].
+    Device,
+    /// The owner is a [`Pending`].
+    Pending,
+}
+
+struct Remote {
+    domain: Domain,
+    buffer: Arc<dyn Any + Send + Sync>,
+    _guard: Option<Box<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: the owner is `Send + Sync`, and it and the bytes that it owns are written only through a
@@ -75,61 +68,121 @@ impl Storage {
         Self { location: Location::Host(NonNull::from(elements).cast()), bytes, owner }
     }
 
-    pub(crate) fn on_device(device: u32, bytes: usize, owner: impl Any + Send + Sync) -> Self {
-        Self {
-            location: Location::Device(device),
+    pub(crate) fn on_device(domain: Domain, bytes: usize, buffer: impl Any + Send + Sync) -> Self {
+        Self::new(
+            Location::Device,
             bytes,
-            owner: Arc::new(OwnerCell(UnsafeCell::new(owner))),
+            Remote { domain, buffer: Arc::new(buffer), _guard: None },
+        )
+    }
+
+    pub(crate) fn pending(bytes: usize, pending: Pending) -> Self {
+        Self::new(Location::Pending, bytes, pending)
+    }
+
+    fn new(location: Location, bytes: usize, owner: impl Any + Send + Sync) -> Self {
+        Self { location, bytes, owner: Arc::new(OwnerCell(UnsafeCell::new(owner))) }
+    }
+
+    /// The same memory, whose last clone drops `guard` after it.
+    pub(crate) fn guarded(mut self, guard: impl Any + Send + Sync) -> Result<Self> {
+        self.settle()?;
+        if let Some(remote) = self.owner_off_host::<Remote>() {
+            let (domain, buffer) = (remote.domain, remote.buffer.clone());
+            let bytes = self.bytes;
+            return Ok(Self::new(
+                Location::Device,
+                bytes,
+                Remote { domain, buffer, _guard: Some(Box::new((self, guard))) },
+            ));
         }
+        let start = self.host_pointer()?;
+        let location =
+            if self.is_unique() { Location::Host(start) } else { Location::SharedHost(start) };
+        Ok(Self::new(location, self.bytes, (self, guard)))
     }
 
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 
-    #[inline]
-    pub(crate) fn placement(&self) -> Placement {
-        match self.location {
-            Location::Host(_) => Placement::Host,
-            Location::Device(number) => Placement::Device(number),
-        }
-    }
-
+    /// Pending storage is waited for.
     #[inline]
     pub(crate) fn host_pointer(&self) -> Result<NonNull<u8>> {
         match self.location {
-            Location::Host(pointer) => Ok(pointer),
-            Location::Device(_) => Err(Error::NotOnHost { placement: self.placement() }),
+            Location::Host(pointer) | Location::SharedHost(pointer) => Ok(pointer),
+            Location::Device | Location::Pending => self.promised_pointer(),
         }
+    }
+
+    #[cold]
+    fn promised_pointer(&self) -> Result<NonNull<u8>> {
+        match self.as_pending() {
+            Some(pending) => pending.wait()?.host_pointer(),
+            None => Err(Error::NotOnHost { placement: self.domain().placement() }),
+        }
+    }
+
+    /// Waits for pending storage, and becomes what was promised.
+    #[inline]
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        if let Some(pending) = self.as_pending() {
+            *self = pending.wait()?.clone();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn as_pending(&self) -> Option<&Pending> {
+        self.owner_off_host()
     }
 
     /// # Safety
     ///
     /// The range must lie within this storage's host memory.
     pub(crate) unsafe fn narrow(&mut self, start: NonNull<u8>, bytes: usize) {
-        (self.location, self.bytes) = (Location::Host(start), bytes);
+        let is_own = matches!(self.location, Location::Host(_));
+        self.location = if is_own { Location::Host(start) } else { Location::SharedHost(start) };
+        self.bytes = bytes;
     }
 
-    pub(crate) fn device_owner<Owner: Any>(&self) -> Option<&Owner> {
-        match self.location {
-            Location::Host(_) => None,
-            // SAFETY: a device's owner is never written.
-            Location::Device(_) => unsafe { &*self.owner.0.get() }.downcast_ref(),
+    pub(crate) fn device_buffer<Buffer: Any>(&self) -> Option<&Buffer> {
+        match self.as_pending() {
+            Some(pending) => pending.wait().ok()?.device_buffer(),
+            None => self.owner_off_host::<Remote>()?.buffer.downcast_ref(),
         }
     }
 
+    #[inline]
+    fn owner_off_host<Owner: Any>(&self) -> Option<&Owner> {
+        match self.location {
+            Location::Host(_) | Location::SharedHost(_) => None,
+            // SAFETY: such an owner is never written.
+            Location::Device | Location::Pending => unsafe { &*self.owner.0.get() }.downcast_ref(),
+        }
+    }
+
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        match other.as_pending().map(Pending::wait) {
+            Some(Ok(promised)) if self.is_clone_of(promised) => true,
+            _ => Arc::ptr_eq(&self.owner, &other.owner),
+        }
+    }
+
+    /// Whether this is the only way to some host memory.
     #[inline]
     pub(crate) fn is_unique(&mut self) -> bool {
         // Not `Arc::get_mut`, which would borrow the owner. No weak reference is ever made, and
         // the fence orders our writes after the reads of clones that other threads have dropped.
         let unique = Arc::strong_count(&self.owner) == 1;
         atomic::fence(atomic::Ordering::Acquire);
-        unique
+        unique && matches!(self.location, Location::Host(_))
     }
 
     /// Takes the owner, if it is an unshared `Vec<T>` that starts where this storage does. The
     /// storage must then not be read again.
     pub(crate) fn take_vec<T: Element>(&mut self) -> Option<Vec<T>> {
+        self.settle().ok()?;
         let start = self.host_pointer().ok().filter(|_| self.is_unique())?;
         // SAFETY: the storage is not shared, and `&mut self` rules out a view that writes.
         let elements = unsafe { &*self.owner.0.get() }.downcast_ref::<Vec<T>>()?;
@@ -140,8 +193,26 @@ impl Storage {
     }
 }
 
+impl Whereabouts for Storage {
+    #[inline]
+    fn domain(&self) -> Domain {
+        match (self.owner_off_host::<Remote>(), self.as_pending()) {
+            (Some(Remote { domain, .. }), _) | (_, Some(Pending { domain, .. })) => *domain,
+            (None, None) => Domain::HOST,
+        }
+    }
+
+    #[inline]
+    fn address(&self) -> Option<usize> {
+        match self.location {
+            Location::Host(pointer) | Location::SharedHost(pointer) => Some(pointer.addr().get()),
+            Location::Device | Location::Pending => None,
+        }
+    }
+}
+
 impl fmt::Debug for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Storage({} bytes on {})", self.bytes(), self.placement())
+        write!(f, "Storage({} bytes on {})", self.bytes(), self.domain())
     }
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use crate::reinterpret::{check_alignment, check_elements};
 use crate::{
-    Buffer, DType, Element, Error, Layout, Order, Placement, Primitive, Result, Scalar, Storage,
+    Buffer, DType, Domain, Element, Error, Layout, Order, Primitive, Result, Scalar, Storage,
     Strided, View, ViewMut, dispatch,
 };
 
@@ -72,16 +72,19 @@ impl Tensor {
         Self::assemble(storage, dtype, layout)
     }
 
-    /// A tensor in the memory of device number `device`, for that device's backend to make.
+    /// A tensor in a device's memory, for the backend of that domain to make.
     ///
     /// `owner` stands for a buffer that holds the layout; [`Self::device_buffer`] gives it back.
     pub fn on_device(
-        device: u32,
+        domain: Domain,
         dtype: DType,
         layout: Layout,
         owner: impl Any + Send + Sync,
     ) -> Result<Self> {
-        Self::assemble(Storage::on_device(device, layout.byte_span(dtype)?, owner), dtype, layout)
+        if domain == Domain::HOST {
+            return Err(Error::NotOnDevice);
+        }
+        Self::assemble(Storage::on_device(domain, layout.byte_span(dtype)?, owner), dtype, layout)
     }
 
     fn assemble(memory: Storage, dtype: DType, layout: Layout) -> Result<Self> {
@@ -91,12 +94,17 @@ impl Tensor {
 
     /// The owner given to [`Self::on_device`], if this tensor has one of that type.
     pub fn device_buffer<Owner: Any>(&self) -> Option<&Owner> {
-        self.memory.device_owner()
+        self.memory.device_buffer()
     }
 
-    /// Where the memory is.
-    pub fn placement(&self) -> Placement {
-        self.memory.placement()
+    /// The same elements. `guard` is dropped with the last tensor that is made from the result.
+    pub fn guarded_by(self, guard: impl Any + Send + Sync) -> Result<Self> {
+        Ok(Self { memory: self.memory.guarded(guard)?, ..self })
+    }
+
+    /// Whether this is a clone of `other`, rearranged in any way.
+    pub fn is_view_of(&self, other: &Self) -> bool {
+        self.memory.is_clone_of(&other.memory)
     }
 
     /// The same storage under any other layout that fits in it.
@@ -107,18 +115,19 @@ impl Tensor {
     /// The same storage read as another dtype, under any layout that fits in it.
     ///
     /// The storage must be aligned for `dtype`. Only `Bool` storage can be read as `Bool`.
-    pub fn with_layout_as(self, dtype: DType, layout: Layout) -> Result<Self> {
+    pub fn with_layout_as(mut self, dtype: DType, layout: Layout) -> Result<Self> {
         if dtype == DType::Bool && self.dtype != DType::Bool {
             let reason = "the storage may hold bytes other than 0 and 1";
             return Err(Error::Reinterpret { from: self.dtype, to: dtype, reason });
         }
+        self.memory.settle()?;
         if let Ok(start) = self.memory.host_pointer() {
             check_alignment(start.as_ptr(), dtype)?;
         }
         Self::assemble(self.memory, dtype, layout)
     }
 
-    /// Borrows the elements, which must be on the host.
+    /// Borrows the elements, which must be on the host. [Pending](Self::pending) ones are waited for.
     pub fn view(&self) -> Result<View<'_>> {
         let base = self.memory.host_pointer()?;
         // SAFETY: invariants 1 and 2 of `Strided` hold for `self`, which the view borrows.
@@ -138,6 +147,7 @@ impl Tensor {
     /// As [`Self::as_ptr`], to write through. No other tensor may share the storage.
     #[inline(always)]
     pub fn as_mut_ptr(&mut self) -> Result<*mut u8> {
+        self.memory.settle()?;
         if self.memory.is_unique() {
             self.as_ptr().map(<*const u8>::cast_mut)
         } else {
@@ -148,6 +158,7 @@ impl Tensor {
     /// Borrows the elements for writing. They must be on the host, must not overlap, and must not
     /// share their storage with another tensor.
     pub fn view_mut(&mut self) -> Result<ViewMut<'_>> {
+        self.memory.settle()?;
         let base = self.memory.host_pointer()?;
         if !self.memory.is_unique() {
             return Err(Error::Shared);

@@ -182,6 +182,31 @@ impl<'a, T> ViewMut<'a, T> {
 }
 
 impl<'a> ViewMut<'a> {
+    /// Takes the elements of a view of the same dtype and shape. Unless both are row-major, it goes one element
+    /// at a time; `tenloom-kernels` has a fast copy.
+    pub fn copy_from(&mut self, from: &View<'_>) -> Result<()> {
+        if from.dtype != self.dtype {
+            return Err(Error::DType { found: from.dtype, needed: self.dtype });
+        }
+        if from.shape() != self.shape() {
+            return Err(Error::Copy { from: from.shape().into(), to: self.shape().into() });
+        }
+        let (size, source, target) = (self.dtype.size(), from.memory.0, self.memory.0);
+        // SAFETY: the positions are the layouts', and only `self` reaches its own (invariant 3).
+        let copy = |from: usize, to: usize, count: usize| unsafe {
+            source.add(from * size).copy_to_nonoverlapping(target.add(to * size), count * size);
+        };
+        if self.layout.is_row_major() && from.layout.is_row_major() {
+            copy(from.layout.offset(), self.layout.offset(), self.layout.len());
+        } else {
+            from.layout
+                .offsets()
+                .zip(self.layout.offsets())
+                .for_each(|(from, to)| copy(from, to, 1));
+        }
+        Ok(())
+    }
+
     /// Names the element type, which must be the view's dtype.
     pub fn typed<T: Element>(self) -> Result<ViewMut<'a, T>> {
         check_dtype::<T>(self.dtype).map(|()| self.retag())

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use insta::assert_snapshot;
 use tenloom_tensor::{
-    Buffer, Complex32, DType, Error, Layout, Placement, Primitive, Scalar, Tensor, View, ViewMut,
-    bf16, dispatch, f16,
+    Buffer, Complex32, DType, Domain, Error, Layout, Placement, Primitive, Producer, ProducerError,
+    Scalar, Slice, Tensor, View, ViewMut, bf16, dispatch, f16,
 };
 
 #[test]
@@ -86,7 +86,8 @@ fn writing_needs_sole_ownership_and_distinct_elements() {
 fn a_device_tensor_keeps_its_owner_and_cannot_be_read() {
     let owner = Arc::new(());
     let layout = Layout::row_major(&[2, 3]).unwrap();
-    let tensor = Tensor::on_device(1, DType::F32, layout, owner.clone()).unwrap();
+    let tensor =
+        Tensor::on_device(Domain::on_device("test", 1), DType::F32, layout, owner.clone()).unwrap();
     let transposed = tensor.permute(&[1, 0]).unwrap();
     assert!(Arc::ptr_eq(transposed.device_buffer().unwrap(), &owner));
     assert_eq!(
@@ -126,4 +127,49 @@ fn tensors_print_as_in_numpy() {
     let qubits = count(&[]).broadcast(&[2; 30]).unwrap().to_string();
     assert_eq!(qubits.matches('0').count(), 1024);
     assert!(qubits.ends_with(" ...]"));
+}
+
+struct Finished;
+
+impl Producer for Finished {
+    fn wait(&self) -> Result<(), ProducerError> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_pending_tensor_takes_only_what_was_promised() {
+    let pending = || Tensor::pending(Domain::HOST, DType::Bool, &[2], Arc::new(Finished)).unwrap();
+    let bools = Tensor::from_vec(&[3], vec![false, false, true]).unwrap();
+    for wrong in [
+        bools.clone(),
+        bools.clone().slice_axis(0, Slice::ALL.step(2)).unwrap(),
+        Tensor::from_vec(&[2], vec![7_u8; 2]).unwrap(),
+    ] {
+        let (tensor, promise) = pending();
+        assert_eq!(
+            (promise.fulfil(wrong), tensor.view().err()),
+            (Err(Error::BrokenPromise), Some(Error::BrokenPromise))
+        );
+    }
+    let (mut tensor, promise) = pending();
+    promise.fulfil(bools.clone().slice_axis(0, 1..).unwrap()).unwrap();
+    assert_eq!(
+        (tensor.to_vec::<bool>().unwrap(), tensor.view_mut().err()),
+        (vec![false, true], Some(Error::Shared))
+    );
+}
+
+#[test]
+fn a_guard_lives_as_long_as_any_view_and_makes_nothing_writable() {
+    let (guard, original) = (Arc::new(()), Tensor::from_vec(&[2], vec![1_u8, 2]).unwrap());
+    let mut last = original
+        .clone()
+        .guarded_by(guard.clone())
+        .unwrap()
+        .reinterpret(1, DType::I8, Layout::row_major(&[]).unwrap())
+        .unwrap();
+    assert_eq!((Arc::strong_count(&guard), last.view_mut().err()), (2, Some(Error::Shared)));
+    drop(last);
+    assert!(Arc::strong_count(&guard) == 1 && original.guarded_by(()).unwrap().view_mut().is_ok());
 }

@@ -37,7 +37,7 @@ pub use tenloom_einsum::{Path, Subscripts};
 pub use tenloom_io::Format;
 pub use tenloom_ops::{Direction, DotAxes, IndexAxes, Mode, ScatterOp};
 pub use tenloom_program::{BoundProgram, Input};
-pub use tenloom_runtime::{Device, Explanation, Runtime};
+pub use tenloom_runtime::{Completion, Device, Explanation, Runtime, RuntimeOptions};
 pub use tenloom_tensor::{Complex32, Complex64, DType, Order, Tensor, bf16, f16};
 pub use {
     tenloom_cpu as cpu, tenloom_einsum as einsum, tenloom_io as io, tenloom_kernels as kernels,
@@ -62,6 +62,8 @@ mod manual {
     struct Derivatives;
     #[doc = include_str!("../../../docs/compiler.md")]
     struct Compiler;
+    #[doc = include_str!("../../../docs/runtime.md")]
+    struct Runtime;
     #[doc = include_str!("../../../docs/stablehlo.md")]
     struct StableHlo;
 }

@@ -68,8 +68,14 @@ fn check(seeds: Range<u64>, sizes: fn(&mut Draw) -> ([usize; 3], usize)) {
         let agree = || -> Outcome<()> {
             let expected = Runtime::new(ReferenceBackend).run(bound.program(), &arguments)?;
             let prepared = default_device().runtime().prepare(bound.program(), &signatures)?;
-            let found = prepared.run(&arguments)?;
-            let agreement = found.iter().zip(&expected).try_for_each(|(x, y)| compare(x, y, 0.0));
+            let mut found = prepared.run(&arguments)?;
+            if prepared.outputs().is_ok() {
+                found.extend(prepared.run_views(
+                    &arguments.iter().map(Tensor::view).collect::<Result<Vec<_>, _>>()?,
+                )?);
+            }
+            let agreement =
+                found.iter().zip(expected.iter().cycle()).try_for_each(|(x, y)| compare(x, y, 0.0));
             Ok(agreement.map_err(|failure| format!("{failure}\n{}", prepared.explain()))?)
         };
         agree().unwrap_or_else(|failure| panic!("seed {seed}: {failure}\n{}", bound.program()));

@@ -38,7 +38,7 @@ impl Builder {
     }
 
     pub(super) fn finish(self, results: Vec<Place>) -> Outcome<Compiled> {
-        Ok(Compiled { schedule: self.scheduler.finish(results)?, checks: self.checks })
+        Ok(Compiled::new(self.scheduler.finish(results)?, self.checks))
     }
 
     /// Copies `from`, repeated along leading axes and converted as needed.

@@ -6,6 +6,7 @@ use super::kernel::{Block, Factors, Kernel, Runs, Update};
 use super::modes::{A, B, D, Mode, Modes, extent, loops};
 use super::pack::{Source, is_run};
 use crate::Result;
+use crate::footprint::footprint;
 use crate::parallel::{for_each_range, threads_for};
 use crate::plan::Bound;
 use crate::scratch::Scratch;
@@ -187,3 +188,5 @@ fn offsets(axes: &Axes<2>) -> [Vec<isize>; 2] {
         table
     })
 }
+
+footprint!(Small { ; batch, rows, columns, depth, runs, packed });

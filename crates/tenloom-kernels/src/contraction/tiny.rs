@@ -6,6 +6,7 @@ use tenloom_tensor::DType;
 
 use super::modes::{A, B, D, Modes, extent, loops};
 use crate::Result;
+use crate::footprint::footprint;
 use crate::math::{Number, by_number};
 use crate::parallel::for_each_range;
 use crate::plan::Bound;
@@ -102,3 +103,5 @@ impl Tiny {
         }
     }
 }
+
+footprint!(Tiny { ; batch, elements, steps });

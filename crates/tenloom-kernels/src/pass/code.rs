@@ -8,6 +8,7 @@ use super::grid::Grid;
 use super::lookahead::{Span, spans_of};
 use super::moves::{Mover, Way, splat};
 use super::strand::{Action, Link, Strand};
+use crate::footprint::{Footprint, List, footprint};
 use crate::formula::{Node, Source};
 use crate::loops::{MAX_INPUTS, Run};
 use crate::{Fold, Formula, Function, Result, Term};
@@ -403,4 +404,12 @@ fn cost(node: &Node) -> usize {
         _ => 1,
     };
     each * node.dtype.size().div_ceil(8)
+}
+
+footprint!(Code { prologue, body, movers; costs, next_box, homes, accumulators });
+
+impl Footprint for Instruction {
+    fn heap_bytes(&self) -> usize {
+        if let Self::Strand(strand) = self { strand.links.allocated() } else { 0 }
+    }
 }

@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::order::{SHORT, Stream, axis_order};
+use crate::footprint::footprint;
 
 /// A tile of this length repays the start of a loop, so it does not grow if that would take gathers.
 const LONG_ENOUGH: usize = 192;
@@ -195,3 +196,6 @@ fn even_side(extent: usize, most: usize, granule: usize) -> usize {
     let granule = if granule <= most { granule } else { 1 };
     extent.div_ceil(extent.div_ceil(most / granule * granule)).next_multiple_of(granule)
 }
+
+footprint!(Axis { ; strides });
+footprint!(Grid { axes; loops, sizes });

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::grid::{Axis, Grid};
+use crate::footprint::{Footprint, List};
 use crate::isa::widest;
 use crate::loops::Run;
 use crate::walk::{by_size, copy_run};
@@ -229,4 +230,11 @@ fn shuffle(size: usize, pattern: Pattern, k: usize) -> Option<Run> {
         _ => return None,
     };
     loops.get(k.checked_sub(2)?).copied()
+}
+
+impl Footprint for Mover {
+    fn heap_bytes(&self) -> usize {
+        self.axes.allocated()
+            + if let Method::Table(offsets) = &self.method { offsets.allocated() } else { 0 }
+    }
 }

@@ -11,7 +11,9 @@ use super::chain::Chain;
 use super::draft::{Control, Draft, Life, Role, Step, Work};
 use super::place::{BufferId, Place};
 use super::routine::Routine;
+use super::watch::Watch;
 use crate::Result;
+use crate::footprint::footprint;
 use crate::parallel::{alone, for_each_range, threads_for};
 use crate::pass::{Lookahead, SMALLEST_FETCHED, Shared, Span};
 use crate::scratch::Scratch;
@@ -177,7 +179,7 @@ impl Blocks {
                 let outer = Lookahead::replace_for_block(Some(lookahead));
                 // SAFETY: these are some rows of checked places, and what a chain writes for one row is
                 // touched by no other.
-                let outcome = unsafe { routine.run(&shifted, arena, &mut []) };
+                let outcome = unsafe { routine.run(&shifted, arena, &mut Watch::default()) };
                 Lookahead::replace_for_block(outer);
                 outcome
             })
@@ -191,3 +193,5 @@ impl Blocks {
         }
     }
 }
+
+footprint!(Blocks { whole, rest; strides, next_block });

@@ -5,6 +5,7 @@ use std::ops::Range;
 use tenloom_tensor::{DType, Layout};
 
 use super::draft::{Control, Role, Step, Work};
+use super::gaps::Elements;
 use super::place::{BufferId, Place};
 use super::scheduler::{Scheduler, expect};
 use crate::{Direction, Error, Result};
@@ -79,7 +80,11 @@ impl Scheduler {
                     (buffer, first + length.saturating_sub(1) as isize * stride, -stride)
                 }
             });
-            places.push(Place { buffer, dtype, layout });
+            let row = Place { buffer, dtype, layout };
+            if self.gapped.contains_key(&sequence.buffer.0) {
+                self.gapped.extend(Elements::of(&row).map(|elements| (buffer.0, elements)));
+            }
+            places.push(row);
         }
         let work = Work::Control(Control::Loop { count, rows });
         self.add(Step { work, inputs: [&outer, sequences].concat(), outputs: inner.clone() })?;

@@ -82,7 +82,7 @@ impl Routine {
     }
 }
 
-fn name(step: &Step) -> Option<String> {
+pub(super) fn name(step: &Step) -> Option<String> {
     Some(match &step.work {
         Work::Formula(formula, in_place) => {
             let operations: Vec<_> = formula.operations().collect();

@@ -1,7 +1,5 @@
 //! From a finished draft to tasks over a table of addresses.
 
-use std::time::Duration;
-
 use smallvec::SmallVec;
 use tenloom_tensor::{DType, Layout, Tensor};
 
@@ -9,6 +7,8 @@ use super::draft::{Control, Draft, Role, Step, Work};
 use super::memory::arrange;
 use super::place::{BufferId, Place};
 use super::task::{Action, Address, Loop, Task, run_all};
+use super::watch::Watch;
+use crate::footprint::footprint;
 use crate::{Error, Result};
 
 /// What an entry of the table of addresses leads to when a run starts.
@@ -81,6 +81,15 @@ impl Routine {
         })
     }
 
+    /// The most that one step takes for itself.
+    pub(super) fn workspace_bytes(&self) -> usize {
+        let of_step = |step: &Step| match &step.work {
+            Work::Plan(_, plan) => plan.workspace_bytes(),
+            _ => 0,
+        };
+        self.steps.iter().map(of_step).max().unwrap_or(0)
+    }
+
     /// Of those that are in no loop or branch.
     pub(super) fn cost_of_passes(&self) -> usize {
         let cost =
@@ -88,8 +97,6 @@ impl Routine {
         self.tasks.iter().map(cost).fold(0, usize::saturating_add)
     }
 
-    /// Adds the time of each step to `times`, unless that is empty.
-    ///
     /// # Safety
     ///
     /// `outside` must hold the start of each buffer of that role, and `arena` that of as many
@@ -99,7 +106,7 @@ impl Routine {
         &self,
         outside: &[*mut u8],
         arena: *mut u8,
-        times: &mut [Duration],
+        watch: &mut Watch<'_>,
     ) -> Result<()> {
         let mut table = SmallVec::<[*mut u8; 32]>::new();
         for origin in &self.origins {
@@ -110,7 +117,7 @@ impl Routine {
             });
         }
         // SAFETY: the table now has the start of every buffer.
-        unsafe { run_all(&self.tasks, &mut table, times) }.map(drop)
+        unsafe { run_all(&self.tasks, &mut table, watch) }.map(drop)
     }
 }
 
@@ -212,3 +219,5 @@ impl<'a> Linker<'a> {
         }
     }
 }
+
+footprint!(Routine { tasks, origins, steps; exports, results });

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use std::collections::BTreeMap;
+
 use smallvec::{SmallVec, smallvec};
 use tenloom_tensor::{Buffer, DType, Layout, Scalar, Tensor};
 
 use super::Schedule;
 use super::control::Open;
 use super::draft::{Control, Draft, Role, Step, Work};
+use super::gaps::Elements;
 use super::place::{BufferId, Place, is_piece_of};
 use crate::cumulative::Cumulative;
 use crate::indexing::{Gather, Scatter};
@@ -35,6 +38,9 @@ pub struct Scheduler {
     pub(super) open: Vec<Open>,
     /// Whether each buffer belongs to a loop that has ended.
     pub(super) is_gone: Vec<bool>,
+    /// Of each argument that has gaps, and of each row of such a one, by its buffer's number.
+    pub(super) gapped: BTreeMap<usize, Elements>,
+    reads_gaps: bool,
 }
 
 /// An input of a contraction, with what is done to its elements as they are read.
@@ -59,8 +65,22 @@ impl Scheduler {
             *given = given.with_layout(layout.clone());
             Place { buffer: draft.add_buffer(dtype, bytes, Role::Outside(number)), dtype, layout }
         };
-        let places = arguments.iter_mut().enumerate().map(place).collect();
-        (Self { arguments, draft, open: Vec::new(), is_gone: Vec::new() }, places)
+        let places: Vec<_> = arguments.iter_mut().enumerate().map(place).collect();
+        let gapped = places
+            .iter()
+            .filter_map(|place| Some((place.buffer.0, Elements::of(place)?)))
+            .collect();
+        (
+            Self {
+                arguments,
+                draft,
+                open: Vec::new(),
+                is_gone: Vec::new(),
+                gapped,
+                reads_gaps: false,
+            },
+            places,
+        )
     }
 
     /// Plans the steps, with these places for results.
@@ -69,7 +89,11 @@ impl Scheduler {
             return Err(Error::Invalid("a loop or a branch has not ended"));
         }
         self.add(Step::control(Control::Return, results))?;
-        Ok(Schedule { arguments: self.arguments, routine: self.draft.finish()? })
+        Ok(Schedule {
+            arguments: self.arguments,
+            routine: self.draft.finish()?,
+            reads_gaps: self.reads_gaps,
+        })
     }
 
     /// A new row-major buffer, for later steps to fill.
@@ -372,6 +396,9 @@ impl Scheduler {
 
     pub(super) fn add(&mut self, step: Step) -> Result<()> {
         step.places().try_for_each(|place| self.check(place))?;
+        self.reads_gaps |= step.places().any(|place| {
+            self.gapped.get(&place.buffer.0).is_some_and(|elements| !elements.contain(place))
+        });
         self.draft.steps.push(step);
         Ok(())
     }

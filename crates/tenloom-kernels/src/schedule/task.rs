@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 use tenloom_tensor::{DType, Layout, Scalar, dispatch};
@@ -10,6 +9,7 @@ use tenloom_tensor::{DType, Layout, Scalar, dispatch};
 use super::blocks::Blocks;
 use super::draft::{Step, Work};
 use super::place::Place;
+use super::watch::Watch;
 use crate::contraction::Update;
 use crate::loops::element;
 use crate::pass::Pass;
@@ -124,24 +124,25 @@ impl Address {
 pub(super) unsafe fn run_all(
     tasks: &[Task],
     table: &mut [*mut u8],
-    times: &mut [Duration],
+    watch: &mut Watch<'_>,
 ) -> Result<ControlFlow<()>> {
     for task in tasks {
-        let start = (!times.is_empty()).then(Instant::now);
+        watch.check()?;
+        let start = watch.start();
         let first = |operand: usize| task.operands[operand].within(table);
         // SAFETY: the places are checked, so their first elements are as good as bound.
         unsafe {
             match &task.action {
                 Action::Pointwise(pointwise) => pointwise.run(task.firsts(table)),
                 Action::CopyBytes(bytes) => move_element(first(0), first(1), *bytes),
-                Action::Loop(repeated) => repeated.run(table, times)?,
+                Action::Loop(repeated) => repeated.run(table, watch)?,
                 Action::ExitUnless if !element::<bool>(first(0), 0) => {
                     return Ok(ControlFlow::Break(()));
                 }
                 Action::Branch(branches) => {
                     let taken = &branches[usize::from(!element::<bool>(first(0), 0))];
                     // Only a loop's own body can end it.
-                    _ = run_all(taken, table, times)?;
+                    _ = run_all(taken, table, watch)?;
                 }
                 Action::Require(number, dtypes) if !element::<bool>(first(0), 0) => {
                     let value = |(&dtype, first): (&DType, *mut u8)| dispatch!(dtype, T => Some(Scalar::from(element::<T>(first, 0))), _ => None);
@@ -158,9 +159,7 @@ pub(super) unsafe fn run_all(
                 Action::Plan(plan) => plan.run_bound(&task.bound(table))?,
             }
         }
-        if let Some(start) = start {
-            times[task.number] += start.elapsed();
-        }
+        watch.finish(task.number, start);
     }
     Ok(ControlFlow::Continue(()))
 }
@@ -186,13 +185,14 @@ impl Loop {
     /// # Safety
     ///
     /// As for [`run_all`].
-    unsafe fn run(&self, table: &mut [*mut u8], times: &mut [Duration]) -> Result<()> {
+    unsafe fn run(&self, table: &mut [*mut u8], watch: &mut Watch<'_>) -> Result<()> {
         for turn in 0..self.count.unwrap_or(usize::MAX) {
+            watch.check()?;
             for &(entry, first, stride) in &self.rows {
                 table[entry] = first.within(table).wrapping_offset(turn as isize * stride);
             }
             // SAFETY: a sequence has a row for each turn, and buffers that change places are alike.
-            if unsafe { run_all(&self.body, table, times) }?.is_break() {
+            if unsafe { run_all(&self.body, table, watch) }?.is_break() {
                 break;
             }
             self.swaps.iter().for_each(|&[carry, next]| table.swap(carry, next));

@@ -1,6 +1,7 @@
 //! An allocator that counts bytes. A test that uses it needs the process to itself.
 
 #![allow(unsafe_code)]
+#![allow(dead_code, reason = "each test program uses some of this")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicUsize;
@@ -9,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 struct Counting;
 
 static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
+static FREED: AtomicUsize = AtomicUsize::new(0);
 
 // SAFETY: every call is passed on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
@@ -19,6 +21,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        FREED.fetch_add(layout.size(), Relaxed);
         // SAFETY: as above.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -32,4 +35,8 @@ pub(crate) fn bytes_allocated(work: impl FnOnce()) -> usize {
     let before = ALLOCATED.load(Relaxed);
     work();
     ALLOCATED.load(Relaxed) - before
+}
+
+pub(crate) fn bytes_in_use() -> usize {
+    ALLOCATED.load(Relaxed) - FREED.load(Relaxed)
 }

@@ -1,0 +1,265 @@
+//! Counting tensor memory against a budget, and reusing buffers.
+
+mod shelf;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use tenloom_tensor::{Buffer, DType, Error, Layout, Result, Tensor};
+
+use shelf::Shelf;
+
+/// The system's allocator reuses smaller buffers well, and one counter for them would make threads wait on each other.
+const SMALLEST_COUNTED: usize = 32 << 10;
+const MOST_IDLE_BYTES: usize = 1 << 30;
+const MOST_IDLE_BUFFERS: usize = 512;
+
+/// The memory of a [`Runtime`](crate::Runtime), from which its backend takes tensors. Clones share it.
+///
+/// Freed buffers stay idle for reuse, since fresh pages cost more than most kernels. Live and idle bytes together
+/// never exceed the budget, and idle ones never exceed 1 GiB. Without a budget, a tensor under 32 KiB is not counted.
+#[derive(Clone)]
+pub struct Memory {
+    ledger: Arc<Ledger>,
+    /// That of a slot, which serves before the ledger does.
+    shelf: Option<Arc<Shelf>>,
+}
+
+/// The counters of a [`Memory`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryStatistics {
+    /// In tensors that are still in use, in runs under way, and in slots.
+    pub live_bytes: usize,
+    /// The most that have been live at once.
+    pub peak_bytes: usize,
+    /// In buffers that are kept for reuse.
+    pub idle_bytes: usize,
+    /// Moved from the host to a device so far.
+    pub uploaded_bytes: u64,
+    /// Moved from a device to the host so far.
+    pub downloaded_bytes: u64,
+}
+
+struct Ledger {
+    budget: Option<usize>,
+    books: Mutex<Books>,
+}
+
+#[derive(Default)]
+struct Books {
+    counters: MemoryStatistics,
+    /// Most recently freed first.
+    idle: VecDeque<Buffer>,
+}
+
+/// Bytes that count as live until this is dropped.
+#[derive(Debug)]
+#[must_use]
+pub struct Charge {
+    ledger: Weak<Ledger>,
+    bytes: usize,
+}
+
+impl Memory {
+    pub(crate) fn new(budget: Option<usize>) -> Self {
+        Self { ledger: Arc::new(Ledger { budget, books: Mutex::default() }), shelf: None }
+    }
+
+    /// The same memory with private buffers of these sizes, which stay live between their uses.
+    pub(crate) fn with_shelf(&self, sizes: &[usize]) -> Result<Self> {
+        let loans = sizes.iter().filter(|&&bytes| bytes > 0).map(|&bytes| self.lend(bytes));
+        Ok(Self {
+            ledger: self.ledger.clone(),
+            shelf: Some(Shelf::new(loans.collect::<Result<_>>()?)),
+        })
+    }
+
+    /// The most bytes that may be live.
+    pub fn budget(&self) -> Option<usize> {
+        self.ledger.budget
+    }
+
+    /// The counters as they stand.
+    pub fn statistics(&self) -> MemoryStatistics {
+        self.ledger.books().counters
+    }
+
+    /// Gives the idle buffers back to the system.
+    pub fn release_idle(&self) {
+        self.ledger.books().shrink_idle_to(0);
+    }
+
+    /// Whether a backend must take even its smallest tensors from here.
+    #[inline]
+    pub fn counts_all(&self) -> bool {
+        self.ledger.budget.is_some() || self.shelf.is_some()
+    }
+
+    /// Counts memory that the caller is about to allocate by itself. Idle buffers make way for it.
+    pub fn reserve(&self, bytes: usize) -> Result<Charge> {
+        self.ledger.books().reserve(bytes, self.ledger.budget)?;
+        Ok(self.charge(bytes))
+    }
+
+    /// A host tensor that shares its memory with no other, and counts until its last view is dropped. Its elements
+    /// may have any values.
+    #[inline]
+    pub fn allocate(&self, dtype: DType, layout: &Layout) -> Result<Tensor> {
+        match layout.byte_span(dtype)? {
+            bytes if self.counts(bytes) => self.allocate_counted(dtype, layout.clone(), bytes),
+            _ => Tensor::zeros_in(dtype, layout.clone()),
+        }
+    }
+
+    /// Counts a tensor that was allocated elsewhere, until its last view is dropped.
+    pub fn adopt(&self, tensor: Tensor) -> Result<Tensor> {
+        match tensor.layout().byte_span(tensor.dtype())? {
+            bytes if self.counts(bytes) => tensor.guarded_by(self.reserve(bytes)?),
+            _ => Ok(tensor),
+        }
+    }
+
+    pub(crate) fn count(&self, change: impl FnOnce(&mut MemoryStatistics)) {
+        change(&mut self.ledger.books().counters);
+    }
+
+    #[inline]
+    fn counts(&self, bytes: usize) -> bool {
+        bytes >= SMALLEST_COUNTED || bytes > 0 && self.counts_all()
+    }
+
+    fn allocate_counted(&self, dtype: DType, layout: Layout, bytes: usize) -> Result<Tensor> {
+        let shelved = self.shelf.as_ref().and_then(|shelf| shelf.take(bytes));
+        let mut loan = shelved.map_or_else(|| self.lend(bytes), Ok)?;
+        if dtype == DType::Bool {
+            loan.as_mut().fill(0);
+        }
+        match &self.shelf {
+            Some(shelf) => Tensor::from_bytes(dtype, layout, shelf.returning(loan)),
+            None => Tensor::from_bytes(dtype, layout, loan),
+        }
+    }
+
+    fn lend(&self, bytes: usize) -> Result<Loan> {
+        // Under a budget only an exact fit serves, so that earlier runs cannot make a later one need more.
+        let largest = if self.budget().is_some() { bytes } else { bytes.saturating_add(bytes / 2) };
+        let idle = self.ledger.books().revive(bytes..=largest);
+        if let Some(buffer) = idle {
+            return Ok(Loan { charge: self.charge(buffer.len()), buffer, bytes });
+        }
+        let (peak_before, charge) = (self.statistics().peak_bytes, self.reserve(bytes)?);
+        let buffer = Buffer::zeroed(bytes).or_else(|_| {
+            self.release_idle();
+            Buffer::zeroed(bytes)
+        });
+        match buffer {
+            Ok(buffer) => Ok(Loan { buffer, bytes, charge }),
+            Err(error) => {
+                // What the system refused was never live.
+                drop(charge);
+                self.count(|counters| counters.peak_bytes = peak_before.max(counters.live_bytes));
+                Err(error)
+            }
+        }
+    }
+
+    fn charge(&self, bytes: usize) -> Charge {
+        Charge { ledger: Arc::downgrade(&self.ledger), bytes }
+    }
+}
+
+impl Ledger {
+    fn books(&self) -> MutexGuard<'_, Books> {
+        // The books are whole wherever a panic could arise.
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Books {
+    fn reserve(&mut self, bytes: usize, budget: Option<usize>) -> Result<()> {
+        let live = self.counters.live_bytes;
+        let Some(spare) = (budget.unwrap_or(usize::MAX) - live).checked_sub(bytes) else {
+            return Err(budget.map_or(Error::OutOfMemory { bytes }, |budget| Error::OverBudget {
+                bytes,
+                live,
+                budget,
+            }));
+        };
+        self.shrink_idle_to(spare);
+        self.add_live(bytes);
+        Ok(())
+    }
+
+    /// The smallest idle buffer of such a size, which is then live.
+    fn revive(&mut self, sizes: std::ops::RangeInclusive<usize>) -> Option<Buffer> {
+        let fitting =
+            || self.idle.iter().map(Buffer::len).enumerate().filter(|(_, len)| sizes.contains(len));
+        let exact = fitting().find(|(_, len)| len == sizes.start());
+        let (position, bytes) = exact.or_else(|| fitting().min_by_key(|&(_, len)| len))?;
+        self.counters.idle_bytes -= bytes;
+        self.add_live(bytes);
+        self.idle.remove(position)
+    }
+
+    fn retire(&mut self, buffer: Buffer) {
+        self.counters.live_bytes -= buffer.len();
+        if buffer.len() <= MOST_IDLE_BYTES {
+            self.counters.idle_bytes += buffer.len();
+            self.idle.push_front(buffer);
+            self.shrink_idle_to(MOST_IDLE_BYTES);
+        }
+    }
+
+    /// Buffers are freed under the lock, so that nobody allocates in their place before they are gone.
+    fn shrink_idle_to(&mut self, bytes: usize) {
+        while self.counters.idle_bytes > bytes || self.idle.len() > MOST_IDLE_BUFFERS {
+            self.counters.idle_bytes -= self.idle.pop_back().map_or(0, |buffer| buffer.len());
+        }
+    }
+
+    fn add_live(&mut self, bytes: usize) {
+        self.counters.live_bytes += bytes;
+        self.counters.peak_bytes = self.counters.peak_bytes.max(self.counters.live_bytes);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        if let Some(ledger) = self.ledger.upgrade() {
+            ledger.books().counters.live_bytes -= self.bytes;
+        }
+    }
+}
+
+/// The first `bytes` of a buffer, which becomes idle when this is dropped.
+struct Loan {
+    buffer: Buffer,
+    bytes: usize,
+    /// For the whole buffer.
+    charge: Charge,
+}
+
+impl AsMut<[u8]> for Loan {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer.as_mut()[..self.bytes]
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if let Some(ledger) = std::mem::take(&mut self.charge.ledger).upgrade() {
+            ledger.books().retire(std::mem::take(&mut self.buffer));
+        }
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memory")
+            .field("budget", &self.budget())
+            .field("statistics", &self.statistics())
+            .finish()
+    }
+}

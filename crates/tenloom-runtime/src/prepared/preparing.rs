@@ -1,0 +1,144 @@
+//! From a program and signatures to a plan, through the cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenloom_program::{Fingerprint, Program, Sizes};
+use tenloom_tensor::{DType, Layout};
+use tenloom_transform::{Evaluator, expand, simplify};
+
+use super::{Plan, Prepared, Source, label};
+use crate::cache::{Cache, Weighed};
+use crate::error::catching;
+use crate::services::Services;
+use crate::signature::SignatureKey;
+use crate::timeline::Activity;
+use crate::{Backend, Error, InputSignature, Result};
+
+/// How long a rayon worker waits for a plan that another thread is making. If that making uses the pool, the worker
+/// may be what it needs.
+const PATIENCE_OF_A_WORKER: Duration = Duration::from_secs(2);
+
+pub(crate) type PreparedCache = Cache<(Fingerprint, Vec<SignatureKey>), Prepared>;
+
+pub(crate) struct Preparer<'a> {
+    pub backend: &'a dyn Backend,
+    pub services: &'a Arc<Services>,
+    pub cache: &'a PreparedCache,
+    /// Computes an op on constants.
+    pub fold: Evaluator<'a>,
+}
+
+impl Preparer<'_> {
+    pub(crate) fn prepare(
+        &self,
+        program: &Program,
+        arguments: &[InputSignature],
+    ) -> Result<Prepared> {
+        let Services { domain: needed, specialization, .. } = **self.services;
+        if let Some(argument) = arguments.iter().position(|given| given.domain() != needed) {
+            return Err(Error::Domain { argument, found: arguments[argument].domain(), needed });
+        }
+        let arguments = Vec::from_iter(arguments.iter().map(|given| given.relaxed(specialization)));
+        let make = || {
+            self.services.context(None).perform(
+                Activity::Prepare,
+                || label("prepare", program),
+                || self.plan(program, &arguments),
+            )
+        };
+        let patience =
+            rayon::current_thread_index().map_or(Duration::MAX, |_| PATIENCE_OF_A_WORKER);
+        // An extension's code runs in a fingerprint and in a comparison too.
+        catching(|| {
+            let key = (
+                program.fingerprint(),
+                arguments.iter().map(|given| given.key(specialization)).collect(),
+            );
+            let found = self.cache.get_or_make(&key, patience, make)?;
+            if found.program() == program { Ok(found) } else { make() }
+        })
+    }
+
+    fn plan(&self, program: &Program, arguments: &[InputSignature]) -> Result<Prepared> {
+        let _span =
+            tracing::debug_span!("prepare", instructions = program.instructions().len()).entered();
+        let types =
+            Vec::from_iter(arguments.iter().map(|given| (given.dtype(), given.layout().shape())));
+        let (sizes, source) = (Sizes::of_call(program, &types)?, self.source(program)?);
+        let (outputs, expanded) =
+            (outputs(program, &sizes)?, self.expanded(&source.simplified, &sizes)?);
+        let executable = {
+            let _span = tracing::debug_span!("plan", backend = self.backend.name()).entered();
+            self.backend.prepare(
+                expanded.as_ref().unwrap_or(&source.simplified),
+                arguments,
+                sizes,
+            )?
+        };
+        let bytes = size_of::<Plan>()
+            + arguments.len() * (size_of::<InputSignature>() + size_of::<SignatureKey>())
+            + outputs.as_deref().map_or(0, size_of_val)
+            + expanded.as_ref().map_or(Ok(0), Program::retained_bytes)?;
+        let (signatures, services) = (arguments.into(), self.services.clone());
+        Ok(Prepared(Arc::new(Plan {
+            source,
+            _expanded: expanded,
+            signatures,
+            outputs,
+            executable,
+            services,
+            bytes,
+        })))
+    }
+
+    /// A program is simplified once, for as long as any of its plans is in the cache.
+    fn source(&self, program: &Program) -> Result<Arc<Source>> {
+        let fingerprint = program.fingerprint();
+        if let Some(sibling) = self
+            .cache
+            .peek(|key| key.0 == fingerprint)
+            .filter(|sibling| sibling.program() == program)
+        {
+            return Ok(sibling.0.source.clone());
+        }
+        let (mut simplified, mut bytes) = (program.clone(), program.retained_bytes()?);
+        if self.backend.takes_simplified_programs() {
+            simplified = self.simplified(program)?;
+            bytes += simplified.retained_bytes()?;
+        }
+        Ok(Arc::new(Source { program: program.clone(), simplified, bytes }))
+    }
+
+    fn expanded(&self, program: &Program, sizes: &Sizes) -> Result<Option<Program>> {
+        if !self.backend.takes_simplified_programs() {
+            return Ok(None);
+        }
+        expand(program, sizes)?.map(|expanded| self.simplified(&expanded)).transpose()
+    }
+
+    fn simplified(&self, program: &Program) -> Result<Program> {
+        let _span = tracing::debug_span!("simplify").entered();
+        Ok(simplify(program, self.fold)?)
+    }
+}
+
+fn outputs(program: &Program, sizes: &Sizes) -> Result<Result<Vec<(DType, Layout)>, usize>> {
+    let mut outputs = Vec::with_capacity(program.outputs().len());
+    for &output in program.outputs() {
+        let of = program.value_type(output)?;
+        let Ok(shape) = sizes.shape(of) else { return Ok(Err(outputs.len())) };
+        outputs.push((of.dtype(), Layout::row_major(&shape)?));
+    }
+    Ok(Ok(outputs))
+}
+
+impl Weighed for Prepared {
+    fn own_bytes(&self) -> usize {
+        self.0.bytes.saturating_add(self.0.executable.retained_bytes())
+    }
+
+    fn shared_part(&self) -> (usize, usize) {
+        (Arc::as_ptr(&self.0.source).addr(), self.0.source.bytes)
+    }
+}

@@ -1,0 +1,61 @@
+//! Keeping what was used most recently.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A bounded list of shared entries, most recently used first.
+#[derive(Debug)]
+pub struct Recent<T, const CAPACITY: usize>(Mutex<VecDeque<T>>);
+
+impl<T, const CAPACITY: usize> Default for Recent<T, CAPACITY> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Clone, const CAPACITY: usize> Recent<T, CAPACITY> {
+    /// The first entry that `fits`, or else a new one. `make` runs without the lock.
+    #[inline]
+    pub fn find_or_make<E>(
+        &self,
+        fits: impl Fn(&T) -> bool,
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut entries = self.entries();
+        let position = entries.iter().position(fits);
+        if position == Some(0) {
+            return Ok(entries[0].clone());
+        }
+        let found = position.and_then(|position| entries.remove(position));
+        let entry = match found {
+            Some(found) => found,
+            None => {
+                drop(entries);
+                let made = make()?;
+                entries = self.entries();
+                made
+            }
+        };
+        entries.push_front(entry.clone());
+        // Dropping an entry may run the user's code.
+        let _oldest = (entries.len() > CAPACITY).then(|| entries.pop_back());
+        drop(entries);
+        Ok(entry)
+    }
+
+    /// The sum of something over all entries.
+    pub fn total(&self, amount: impl Fn(&T) -> usize) -> usize {
+        self.entries().iter().map(amount).sum()
+    }
+
+    /// The entry that was used last.
+    pub fn latest(&self) -> Option<T> {
+        self.entries().front().cloned()
+    }
+
+    #[inline]
+    fn entries(&self) -> MutexGuard<'_, VecDeque<T>> {
+        // The list is whole at every point where a panic could arise.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

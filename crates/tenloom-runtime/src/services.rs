@@ -1,0 +1,67 @@
+//! What a runtime shares with the programs that it has prepared.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use tenloom_tensor::Domain;
+
+use crate::error::catching;
+use crate::queue::Queue;
+use crate::timeline::{Activity, Recorder};
+use crate::{Backend, Memory, Result, RunContext, RuntimeOptions, Specialization, workers};
+
+pub(crate) struct Services {
+    pub domain: Domain,
+    pub specialization: Specialization,
+    pub memory: Memory,
+    pub recorder: Recorder,
+    options: RuntimeOptions,
+    /// Until the first submission there is none, and so there are no threads.
+    queue: Mutex<Option<Arc<Queue>>>,
+}
+
+impl Services {
+    pub(crate) fn new(backend: &dyn Backend, options: RuntimeOptions) -> Self {
+        Self {
+            domain: backend.domain(),
+            specialization: backend.specialization(),
+            memory: Memory::new(options.memory_budget),
+            recorder: Recorder::default(),
+            options,
+            queue: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn queue(&self) -> Result<Arc<Queue>> {
+        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(queue) = &*queue {
+            return Ok(queue.clone());
+        }
+        let workers = workers::start(self.options.submission_threads)?;
+        Ok(queue.insert(Queue::new(self.options.queue_capacity, workers)).clone())
+    }
+
+    #[inline]
+    pub(crate) fn context<'a>(&'a self, stop: Option<&'a AtomicBool>) -> RunContext<'a> {
+        RunContext { memory: &self.memory, stop, recorder: self.recorder.if_on() }
+    }
+}
+
+impl RunContext<'_> {
+    /// Does a backend's work, with a place on the timeline. A panic becomes an error.
+    #[inline]
+    pub(crate) fn perform<T>(
+        &self,
+        activity: Activity,
+        name: impl FnOnce() -> String,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let recording = self.recorder.map(|recorder| (recorder, Instant::now()));
+        let result = catching(work);
+        if let Some((recorder, start)) = recording {
+            recorder.record(activity, name(), start, Some(self.memory.statistics().live_bytes));
+        }
+        result
+    }
+}

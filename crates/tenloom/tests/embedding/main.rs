@@ -1,0 +1,8 @@
+//! The runtime as a long-lived program uses it.
+
+mod budget;
+mod fixtures;
+mod slots;
+mod submissions;
+mod timeline;
+mod views;

@@ -1,0 +1,85 @@
+//! The runtime's memory, as a counting allocator sees it. One test has the process to itself.
+
+#[path = "../../tenloom-kernels/tests/memory/counting.rs"]
+mod counting;
+#[path = "embedding/fixtures.rs"]
+mod fixtures;
+
+use counting::{bytes_allocated, bytes_in_use};
+use fixtures::{Hook, cpu, prepared};
+use tenloom::{
+    Array, DType, Input, Result, RuntimeOptions, ScanOptions, Tensor, einsum, grad, keepdims,
+    scan_with, trace,
+};
+
+#[test]
+fn footprint() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    pool.install(retained_bytes_are_within_a_quarter_of_the_truth);
+    pool.install(a_warm_slot_allocates_no_tensor_memory);
+}
+
+fn functions() -> [fn(Array) -> Result<Array>; 8] {
+    [
+        |x| x.exp(),
+        |x| x.exp()?.divide(x.exp()?.sum(keepdims(1))?)?.matmul(&x)?.max(0),
+        |x| (0..100).try_fold(x, |x, _| Ok(x.sin()?.matmul(&x)? - x.sum(0)?)),
+        |x| (0..300).try_fold(x, |x, step| (&x * f64::from(step) + &x).tanh()),
+        |x| grad(|x: Array| einsum("ij,jk,kl,li->", [&x, &x, &x.sin()?, &x]))(x),
+        |x| x.sort(1)?.cumsum(0)?.take(&x.argmax(1)?, 0),
+        |x| {
+            grad(|x| {
+                scan_with(
+                    |y: Array, ()| Ok(((&y + y.flip(0)?).cos()?, ())),
+                    x,
+                    (),
+                    ScanOptions::default().length(5),
+                )?
+                .0
+                .sum(..)
+            })(x)
+        },
+        |x| {
+            let identity = Hook::new(|x| Ok(x.clone()));
+            (0..10).try_fold(x, |x, _| identity.on(x.matmul(&x)?.tanh()?))
+        },
+    ]
+}
+
+fn retained_bytes_are_within_a_quarter_of_the_truth() {
+    for (number, function) in functions().into_iter().enumerate() {
+        for sizes in [&[2][..], &[40], &[300], &Vec::from_iter(2..30)] {
+            let runtime = cpu(RuntimeOptions::default());
+            let program = trace([Input::of_rank(DType::F64, 2)], function).unwrap();
+            for &size in sizes {
+                runtime
+                    .run(program.program(), &[Tensor::zeros(DType::F64, &[size, size]).unwrap()])
+                    .unwrap();
+            }
+            drop(program);
+            let (estimate, before) = (runtime.cache_statistics().retained_bytes, bytes_in_use());
+            runtime.clear_cache();
+            let ratio = estimate as f64 / (before - bytes_in_use()) as f64;
+            println!(
+                "function {number}, {} size(s) from {}: {estimate} bytes, ratio {ratio:.2}",
+                sizes.len(),
+                sizes[0]
+            );
+            assert!((0.75..=1.25).contains(&ratio));
+        }
+    }
+}
+
+fn a_warm_slot_allocates_no_tensor_memory() {
+    const SIZE: usize = 60;
+    for (number, function) in functions().into_iter().enumerate() {
+        let slots = prepared(&cpu(RuntimeOptions::default()), &[&[SIZE, SIZE]], function)
+            .slots(1, &[])
+            .unwrap();
+        let submit = || slots.acquire().submit().unwrap().1.wait().unwrap();
+        submit();
+        // Handles are all that is left, and they come to less than half an array.
+        let warm = bytes_allocated(submit);
+        assert!(warm < 8 * SIZE * SIZE / 2, "function {number}: {warm}");
+    }
+}
