@@ -75,7 +75,7 @@ fn fresh<const N: usize>(arrays: &[Array; N]) -> [Array; N] {
 
 fn gradients() -> Result<()> {
     for case in suite("gradients").unwrap() {
-        let (operands, function) = (case.operands(DType::F64)?, case.work.function().unwrap());
+        let (operands, function) = (case.operands(DType::F64)?, case.work.function(None).unwrap());
         let (value, both) = (jit(|x: Vec<Array>| function(&x)), jit(case.work.gradient().unwrap()));
         let name = format!("{}, value and gradient / value", case.name);
         compare(&name, || both.call(operands.clone()), || value.call(operands.clone()))?;

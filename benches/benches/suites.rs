@@ -16,7 +16,7 @@ fn main() {
         let is_plain = |case: &Case| case.phase == Phase::Warm && case.work.gradient().is_none();
         for case in suite(name).unwrap().into_iter().filter(is_plain) {
             let operands = LazyCell::new(|| case.operands(DType::F64).unwrap());
-            let function = case.work.function().unwrap();
+            let function = case.work.function(case.path.clone()).unwrap();
             let compiled = jit(|operands: Vec<Array>| function(&operands));
             group.bench_function(&case.name, |bencher| {
                 let operands = &*operands;

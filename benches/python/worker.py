@@ -20,7 +20,14 @@ import opt_einsum
 import functions
 
 
-def with_numpy(operands, phase, einsum=None, function=None, **_):
+def along(path, einsum, operands):
+    return opt_einsum.contract_expression(einsum, *(x.shape for x in operands), optimize=[tuple(step) for step in path])
+
+
+def with_numpy(operands, phase, path, einsum=None, function=None, **_):
+    if path:
+        expression = along(path, einsum, operands)
+        return [lambda: np.asarray(expression(*operands), order="C")]
     if phase == "Eager":
         x, y = operands[:2]
         return [lambda: x + y] if function == "add" else [lambda: np.einsum(einsum, *operands)]
@@ -36,12 +43,15 @@ def with_numpy(operands, phase, einsum=None, function=None, **_):
     ]
 
 
-def with_torch(operands, phase, einsum=None, function=None, **_):
+def with_torch(operands, phase, path, einsum=None, function=None, **_):
     import torch
 
     tensors = [torch.from_numpy(x) for x in operands]
     if phase != "Warm" or not (einsum or function):
         return []
+    if path:
+        expression = along(path, einsum, operands)
+        return [lambda: expression(*tensors, backend="torch").contiguous()]
     if function:
         body = getattr(functions, function.replace("-", "_"))
         return [lambda: body(torch, *tensors).contiguous()]
@@ -50,7 +60,7 @@ def with_torch(operands, phase, einsum=None, function=None, **_):
     return [lambda: torch.einsum(einsum, *tensors).contiguous()]
 
 
-def with_jax(operands, phase, result, einsum=None, function=None, gradient=None):
+def with_jax(operands, phase, path, result, einsum=None, function=None, gradient=None):
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -69,7 +79,8 @@ def with_jax(operands, phase, result, einsum=None, function=None, gradient=None)
             return jax.jit(lambda *xs: with_gradients(*xs))
         if function:
             return jax.jit(lambda *xs: getattr(functions, function.replace("-", "_"))(jax.numpy, *xs))
-        return jax.jit(lambda *xs: jax.numpy.einsum(einsum, *xs))
+        order = [tuple(step) for step in path] if path else "auto"
+        return jax.jit(lambda *xs: jax.numpy.einsum(einsum, *xs, optimize=order))
 
     compiled = traced_afresh()
     if phase == "Prepare":
@@ -82,12 +93,12 @@ def with_jax(operands, phase, result, einsum=None, function=None, gradient=None)
     return [lambda: compiled(*arrays).block_until_ready()]
 
 
-def with_tblis(operands, phase, einsum=None, **_):
+def with_tblis(operands, phase, path, einsum=None, **_):
     try:
         import pytblis
     except ImportError:
         return []
-    if phase != "Warm" or not einsum:
+    if phase != "Warm" or path or not einsum:
         return []
     inputs, output = einsum.split("->")
     extents = {label: n for term, x in zip(inputs.split(","), operands) for label, n in zip(term, x.shape)}

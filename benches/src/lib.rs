@@ -8,7 +8,7 @@ mod published;
 
 use std::collections::BTreeSet;
 
-use tenloom::{Array, DType, Result, einsum, value_and_grad};
+use tenloom::{Array, DType, Path, Result, Subscripts, einsum, value_and_grad};
 
 use functions::{FUSED, KINDS, Row, SMALL};
 use losses::{LOSSES, Loss};
@@ -22,12 +22,18 @@ pub struct Case {
     #[serde(flatten)]
     pub work: Work,
     pub shapes: Vec<Vec<usize>>,
+    /// The order that every contestant follows.
+    #[serde(default)]
+    pub path: Option<Steps>,
     /// Of the operands, unless the case runs in any.
     #[serde(skip)]
     pub dtype: Option<DType>,
     #[serde(skip)]
     pub phase: Phase,
 }
+
+/// A contraction order, as opt_einsum lists it.
+pub type Steps = Vec<Vec<usize>>;
 
 /// What a case computes.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
@@ -56,9 +62,14 @@ pub enum Phase {
 impl Work {
     /// The work as a function of its operands. For a gradient, this gives only the value.
     #[allow(clippy::type_complexity)]
-    pub fn function(&self) -> Option<Box<dyn Fn(&[Array]) -> Result<Array>>> {
+    pub fn function(&self, path: Option<Steps>) -> Option<Box<dyn Fn(&[Array]) -> Result<Array>>> {
         Some(match self.clone() {
-            Self::Einsum(spec) => Box::new(move |operands| einsum(&spec, operands)),
+            Self::Einsum(spec) => match path.map(Path::new) {
+                None => Box::new(move |operands| einsum(&spec, operands)),
+                Some(path) => Box::new(move |operands| {
+                    einsum(spec.parse::<Subscripts>()?.with_path(&path)?, operands)
+                }),
+            },
             Self::Function(name) => {
                 Box::new([FUSED, KINDS, SMALL].concat().iter().find(|row| row.0 == name)?.3)
             }
@@ -91,6 +102,7 @@ impl Case {
             name: name.into(),
             work: Work::Einsum(einsum.into()),
             shapes,
+            path: None,
             dtype: None,
             phase: Phase::Warm,
         }
@@ -99,27 +111,47 @@ impl Case {
     fn of(&(name, dtype, shapes, _): &Row) -> Self {
         let (work, shapes) =
             (Work::Function(name.into()), shapes.iter().map(|&shape| shape.into()).collect());
-        Self { name: name.into(), work, shapes, dtype: Some(dtype), phase: Phase::Warm }
+        Self { name: name.into(), work, shapes, path: None, dtype: Some(dtype), phase: Phase::Warm }
     }
 
     fn gradient_of(loss: &Loss) -> Self {
         let (name, work) = (loss.name.into(), Work::Gradient(loss.name.into()));
-        Self { name, work, shapes: (loss.shapes)(), dtype: Some(loss.dtype), phase: Phase::Warm }
+        Self {
+            name,
+            work,
+            shapes: (loss.shapes)(),
+            path: None,
+            dtype: Some(loss.dtype),
+            phase: Phase::Warm,
+        }
     }
 
     /// Operands of random values between ½ and 1½, so that no sum cancels. For a gradient they are scaled
-    /// to a norm near 1, so that nothing saturates or overflows.
+    /// to a norm near 1, and for a network to a result near 1, so that nothing saturates or overflows.
     pub fn operands(&self, dtype: DType) -> Result<Vec<Array>> {
         let (dtype, seeded) = (self.dtype.unwrap_or(dtype), self.shapes.iter().enumerate());
         let operand = |(seed, shape): (usize, &Vec<usize>)| {
             let values = Array::uniform(shape, dtype, seed)?.add(0.5)?;
-            match self.work {
+            match &self.work {
+                Work::Einsum(spec) if self.path.is_some() => {
+                    values.divide(share_of_terms(spec, seed, shape))
+                }
                 Work::Gradient(_) => values.divide((shape.iter().product::<usize>() as f64).sqrt()),
                 _ => Ok(values),
             }
         };
         seeded.map(operand).collect()
     }
+}
+
+/// One operand's factor of the number of terms that each element of the result sums.
+fn share_of_terms(spec: &str, operand: usize, shape: &[usize]) -> f64 {
+    let (inputs, output) = spec.split_once("->").unwrap_or((spec, ""));
+    let labels = inputs.split(',').nth(operand).unwrap_or_default().chars();
+    let summed = labels.zip(shape).filter(|&(label, _)| !output.contains(label));
+    summed
+        .map(|(label, &size)| (size as f64).powf(1.0 / inputs.matches(label).count() as f64))
+        .product()
 }
 
 /// The names that [`suite`] knows.

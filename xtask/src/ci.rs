@@ -1,34 +1,45 @@
 //! Everything that must pass before a change lands.
 
 use std::path::Path;
+use std::process::Command;
 
 use crate::process::{self, cargo, root, workspace};
 use crate::{Result, assembly, codegen};
 
 pub(crate) fn run() -> Result {
     process::run(&mut cargo("fmt --all --check"))?;
-    process::run(&mut cargo(
-        "clippy --locked --workspace --all-targets --all-features -- --deny warnings",
-    ))?;
+    let features = features();
+    process::run(&mut cargo(&format!(
+        "clippy --locked --workspace --all-targets {features} -- --deny warnings"
+    )))?;
     // In a whole-workspace build, one crate can lean on a feature that only another asks for.
     for package in workspace()?.packages {
         process::run(cargo("check --locked --quiet --package").arg(package))?;
     }
     process::run(
-        cargo("doc --locked --workspace --no-deps --all-features")
+        cargo(&format!("doc --locked --workspace --no-deps {features}"))
             .env("RUSTDOCFLAGS", "--deny warnings"),
     )?;
     codegen::check()?;
     assembly::check()?;
-    process::run(&mut cargo(
-        "test --locked --workspace --exclude xtask --exclude tenloom-benches --all-features",
-    ))?;
+    process::run(&mut cargo(&format!(
+        "test --locked --workspace --exclude xtask --exclude tenloom-benches {features}"
+    )))?;
     let outside_suite = root().join("../shared/data/stablehlo");
     if !outside_suite.is_dir() {
         eprintln!("== conformance is skipped: there is no ../shared/data/stablehlo");
         return Ok(());
     }
     conformance(&outside_suite)
+}
+
+/// All of them, but for `mpi` where there is no MPI.
+fn features() -> &'static str {
+    if Command::new("mpicc").arg("--version").output().is_ok() {
+        return "--all-features";
+    }
+    eprintln!("== the feature `mpi` is skipped: there is no mpicc");
+    "--features tenloom/faer,tenloom/ndarray,tenloom/serde"
 }
 
 pub(crate) fn conformance(folder: &Path) -> Result {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use tenloom_benches::{Phase, Work};
+use tenloom_benches::{Phase, Steps, Work};
 
 use crate::Result;
 
@@ -68,6 +68,7 @@ pub(crate) enum Request {
     Load {
         #[serde(flatten)]
         work: Work,
+        path: Option<Steps>,
         phase: Phase,
         operands: Vec<PathBuf>,
         result: PathBuf,

@@ -23,7 +23,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench --peers")]
 struct Arguments {
-    /// Suites, single cases, or JSON files that list {"name", "einsum", "shapes"} [default: every suite]
+    /// Suites, single cases, or JSON files that list {"name", "einsum", "shapes"} and perhaps "path" [default: every suite]
     selection: Vec<String>,
 
     #[arg(long, value_delimiter = ',', default_value = "f64")]
@@ -146,6 +146,7 @@ fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Res
     let result = folder.join("result.npy");
     let request = Request::Load {
         work: case.work.clone(),
+        path: case.path.clone(),
         phase: case.phase,
         operands,
         result: result.clone(),

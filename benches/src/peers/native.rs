@@ -14,7 +14,7 @@ use tenloom::tensor::{Buffer, Element};
 use tenloom::{
     Array, Complex32, Complex64, DType, Runtime, Tensor, Tree, concatenate, einsum, jit,
 };
-use tenloom_benches::{Phase, Work};
+use tenloom_benches::{Phase, Steps, Work};
 
 use crate::Result;
 use crate::contestant::{Contestant, Request};
@@ -34,12 +34,14 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
     let mut loaded = None;
     for line in std::io::stdin().lines() {
         let answer = match serde_json::from_str(&line?)? {
-            Request::Load { work, phase, operands, result } => {
+            Request::Load { work, path, phase, operands, result } => {
                 let operands =
                     operands.iter().map(tenloom::load).collect::<tenloom::Result<_>>()?;
                 loaded = match (contestant, work) {
-                    (Contestant::Tenloom, work) => Some(with_tenloom(&work, phase, operands)?),
-                    _ if phase != Phase::Warm => None,
+                    (Contestant::Tenloom, work) => {
+                        Some(with_tenloom(&work, path, phase, operands)?)
+                    }
+                    _ if phase != Phase::Warm || path.is_some() => None,
                     (Contestant::Imported, _) => {
                         imported(&result.with_extension("mlir"), &operands)?
                     }
@@ -76,11 +78,16 @@ fn best_time(call: &mut dyn Call, seconds: f64) -> Result<f64> {
     Ok(best)
 }
 
-fn with_tenloom(work: &Work, phase: Phase, operands: Vec<Array>) -> Result<Box<dyn Call>> {
+fn with_tenloom(
+    work: &Work,
+    path: Option<Steps>,
+    phase: Phase,
+    operands: Vec<Array>,
+) -> Result<Box<dyn Call>> {
     if let Some(gradient) = work.gradient() {
         return with_jit(gradient, phase, operands);
     }
-    let function = work.function().ok_or("there is no such function")?;
+    let function = work.function(path).ok_or("there is no such function")?;
     match (phase, <[Array; 2]>::try_from(operands.clone())) {
         (Phase::Eager, _) => Ok(Compiled::boxed(move || function(&operands))),
         (Phase::Warm, Ok(pair)) => {

@@ -83,6 +83,16 @@ pub(crate) fn emit_sized(op: Op, operands: &[&Array], sizes: &[Dim]) -> Result<A
     Ok(dispatch(op, operands, sizes)?.pop().ok_or(ErrorKind::Argument(NO_RESULT))?)
 }
 
+/// As [`emit_sized`], for an op without operands that belongs in the trace or on the device of `neighbour`.
+pub(crate) fn emit_beside(neighbour: &Array, op: Op, sizes: &[Dim]) -> Result<Array> {
+    let traces = neighbour.trace().into_iter().chain(sizes.iter().flat_map(Dim::traces));
+    let mut results = match (Trace::common(traces)?, neighbour.device()) {
+        (Some(trace), _) => Arrays::from_vec(trace.apply(op, &[], Vec::new())?),
+        (None, device) => concrete(isolated(|| runtime_of(device).run_op(&op, &[]))?, device),
+    };
+    Ok(results.pop().ok_or(ErrorKind::Argument(NO_RESULT))?)
+}
+
 /// As [`dispatch`], for an op with one result and no sizes.
 #[inline]
 pub(crate) fn emit(op: Op, operands: &[&Array]) -> Result<Array> {

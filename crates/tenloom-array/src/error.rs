@@ -70,7 +70,7 @@ pub enum ErrorKind {
     #[error("an array or a size belongs to another trace, or to one that has finished")]
     ForeignTrace,
 
-    #[error("the arrays are on different devices, {} and {}; move one with `to`", names[0], names[1])]
+    #[error("the arrays are on different devices, {} and {}{}; move one with `to`", names[0], if names[0] == names[1] { "another runtime's " } else { "" }, names[1])]
     Devices { names: [String; 2] },
 
     /// Two trees of arrays that must be alike are not.
@@ -124,6 +124,14 @@ impl Error {
     /// What went wrong.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
+    }
+
+    /// Why a submitted run failed, if this error comes from waiting for it or from reading its results.
+    pub fn failed_run(&self) -> Option<&tenloom_runtime::Error> {
+        let ErrorKind::Tensor(tenloom_tensor::Error::Producer(cause)) = self.kind() else {
+            return None;
+        };
+        cause.0.downcast_ref().map(tenloom_runtime::Error::root_cause)
     }
 
     /// Names the function that failed, unless one that it called back already has.
@@ -190,6 +198,7 @@ impl From<tenloom_runtime::Error> for ErrorKind {
         match error {
             Cause::Op(error) => Self::Op(error),
             Cause::Tensor(error) => Self::Tensor(error),
+            Cause::Einsum(error) => Self::Einsum(error),
             Cause::Program(error) => error.into(),
             error => Self::Runtime(error),
         }
@@ -207,6 +216,7 @@ impl From<tenloom_transform::Error> for ErrorKind {
     fn from(error: tenloom_transform::Error) -> Self {
         match error {
             tenloom_transform::Error::Program(error) => error.into(),
+            tenloom_transform::Error::Einsum(error) => Self::Einsum(error),
             error => Self::Transform(error),
         }
     }

@@ -6,6 +6,7 @@ mod creation;
 mod elementary;
 mod indexing;
 pub(crate) mod joining;
+pub(crate) mod networks;
 pub(crate) mod padding;
 pub(crate) mod products;
 mod random;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use tenloom_program::{BoundProgram, Sizes};
@@ -79,6 +80,25 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
                 other => other.insert(self.launch(&flat)?),
             };
             traced.outputs.rebuild(launch.run(&flat.arrays)?)
+        })
+    }
+
+    /// Runs the function, and tells `callback` which fraction is done: at the start, and then between kernels, 20 times
+    /// a second at most. If that breaks, the call fails as cancelled.
+    #[track_caller]
+    pub fn call_watched(
+        &self,
+        arguments: In,
+        mut callback: impl FnMut(f64) -> ControlFlow<()> + Send,
+    ) -> Result<Out> {
+        let flat = Flattened::of(&arguments);
+        call("jit", || {
+            ensure(
+                enclosing_trace(&flat.arrays)?.is_none(),
+                "a function that is being traced cannot watch a call; use `call`",
+            )?;
+            let Launched { traced, launch } = &*self.launch(&flat)?;
+            traced.outputs.rebuild(launch.run_watched(&flat.arrays, &mut callback)?)
         })
     }
 

@@ -58,6 +58,7 @@ pub use dispatch::{apply, default_device};
 pub use error::{Error, ErrorKind, Result};
 pub use functions::arithmetic::select;
 pub use functions::joining::{concatenate, stack};
+pub use functions::networks::{Scaled, einsum_scaled, einsum_with};
 pub use functions::padding::{Padding, truncate};
 pub use functions::products::{ToSubscripts, einsum};
 pub use functions::slicing::{Index, NewAxis};

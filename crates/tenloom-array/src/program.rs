@@ -1,5 +1,7 @@
 //! Between functions of arrays and frozen programs.
 
+use std::ops::ControlFlow;
+
 use tenloom_program::{BoundProgram, Input};
 use tenloom_runtime::{Completion, Device, Explanation, InputSignature, Prepared};
 use tenloom_tensor::{Placement, Tensor};
@@ -138,6 +140,16 @@ impl Launch {
     pub(crate) fn run(&self, inputs: &[Array]) -> Result<Arrays> {
         self.with_arguments(inputs, |arguments| {
             Ok(concrete(self.prepared.run_borrowed(arguments)?, self.device.as_ref()))
+        })
+    }
+
+    pub(crate) fn run_watched(
+        &self,
+        inputs: &[Array],
+        callback: &mut (dyn FnMut(f64) -> ControlFlow<()> + Send),
+    ) -> Result<Arrays> {
+        self.with_arguments(inputs, |arguments| {
+            Ok(concrete(self.prepared.run_watched(arguments, callback)?, self.device.as_ref()))
         })
     }
 

@@ -71,7 +71,7 @@ fn a_chain_of_a_hundred_matrices_is_one_einsum() {
 
 fn order(spec: &str, shapes: &[&[usize]]) -> ContractionTree {
     let ranks: Vec<_> = shapes.iter().map(|shape| shape.len()).collect();
-    ContractionTree::greedy(&spec.parse::<Subscripts>().unwrap().resolve(&ranks).unwrap(), shapes)
+    ContractionTree::search(&spec.parse::<Subscripts>().unwrap().resolve(&ranks).unwrap(), shapes)
         .unwrap()
 }
 
@@ -79,7 +79,7 @@ fn order(spec: &str, shapes: &[&[usize]]) -> ContractionTree {
 fn orders_avoid_costly_intermediates() {
     let spec = "abc,ade,bdf,cef->";
     gives(|x| einsum(spec, x), &vec![ones([30; 3]); 4], &[], &[729_000_000.0]);
-    assert!(order(spec, &[&[30; 3][..]; 4]).cost() < 2.1 * 30_f64.powi(5));
+    assert!(order(spec, &[&[30; 3][..]; 4]).log2_cost().exp2() < 2.1 * 30_f64.powi(5));
 
     let spec = "ik,kj,k->ij";
     gives(
@@ -88,7 +88,7 @@ fn orders_avoid_costly_intermediates() {
         &[2, 1000],
         &[1000.0; 2000],
     );
-    assert!(order(spec, &[&[2, 1000], &[1000, 1000], &[1000]]).largest_intermediate() <= 2000.0);
+    assert!(order(spec, &[&[2, 1000], &[1000, 1000], &[1000]]).log2_size() <= 2000.5_f64.log2());
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! `tenloom einsum`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde_json::Value;
-use tenloom::{Format, Subscripts};
+use tenloom::{Array, Format, Path, Subscripts, einsum_with};
 
 use crate::error::Result;
-use crate::execution::Options;
+use crate::execution::{Options, Timings};
 use crate::files::{invalid, load_arrays, read_text, save_arrays};
+use crate::path::Cap;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -24,9 +24,12 @@ pub(crate) struct Arguments {
     #[arg(short, long, value_name = "OUT.npy")]
     output: Option<PathBuf>,
 
-    /// Contract in this order: opt_einsum's list of position pairs, such as [[1, 2], [0, 1]]
+    /// Contract in this order: opt_einsum's list of position pairs, such as [[1, 2], [0, 1]], or what `path --json` prints
     #[arg(long, value_name = "PATH.json")]
     path: Option<PathBuf>,
+
+    #[command(flatten)]
+    cap: Cap,
 
     #[command(flatten)]
     options: Options,
@@ -35,35 +38,27 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let mut subscripts: Subscripts = arguments.spec.parse()?;
     if let Some(file) = &arguments.path {
-        subscripts =
-            subscripts.with_path(&read_path(file)?).map_err(|error| invalid(file, error))?;
+        let ordered =
+            Path::from_json(&read_text(file)?).and_then(|path| subscripts.with_path(&path));
+        subscripts = ordered.map_err(|error| invalid(file, error))?;
     }
-    let operands = load_arrays(&arguments.files)?;
-    let (result, timings) =
-        arguments.options.execute(|operands| tenloom::einsum(&subscripts, operands), &operands)?;
-    match &arguments.output {
-        Some(file) => save_arrays(file, &[result], Format::Npy)?,
-        None => writeln!(out, "{result}")?,
-    }
-    Ok(timings.map_or(Ok(()), |timings| writeln!(out, "{timings}"))?)
-}
-
-/// Reads a list of steps, on its own or as the `"path"` of an object.
-fn read_path(file: &Path) -> Result<tenloom::Path> {
-    let json: Value = serde_json::from_str(&read_text(file)?)
-        .map_err(|error| invalid(file, format!("this is not JSON: {error}")))?;
-    let steps = json.get("path").unwrap_or(&json).as_array();
-    let steps =
-        steps.ok_or_else(|| invalid(file, "a path must be a list of lists of positions"))?;
-    // `numpy.einsum_path` opens its list with this word.
-    let steps = steps.strip_prefix(&["einsum_path".into()]).unwrap_or(steps);
-    let positions = |step: &Value| -> Option<Vec<usize>> {
-        step.as_array()?.iter().map(|position| position.as_u64()?.try_into().ok()).collect()
+    let (operands, options) = (load_arrays(&arguments.files)?, arguments.cap.options());
+    let deliver = |(result, timings): (Array, Option<Timings>), out: &mut dyn Write| {
+        match &arguments.output {
+            Some(file) => save_arrays(file, &[result], Format::Npy)?,
+            None => writeln!(out, "{result}")?,
+        }
+        Ok(timings.map_or(Ok(()), |timings| writeln!(out, "{timings}"))?)
     };
-    let steps = steps.iter().enumerate().map(|(number, step)| {
-        positions(step).ok_or_else(|| {
-            invalid(file, format!("step {number} must be a list of positions, not {step}"))
-        })
-    });
-    Ok(tenloom::Path::new(steps.collect::<Result<Vec<_>>>()?))
+    #[cfg(feature = "mpi")]
+    if crate::ranks::are_launched() {
+        let outcome = crate::ranks::einsum(&arguments.options, subscripts, &operands, options);
+        return outcome.map_or(Ok(()), |outcome| deliver(outcome?, out));
+    }
+    deliver(
+        arguments
+            .options
+            .execute(|operands| einsum_with(&subscripts, operands, options), &operands)?,
+        out,
+    )
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tenloom::{Array, Tree, jit};
 
 use crate::error::Result;
+use crate::progress::Progress;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -31,20 +32,42 @@ impl Options {
         function: impl Fn(Vec<Array>) -> tenloom::Result<Out> + Send,
         inputs: &[Array],
     ) -> Result<(Out, Option<Timings>)> {
-        let threads = self.threads.map_or(0, usize::from);
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(move || {
+        self.on_threads(move || {
             let (compiled, start) = (jit(function), Instant::now());
             compiled.prepare(inputs.to_vec())?;
             let prepare = start.elapsed();
-            let (mut outputs, mut best) = (compiled.call(inputs.to_vec())?, None);
-            for _ in 0..self.repeat.map_or(0, NonZero::get) {
-                drop(outputs);
-                let start = Instant::now();
-                outputs = compiled.call(inputs.to_vec())?;
-                best = Some(start.elapsed().min(best.unwrap_or(Duration::MAX)));
-            }
-            Ok((outputs, best.map(|best| Timings { prepare, best })))
+            let first = match Progress::on_terminal() {
+                Some(bar) => compiled.call_watched(inputs.to_vec(), |fraction| {
+                    bar.show(fraction, "computing".into())
+                })?,
+                None => compiled.call(inputs.to_vec())?,
+            };
+            self.repeat(prepare, first, || compiled.call(inputs.to_vec()))
         })
+    }
+
+    pub(crate) fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(self.threads.map_or(0, usize::from))
+            .build()?
+            .install(work)
+    }
+
+    /// Makes the timed calls that follow the first, if any are asked for.
+    pub(crate) fn repeat<Out>(
+        &self,
+        prepare: Duration,
+        first: Out,
+        call: impl Fn() -> tenloom::Result<Out>,
+    ) -> Result<(Out, Option<Timings>)> {
+        let (mut outputs, mut best) = (first, None);
+        for _ in 0..self.repeat.map_or(0, NonZero::get) {
+            drop(outputs);
+            let start = Instant::now();
+            outputs = call()?;
+            best = Some(start.elapsed().min(best.unwrap_or(Duration::MAX)));
+        }
+        Ok((outputs, best.map(|best| Timings { prepare, best })))
     }
 }
 

@@ -7,6 +7,11 @@ mod error;
 mod execution;
 mod files;
 mod gradient;
+mod path;
+mod picture;
+mod progress;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod run;
 mod show;
 
@@ -25,6 +30,8 @@ enum Command {
     Einsum(einsum::Arguments),
     /// Run a program, in StableHLO or in tenloom's text form
     Run(run::Arguments),
+    /// Find an order of contraction for a tensor network
+    Path(path::Arguments),
     /// Print the arrays of a file
     Show(show::Arguments),
 }
@@ -34,6 +41,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Einsum(arguments) => einsum::run(&arguments, out),
         Command::Run(arguments) => run::run(&arguments, out),
+        Command::Path(arguments) => path::run(&arguments, out),
         Command::Show(arguments) => show::run(&arguments, out),
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {

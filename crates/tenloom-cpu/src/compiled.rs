@@ -54,13 +54,20 @@ impl Compiled {
         context: &RunContext<'_>,
         run: impl FnOnce(&Supply<'_>, &mut Watch<'_>) -> kernels::Result<T>,
     ) -> Result<T> {
-        let mut record = |step, start| {
-            context.record_kernel(&self.schedule.step_name(step).unwrap_or_default(), start)
+        let (mut shares, mut done) = (None, 0.0);
+        let mut record = |step: usize, start| {
+            if context.is_recording() {
+                context.record_kernel(&self.schedule.step_name(step).unwrap_or_default(), start);
+            }
+            if let Some(progress) = context.progress() {
+                done += shares.get_or_insert_with(|| self.schedule.step_shares())[step];
+                progress(done);
+            }
         };
         let mut watch = context
             .stop_flag()
             .map_or_else(Watch::default, |flag| Watch::default().stopped_by(flag));
-        if context.is_recording() {
+        if context.is_recording() || context.progress().is_some() {
             watch = watch.timed_by(&mut record);
         }
         run(&Supply::new(context.memory(), &self.schedule)?, &mut watch)

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
-use crate::{Error, Label, Result};
+use crate::{ContractionTree, EinsumOptions, Error, Label, Part, Result};
 
 /// An einsum for operands of known ranks.
 ///
@@ -14,7 +15,9 @@ pub struct Equation {
     inputs: Vec<Vec<usize>>,
     output: Vec<usize>,
     groups: Vec<Vec<usize>>,
-    names: Vec<Label>,
+    sliced: Vec<usize>,
+    options: EinsumOptions,
+    names: Arc<[Label]>,
 }
 
 impl Equation {
@@ -23,17 +26,22 @@ impl Equation {
             return Err(Error::NoOperands);
         }
         let (mut numbers, mut names) = (BTreeMap::new(), Vec::new());
-        let mut number = |&label: &Label| {
-            *numbers.entry(label).or_insert_with(|| {
-                names.push(label);
+        let mut number = |label: &Label| {
+            *numbers.entry(label.clone()).or_insert_with(|| {
+                names.push(label.clone());
                 names.len() - 1
             })
         };
         let inputs = inputs.iter().map(|term| term.iter().map(&mut number).collect()).collect();
-        let known =
-            |&label| numbers.get(&label).copied().ok_or(Error::UnknownOutputLabel { label });
+        let known = |label: &Label| {
+            numbers
+                .get(label)
+                .copied()
+                .ok_or_else(|| Error::UnknownOutputLabel { label: label.clone() })
+        };
         let output = output.iter().map(known).collect::<Result<_>>()?;
-        Ok(Self { inputs, output, groups: Vec::new(), names })
+        let (groups, sliced, options) = Default::default();
+        Ok(Self { inputs, output, groups, sliced, options, names: names.into() })
     }
 
     /// The equation with these labels for the operands' axes and for the result's.
@@ -59,6 +67,62 @@ impl Equation {
             unused.push(true);
         }
         Ok(Self { groups, ..self })
+    }
+
+    /// Replaces the [`sliced`](Self::sliced) labels.
+    pub fn with_sliced(self, mut sliced: Vec<usize>) -> Result<Self> {
+        sliced.sort_unstable();
+        sliced.dedup();
+        match sliced.last().filter(|&&label| label >= self.names.len()) {
+            Some(label) => Err(Error::UnknownSlicedLabel { label: label.to_string() }),
+            None => Ok(Self { sliced, ..self }),
+        }
+    }
+
+    /// Replaces the [`options`](Self::options).
+    pub fn with_options(self, options: EinsumOptions) -> Result<Self> {
+        match options {
+            EinsumOptions { max_size: Some(0), .. } => Err(Error::ZeroMaxSize),
+            EinsumOptions { part: Part { index, count }, .. } if index >= count => {
+                Err(Error::NoSuchPart { index, count })
+            }
+            _ => Ok(Self { options, ..self }),
+        }
+    }
+
+    /// Takes the groups, the options and the sliced labels of an equation with the same operands, where each label
+    /// of that one is `Label::Int` of its number here.
+    pub fn ordered_as(self, other: &Self) -> Result<Self> {
+        let is_sliced = |label: &usize| matches!(self.names[*label], Label::Int(number) if other.sliced.binary_search(&(number as usize)).is_ok());
+        let sliced = (0..self.names.len()).filter(is_sliced).collect();
+        Self { sliced, options: other.options, ..self }.with_groups(other.groups.clone())
+    }
+
+    /// The equation with all its order fixed to that of its tree, and without slices.
+    pub fn along(&self, tree: &ContractionTree) -> Result<Self> {
+        let groups = tree.steps().iter().map(|step| vec![step.left, step.right]).collect();
+        Self { sliced: Vec::new(), options: EinsumOptions::default(), ..self.clone() }
+            .with_groups(groups)
+    }
+
+    /// The labels that a path says to slice, ascending. The search adds what the options need.
+    pub fn sliced(&self) -> &[usize] {
+        &self.sliced
+    }
+
+    /// How the search orders and slices it.
+    pub fn options(&self) -> &EinsumOptions {
+        &self.options
+    }
+
+    /// Whether its tree can have slices.
+    #[inline]
+    pub fn may_slice(&self) -> bool {
+        self.options.max_size.is_some() || self.options.part.count > 1 || !self.sliced.is_empty()
+    }
+
+    pub(crate) fn shared_names(&self) -> Arc<[Label]> {
+        self.names.clone()
     }
 
     /// The label of each axis of each operand.
@@ -92,20 +156,20 @@ impl Equation {
         let mut latest = vec![None; self.names.len()];
         for (operand, (labels, &shape)) in self.inputs.iter().zip(shapes).enumerate() {
             for (&number, &size) in labels.iter().zip(shape) {
-                let label = self.names[number];
+                let label = || self.names[number].clone();
                 if let Some((earlier, seen_in)) = latest[number].replace((size, operand))
                     && seen_in == operand
                     && earlier != size
                 {
                     let (sizes, shape) = ([earlier, size], shape.into());
-                    return Err(Error::DiagonalMismatch { label, sizes, operand, shape });
+                    return Err(Error::DiagonalMismatch { label: label(), sizes, operand, shape });
                 }
                 match sizes[number] {
                     (1, _) => sizes[number] = (size, operand),
                     (known, _) if size == known || size == 1 => {}
                     (known, first) => {
                         return Err(Error::SizeMismatch {
-                            label,
+                            label: label(),
                             sizes: [known, size],
                             operands: [first, operand],
                             shapes: [shapes[first].into(), shape.into()],
@@ -133,14 +197,18 @@ impl Equation {
         let mut inputs = Vec::with_capacity(self.inputs.len());
         for (operand, labels) in self.inputs.iter().enumerate() {
             let kept = labels.iter().enumerate().filter(|&(axis, _)| keep(operand, axis));
-            inputs.push(kept.map(|(_, &label)| self.names[label]).collect());
+            inputs.push(kept.map(|(_, &label)| self.names[label].clone()).collect());
         }
-        let output: Vec<_> = self.output.iter().map(|&label| self.names[label]).collect();
-        Ok(Self { groups: self.groups.clone(), ..Self::new(&inputs, &output)? })
+        let output: Vec<_> = self.output.iter().map(|&label| self.names[label].clone()).collect();
+        let kept = Self::new(&inputs, &output)?;
+        let is_sliced =
+            |label: &usize| self.sliced.iter().any(|&own| self.names[own] == kept.names[*label]);
+        let sliced = (0..kept.names.len()).filter(is_sliced).collect();
+        Ok(Self { groups: self.groups.clone(), sliced, options: self.options, ..kept })
     }
 
     fn structure(&self) -> impl Eq + Hash {
-        (&self.inputs, &self.output, &self.groups)
+        (&self.inputs, &self.output, &self.groups, &self.sliced, &self.options)
     }
 }
 

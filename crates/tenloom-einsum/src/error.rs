@@ -52,4 +52,36 @@ pub enum Error {
 
     #[error("einsum: the order is given twice; use parentheses or a path, not both")]
     TwoOrders,
+
+    #[error("einsum: the path slices label {label:?}, which no operand has")]
+    UnknownSlicedLabel { label: String },
+
+    #[error("einsum: max_size must be 1 at least")]
+    ZeroMaxSize,
+
+    #[error("einsum: there is no part {index} among {count}; they count from 0")]
+    NoSuchPart { index: usize, count: usize },
+
+    #[error(
+        "einsum: a search against the clock would give each part another order; search once, and give all its path"
+    )]
+    TimedPart,
+
+    #[error(
+        "einsum: this order has an intermediate of about 2^{log2_size} elements, and does not fit in {} MiB of \
+         memory; set the option max_size (--max-size), to {} for instance, to contract it in slices",
+        available >> 20, 1_u64 << log2_fitting
+    )]
+    TooLarge { log2_size: u64, available: usize, log2_fitting: u32 },
+
+    #[error(
+        "einsum: about 2^{log2_slices} slices are too many to count; raise the option max_size (--max-size)"
+    )]
+    TooManySlices { log2_slices: u64 },
+
+    #[error("this is not JSON: {cause}")]
+    NotJson { cause: String },
+
+    #[error("{field} must be {needed}, but is {found}")]
+    Field { field: String, needed: &'static str, found: String },
 }

@@ -133,6 +133,9 @@ impl Parser {
             Member::Group(group) => self.inputs.len() + group,
         };
         let groups = self.groups.iter().map(|group| group.iter().map(number).collect()).collect();
-        Ok(Subscripts { inputs: self.inputs, output: self.in_output.then_some(self.term), groups })
+        Ok(Subscripts {
+            groups,
+            ..Subscripts::of_terms(self.inputs, self.in_output.then_some(self.term))
+        })
     }
 }

@@ -1,20 +1,71 @@
 //! Contraction orders in opt_einsum's notation.
 
+use serde_json::{Value, json};
+
+use crate::json::{self, label_text, malformed};
 use crate::{Error, Result};
 
 /// An order of contraction as opt_einsum and `numpy.einsum_path` write it.
 ///
 /// Each step names positions in the list of remaining tensors. Those tensors leave the list, and
 /// their product joins it at the end. A step of more than two is ordered by the search.
+/// A path may also name labels to slice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Path {
     steps: Vec<Vec<usize>>,
+    sliced: Vec<String>,
 }
 
 impl Path {
     /// A path of these steps. It is checked when it meets the subscripts.
     pub fn new(steps: impl IntoIterator<Item = impl AsRef<[usize]>>) -> Self {
-        Self { steps: steps.into_iter().map(|step| step.as_ref().to_vec()).collect() }
+        Self {
+            steps: steps.into_iter().map(|step| step.as_ref().to_vec()).collect(),
+            sliced: Vec::new(),
+        }
+    }
+
+    /// Replaces the sliced labels, which may be characters, integers or names.
+    pub fn with_sliced(self, labels: impl IntoIterator<Item: ToString>) -> Self {
+        Self { sliced: labels.into_iter().map(|label| label.to_string()).collect(), ..self }
+    }
+
+    /// Reads a list of steps, on its own or as the `"path"` of an object, which may also list `"sliced"` labels.
+    pub fn from_json(text: &str) -> Result<Self> {
+        let file = json::parse(text)?;
+        let steps = if file.is_object() { file.get("path") } else { Some(&file) };
+        let steps = steps
+            .and_then(Value::as_array)
+            .ok_or_else(|| malformed("path", "a list of lists of positions", steps))?;
+        // `numpy.einsum_path` opens its list with this word.
+        let steps = steps.strip_prefix(&["einsum_path".into()]).unwrap_or(steps);
+        let steps = steps.iter().enumerate().map(|(number, step)| {
+            let positions =
+                step.as_array().and_then(|step| step.iter().map(json::whole_number).collect());
+            positions.ok_or_else(|| {
+                malformed(&format!("step {number}"), "a list of positions", Some(step))
+            })
+        });
+        let sliced = match file.get("sliced") {
+            None | Some(Value::Null) => Ok(Vec::new()),
+            Some(Value::Array(labels)) => labels
+                .iter()
+                .enumerate()
+                .map(|(at, label)| label_text("sliced", at, label))
+                .collect(),
+            other => Err(malformed("sliced", "a list of labels", other)),
+        };
+        Ok(Self { steps: steps.collect::<Result<_>>()?, sliced: sliced? })
+    }
+
+    /// The object `{"path", "sliced"}`.
+    pub fn to_json(&self) -> String {
+        json!({"path": self.steps, "sliced": self.sliced}).to_string()
+    }
+
+    /// The [text](crate::Label::text) of each sliced label.
+    pub fn sliced(&self) -> &[String] {
+        &self.sliced
     }
 
     /// The positions that each step contracts.

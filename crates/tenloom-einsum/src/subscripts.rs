@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use crate::{Equation, Error, Path, Result};
 
 /// The name of an index, as it appears in messages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Label {
     /// One of the axes that `...` stands for, counted from its last, which is 1.
@@ -15,6 +16,20 @@ pub enum Label {
     Char(char),
     /// A label in a list of integers.
     Int(i64),
+    /// A label in a network's file.
+    Name(Arc<str>),
+}
+
+impl Label {
+    /// The label as files spell it. The last axis of `...` is `...1`.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Ellipsis(from_end) => format!("...{from_end}"),
+            Self::Char(letter) => letter.to_string(),
+            Self::Int(number) => number.to_string(),
+            Self::Name(name) => name.to_string(),
+        }
+    }
 }
 
 impl fmt::Display for Label {
@@ -23,6 +38,7 @@ impl fmt::Display for Label {
             Self::Ellipsis(from_end) => write!(f, "'...' (its axis -{from_end})"),
             Self::Char(letter) => write!(f, "'{letter}'"),
             Self::Int(number) => write!(f, "{number}"),
+            Self::Name(name) => write!(f, "{name:?}"),
         }
     }
 }
@@ -43,7 +59,7 @@ impl Term {
     fn expand(&self, ellipsis_rank: usize) -> Vec<Label> {
         let (before, after) = self.labels.split_at(self.ellipsis.unwrap_or(0));
         let hidden = (1..=ellipsis_rank).rev().map(Label::Ellipsis);
-        before.iter().copied().chain(hidden).chain(after.iter().copied()).collect()
+        before.iter().cloned().chain(hidden).chain(after.iter().cloned()).collect()
     }
 }
 
@@ -61,27 +77,30 @@ pub struct Subscripts {
     pub(crate) output: Option<Term>,
     /// As in [`Equation::groups`].
     pub(crate) groups: Vec<Vec<usize>>,
+    /// As in [`Path::sliced`].
+    pub(crate) sliced: Vec<String>,
 }
 
 impl Subscripts {
+    pub(crate) fn of_terms(inputs: Vec<Term>, output: Option<Term>) -> Self {
+        Self { inputs, output, groups: Vec::new(), sliced: Vec::new() }
+    }
+
     /// Subscripts with integer labels: `[[0, 1], [1, 2]]` and `[0, 2]` are a matrix product.
     pub fn from_labels(
         inputs: impl IntoIterator<Item = impl AsRef<[i64]>>,
         output: impl AsRef<[i64]>,
     ) -> Self {
-        Self {
-            inputs: inputs.into_iter().map(|term| Term::from_integers(term.as_ref())).collect(),
-            output: Some(Term::from_integers(output.as_ref())),
-            groups: Vec::new(),
-        }
+        let inputs = inputs.into_iter().map(|term| Term::from_integers(term.as_ref()));
+        Self::of_terms(inputs.collect(), Some(Term::from_integers(output.as_ref())))
     }
 
-    /// Fixes the order of contraction.
+    /// Fixes the order of contraction, and slices the labels that the path names.
     pub fn with_path(self, path: &Path) -> Result<Self> {
         if !self.groups.is_empty() {
             return Err(Error::TwoOrders);
         }
-        Ok(Self { groups: path.groups(self.inputs.len())?, ..self })
+        Ok(Self { groups: path.groups(self.inputs.len())?, sliced: path.sliced().into(), ..self })
     }
 
     /// Gives every axis a label, for operands of these ranks.
@@ -106,16 +125,27 @@ impl Subscripts {
             }
             Some(_) => return Err(Error::MissingEllipsis { axes: ellipsis_rank }),
         };
-        Equation::new(&inputs, &output)?.with_groups(self.groups.clone())
+        let equation = Equation::new(&inputs, &output)?.with_groups(self.groups.clone())?;
+        if self.sliced.is_empty() {
+            return Ok(equation);
+        }
+        let numbers = BTreeMap::from_iter(equation.names().iter().map(Label::text).zip(0..));
+        let number = |label: &String| {
+            numbers
+                .get(label)
+                .copied()
+                .ok_or_else(|| Error::UnknownSlicedLabel { label: label.clone() })
+        };
+        equation.with_sliced(self.sliced.iter().map(number).collect::<Result<_>>()?)
     }
 
     /// NumPy's rule: the ellipsis, then the labels that occur once, by code point.
     fn implicit_output(&self) -> Term {
         let mut occurrences = BTreeMap::new();
-        for &label in self.inputs.iter().flat_map(|term| &term.labels) {
+        for label in self.inputs.iter().flat_map(|term| &term.labels) {
             *occurrences.entry(label).or_insert(0) += 1;
         }
         let single = occurrences.into_iter().filter(|&(_, count)| count == 1);
-        Term { labels: single.map(|(label, _)| label).collect(), ellipsis: Some(0) }
+        Term { labels: single.map(|(label, _)| label.clone()).collect(), ellipsis: Some(0) }
     }
 }

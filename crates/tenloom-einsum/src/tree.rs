@@ -1,6 +1,10 @@
 //! An einsum broken into pairwise contractions.
 
-use crate::{Equation, Path, Result};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use crate::search::{self, Callback, Graph, log_total, merged, sorted_set};
+use crate::{Equation, Error, Label, Path, Result, SearchProgress};
 
 /// One pairwise contraction, by the numbers of its two tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,20 +14,94 @@ pub struct Step {
     pub right: usize,
 }
 
-/// An order of pairwise contractions for an [`Equation`] at given sizes.
+/// An order of pairwise contractions for an [`Equation`] at given sizes, with the labels that it slices.
 ///
-/// With `n` operands, tensor `i < n` is operand `i` and tensor `n + s` is the result of step `s`.
+/// With `n` operands, tensor `i < n` is operand `i` and tensor `n + s` is the result of step `s`. A *slice* fixes
+/// each sliced label at one value. The steps that depend on it are done for every slice, and the others once.
 #[derive(Clone, Debug)]
 pub struct ContractionTree {
     sizes: Vec<usize>,
+    names: Arc<[Label]>,
     labels: Vec<Vec<usize>>,
+    /// For each operand, the labels that it alone has.
+    own_labels: Vec<Vec<usize>>,
     steps: Vec<Step>,
+    sliced: Vec<usize>,
+    /// For each tensor.
+    depends_on_slice: Vec<bool>,
 }
 
 impl ContractionTree {
+    /// Searches for an order for operands of these shapes, as the equation's [options](Equation::options) say and
+    /// within what its [groups](Equation::groups) allow.
+    pub fn search(equation: &Equation, shapes: &[&[usize]]) -> Result<Self> {
+        Self::new(equation, shapes, None)
+    }
+
+    /// As [`Self::search`], with a callback that one of the threads calls some 20 times a second. If that breaks,
+    /// the search ends with the best order so far.
+    pub fn search_watched(
+        equation: &Equation,
+        shapes: &[&[usize]],
+        mut callback: impl FnMut(SearchProgress) -> ControlFlow<()> + Send,
+    ) -> Result<Self> {
+        Self::new(equation, shapes, Some(&mut callback))
+    }
+
+    fn new(
+        equation: &Equation,
+        shapes: &[&[usize]],
+        callback: Option<Callback<'_>>,
+    ) -> Result<Self> {
+        let (sizes, options, groups) =
+            (equation.sizes(shapes)?, equation.options(), equation.groups());
+        let is_fixed = groups.iter().filter(|group| group.len() == 2).count() + 1 == shapes.len()
+            || shapes.len() < 3;
+        if options.time.is_some() && options.part.count > 1 && !is_fixed {
+            return Err(Error::TimedPart);
+        }
+        let unbroadcast = |(term, shape): (&Vec<usize>, &&[usize])| {
+            sorted_set(
+                term.iter()
+                    .zip(*shape)
+                    .filter(|&(&label, &size)| sizes[label] == size)
+                    .map(|axis| *axis.0),
+            )
+        };
+        let mut own_labels = Vec::from_iter(equation.inputs().iter().zip(shapes).map(unbroadcast));
+        let graph =
+            Graph::new(&sizes, own_labels.clone(), sorted_set(equation.output().iter().copied()));
+        for (own, joining) in own_labels.iter_mut().zip(&graph.tensors) {
+            own.retain(|label| joining.binary_search(label).is_err());
+        }
+        let (search::Contraction { labels, steps, .. }, mut sliced) =
+            search::search(&graph, equation, callback);
+        sliced.sort_unstable();
+        let is_cut =
+            |labels: &Vec<usize>| labels.iter().any(|label| sliced.binary_search(label).is_ok());
+        let mut depends_on_slice = Vec::from_iter(graph.tensors.iter().map(is_cut));
+        for step in &steps {
+            depends_on_slice.push(depends_on_slice[step.left] || depends_on_slice[step.right]);
+        }
+        Ok(Self {
+            sizes,
+            names: equation.shared_names(),
+            labels,
+            own_labels,
+            steps,
+            sliced,
+            depends_on_slice,
+        })
+    }
+
     /// The size of each label.
     pub fn sizes(&self) -> &[usize] {
         &self.sizes
+    }
+
+    /// What the user called each label.
+    pub fn names(&self) -> &[Label] {
+        &self.names
     }
 
     /// The contractions, each after those that make its tensors.
@@ -31,123 +109,107 @@ impl ContractionTree {
         &self.steps
     }
 
-    /// The labels that a tensor has in common with later ones or the output, ascending.
+    /// The sliced labels, ascending.
+    pub fn sliced(&self) -> &[usize] {
+        &self.sliced
+    }
+
+    /// The number of operands.
+    pub fn operand_count(&self) -> usize {
+        self.own_labels.len()
+    }
+
+    /// The labels that a tensor has in common with later ones or the output, ascending, sliced ones included.
     ///
     /// So an operand is taken to lose its repeated and broadcast axes, and to be summed over the
     /// labels that it alone has, before it meets another.
     ///
     /// # Panics
     ///
-    /// If the tree has no such tensor.
+    /// If the tree has no such tensor. So do the other methods that take a tensor or a step.
     pub fn labels(&self, tensor: usize) -> &[usize] {
         &self.labels[tensor]
     }
 
-    /// The number of multiply-adds: the sum over steps of the product of all their labels' sizes.
-    pub fn cost(&self) -> f64 {
-        let cost =
-            |step: &Step| self.volume(union(self.labels(step.left), self.labels(step.right)));
-        self.steps.iter().map(cost).fold(0.0, |total, cost| total + cost)
+    /// Whether a tensor has a sliced label, or is made from one that has.
+    pub fn depends_on_slice(&self, tensor: usize) -> bool {
+        self.depends_on_slice[tensor]
     }
 
-    /// The number of elements in the largest result of a step.
-    pub fn largest_intermediate(&self) -> f64 {
-        (self.operand_count()..self.labels.len()).map(|t| self.size(t)).fold(0.0, f64::max)
+    /// The logarithm of the number of multiply-adds: of the sum over steps of the product of all their labels'
+    /// sizes. It is finite where that number is beyond `f64`, and 0 if there are no steps.
+    pub fn log2_cost(&self) -> f64 {
+        log_total(
+            Vec::from_iter((0..self.steps.len()).map(|step| self.log2_cost_of(step))).into_iter(),
+        )
     }
 
-    /// The order in opt_einsum's notation.
+    /// The same for one step, in all the slices that it is done for.
+    pub fn log2_cost_of(&self, step: usize) -> f64 {
+        let Step { left, right } = self.steps[step];
+        let own =
+            [left, right].into_iter().filter_map(|tensor| self.own_labels.get(tensor)).flatten();
+        let labels =
+            merged(self.labels(left), self.labels(right)).map(|label| label.0).chain(own.copied());
+        let repeats = self.depends_on_slice(self.operand_count() + step);
+        self.log2_volume_in_slice(labels) + if repeats { self.log2_slices() } else { 0.0 }
+    }
+
+    /// The logarithm of the number of elements in the largest result of a step, in one slice.
+    pub fn log2_size(&self) -> f64 {
+        let first = self.operand_count().min(self.labels.len() - 1);
+        (first..self.labels.len()).map(|tensor| self.log2_size_of(tensor)).fold(0.0, f64::max)
+    }
+
+    /// The same for one tensor.
+    pub fn log2_size_of(&self, tensor: usize) -> f64 {
+        self.log2_volume_in_slice(self.labels(tensor).iter().copied())
+    }
+
+    /// The logarithm of the number of slices.
+    pub fn log2_slices(&self) -> f64 {
+        self.sliced.iter().fold(0.0, |bits, &label| bits + (self.sizes[label] as f64).log2())
+    }
+
+    /// Fails if the tensors of some step, at `element_bytes` an element, take more than `available` bytes.
+    pub fn check_fit(&self, element_bytes: usize, available: usize) -> Result<()> {
+        let needs = self.steps.iter().zip(self.operand_count()..).map(|(step, result)| {
+            let made = [step.left, step.right, result]
+                .into_iter()
+                .filter(|&tensor| tensor >= self.operand_count());
+            log_total(made.map(|tensor| self.log2_size_of(tensor)))
+        });
+        let needed = (needs.fold(0.0, f64::max).exp2() * element_bytes as f64).round();
+        if needed <= available as f64 || self.sizes.contains(&0) {
+            return Ok(());
+        }
+        let fitting = (available / element_bytes.max(1) / 16).max(1).ilog2();
+        Err(Error::TooLarge {
+            log2_size: self.log2_size().ceil() as u64,
+            available,
+            log2_fitting: fitting,
+        })
+    }
+
+    /// The order in opt_einsum's notation, with the sliced labels.
     pub fn path(&self) -> Path {
         let mut remaining: Vec<usize> = (0..self.operand_count()).collect();
-        Path::new(self.steps.iter().zip(self.operand_count()..).map(|(step, result)| {
-            // Results join in ascending order, so the list stays sorted.
-            let mut pair = [step.left, step.right].map(|t| remaining.partition_point(|&r| r < t));
-            pair.sort_unstable();
-            remaining.remove(pair[1]);
-            remaining.remove(pair[0]);
-            remaining.push(result);
-            pair
-        }))
+        let path =
+            Path::new(self.steps.iter().zip(self.operand_count()..).map(|(step, result)| {
+                // Results join in ascending order, so the list stays sorted.
+                let mut pair =
+                    [step.left, step.right].map(|t| remaining.partition_point(|&r| r < t));
+                pair.sort_unstable();
+                remaining.remove(pair[1]);
+                remaining.remove(pair[0]);
+                remaining.push(result);
+                pair
+            }));
+        path.with_sliced(self.sliced.iter().map(|&label| self.names[label].text()))
     }
 
-    fn operand_count(&self) -> usize {
-        self.labels.len() - self.steps.len()
+    fn log2_volume_in_slice(&self, labels: impl Iterator<Item = usize>) -> f64 {
+        let free = labels.filter(|label| self.sliced.binary_search(label).is_err());
+        free.fold(0.0, |bits, label| bits + (self.sizes[label] as f64).log2())
     }
-
-    pub(crate) fn size(&self, tensor: usize) -> f64 {
-        self.volume(self.labels[tensor].iter().copied())
-    }
-
-    fn volume(&self, labels: impl Iterator<Item = usize>) -> f64 {
-        labels.map(|label| self.sizes[label] as f64).product()
-    }
-}
-
-/// A tree under construction, which knows what each label is still needed for.
-#[derive(Clone)]
-pub(crate) struct TreeBuilder {
-    pub tree: ContractionTree,
-    /// For each label, how many uncontracted tensors have it. The output counts as one.
-    holders: Vec<usize>,
-}
-
-impl TreeBuilder {
-    pub(crate) fn new(equation: &Equation, shapes: &[&[usize]]) -> Result<Self> {
-        let sizes = equation.sizes(shapes)?;
-        let mut labels = Vec::with_capacity(2 * shapes.len());
-        for (term, &shape) in equation.inputs().iter().zip(shapes) {
-            let unbroadcast =
-                term.iter().zip(shape).filter(|&(&label, &size)| sizes[label] == size);
-            labels.push(sorted_set(unbroadcast.map(|(&label, _)| label)));
-        }
-        let mut holders = vec![0; sizes.len()];
-        for &label in labels.iter().flatten().chain(&sorted_set(equation.output().iter().copied()))
-        {
-            holders[label] += 1;
-        }
-        for operand in &mut labels {
-            operand.retain(|&label| holders[label] > 1);
-        }
-        Ok(Self { tree: ContractionTree { sizes, labels, steps: Vec::new() }, holders })
-    }
-
-    /// The size of the result of contracting two tensors, and the cost of doing so.
-    pub(crate) fn preview(&self, step: Step) -> (f64, f64) {
-        let all = union(self.tree.labels(step.left), self.tree.labels(step.right));
-        (self.tree.volume(self.surviving(step)), self.tree.volume(all))
-    }
-
-    /// Adds a step and returns the number of its result.
-    pub(crate) fn contract(&mut self, step: Step) -> usize {
-        let labels = sorted_set(self.surviving(step));
-        for &label in self.tree.labels[step.left].iter().chain(&self.tree.labels[step.right]) {
-            self.holders[label] -= 1;
-        }
-        for &label in &labels {
-            self.holders[label] += 1;
-        }
-        self.tree.steps.push(step);
-        self.tree.labels.push(labels);
-        self.tree.labels.len() - 1
-    }
-
-    fn surviving(&self, step: Step) -> impl Iterator<Item = usize> {
-        let (left, right) = (self.tree.labels(step.left), self.tree.labels(step.right));
-        let in_both = |label: usize| contains(left, label) && contains(right, label);
-        union(left, right).filter(move |&label| self.holders[label] > 2 || !in_both(label))
-    }
-}
-
-fn sorted_set(labels: impl Iterator<Item = usize>) -> Vec<usize> {
-    let mut labels: Vec<_> = labels.collect();
-    labels.sort_unstable();
-    labels.dedup();
-    labels
-}
-
-fn contains(sorted: &[usize], label: usize) -> bool {
-    sorted.binary_search(&label).is_ok()
-}
-
-fn union<'a>(left: &'a [usize], right: &'a [usize]) -> impl Iterator<Item = usize> {
-    left.iter().chain(right.iter().filter(|&&label| !contains(left, label))).copied()
 }

@@ -27,15 +27,29 @@ pub fn save_all(path: impl AsRef<Path>, arrays: &[(&str, &Tensor)], format: Form
     if let Some((name, _)) = arrays.iter().find(|(name, _)| !taken.insert(name)) {
         return Err(Problem::Name.at(path, Some(name)));
     }
-    replace(path, arrays, format).map_err(|problem| problem.at(path, None))
+    replace(path, &|sink| encode(arrays, format, sink)).map_err(|problem| problem.at(path, None))
 }
 
-fn replace(path: &Path, arrays: &[(&str, &Tensor)], format: Format) -> Result<(), Problem> {
+/// Writes a text, such as a program or an order of contraction, whole or not at all.
+pub fn save_text(path: impl AsRef<Path>, text: &str) -> Result<()> {
+    let write =
+        |sink: &mut dyn Sink| Ok(sink.write_all(text.as_bytes()).and_then(|()| sink.flush())?);
+    replace(path.as_ref(), &write).map_err(|problem| problem.at(path.as_ref(), None))
+}
+
+trait Sink: Write + Seek {}
+
+impl<T: Write + Seek> Sink for T {}
+
+fn replace(
+    path: &Path,
+    write: &dyn Fn(&mut dyn Sink) -> Result<(), Problem>,
+) -> Result<(), Problem> {
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         // A pipe or a device cannot be replaced, only written to.
         let mut bytes = Cursor::new(Vec::new());
-        encode(arrays, format, &mut bytes)?;
+        write(&mut bytes)?;
         return Ok(File::options().write(true).open(path)?.write_all(bytes.get_ref())?);
     }
     // A link stays, and its target changes.
@@ -46,7 +60,7 @@ fn replace(path: &Path, arrays: &[(&str, &Tensor)], format: Format) -> Result<()
         .unwrap_or_default();
     let folder = path.parent().unwrap_or(Path::new(""));
     let mut new = tempfile::Builder::new().make_in(folder, |at| File::create_new(at))?;
-    encode(arrays, format, BufWriter::new(new.as_file_mut()))?;
+    write(&mut BufWriter::new(new.as_file_mut()))?;
     if let Some(old) = old {
         new.as_file().set_permissions(old.permissions())?;
     }

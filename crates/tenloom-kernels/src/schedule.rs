@@ -132,6 +132,12 @@ impl Schedule {
         self.routine.steps.get(step).and_then(report::name)
     }
 
+    /// For each step, an estimate of the share of a whole run that one turn of it is.
+    pub fn step_shares(&self) -> Vec<f64> {
+        let (works, total) = self.routine.works();
+        works.into_iter().map(|work| work / total).collect()
+    }
+
     /// The size of each buffer that a run asks for, from an allocator that [serves all](Allocator::serves_all).
     pub fn buffer_bytes(&self) -> impl Iterator<Item = usize> {
         let exports =

@@ -1,8 +1,9 @@
 //! An op's fields as plain data, for printing and reading programs.
 
+mod equation;
+
 use std::sync::Arc;
 
-use tenloom_einsum::{Equation, Subscripts};
 use tenloom_tensor::{Complex64, DType, Kind, Scalar};
 
 use crate::{DimExpr, Direction, DotAxes, EinsumDerivative, ExtensionOp, IndexAxes, Mode};
@@ -79,6 +80,13 @@ impl<'a> Record<'a> {
             .ok_or(AttributeError::Missing(name))?;
         T::from_attribute(&self.remaining.remove(at).1, self.resolver)
             .ok_or(AttributeError::Malformed(name))
+    }
+
+    pub(crate) fn take_optional<T: Field>(
+        &mut self,
+        name: &'static str,
+    ) -> Result<Option<T>, AttributeError> {
+        self.remaining.iter().any(|field| field.0 == name).then(|| self.take(name)).transpose()
     }
 
     pub(crate) fn take_extension(&mut self) -> Result<ExtensionOp, AttributeError> {
@@ -256,20 +264,6 @@ record! {
     DotAxes: |axes| { batch: axes.batch, contracted: axes.contracted } => Some(DotAxes { batch, contracted });
     IndexAxes: |axes| { window: axes.window, collapsed: axes.collapsed, batch: axes.batch, indexed: axes.indexed }
         => Some(IndexAxes { window, collapsed, batch, indexed });
-    Equation: |equation| { inputs: equation.inputs().to_vec(), output: equation.output().to_vec(), groups: equation.groups().to_vec() }
-        => equation_from(inputs, output, groups);
     EinsumDerivative: |op| { equation: op.equation, directions: op.directions, wanted: op.wanted }
         => Some(EinsumDerivative { equation, directions, wanted });
-}
-
-fn equation_from(
-    inputs: Vec<Vec<i64>>,
-    output: Vec<i64>,
-    groups: Vec<Vec<usize>>,
-) -> Option<Equation> {
-    let ranks: Vec<_> = inputs.iter().map(Vec::len).collect();
-    Subscripts::from_labels(inputs, output)
-        .resolve(&ranks)
-        .and_then(|equation| equation.with_groups(groups))
-        .ok()
 }

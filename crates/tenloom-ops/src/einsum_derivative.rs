@@ -1,8 +1,10 @@
 //! The derivatives of an einsum as one op, and its expansion along a contraction tree.
 
+use std::cell::Cell;
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use tenloom_einsum::{ContractionTree, Equation};
+use tenloom_einsum::{ContractionTree, Equation, Step};
 
 use crate::{DimExpr, Op, Term};
 
@@ -29,6 +31,9 @@ pub struct EinsumDerivative {
 /// A tensor's derivative along each subset of the directions, which is a bit set. `None` is zero.
 type Jet<'a> = Vec<Option<Term<'a>>>;
 
+/// With a label for each axis.
+type Labelled<'a, 'l> = (Term<'a>, &'l [usize]);
+
 impl EinsumDerivative {
     /// The work grows as 3 to the power of the number of directions.
     pub const MOST_DIRECTIONS: usize = 10;
@@ -49,66 +54,183 @@ impl EinsumDerivative {
     }
 
     /// The results by einsums of one or two operands, which share what they can with each other and with
-    /// the einsum's own steps along the same `tree`.
+    /// the einsum's own steps along the same `tree`. Nothing is sliced.
     ///
     /// # Panics
     ///
     /// If the operands do not pass the op's shape rule, or the tree is another equation's.
     pub fn expand<'a>(&self, tree: &ContractionTree, operands: &[Term<'a>]) -> Vec<Term<'a>> {
-        let (last, all) = (self.output_slot(), (1 << self.directions.len()) - 1);
-        let mut sizes = vec![DimExpr::from(0); self.equation.names().len()];
-        for (labels, operand) in self.equation.inputs().iter().zip(operands).rev() {
-            let of = operand.value_type();
-            labels.iter().zip(of.shape()).for_each(|(&label, size)| sizes[label] = size.clone());
-        }
-        let network = Network { sizes };
+        let Ok(results) = self.expand_in_slices(tree, operands, |whole, share| {
+            let shares = share(&Vec::from_iter(whole.iter().map(|tensor| tensor.0)));
+            Ok::<_, Infallible>(shares.into_iter().map(|share| share.0).collect())
+        });
+        results
+    }
 
-        let mut jets: Vec<Jet<'a>> = vec![vec![None; all + 1]; last + 1];
+    /// As [`Self::expand`], leaving what depends on the tree's slices to `sum`.
+    ///
+    /// `sum` gets whole tensors with their labels, and a function from one slice of each to that slice's shares of
+    /// some other tensors. It calls that once at least, and returns those others.
+    pub fn expand_in_slices<'a, E>(
+        &self,
+        tree: &ContractionTree,
+        operands: &[Term<'a>],
+        sum: impl for<'l> FnOnce(
+            &[Labelled<'a, 'l>],
+            &dyn Fn(&[Term<'a>]) -> Vec<Labelled<'a, 'l>>,
+        ) -> Result<Vec<Term<'a>>, E>,
+    ) -> Result<Vec<Term<'a>>, E> {
+        let (walk, last) = (Walk::new(self, tree), self.output_slot());
+        let (all, root, outside) = (walk.subsets - 1, walk.root, walk.root + 1);
         let subsets =
             self.directions.iter().enumerate().flat_map(|(i, slots)| vec![1 << i; slots.len()]);
-        let subsets = std::iter::repeat_n(0, last).chain(subsets);
-        for ((slot, subset), &operand) in self.operand_slots().zip(subsets).zip(operands) {
-            jets[slot][subset] = Some(operand);
-        }
-        let outside = jets.split_off(last).remove(0);
+        let tensor_of = |slot: usize| if slot == last { outside } else { slot };
+        let parts = Vec::from_iter(
+            self.operand_slots().map(tensor_of).zip(std::iter::repeat_n(0, last).chain(subsets)),
+        );
+        let (network, mut jets) = (walk.network(&parts, operands), walk.jets(&parts, operands));
+        walk.up(&network, &mut jets, Steps::Once);
 
-        let root = last + tree.steps().len() - 1;
-        let labels = |tensor: usize| match tensor {
-            _ if tensor < last => self.labels(tensor),
-            _ if tensor == root => self.labels(last),
-            _ => tree.labels(tensor),
+        let entering = Vec::from_iter(tree.slice_inputs().into_iter().chain([outside]));
+        let given = Vec::from_iter(walk.parts_of(&jets, &entering));
+        let found = Cell::new(Vec::new());
+        let share = |slices: &[Term<'a>]| {
+            let (network, mut jets) = (walk.network(&given, slices), walk.jets(&given, slices));
+            walk.up(&network, &mut jets, Steps::PerSlice);
+            let relabelled = |from: usize, to: usize| -> Jet<'a> {
+                let relabel =
+                    |part| network.contract(&[(part, walk.labels(from))], walk.labels(to));
+                jets[from].iter().map(|part| part.map(relabel)).collect()
+            };
+            let mut around = walk.jets(&[], &[]);
+            (around[root], around[outside]) =
+                (relabelled(outside, root), relabelled(root, outside));
+            walk.down(&network, &jets, &mut around, Steps::PerSlice);
+            let is_needed = |&(tensor, subset): &Part| {
+                walk.is_wanted[tensor] && (subset == all || (last..outside).contains(&tensor))
+            };
+            let needed = Vec::from_iter(walk.parts_of(&around, &entering).filter(is_needed));
+            let shares = walk.labelled(&around, &needed);
+            found.set(needed);
+            shares
         };
-        let mut is_wanted: Vec<_> =
-            (0..last).map(|slot| self.wanted.binary_search(&slot).is_ok()).collect();
-        for step in tree.steps() {
-            let factors = [step.left, step.right].map(|tensor| (&jets[tensor], labels(tensor)));
-            jets.push(network.product(factors, labels(jets.len())));
-            is_wanted.push(is_wanted[step.left] || is_wanted[step.right]);
-        }
-        let relabelled = |jet: &Jet<'a>, from, to| -> Jet<'a> {
-            jet.iter().map(|part| part.map(|part| network.contract(&[(part, from)], to))).collect()
-        };
-        let result = relabelled(&jets[root], labels(root), self.labels(last));
+        let sums = sum(&walk.labelled(&jets, &given), &share)?;
 
-        // What the rest of the network is to each tensor.
-        let mut around = vec![Vec::new(); root];
-        around.push(relabelled(&outside, self.labels(last), labels(root)));
-        for (number, step) in tree.steps().iter().enumerate().rev() {
+        let mut around = walk.jets(&found.take(), &sums);
+        walk.down(&network, &jets, &mut around, Steps::Once);
+        let zeros = |slot| operands[0].zeros(&network.shape(self.labels(slot)));
+        Ok(self
+            .wanted
+            .iter()
+            .map(|&slot| around[tensor_of(slot)][all].unwrap_or_else(|| zeros(slot)))
+            .collect())
+    }
+}
+
+/// A tensor of a [`Walk`], and a subset of the directions.
+type Part = (usize, usize);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Steps {
+    Once,
+    PerSlice,
+}
+
+/// A tree's tensors, and after its root the last slot.
+struct Walk<'l> {
+    op: &'l EinsumDerivative,
+    tree: &'l ContractionTree,
+    root: usize,
+    subsets: usize,
+    /// Whether a tensor is a wanted slot, or is made from one.
+    is_wanted: Vec<bool>,
+}
+
+impl<'l> Walk<'l> {
+    fn new(op: &'l EinsumDerivative, tree: &'l ContractionTree) -> Self {
+        let wants = |slot: usize| op.wanted.binary_search(&slot).is_ok();
+        let mut is_wanted = Vec::from_iter((0..op.output_slot()).map(wants));
+        tree.steps()
+            .iter()
+            .for_each(|step| is_wanted.push(is_wanted[step.left] || is_wanted[step.right]));
+        is_wanted.push(wants(op.output_slot()));
+        Self { op, tree, root: is_wanted.len() - 2, subsets: 1 << op.directions.len(), is_wanted }
+    }
+
+    fn labels(&self, tensor: usize) -> &'l [usize] {
+        match self.op.equation.inputs().get(tensor) {
+            Some(labels) => labels,
+            None if tensor >= self.root => self.op.equation.output(),
+            None => self.tree.labels(tensor),
+        }
+    }
+
+    fn network(&self, parts: &[Part], terms: &[Term<'_>]) -> Network {
+        let mut sizes = vec![DimExpr::from(0); self.tree.sizes().len()];
+        for (&(tensor, _), term) in parts.iter().zip(terms).rev() {
+            let of = term.value_type();
+            self.labels(tensor)
+                .iter()
+                .zip(of.shape())
+                .for_each(|(&label, size)| sizes[label] = size.clone());
+        }
+        Network { sizes }
+    }
+
+    /// A jet for each tensor, which is zero but for these parts.
+    fn jets<'a>(&self, parts: &[Part], terms: &[Term<'a>]) -> Vec<Jet<'a>> {
+        let mut jets = vec![vec![None; self.subsets]; self.root + 2];
+        parts
+            .iter()
+            .zip(terms)
+            .for_each(|(&(tensor, subset), &term)| jets[tensor][subset] = Some(term));
+        jets
+    }
+
+    /// Those that are not zero.
+    fn parts_of(&self, jets: &[Jet<'_>], tensors: &[usize]) -> impl Iterator<Item = Part> {
+        let all = tensors
+            .iter()
+            .flat_map(|&tensor| (0..self.subsets).map(move |subset| (tensor, subset)));
+        all.filter(|&(tensor, subset)| jets[tensor][subset].is_some())
+    }
+
+    fn labelled<'a>(&self, jets: &[Jet<'a>], parts: &[Part]) -> Vec<Labelled<'a, 'l>> {
+        parts
+            .iter()
+            .filter_map(|&(tensor, subset)| Some((jets[tensor][subset]?, self.labels(tensor))))
+            .collect()
+    }
+
+    /// Each with its result.
+    fn steps(&self, which: Steps) -> impl DoubleEndedIterator<Item = (usize, &Step)> {
+        let steps = (self.op.output_slot()..self.root + 1).zip(self.tree.steps());
+        steps.filter(move |&(result, _)| {
+            self.tree.depends_on_slice(result) == (which == Steps::PerSlice)
+        })
+    }
+
+    fn up(&self, network: &Network, jets: &mut [Jet<'_>], which: Steps) {
+        for (result, step) in self.steps(which) {
+            let factors =
+                [step.left, step.right].map(|tensor| (&jets[tensor], self.labels(tensor)));
+            jets[result] = network.product(factors, self.labels(result));
+        }
+    }
+
+    /// Finds what the rest of the network is to each tensor.
+    fn down<'a>(&self, network: &Network, jets: &[Jet<'a>], around: &mut [Jet<'a>], which: Steps) {
+        for (result, step) in self.steps(which).rev() {
             for (own, other) in [(step.left, step.right), (step.right, step.left)] {
-                if is_wanted[own] {
+                if self.is_wanted[own] {
                     let factors = [
-                        (&around[last + number], labels(last + number)),
-                        (&jets[other], labels(other)),
+                        (&around[result], self.labels(result)),
+                        (&jets[other], self.labels(other)),
                     ];
-                    around[own] = network.product(factors, labels(own));
+                    around[own] = network.product(factors, self.labels(own));
                 }
             }
         }
-        let gradient = |&slot: &usize| {
-            let zeros = || operands[0].zeros(&network.shape(self.labels(slot)));
-            (if slot == last { &result } else { &around[slot] })[all].unwrap_or_else(zeros)
-        };
-        self.wanted.iter().map(gradient).collect()
     }
 }
 

@@ -126,6 +126,7 @@ pub struct RunContext<'a> {
     pub(crate) memory: &'a Memory,
     pub(crate) stop: Option<&'a AtomicBool>,
     pub(crate) recorder: Option<&'a Recorder>,
+    pub(crate) progress: Option<&'a (dyn Fn(f64) + Sync)>,
 }
 
 impl<'a> RunContext<'a> {
@@ -148,6 +149,12 @@ impl<'a> RunContext<'a> {
         } else {
             Ok(())
         }
+    }
+
+    /// For a run that is watched: what to tell, as often as is cheap, which fraction of it is done.
+    #[inline]
+    pub fn progress(&self) -> Option<&'a (dyn Fn(f64) + Sync)> {
+        self.progress
     }
 
     /// Whether a timeline is being recorded.

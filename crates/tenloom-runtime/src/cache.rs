@@ -45,9 +45,16 @@ pub(crate) struct Cache<K, V> {
 
 struct State<K, V> {
     /// Most recently used first.
-    entries: VecDeque<(K, V)>,
+    entries: VecDeque<Entry<K, V>>,
     underway: Vec<(K, Arc<Monitor<Progress<V>>>)>,
     statistics: CacheStatistics,
+}
+
+struct Entry<K, V> {
+    key: K,
+    value: V,
+    /// The value's own bytes when it was last weighed.
+    bytes: usize,
 }
 
 enum Progress<V> {
@@ -58,6 +65,8 @@ enum Progress<V> {
 
 enum Found<V> {
     Value(V),
+    /// A value that has grown since it was weighed.
+    Grown(V),
     Underway(Arc<Monitor<Progress<V>>>),
     Nothing,
 }
@@ -83,6 +92,10 @@ impl<K: Clone + Eq, V: Weighed> Cache<K, V> {
         loop {
             let progress = match self.state.with(|state| state.find_or_claim(key)) {
                 Found::Value(value) => return Ok(value),
+                Found::Grown(value) => {
+                    drop(self.state.with(|state| state.trim(self.bounds)));
+                    return Ok(value);
+                }
                 Found::Underway(progress) => progress,
                 Found::Nothing => {
                     let mut claim = Claim { cache: self, key, value: None };
@@ -110,7 +123,7 @@ impl<K: Clone + Eq, V: Weighed> Cache<K, V> {
     /// The latest value whose key fits. That does not count as a use.
     pub(crate) fn peek(&self, fits: impl Fn(&K) -> bool) -> Option<V> {
         self.state.with(|state| {
-            state.entries.iter().find(|entry| fits(&entry.0)).map(|entry| entry.1.clone())
+            state.entries.iter().find(|entry| fits(&entry.key)).map(|entry| entry.value.clone())
         })
     }
 
@@ -125,11 +138,16 @@ impl<K: Clone + Eq, V: Weighed> Cache<K, V> {
 
 impl<K: Clone + Eq, V: Weighed> State<K, V> {
     fn find_or_claim(&mut self, key: &K) -> Found<V> {
-        let position = self.entries.iter().position(|entry| entry.0 == *key);
+        let position = self.entries.iter().position(|entry| entry.key == *key);
         if let Some(entry) = position.and_then(|position| self.entries.remove(position)) {
+            let (value, bytes) = (entry.value.clone(), entry.bytes);
             self.entries.push_front(entry);
             self.statistics.hits += 1;
-            return Found::Value(self.entries[0].1.clone());
+            return if value.own_bytes() > bytes {
+                Found::Grown(value)
+            } else {
+                Found::Value(value)
+            };
         }
         if let Some((_, progress)) = self.underway.iter().find(|claim| claim.0 == *key) {
             return Found::Underway(progress.clone());
@@ -140,11 +158,12 @@ impl<K: Clone + Eq, V: Weighed> State<K, V> {
     }
 
     /// Weighs the entries anew, and gives those that must go, to be dropped without the lock.
-    fn trim(&mut self, bounds: Bounds) -> Vec<(K, V)> {
+    fn trim(&mut self, bounds: Bounds) -> Vec<Entry<K, V>> {
         let (mut shared, mut bytes, mut is_full) = (FxHashSet::default(), 0_usize, false);
         let (mut kept, mut evicted) = (0, Vec::new());
-        while let Some((_, value)) = self.entries.get(kept) {
-            let (own, (part, of_part)) = (value.own_bytes(), value.shared_part());
+        while let Some(entry) = self.entries.get_mut(kept) {
+            entry.bytes = entry.value.own_bytes();
+            let (own, (part, of_part)) = (entry.bytes, entry.value.shared_part());
             let total = bytes.saturating_add(own).saturating_add(if shared.contains(&part) {
                 0
             } else {
@@ -179,7 +198,7 @@ impl<K: Clone + Eq, V: Weighed> Drop for Claim<'_, K, V> {
             let position = state.underway.iter().position(|claim| claim.0 == *self.key)?;
             let (key, progress) = state.underway.swap_remove(position);
             if let Some(value) = &self.value {
-                state.entries.push_front((key, value.clone()));
+                state.entries.push_front(Entry { key, value: value.clone(), bytes: 0 });
             }
             Some(progress)
         });

@@ -69,7 +69,7 @@ impl Completion {
 
     /// As [`Self::wait`], or `None` if the time runs out first.
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Outcome> {
-        self.job.phase.wait_for(timeout, Phase::outcome)
+        self.job.outcome_for_a_run().or_else(|| self.job.phase.wait_for(timeout, Phase::outcome))
     }
 
     /// Ends the run with [`Error::Cancelled`]: at once if it has not started, and otherwise before its next kernel.
@@ -181,13 +181,13 @@ impl Job {
     }
 
     fn wait(&self) -> Outcome {
-        if self.queue.upgrade().is_some_and(|queue| queue.is_current()) {
-            return self
-                .phase
-                .with(Phase::outcome)
-                .unwrap_or_else(|| Err(Error::WaitInSubmission.into()));
-        }
-        self.phase.wait(Phase::outcome)
+        self.outcome_for_a_run().unwrap_or_else(|| self.phase.wait(Phase::outcome))
+    }
+
+    /// What another run of the same queue gets in place of waiting, since it may have the only thread.
+    fn outcome_for_a_run(&self) -> Option<Outcome> {
+        self.queue.upgrade().filter(|queue| queue.is_current())?;
+        Some(self.phase.with(Phase::outcome).unwrap_or_else(|| Err(Error::WaitInSubmission.into())))
     }
 }
 

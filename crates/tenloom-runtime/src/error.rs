@@ -24,6 +24,14 @@ pub enum Error {
     #[error(transparent)]
     Tensor(#[from] tenloom_tensor::Error),
 
+    #[error(transparent)]
+    Einsum(#[from] tenloom_einsum::Error),
+
+    #[error(
+        "the program needs {needed} bytes, and does not fit in {available}; to contract its einsums in smaller slices, set or lower the option max_size (--max-size)"
+    )]
+    NetworkTooLarge { needed: usize, available: usize },
+
     #[error("argument {argument} is {found}, but the program was prepared for {needed}")]
     Signature { argument: usize, needed: Box<InputSignature>, found: Box<InputSignature> },
 
@@ -64,6 +72,16 @@ pub enum Error {
 
     #[error("could not start the threads for submitted runs: {0}")]
     Threads(Box<dyn std::error::Error + Send + Sync>),
+
+    #[error(
+        "the program captured {count} array(s), which must follow its inputs; `bindings().constants()` has them"
+    )]
+    MissingConstants { count: usize },
+
+    #[error(
+        "the elements of input {input} overlap, so a slot cannot fill it; prepare for other strides, or make it a constant"
+    )]
+    OverlappingSlotInput { input: usize },
 
     #[error("a program needs one slot at least")]
     NoSlots,
@@ -117,6 +135,7 @@ impl From<tenloom_transform::Error> for Error {
     fn from(error: tenloom_transform::Error) -> Self {
         match error {
             tenloom_transform::Error::Program(error) => error.into(),
+            tenloom_transform::Error::Einsum(error) => error.into(),
             error => Self::Backend(error.into()),
         }
     }

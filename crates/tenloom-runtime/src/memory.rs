@@ -1,6 +1,7 @@
 //! Counting tensor memory against a budget, and reusing buffers.
 
 mod shelf;
+mod system;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -81,6 +82,11 @@ impl Memory {
         self.ledger.budget
     }
 
+    /// The most bytes that any run can have: the budget, or else what the system allows the process.
+    pub fn limit(&self) -> usize {
+        self.ledger.budget.unwrap_or_else(|| *system::SYSTEM_BYTES)
+    }
+
     /// The counters as they stand.
     pub fn statistics(&self) -> MemoryStatistics {
         self.ledger.books().counters
@@ -131,14 +137,9 @@ impl Memory {
     }
 
     fn allocate_counted(&self, dtype: DType, layout: Layout, bytes: usize) -> Result<Tensor> {
-        let shelved = self.shelf.as_ref().and_then(|shelf| shelf.take(bytes));
-        let mut loan = shelved.map_or_else(|| self.lend(bytes), Ok)?;
-        if dtype == DType::Bool {
-            loan.as_mut().fill(0);
-        }
-        match &self.shelf {
-            Some(shelf) => Tensor::from_bytes(dtype, layout, shelf.returning(loan)),
-            None => Tensor::from_bytes(dtype, layout, loan),
+        match self.shelf.as_ref().and_then(|shelf| shelf.take(bytes)) {
+            Some(shelved) => tensor_in(shelved, dtype, layout),
+            None => tensor_in(self.lend(bytes)?, dtype, layout),
         }
     }
 
@@ -168,6 +169,18 @@ impl Memory {
     fn charge(&self, bytes: usize) -> Charge {
         Charge { ledger: Arc::downgrade(&self.ledger), bytes }
     }
+}
+
+/// A used buffer holds valid values of every dtype but `bool`.
+fn tensor_in(
+    mut buffer: impl AsMut<[u8]> + Send + Sync + 'static,
+    dtype: DType,
+    layout: Layout,
+) -> Result<Tensor> {
+    if dtype == DType::Bool {
+        buffer.as_mut().fill(0);
+    }
+    Tensor::from_bytes(dtype, layout, buffer)
 }
 
 impl Ledger {

@@ -38,9 +38,9 @@ impl RuntimeOptions {
         Self { cache: Bounds { bytes, ..self.cache }, ..self }
     }
 
-    /// The most submissions that may be unfinished at once. The default is 1024.
+    /// The most submissions that may be unfinished at once, which is one at least. The default is 1024.
     pub fn queue_capacity(self, submissions: usize) -> Self {
-        Self { queue_capacity: submissions, ..self }
+        Self { queue_capacity: submissions.max(1), ..self }
     }
 
     /// The number of threads for submitted runs, which start with the first submission. By default it is the size of

@@ -2,6 +2,7 @@
 
 mod preparing;
 mod submitting;
+mod watching;
 
 use std::fmt;
 use std::sync::Arc;
@@ -138,7 +139,10 @@ impl Prepared {
     ) -> Result<()> {
         let (needed, found) = (self.signatures().len(), arguments.len());
         if needed != found {
-            return Err(tenloom_program::Error::InputCount { needed, found }.into());
+            return Err(match self.program().captures().len() {
+                count if found + count == needed => Error::MissingConstants { count },
+                _ => tenloom_program::Error::InputCount { needed, found }.into(),
+            });
         }
         arguments.enumerate().try_for_each(|(argument, tensor)| self.check_one(argument, tensor))
     }

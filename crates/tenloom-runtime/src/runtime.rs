@@ -117,11 +117,30 @@ impl Runtime {
             .iter()
             .enumerate()
             .try_for_each(|(argument, operand)| check_domain(argument, operand, self.domain()))?;
-        if is_composite(op) || matches!(op, Op::Extension(_)) {
+        if is_composite(op) || matches!(op, Op::Extension(_)) || self.may_not_fit(op, operands) {
             catching(|| self.run_as_program(op, operands))
         } else {
             self.run_alone(op, operands)
         }
+    }
+
+    /// Whether it is an einsum whose intermediates could be too large in some order.
+    #[inline]
+    fn may_not_fit(&self, op: &Op, operands: &[&Tensor]) -> bool {
+        let (Op::Einsum { equation }, [first, _, _, ..]) = (op, operands) else { return false };
+        // Labels are numbered by first appearance.
+        let (mut seen, mut bytes) = (0, operands.len() * first.dtype().size());
+        for (&label, &extent) in equation
+            .inputs()
+            .iter()
+            .zip(operands)
+            .flat_map(|(labels, x)| labels.iter().zip(x.shape()))
+        {
+            if label == seen {
+                (seen, bytes) = (seen + 1, bytes.saturating_mul(extent));
+            }
+        }
+        bytes > self.memory().limit()
     }
 
     #[inline]
@@ -134,7 +153,7 @@ impl Runtime {
         )
     }
 
-    /// Expands a composite op, or holds an extension to its shape rule, as in a program of that op alone.
+    /// Prepares an op, or holds an extension to its shape rule, as in a program of that op alone.
     fn run_as_program(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
         let mut trace = TraceContext::new();
         let types: Vec<_> =
@@ -146,7 +165,7 @@ impl Runtime {
         let outputs = trace.apply_with(op.clone(), &inputs, Vec::new(), Provenance::default())?;
         let bound = trace.freeze(&outputs)?;
         let program = bound.program();
-        if is_composite(op) {
+        if !matches!(op, Op::Extension(_)) {
             return self.run(program, &Vec::from_iter(operands.iter().copied().cloned()));
         }
         let results = self.run_alone(op, operands)?;

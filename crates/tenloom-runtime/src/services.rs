@@ -44,7 +44,7 @@ impl Services {
 
     #[inline]
     pub(crate) fn context<'a>(&'a self, stop: Option<&'a AtomicBool>) -> RunContext<'a> {
-        RunContext { memory: &self.memory, stop, recorder: self.recorder.if_on() }
+        RunContext { memory: &self.memory, stop, recorder: self.recorder.if_on(), progress: None }
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tenloom_tensor::{Tensor, ViewMut};
 
 use crate::monitor::{Monitor, Ticket};
+use crate::workers::patience;
 use crate::{Completion, Error, InputSignature, Memory, Prepared, Result, Tensors};
 
 /// A prepared program with several private sets of input, output and scratch buffers. Clones share them.
@@ -24,6 +25,8 @@ struct Shared {
 struct Buffers {
     inputs: Vec<Tensor>,
     memory: Memory,
+    /// Whether they were made for a rayon worker that could wait no longer, and are freed after it.
+    is_extra: bool,
 }
 
 /// One set of buffers, to fill and submit. If it is dropped instead, it is free again.
@@ -45,6 +48,9 @@ impl Prepared {
         let inputs = needed
             .checked_sub(found)
             .ok_or(tenloom_program::Error::InputCount { needed, found })?;
+        if found < self.program().captures().len() {
+            return Err(Error::MissingConstants { count: self.program().captures().len() });
+        }
         constants
             .iter()
             .zip(inputs..)
@@ -53,28 +59,36 @@ impl Prepared {
         if count == 0 {
             return Err(Error::NoSlots);
         }
-        let (sizes, mut free) = (self.buffer_bytes(), Vec::new());
+        let mut free = Vec::new();
         free.try_reserve_exact(count).map_err(|_| tenloom_tensor::Error::OutOfMemory {
             bytes: count.saturating_mul(size_of::<Buffers>()),
         })?;
         for _ in 0..count {
-            // With a shelf, even small inputs are counted and aligned.
-            let memory = self.services().memory.with_shelf(&[])?;
-            let inputs = self.signatures()[..inputs]
-                .iter()
-                .map(|signature| zeros(signature, &memory))
-                .collect::<Result<Vec<_>>>()?;
-            inputs
-                .iter()
-                .enumerate()
-                .try_for_each(|(argument, input)| self.check_one(argument, input))?;
-            free.push(Buffers { inputs, memory: memory.with_shelf(&sizes)? });
+            free.push(Buffers::new(self, inputs)?);
         }
         Ok(Slots(Arc::new(Shared {
             prepared: self.clone(),
             constants: constants.into(),
             free: Monitor::new(free),
         })))
+    }
+}
+
+impl Buffers {
+    /// For the program's first so many arguments.
+    fn new(prepared: &Prepared, inputs: usize) -> Result<Self> {
+        // With a shelf, even small inputs are counted and aligned.
+        let memory = prepared.services().memory.with_shelf(&[])?;
+        let input = |(input, signature): (usize, &InputSignature)| {
+            if !signature.layout().is_non_overlapping() {
+                return Err(Error::OverlappingSlotInput { input });
+            }
+            let buffer = zeros(signature, &memory)?;
+            prepared.check_one(input, &buffer).map(|()| buffer)
+        };
+        let inputs =
+            prepared.signatures()[..inputs].iter().enumerate().map(input).collect::<Result<_>>()?;
+        Ok(Self { inputs, memory: memory.with_shelf(&prepared.buffer_bytes())?, is_extra: false })
     }
 }
 
@@ -95,8 +109,17 @@ impl Slots {
     }
 
     /// Blocks until a slot is free. That never happens if the calling thread itself holds them all.
+    ///
+    /// A rayon worker may be what the holders wait for. So after two seconds it gets an extra slot, memory permitting.
     pub fn acquire(&self) -> Slot {
-        self.lease(self.0.free.wait(Vec::pop))
+        let Shared { prepared, constants, free } = &*self.0;
+        let extra = || Buffers::new(prepared, prepared.signatures().len() - constants.len()).ok();
+        loop {
+            let found = free.wait_for(patience(), Vec::pop);
+            if let Some(buffers) = found.or_else(|| Some(Buffers { is_extra: true, ..extra()? })) {
+                return self.lease(buffers);
+            }
+        }
     }
 
     /// As [`Self::acquire`], or `None` if the time runs out first.
@@ -122,7 +145,7 @@ impl Slots {
 impl Slot {
     /// The buffer of an input. It has zeros at first, and then what the slot's last user left.
     pub fn input(&mut self, number: usize) -> Result<ViewMut<'_>> {
-        let Buffers { inputs, memory } = self.0.buffers.as_mut().expect(LEASED);
+        let Buffers { inputs, memory, .. } = self.0.buffers.as_mut().expect(LEASED);
         let count = inputs.len();
         let input = inputs.get_mut(number).ok_or(Error::NoSuchInput { input: number, count })?;
         // An extension op may have kept its operand.
@@ -151,7 +174,8 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.slots.0.free.change(|free| free.extend(self.buffers.take()));
+        let buffers = self.buffers.take().filter(|buffers| !buffers.is_extra);
+        self.slots.0.free.change(|free| free.extend(buffers));
     }
 }
 

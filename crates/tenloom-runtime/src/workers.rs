@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -13,6 +14,11 @@ use crate::{Error, Result};
 
 thread_local! {
     static IS_DRAINING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// How long this thread may wait for another that could be using its pool: a rayon worker may be what that one needs.
+pub(crate) fn patience() -> Duration {
+    rayon::current_thread_index().map_or(Duration::MAX, |_| Duration::from_secs(2))
 }
 
 /// With no count, there are as many threads as the caller's pool has.

@@ -12,6 +12,14 @@ pub enum Error {
     #[error(transparent)]
     Program(#[from] tenloom_program::Error),
 
+    #[error(transparent)]
+    Einsum(#[from] tenloom_einsum::Error),
+
+    #[error(
+        "einsum: slicing and scaling need sizes that are known before the program runs; fix them with `pad_to`"
+    )]
+    SlicedAtRunTime,
+
     /// `action` is "differentiated", "transposed" or "batched".
     #[error("{op} cannot be {action}: {source}{at}")]
     Rule { op: String, action: &'static str, source: RuleError, at: Provenance },

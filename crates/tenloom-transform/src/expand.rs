@@ -1,51 +1,71 @@
 //! Writing out the ops that backends do not run, once sizes are known.
 
-use rustc_hash::FxHashSet;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenloom_einsum::{ContractionTree, Equation};
-use tenloom_ops::{Direction, EinsumDerivative, Op, RuleError, Term};
+use tenloom_ops::{Direction, EinsumDerivative, Op, Term};
 use tenloom_program::{Instruction, Program, Sizes};
-use tenloom_tensor::DType;
 
-use crate::Result;
 use crate::builder::{Builder, Copying, Terms};
+use crate::networks::{contract, shapes_of, tree_for};
 use crate::terms::TermExt;
+use crate::{Error, Result};
 
-/// Whether [`expand`] writes the op in terms of others.
+/// Whether [`expand`] writes the op in terms of others, whatever its sizes.
 #[inline]
 pub fn is_composite(op: &Op) -> bool {
-    matches!(op, Op::EinsumDerivative { .. } | Op::Recurrence { .. })
+    match op {
+        Op::Einsum { equation } => equation.may_slice(),
+        op => matches!(op, Op::EinsumDerivative { .. } | Op::Recurrence { .. }),
+    }
 }
 
-/// The program without [composite](is_composite) ops, or `None` if it has none.
+/// The program without [composite](is_composite) ops, or `None` if it has none and no einsum of three or more operands.
 ///
-/// An einsum and its derivatives become the steps of one contraction tree, which suits `sizes`. Simplifying
-/// the result makes them share their intermediates.
-pub fn expand(program: &Program, sizes: &Sizes) -> Result<Option<Program>> {
-    let mut composites = Vec::new();
-    find_composites(program, &mut composites);
-    if composites.is_empty() {
+/// Each such einsum gets an order that suits `sizes`, and fails if a step of that needs more than `memory` bytes. An einsum and its
+/// derivatives become the steps of one tree. Simplifying the result makes them share their intermediates.
+pub fn expand(program: &Program, sizes: &Sizes, memory: usize) -> Result<Option<Program>> {
+    let mut open = Vec::new();
+    find_open(program, &mut open);
+    if open.is_empty() {
         return Ok(None);
     }
-    let differentiated = composites.into_iter().filter_map(|op| match op {
+    let differentiated = open.into_iter().filter_map(|op| match op {
         Op::EinsumDerivative { derivative } => Some(&*derivative.equation),
         _ => None,
     });
-    let expansion = Expansion { sizes, differentiated: differentiated.collect() };
+    let expansion = Expansion {
+        sizes,
+        memory,
+        differentiated: differentiated.collect(),
+        trees: RefCell::default(),
+    };
     Builder::rebuild(program, |builder, arguments| expansion.outputs(builder, program, &arguments))
         .map(Some)
 }
 
-fn find_composites<'p>(program: &'p Program, found: &mut Vec<&'p Op>) {
+fn is_open(op: &Op) -> bool {
+    is_composite(op) || matches!(op, Op::Einsum { equation } if equation.inputs().len() > 2)
+}
+
+fn find_open<'p>(program: &'p Program, found: &mut Vec<&'p Op>) {
     for instruction in program.instructions() {
-        found.extend(Some(instruction.op()).filter(|op| is_composite(op)));
-        instruction.bodies().iter().for_each(|body| find_composites(body.program(), found));
+        found.extend(Some(instruction.op()).filter(|op| is_open(op)));
+        instruction.bodies().iter().for_each(|body| find_open(body.program(), found));
     }
 }
 
 struct Expansion<'a> {
     sizes: &'a Sizes,
+    memory: usize,
     differentiated: FxHashSet<&'a Equation>,
+    /// A search can take long, and against the clock it need not give one tree twice.
+    trees: RefCell<FxHashMap<Network, Rc<ContractionTree>>>,
 }
+
+type Network = (Equation, Vec<Vec<usize>>);
 
 impl Copying for Expansion<'_> {
     fn replace<'b>(
@@ -54,54 +74,60 @@ impl Copying for Expansion<'_> {
         instruction: &Instruction,
         uses: &[Term<'b>],
     ) -> Result<Option<Terms<'b>>> {
-        let steps = match instruction.op() {
-            Op::Einsum { equation }
-                if self.differentiated.contains(&**equation) && uses[0].dtype().is_inexact() =>
-            {
-                let value = EinsumDerivative {
-                    equation: equation.clone(),
-                    directions: Vec::new(),
-                    wanted: vec![uses.len()],
-                };
-                pairwise(&value, uses, self.sizes)
+        builder.status()?;
+        Ok(Some(match instruction.op() {
+            op @ Op::Einsum { equation } if is_open(op) => {
+                let tree = self.tree(equation, uses)?;
+                let is_sliced = !tree.sliced().is_empty() || equation.options().part.count > 1;
+                if is_sliced
+                    || self.differentiated.contains(&**equation) && uses[0].dtype().is_inexact()
+                {
+                    let value = EinsumDerivative {
+                        equation: equation.clone(),
+                        directions: Vec::new(),
+                        wanted: vec![uses.len()],
+                    };
+                    contract(builder, &value, &tree, uses)?
+                } else if self.are_known(equation, uses) || equation.may_slice() {
+                    builder.apply(
+                        Op::Einsum { equation: equation.along(&tree)?.into() },
+                        uses,
+                        Vec::new(),
+                    )?
+                } else {
+                    // The backend orders it when the sizes are found.
+                    return Ok(None);
+                }
             }
-            Op::EinsumDerivative { derivative } => pairwise(derivative, uses, self.sizes),
-            &Op::Recurrence { axis } => return recurrence(builder, uses, axis).map(Some),
+            Op::EinsumDerivative { derivative } => {
+                contract(builder, derivative, &*self.tree(&derivative.equation, uses)?, uses)?
+            }
+            &Op::Recurrence { axis } => recurrence(builder, uses, axis)?,
             _ => return Ok(None),
-        };
-        builder.ruled(instruction.op(), "expanded", steps).map(Some)
+        }))
     }
 }
 
-/// The results by einsums of one or two operands. An extent that `sizes` does not know counts as the largest
-/// that it does.
-pub(crate) fn pairwise<'a>(
-    op: &EinsumDerivative,
-    operands: &[Term<'a>],
-    sizes: &Sizes,
-) -> Result<Vec<Term<'a>>, RuleError> {
-    let known =
-        |x: &Term<'a>| Vec::from_iter(x.shape().iter().map(|extent| sizes.extent(extent).ok()));
-    let known = Vec::from_iter(operands[..op.output_slot()].iter().map(known));
-    // One label may be spelled with a number in one operand, and with a symbol in another.
-    let mut of_label = vec![None; op.equation.names().len()];
-    for (&label, &extent) in op.equation.inputs().iter().flatten().zip(known.iter().flatten()) {
-        of_label[label] = of_label[label].or(extent);
+impl Expansion<'_> {
+    fn are_known(&self, equation: &Equation, operands: &[Term<'_>]) -> bool {
+        operands[..equation.inputs().len()]
+            .iter()
+            .all(|x| self.sizes.shape(&x.value_type()).is_ok())
     }
-    let guess = of_label.iter().flatten().copied().fold(2, usize::max);
-    let shape = |labels: &Vec<usize>| {
-        Vec::from_iter(labels.iter().map(|&label| of_label[label].unwrap_or(guess)))
-    };
-    let shapes = Vec::from_iter(op.equation.inputs().iter().map(shape));
-    let tree =
-        ContractionTree::greedy(&op.equation, &Vec::from_iter(shapes.iter().map(Vec::as_slice)))
-            .map_err(|error| RuleError::Failed(error.into()))?;
 
-    // Intermediates of 16-bit floats are kept in `f32`, as within one einsum.
-    let dtype = operands[0].dtype();
-    let working = if dtype.size() == 2 && tree.steps().len() > 1 { DType::F32 } else { dtype };
-    let results = op.expand(&tree, &Vec::from_iter(operands.iter().map(|x| x.convert(working))));
-    Ok(results.into_iter().map(|result| result.convert(dtype)).collect())
+    fn tree(&self, equation: &Equation, operands: &[Term<'_>]) -> Result<Rc<ContractionTree>> {
+        let network = (equation.clone(), shapes_of(equation, operands, self.sizes));
+        let known = self.trees.borrow().get(&network).cloned();
+        let tree =
+            known.map_or_else(|| tree_for(equation, operands, self.sizes).map(Rc::new), Ok)?;
+        self.trees.borrow_mut().insert(network, tree.clone());
+        if self.are_known(equation, operands) {
+            tree.check_fit(operands[0].dtype().size(), self.memory)?;
+        } else if equation.may_slice() {
+            return Err(Error::SlicedAtRunTime);
+        }
+        Ok(tree)
+    }
 }
 
 fn recurrence<'b>(builder: &'b Builder, operands: &[Term<'b>], axis: usize) -> Result<Terms<'b>> {

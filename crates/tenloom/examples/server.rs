@@ -3,17 +3,20 @@
 //! `cargo run --release --example server timeline.json` also writes a timeline for Perfetto.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use tenloom::cpu::CpuBackend;
 use tenloom::tensor::Error::OverBudget;
 use tenloom::{
-    Array, DType, Device, ErrorKind, Result, Runtime, RuntimeOptions, concatenate, jit, keepdims, s,
+    Array, DType, Device, Error, ErrorKind, Result, Runtime, RuntimeOptions, concatenate, jit,
+    keepdims, s,
 };
 
 const BUDGET: usize = 2 << 20;
 const CLIENTS: u64 = 4;
 const REQUESTS: u64 = 40;
 const FEATURES: usize = 32;
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The probabilities of ten classes for each row.
 fn classify(batch: Array, [hidden, last]: &[Array; 2]) -> Result<Array> {
@@ -21,20 +24,26 @@ fn classify(batch: Array, [hidden, last]: &[Array; 2]) -> Result<Array> {
     weights.divide(weights.sum(keepdims(1))?)
 }
 
-/// A batch that does not fit beside the others is served in halves.
+/// A batch that does not fit beside the others is served in halves, and a single row waits its turn.
 fn serve(model: &impl Fn(Array) -> Result<Array>, device: &Device, batch: Array) -> Result<Array> {
-    let half = batch.shape()?[0] as i64 / 2;
-    // The answer is copied out, so that it no longer counts against the budget.
-    let answer = model(batch.to(device)?)
-        .and_then(|answer| Array::from_vec(answer.shape()?, answer.to_vec::<f32>()?));
-    match answer {
-        Err(error) if matches!(error.kind(), ErrorKind::Tensor(OverBudget { .. })) => {
-            thread::yield_now();
+    let (half, start) = (batch.shape()?[0] as i64 / 2, Instant::now());
+    loop {
+        // The answer is copied out, so that it no longer counts against the budget.
+        let answer = model(batch.to(device)?)
+            .and_then(|answer| Array::from_vec(answer.shape()?, answer.to_vec::<f32>()?));
+        if !matches!(
+            answer.as_ref().map_err(Error::kind),
+            Err(ErrorKind::Tensor(OverBudget { .. }))
+        ) {
+            return answer;
+        } else if half > 0 {
             let [first, second] =
                 [s![..half], s![half..]].map(|rows| serve(model, device, batch.slice(rows)?));
-            concatenate([first?, second?], 0)
+            return concatenate([first?, second?], 0);
+        } else if start.elapsed() > PATIENCE {
+            return answer;
         }
-        answer => answer,
+        thread::sleep(Duration::from_millis(1));
     }
 }
 

@@ -30,10 +30,12 @@
 #![forbid(unsafe_code)]
 
 mod files;
+#[cfg(feature = "mpi")]
+pub mod mpi;
 
 pub use files::{load, load_all, save, save_all};
 pub use tenloom_array::*;
-pub use tenloom_einsum::{Path, Subscripts};
+pub use tenloom_einsum::{EinsumOptions, Network, Objective, Path, Subscripts};
 pub use tenloom_io::Format;
 pub use tenloom_ops::{Direction, DotAxes, IndexAxes, Mode, ScatterOp};
 pub use tenloom_program::{BoundProgram, Input};
@@ -64,6 +66,8 @@ mod manual {
     struct Compiler;
     #[doc = include_str!("../../../docs/runtime.md")]
     struct Runtime;
+    #[doc = include_str!("../../../docs/networks.md")]
+    struct Networks;
     #[doc = include_str!("../../../docs/stablehlo.md")]
     struct StableHlo;
 }

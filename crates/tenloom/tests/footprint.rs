@@ -5,11 +5,11 @@ mod counting;
 #[path = "embedding/fixtures.rs"]
 mod fixtures;
 
-use counting::{bytes_allocated, bytes_in_use};
+use counting::{bytes_allocated, bytes_at_peak, bytes_in_use};
 use fixtures::{Hook, cpu, prepared};
 use tenloom::{
-    Array, DType, Input, Result, RuntimeOptions, ScanOptions, Tensor, einsum, grad, keepdims,
-    scan_with, trace,
+    Array, DType, EinsumOptions, Input, Result, RuntimeOptions, ScanOptions, Tensor, einsum,
+    einsum_with, grad, jit, keepdims, scan_with, trace, value_and_grad,
 };
 
 #[test]
@@ -17,6 +17,7 @@ fn footprint() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     pool.install(retained_bytes_are_within_a_quarter_of_the_truth);
     pool.install(a_warm_slot_allocates_no_tensor_memory);
+    pool.install(a_sliced_run_stays_within_its_plan);
 }
 
 fn functions() -> [fn(Array) -> Result<Array>; 8] {
@@ -82,4 +83,24 @@ fn a_warm_slot_allocates_no_tensor_memory() {
         let warm = bytes_allocated(submit);
         assert!(warm < 8 * SIZE * SIZE / 2, "function {number}: {warm}");
     }
+}
+
+fn a_sliced_run_stays_within_its_plan() {
+    const CAP: usize = 1 << 17;
+    let contract = |x: Vec<Array>| {
+        einsum_with("abc,ade,bdf,cef->", x, EinsumOptions::default().max_size(CAP as u64))
+    };
+    let value_and_gradients = |x| value_and_grad(contract)(x);
+    let on_new_runtime = || {
+        let device = cpu(RuntimeOptions::default()).device();
+        vec![Array::normal([40; 3], DType::F64, 1).unwrap().to(&device).unwrap(); 4]
+    };
+    // Each thread keeps its cache blocks, which the figure leaves out.
+    jit(value_and_gradients).call(on_new_runtime()).unwrap();
+    let (compiled, x) = (jit(value_and_gradients), on_new_runtime());
+    let stated = compiled.explain(x.clone()).unwrap().peak_bytes;
+    let taken = bytes_at_peak(|| drop(compiled.call(x.clone()).unwrap()));
+    println!("a sliced gradient takes {taken} bytes, and its plan states {stated}");
+    // One unsliced intermediate has 40^4 elements. The handles are the little that is over.
+    assert!(stated < 8 * 40_usize.pow(4) / 2 && (stated / 2..stated + 8192).contains(&taken));
 }

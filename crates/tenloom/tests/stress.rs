@@ -218,7 +218,7 @@ fn mixed_calls_give_right_results_or_typed_errors_in_bounded_memory() {
             .all(|ending| endings.contains_key(ending))
     );
     assert!(live(&runtime) == 0 && runtime.memory().statistics().peak_bytes <= BUDGET);
-    if let Some((early, late)) = resident.split_at_checked(5) {
-        assert!(late.iter().min().unwrap() <= &(early.iter().max().unwrap() + 8));
+    if let [first, second, third, .., last] = resident[..] {
+        assert!(last <= first.max(second).max(third) + 8, "{resident:?}");
     }
 }

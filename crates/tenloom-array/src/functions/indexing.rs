@@ -7,7 +7,7 @@ use tenloom_tensor::DType;
 
 use crate::broadcast::common_shape;
 use crate::dim::exprs;
-use crate::dispatch::emit_sized;
+use crate::dispatch::{emit_beside, emit_sized};
 use crate::promotion::is_integer;
 use crate::shape::Need;
 use crate::thread_state::{call, function_name};
@@ -74,7 +74,9 @@ impl Array {
     #[track_caller]
     pub fn flatnonzero(&self) -> Result<Array> {
         call("flatnonzero", || {
-            let (is_kept, all) = (self.astype(DType::Bool)?.ravel()?, Array::arange(self.size())?);
+            let is_kept = self.astype(DType::Bool)?.ravel()?;
+            let positions = Op::Iota { dtype: DType::I64, length: self.size().expr().clone() };
+            let all = emit_beside(self, positions, &[self.size()])?;
             // A scatter drops what is sent past the end.
             let slots = select(&is_kept, is_kept.cumsum(0)?.subtract(1)?, self.size())?;
             let packed =

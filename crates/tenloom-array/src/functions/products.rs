@@ -87,15 +87,23 @@ pub fn einsum(
     operands: impl IntoIterator<Item: AsRef<Array>>,
 ) -> Result<Array> {
     let operands = collect(operands);
-    call("einsum", || contract(&subscripts, &operands))
+    call("einsum", || contract(equation(&subscripts, &operands)?, &operands))
 }
 
-fn contract(subscripts: &dyn ToSubscripts, operands: &[Array]) -> Result<Array> {
-    let mut equation = equation(subscripts, operands)?;
+pub(super) fn contract(equation: Arc<Equation>, operands: &[Array]) -> Result<Array> {
     let tensors: Option<SmallVec<[_; 4]>> = operands.iter().map(Array::plain).collect();
     if let Some(tensors) = tensors.filter(|tensors| fit_as_they_are(&equation, tensors)) {
         return run_plain(&Op::Einsum { equation }, &tensors);
     }
+    let (equation, operands) = aligned(equation, operands)?;
+    emit(Op::Einsum { equation }, &Vec::from_iter(&operands))
+}
+
+/// The same einsum with one dtype, and without axes that broadcast.
+pub(super) fn aligned(
+    mut equation: Arc<Equation>,
+    operands: &[Array],
+) -> Result<(Arc<Equation>, Vec<Array>)> {
     let shapes: Vec<_> = operands.iter().map(Array::dims).collect();
     check_examples(&equation, &shapes)?;
     let mut operands = promoted(operands)?;
@@ -110,7 +118,7 @@ fn contract(subscripts: &dyn ToSubscripts, operands: &[Array]) -> Result<Array> 
             *operand = operand.reshaped(&kept.collect::<Vec<_>>())?;
         }
     }
-    emit(Op::Einsum { equation }, &operands.iter().collect::<Vec<_>>())
+    Ok((equation, operands.into_iter().collect()))
 }
 
 /// Whether nothing needs to be promoted, broadcast or refused.

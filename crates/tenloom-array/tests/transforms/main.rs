@@ -17,6 +17,7 @@ mod control;
 mod custom;
 mod every_op;
 mod nesting;
+mod networks;
 mod oracles;
 
 use tenloom_array::{Array, Result, jit};

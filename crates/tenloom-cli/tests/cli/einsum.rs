@@ -129,7 +129,7 @@ fn bad_input_is_named_and_writes_nothing() {
     );
     fails(
         &["i,i", "v.npy", "v.npy", "--path", "wrong.json"],
-        "step 0 must be a list of positions, not [0,-1]",
+        "step 0 must be a list of positions, but is [0,-1]",
     );
     assert_eq!(std::fs::read(folder.0.path().join("out.npy")).unwrap(), b"old");
     for usage in [

@@ -2,6 +2,9 @@
 
 mod command;
 mod einsum;
+mod path;
 #[path = "../../../tenloom/tests/numpy/python.rs"]
 mod python;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod run;

@@ -94,7 +94,7 @@ impl Builder {
         arrangement: Arrangement<'_>,
     ) -> Outcome<Place> {
         let shapes: Vec<_> = operands.iter().map(|operand| operand.place.shape()).collect();
-        let tree = ContractionTree::greedy(equation, &shapes).map_err(order_error)?;
+        let tree = ContractionTree::search(equation, &shapes).map_err(order_error)?;
         let extents =
             |labels: &[usize]| labels.iter().map(|&label| tree.sizes()[label]).collect::<Vec<_>>();
         let (dtype, shape) = (operands[0].place.dtype(), extents(equation.output()));

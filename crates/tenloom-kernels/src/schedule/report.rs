@@ -35,6 +35,33 @@ impl Routine {
         reports
     }
 
+    /// The indices that each step visits in one turn, with something for starting it, and their sum over all turns.
+    pub(super) fn works(&self) -> (Vec<f64>, f64) {
+        const START: f64 = 500.0;
+        let (mut turns, mut total) = (vec![1.0], 0.0);
+        let work = |step: &Step| {
+            let (current, work) = (
+                turns[turns.len() - 1],
+                match &step.work {
+                    Work::Blocks(blocks) => {
+                        blocks.whole.works().1 * blocks.all_rows as f64 / blocks.rows as f64
+                    }
+                    Work::Control(_) => 0.0,
+                    _ => START + indices(step),
+                },
+            );
+            match step.work {
+                Work::Control(Control::Loop { count, .. }) => {
+                    turns.push(current * count.unwrap_or(1) as f64)
+                }
+                Work::Control(Control::EndLoop { .. }) => _ = turns.pop(),
+                _ => total += current * work,
+            }
+            work
+        };
+        (self.steps.iter().map(work).collect(), total.max(1.0))
+    }
+
     /// `turns` has, for each depth, how often a step there runs.
     fn describe(&self, times: &[Duration], mut turns: Vec<f64>, reports: &mut Vec<StepReport>) {
         for (number, step) in self.steps.iter().enumerate() {
@@ -115,10 +142,12 @@ pub(super) fn name(step: &Step) -> Option<String> {
     })
 }
 
+fn indices(step: &Step) -> f64 {
+    step.space().map_or(0.0, |space| space.iter().map(|&extent| extent as f64).product())
+}
+
 fn flops(step: &Step) -> f64 {
-    let indices =
-        step.space().map_or(0.0, |space| space.iter().map(|&extent| extent as f64).product());
-    indices
+    indices(step)
         * match &step.work {
             Work::Formula(formula, _) => formula.flops(),
             Work::Product(_) => match step.outputs[0].dtype.kind() {

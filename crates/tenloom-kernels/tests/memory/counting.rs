@@ -11,11 +11,13 @@ struct Counting;
 
 static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 static FREED: AtomicUsize = AtomicUsize::new(0);
+static MOST: AtomicUsize = AtomicUsize::new(0);
 
 // SAFETY: every call is passed on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATED.fetch_add(layout.size(), Relaxed);
+        MOST.fetch_max(bytes_in_use(), Relaxed);
         // SAFETY: as above.
         unsafe { System.alloc(layout) }
     }
@@ -37,6 +39,14 @@ pub(crate) fn bytes_allocated(work: impl FnOnce()) -> usize {
     ALLOCATED.load(Relaxed) - before
 }
 
+/// The most that is in use while `work` runs, beyond what was before.
+pub(crate) fn bytes_at_peak(work: impl FnOnce()) -> usize {
+    let before = bytes_in_use();
+    MOST.store(before, Relaxed);
+    work();
+    MOST.load(Relaxed) - before
+}
+
 pub(crate) fn bytes_in_use() -> usize {
-    ALLOCATED.load(Relaxed) - FREED.load(Relaxed)
+    ALLOCATED.load(Relaxed).saturating_sub(FREED.load(Relaxed))
 }

@@ -5,13 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::Loan;
 
-/// Room for buffers that a program could not announce, since it is planned as it runs.
-const SPARE_ROOM: usize = 64;
-
 pub(super) struct Shelf {
     /// Most recently returned first.
     loans: Mutex<VecDeque<Loan>>,
-    room: usize,
 }
 
 /// A loan that goes back to its shelf when dropped.
@@ -22,17 +18,13 @@ pub(super) struct Returning {
 
 impl Shelf {
     pub(super) fn new(loans: VecDeque<Loan>) -> Arc<Self> {
-        Arc::new(Self { room: loans.len() + SPARE_ROOM, loans: Mutex::new(loans) })
+        Arc::new(Self { loans: Mutex::new(loans) })
     }
 
-    pub(super) fn take(&self, bytes: usize) -> Option<Loan> {
+    pub(super) fn take(self: &Arc<Self>, bytes: usize) -> Option<Returning> {
         let mut loans = self.loans();
         let position = loans.iter().position(|loan| loan.bytes == bytes)?;
-        loans.remove(position)
-    }
-
-    pub(super) fn returning(self: &Arc<Self>, loan: Loan) -> Returning {
-        Returning { loan: Some(loan), shelf: Arc::downgrade(self) }
+        Some(Returning { loan: loans.remove(position), shelf: Arc::downgrade(self) })
     }
 
     fn loans(&self) -> MutexGuard<'_, VecDeque<Loan>> {
@@ -50,9 +42,7 @@ impl AsMut<[u8]> for Returning {
 impl Drop for Returning {
     fn drop(&mut self) {
         if let (Some(shelf), Some(loan)) = (self.shelf.upgrade(), self.loan.take()) {
-            let mut loans = shelf.loans();
-            loans.push_front(loan);
-            loans.truncate(shelf.room);
+            shelf.loans().push_front(loan);
         }
     }
 }

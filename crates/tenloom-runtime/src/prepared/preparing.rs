@@ -1,8 +1,8 @@
 //! From a program and signatures to a plan, through the cache.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use tenloom_ops::Op;
 use tenloom_program::{Fingerprint, Program, Sizes};
 use tenloom_tensor::{DType, Layout};
 use tenloom_transform::{Evaluator, expand, simplify};
@@ -13,11 +13,8 @@ use crate::error::catching;
 use crate::services::Services;
 use crate::signature::SignatureKey;
 use crate::timeline::Activity;
+use crate::workers::patience;
 use crate::{Backend, Error, InputSignature, Result};
-
-/// How long a rayon worker waits for a plan that another thread is making. If that making uses the pool, the worker
-/// may be what it needs.
-const PATIENCE_OF_A_WORKER: Duration = Duration::from_secs(2);
 
 pub(crate) type PreparedCache = Cache<(Fingerprint, Vec<SignatureKey>), Prepared>;
 
@@ -47,15 +44,13 @@ impl Preparer<'_> {
                 || self.plan(program, &arguments),
             )
         };
-        let patience =
-            rayon::current_thread_index().map_or(Duration::MAX, |_| PATIENCE_OF_A_WORKER);
         // An extension's code runs in a fingerprint and in a comparison too.
         catching(|| {
             let key = (
                 program.fingerprint(),
                 arguments.iter().map(|given| given.key(specialization)).collect(),
             );
-            let found = self.cache.get_or_make(&key, patience, make)?;
+            let found = self.cache.get_or_make(&key, patience(), make)?;
             if found.program() == program { Ok(found) } else { make() }
         })
     }
@@ -63,6 +58,11 @@ impl Preparer<'_> {
     fn plan(&self, program: &Program, arguments: &[InputSignature]) -> Result<Prepared> {
         let _span =
             tracing::debug_span!("prepare", instructions = program.instructions().len()).entered();
+        if let count @ 1.. = program.captures().len()
+            && arguments.len() == program.inputs().len()
+        {
+            return Err(Error::MissingConstants { count });
+        }
         let types =
             Vec::from_iter(arguments.iter().map(|given| (given.dtype(), given.layout().shape())));
         let (sizes, source) = (Sizes::of_call(program, &types)?, self.source(program)?);
@@ -76,6 +76,13 @@ impl Preparer<'_> {
                 sizes,
             )?
         };
+        let (needed, available) = (
+            executable.buffer_bytes().into_iter().fold(0, usize::saturating_add),
+            self.services.memory.limit(),
+        );
+        if needed > available && has_network(&source.simplified) {
+            return Err(Error::NetworkTooLarge { needed, available });
+        }
         let bytes = size_of::<Plan>()
             + arguments.len() * (size_of::<InputSignature>() + size_of::<SignatureKey>())
             + outputs.as_deref().map_or(0, size_of_val)
@@ -114,13 +121,24 @@ impl Preparer<'_> {
         if !self.backend.takes_simplified_programs() {
             return Ok(None);
         }
-        expand(program, sizes)?.map(|expanded| self.simplified(&expanded)).transpose()
+        expand(program, sizes, self.services.memory.limit())?
+            .map(|expanded| self.simplified(&expanded))
+            .transpose()
     }
 
     fn simplified(&self, program: &Program) -> Result<Program> {
         let _span = tracing::debug_span!("simplify").entered();
         Ok(simplify(program, self.fold)?)
     }
+}
+
+/// Whether it has an einsum with intermediates.
+fn has_network(program: &Program) -> bool {
+    program.instructions().iter().any(|instruction| match instruction.op() {
+        Op::Einsum { equation } => equation.inputs().len() > 2,
+        Op::EinsumDerivative { .. } => true,
+        _ => instruction.bodies().iter().any(|body| has_network(body.program())),
+    })
 }
 
 fn outputs(program: &Program, sizes: &Sizes) -> Result<Result<Vec<(DType, Layout)>, usize>> {

@@ -16,7 +16,11 @@ fn position(labels: &[usize], label: usize) -> Option<usize> {
 fn tree(equation: &Equation, operands: &[Term<'_>]) -> Option<ContractionTree> {
     let shapes = operands.iter().map(|x| Sizes::default().shape(&x.value_type()).ok());
     let shapes: Vec<_> = shapes.collect::<Option<_>>()?;
-    ContractionTree::greedy(equation, &Vec::from_iter(shapes.iter().map(Vec::as_slice))).ok()
+    // An export has no slices, and so cannot be a part of them.
+    if equation.options().part.count > 1 {
+        return None;
+    }
+    ContractionTree::search(equation, &Vec::from_iter(shapes.iter().map(Vec::as_slice))).ok()
 }
 
 pub(super) fn derivative<'p>(

@@ -228,7 +228,7 @@ fn with_example_label(
         .zip(are_batched)
         .map(|(labels, &is_batched)| labelled(labels, is_batched));
     let batched = Equation::from_labels(inputs, &labelled(equation.output(), true))
-        .and_then(|batched| batched.with_groups(equation.groups().into()));
+        .and_then(|batched| batched.ordered_as(equation));
     batched.map(Arc::new).map_err(|error| RuleError::Failed(error.into()))
 }
 

@@ -10,9 +10,9 @@ use tenloom_program::Sizes;
 use tenloom_tensor::{DType, Scalar};
 
 use super::Cotangent;
-use crate::expand::pairwise;
 use crate::forward::{derivative, equation_of};
 use crate::indexing::{clamped, destinations};
+use crate::networks::tree_for;
 use crate::terms::{TermExt, ascending_order, checked, other_axes, results_of, total};
 
 /// Adds to the `sums` of the linear operands what the results' cotangents give them, of which there must be
@@ -258,10 +258,11 @@ fn einsum<'a>(
         &[vec![(x.len(), c)]],
         vec![slot],
     );
-    if x.len() > 2 {
+    if x.len() > 2 || derivative.equation.may_slice() {
         results_of(Op::EinsumDerivative { derivative }, &operands)
     } else {
-        pairwise(&derivative, &operands, &Sizes::default())
+        let tree = tree_for(&derivative.equation, &operands, &Sizes::default());
+        Ok(derivative.expand(&tree.map_err(|error| RuleError::Failed(error.into()))?, &operands))
     }
 }
 

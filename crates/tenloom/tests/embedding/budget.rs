@@ -88,3 +88,12 @@ fn what_the_system_cannot_give_is_an_error_without_a_budget() {
     }
     assert_eq!(runtime.memory().statistics().peak_bytes, 0);
 }
+
+#[test]
+fn the_positions_of_a_mask_count() {
+    let runtime = with_budget(1 << 20);
+    let mask = Array::from_vec([1000], vec![true; 1000]).unwrap().to(&runtime.device()).unwrap();
+    mask.flatnonzero().unwrap();
+    // The positions, their slots and the packed result are live together.
+    assert!(runtime.memory().statistics().peak_bytes >= 3 * 8000);
+}

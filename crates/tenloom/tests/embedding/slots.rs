@@ -1,8 +1,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tenloom::runtime::{Error, Slot};
-use tenloom::{Array, RuntimeOptions};
+use tenloom::runtime::{Error, InputSignature, Slot};
+use tenloom::{Array, DType, Input, RuntimeOptions, trace};
 
 use crate::fixtures::{Gate, Hook, block_on, cpu, full, live, prepared, with_budget};
 
@@ -111,4 +111,47 @@ fn slots_that_cannot_be_say_why() {
         slot.input(2).unwrap_err().to_string(),
         "a slot has 2 input(s), so there is no input 2"
     );
+}
+
+#[test]
+fn captured_arrays_must_be_passed_as_constants() {
+    let (runtime, weights) = (cpu(RuntimeOptions::default()), Array::from(full(4, 3.0)));
+    let program = trace([Input::of_rank(DType::F64, 1)], |x: Array| x.add(&weights)).unwrap();
+    let vector = InputSignature::of(&full(4, 0.0));
+    let sum = runtime.prepare(program.program(), &[vector.clone(), vector.clone()]).unwrap();
+    for error in [
+        runtime.prepare(program.program(), &[vector]).unwrap_err(),
+        sum.run(&[full(4, 1.0)]).unwrap_err(),
+        sum.slots(1, &[]).unwrap_err(),
+    ] {
+        assert!(matches!(error, Error::MissingConstants { count: 1 }), "{error}");
+    }
+}
+
+#[test]
+fn a_rayon_worker_that_holds_every_slot_gets_an_extra_one() {
+    let runtime = with_budget(1 << 20);
+    let slots = prepared(&runtime, &[&[4]], |x: Array| x.negative()).slots(1, &[]).unwrap();
+    let (at_first, pool) = (live(&runtime), rayon::ThreadPoolBuilder::new().num_threads(1).build());
+    pool.unwrap().install(|| {
+        let _held = slots.acquire();
+        let (outputs, _) = filled(slots.acquire(), 2.0).submit().unwrap();
+        assert_eq!(outputs[0].to_vec::<f64>().unwrap(), [-2.0; 4]);
+    });
+    assert_eq!((live(&runtime), slots.available()), (at_first, 1));
+}
+
+#[test]
+fn a_slot_keeps_no_buffers_of_sizes_that_its_runs_found() {
+    let runtime = with_budget(20_000);
+    let below = |x: Array| {
+        x.multiply(0)?.add(1)?.cumsum(0)?.less_equal(&x)?.flatnonzero()?.cumsum(0)?.sum(..)
+    };
+    let slots = prepared(&runtime, &[&[100]], below).slots(1, &[]).unwrap();
+    let at_first = live(&runtime);
+    for count in 1..100 {
+        let (outputs, _) = filled(slots.acquire(), count as f64).submit().unwrap();
+        assert_eq!(outputs[0].to_vec::<i64>().unwrap(), [(count * count * count - count) / 6]);
+    }
+    assert_eq!(live(&runtime), at_first);
 }

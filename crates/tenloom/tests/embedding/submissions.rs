@@ -67,6 +67,8 @@ fn a_failure_or_a_panic_reaches_every_dependant_and_the_runtime_goes_on() {
             format!("a submitted run failed: {message}")
         );
         assert_eq!(negate.run(&outputs).unwrap_err().root_cause().to_string(), message);
+        let read = Array::from(outputs.remove(0)).exp().unwrap_err();
+        assert_eq!(read.failed_run().unwrap().to_string(), message);
         assert_eq!(live(&runtime), 0);
     }
     assert_eq!(negate.submit(&[full(2, 1.0)]).unwrap().0[0].to_vec::<f64>().unwrap(), [-1.0, -1.0]);

@@ -1,0 +1,36 @@
+//! What the files of networks and of paths have in common.
+
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+/// Of a value that a message shows.
+const MOST_CHARACTERS: usize = 40;
+
+pub(crate) fn parse(text: &str) -> Result<Value> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| Error::NotJson { cause: error.to_string() })
+}
+
+pub(crate) fn malformed(field: &str, needed: &'static str, found: Option<&Value>) -> Error {
+    let mut found = found.map_or("missing".into(), Value::to_string);
+    if let Some((end, _)) = found.char_indices().nth(MOST_CHARACTERS) {
+        found.replace_range(end.., "...");
+    }
+    Error::Field { field: field.into(), needed, found }
+}
+
+/// Some writers give `2` as `2.0`.
+pub(crate) fn whole_number(value: &Value) -> Option<usize> {
+    let is_whole = |number: &f64| number.fract() == 0.0 && (0.0..9e15).contains(number);
+    value.as_u64().or_else(|| Some(value.as_f64().filter(is_whole)? as u64))?.try_into().ok()
+}
+
+/// Of the entry `at` of a list. An integer is the same label as its digits.
+pub(crate) fn label_text(list: &str, at: usize, label: &Value) -> Result<String> {
+    match label {
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
+        _ => Err(malformed(&format!("{list}[{at}]"), "a string or an integer", Some(label))),
+    }
+}

@@ -1,0 +1,123 @@
+//! The loops that run a tree's slices.
+
+use crate::search::sorted_set;
+use crate::{ContractionTree, EinsumOptions, Error, Result};
+
+/// Each label that leaves a remainder doubles the number of loops.
+const MOST_REMAINDERS: usize = 2;
+
+/// Evenly spaced ranges of a sliced label's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cut {
+    #[allow(missing_docs)]
+    pub label: usize,
+    /// Where the first range starts.
+    pub start: usize,
+    /// The length of each.
+    pub width: usize,
+    /// How many there are.
+    pub count: usize,
+}
+
+/// A loop whose turns are combinations of one range from each cut, numbered with the last cut fastest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct SliceLoop {
+    pub cuts: Vec<Cut>,
+    pub turns: std::ops::Range<usize>,
+}
+
+impl ContractionTree {
+    /// The tensors that go into the work on a slice, ascending: the operands that have a sliced label, and the last
+    /// results of the steps that are done once.
+    pub fn slice_inputs(&self) -> Vec<usize> {
+        let results = self.operand_count()..self.operand_count() + self.steps().len();
+        let repeated = self
+            .steps()
+            .iter()
+            .zip(results.clone())
+            .filter(|&(_, result)| self.depends_on_slice(result));
+        let read = repeated.flat_map(|(step, _)| [step.left, step.right]).chain([results.end - 1]);
+        sorted_set(
+            read.filter(|tensor| !(results.contains(tensor) && self.depends_on_slice(*tensor))),
+        )
+    }
+
+    /// Loops that cover each slice of the options' part once. A turn takes as many neighbouring slices as the cap
+    /// has room for, so that a long label still gives matrix products.
+    pub fn slice_loops(&self, options: &EinsumOptions) -> Result<Vec<SliceLoop>> {
+        let mut loops = vec![Vec::new()];
+        for (&label, width) in self.sliced().iter().zip(self.widths(options)) {
+            let size = self.sizes()[label];
+            let even =
+                (width / 2 + 1..=width).rev().take(1024).find(|&even| size.is_multiple_of(even));
+            let width = match even {
+                None if loops.len() < 1 << MOST_REMAINDERS => width,
+                _ => even
+                    .or_else(|| (1..width.min(1024)).rfind(|&even| size.is_multiple_of(even)))
+                    .unwrap_or(1),
+            };
+            let whole = Cut { label, start: 0, width, count: size / width };
+            let rest = Cut { label, start: size - size % width, width: size % width, count: 1 };
+            let cuts = [whole, rest].into_iter().filter(|cut| cut.width > 0);
+            loops = cuts
+                .flat_map(|cut| loops.iter().map(move |others| [&others[..], &[cut]].concat()))
+                .collect();
+        }
+        let count =
+            |cuts: &Vec<Cut>| cuts.iter().try_fold(1_usize, |all, cut| all.checked_mul(cut.count));
+        let counts: Option<Vec<_>> = loops
+            .iter()
+            .map(count)
+            .map(|count| count.filter(|&count| count < usize::MAX >> 4))
+            .collect();
+        let counts =
+            counts.ok_or(Error::TooManySlices { log2_slices: self.log2_slices() as u64 })?;
+
+        // The parts divide the turns of all loops together.
+        let total = counts.iter().sum::<usize>() as u128;
+        let [mut first, mut end] = [0, 1].map(|next| {
+            (total * (options.part.index + next) as u128)
+                .div_ceil(options.part.count.max(1) as u128) as usize
+        });
+        let own = loops.into_iter().zip(counts).map(|(cuts, count)| {
+            let turns = first.min(count)..end.min(count);
+            (first, end) = (first.saturating_sub(count), end.saturating_sub(count));
+            SliceLoop { cuts, turns }
+        });
+        Ok(own.filter(|own| !own.turns.is_empty()).collect())
+    }
+
+    /// For each sliced label. They double in turn, as long as the cap holds and every part keeps a turn.
+    fn widths(&self, options: &EinsumOptions) -> Vec<usize> {
+        let mut widths = vec![1; self.sliced().len()];
+        // Without a cap, no tensor grows past the largest that the tree has.
+        let cap = options.max_size.map_or(self.log2_size(), |size| (size as f64 + 0.5).log2());
+        let results = self.operand_count()..self.operand_count() + self.steps().len();
+        let mut sizes =
+            Vec::from_iter(results.map(|result| (self.labels(result), self.log2_size_of(result))));
+        let mut has_grown = true;
+        while std::mem::take(&mut has_grown) {
+            for (at, &label) in self.sliced().iter().enumerate() {
+                let turns = widths
+                    .iter()
+                    .zip(self.sliced())
+                    .map(|(width, &label)| (self.sizes()[label] / width) as f64);
+                let has_it = |labels: &[usize]| labels.binary_search(&label).is_ok();
+                if 2 * widths[at] < self.sizes()[label]
+                    && turns.product::<f64>() >= 2.0 * options.part.count as f64
+                    && sizes.iter().all(|&(labels, size)| size + 1.0 <= cap || !has_it(labels))
+                {
+                    sizes
+                        .iter_mut()
+                        .filter(|(labels, _)| has_it(labels))
+                        .for_each(|(_, size)| *size += 1.0);
+                    (widths[at], has_grown) = (2 * widths[at], true);
+                }
+            }
+        }
+        widths
+    }
+}

@@ -1,0 +1,174 @@
+//! An einsum in which every tensor has a binary exponent of its own.
+
+use std::sync::Arc;
+
+use tenloom_einsum::{ContractionTree, Equation};
+use tenloom_ops::{Op, ReduceOp, Term};
+use tenloom_program::{TraceContext, Value};
+use tenloom_tensor::DType;
+
+use super::slices::{Slice, Slices, integer};
+use crate::Result;
+use crate::builder::Builder;
+use crate::terms::{TermExt, is_complex};
+
+/// Records an einsum of floats along its `tree`, and gives a mantissa and an `i64` exponent of rank 0. The einsum is
+/// the mantissa times 2 to the exponent.
+///
+/// Only powers of two scale the intermediates, so nothing is rounded that a plain einsum would not round.
+///
+/// # Panics
+///
+/// If the tree is another equation's.
+pub fn scaled_einsum(
+    trace: &mut TraceContext,
+    equation: &Equation,
+    tree: &ContractionTree,
+    operands: &[Value],
+) -> Result<Vec<Value>> {
+    Builder::within(trace, |builder| {
+        let operands = builder.terms(operands);
+        let Scaled { mantissa, exponent } =
+            contract(builder, equation, tree, &operands)?.normalised();
+        let is_zero = largest(mantissa).equal(0.0);
+        builder.values(&[mantissa.convert(operands[0].dtype()), exponent.unless(is_zero, 0_i128)])
+    })
+}
+
+fn contract<'b>(
+    builder: &'b Builder,
+    equation: &Equation,
+    tree: &ContractionTree,
+    operands: &[Term<'b>],
+) -> Result<Scaled<'b>> {
+    let labels = |tensor: usize| {
+        equation.inputs().get(tensor).map_or_else(|| tree.labels(tensor), Vec::as_slice)
+    };
+    let einsum = |factors: &[(usize, Scaled<'b>)], output: &[usize]| -> Result<Scaled<'b>> {
+        let equation =
+            Arc::new(Equation::from_labels(factors.iter().map(|factor| labels(factor.0)), output)?);
+        let mantissas = Vec::from_iter(factors.iter().map(|factor| factor.1.mantissa));
+        let exponent =
+            factors[1..].iter().fold(factors[0].1.exponent, |sum, factor| sum + factor.1.exponent);
+        Ok(Scaled { mantissa: Term::of(builder, Op::Einsum { equation }, &mantissas), exponent })
+    };
+    let take_steps = |tensors: &mut [Scaled<'b>], is_due: &dyn Fn(usize) -> bool| -> Result<()> {
+        for (step, result) in
+            tree.steps().iter().zip(operands.len()..).filter(|&(_, result)| is_due(result))
+        {
+            tensors[result] =
+                einsum(&[step.left, step.right].map(|at| (at, tensors[at])), labels(result))?
+                    .normalised();
+        }
+        Ok(())
+    };
+    let (root, zero) = (operands.len() + tree.steps().len() - 1, integer(builder, 0));
+    let mut tensors = Vec::from_iter(
+        operands.iter().map(|x| Scaled { mantissa: x.widened(), exponent: zero }.normalised()),
+    );
+    tensors.resize(root + 1, tensors[0]);
+    take_steps(&mut tensors, &|result| !tree.depends_on_slice(result))?;
+    if tree.sliced().is_empty() && equation.options().part.count == 1 {
+        return einsum(&[(root, tensors[root])], equation.output());
+    }
+
+    let share_in = |slice: &Slice<'b>| {
+        let mut tensors = tensors.clone();
+        for at in tree.slice_inputs() {
+            tensors[at].mantissa = slice.of((tensors[at].mantissa, labels(at)));
+        }
+        take_steps(&mut tensors, &|result| tree.depends_on_slice(result))?;
+        Ok(einsum(&[(root, tensors[root])], equation.output())?.terms())
+    };
+    let turn = |slice: &Slice<'b>, sum: &[Term<'b>]| {
+        // A gradient then holds the intermediates of one slice at a time.
+        let share = builder.control(Op::Checkpoint, &[], &[], |_, _| share_in(slice))?;
+        Ok(Scaled::of(sum)
+            .add(Scaled::of(&share), |sum, share| slice.add(sum, (share, equation.output())))
+            .terms())
+    };
+    let shape = Vec::from_iter(equation.output().iter().map(|&label| tree.sizes()[label].into()));
+    let zeros = [tensors[0].mantissa.zeros(&shape), zero];
+    let merge =
+        |a: &[Term<'b>], b: &[Term<'b>]| Scaled::of(a).add(Scaled::of(b), |a, b| a + b).terms();
+    Ok(Scaled::of(&Slices::new(builder, tree, equation.options())?.fold(&zeros, &turn, &merge)?))
+}
+
+#[derive(Clone, Copy)]
+struct Scaled<'b> {
+    mantissa: Term<'b>,
+    exponent: Term<'b>,
+}
+
+impl<'b> Scaled<'b> {
+    fn of(terms: &[Term<'b>]) -> Self {
+        Self { mantissa: terms[0], exponent: terms[1] }
+    }
+
+    fn terms(self) -> Vec<Term<'b>> {
+        vec![self.mantissa, self.exponent]
+    }
+
+    /// With the largest real or imaginary part from 1 to below 2, or as near as one multiplication gets it.
+    fn normalised(self) -> Self {
+        let largest = largest(self.mantissa);
+        let Format { integer, fraction_bits, bias } = Format::of(largest.dtype());
+        let own = ((largest.bitcast(integer) >> fraction_bits) - bias).convert(DType::I64);
+        let own = own.maximum(1 - bias).minimum(bias - 1).unless(largest.equal(0.0), 0_i128);
+        self.with_exponent(self.exponent + own)
+    }
+
+    /// A factor that is beyond the dtype's range stops at its edge.
+    fn with_exponent(self, exponent: Term<'b>) -> Self {
+        let real = self.mantissa.dtype().real();
+        let Format { integer, fraction_bits, bias } = Format::of(real);
+        let power = (self.exponent - exponent).maximum(1 - bias).minimum(bias);
+        let factor = ((power + bias).convert(integer) << fraction_bits).bitcast(real);
+        let mantissa = if is_complex(self.mantissa) {
+            (self.mantissa.real() * factor).complex(self.mantissa.imag() * factor)
+        } else {
+            self.mantissa * factor
+        };
+        Self { mantissa, exponent }
+    }
+
+    fn add(self, other: Self, add: impl FnOnce(Term<'b>, Term<'b>) -> Term<'b>) -> Self {
+        // The exponent of a zero says nothing about the sum.
+        let [is_zero, is_other_zero] = [self, other].map(|term| largest(term.mantissa).equal(0.0));
+        let exponent = self
+            .exponent
+            .maximum(other.exponent)
+            .unless(is_other_zero, self.exponent)
+            .unless(is_zero, other.exponent);
+        Self {
+            mantissa: add(
+                self.with_exponent(exponent).mantissa,
+                other.with_exponent(exponent).mantissa,
+            ),
+            exponent,
+        }
+    }
+}
+
+/// Of the magnitudes of all real and imaginary parts. It has no derivative.
+fn largest(x: Term<'_>) -> Term<'_> {
+    let x = x.apply(Op::StopGradient, &[]);
+    let magnitudes = if is_complex(x) { x.real().abs().maximum(x.imag().abs()) } else { x.abs() };
+    magnitudes.reduce(ReduceOp::Max, &Vec::from_iter(0..x.rank())).maximum(0.0)
+}
+
+/// The bits of a float.
+struct Format {
+    integer: DType,
+    fraction_bits: i128,
+    bias: i128,
+}
+
+impl Format {
+    fn of(real: DType) -> Self {
+        match real {
+            DType::F32 => Self { integer: DType::I32, fraction_bits: 23, bias: 127 },
+            _ => Self { integer: DType::I64, fraction_bits: 52, bias: 1023 },
+        }
+    }
+}

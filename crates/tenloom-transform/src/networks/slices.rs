@@ -1,0 +1,193 @@
+//! Loops over the slices of a contraction tree.
+
+use std::ops::Range;
+
+use tenloom_einsum::{ContractionTree, Cut, EinsumOptions, SliceLoop};
+use tenloom_ops::{BinaryOp, DimExpr, Direction, Op, Term};
+use tenloom_tensor::{DType, Scalar};
+
+use crate::Result;
+use crate::builder::{Builder, Terms};
+use crate::terms::TermExt;
+
+/// More turns are summed in blocks, so that rounding errors grow slowly.
+const LONGEST_PLAIN_SUM: usize = 256;
+
+/// With a label for each axis.
+pub(super) type Labelled<'b, 'l> = (Term<'b>, &'l [usize]);
+
+/// The carries after a slice, from those before it.
+type Turn<'t, 'b> = &'t dyn Fn(&Slice<'b>, &[Term<'b>]) -> Result<Terms<'b>>;
+
+/// The sum of two sets of carries.
+type Merge<'t, 'b> = &'t dyn Fn(&[Term<'b>], &[Term<'b>]) -> Terms<'b>;
+
+pub(super) struct Slices<'b, 't> {
+    builder: &'b Builder,
+    tree: &'t ContractionTree,
+    loops: Vec<SliceLoop>,
+}
+
+impl<'b, 't> Slices<'b, 't> {
+    pub(super) fn new(
+        builder: &'b Builder,
+        tree: &'t ContractionTree,
+        options: &EinsumOptions,
+    ) -> Result<Self> {
+        // With an empty label there are no terms.
+        let loops = if tree.sizes().contains(&0) { Vec::new() } else { tree.slice_loops(options)? };
+        Ok(Self { builder, tree, loops })
+    }
+
+    /// Adds up each slice's shares of some tensors.
+    pub(super) fn sum<'l>(
+        &self,
+        whole: &[Labelled<'b, 'l>],
+        share: &dyn Fn(&[Term<'b>]) -> Vec<Labelled<'b, 'l>>,
+    ) -> Result<Terms<'b>> {
+        let shares_in = |slice: &Slice<'b>| {
+            share(&Vec::from_iter(whole.iter().map(|&tensor| slice.of(tensor))))
+        };
+        // These are recorded only for their types.
+        let thinnest = self.tree.sliced().iter().map(|&label| (label, integer(self.builder, 0), 1));
+        let examples = shares_in(&Slice { builder: self.builder, ranges: thinnest.collect() });
+        let zeros = Vec::from_iter(examples.into_iter().map(|example| self.zeros_around(example)));
+        let turn = |slice: &Slice<'b>, sums: &[Term<'b>]| {
+            Ok(sums
+                .iter()
+                .zip(shares_in(slice))
+                .map(|(&sum, share)| slice.add(sum, share))
+                .collect())
+        };
+        self.fold(&zeros, &turn, &|a, b| a.iter().zip(b).map(|(&a, &b)| a + b).collect())
+    }
+
+    /// Zeros for the tensor that this is a slice of.
+    pub(super) fn zeros_around(&self, (slice, labels): Labelled<'b, '_>) -> Term<'b> {
+        let extent = |(own, label): (DimExpr, &usize)| {
+            if self.tree.sliced().binary_search(label).is_ok() {
+                self.tree.sizes()[*label].into()
+            } else {
+                own
+            }
+        };
+        slice.zeros(&Vec::from_iter(slice.shape().into_iter().zip(labels).map(extent)))
+    }
+
+    /// Takes a turn for every slice.
+    pub(super) fn fold(
+        &self,
+        zeros: &[Term<'b>],
+        turn: Turn<'_, 'b>,
+        merge: Merge<'_, 'b>,
+    ) -> Result<Terms<'b>> {
+        let mut carries = zeros.to_vec();
+        for SliceLoop { cuts, turns: Range { start, end }, .. } in &self.loops {
+            let turns = |first: Term<'b>, count: usize, carries: &[Term<'b>]| {
+                self.repeat(first, count, 1, carries, &|number, carries| {
+                    turn(&Slice::new(self.builder, cuts, number), carries)
+                })
+            };
+            let (count, mut first) = (end - start, *start);
+            if count > LONGEST_PLAIN_SUM {
+                let block = 1 << count.ilog2().div_ceil(2);
+                let add_block =
+                    |first, carries: &[Term<'b>]| Ok(merge(carries, &turns(first, block, zeros)?));
+                carries = self.repeat(
+                    integer(self.builder, first),
+                    count / block,
+                    block,
+                    &carries,
+                    &add_block,
+                )?;
+                first = end - count % block;
+            }
+            carries = turns(integer(self.builder, first), end - first, &carries)?;
+        }
+        Ok(carries)
+    }
+
+    /// A loop whose counter goes up by `stride`.
+    fn repeat(
+        &self,
+        first: Term<'b>,
+        count: usize,
+        stride: usize,
+        carries: &[Term<'b>],
+        turn: &dyn Fn(Term<'b>, &[Term<'b>]) -> Result<Terms<'b>>,
+    ) -> Result<Terms<'b>> {
+        match count {
+            0 => return Ok(carries.into()),
+            1 => return turn(first, carries),
+            _ => {}
+        }
+        let operands = [&[first], carries].concat();
+        let steady = Vec::from_iter(operands.iter().map(|carry| vec![false; carry.rank()]));
+        let scan = Op::Scan {
+            carries: operands.len(),
+            length: count.into(),
+            direction: Direction::Ascending,
+        };
+        let mut last = self.builder.control(scan, &steady, &operands, |_, inputs| {
+            Ok([vec![inputs[0] + stride as i128], turn(inputs[0], &inputs[1..])?].concat())
+        })?;
+        Ok(last.split_off(1))
+    }
+}
+
+/// A range of each sliced label.
+pub(super) struct Slice<'b> {
+    builder: &'b Builder,
+    /// The label, the start and the length, by ascending label.
+    ranges: Vec<(usize, Term<'b>, usize)>,
+}
+
+impl<'b> Slice<'b> {
+    fn new(builder: &'b Builder, cuts: &[Cut], turn: Term<'b>) -> Self {
+        let (mut ranges, mut stride) = (Vec::new(), 1);
+        for &Cut { label, start, width, count, .. } in cuts.iter().rev() {
+            let digit = (turn / stride).binary(BinaryOp::Rem, count as i128);
+            ranges.push((label, digit * width as i128 + start as i128, width));
+            stride *= count as i128;
+        }
+        ranges.reverse();
+        Self { builder, ranges }
+    }
+
+    /// The part of a tensor that is in the slice.
+    pub(super) fn of(&self, (whole, labels): Labelled<'b, '_>) -> Term<'b> {
+        let Some(starts) = self.starts(labels) else { return whole };
+        let extent = |(own, &label): (DimExpr, &usize)| {
+            self.range(label).map_or(own, |range| range.1.into())
+        };
+        whole.apply(
+            Op::DynamicSlice { sizes: whole.shape().into_iter().zip(labels).map(extent).collect() },
+            &starts,
+        )
+    }
+
+    /// Adds to the part of `sum` that is in the slice.
+    pub(super) fn add(&self, sum: Term<'b>, (share, labels): Labelled<'b, '_>) -> Term<'b> {
+        let updated = self.of((sum, labels)) + share;
+        self.starts(labels).map_or(updated, |starts| {
+            sum.apply(Op::DynamicUpdateSlice, &[vec![updated], starts].concat())
+        })
+    }
+
+    fn range(&self, label: usize) -> Option<(Term<'b>, usize)> {
+        let (_, start, length) =
+            self.ranges[self.ranges.binary_search_by_key(&label, |range| range.0).ok()?];
+        Some((start, length))
+    }
+
+    /// For each axis, unless none is sliced.
+    fn starts(&self, labels: &[usize]) -> Option<Terms<'b>> {
+        let zero =
+            labels.iter().find_map(|&label| self.range(label)).map(|_| integer(self.builder, 0))?;
+        Some(labels.iter().map(|&label| self.range(label).map_or(zero, |range| range.0)).collect())
+    }
+}
+
+pub(super) fn integer(builder: &Builder, number: usize) -> Term<'_> {
+    Term::constant(builder, DType::I64, Scalar::Int(number as i128))
+}
