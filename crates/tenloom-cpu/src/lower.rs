@@ -6,6 +6,7 @@ mod control;
 mod elementwise;
 mod group;
 mod indexing;
+mod intermediates;
 mod pieces;
 mod reduction;
 mod scope;

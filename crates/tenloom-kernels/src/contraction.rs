@@ -2,6 +2,7 @@
 
 mod blocked;
 mod feed;
+mod interleaved;
 mod kernel;
 mod modes;
 mod pack;
@@ -18,6 +19,7 @@ use tenloom_tensor::{DType, Layout, Scalar, View, ViewMut};
 
 use self::blocked::Blocked;
 use self::feed::Feed;
+use self::interleaved::Interleaved;
 use self::kernel::Kernel;
 pub(crate) use self::kernel::{Store, Update};
 use self::modes::{A, B, D, Mode, Modes};
@@ -46,6 +48,7 @@ enum Strategy {
     Zeros(Box<Fill>),
     /// Too thin to repay packing, or with nothing to sum.
     Direct(Box<Pass>),
+    Interleaved(Box<Interleaved>),
     Tiny(Tiny),
     Small(Small),
     Blocked(Box<Blocked>),
@@ -100,6 +103,8 @@ impl Contraction {
             signature.inputs.iter().all(|input| input.dtype() == dtype && input.is_plain());
         let strategy = if modes.all().any(|mode| mode.extent == 0) {
             Strategy::Zeros(Fill::scalar(Scalar::Int(0), &signature.output)?.into())
+        } else if is_plain && let Some(interleaved) = Interleaved::new(&modes, dtype) {
+            Strategy::Interleaved(interleaved.into())
         } else if is_plain && let Some(tiny) = Tiny::new(&modes, dtype) {
             Strategy::Tiny(tiny)
         } else if let Some(kernel) =
@@ -132,6 +137,7 @@ impl Contraction {
         match &self.strategy {
             Strategy::Zeros(zeros) => zeros.run_bound(bound.output),
             Strategy::Direct(pass) => pass.run_bound(bound),
+            Strategy::Interleaved(interleaved) => interleaved.run_bound(bound),
             Strategy::Tiny(tiny) => tiny.run_bound(bound),
             Strategy::Small(small) => small.run_bound(bound, update),
             Strategy::Blocked(blocked) => blocked.run_bound(bound, update),
@@ -208,6 +214,7 @@ impl Footprint for Strategy {
         match self {
             Self::Zeros(_) => size_of::<Fill>(),
             Self::Direct(pass) => pass.heap_bytes(),
+            Self::Interleaved(interleaved) => interleaved.heap_bytes(),
             Self::Tiny(tiny) => tiny.heap_bytes(),
             Self::Small(small) => small.heap_bytes(),
             Self::Blocked(_) => size_of::<Blocked>(),

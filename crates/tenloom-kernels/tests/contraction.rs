@@ -166,6 +166,17 @@ fn products_that_span_several_blocks() {
 }
 
 #[test]
+fn batches_that_lie_interleaved() {
+    let (a, b) = (row_major(&[4, 0, 2, 3]), row_major(&[2, 4, 1, 3]));
+    for dtype in DTYPES {
+        // Rows, columns, depth, the batch's fastest mode, and another of the batch.
+        for extents in [[3, 5, 4, 601, 2], [7, 1, 3, 16, 1], [1, 6, 11, 37, 3], [4, 2, 2, 7, 1]] {
+            check(dtype, &extents, &[a.clone(), b.clone(), row_major(&[1, 0, 4, 3])]);
+        }
+    }
+}
+
+#[test]
 fn the_bits_are_the_same_at_any_thread_count_and_right() {
     let irrational = |shape: &[usize]| {
         let values = (0..shape.iter().product()).map(|i: usize| (i as f64).sin()).collect();

@@ -9,6 +9,7 @@ use tenloom_runtime::Error;
 use tenloom_tensor::DType;
 
 use super::Builder;
+use super::intermediates::Wishes;
 use crate::{Failure, Outcome, unsupported};
 
 /// The layout of a contraction's result.
@@ -120,9 +121,13 @@ impl Builder {
             }
             Arrangement::Cheapest => (&[][..], tree.steps()),
         };
-        for step in steps {
+        let wishes = Wishes::of(&tree);
+        for (number, step) in steps.iter().enumerate() {
+            if let Some(label) = wishes.interleaving(number) {
+                self.interleave(&mut tensors, [step.left, step.right], label)?;
+            }
             let pair = [&tensors[step.left], &tensors[step.right]];
-            let labels = intermediate_order(pair, tree.labels(tensors.len()));
+            let labels = wishes.order(number, [&pair[0].slowest_first(), &pair[1].slowest_first()]);
             let mut result =
                 Labelled { factor: plain(self.scratch(working, &extents(&labels))?), labels };
             self.product(pair, &result, tree.sizes())?;
@@ -156,6 +161,26 @@ impl Builder {
             )?,
         }
         self.convert(&output, dtype)
+    }
+
+    /// Where `label` is fastest in the larger of a pair, makes it so in the smaller.
+    fn interleave(
+        &mut self,
+        tensors: &mut [Labelled],
+        mut pair: [usize; 2],
+        label: usize,
+    ) -> Outcome<()> {
+        pair.sort_by_key(|&tensor| tensors[tensor].place().layout().len());
+        let is_ready = |tensor: usize| tensors[tensor].slowest_first().last() == Some(&label);
+        if is_ready(pair[1]) && !is_ready(pair[0]) {
+            let smaller = &mut tensors[pair[0]];
+            let axis = Vec::from_iter(smaller.labels.iter().position(|&own| own == label));
+            let place = &mut smaller.factor.place;
+            let copy = self.scratch_in_order(place.dtype(), place.shape(), &axis)?;
+            self.assign(&copy, place)?;
+            *place = copy;
+        }
+        Ok(())
     }
 
     /// Sums over the labels that are not `needed`, and converts.
@@ -200,18 +225,6 @@ impl Builder {
         let shape: Vec<_> = labels.iter().map(|&label| sizes[label]).collect();
         Ok(self.contract([a.over(&labels, &shape)?, b.over(&labels, &shape)?], d.place())?)
     }
-}
-
-/// Batch labels, then each tensor's own in its memory order: a stack of plain matrices.
-fn intermediate_order([a, b]: [&Labelled; 2], kept: &[usize]) -> Vec<usize> {
-    let (mut order, own): (Vec<_>, Vec<_>) =
-        a.slowest_first().into_iter().partition(|label| b.labels.contains(label));
-    order.extend(
-        own.into_iter()
-            .chain(b.slowest_first().into_iter().filter(|label| !a.labels.contains(label))),
-    );
-    order.retain(|label| kept.contains(label));
-    order
 }
 
 fn order_error(error: tenloom_einsum::Error) -> Failure {

@@ -43,7 +43,7 @@ pub(super) fn anneal(
     effort.spend(100 * graph.extent() + tree.sets.len());
     let sweeps = (MOVES_PER_BATCH / steps.len()).clamp(1, 8);
     // Label sets that outgrow the cache make every move slower.
-    let slowness = (tree.sets.len() >> 17).clamp(1, 5);
+    let slowness = (tree.sets.len() >> 17).clamp(1, 10);
     let (mut lowest, mut best) = (tree.weigh(), steps.to_vec());
     while effort.is_left() {
         let used = effort.used();

@@ -26,6 +26,8 @@ const ROWS: usize = 144;
 const ROW_SLAB_BYTES: usize = 3 << 20;
 /// An input that is contiguous across its lines is read this many steps of the depth at a time.
 const SWEEP: usize = 8;
+/// With no more columns than this, a row of A is used too seldom to repay transposing it.
+const FEW_COLUMNS: usize = 48;
 
 #[derive(Clone, Debug)]
 pub(super) struct Blocked {
@@ -42,6 +44,7 @@ pub(super) struct Blocked {
     depth: Tiling,
     /// [`Source::sweep`] for A and for B.
     sweeps: [usize; 2],
+    reads_rows_in_place: bool,
     depth_parts: usize,
     /// The distance in bytes between the outputs of the parts of the depth.
     part_stride: isize,
@@ -113,6 +116,10 @@ impl Blocked {
             sweep(along_depth[B], columns.first_stride(1) == feeds[B].sizes[0] as isize),
         ];
         Self {
+            reads_rows_in_place: kernel.reads_in_place
+                && feeds[A].is_plain()
+                && along_depth[A]
+                && n <= FEW_COLUMNS,
             kernel,
             row_input: *row_input,
             feeds,
@@ -312,7 +319,7 @@ impl<'a> Workspace<'a> {
                             depth: depth_in_a,
                             sweep: plan.sweeps[A],
                         };
-                        if j == task.columns.start {
+                        if j == task.columns.start && !plan.reads_rows_in_place {
                             // SAFETY: the offsets are those of A, and `new` made room for the slab.
                             unsafe {
                                 plan.feeds[A].pack(
@@ -324,8 +331,12 @@ impl<'a> Workspace<'a> {
                                 )
                             };
                         }
+                        let factors = match plan.reads_rows_in_place {
+                            true => Factors::RowsInPlace(a, self.packed_columns),
+                            false => Factors::Packed(packed_rows, self.packed_columns),
+                        };
                         let block = Block {
-                            factors: Factors::Packed(packed_rows, self.packed_columns),
+                            factors,
                             runs: self.runs,
                             depth: depth_in_a.len(),
                             output: task.d,
@@ -333,7 +344,7 @@ impl<'a> Workspace<'a> {
                             columns,
                             update,
                         };
-                        // SAFETY: both blocks are packed, and the kernel was found for this processor.
+                        // SAFETY: both blocks are as described, and the kernel was found for this processor.
                         unsafe { (kernel.multiply)(&block) };
                     }
                 }

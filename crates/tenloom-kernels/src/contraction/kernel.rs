@@ -49,6 +49,8 @@ pub(super) enum Factors<'a> {
     Packed(*const u8, *const u8),
     /// The elements of A may lie anywhere. The columns in each panel of B must be consecutive.
     InPlace(Source<'a>, Source<'a>),
+    /// Only B is packed.
+    RowsInPlace(Source<'a>, *const u8),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,7 +80,7 @@ impl Factors<'_> {
     pub(super) fn packed(&self) -> (*const u8, *const u8) {
         match *self {
             Self::Packed(a, b) => (a, b),
-            Self::InPlace(..) => unreachable!("the kernel says that it reads only packed blocks"),
+            _ => unreachable!("the kernel says that it reads only packed blocks"),
         }
     }
 }

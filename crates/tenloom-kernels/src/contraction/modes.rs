@@ -1,6 +1,6 @@
 //! Sorting a contraction's modes into those of a batched matrix product.
 
-use crate::walk::{Axes, Axis, coalesce, distance};
+use crate::walk::{Axes, Axis, coalesce, distance, volume};
 use crate::{Error, Operand, Result};
 
 /// The numbers of the tensors in `D = A·B`.
@@ -92,7 +92,10 @@ impl Modes {
 
     /// Whether each element of A and of B is used more than once, so that a register tile helps.
     pub(super) fn is_a_matrix_product(&self) -> bool {
-        !self.rows.is_empty() && !self.columns.is_empty()
+        const SMALLEST_OUTER_PRODUCT: usize = 64;
+        let is_worth_a_tile = !self.depth.is_empty()
+            || extent(&self.rows) * extent(&self.columns) >= SMALLEST_OUTER_PRODUCT;
+        !self.rows.is_empty() && !self.columns.is_empty() && is_worth_a_tile
     }
 
     /// The cost in elements visited by an elementwise loop.
@@ -111,9 +114,12 @@ impl Modes {
 
     /// Makes the columns the side along which the output is contiguous.
     pub(super) fn orient(&mut self) {
-        if nearest(&self.rows, D) >= nearest(&self.columns, D) {
-            return;
+        if nearest(&self.rows, D) < nearest(&self.columns, D) {
+            self.swap_inputs();
         }
+    }
+
+    pub(super) fn swap_inputs(&mut self) {
         self.row_input = 1 - self.row_input;
         std::mem::swap(&mut self.rows, &mut self.columns);
         for group in [&mut self.batch, &mut self.rows, &mut self.columns, &mut self.depth] {
@@ -131,6 +137,20 @@ pub(super) fn loops<const N: usize>(group: &[Mode], tensors: [usize; N], leader:
             .iter()
             .map(|mode| Axis { extent: mode.extent, strides: tensors.map(|t| mode.strides[t]) }),
     )
+}
+
+/// Each tensor's offset at every step of some loops.
+pub(super) fn offsets(axes: &Axes<2>) -> [Vec<isize>; 2] {
+    [0, 1].map(|tensor| {
+        let mut table = Vec::with_capacity(volume(axes));
+        table.push(0);
+        for axis in axes {
+            let period = table.len();
+            (period..period * axis.extent)
+                .for_each(|i| table.push(table[i - period] + axis.strides[tensor]));
+        }
+        table
+    })
 }
 
 pub(super) fn extent(group: &[Mode]) -> usize {

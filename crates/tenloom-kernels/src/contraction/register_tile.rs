@@ -70,6 +70,11 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
                             let b = PackedColumns(b.cast::<[V; VECTORS]>().add(j * depth));
                             Self::any_width::<REALS>(&a, &b, depth, &target, ragged);
                         }
+                        Factors::RowsInPlace(a, b) => {
+                            let a = RowsInPlace::<PARTS, REALS>::new(a, i * height);
+                            let b = PackedColumns(b.cast::<[V; VECTORS]>().add(j * depth));
+                            Self::any_width::<REALS>(&a, &b, depth, &target, ragged);
+                        }
                         Factors::InPlace(a, b) => {
                             let b = ColumnsInPlace::<V> {
                                 first: b.first.wrapping_offset(b.lines[j * width]),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::kernel::{Block, Factors, Kernel, Runs, Update};
-use super::modes::{A, B, D, Mode, Modes, extent, loops};
+use super::modes::{A, B, D, Mode, Modes, extent, loops, offsets};
 use super::pack::{Source, is_run};
 use crate::Result;
 use crate::footprint::footprint;
@@ -173,20 +173,6 @@ impl Small {
         });
         Ok(())
     }
-}
-
-/// Each tensor's offset at every step of some loops.
-fn offsets(axes: &Axes<2>) -> [Vec<isize>; 2] {
-    [0, 1].map(|tensor| {
-        let mut table = Vec::with_capacity(volume(axes));
-        table.push(0);
-        for axis in axes {
-            let period = table.len();
-            (period..period * axis.extent)
-                .for_each(|i| table.push(table[i - period] + axis.strides[tensor]));
-        }
-        table
-    })
 }
 
 footprint!(Small { ; batch, rows, columns, depth, runs, packed });
