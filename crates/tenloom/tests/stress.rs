@@ -2,6 +2,8 @@
 //!
 //! `TENLOOM_CALLS=1000000 cargo test --release -p tenloom --test stress -- --nocapture` is the long version.
 
+#[path = "../../tenloom-kernels/tests/memory/counting.rs"]
+mod counting;
 #[path = "embedding/fixtures.rs"]
 mod fixtures;
 
@@ -183,6 +185,7 @@ fn resident_bytes() -> Option<usize> {
 fn mixed_calls_give_right_results_or_typed_errors_in_bounded_memory() {
     let calls: u64 = std::env::var("TENLOOM_CALLS").map_or(20_000, |calls| calls.parse().unwrap());
     let (server, mut endings, mut resident) = (Server::new(), BTreeMap::new(), Vec::new());
+    let mut allocated = Vec::new();
     for round in 0..ROUNDS {
         let client = |thread| {
             let (mut draw, mut kept, mut endings) =
@@ -202,13 +205,14 @@ fn mixed_calls_give_right_results_or_typed_errors_in_bounded_memory() {
                 .flat_map(|thread| thread.join().unwrap())
                 .for_each(|(ending, count)| *endings.entry(ending).or_insert(0) += count);
         });
+        allocated.push(counting::bytes_in_use() >> 10);
         resident.extend(resident_bytes().map(|bytes| bytes >> 20));
     }
     let Server { runtime, slots, .. } = server;
     assert_eq!(slots.available(), 3);
     drop(slots);
     println!(
-        "{endings:?}\n{:?}\n{:?}\nresident MiB after each round: {resident:?}",
+        "{endings:?}\n{:?}\n{:?}\nafter each round, resident MiB: {resident:?}, allocated KiB: {allocated:?}",
         runtime.memory(),
         runtime.cache_statistics()
     );
@@ -218,7 +222,6 @@ fn mixed_calls_give_right_results_or_typed_errors_in_bounded_memory() {
             .all(|ending| endings.contains_key(ending))
     );
     assert!(live(&runtime) == 0 && runtime.memory().statistics().peak_bytes <= BUDGET);
-    if let [first, second, third, .., last] = resident[..] {
-        assert!(last <= first.max(second).max(third) + 8, "{resident:?}");
-    }
+    // Resident memory also shows how the system's allocator fragments. Here only idle buffers and the cache vary.
+    assert!(allocated[allocated.len() - 1] <= allocated[1] + 2 * (BUDGET >> 10), "{allocated:?}");
 }
