@@ -18,13 +18,22 @@ import numpy as np
 import opt_einsum
 
 import functions
+from dmrg import Chain
 
 
 def along(path, einsum, operands):
     return opt_einsum.contract_expression(einsum, *(x.shape for x in operands), optimize=[tuple(step) for step in path])
 
 
-def with_numpy(operands, phase, path, einsum=None, function=None, **_):
+def factorise(xp, name, a):
+    if name == "svd":
+        return lambda: xp.linalg.svd(a, full_matrices=False)[1]
+    return (lambda: abs(xp.linalg.qr(a)[1].diagonal())) if name == "qr" else lambda: xp.linalg.eigh(a)[0]
+
+
+def with_numpy(operands, phase, path, einsum=None, function=None, factors=None, dmrg=None, **_):
+    if factors or dmrg:
+        return [factorise(np, factors, *operands) if factors else Chain(operands, dmrg).sweep]
     if path:
         expression = along(path, einsum, operands)
         return [lambda: np.asarray(expression(*operands), order="C")]
@@ -43,10 +52,12 @@ def with_numpy(operands, phase, path, einsum=None, function=None, **_):
     ]
 
 
-def with_torch(operands, phase, path, einsum=None, function=None, **_):
+def with_torch(operands, phase, path, einsum=None, function=None, factors=None, **_):
     import torch
 
     tensors = [torch.from_numpy(x) for x in operands]
+    if factors:
+        return [factorise(torch, factors, *tensors)]
     if phase != "Warm" or not (einsum or function):
         return []
     if path:
@@ -60,7 +71,7 @@ def with_torch(operands, phase, path, einsum=None, function=None, **_):
     return [lambda: torch.einsum(einsum, *tensors).contiguous()]
 
 
-def with_jax(operands, phase, path, result, einsum=None, function=None, gradient=None):
+def with_jax(operands, phase, path, result, einsum=None, function=None, gradient=None, **_):
     import jax
 
     jax.config.update("jax_enable_x64", True)

@@ -2,17 +2,24 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "../../crates/tenloom/examples/dmrg/chain.rs"]
+#[allow(dead_code, reason = "only the example plots Schmidt values")]
+mod chain;
 mod functions;
 mod losses;
 mod published;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use tenloom::linalg::{eigh, qr, svd};
 use tenloom::{Array, DType, Path, Result, Subscripts, einsum, value_and_grad};
 
 use functions::{FUSED, KINDS, Row, SMALL};
 use losses::{LOSSES, Loss};
 use published::{CONTRACTIONS, PERMUTATIONS, Pattern};
+
+const DMRG_SITES: usize = 100;
 
 /// Something to time, on row-major operands and with a row-major result.
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -45,6 +52,20 @@ pub enum Work {
     Function(String),
     /// The value of the function of this name, and its gradients with respect to its parameters.
     Gradient(String),
+    /// All factors, of which those are compared that do not depend on the gauge.
+    Factors(Factorisation),
+    /// One more sweep over a chain with these sites, at this bond dimension.
+    Dmrg(usize),
+}
+
+/// A function of `tenloom::linalg`.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Factorisation {
+    Svd,
+    Qr,
+    Eigh,
 }
 
 /// What is timed.
@@ -75,6 +96,15 @@ impl Work {
             }
             Self::Gradient(name) => {
                 Box::new(LOSSES.iter().find(|loss| loss.name == name)?.function)
+            }
+            Self::Factors(Factorisation::Svd) => Box::new(|a| Ok(svd(&a[0])?.s)),
+            Self::Factors(Factorisation::Qr) => {
+                Box::new(|a| qr(&a[0])?.r.diagonal(0, [0, 1])?.abs())
+            }
+            Self::Factors(Factorisation::Eigh) => Box::new(|a| Ok(eigh(&a[0])?.values)),
+            Self::Dmrg(bond) => {
+                let sweep = RefCell::new(chain::dmrg(DMRG_SITES, bond).ok()?);
+                Box::new(move |_| Ok(sweep.borrow_mut()()?.swap_remove(DMRG_SITES / 2).energy))
             }
         })
     }
@@ -114,6 +144,10 @@ impl Case {
         Self { name: name.into(), work, shapes, path: None, dtype: Some(dtype), phase: Phase::Warm }
     }
 
+    fn eager(name: String, work: Work, shapes: Vec<Vec<usize>>) -> Self {
+        Self { name, work, shapes, path: None, dtype: None, phase: Phase::Eager }
+    }
+
     fn gradient_of(loss: &Loss) -> Self {
         let (name, work) = (loss.name.into(), Work::Gradient(loss.name.into()));
         Self {
@@ -137,6 +171,9 @@ impl Case {
                     values.divide(share_of_terms(spec, seed, shape))
                 }
                 Work::Gradient(_) => values.divide((shape.iter().product::<usize>() as f64).sqrt()),
+                Work::Factors(Factorisation::Eigh) => values.add(values.transpose(..)?.conj()?),
+                // As the chain draws them.
+                Work::Dmrg(_) => Array::normal(shape, dtype, seed),
                 _ => Ok(values),
             }
         };
@@ -167,6 +204,8 @@ pub const SUITES: &[&str] = &[
     "small",
     "gradients",
     "prepare-gradients",
+    "factors",
+    "dmrg",
 ];
 
 /// The cases of a suite.
@@ -194,6 +233,25 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
             .iter()
             .map(|loss| Case { phase: Phase::Prepare, ..Case::gradient_of(loss) })
             .collect(),
+        "factors" => {
+            let kinds = [Factorisation::Svd, Factorisation::Qr, Factorisation::Eigh];
+            let case = |kind, n| {
+                Case::eager(
+                    format!("{kind:?}{n}").to_lowercase(),
+                    Work::Factors(kind),
+                    vec![vec![n; 2]],
+                )
+            };
+            kinds.into_iter().flat_map(|kind| [16, 64, 512].map(|n| case(kind, n))).collect()
+        }
+        "dmrg" => Vec::from([16, 128].map(|bond: usize| {
+            let size = |i: usize| bond.min(1 << i.min(DMRG_SITES - i).min(30));
+            let shapes = (0..DMRG_SITES).map(|i| vec![size(i), 2, size(i + 1)]).collect();
+            Case {
+                dtype: Some(DType::F64),
+                ..Case::eager(format!("dmrg{bond}"), Work::Dmrg(bond), shapes)
+            }
+        })),
         "small" => {
             let products = [
                 Case::new("einsum-of-two", "ij,jk->ik", &[4; 3]),

@@ -46,7 +46,7 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
                         imported(&result.with_extension("mlir"), &operands)?
                     }
                     (_, Work::Einsum(spec)) => prepare(contestant, spec, operands)?,
-                    (_, Work::Function(_) | Work::Gradient(_)) => None,
+                    _ => None,
                 };
                 let time = loaded.as_deref_mut().map(|call| time(call, 1)).transpose()?;
                 loaded.iter().try_for_each(|call| -> Result {

@@ -176,6 +176,12 @@ impl Array {
         if let Repr::Concrete(tensor, None) = self.repr() { Some(tensor) } else { None }
     }
 
+    /// Whether the array belongs to a trace, as it does under `jit`, `grad` or `vmap`. If not, no derivative
+    /// can flow through it.
+    pub fn is_traced(&self) -> bool {
+        self.trace().is_some()
+    }
+
     /// As [`Self::plain`], if the array has no clone.
     #[inline]
     pub(crate) fn plain_mut(&mut self) -> Option<&mut Tensor> {

@@ -52,8 +52,8 @@ impl<T: Into<Axes>> From<T> for ReducedAxes {
 }
 
 impl Axes {
-    /// Distinct axes, in the order given.
-    pub(crate) fn resolve(&self, rank: usize) -> Result<Vec<usize>> {
+    /// The axes of an array of this rank, counted from the first and in the order given. They must be distinct.
+    pub fn resolve(&self, rank: usize) -> Result<Vec<usize>> {
         let Some(listed) = &self.listed else { return Ok((0..rank).collect()) };
         let mut is_taken = vec![false; rank];
         let take = |axis: &Axis| match axis.resolve(rank)? {

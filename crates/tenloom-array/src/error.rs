@@ -12,6 +12,8 @@ pub struct Error(Box<Failure>);
 
 struct Failure {
     function: Option<&'static str>,
+    /// Whether an extension op that failed is only a part of the function.
+    hides_op: bool,
     kind: ErrorKind,
 }
 
@@ -134,6 +136,11 @@ impl Error {
         cause.0.downcast_ref().map(tenloom_runtime::Error::root_cause)
     }
 
+    pub(crate) fn without_op_name(mut self) -> Self {
+        self.0.hides_op = true;
+        self
+    }
+
     /// Names the function that failed, unless one that it called back already has.
     pub(crate) fn within(mut self, function: &'static str) -> Self {
         let speaks_for_itself = matches!(
@@ -154,6 +161,9 @@ impl fmt::Display for Error {
         // Lower layers open with a name too, and the user's function says more than their op.
         let inner = match &self.0.kind {
             ErrorKind::Op(error) if function != "apply" => error.op(),
+            ErrorKind::Runtime(tenloom_runtime::Error::Extension { op, .. }) if self.0.hides_op => {
+                op
+            }
             _ => function,
         };
         write!(f, "{function}: {}", text.strip_prefix(&format!("{inner}: ")).unwrap_or(&text))
@@ -175,7 +185,7 @@ impl std::error::Error for Error {
 
 impl<E: Into<ErrorKind>> From<E> for Error {
     fn from(cause: E) -> Self {
-        Self(Box::new(Failure { function: None, kind: cause.into() }))
+        Self(Box::new(Failure { function: None, hides_op: false, kind: cause.into() }))
     }
 }
 

@@ -69,5 +69,6 @@ pub use operand::Operand;
 pub use program::{run, trace};
 pub use rule::array_rule;
 pub use shape::Shape;
+pub use thread_state::call_as;
 pub use tree::{Flattened, Rebuilder, Tree};
 pub use vmap::{VmapOptions, vmap, vmap_with};

@@ -9,6 +9,13 @@ use crate::{Dim, Error, ErrorKind, Result};
 #[derive(Clone, Debug)]
 pub struct Shape(pub(crate) Vec<Dim>);
 
+impl Shape {
+    /// The extent of each axis.
+    pub fn into_dims(self) -> Vec<Dim> {
+        self.0
+    }
+}
+
 impl<T: Into<Dim>> FromIterator<T> for Shape {
     fn from_iter<I: IntoIterator<Item = T>>(extents: I) -> Self {
         Self(extents.into_iter().map(Into::into).collect())

@@ -24,6 +24,13 @@ pub(crate) fn call<T>(function: &'static str, body: impl FnOnce() -> Result<T>) 
     Site::here(function).call(body)
 }
 
+/// Runs the body of a function that another crate offers, as if it were built in: errors open with its name,
+/// and traced ops point to its caller's line. Mark that function `#[track_caller]`.
+#[track_caller]
+pub fn call_as<T>(function: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    call(function, || body().map_err(Error::without_op_name))
+}
+
 /// A public function, and the user's line that called it. A transform keeps one for the closure that it gives.
 #[derive(Clone, Copy)]
 pub(crate) struct Site(&'static str, &'static Location<'static>);

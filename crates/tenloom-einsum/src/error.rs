@@ -74,6 +74,9 @@ pub enum Error {
     )]
     TooLarge { log2_size: u64, available: usize, log2_fitting: u32 },
 
+    #[error("einsum: the result has about 2^{log2_size} elements, and does not fit in {} MiB of memory", available >> 20)]
+    ResultTooLarge { log2_size: u64, available: usize },
+
     #[error(
         "einsum: about 2^{log2_slices} slices are too many to count; raise the option max_size (--max-size)"
     )]

@@ -34,6 +34,7 @@ use simplify::Simplified;
 
 /// So many tensors are ordered exactly, whatever their contraction costs.
 const ALWAYS_EXACT: usize = 12;
+const FIRST_ROUND_SECONDS: f64 = 0.3;
 /// The most work of a search that is given no time.
 const MOST_WORK: f64 = 4e8;
 /// Such a search may take about a fifth of the time that the contraction will.
@@ -118,6 +119,12 @@ fn best_of(graph: &Graph, goal: Goal, effort: &mut Effort<'_, '_>) -> Candidate 
     while !(is_exact && best.sliced.is_empty()) && effort.is_left() {
         effort.report(best.cost);
         let (deserved, work) = match effort.limit() {
+            // A long search may be stopped early, and should have a fair order by then.
+            Limit::Seconds(seconds)
+                if simplified.is_none() && seconds > 10.0 * FIRST_ROUND_SECONDS =>
+            {
+                (effort.allowance(), effort.allowance() * FIRST_ROUND_SECONDS / seconds)
+            }
             Limit::Seconds(_) => (effort.allowance(), effort.allowance()),
             Limit::Work(most) => {
                 let deserved =
@@ -209,12 +216,16 @@ fn round(
         field.sort_by_key(Candidate::rank);
         let is_complete = !needs_slices || !field[0].sliced.is_empty();
         effort.report(if is_complete { incumbent.cost.min(field[0].cost) } else { incumbent.cost });
-        field = effort.spread(share, width, &|number, effort| match &field
-            [number % width.min(field.len())]
-        {
-            start if needs_slices => slicing::adapt(core, goal, start, effort),
-            start => annealed(start, Cooling::WARM, effort),
+        let improved = effort.spread(share, width, &|number, effort| {
+            let start = &field[number % width.min(field.len())];
+            (!effort.is_stopped()).then(|| match needs_slices {
+                true => slicing::adapt(core, goal, start, effort),
+                false => annealed(start, Cooling::WARM, effort),
+            })
         });
+        if improved.iter().any(Option::is_some) {
+            field = improved.into_iter().flatten().collect();
+        }
     }
     // Sweeps anneal badly, so they come in only now: one in the wrong direction would knock out better orders.
     if !needs_slices {

@@ -171,8 +171,15 @@ impl ContractionTree {
         self.sliced.iter().fold(0.0, |bits, &label| bits + (self.sizes[label] as f64).log2())
     }
 
-    /// Fails if the tensors of some step, at `element_bytes` an element, take more than `available` bytes.
+    /// Fails if the result or the tensors of some step, at `element_bytes` an element, take more than `available` bytes.
     pub fn check_fit(&self, element_bytes: usize, available: usize) -> Result<()> {
+        let result = self.labels[self.labels.len() - 1]
+            .iter()
+            .map(|&label| (self.sizes[label] as f64).log2())
+            .sum::<f64>();
+        if result.exp2() * element_bytes as f64 > available as f64 && !self.sizes.contains(&0) {
+            return Err(Error::ResultTooLarge { log2_size: result.ceil() as u64, available });
+        }
         let needs = self.steps.iter().zip(self.operand_count()..).map(|(step, result)| {
             let made = [step.left, step.right, result]
                 .into_iter()

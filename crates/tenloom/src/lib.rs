@@ -37,6 +37,8 @@ pub use files::{load, load_all, save, save_all};
 pub use tenloom_array::*;
 pub use tenloom_einsum::{EinsumOptions, Network, Objective, Path, Subscripts};
 pub use tenloom_io::Format;
+#[cfg(feature = "linalg")]
+pub use tenloom_linalg as linalg;
 pub use tenloom_ops::{Direction, DotAxes, IndexAxes, Mode, ScatterOp};
 pub use tenloom_program::{BoundProgram, Input};
 pub use tenloom_runtime::{Completion, Device, Explanation, Runtime, RuntimeOptions};
@@ -68,6 +70,9 @@ mod manual {
     struct Runtime;
     #[doc = include_str!("../../../docs/networks.md")]
     struct Networks;
+    #[cfg(feature = "linalg")]
+    #[doc = include_str!("../../../docs/linalg.md")]
+    struct Linalg;
     #[doc = include_str!("../../../docs/stablehlo.md")]
     struct StableHlo;
 }

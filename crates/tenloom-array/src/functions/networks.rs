@@ -39,7 +39,7 @@ pub fn einsum_with(
 /// An array with a separate exponent: `mantissa` times 2 to the `exponent`.
 #[derive(Clone, Debug)]
 pub struct Scaled {
-    /// Its largest real or imaginary part is at least 1 and below 2 in magnitude, unless all are zero.
+    /// Its largest real or imaginary part is from 1 to 2 in magnitude, unless all are zero.
     pub mantissa: Array,
     /// An `i64` of rank 0.
     pub exponent: Array,
@@ -60,7 +60,7 @@ impl Scaled {
 
 /// As [`einsum_with`], for a network of floats whose value or intermediates would overflow or underflow.
 ///
-/// It fixes the operands' sizes, as [`Array::shape`] does.
+/// It fixes the operands' sizes, as [`Array::shape`] does. Outside `jit`, every call searches for the order again.
 ///
 /// ```
 /// use tenloom_array::{Array, einsum_scaled};

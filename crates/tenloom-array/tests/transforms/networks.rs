@@ -208,3 +208,12 @@ fn a_watched_call_reports_and_can_be_cancelled() {
         "{fractions:?}"
     );
 }
+
+#[test]
+fn a_large_result_is_held_once_and_refused_if_it_cannot_be() {
+    let options = EinsumOptions::default().max_size(1 << 12);
+    let outer = jit(|x: Array| einsum_with("a,b,c->abc", [&x; 3], options));
+    let peak = outer.explain(Array::ones([256]).unwrap()).unwrap().peak_bytes;
+    assert!(peak < (8 << 24) * 11 / 10, "{peak}");
+    fails(outer.call(Array::ones([100_000]).unwrap()), "the result has about 2^50 elements");
+}

@@ -124,8 +124,11 @@ impl<'o, 'a> Effort<'o, 'a> {
 
     /// From 0 to 1.
     pub(super) fn used(&self) -> f64 {
-        let is_stopped = self.observer.is_stopped.load(Relaxed);
-        if is_stopped { 1.0 } else { self.limit.fraction(self.start, self.work) }
+        if self.is_stopped() { 1.0 } else { self.limit.fraction(self.start, self.work) }
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.observer.is_stopped.load(Relaxed)
     }
 
     pub(super) fn is_left(&self) -> bool {

@@ -87,6 +87,9 @@ impl Interleaved {
         })
     }
 
+    /// # Safety
+    ///
+    /// The tensors must be bound and hold `T`, and the stretches of the output must be the caller's alone.
     unsafe fn multiply<T: Number, const LANES: usize>(
         &self,
         bound: &Bound,
@@ -118,7 +121,8 @@ impl Interleaved {
     }
 }
 
-/// Neighbouring products of bound tensors, `LANES` of them at least.
+/// Neighbouring products of bound tensors, `LANES` of them at least. Its methods are safe to call if that
+/// holds and no other thread has their outputs.
 struct Stretch<'a, T, const LANES: usize> {
     plan: &'a Interleaved,
     a: *const T,

@@ -15,7 +15,8 @@ use crate::terms::{TermExt, is_complex};
 /// Records an einsum of floats along its `tree`, and gives a mantissa and an `i64` exponent of rank 0. The einsum is
 /// the mantissa times 2 to the exponent.
 ///
-/// Only powers of two scale the intermediates, so nothing is rounded that a plain einsum would not round.
+/// Only powers of two scale the intermediates, which rounds nothing. But a tensor has one exponent, so an element
+/// underflows if it is smaller than the largest by more than the dtype's range.
 ///
 /// # Panics
 ///
@@ -91,7 +92,12 @@ fn contract<'b>(
     let zeros = [tensors[0].mantissa.zeros(&shape), zero];
     let merge =
         |a: &[Term<'b>], b: &[Term<'b>]| Scaled::of(a).add(Scaled::of(b), |a, b| a + b).terms();
-    Ok(Scaled::of(&Slices::new(builder, tree, equation.options())?.fold(&zeros, &turn, &merge)?))
+    Ok(Scaled::of(&Slices::new(builder, tree, equation.options())?.fold(
+        &zeros,
+        &[equation.output()],
+        &turn,
+        &merge,
+    )?))
 }
 
 #[derive(Clone, Copy)]

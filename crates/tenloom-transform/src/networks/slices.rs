@@ -51,7 +51,8 @@ impl<'b, 't> Slices<'b, 't> {
         // These are recorded only for their types.
         let thinnest = self.tree.sliced().iter().map(|&label| (label, integer(self.builder, 0), 1));
         let examples = shares_in(&Slice { builder: self.builder, ranges: thinnest.collect() });
-        let zeros = Vec::from_iter(examples.into_iter().map(|example| self.zeros_around(example)));
+        let zeros = Vec::from_iter(examples.iter().map(|&example| self.zeros_around(example)));
+        let labels = Vec::from_iter(examples.iter().map(|example| example.1));
         let turn = |slice: &Slice<'b>, sums: &[Term<'b>]| {
             Ok(sums
                 .iter()
@@ -59,11 +60,11 @@ impl<'b, 't> Slices<'b, 't> {
                 .map(|(&sum, share)| slice.add(sum, share))
                 .collect())
         };
-        self.fold(&zeros, &turn, &|a, b| a.iter().zip(b).map(|(&a, &b)| a + b).collect())
+        self.fold(&zeros, &labels, &turn, &|a, b| a.iter().zip(b).map(|(&a, &b)| a + b).collect())
     }
 
     /// Zeros for the tensor that this is a slice of.
-    pub(super) fn zeros_around(&self, (slice, labels): Labelled<'b, '_>) -> Term<'b> {
+    fn zeros_around(&self, (slice, labels): Labelled<'b, '_>) -> Term<'b> {
         let extent = |(own, label): (DimExpr, &usize)| {
             if self.tree.sliced().binary_search(label).is_ok() {
                 self.tree.sizes()[*label].into()
@@ -74,10 +75,11 @@ impl<'b, 't> Slices<'b, 't> {
         slice.zeros(&Vec::from_iter(slice.shape().into_iter().zip(labels).map(extent)))
     }
 
-    /// Takes a turn for every slice.
+    /// Takes a turn for every slice. `labels` are those of each tensor that is summed.
     pub(super) fn fold(
         &self,
         zeros: &[Term<'b>],
+        labels: &[&[usize]],
         turn: Turn<'_, 'b>,
         merge: Merge<'_, 'b>,
     ) -> Result<Terms<'b>> {
@@ -89,7 +91,14 @@ impl<'b, 't> Slices<'b, 't> {
                 })
             };
             let (count, mut first) = (end - start, *start);
-            if count > LONGEST_PLAIN_SUM {
+            // A tensor that has a sliced label takes each of its slices in another place.
+            let terms = |own: &&[usize]| {
+                cuts.iter()
+                    .filter(|cut| !own.contains(&cut.label))
+                    .map(|cut| cut.count)
+                    .product::<usize>()
+            };
+            if labels.iter().map(terms).any(|terms| terms.min(count) > LONGEST_PLAIN_SUM) {
                 let block = 1 << count.ilog2().div_ceil(2);
                 let add_block =
                     |first, carries: &[Term<'b>]| Ok(merge(carries, &turns(first, block, zeros)?));

@@ -1,0 +1,42 @@
+//! The square root of a positive definite matrix that is triangular.
+
+use tenloom_array::{Array, Result, call_as};
+
+use crate::dense::{Field, elimination};
+use crate::matrix::{Matrices, matrices};
+use crate::op::Element::Same;
+use crate::op::Extent::N;
+use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
+use crate::rules::Point;
+use crate::{Defect, Triangular};
+
+/// The lower triangular `l` with a positive diagonal for which `l · lᴴ` is the Hermitian part,
+/// `(a + aᴴ) / 2`. That must be positive definite.
+#[track_caller]
+pub fn cholesky(a: &Array) -> Result<Array> {
+    call_as("cholesky", || CholeskyOp.one_of([matrices(a)?]))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CholeskyOp;
+
+impl MatrixOp for CholeskyOp {
+    fn identity(self) -> &'static str {
+        "tenloom.linalg.cholesky.v1"
+    }
+
+    fn signature(self) -> Signature {
+        Signature { operands: &[Slot(Same, &[N, N])], results: &[Slot(Same, &[N, N])] }
+    }
+
+    fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
+        Ok(vec![T::piece(item.with_first(elimination::cholesky)?)])
+    }
+
+    fn tangents(self, at: Point) -> Result<Vec<Array>> {
+        let l = &at.results[0];
+        let half_way = Triangular::Lower.divide_left(l, &at.tangent(0)?.hermitian_part()?)?;
+        let c = Triangular::Upper.divide_right(&half_way, &l.h()?)?;
+        Ok(vec![l.matmul(&c.tril(0)?.add(c.tril(-1)?)?.multiply(0.5)?)?])
+    }
+}

@@ -1,0 +1,190 @@
+//! Triangular factors, and what follows from them.
+
+use faer::linalg::cholesky::llt::factor as llt;
+use faer::linalg::lu::partial_pivoting::factor as partial;
+use faer::linalg::triangular_solve as triangular;
+use faer::{Mat, MatMut, MatRef, Par};
+
+use super::svd::{Factors, Vectors, svd};
+use super::{
+    Field, Result, copy, identity, is_finite, make_hermitian, multiply, product, with_workspace,
+    zeros,
+};
+use crate::{Defect, Triangular};
+
+/// The lower factor of the Hermitian part.
+pub(crate) fn cholesky<T: Field>(a: MatRef<'_, T>, threads: Par) -> Result<Mat<T>> {
+    let (n, mut l) = (a.nrows(), copy(a)?);
+    make_hermitian(&mut l);
+    let size = llt::cholesky_in_place_scratch::<T>(n, threads, Default::default());
+    let outcome = with_workspace(size, |stack| {
+        llt::cholesky_in_place(l.as_mut(), Default::default(), threads, stack, Default::default())
+    })?;
+    for j in 0..n {
+        l.col_as_slice_mut(j)[..j].fill(0.0.into());
+        l[(j, j)] = l[(j, j)].real_part().into();
+    }
+    if outcome.is_ok() && is_finite(&l) { Ok(l) } else { Err(Defect::NotPositiveDefinite) }
+}
+
+/// Replaces `b` by the solution.
+pub(crate) fn substitute<T: Field>(
+    a: MatRef<'_, T>,
+    form: Triangular,
+    b: MatMut<'_, T>,
+    threads: Par,
+) {
+    match form {
+        Triangular::Lower => triangular::solve_lower_triangular_in_place(a, b, threads),
+        Triangular::Upper => triangular::solve_upper_triangular_in_place(a, b, threads),
+        Triangular::UnitLower => triangular::solve_unit_lower_triangular_in_place(a, b, threads),
+        Triangular::UnitUpper => triangular::solve_unit_upper_triangular_in_place(a, b, threads),
+    }
+}
+
+/// Solves with the factors of [`Pivoted`].
+pub(crate) fn solve<T: Field>(
+    packed: MatRef<'_, T>,
+    rows: &[usize],
+    b: MatRef<'_, T>,
+    threads: Par,
+) -> Mat<T> {
+    let mut x = Mat::from_fn(b.nrows(), b.ncols(), |i, j| b[(rows[i], j)]);
+    substitute(packed, Triangular::UnitLower, x.as_mut(), threads);
+    substitute(packed, Triangular::Upper, x.as_mut(), threads);
+    x
+}
+
+/// As [`solve`], for the transposed matrix.
+pub(crate) fn solve_transposed<T: Field>(
+    packed: MatRef<'_, T>,
+    rows: &[usize],
+    b: MatRef<'_, T>,
+    threads: Par,
+) -> Result<Mat<T>> {
+    let (mut permuted, mut x) = (copy(b)?, zeros(b.nrows(), b.ncols())?);
+    substitute(packed.transpose(), Triangular::Lower, permuted.as_mut(), threads);
+    substitute(packed.transpose(), Triangular::UnitUpper, permuted.as_mut(), threads);
+    rows.iter().enumerate().for_each(|(i, &row)| x.row_mut(row).copy_from(permuted.row(i)));
+    Ok(x)
+}
+
+/// `A[rows] = L · U`, by partial pivoting.
+pub(crate) struct Pivoted<T> {
+    /// U, and L without its diagonal of ones.
+    pub packed: Mat<T>,
+    pub rows: Vec<usize>,
+}
+
+impl<T: Field> Pivoted<T> {
+    pub(crate) fn new(a: MatRef<'_, T>, threads: Par) -> Result<Self> {
+        const SMALLEST_BLOCKED: usize = 12;
+        let (m, n) = a.shape();
+        if m.min(n) >= SMALLEST_BLOCKED {
+            let (mut packed, mut rows, mut inverse) = (copy(a)?, vec![0; m], vec![0; m]);
+            let size = partial::lu_in_place_scratch::<usize, T>(m, n, threads, Default::default());
+            with_workspace(size, |stack| {
+                partial::lu_in_place(
+                    packed.as_mut(),
+                    &mut rows,
+                    &mut inverse,
+                    threads,
+                    stack,
+                    Default::default(),
+                );
+            })?;
+            // It divides by a pivot that is zero.
+            if is_finite(&packed) {
+                return Ok(Self { packed, rows });
+            }
+        }
+        Ok(Self::column_by_column(copy(a)?))
+    }
+
+    fn column_by_column(mut packed: Mat<T>) -> Self {
+        let ((m, n), mut rows) = (packed.shape(), Vec::from_iter(0..packed.nrows()));
+        for k in 0..m.min(n) {
+            let size = |i: usize| packed[(i, k)].modulus();
+            let best = (k..m).rev().max_by(|&i, &j| size(i).total_cmp(&size(j))).unwrap_or(k);
+            rows.swap(k, best);
+            (0..n).for_each(|j| packed.col_as_slice_mut(j).swap(k, best));
+            let (phase, modulus) = (packed[(k, k)].phase().conjugate(), packed[(k, k)].modulus());
+            if modulus == 0.0 {
+                continue;
+            }
+            packed.col_as_slice_mut(k)[k + 1..].iter_mut().for_each(|x| *x = *x * phase / modulus);
+            for j in k + 1..n {
+                let (above, (multipliers, column)) = (packed[(k, j)], packed.two_cols_mut(k, j));
+                let below = column.iter_mut().zip(multipliers.iter_mut()).skip(k + 1);
+                below.for_each(|(x, multiplier)| *x -= *multiplier * above);
+            }
+        }
+        Self { packed, rows }
+    }
+
+    /// Whether a pivot is within the rounding error of the terms that cancelled in it. Scaling rows or
+    /// columns does not change that.
+    pub(crate) fn is_singular(&self) -> bool {
+        let a = &self.packed;
+        (0..a.nrows()).any(|k| {
+            let cancelled: f64 =
+                (0..k).map(|j| a[(k, j)].size() * f64::EPSILON * a[(j, k)].size()).sum();
+            a[(k, k)].size() <= 4.0 * cancelled
+        })
+    }
+
+    fn pivots(&self) -> impl Iterator<Item = T> {
+        (0..self.rows.len()).map(|k| self.packed[(k, k)])
+    }
+
+    fn parity(&self) -> T {
+        let (mut rows, mut sign) = (self.rows.clone(), 1.0);
+        for i in 0..rows.len() {
+            while let home = rows[i]
+                && home != i
+            {
+                rows.swap(i, home);
+                sign = -sign;
+            }
+        }
+        sign.into()
+    }
+
+    /// The determinant's phase, which is 0 if it is, and the logarithm of its modulus.
+    pub(crate) fn log_determinant(&self) -> (T, f64) {
+        let logarithm: f64 = self.pivots().map(|pivot| pivot.modulus().ln()).sum();
+        let phase = self.pivots().fold(self.parity(), |phase, pivot| phase * pivot.phase());
+        (if logarithm == f64::NEG_INFINITY { 0.0.into() } else { phase }, logarithm + 0.0)
+    }
+
+    pub(crate) fn determinant(&self) -> T {
+        let in_range =
+            |product: T, pivot| Some(product * pivot).filter(|x: &T| x.size().is_normal());
+        self.pivots().try_fold(self.parity(), in_range).unwrap_or_else(|| {
+            let (phase, logarithm) = self.log_determinant();
+            phase * logarithm.exp()
+        })
+    }
+}
+
+/// The determinant times the inverse, which a singular matrix has too.
+pub(crate) fn adjugate<T: Field>(a: MatRef<'_, T>, threads: Par) -> Result<Mat<T>> {
+    let (n, lu) = (a.nrows(), Pivoted::new(a, threads)?);
+    let determinant = lu.determinant();
+    if determinant.size().is_normal() {
+        let mut result = solve(lu.packed.as_ref(), &lu.rows, identity(n, n)?.as_ref(), threads);
+        (0..n).for_each(|j| multiply(result.col_as_slice_mut(j), determinant));
+        if is_finite(&result) {
+            return Ok(result);
+        }
+    }
+    let Factors { u, s, mut v } = svd(a, Vectors::Thin, threads)?;
+    let [of_u, of_v] =
+        [&u, &v].map(|x| Pivoted::new(x.as_ref(), threads).map(|lu| lu.determinant()));
+    let (phase, logarithms) = (of_u? * of_v?.conjugate(), Vec::from_iter(s.iter().map(|x| x.ln())));
+    for j in 0..n {
+        let others: f64 = logarithms[..j].iter().chain(&logarithms[j + 1..]).sum();
+        multiply(v.col_as_slice_mut(j), phase * others.exp());
+    }
+    product(v.as_ref(), u.adjoint(), threads)
+}

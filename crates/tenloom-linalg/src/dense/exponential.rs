@@ -1,0 +1,108 @@
+//! The matrix exponential by scaling and squaring (Higham, SIAM J. Matrix Anal. Appl. 26, 2005), and its
+//! derivative by the product rule along the same steps.
+
+use faer::{Mat, MatRef, Par};
+
+use super::elimination::{Pivoted, solve};
+use super::{Field, Result, copy, identity, product, scale, zeros};
+
+/// The degrees of Padé approximants, and the norms up to which they are exact to rounding. The norms are
+/// those for the derivative (Al-Mohy and Higham, SIAM J. Matrix Anal. Appl. 30, 2009).
+const DEGREES: [(usize, f64); 5] = [(3, 1.08e-2), (5, 0.2), (7, 0.783), (9, 1.78), (13, 4.74)];
+
+/// A matrix and, if it is wanted, its change along a direction.
+pub(crate) struct Moving<T> {
+    pub value: Mat<T>,
+    pub change: Option<Mat<T>>,
+}
+
+impl<T: Field> Moving<T> {
+    fn times(&self, other: &Self, threads: Par) -> Result<Self> {
+        let times = |x: &Mat<T>, y: &Mat<T>| product(x.as_ref(), y.as_ref(), threads);
+        let change = match (&self.change, &other.change) {
+            (Some(dx), Some(dy)) => Some(times(dx, &other.value)? + times(&self.value, dy)?),
+            _ => None,
+        };
+        Ok(Self { value: times(&self.value, &other.value)?, change })
+    }
+
+    fn parts(&mut self) -> impl Iterator<Item = &mut Mat<T>> {
+        std::iter::once(&mut self.value).chain(&mut self.change)
+    }
+
+    fn add(&mut self, weight: f64, other: &Self) {
+        for (sum, term) in self.parts().zip(std::iter::once(&other.value).chain(&other.change)) {
+            for j in 0..sum.ncols() {
+                let pairs = sum.col_as_slice_mut(j).iter_mut().zip(term.col_as_slice(j));
+                pairs.for_each(|(sum, &term)| *sum += term * weight);
+            }
+        }
+    }
+
+    /// A multiple of the identity, of this one's kind.
+    fn constant(&self, factor: f64) -> Result<Self> {
+        let (n, mut value) =
+            (self.value.nrows(), identity(self.value.nrows(), self.value.nrows())?);
+        scale(&mut value, factor);
+        Ok(Self { value, change: self.change.as_ref().map(|_| zeros(n, n)).transpose()? })
+    }
+}
+
+pub(crate) fn exponential<T: Field>(
+    a: MatRef<'_, T>,
+    direction: Option<MatRef<'_, T>>,
+    threads: Par,
+) -> Result<Moving<T>> {
+    let mut a = Moving { value: copy(a)?, change: direction.map(copy).transpose()? };
+    let mut norm = column_norm(&a.value);
+    if direction.is_none() && norm > DEGREES[4].1 {
+        // The error is a series in A², which can be far smaller; each needless squaring costs digits.
+        norm = norm.min(column_norm(&a.times(&a, threads)?.value).sqrt());
+    }
+    let (degree, limit) =
+        DEGREES.into_iter().find(|&(_, limit)| norm <= limit).unwrap_or(DEGREES[4]);
+    let squarings = (norm / limit).log2().ceil().clamp(0.0, 1074.0);
+    a.parts().for_each(|part| scale(part, (-squarings).exp2()));
+    (0..squarings as usize).try_fold(pade(&a, degree, threads)?, |x, _| x.times(&x, threads))
+}
+
+/// Infinite if the matrix is not finite.
+fn column_norm<T: Field>(a: &Mat<T>) -> f64 {
+    let sum = |j| a.col_as_slice(j).iter().map(|x| x.modulus()).sum::<f64>().min(f64::INFINITY);
+    (0..a.ncols()).map(sum).fold(0.0, f64::max)
+}
+
+/// `(E − O)⁻¹ (E + O)`, where E and O are the even and the odd terms of the numerator.
+fn pade<T: Field>(a: &Moving<T>, degree: usize, threads: Par) -> Result<Moving<T>> {
+    let coefficient = |power: usize| {
+        (0..power)
+            .map(|k| (degree - k) as f64 / ((2 * degree - k) * (k + 1)) as f64)
+            .product::<f64>()
+    };
+    let (mut even, mut odd) = (a.constant(coefficient(0))?, a.constant(coefficient(1))?);
+    let (square, mut higher) = (a.times(a, threads)?, None);
+    for power in (2..degree).step_by(2) {
+        let term = higher.as_ref().unwrap_or(&square);
+        even.add(coefficient(power), term);
+        odd.add(coefficient(power + 1), term);
+        if power + 2 < degree {
+            higher = Some(term.times(&square, threads)?);
+        }
+    }
+    let (odd, mut denominator) = (a.times(&odd, threads)?, a.constant(0.0)?);
+    denominator.add(1.0, &even);
+    denominator.add(-1.0, &odd);
+    let mut numerator = even;
+    numerator.add(1.0, &odd);
+
+    let lu = Pivoted::new(denominator.value.as_ref(), threads)?;
+    let divided = |x: Mat<T>| solve(lu.packed.as_ref(), &lu.rows, x.as_ref(), threads);
+    let value = divided(numerator.value);
+    let change = match (numerator.change, denominator.change) {
+        (Some(top), Some(bottom)) => {
+            Some(divided(top - product(bottom.as_ref(), value.as_ref(), threads)?))
+        }
+        _ => None,
+    };
+    Ok(Moving { value, change })
+}

@@ -1,0 +1,63 @@
+//! Factorisations, solvers and Fourier transforms of arrays.
+//!
+//! A matrix is an array's last two axes, and any others are a batch. Everything here runs eagerly and
+//! under `jit`, `grad` and `vmap`, also where values repeat or a truncation's rank depends on the data:
+//!
+//! ```
+//! use tenloom_array::{Array, jit, value_and_grad};
+//! use tenloom_linalg::{Truncation, truncated_svd};
+//!
+//! let entropy = jit(value_and_grad(|state: Array| {
+//!     let weights = truncated_svd(&state, Truncation::default().cutoff(1e-8))?.s.pow(2)?;
+//!     Ok(-(&weights * weights.log()?).sum(..)?)
+//! }));
+//! let bell_pair = Array::from_vec([3], vec![0.5, 0.5, 0.0])?.sqrt()?.embed_diagonal()?;
+//! let (value, gradient) = entropy.call(bell_pair)?;
+//! assert!((value.item::<f64>()? - 2_f64.ln()).abs() < 1e-14);
+//! assert!(gradient.isfinite()?.all(..)?.item::<bool>()?);
+//! # Ok::<(), tenloom_array::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod cholesky;
+mod dense;
+mod determinant;
+mod eigen;
+mod error;
+mod exponential;
+mod fourier;
+mod functions;
+mod lu;
+mod matrix;
+mod norm;
+mod op;
+mod qr;
+mod resolver;
+mod rules;
+mod spectrum;
+mod split;
+mod svd;
+mod tracking;
+mod triangular;
+mod truncation;
+
+pub use cholesky::cholesky;
+pub use determinant::{LogDet, det, slogdet};
+pub use eigen::{Eigen, eig, eigh, eigvalsh};
+pub use error::{Defect, MatrixError};
+pub use exponential::expm;
+pub use fourier::{
+    FftOptions, Normalisation, fft, fft_with, ifft, ifft_with, irfft, irfft_with, rfft, rfft_with,
+};
+pub use functions::{
+    LeastSquares, Polar, hermitian_function, low_rank, lstsq, lstsq_with, pinv, pinv_with, polar,
+};
+pub use lu::{Lu, inv, lu, solve};
+pub use norm::{Norm, matrix_norm};
+pub use qr::{Lq, PivotedQr, Qr, lq, pivoted_qr, qr};
+pub use resolver::LinalgOps;
+pub use split::{split_qr, split_svd};
+pub use svd::{Svd, full_svd, svd, svdvals};
+pub use triangular::{Triangular, solve_triangular};
+pub use truncation::{TruncatedEigen, TruncatedSvd, Truncation, truncated_eigh, truncated_svd};

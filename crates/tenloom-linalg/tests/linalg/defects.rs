@@ -1,0 +1,86 @@
+//! Matrices that a function cannot take.
+
+use tenloom_array::{Array, Result, jit, s, vmap};
+use tenloom_linalg::*;
+use tenloom_tensor::DType;
+
+use crate::fixtures::{random, square};
+
+type Function = fn(&Array) -> Result<Array>;
+
+/// A batch of identities but for two, at (1, 2) and later.
+fn batch_with(bad: &Array) -> Result<Array> {
+    let n = bad.shape()?[0];
+    Array::eye(n)?.broadcast_to([3, 4, n, n])?.with_slice(s![1.., 2], bad)
+}
+
+#[test]
+fn the_error_names_the_first_bad_matrix() -> Result<()> {
+    let (nan, counting) =
+        (square([[1.0, f64::NAN], [0.0, 1.0]]), Array::arange(9)?.add(1.0)?.reshape([3, 3])?);
+    let cases: [(Function, _, _); 14] = [
+        (inv, square([[1.0, 2.0], [2.0, 4.0]]), Defect::Singular),
+        (inv, Array::ones([300, 300])?, Defect::Singular),
+        (|a| solve(a, &Array::ones([3])?), counting, Defect::Singular),
+        (
+            |a| solve_triangular(a, a, Triangular::Upper),
+            square([[1.0, 2.0], [3.0, 0.0]]),
+            Defect::Singular,
+        ),
+        (cholesky, square([[1.0, 2.0], [2.0, 1.0]]), Defect::NotPositiveDefinite),
+        (cholesky, Array::ones([40, 40])?, Defect::NotPositiveDefinite),
+        (|b| solve(&Array::eye(2)?, b), nan.clone(), Defect::RightSideNotFinite),
+        (svdvals, square([[f64::INFINITY]]), Defect::NotFinite),
+        (|a| Ok(eig(a)?.values), nan.clone(), Defect::NotFinite),
+        (|a| Ok(qr(a)?.q), nan.clone(), Defect::NotFinite),
+        (eigvalsh, nan.clone(), Defect::NotFinite),
+        (pinv, nan.clone(), Defect::NotFinite),
+        (expm, nan.clone(), Defect::NotFinite),
+        (det, nan, Defect::NotFinite),
+    ];
+    for (function, bad, defect) in cases {
+        let (batch, function) = (batch_with(&bad)?, |a: Array| function(&a));
+        for outcome in
+            [function(batch.clone()), jit(function).call(batch.clone()), vmap(function)(batch)]
+        {
+            let error = outcome.unwrap_err();
+            let cause = MatrixError::of(&error).unwrap_or_else(|| panic!("{error}"));
+            assert_eq!((&cause.index[..], cause.defect), (&[1, 2][..], defect));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn messages_open_with_the_function() -> Result<()> {
+    let (wide, vector) = (random(&[2, 3], DType::F64, 0), Array::ones([3])?);
+    let messages = [
+        (
+            inv(&batch_with(&Array::zeros([2, 2])?)?),
+            "inv: the matrix at batch index [1, 2] is singular",
+        ),
+        (cholesky(&-Array::eye(2)?), "cholesky: the matrix is not positive definite"),
+        (det(&wide), "det: the matrix must be square, but 2 == 3 is false; given f64[2, 3]"),
+        (expm(&vector), "expm: a matrix must have two axes at least"),
+        (
+            solve(&Array::eye(2)?, &vector),
+            "solve: the sizes must match the matrix's, but 3 == 2 is false",
+        ),
+        (
+            low_rank(&wide, Truncation::default().cutoff(f64::NAN)),
+            "low_rank: a truncation's tolerances must not be",
+        ),
+        (rfft(&vector.astype(DType::Complex64)?, 0), "rfft: the array must be real"),
+        (fft(&Array::zeros([0])?, 0), "fft: a transform needs one point at least"),
+        (fft(&vector, 1), "fft: axis 1 is out of range for rank 1"),
+        (
+            svdvals(&Array::ones([1 << 24, 1 << 24])?),
+            "svdvals: the matrix needs more memory than there is",
+        ),
+    ];
+    for (outcome, opening) in messages {
+        let message = outcome.unwrap_err().to_string();
+        assert!(message.starts_with(opening), "{message}");
+    }
+    Ok(())
+}
