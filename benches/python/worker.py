@@ -32,8 +32,12 @@ def factorise(xp, name, a):
 
 
 def with_numpy(operands, phase, path, einsum=None, function=None, factors=None, dmrg=None, **_):
-    if factors or dmrg:
-        return [factorise(np, factors, *operands) if factors else Chain(operands, dmrg).sweep]
+    if factors:
+        return [factorise(np, factors, *operands)]
+    if dmrg:
+        chain = Chain(operands, dmrg)
+        chain.sweep(), chain.sweep()
+        return [chain.sweep]
     if path:
         expression = along(path, einsum, operands)
         return [lambda: np.asarray(expression(*operands), order="C")]

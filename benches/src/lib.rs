@@ -103,7 +103,10 @@ impl Work {
             }
             Self::Factors(Factorisation::Eigh) => Box::new(|a| Ok(eigh(&a[0])?.values)),
             Self::Dmrg(bond) => {
-                let sweep = RefCell::new(chain::dmrg(DMRG_SITES, bond).ok()?);
+                let mut sweep = chain::dmrg(DMRG_SITES, bond).ok()?;
+                // The first sweeps from a random state magnify rounding errors too much to be compared.
+                sweep().and_then(|_| sweep()).ok()?;
+                let sweep = RefCell::new(sweep);
                 Box::new(move |_| Ok(sweep.borrow_mut()()?.swap_remove(DMRG_SITES / 2).energy))
             }
         })

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use tenloom::{Array, DType};
-use tenloom_benches::{Case, SUITES, suite};
+use tenloom_benches::{Case, SUITES, Work, suite};
 
 use contestant::{Contestant, Request, Worker};
 use table::Table;
@@ -158,7 +158,7 @@ fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Res
         able.push(is_able);
         if is_able && !worker.contestant.is_a_limit() {
             let found = tenloom::load(&result)?;
-            if !agree(&found, ours.get_or_insert(found.clone()))? {
+            if !agree(case, &found, ours.get_or_insert(found.clone()))? {
                 return Err(format!(
                     "{}: {} disagrees with the subject",
                     case.name, worker.contestant
@@ -170,9 +170,14 @@ fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Res
     Ok(able)
 }
 
-fn agree(x: &Array, y: &Array) -> tenloom::Result<bool> {
-    // Some peers add millions of terms one after another.
-    let tolerance = if x.dtype().real() == DType::F32 { 2e-3 } else { 1e-10 };
+fn agree(case: &Case, x: &Array, y: &Array) -> tenloom::Result<bool> {
+    let tolerance = match (&case.work, x.dtype().real()) {
+        // Two sweeps are only as near to each other as to convergence.
+        (Work::Dmrg(_), _) => 1e-6,
+        // Some peers add millions of terms one after another.
+        (_, DType::F32) => 2e-3,
+        _ => 1e-10,
+    };
     let size = y.abs()?.maximum(y.abs()?.mean(..)?)?;
     Ok(x.shape()? == y.shape()? && (x - y).abs()?.less_equal(size * tolerance)?.all(..)?.item()?)
 }

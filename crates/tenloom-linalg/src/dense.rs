@@ -5,6 +5,7 @@ pub(crate) mod elimination;
 pub(crate) mod exponential;
 mod jacobi;
 pub(crate) mod qr;
+mod small;
 pub(crate) mod svd;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
@@ -123,8 +124,24 @@ pub(crate) fn identity<T: Field>(rows: usize, columns: usize) -> Result<Mat<T>> 
 
 pub(crate) fn copy<T: Field>(a: MatRef<'_, impl Conjugate<Canonical = T>>) -> Result<Mat<T>> {
     let mut matrix = zeros(a.nrows(), a.ncols())?;
-    matrix.copy_from(a);
+    assign(matrix.as_mut(), a);
     Ok(matrix)
+}
+
+/// In tiles where it transposes, so that both sides use whole cache lines.
+pub(crate) fn assign<T: Field>(
+    mut to: MatMut<'_, T>,
+    from: MatRef<'_, impl Conjugate<Canonical = T>>,
+) {
+    const TILE: usize = 16;
+    let (m, n) = from.shape();
+    if m * n <= 1 << 12 || (to.row_stride() == 1) == (from.row_stride() == 1) {
+        return to.copy_from(from);
+    }
+    for (i, j) in (0..m).step_by(TILE).flat_map(|i| (0..n).step_by(TILE).map(move |j| (i, j))) {
+        let (rows, columns) = (i..m.min(i + TILE), j..n.min(j + TILE));
+        to.as_mut().get_mut(rows.clone(), columns.clone()).copy_from(from.get(rows, columns));
+    }
 }
 
 pub(crate) fn product<T: Field>(

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tenloom_ops::Op;
-use tenloom_program::{Input, Program, Provenance, Sizes, TraceContext};
+use tenloom_ops::{Op, ShapeContext, ValueType};
+
+use tenloom_program::{BoundProgram, Input, Program, Provenance, Sizes, TraceContext};
 use tenloom_tensor::{DType, Domain, Scalar, Tensor};
 use tenloom_transform::is_composite;
 
@@ -117,8 +118,11 @@ impl Runtime {
             .iter()
             .enumerate()
             .try_for_each(|(argument, operand)| check_domain(argument, operand, self.domain()))?;
-        if is_composite(op) || matches!(op, Op::Extension(_)) || self.may_not_fit(op, operands) {
-            catching(|| self.run_as_program(op, operands))
+        if matches!(op, Op::Extension(_)) {
+            catching(|| self.run_extension(op, operands))
+        } else if is_composite(op) || self.may_not_fit(op, operands) {
+            let arguments = Vec::from_iter(operands.iter().copied().cloned());
+            catching(|| self.run(program_of(op, operands)?.program(), &arguments))
         } else {
             self.run_alone(op, operands)
         }
@@ -153,23 +157,24 @@ impl Runtime {
         )
     }
 
-    /// Prepares an op, or holds an extension to its shape rule, as in a program of that op alone.
-    fn run_as_program(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
-        let mut trace = TraceContext::new();
-        let types: Vec<_> =
-            operands.iter().map(|tensor| (tensor.dtype(), tensor.shape())).collect();
-        let inputs = types
-            .iter()
-            .map(|&(dtype, shape)| trace.input(Input::fixed(dtype, shape.iter().copied())));
-        let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let outputs = trace.apply_with(op.clone(), &inputs, Vec::new(), Provenance::default())?;
-        let bound = trace.freeze(&outputs)?;
-        let program = bound.program();
-        if !matches!(op, Op::Extension(_)) {
-            return self.run(program, &Vec::from_iter(operands.iter().copied().cloned()));
-        }
+    /// Holds an extension to its shape rule, as in a program of that op alone.
+    fn run_extension(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
+        let types = Vec::from_iter(operands.iter().map(|&tensor| ValueType::of(tensor)));
+        let needed = op.infer(&Vec::from_iter(&types), &mut ShapeContext::default())?;
         let results = self.run_alone(op, operands)?;
-        Sizes::of_call(program, &types)?.define(program, &program.instructions()[0], &results)?;
+        // The program is needed only for run-time extents, and to say what is wrong.
+        if !results.iter().map(ValueType::of).eq(needed) {
+            let (bound, types) = (
+                program_of(op, operands)?,
+                Vec::from_iter(operands.iter().map(|x| (x.dtype(), x.shape()))),
+            );
+            let program = bound.program();
+            Sizes::of_call(program, &types)?.define(
+                program,
+                &program.instructions()[0],
+                &results,
+            )?;
+        }
         Ok(results)
     }
 
@@ -236,4 +241,14 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0.0.backend.name())
     }
+}
+
+/// The program of one op, for operands of these shapes.
+fn program_of(op: &Op, operands: &[&Tensor]) -> Result<BoundProgram> {
+    let mut trace = TraceContext::new();
+    let inputs =
+        operands.iter().map(|x| trace.input(Input::fixed(x.dtype(), x.shape().iter().copied())));
+    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+    let outputs = trace.apply_with(op.clone(), &inputs, Vec::new(), Provenance::default())?;
+    Ok(trace.freeze(&outputs)?)
 }

@@ -6,7 +6,7 @@ use faer::{Mat, MatRef, Par, c64};
 use super::svd::{Factors, Vectors};
 use super::{
     Field, Result, as_diagonal, copy, fix_phase, has_the_norm_of, is_factorisation, is_finite,
-    jacobi, make_hermitian, multiply, normalised, with_workspace, zeros,
+    jacobi, make_hermitian, multiply, normalised, small, with_workspace, zeros,
 };
 use crate::Defect;
 
@@ -18,7 +18,11 @@ pub(crate) fn eigh<T: Field>(
 ) -> Result<(Vec<f64>, Mat<T>)> {
     let (mut a, unit) = normalised(a)?;
     make_hermitian(&mut a);
-    let (values, mut u) = match by_tridiagonal(a.as_ref(), vectors, threads)? {
+    let quickly = match small::suits(a.as_ref()) {
+        true => small::eigh(a.as_ref(), vectors),
+        false => in_blocks(a.as_ref(), vectors, threads)?,
+    };
+    let (values, mut u) = match quickly {
         Some(pairs) => pairs,
         None => by_rotations(a, threads)?,
     };
@@ -27,7 +31,7 @@ pub(crate) fn eigh<T: Field>(
 }
 
 /// `None` if it does not converge, or its result is wrong.
-fn by_tridiagonal<T: Field>(
+fn in_blocks<T: Field>(
     a: MatRef<'_, T>,
     vectors: Vectors,
     threads: Par,

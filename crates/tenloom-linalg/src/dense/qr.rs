@@ -3,11 +3,18 @@
 use faer::linalg::householder::{
     apply_block_householder_sequence_on_the_left_in_place_scratch as reflection_scratch,
     apply_block_householder_sequence_on_the_left_in_place_with_conj as reflect,
+    apply_block_householder_sequence_transpose_on_the_left_in_place_with_conj as reflect_transposed,
 };
-use faer::linalg::qr::no_pivoting;
-use faer::{Col, Conj, Mat, MatRef, Par};
+use faer::linalg::qr::no_pivoting::factor::{qr_in_place, qr_in_place_scratch};
+use faer::{Col, Conj, Mat, MatMut, MatRef, Par};
 
-use super::{Field, Result, copy, identity, multiply, normalised, unit_for, with_workspace, zeros};
+use super::{
+    Field, Result, copy, identity, multiply, normalised, small, unit_for, with_workspace, zeros,
+};
+
+/// The columns that are factorised together, and the most that one task applies their reflections to.
+const PANEL: usize = 32;
+const STRIP: usize = 96;
 
 /// `width` columns of Q, and R with a real diagonal that is not negative.
 pub(crate) fn qr<T: Field>(
@@ -15,27 +22,81 @@ pub(crate) fn qr<T: Field>(
     width: usize,
     threads: Par,
 ) -> Result<(Mat<T>, Mat<T>)> {
-    let ((m, n), mut packed) = (a.shape(), copy(a)?);
-    let units = Vec::from_iter((0..n).map(|j| unit_for(packed.col(j).norm_max())));
-    (0..n).for_each(|j| multiply(packed.col_as_slice_mut(j), units[j].recip().into()));
-    let mut blocks = zeros(no_pivoting::factor::recommended_block_size::<T>(m, n), m.min(n))?;
-    let size = no_pivoting::factor::qr_in_place_scratch::<T>(
-        m,
-        n,
-        blocks.nrows(),
-        threads,
-        Default::default(),
-    );
-    with_workspace(size, |stack| {
-        no_pivoting::factor::qr_in_place(
-            packed.as_mut(),
-            blocks.as_mut(),
-            threads,
-            stack,
-            Default::default(),
-        )
-    })?;
-    unpack(&packed, &blocks, width, &units, threads)
+    let ((m, n), mut a) = (a.shape(), copy(a)?);
+    let units = Vec::from_iter((0..n).map(|j| unit_for(a.col(j).norm_max())));
+    (0..n).for_each(|j| multiply(a.col_as_slice_mut(j), units[j].recip().into()));
+    let (mut q, mut r) = match small::suits(a.as_ref()) {
+        true => small::qr(a.as_ref(), width),
+        false => in_blocks(a, width, threads)?,
+    };
+    r.truncate(m.min(n), n);
+    let phases = Vec::from_iter((0..m.min(n)).map(|i| r[(i, i)].phase()));
+    for (j, unit) in units.into_iter().enumerate() {
+        let (upper, lower) = r.col_as_slice_mut(j).split_at_mut(phases.len().min(j + 1));
+        upper.iter_mut().zip(&phases).for_each(|(x, phase)| *x = *x * phase.conjugate() * unit);
+        lower.fill(0.0.into());
+    }
+    for (j, &phase) in phases.iter().enumerate() {
+        multiply(q.col_as_slice_mut(j), phase);
+        r[(j, j)] = r[(j, j)].real_part().into();
+    }
+    Ok((q, r))
+}
+
+/// As [`small::qr`]. Each panel is factorised on one thread, and all threads apply its reflections.
+fn in_blocks<T: Field>(mut a: Mat<T>, width: usize, threads: Par) -> Result<(Mat<T>, Mat<T>)> {
+    let (m, k) = (a.nrows(), a.nrows().min(a.ncols()));
+    let mut panels = Vec::new();
+    for first in (0..k).step_by(PANEL) {
+        let count = PANEL.min(k - first);
+        let ((mut panel, rest), mut factor) =
+            (a.get_mut(first.., first..).split_at_col_mut(count), zeros(count, count)?);
+        with_workspace(
+            qr_in_place_scratch::<T>(m, count, count, Par::Seq, Default::default()),
+            |stack| {
+                qr_in_place(panel.as_mut(), factor.as_mut(), Par::Seq, stack, Default::default())
+            },
+        )?;
+        in_strips(rest, threads, &|strip| {
+            with_workspace(reflection_scratch::<T>(m, count, strip.ncols()), |stack| {
+                reflect_transposed(
+                    panel.as_ref(),
+                    factor.as_ref(),
+                    Conj::Yes,
+                    strip,
+                    Par::Seq,
+                    stack,
+                )
+            })
+        })?;
+        panels.push((first, factor));
+    }
+    // From the last panel back, each leaves the rows and the columns before its own as they are.
+    let mut q = identity(m, width)?;
+    for (first, factor) in panels.into_iter().rev() {
+        let panel = a.get(first.., first..first + factor.ncols());
+        in_strips(q.get_mut(first.., first..), threads, &|strip| {
+            with_workspace(reflection_scratch::<T>(m, factor.ncols(), strip.ncols()), |stack| {
+                reflect(panel, factor.as_ref(), Conj::No, strip, Par::Seq, stack)
+            })
+        })?;
+    }
+    Ok((q, a))
+}
+
+fn in_strips<T: Field>(
+    a: MatMut<'_, T>,
+    threads: Par,
+    work: &(dyn Fn(MatMut<'_, T>) -> Result<()> + Sync),
+) -> Result<()> {
+    if threads == Par::Seq || a.ncols() <= STRIP {
+        return work(a);
+    }
+    let half = a.ncols() / 2;
+    let (left, right) = a.split_at_col_mut(half);
+    let (left, right) =
+        rayon::join(|| in_strips(left, threads, work), || in_strips(right, threads, work));
+    left.and(right)
 }
 
 /// The order in which pivoting takes the columns, found by Gram-Schmidt.
@@ -61,36 +122,4 @@ pub(crate) fn pivots<T: Field>(a: MatRef<'_, T>) -> Result<Vec<usize>> {
     }
     order.extend(left.into_iter().map(|(j, _)| j));
     Ok(order)
-}
-
-fn unpack<T: Field>(
-    packed: &Mat<T>,
-    blocks: &Mat<T>,
-    width: usize,
-    units: &[f64],
-    threads: Par,
-) -> Result<(Mat<T>, Mat<T>)> {
-    let ((m, n), k) = (packed.shape(), blocks.ncols());
-    let (mut q, mut r) = (identity(m, width)?, zeros(k, n)?);
-    // From the last block back, each leaves the rows and the columns before its own as they are.
-    with_workspace(reflection_scratch::<T>(m, blocks.nrows(), width), |stack| {
-        for first in (0..k).step_by(blocks.nrows().max(1)).rev() {
-            let end = k.min(first + blocks.nrows());
-            let (vectors, block) =
-                (packed.get(first.., first..end), blocks.get(..end - first, first..end));
-            reflect(vectors, block, Conj::No, q.get_mut(first.., first..), threads, stack);
-        }
-    })?;
-    let phases = Vec::from_iter((0..k).map(|i| packed[(i, i)].phase()));
-    for (j, &unit) in units.iter().enumerate() {
-        let upper = packed.col_as_slice(j).iter().zip(&phases).take(j + 1);
-        for (to, (&x, phase)) in r.col_as_slice_mut(j).iter_mut().zip(upper) {
-            *to = x * phase.conjugate() * unit;
-        }
-    }
-    for (j, &phase) in phases.iter().enumerate() {
-        multiply(q.col_as_slice_mut(j), phase);
-        r[(j, j)] = r[(j, j)].real_part().into();
-    }
-    Ok((q, r))
 }

@@ -5,7 +5,7 @@ use faer::{Mat, MatRef, Par};
 
 use super::{
     Field, Result, as_diagonal, fix_phase, has_the_norm_of, is_factorisation, jacobi, multiply,
-    normalised, with_workspace, zeros,
+    normalised, small, with_workspace, zeros,
 };
 
 /// Which singular vectors are wanted.
@@ -29,7 +29,11 @@ pub(crate) fn svd<T: Field>(
     threads: Par,
 ) -> Result<Factors<T>> {
     let (a, unit) = normalised(a)?;
-    let Factors { mut u, s, mut v } = match by_bidiagonal(a.as_ref(), vectors, threads)? {
+    let quickly = match small::suits(a.as_ref()) {
+        true => small::svd(a.as_ref(), vectors),
+        false => in_blocks(a.as_ref(), vectors, threads)?,
+    };
+    let Factors { mut u, s, mut v } = match quickly {
         Some(factors) => factors,
         None => jacobi::svd(a.as_ref(), vectors, threads)?,
     };
@@ -44,7 +48,7 @@ pub(crate) fn svd<T: Field>(
 }
 
 /// `None` if it does not converge, or its result is wrong.
-fn by_bidiagonal<T: Field>(
+fn in_blocks<T: Field>(
     a: MatRef<'_, T>,
     vectors: Vectors,
     threads: Par,

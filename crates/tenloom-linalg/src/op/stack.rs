@@ -9,7 +9,7 @@ use tenloom_ops::ExtensionError;
 use tenloom_tensor::{DType, Element, Tensor, View};
 
 use super::Signature;
-use crate::dense::Field;
+use crate::dense::{Field, assign};
 use crate::{Defect, MatrixError};
 
 /// In multiply-adds: the least that a share of a batch, and that one matrix, must take to get a thread.
@@ -133,7 +133,7 @@ impl<'a> Sink<'a> {
 
     fn fill(self, piece: Piece) {
         fn copy<T: Field>(from: Mat<T>, to: &mut [T]) {
-            MatMut::from_row_major_slice_mut(to, from.nrows(), from.ncols()).copy_from(from);
+            assign(MatMut::from_row_major_slice_mut(to, from.nrows(), from.ncols()), from.as_ref());
         }
         match (self, piece) {
             (Self::Real(to), Piece::Real(from)) => copy(from, to),

@@ -116,7 +116,9 @@ fn random_matrices_of_any_shape_and_layout() -> Result<()> {
 
 #[test]
 fn deficient_and_badly_scaled_matrices() -> Result<()> {
-    for (dtype, n) in DTYPES.into_iter().flat_map(|dtype| [(dtype, 6), (dtype, 45)]) {
+    for (dtype, n) in
+        DTYPES.into_iter().flat_map(|dtype| [(dtype, 6), (dtype, 45), (dtype, 1100 / dtype.size())])
+    {
         let a = random(&[n, n], dtype, 1);
         let grades = Array::linspace(-150.0, 150.0, n)?.multiply(10_f64.ln())?.exp()?;
         let kinds = [
