@@ -3,8 +3,10 @@
 pub(crate) mod eigen;
 pub(crate) mod elimination;
 pub(crate) mod exponential;
+pub(crate) mod hermitian;
 mod jacobi;
 pub(crate) mod qr;
+mod schur;
 mod small;
 pub(crate) mod svd;
 
@@ -44,7 +46,7 @@ pub(crate) trait Field:
     fn piece(matrix: Mat<Self>) -> Piece;
 
     /// See [`eigen::eig`]. The vectors have any length, and the values any order.
-    fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<(Vec<c64>, Mat<c64>)>;
+    fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<eigen::Pairs>;
 
     fn real_part(self) -> f64 {
         self.into().re
@@ -86,7 +88,7 @@ impl Field for f64 {
         Piece::Real(matrix)
     }
 
-    fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<(Vec<c64>, Mat<c64>)> {
+    fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<eigen::Pairs> {
         eigen::of_real(a, threads)
     }
 }
@@ -104,7 +106,7 @@ impl Field for c64 {
         Piece::Complex(matrix)
     }
 
-    fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<(Vec<c64>, Mat<c64>)> {
+    fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<eigen::Pairs> {
         eigen::of_complex(a, threads)
     }
 }
@@ -215,6 +217,11 @@ fn as_diagonal<T: Field>(values: &mut [T]) -> faer::diag::DiagMut<'_, T> {
     MatMut::from_column_major_slice_mut(values, len, 1).col_mut(0).as_diagonal_mut()
 }
 
+/// A column that no structured matrix is likely to annihilate.
+fn probe<T: Field>(len: usize) -> Mat<T> {
+    Mat::from_fn(len, 1, |i, _| T::from((i as f64 * 0.754_877_666_246_692_7 + 0.25) % 1.0 - 0.5))
+}
+
 /// Whether `a = left · diag(values) · rightᴴ` with orthonormal columns, as far as one vector can tell.
 /// The elements of `a` are near 1 at most.
 fn is_factorisation<T: Field>(
@@ -224,20 +231,15 @@ fn is_factorisation<T: Field>(
 ) -> Result<bool> {
     let tolerance = 1e-13 * (a.nrows().max(a.ncols()) as f64).sqrt();
     let is_small = |x: Mat<T>, y: MatRef<'_, T>, size: f64| (x - y).norm_l2() <= tolerance * size;
-    let probe = |len| {
-        Mat::from_fn(len, 1, |i, _| {
-            T::from((i as f64 * 0.754_877_666_246_692_7 + 0.25) % 1.0 - 0.5)
-        })
-    };
     for vectors in [left, right] {
-        let x = probe(vectors.ncols());
+        let x = probe::<T>(vectors.ncols());
         let image = product(vectors, x.as_ref(), Par::Seq)?;
         if !is_small(product(vectors.adjoint(), image.as_ref(), Par::Seq)?, x.as_ref(), x.norm_l2())
         {
             return Ok(false);
         }
     }
-    let x = probe(a.ncols());
+    let x = probe::<T>(a.ncols());
     let mut weights = product(right.subcols(0, values.len()).adjoint(), x.as_ref(), Par::Seq)?;
     values.iter().enumerate().for_each(|(i, &value)| weights[(i, 0)] = weights[(i, 0)] * value);
     let through_factors = product(left.subcols(0, values.len()), weights.as_ref(), Par::Seq)?;

@@ -46,7 +46,7 @@ pub fn eig(a: &Array) -> Result<Eigen> {
 fn decompose(a: &Array, op: EigenOp, tracking: Tracking) -> Result<Eigen> {
     let a = matrices(a)?;
     let ([vectors, values], _) =
-        tracking.track(&a, op.of([stop_gradient(a.clone())?])?, |_| Ok(None))?;
+        tracking.track(&a, op.of([stop_gradient(a.clone())?])?, |_| Ok(Vec::new()))?;
     Ok(Eigen { values, vectors })
 }
 
@@ -77,9 +77,9 @@ impl MatrixOp for EigenOp {
 
     fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
         item.with_first::<T, _>(|a, threads| match self {
-            Self::Hermitian => dense::eigen::eigh(a, Vectors::Thin, threads)
+            Self::Hermitian => dense::hermitian::eigh(a, Vectors::Thin, threads)
                 .map(|(values, vectors)| vec![T::piece(vectors), Piece::vector(&values)]),
-            Self::HermitianValues => dense::eigen::eigh(a, Vectors::None, threads)
+            Self::HermitianValues => dense::hermitian::eigh(a, Vectors::None, threads)
                 .map(|(values, _)| vec![Piece::vector(&values)]),
             Self::General => dense::eigen::eig(a, threads)
                 .map(|(values, vectors)| vec![Piece::Complex(vectors), Piece::vector(&values)]),

@@ -5,7 +5,8 @@ use tenloom_array::{Error, ErrorKind};
 #[error("the matrix {}{defect}", if index.is_empty() { String::new() } else { format!("at batch index {index:?} ") })]
 #[non_exhaustive]
 pub struct MatrixError {
-    /// The first such matrix of the batch. Under `vmap` the example's number comes first.
+    /// The first such matrix of the batch. Under `vmap` the example's number comes first, unless the
+    /// examples run one after another, as they do if their ranks may differ.
     pub index: Vec<usize>,
     /// What is wrong with it.
     pub defect: Defect,
@@ -22,7 +23,7 @@ pub enum Defect {
     #[error("has a NaN or an infinity in its right-hand side")]
     RightSideNotFinite,
 
-    /// A pivot is zero, or no more than rounding error.
+    /// To working precision.
     #[error("is singular")]
     Singular,
 

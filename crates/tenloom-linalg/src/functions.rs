@@ -7,9 +7,10 @@ use tenloom_array::{Array, Result, call_as, impl_tree, jvp, select, stop_gradien
 
 use crate::Truncation;
 use crate::eigen::EigenOp;
+use crate::lu::RightSide;
 use crate::matrix::{Matrices, matrices, precision, solution_for, system};
 use crate::op::MatrixOp;
-use crate::spectrum::gaps;
+use crate::spectrum::{gaps, resolution};
 use crate::svd::constant_factors;
 use crate::tracking::Tracking;
 use crate::truncation::Weight;
@@ -55,9 +56,12 @@ pub fn polar(a: &Array) -> Result<Polar> {
 #[track_caller]
 pub fn low_rank(a: &Array, truncation: Truncation) -> Result<Array> {
     call_as("low_rank", || {
+        let a = matrices(a)?;
         let Kept { u, s, vh, coupling, keeps } =
-            Kept::of(&matrices(a)?, |s| truncation.keeps(s, Weight::Square))?;
-        scaled(&u, &select(&keeps, s, 0)?, coupling)?.matmul(&vh)
+            Kept::of(&a, |s| truncation.keeps(s, Weight::Square))?;
+        let product = scaled(&u, &select(&keeps, s, 0)?, coupling)?.matmul(&vh)?;
+        // The factors alone would lack a part of the derivative where kept values vanish.
+        select(&keeps.all(-1)?.expand_dims([-2, -1])?, a, product)
     })
 }
 
@@ -88,7 +92,10 @@ pub fn lstsq_with(a: &Array, b: &Array, truncation: Truncation) -> Result<LeastS
 fn least_squares(a: &Array, b: &Array, truncation: Option<Truncation>) -> Result<LeastSquares> {
     let [a, columns] = system(a, b)?;
     let kept = Kept::for_inverse(&a, truncation)?;
-    let solution = solution_for(b, kept.inverted_v()?.matmul(&kept.u.h()?.matmul(&columns)?)?)?;
+    let solution = solution_for(
+        b,
+        kept.inverted_v()?.matmul(&kept.u.h()?.matmul(&RightSide.one_of([columns])?)?)?,
+    )?;
     Ok(LeastSquares { solution, rank: kept.keeps.sum(-1)?, singular_values: kept.s })
 }
 
@@ -108,8 +115,10 @@ impl Kept {
         let keeps = choose(&factors[1])?;
         let ([u, s, vh], coupling) = Tracking::Singular.track(a, factors, |s| {
             let reach = s.row()?.maximum(s.column()?)?.multiply(precision(s.dtype()).cbrt())?;
-            let are_alike = keeps.row()?.equal(keeps.column()?)?;
-            gaps(s)?.abs()?.less_equal(reach)?.bitwise_and(are_alike).map(Some)
+            let (are_alike, resolution) = (keeps.row()?.equal(keeps.column()?)?, resolution(s)?);
+            let are_close = gaps(s)?.abs()?.less_equal(reach.maximum(resolution.column()?)?)?;
+            let vanish = s.less_equal(select(&keeps, 0, resolution)?)?;
+            Ok(vec![are_close.bitwise_and(are_alike)?, vanish])
         })?;
         let between_kept = |all| select(&keeps.row()?.bitwise_and(keeps.column()?)?, all, 0);
         Ok(Self { u, s, vh, coupling: coupling.map(between_kept).transpose()?, keeps })
@@ -168,8 +177,12 @@ pub fn hermitian_function(a: &Array, function: impl Fn(Array) -> Result<Array>) 
     call_as("hermitian_function", || of_eigenvalues(&matrices(a)?, &function))
 }
 
+fn inexact_beside(y: Array, x: &Array) -> Result<Array> {
+    if y.dtype().is_inexact() { Ok(y) } else { y.astype(x.dtype()) }
+}
+
 fn of_eigenvalues(a: &Array, function: &dyn Fn(Array) -> Result<Array>) -> Result<Array> {
-    let f = |x: Array| function(x.clone())?.broadcast_to(x.dims());
+    let f = |x: Array| inexact_beside(function(x.clone())?, &x)?.broadcast_to(x.dims());
     let slope = |x: Array| jvp(f)((x.clone(), x.full_like(1)?)).map(|(_, slope)| slope);
     let curvature =
         |x: Array| jvp(slope)((x.clone(), x.full_like(1)?)).map(|(_, curvature)| curvature);
@@ -182,9 +195,11 @@ fn of_eigenvalues(a: &Array, function: &dyn Fn(Array) -> Result<Array>) -> Resul
     let are_close = |x: &Array| {
         let (y, gap, precision) = (f(x.clone())?, gaps(x)?, precision(x.dtype()));
         let error = gaps(&y)?.subtract(gap.multiply(mean_of_pairs(slope(x.clone())?)?)?)?.abs()?;
-        let is_straight = error.less_equal(mean_of_pairs(y.abs()?)?.multiply(16.0 * precision)?)?;
+        let is_straight = error.less_equal(y.peak()?.column()?.multiply(16.0 * precision)?)?;
         let is_near = gap.abs()?.less_equal(x.peak()?.column()?.multiply(precision.cbrt())?)?;
-        is_straight.bitwise_and(is_near).map(Some)
+        let repeats =
+            gap.abs()?.less_equal(mean_of_pairs(x.abs()?)?.multiply(precision.powf(0.75))?)?;
+        Ok(vec![is_straight.bitwise_and(is_near)?.bitwise_or(repeats)?])
     };
     let factors = EigenOp::Hermitian.of([stop_gradient(a.clone())?])?;
     let ([v, x], coupling) = Tracking::Hermitian.track(a, factors, are_close)?;

@@ -3,8 +3,8 @@
 use faer::Mat;
 use tenloom_array::{Array, Result, call_as, impl_tree, stop_gradient};
 
-use crate::dense::Field;
 use crate::dense::elimination::{self, Pivoted};
+use crate::dense::{Field, copy};
 use crate::matrix::{Matrices, in_one_batch, matrices, solution_for, system};
 use crate::op::Element::{Index, Same};
 use crate::op::Extent::{K, M, N, P};
@@ -112,10 +112,10 @@ impl MatrixOp for Elimination {
     }
 
     fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
-        match item.with_first(Pivoted::<T>::new)? {
-            factors if factors.is_singular() => Err(Defect::Singular),
+        item.with_first(|a, threads| match Pivoted::<T>::new(a, threads)? {
+            factors if factors.is_singular(a)? => Err(Defect::Singular),
             Pivoted { packed, rows } => Ok(vec![T::piece(packed), Piece::Indices(rows)]),
-        }
+        })
     }
 }
 
@@ -177,5 +177,27 @@ impl MatrixOp for Solution {
             Self::Direct => Self::Transposed.with_factors_of(operands, cotangent),
             Self::Transposed => Self::Direct.with_factors_of(operands, cotangent),
         }
+    }
+}
+
+/// Passes on right-hand sides that are finite, for a solver that has no op of its own.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RightSide;
+
+impl MatrixOp for RightSide {
+    fn identity(self) -> &'static str {
+        "tenloom.linalg.right_side.v1"
+    }
+
+    fn signature(self) -> Signature {
+        Signature { operands: &[Slot(Same, &[N, P])], results: &[Slot(Same, &[N, P])] }
+    }
+
+    fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
+        Ok(vec![T::piece(copy(item.matrix::<T>(0)?.finite().ok_or(Defect::RightSideNotFinite)?)?)])
+    }
+
+    fn tangents(self, at: Point) -> Result<Vec<Array>> {
+        Ok(vec![at.tangent(0)?])
     }
 }

@@ -102,7 +102,10 @@ pub(crate) fn inexact(x: &Array) -> Result<Array> {
 /// As [`inexact`], for an array that must have two axes at least.
 pub(crate) fn matrices(a: &Array) -> Result<Array> {
     if a.rank() < 2 {
-        return Err(ErrorKind::Argument("a matrix must have two axes at least").into());
+        let shapes = vec![a.shape().unwrap_or_default().into_iter().map(Into::into).collect()];
+        return Err(
+            ErrorKind::Shape { need: "a matrix must have two axes at least", shapes }.into()
+        );
     }
     inexact(a)
 }

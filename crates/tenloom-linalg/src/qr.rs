@@ -51,7 +51,7 @@ pub fn qr(a: &Array) -> Result<Qr> {
     call_as("qr", || QrOp::Plain.of([matrices(a)?]).map(|[q, r]| Qr { q, r }))
 }
 
-/// The conjugate transpose of [`qr`].
+/// The [`qr`] of the transpose, transposed back.
 #[track_caller]
 pub fn lq(a: &Array) -> Result<Lq> {
     call_as("lq", || {

@@ -9,7 +9,7 @@ use crate::determinant::Determinant;
 use crate::eigen::EigenOp;
 use crate::exponential::Exponential;
 use crate::fourier::FourierOp;
-use crate::lu::{Elimination, LuOp, Solution};
+use crate::lu::{Elimination, LuOp, RightSide, Solution};
 use crate::op::{MatrixOp, Stacked};
 use crate::qr::QrOp;
 use crate::svd::{Extra, SvdOp};
@@ -35,6 +35,7 @@ impl Resolver for LinalgOps {
             stacked(&[CholeskyOp]),
             stacked(&[LuOp]),
             stacked(&[Elimination]),
+            stacked(&[RightSide]),
             stacked(&[Solution::Direct, Solution::Transposed]),
             stacked(&[
                 Triangular::Lower,

@@ -17,10 +17,12 @@ pub(crate) struct Spectrum<'a> {
     coupling: &'a Array,
     /// Of each pair of values.
     are_grouped: Array,
+    /// The singular values that count as zero.
+    vanish: Array,
 }
 
 /// Values that differ by no more than this are equal to rounding. It is a row of one element.
-fn resolution(values: &Array) -> Result<Array> {
+pub(crate) fn resolution(values: &Array) -> Result<Array> {
     values.peak()?.multiply(precision(values.dtype()).powf(0.75))
 }
 
@@ -30,16 +32,25 @@ pub(crate) fn gaps(values: &Array) -> Result<Array> {
 }
 
 impl<'a> Spectrum<'a> {
-    /// Repeated values are always grouped, and so are the pairs in `also_grouped`.
-    pub(crate) fn new(
-        values: &'a Array,
-        coupling: &'a Array,
-        also_grouped: Option<&Array>,
-    ) -> Result<Self> {
-        let repeat = gaps(values)?.abs()?.less_equal(resolution(values)?.column()?)?;
-        let are_grouped =
-            also_grouped.map_or(Ok(repeat.clone()), |more| repeat.bitwise_or(more))?;
-        Ok(Self { values, coupling, are_grouped })
+    /// The `masks` may say which pairs are grouped and then which values vanish. Else rounding decides.
+    pub(crate) fn new(values: &'a Array, coupling: &'a Array, masks: &[Array]) -> Result<Self> {
+        let (gaps, resolution) = (gaps(values)?.abs()?, resolution(values)?);
+        let are_grouped = match masks.first() {
+            Some(chosen) => chosen.bitwise_or(gaps.equal(0)?)?,
+            None => gaps.less_equal(resolution.column()?)?,
+        };
+        let vanish =
+            masks.get(1).cloned().map_or_else(|| values.abs()?.less_equal(resolution), Ok)?;
+        Ok(Self { values, coupling, are_grouped, vanish })
+    }
+
+    pub(crate) fn matrix(&self) -> Result<Array> {
+        self.values.embed_diagonal()?.add(self.coupling)
+    }
+
+    /// Of the values that do not vanish.
+    pub(crate) fn reciprocals(&self) -> Result<Array> {
+        self.values.reciprocal_unless(&self.vanish)
     }
 
     /// Splits `change = XΛ − ΛX + dΛ`. Gives `X`, and the changes of the values and of the coupling.
@@ -59,7 +70,7 @@ impl<'a> Spectrum<'a> {
     pub(crate) fn over_sums(&self, change: &Array) -> Result<Array> {
         let sums = self.values.row()?.add(self.values.column()?)?;
         let weights =
-            sums.reciprocal_unless(&sums.less_equal(resolution(self.values)?.column()?)?)?;
+            sums.reciprocal_unless(&self.vanish.row()?.bitwise_and(self.vanish.column()?)?)?;
         let y = change.multiply(&weights)?;
         let excess = y.matmul(self.coupling)?.add(self.coupling.matmul(&y)?)?;
         y.subtract(excess.multiply(weights)?)
@@ -67,8 +78,7 @@ impl<'a> Spectrum<'a> {
 
     /// The inverse of `Λ`, for singular values, without those that vanish.
     pub(crate) fn inverse(&self) -> Result<Array> {
-        let r =
-            self.values.reciprocal_unless(&self.values.less_equal(resolution(self.values)?)?)?;
+        let r = self.reciprocals()?;
         r.embed_diagonal()?.subtract(self.coupling.multiply(r.row()?)?.multiply(r.column()?)?)
     }
 }

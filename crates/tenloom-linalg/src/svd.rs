@@ -29,7 +29,8 @@ impl_tree!(Svd { u, s, vh });
 pub fn svd(a: &Array) -> Result<Svd> {
     call_as("svd", || {
         let a = matrices(a)?;
-        let ([u, s, vh], _) = Tracking::Singular.track(&a, constant_factors(&a)?, |_| Ok(None))?;
+        let ([u, s, vh], _) =
+            Tracking::Singular.track(&a, constant_factors(&a)?, |_| Ok(Vec::new()))?;
         Ok(Svd { u, s, vh })
     })
 }
@@ -48,7 +49,7 @@ pub fn full_svd(a: &Array) -> Result<Svd> {
         }
         let k = s.dim(-1)?;
         let thin = [u.first_columns(&k)?, s, vh.first_rows(&k)?];
-        let ([left, s, right], _) = Tracking::Singular.track(&a, thin, |_| Ok(None))?;
+        let ([left, s, right], _) = Tracking::Singular.track(&a, thin, |_| Ok(Vec::new()))?;
         let extra = |vectors: Array| Extra::Vectors.one_of([&vectors, &a]);
         let completed = |parts: [Array; 2], axis: i32, like: &Array| {
             concatenate(parts, axis)?.reshape(like.dims())

@@ -4,7 +4,7 @@
 //! [coupling](crate::spectrum), as functions of the matrix itself. In between, a function can read the
 //! values and choose which to group.
 
-use tenloom_array::{Array, Dim, Result, keepdims};
+use tenloom_array::{Array, Dim, Result, keepdims, stop_gradient};
 use tenloom_ops::{
     Alias, Batched, DimExpr, Dual, Extension, ExtensionError, Problem, ShapeContext, Term,
     ValueType,
@@ -19,8 +19,8 @@ use crate::rules::{self, Point, Terms};
 use crate::solve;
 use crate::spectrum::{Spectrum, phase_drift};
 
-/// The operands are the matrix, its factors, and perhaps a mask of the pairs of values to group. With such
-/// a mask, the caller's result must not depend on the phases of the vectors.
+/// The operands are the matrix, its factors, and perhaps the masks of [`Spectrum::new`]. With masks,
+/// the caller's result must not depend on the phases of the vectors.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Tracking {
     /// Of `u`, `s` and `vh`.
@@ -36,14 +36,14 @@ impl Tracking {
         self,
         a: &Array,
         factors: [Array; COUNT],
-        grouped: impl FnOnce(&Array) -> Result<Option<Array>>,
+        masks: impl FnOnce(&Array) -> Result<Vec<Array>>,
     ) -> Result<([Array; COUNT], Option<Array>)> {
         if !a.is_traced() {
             return Ok((factors, None));
         }
-        let grouped = grouped(&factors[1])?;
+        let masks = masks(&factors[1])?;
         let mut results =
-            tenloom_array::apply(self, [a].into_iter().chain(&factors).chain(&grouped))?;
+            tenloom_array::apply(self, [a].into_iter().chain(&factors).chain(&masks))?;
         let coupling = results.pop();
         Ok((std::array::from_fn(|i| results[i].clone()), coupling))
     }
@@ -57,6 +57,7 @@ impl Tracking {
                     Slot(Real, &[K]),
                     Slot(Same, &[K, N]),
                     Slot(Mask, &[K, K]),
+                    Slot(Mask, &[K]),
                 ],
                 results: &[
                     Slot(Same, &[M, K]),
@@ -88,14 +89,21 @@ impl Tracking {
 
     fn tangents(self, at: Point) -> Result<Vec<Array>> {
         let (da, count) = (at.tangent(0)?, at.results.len());
-        let (vectors, grouped) = (&at.results[0], at.operands.get(count));
-        let spectrum = Spectrum::new(&at.results[1], &at.results[count - 1], grouped)?;
+        let (vectors, masks) = (&at.results[0], &at.operands[count..]);
+        let spectrum = Spectrum::new(&at.results[1], &at.results[count - 1], masks)?;
         let mut tangents = match self {
-            Self::Singular => singular(vectors, &at.results[2], &spectrum, &da)?,
+            Self::Singular => {
+                let factors = [vectors, &at.results[2]];
+                singular(
+                    factors,
+                    &spectrum,
+                    &with_null_block(&at.operands[0], factors, &spectrum, &da)?,
+                )?
+            }
             Self::Hermitian => hermitian(vectors, &spectrum, &da)?,
             Self::General => general(vectors, &spectrum, &da)?,
         };
-        if vectors.is_complex() && grouped.is_none() {
+        if vectors.is_complex() && masks.is_empty() {
             let drift = phase_drift(vectors, &tangents[0])?;
             tangents[0] = tangents[0].subtract(vectors.multiply(&drift)?)?;
             if let Self::Singular = self {
@@ -119,8 +127,23 @@ fn general(v: &Array, spectrum: &Spectrum<'_>, da: &Array) -> Result<Vec<Array>>
     Ok(vec![dv.subtract(v.multiply(stretch)?)?, values, coupling])
 }
 
+/// The factors cannot follow all that `a` gains among its vanishing values. Like the coupling, the rest is zero
+/// but has a derivative. It acts on the other vectors as this change of `da` does.
+fn with_null_block(
+    a: &Array,
+    [u, vh]: [&Array; 2],
+    spectrum: &Spectrum<'_>,
+    da: &Array,
+) -> Result<Array> {
+    let rest = a.subtract(u.matmul(&spectrum.matrix()?)?.matmul(vh)?)?;
+    let (rest, r) = (rest.subtract(stop_gradient(rest.clone())?)?, spectrum.reciprocals()?);
+    let from_left = u.multiply(r.row()?)?.matmul(&vh.matmul(&da.h()?)?.matmul(&rest)?)?;
+    let from_right = rest.matmul(&da.h()?.matmul(u)?)?.matmul(&vh.multiply(r.column()?)?)?;
+    da.add(from_left)?.add(from_right)
+}
+
 /// U turns by `X + Y` and V by `X − Y`. The longer of the two also leaves its span.
-fn singular(u: &Array, vh: &Array, spectrum: &Spectrum<'_>, da: &Array) -> Result<Vec<Array>> {
+fn singular([u, vh]: [&Array; 2], spectrum: &Spectrum<'_>, da: &Array) -> Result<Vec<Array>> {
     let (da_v, uh_da) = (da.matmul(&vh.h()?)?, u.h()?.matmul(da)?);
     let change = u.h()?.matmul(&da_v)?;
     let hermitian = change.hermitian_part()?;

@@ -7,8 +7,8 @@ use faer::{Mat, MatMut, MatRef, Par};
 
 use super::svd::{Factors, Vectors, svd};
 use super::{
-    Field, Result, copy, identity, is_finite, make_hermitian, multiply, product, with_workspace,
-    zeros,
+    Field, Result, copy, identity, is_finite, make_hermitian, multiply, probe, product,
+    with_workspace, zeros,
 };
 use crate::{Defect, Triangular};
 
@@ -122,15 +122,34 @@ impl<T: Field> Pivoted<T> {
         Self { packed, rows }
     }
 
-    /// Whether a pivot is within the rounding error of the terms that cancelled in it. Scaling rows or
-    /// columns does not change that.
-    pub(crate) fn is_singular(&self) -> bool {
-        let a = &self.packed;
-        (0..a.nrows()).any(|k| {
-            let cancelled: f64 =
-                (0..k).map(|j| a[(k, j)].size() * f64::EPSILON * a[(j, k)].size()).sum();
-            a[(k, k)].size() <= 4.0 * cancelled
-        })
+    /// Whether changing each element of `a` by its own rounding error could make it singular, as far as an
+    /// estimate tells. Scaling rows or columns does not change that.
+    pub(crate) fn is_singular(&self, a: MatRef<'_, T>) -> Result<bool> {
+        let (n, lu) = (a.nrows(), &self.packed);
+        let is_left_of = |share: f64| {
+            let cancelled =
+                |k| (0..k).map(|j| lu[(k, j)].size() * share * lu[(j, k)].size()).sum::<f64>();
+            (0..n).any(|k| lu[(k, k)].size() <= cancelled(k))
+        };
+        if !is_left_of(f64::EPSILON.sqrt()) {
+            return Ok(false);
+        } else if is_left_of(f64::EPSILON) {
+            return Ok(true);
+        }
+        // One power step towards the spectral radius of `|A⁻¹| |A|`.
+        let image = |x: &Mat<T>, signs: &Mat<T>| {
+            let peak = x.norm_max();
+            let of_row = |i, _| {
+                signs[(i, 0)].phase().conjugate()
+                    * (0..n)
+                        .map(|j| a[(i, j)].modulus() * (x[(j, 0)].modulus() / peak))
+                        .sum::<f64>()
+            };
+            solve(lu.as_ref(), &self.rows, Mat::from_fn(n, 1, of_row).as_ref(), Par::Seq)
+        };
+        let probe = probe::<T>(n);
+        let signs = solve_transposed(lu.as_ref(), &self.rows, probe.as_ref(), Par::Seq)?;
+        Ok(image(&image(&probe, &signs), &signs).norm_max() * f64::EPSILON >= 1.0)
     }
 
     fn pivots(&self) -> impl Iterator<Item = T> {

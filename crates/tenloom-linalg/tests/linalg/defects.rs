@@ -4,7 +4,7 @@ use tenloom_array::{Array, Result, jit, s, vmap};
 use tenloom_linalg::*;
 use tenloom_tensor::DType;
 
-use crate::fixtures::{random, square};
+use crate::fixtures::{random, rotated, square};
 
 type Function = fn(&Array) -> Result<Array>;
 
@@ -18,7 +18,8 @@ fn batch_with(bad: &Array) -> Result<Array> {
 fn the_error_names_the_first_bad_matrix() -> Result<()> {
     let (nan, counting) =
         (square([[1.0, f64::NAN], [0.0, 1.0]]), Array::arange(9)?.add(1.0)?.reshape([3, 3])?);
-    let cases: [(Function, _, _); 14] = [
+    let cases: [(Function, _, _); 15] = [
+        (|b| Ok(lstsq(&Array::eye(2)?, b)?.solution), nan.clone(), Defect::RightSideNotFinite),
         (inv, square([[1.0, 2.0], [2.0, 4.0]]), Defect::Singular),
         (inv, Array::ones([300, 300])?, Defect::Singular),
         (|a| solve(a, &Array::ones([3])?), counting, Defect::Singular),
@@ -52,6 +53,22 @@ fn the_error_names_the_first_bad_matrix() -> Result<()> {
 }
 
 #[test]
+fn rounding_does_not_hide_that_a_matrix_is_singular() -> Result<()> {
+    for (n, seed) in [4, 9, 50, 200].into_iter().flat_map(|n| (0..8).map(move |seed| (n, seed))) {
+        let integers =
+            |shape: [usize; 2], seed| random(&shape, DType::F64, seed).multiply(3)?.round();
+        let error = inv(&integers([n, n - 1], seed)?.matmul(&integers([n - 1, n], seed + 100)?)?)
+            .unwrap_err();
+        assert_eq!(MatrixError::of(&error).unwrap().defect, Defect::Singular);
+
+        let values = Vec::from_iter((0..n).map(|i| if i == 0 { 1e-12 } else { 1.0 }));
+        let grades = Array::linspace(-100.0, 100.0, n)?.exp()?;
+        inv(&(rotated(&values, [n, n], DType::F64, [seed, 9]) * grades))?;
+    }
+    Ok(())
+}
+
+#[test]
 fn messages_open_with_the_function() -> Result<()> {
     let (wide, vector) = (random(&[2, 3], DType::F64, 0), Array::ones([3])?);
     let messages = [
@@ -61,10 +78,10 @@ fn messages_open_with_the_function() -> Result<()> {
         ),
         (cholesky(&-Array::eye(2)?), "cholesky: the matrix is not positive definite"),
         (det(&wide), "det: the matrix must be square, but 2 == 3 is false; given f64[2, 3]"),
-        (expm(&vector), "expm: a matrix must have two axes at least"),
+        (expm(&vector), "expm: a matrix must have two axes at least; given [3]"),
         (
             solve(&Array::eye(2)?, &vector),
-            "solve: the sizes must match the matrix's, but 3 == 2 is false",
+            "solve: the sizes must match the matrix's, but 2 == 3 is false",
         ),
         (
             low_rank(&wide, Truncation::default().cutoff(f64::NAN)),

@@ -130,6 +130,15 @@ fn deficient_and_badly_scaled_matrices() -> Result<()> {
                 "cycle",
                 Array::eye(n)?.take(&Array::arange(n)?.add(1)?.remainder(n)?, 0)?.astype(dtype)?,
             ),
+            (
+                "chequers",
+                Array::arange(n)?
+                    .expand_dims(1)?
+                    .add(Array::arange(n)?)?
+                    .remainder(2)?
+                    .astype(dtype)?,
+            ),
+            ("triangle", a.full_like(1)?.triu(0)?),
             ("rank two", rotated(&[3.0, 3.0], [n, n], dtype, [1, 2])),
             ("repeated columns", a.take(&Array::arange(n)?.floor_divide(2)?, 1)?),
             ("zero columns", &a * Array::arange(n)?.remainder(3)?),
@@ -227,6 +236,10 @@ fn known_values() -> Result<()> {
     assert_eq!(det(&Array::zeros([0, 0])?)?.item::<f64>()?, 1.0);
     let LogDet { sign, log_abs } = slogdet(&Array::ones([20, 20])?)?;
     assert_eq!((sign.item()?, log_abs.item()?), (0.0, f64::NEG_INFINITY));
+
+    let (plain, scales) = (random(&[4, 4], DType::F64, 0), diagonal(&[1.0, 1e6, 1e12, 1e18]));
+    let similar = scales.matmul(&plain)?.matmul(&inv(&scales)?)?;
+    assert_close(&eig(&similar)?.values, &eig(&plain)?.values, TOLERANCE, "balancing");
 
     // The line nearest to three points, with its slope split between two equal columns.
     let columns = Array::from_vec([3, 3], vec![1, 0, 0, 1, 1, 1, 1, 2, 2])?;

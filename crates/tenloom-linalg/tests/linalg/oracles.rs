@@ -43,7 +43,7 @@ fn lapack_signs(a: &Array) -> Result<Array> {
             let beta = -v[0].re.signum() * v.iter().map(Complex64::norm_sqr).sum::<f64>().sqrt();
             signs.push(beta.signum());
             v[0] -= beta;
-            let weight = 1.0 / (beta * v[0].conj());
+            let weight = 1.0 / (beta * v[0]);
             for j in k + 1..n {
                 let overlap: Complex64 = (k..m).map(|i| v[i - k].conj() * a[i * n + j]).sum();
                 (k..m).for_each(|i| a[i * n + j] += weight * overlap * v[i - k]);

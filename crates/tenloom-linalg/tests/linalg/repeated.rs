@@ -102,7 +102,7 @@ fn functions_of_subspaces_hold_to_second_order() {
             let v = eig(&a)?.vectors;
             v.slice(s![.., ..2])?.matmul(&inv(&v)?.slice(s![..2])?)
         };
-        let basis = random(&[3, 3], dtype, 3);
+        let basis = random(&[3, 3], dtype, 3) + diagonal(&[4.0; 3]);
         let a = basis
             .matmul(&diagonal(&[3.0, 3.0, 1.0]))
             .unwrap()
@@ -132,9 +132,49 @@ fn functions_of_matrices_keep_their_digits_at_any_gap() -> Result<()> {
 }
 
 #[test]
+fn truncating_a_deficient_matrix_holds_to_second_order() -> Result<()> {
+    let all = |a: Array| {
+        let parts = truncated_svd(&a, top(1))?;
+        Ok([low_rank(&a, top(1))?, pinv_with(&a, top(1))?, parts.u.matmul(&adjoint(&parts.u)?)?])
+    };
+    for (dtype, shape) in
+        DTYPES.into_iter().flat_map(|dtype| [[3, 3], [5, 3], [3, 4]].map(|shape| (dtype, shape)))
+    {
+        for values in [[3.0, 0.0, 0.0], [3.0, 1.0, 0.0], [3.0, 1e-13, 1e-14]] {
+            let options = GradientCheck::default().step(1e-4);
+            check_gradients_with(all, rotated(&values, shape, dtype, [0, 1]), options)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn tiny_values_that_count_have_their_derivatives() -> Result<()> {
+    let unit =
+        |shape: [usize; 2], i: usize, j: usize| Array::zeros(shape)?.with_slice(s![i, j], 1.0);
+    let tall = diagonal(&[1.0, 1e-13]).pad([(0, 1), (0, 0)], 0)?;
+    let (_, change) = jvp(|a| pinv(&a))((tall, unit([3, 2], 2, 1)?))?;
+    assert_close(&change, &(unit([2, 3], 1, 2)? * 1e26), 1e-14, "pinv");
+
+    let (_, change) =
+        jvp(|a| low_rank(&a, top(3)))((diagonal(&[1.0, 0.0, 0.0]), unit([3, 3], 1, 2)?))?;
+    assert_close(&change, &unit([3, 3], 1, 2)?, 1e-14, "low_rank");
+
+    let both = unit([3, 3], 1, 2)? + unit([3, 3], 2, 1)?;
+    let (_, change) = jvp(|a| hermitian_function(&a, |x| x.log()))((
+        diagonal(&[1.0, 1e-12, 1e-14]),
+        both.clone(),
+    ))?;
+    assert_close(&change, &(both * (100_f64.ln() / 0.99e-12)), 1e-14, "log");
+    Ok(())
+}
+
+#[test]
 fn an_infinite_slope_leaves_a_compiled_value_as_it_is() -> Result<()> {
     let root = jit(|a| hermitian_function(&a, |x| x.sqrt())).call(diagonal(&[0.0, 0.0, 4.0]))?;
     assert_close(&root, &diagonal(&[0.0, 0.0, 2.0]), 1e-15, "root");
+    let filled = jit(|a| hermitian_function(&a, |x| x.less(0))).call(diagonal(&[1.0, -1.0]))?;
+    assert_close(&filled, &diagonal(&[0.0, 1.0]), 1e-15, "step");
     Ok(())
 }
 

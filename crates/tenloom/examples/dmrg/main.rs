@@ -15,9 +15,13 @@ use tenloom::{Error, Result, select};
 fn ground_state(sites: usize, bond: usize) -> Result<(f64, String)> {
     let (mut sweep, mut energies, mut bonds) =
         (chain::dmrg(sites, bond)?, Vec::<f64>::new(), Vec::new());
+    let mut history = Vec::new();
     while energies.len() < 30 && !matches!(energies[..], [.., x, y] if (x - y).abs() < 1e-10) {
         let start = Instant::now();
         bonds = sweep()?;
+        history.extend(
+            bonds.iter().map(|bond| bond.energy.item::<f64>()).collect::<Result<Vec<_>>>()?,
+        );
         energies.push(bonds[bonds.len() / 2].energy.item()?);
         println!("energy {:.10} after {:.3?}", energies[energies.len() - 1], start.elapsed());
     }
@@ -30,12 +34,11 @@ fn ground_state(sites: usize, bond: usize) -> Result<(f64, String)> {
     }
 
     let (last, counting) = (energies[energies.len() - 1], || (1..).map(f64::from));
-    let errors =
-        energies.iter().map(|energy| (energy - last).abs().log10()).filter(|x| x.is_finite());
+    let errors = history.iter().map(|energy| (energy - last).abs().max(1e-15).log10());
     let panels = [
         Panel {
             title: "log10 of the distance from the last energy",
-            x_label: "sweep",
+            x_label: "step of the passes back",
             series: vec![Series::new("", Mark::Dots, counting(), errors)],
         },
         Panel {
