@@ -21,16 +21,25 @@ pub(crate) fn run() -> Result {
             .env("RUSTDOCFLAGS", "--deny warnings"),
     )?;
     codegen::check()?;
-    assembly::check()?;
-    process::run(&mut cargo(&format!(
-        "test --locked --workspace --exclude xtask --exclude tenloom-benches {features}"
-    )))?;
+    let tested = format!("--locked --workspace --exclude tenloom-benches {features}");
+    process::run(&mut cargo(&format!("test {tested} --exclude xtask --no-run")))?;
+    // Each leaves a core idle for much of its time.
+    std::thread::scope(|scope| {
+        let assembly = scope.spawn(|| assembly::check().map_err(|error| error.to_string()));
+        process::run(&mut cargo(&format!("test {tested} --exclude xtask")))?;
+        Result::Ok(assembly.join().map_err(|_| "the check of the assembly panicked")??)
+    })?;
+
     let outside_suite = root().join("../shared/data/stablehlo");
     if !outside_suite.is_dir() {
         eprintln!("== conformance is skipped: there is no ../shared/data/stablehlo");
         return Ok(());
     }
-    conformance(&outside_suite)
+    // Beside a test, it gets the features that the library has just been built with.
+    process::run(&mut cargo(&format!(
+        "build {tested} --features xtask/conformance --bin conformance --test cli"
+    )))?;
+    process::run(Command::new(workspace()?.target.join("debug/conformance")).arg(outside_suite))
 }
 
 /// All of them, but for `mpi` where there is no MPI.
