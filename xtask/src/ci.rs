@@ -14,7 +14,7 @@ pub(crate) fn run() -> Result {
     )))?;
     // In a whole-workspace build, one crate can lean on a feature that only another asks for.
     for package in workspace()?.packages {
-        process::run(cargo("check --locked --quiet --package").arg(package))?;
+        process::run(cargo("check --locked --quiet --no-default-features --package").arg(package))?;
     }
     process::run(
         cargo(&format!("doc --locked --workspace --no-deps {features}"))
