@@ -17,6 +17,8 @@ pub(super) struct Microkernel<V, const PARTS: usize, const REALS: usize, const V
 
 /// The height of the tile for a few last rows.
 const SHORT: usize = 4;
+/// The steps in one turn of a whole tile's loop.
+const UNROLLED: usize = 4;
 
 /// A compiled copy of [`Ragged::store`], which all tile shapes share.
 type StoreRagged<V> = unsafe fn(&Ragged<'_, V>);
@@ -124,6 +126,25 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
         }
     }
 
+    #[inline(always)]
+    unsafe fn step<const R: usize, const N: usize>(
+        a: &impl Rows<V::Real>,
+        b: &impl Columns<V>,
+        k: usize,
+        sums: &mut [[V; N]; R],
+    ) {
+        // SAFETY: the caller gives a step that the factors have.
+        unsafe {
+            let vectors = b.load::<N>(k);
+            for (i, row) in sums.iter_mut().enumerate() {
+                let real = V::splat(a.address(i, k));
+                for j in 0..N {
+                    row[j] = real.mul_add(vectors[j], row[j]).pinned();
+                }
+            }
+        }
+    }
+
     /// The target has at most `R / PARTS` rows, and exactly `N` vectors of columns.
     #[inline(always)]
     unsafe fn tile<const R: usize, const N: usize>(
@@ -147,16 +168,22 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
                 {
                     prefetch(output.offset(row + start));
                 }
-                let end = if stage + 1 == stages { depth } else { k + depth / REALS };
-                while k < end {
+                let end = if stage + 1 == stages {
+                    depth
+                } else {
+                    k + depth / REALS / UNROLLED * UNROLLED
+                };
+                // Where two threads share a core, each instruction beside the multiply-adds takes their time.
+                while a.are_packed() && N == VECTORS && k + UNROLLED <= end {
                     a.prefetch(k);
-                    let vectors = b.load::<N>(k);
-                    for (i, row) in sums.iter_mut().enumerate() {
-                        let real = V::splat(a.address(i, k));
-                        for j in 0..N {
-                            row[j] = real.mul_add(vectors[j], row[j]).pinned();
-                        }
-                    }
+                    Self::step(a, b, k, &mut sums);
+                    Self::step(a, b, k + 1, &mut sums);
+                    Self::step(a, b, k + 2, &mut sums);
+                    Self::step(a, b, k + 3, &mut sums);
+                    k += UNROLLED;
+                }
+                while k < end {
+                    Self::step(a, b, k, &mut sums);
                     k += 1;
                 }
             }
