@@ -56,6 +56,17 @@ pub(crate) fn check() -> Result {
                 )
                 .into());
             }
+            // An index that lives on the stack, say, would make it longer.
+            let has_tight_loop = loops.iter().any(|body| {
+                let count = body.iter().filter(|line| is_multiply_add(line)).count();
+                count > whole_tile && 10 * body.len() <= 23 * count
+            });
+            if !has_tight_loop {
+                return Err(format!(
+                    "the {set} microkernel's unrolled loop is missing or has too many instructions"
+                )
+                .into());
+            }
             count += 1;
         }
         if count != DTYPES {
