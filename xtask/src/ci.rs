@@ -1,6 +1,6 @@
 //! Everything that must pass before a change lands.
 
-use std::path::Path;
+use std::ffi::OsString;
 use std::process::Command;
 
 use crate::process::{self, cargo, root, workspace};
@@ -39,7 +39,10 @@ pub(crate) fn run() -> Result {
     process::run(&mut cargo(&format!(
         "build {tested} --features xtask/conformance --bin conformance --test cli"
     )))?;
-    process::run(Command::new(workspace()?.target.join("debug/conformance")).arg(outside_suite))
+    let runner = workspace()?.target.join("debug/conformance");
+    ["cpu", "gpu"].into_iter().try_for_each(|device| {
+        process::run(Command::new(&runner).arg(&outside_suite).args(["--device", device]))
+    })
 }
 
 /// All of them, but for `mpi` where there is no MPI.
@@ -48,13 +51,11 @@ fn features() -> &'static str {
         return "--all-features";
     }
     eprintln!("== the feature `mpi` is skipped: there is no mpicc");
-    "--features tenloom/faer,tenloom/ndarray,tenloom/serde"
+    "--features tenloom-cli/gpu,tenloom/faer,tenloom/ndarray,tenloom/serde"
 }
 
-pub(crate) fn conformance(folder: &Path) -> Result {
-    let folder = std::path::absolute(folder)?;
-    process::run(
-        cargo("run --locked --quiet --package xtask --features conformance --bin conformance --")
-            .arg(folder),
-    )
+pub(crate) fn conformance(arguments: &[OsString]) -> Result {
+    let mut command =
+        cargo("run --locked --quiet --package xtask --features conformance --bin conformance --");
+    process::run(command.args(arguments).current_dir(std::env::current_dir()?))
 }

@@ -8,7 +8,7 @@ mod ci;
 mod codegen;
 mod process;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -27,7 +27,11 @@ enum Task {
         check: bool,
     },
     /// Run a folder of StableHLO tests, and print what passed and failed by op
-    Conformance { folder: PathBuf },
+    Conformance {
+        /// A folder, and perhaps `--device gpu`
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Run the criterion benchmarks, or compare with other libraries
     Bench(bench::Arguments),
 }
@@ -37,7 +41,7 @@ fn main() -> ExitCode {
         Task::Ci => ci::run(),
         Task::Codegen { check: true } => codegen::check().and_then(|()| assembly::check()),
         Task::Codegen { check: false } => codegen::write().and_then(|()| assembly::check()),
-        Task::Conformance { folder } => ci::conformance(&folder),
+        Task::Conformance { arguments } => ci::conformance(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
     };
     outcome.map_or_else(

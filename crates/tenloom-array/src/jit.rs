@@ -6,9 +6,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use tenloom_program::{BoundProgram, Sizes};
-use tenloom_runtime::{Completion, Explanation, Recent};
+use tenloom_runtime::{Completion, Device, Explanation, Recent};
 
 use crate::array::Repr;
+use crate::dispatch::common_device;
 use crate::error::ensure;
 use crate::lanes::Lanes;
 use crate::program::{Launch, inputs_like, record};
@@ -26,6 +27,7 @@ use crate::{Array, Flattened, Result, Tree};
 pub fn jit<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>>(function: F) -> Jit<In, Out, F> {
     Jit {
         function,
+        device: None,
         traces: Recent::default(),
         launches: Recent::default(),
         latest: Lanes::new(),
@@ -38,6 +40,7 @@ pub fn jit<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>>(function: F) -> Jit<In
 /// It keeps its last 64 traces and its last 16 plans, and the plan that each thread used last.
 pub struct Jit<In, Out, F = fn(In) -> Result<Out>> {
     function: F,
+    device: Option<Device>,
     traces: Recent<Arc<Traced>, 64>,
     launches: Recent<Arc<Launched>, 16>,
     /// What each thread called last.
@@ -64,6 +67,12 @@ struct Traced {
 }
 
 impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
+    /// Computes on a device, and leaves the results there, even if no argument was [sent](Array::to) to it.
+    /// Arguments that are on the host are uploaded for each call.
+    pub fn on(self, device: &Device) -> Self {
+        Self { device: Some(device.clone()), ..jit(self.function) }
+    }
+
     /// Runs the function. Inside another trace, it becomes part of that trace.
     #[track_caller]
     pub fn call(&self, arguments: In) -> Result<Out> {
@@ -157,7 +166,8 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
             || {
                 let traced = self.traced(flat)?;
                 let Recorded { program, device } = &traced.recorded;
-                let launch = Launch::new(program, device.as_ref(), &flat.arrays)?;
+                let device = common_device(self.device.iter().chain(device))?;
+                let launch = Launch::new(program, device, &flat.arrays)?;
                 Ok(Arc::new(Launched { traced, launch }))
             },
         )

@@ -48,7 +48,9 @@ pub fn run(
 ) -> Result<Vec<Array>> {
     let mut arguments = collect(inputs);
     call("run", || {
-        let active = active_trace().filter(|_| !program.program().effects().is_empty());
+        // Without inputs, only the trace can tell where it is to run.
+        let is_deferred = arguments.is_empty() || !program.program().effects().is_empty();
+        let active = active_trace().filter(|_| is_deferred);
         let traced = Trace::common(arguments.iter().filter_map(Array::trace))?.cloned();
         let Some(trace) = traced.or(active) else {
             return Launch::new(program, None, &arguments)?.run(&arguments).map(Arrays::into_vec);

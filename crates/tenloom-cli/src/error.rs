@@ -16,6 +16,9 @@ pub(crate) enum Error {
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: String },
 
+    #[error("--device gpu: {0}")]
+    Device(String),
+
     #[error("cannot start the threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
 

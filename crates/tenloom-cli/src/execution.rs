@@ -1,4 +1,4 @@
-//! The options of the commands that compute: threads and timing.
+//! The options of the commands that compute: the device, threads and timing.
 
 use std::fmt;
 use std::num::NonZero;
@@ -11,6 +11,9 @@ use crate::progress::Progress;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
+    #[command(flatten)]
+    pub device: crate::device::Choice,
+
     /// Compute on this many threads [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -33,7 +36,10 @@ impl Options {
         inputs: &[Array],
     ) -> Result<(Out, Option<Timings>)> {
         self.on_threads(move || {
-            let (compiled, start) = (jit(function), Instant::now());
+            let device = self.device.open()?;
+            let inputs =
+                inputs.iter().map(|x| x.to(&device)).collect::<tenloom::Result<Vec<_>>>()?;
+            let (compiled, start) = (jit(function).on(&device), Instant::now());
             compiled.prepare(inputs.to_vec())?;
             let prepare = start.elapsed();
             let first = match Progress::on_terminal() {
@@ -42,7 +48,8 @@ impl Options {
                 })?,
                 None => compiled.call(inputs.to_vec())?,
             };
-            self.repeat(prepare, first, || compiled.call(inputs.to_vec()))
+            let finished = |outputs| Ok(device.runtime().synchronize().map(|()| outputs)?);
+            self.repeat(prepare, finished(first)?, || finished(compiled.call(inputs.to_vec())?))
         })
     }
 

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod device;
 mod einsum;
 mod error;
 mod execution;

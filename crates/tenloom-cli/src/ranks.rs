@@ -6,7 +6,7 @@ use tenloom::mpi::rsmpi::traits::Communicator;
 use tenloom::mpi::{self, rsmpi};
 use tenloom::{Array, EinsumOptions, Network, Subscripts};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::execution::{Options, Timings};
 
 /// Starting MPI without a launcher would cost a second, for one rank.
@@ -25,6 +25,9 @@ pub(crate) fn einsum(
 ) -> Option<Result<(Array, Option<Timings>)>> {
     // One thread of the pool makes all calls to MPI.
     let outcome = execution.on_threads(|| {
+        if execution.device.is_gpu() {
+            return Err(Error::Device("the ranks of mpirun compute on their CPUs only".into()));
+        }
         let shapes = operands.iter().map(Array::shape).collect::<tenloom::Result<Vec<_>>>()?;
         let network = Network::new(subscripts, shapes)?;
         let started = rsmpi::initialize_with_threading(rsmpi::Threading::Funneled);

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use tenloom_kernels::{self as kernels, Schedule, StepReport, Watch};
 use tenloom_program::{Program, Provenance, Sizes};
-use tenloom_runtime::planning::Segment;
+use tenloom_runtime::planning::{Segment, SegmentPlan};
 use tenloom_runtime::{
     Error, Executable, Explanation, InputSignature, Kernel, Result, RunContext, Tensors,
 };
@@ -24,28 +24,6 @@ pub(crate) struct Compiled {
 impl Compiled {
     pub(crate) fn new(schedule: Schedule, checks: Vec<(String, Provenance)>) -> Self {
         Self { schedule, checks, retained_bytes: OnceLock::new() }
-    }
-
-    #[inline]
-    pub(crate) fn run(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors> {
-        self.watched(context, |supply, watch| self.schedule.run_watched(arguments, supply, watch))
-    }
-
-    pub(crate) fn profile(
-        &self,
-        arguments: &[&Tensor],
-        context: &RunContext<'_>,
-    ) -> Result<(Tensors, Vec<Kernel>)> {
-        let (results, steps) =
-            self.watched(context, |supply, _| self.schedule.profile(arguments, supply))?;
-        Ok((results, steps.into_iter().map(kernel).collect()))
-    }
-
-    pub(crate) fn retained_bytes(&self) -> usize {
-        *self.retained_bytes.get_or_init(|| {
-            let messages = self.checks.iter().map(|check| size_of_val(check) + check.0.len());
-            self.schedule.retained_bytes() + messages.sum::<usize>()
-        })
     }
 
     #[inline]
@@ -74,8 +52,10 @@ impl Compiled {
             .map_err(|error| self.translate(error))
     }
 
-    pub(crate) fn kernels(&self) -> Vec<Kernel> {
-        self.schedule.report().into_iter().map(kernel).collect()
+    fn explanation(&self, kernels: Vec<Kernel>) -> Explanation {
+        let mut explanation = Explanation::default();
+        (explanation.kernels, explanation.peak_bytes) = (kernels, self.schedule.peak_bytes());
+        explanation
     }
 
     #[cold]
@@ -86,6 +66,42 @@ impl Compiled {
             }
             error => Failure::from(error).into(),
         }
+    }
+}
+
+impl SegmentPlan for Compiled {
+    fn accepts(&self, inputs: &[&Tensor]) -> bool {
+        self.schedule.accepts(inputs)
+    }
+
+    fn results(&self) -> Vec<InputSignature> {
+        self.schedule.results().map(|(dtype, layout)| InputSignature::new(dtype, layout)).collect()
+    }
+
+    #[inline]
+    fn run(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors> {
+        self.watched(context, |supply, watch| self.schedule.run_watched(arguments, supply, watch))
+    }
+
+    fn profile(
+        &self,
+        arguments: &[&Tensor],
+        context: &RunContext<'_>,
+    ) -> Result<(Tensors, Vec<Kernel>)> {
+        let (results, steps) =
+            self.watched(context, |supply, _| self.schedule.profile(arguments, supply))?;
+        Ok((results, steps.into_iter().map(kernel).collect()))
+    }
+
+    fn retained_bytes(&self) -> usize {
+        *self.retained_bytes.get_or_init(|| {
+            let messages = self.checks.iter().map(|check| size_of_val(check) + check.0.len());
+            self.schedule.retained_bytes() + messages.sum::<usize>()
+        })
+    }
+
+    fn explain(&self) -> Explanation {
+        self.explanation(self.schedule.report().into_iter().map(kernel).collect())
     }
 }
 
@@ -101,12 +117,6 @@ fn kernel(step: StepReport) -> Kernel {
         ..
     } = step;
     kernel
-}
-
-pub(crate) fn explanation(kernels: Vec<Kernel>, peak_bytes: usize) -> Explanation {
-    let mut explanation = Explanation::default();
-    (explanation.kernels, explanation.peak_bytes) = (kernels, peak_bytes);
-    explanation
 }
 
 /// A program that is one schedule.
@@ -148,10 +158,10 @@ impl Executable for StaticProgram {
     }
 
     fn explain(&self) -> Explanation {
-        explanation(self.0.kernels(), self.0.schedule.peak_bytes())
+        self.0.explain()
     }
 
     fn profile(&self, arguments: &[&Tensor], context: &RunContext<'_>) -> Result<Explanation> {
-        Ok(explanation(self.0.profile(arguments, context)?.1, self.0.schedule.peak_bytes()))
+        Ok(self.0.explanation(self.0.profile(arguments, context)?.1))
     }
 }

@@ -17,22 +17,21 @@
 
 #![forbid(unsafe_code)]
 
-mod block;
 mod compiled;
-mod control;
 mod eager;
 mod host;
 mod lower;
 mod memory;
+mod stager;
 
 use tenloom_ops::Op;
 use tenloom_program::{Program, Sizes};
-use tenloom_runtime::planning::is_static;
+use tenloom_runtime::planning::{StagedProgram, is_static};
 use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result, RunContext, Tensors};
 use tenloom_tensor::Tensor;
 
-use block::StagedProgram;
 use compiled::StaticProgram;
+use stager::CpuStager;
 
 /// Computes on the caller's rayon pool, with the best instructions that the processor has.
 #[derive(Debug, Default)]
@@ -70,7 +69,7 @@ impl Backend for CpuBackend {
         if program.instructions().iter().all(is_static) {
             Ok(Box::new(StaticProgram::new(program, arguments, &sizes)?))
         } else {
-            Ok(Box::new(StagedProgram::new(program, arguments, sizes)?))
+            Ok(Box::new(StagedProgram::new(CpuStager, program, arguments, sizes)?))
         }
     }
 

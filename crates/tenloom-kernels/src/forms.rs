@@ -1,6 +1,7 @@
 //! The plans that take named modes, transforms and factors.
 
 mod elementwise;
+mod form;
 mod helpers;
 mod network;
 mod step;
@@ -9,6 +10,7 @@ mod tensor_plan;
 use tenloom_tensor::{DType, Kind, Scalar, View};
 
 pub use elementwise::ElementwisePlan;
+pub use form::Form;
 pub use helpers::{Input, binary, contract, contract_in, permute, reduce, trinary};
 pub use tensor_plan::TensorPlan;
 

@@ -66,8 +66,8 @@ pub use copy::StridedCopy;
 pub use error::{Error, Result};
 pub use fold::Fold;
 pub use forms::{
-    Addend, ElementwisePlan, Input, Options, TensorPlan, binary, contract, contract_in, permute,
-    reduce, trinary,
+    Addend, ElementwisePlan, Form, Input, Options, TensorPlan, binary, contract, contract_in,
+    permute, reduce, trinary,
 };
 pub use formula::{Formula, Term};
 pub use function::Function;

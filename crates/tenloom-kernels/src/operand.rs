@@ -125,6 +125,21 @@ impl Operand {
         self
     }
 
+    /// The dtype, the shape and the strides.
+    pub fn descriptor(&self) -> &Descriptor {
+        &self.tensor
+    }
+
+    /// The name of each axis.
+    pub fn modes(&self) -> &[Mode] {
+        &self.modes
+    }
+
+    /// What is done to the elements as they are read.
+    pub fn transform(&self) -> Transform {
+        self.tensor.transform
+    }
+
     /// Each axis's mode and extent.
     pub(crate) fn axes(&self) -> Result<impl Iterator<Item = (Mode, usize)>> {
         let shape = self.tensor.shape();

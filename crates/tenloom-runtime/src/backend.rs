@@ -60,6 +60,12 @@ pub trait Backend: Send + Sync + 'static {
     /// not ask again. The tensors that come back may have any strides.
     fn run_op(&self, op: &Op, operands: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors>;
 
+    /// Blocks until the device has done all that it was given. A backend may return from a run before that, if its
+    /// results are safe to pass on and to [download](Self::download).
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Moves a host tensor into the backend's domain. Only a backend with a domain of its own is asked to.
     fn upload(&self, _tensor: &Tensor, _memory: &Memory) -> Result<Tensor> {
         Err(Error::Unsupported { backend: self.name().into(), op: "upload".into() })

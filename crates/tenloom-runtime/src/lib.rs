@@ -48,7 +48,7 @@ pub use cache::CacheStatistics;
 pub use completion::{Completion, Outcome};
 pub use error::{Error, Result};
 pub use explanation::{Explanation, Kernel};
-pub use memory::{Charge, Memory, MemoryStatistics};
+pub use memory::{Charge, Memory, MemoryStatistics, Pooled};
 pub use options::RuntimeOptions;
 pub use prepared::Prepared;
 pub use recent::Recent;

@@ -1,14 +1,17 @@
 //! Counting tensor memory against a budget, and reusing buffers.
 
+mod device;
 mod shelf;
 mod system;
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use tenloom_tensor::{Buffer, DType, Error, Layout, Result, Tensor};
 
+pub use device::Pooled;
 use shelf::Shelf;
 
 /// The system's allocator reuses smaller buffers well, and one counter for them would make threads wait on each other.
@@ -52,7 +55,22 @@ struct Ledger {
 struct Books {
     counters: MemoryStatistics,
     /// Most recently freed first.
-    idle: VecDeque<Buffer>,
+    idle: VecDeque<Idle>,
+}
+
+enum Idle {
+    Host(Buffer),
+    /// With its bytes.
+    Device(Box<dyn Any + Send + Sync>, usize),
+}
+
+impl Idle {
+    fn len(&self) -> usize {
+        match self {
+            Self::Host(buffer) => buffer.len(),
+            Self::Device(_, bytes) => *bytes,
+        }
+    }
 }
 
 /// Bytes that count as live until this is dropped.
@@ -144,19 +162,34 @@ impl Memory {
     }
 
     fn lend(&self, bytes: usize) -> Result<Loan> {
+        let (buffer, charge) = match self.revive(bytes, |idle| matches!(idle, Idle::Host(_))) {
+            Some(Idle::Host(buffer)) => {
+                let charge = self.charge(buffer.len());
+                (buffer, charge)
+            }
+            _ => self.create(bytes, || Buffer::zeroed(bytes))?,
+        };
+        Ok(Loan { buffer, bytes, charge })
+    }
+
+    fn revive(&self, bytes: usize, is_alike: impl Fn(&Idle) -> bool) -> Option<Idle> {
         // Under a budget only an exact fit serves, so that earlier runs cannot make a later one need more.
         let largest = if self.budget().is_some() { bytes } else { bytes.saturating_add(bytes / 2) };
-        let idle = self.ledger.books().revive(bytes..=largest);
-        if let Some(buffer) = idle {
-            return Ok(Loan { charge: self.charge(buffer.len()), buffer, bytes });
-        }
+        self.ledger.books().revive(bytes..=largest, is_alike)
+    }
+
+    fn create<B, E: From<Error>>(
+        &self,
+        bytes: usize,
+        create: impl Fn() -> Result<B, E>,
+    ) -> Result<(B, Charge), E> {
         let (peak_before, charge) = (self.statistics().peak_bytes, self.reserve(bytes)?);
-        let buffer = Buffer::zeroed(bytes).or_else(|_| {
+        let buffer = create().or_else(|_| {
             self.release_idle();
-            Buffer::zeroed(bytes)
+            create()
         });
         match buffer {
-            Ok(buffer) => Ok(Loan { buffer, bytes, charge }),
+            Ok(buffer) => Ok((buffer, charge)),
             Err(error) => {
                 // What the system refused was never live.
                 drop(charge);
@@ -206,9 +239,17 @@ impl Books {
     }
 
     /// The smallest idle buffer of such a size, which is then live.
-    fn revive(&mut self, sizes: std::ops::RangeInclusive<usize>) -> Option<Buffer> {
-        let fitting =
-            || self.idle.iter().map(Buffer::len).enumerate().filter(|(_, len)| sizes.contains(len));
+    fn revive(
+        &mut self,
+        sizes: std::ops::RangeInclusive<usize>,
+        is_alike: impl Fn(&Idle) -> bool,
+    ) -> Option<Idle> {
+        let alike = || self.idle.iter().enumerate().filter(|(_, idle)| is_alike(idle));
+        let fitting = || {
+            alike()
+                .map(|(position, idle)| (position, idle.len()))
+                .filter(|(_, len)| sizes.contains(len))
+        };
         let exact = fitting().find(|(_, len)| len == sizes.start());
         let (position, bytes) = exact.or_else(|| fitting().min_by_key(|&(_, len)| len))?;
         self.counters.idle_bytes -= bytes;
@@ -216,7 +257,7 @@ impl Books {
         self.idle.remove(position)
     }
 
-    fn retire(&mut self, buffer: Buffer) {
+    fn retire(&mut self, buffer: Idle) {
         self.counters.live_bytes -= buffer.len();
         if buffer.len() <= MOST_IDLE_BYTES {
             self.counters.idle_bytes += buffer.len();
@@ -235,6 +276,15 @@ impl Books {
     fn add_live(&mut self, bytes: usize) {
         self.counters.live_bytes += bytes;
         self.counters.peak_bytes = self.counters.peak_bytes.max(self.counters.live_bytes);
+    }
+}
+
+impl Charge {
+    /// Ends the charge, and makes the buffer that it was for idle.
+    fn retire(&mut self, buffer: Idle) {
+        if let Some(ledger) = std::mem::take(&mut self.ledger).upgrade() {
+            ledger.books().retire(buffer);
+        }
     }
 }
 
@@ -262,9 +312,7 @@ impl AsMut<[u8]> for Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        if let Some(ledger) = std::mem::take(&mut self.charge.ledger).upgrade() {
-            ledger.books().retire(std::mem::take(&mut self.buffer));
-        }
+        self.charge.retire(Idle::Host(std::mem::take(&mut self.buffer)));
     }
 }
 

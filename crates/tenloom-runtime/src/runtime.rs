@@ -24,7 +24,6 @@ use crate::{
 pub struct Runtime(Arc<Shared>);
 
 struct Shared {
-    backend: Box<dyn Backend>,
     cache: PreparedCache,
     services: Arc<Services>,
 }
@@ -37,9 +36,8 @@ impl Runtime {
 
     /// As [`Self::new`], within bounds of your own.
     pub fn with_options(backend: impl Backend, options: RuntimeOptions) -> Self {
-        let (cache, services) =
-            (PreparedCache::new(options.cache), Services::new(&backend, options).into());
-        Self(Arc::new(Shared { backend: Box::new(backend), cache, services }))
+        let cache = PreparedCache::new(options.cache);
+        Self(Arc::new(Shared { cache, services: Services::new(Box::new(backend), options).into() }))
     }
 
     /// The handle by which arrays are sent to this runtime.
@@ -61,9 +59,9 @@ impl Runtime {
     ///
     /// The plan is cached. Threads that ask for the same one together prepare it once.
     pub fn prepare(&self, program: &Program, arguments: &[InputSignature]) -> Result<Prepared> {
-        let Shared { backend, cache, services } = &*self.0;
+        let Shared { cache, services } = &*self.0;
         Preparer {
-            backend: &**backend,
+            backend: &*services.backend,
             services,
             cache,
             fold: &|op, operands| self.fold(op, operands),
@@ -153,7 +151,7 @@ impl Runtime {
         context.perform(
             Activity::Run,
             || op.name().into(),
-            || self.0.backend.run_op(op, operands, &context),
+            || self.0.services.backend.run_op(op, operands, &context),
         )
     }
 
@@ -178,16 +176,15 @@ impl Runtime {
         Ok(results)
     }
 
+    /// Blocks until the device has done all that it was given. A run on a GPU returns as soon as its work is queued,
+    /// so a timing should end with this. It does not wait for [submissions](Self::submit) that have yet to start.
+    pub fn synchronize(&self) -> Result<()> {
+        catching(|| self.0.services.backend.synchronize())
+    }
+
     /// Moves a host tensor into this runtime's domain. One that is there already stays as it is.
     pub fn upload(&self, tensor: &Tensor) -> Result<Tensor> {
-        if tensor.domain() == self.domain() {
-            return Ok(tensor.clone());
-        }
-        check_domain(0, tensor, Domain::HOST)?;
-        let moved = catching(|| self.0.backend.upload(tensor, self.memory()))?;
-        let bytes = moved.layout().byte_span(moved.dtype())? as u64;
-        self.memory().count(|counters| counters.uploaded_bytes += bytes);
-        Ok(moved)
+        self.0.services.upload(tensor)
     }
 
     /// Moves one of this runtime's tensors to the host. One that is there already stays as it is.
@@ -196,7 +193,7 @@ impl Runtime {
             return Ok(tensor.clone());
         }
         check_domain(0, tensor, self.domain())?;
-        let moved = catching(|| self.0.backend.download(tensor, self.memory()))?;
+        let moved = catching(|| self.0.services.backend.download(tensor, self.memory()))?;
         let bytes = moved.layout().byte_span(moved.dtype())? as u64;
         self.memory().count(|counters| counters.downloaded_bytes += bytes);
         Ok(moved)
@@ -204,7 +201,7 @@ impl Runtime {
 }
 
 #[inline]
-fn check_domain(argument: usize, tensor: &Tensor, needed: Domain) -> Result<()> {
+pub(crate) fn check_domain(argument: usize, tensor: &Tensor, needed: Domain) -> Result<()> {
     if tensor.domain() == needed {
         Ok(())
     } else {
@@ -222,7 +219,7 @@ impl Eq for Runtime {}
 
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Runtime({})", self.0.backend.name())
+        write!(f, "Runtime({})", self.0.services.backend.name())
     }
 }
 
@@ -239,7 +236,7 @@ impl Device {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.0.backend.name())
+        f.write_str(self.0.0.services.backend.name())
     }
 }
 

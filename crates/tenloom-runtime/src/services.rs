@@ -4,14 +4,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use tenloom_tensor::Domain;
+use tenloom_tensor::{Domain, Tensor};
 
 use crate::error::catching;
 use crate::queue::Queue;
+use crate::runtime::check_domain;
 use crate::timeline::{Activity, Recorder};
 use crate::{Backend, Memory, Result, RunContext, RuntimeOptions, Specialization, workers};
 
 pub(crate) struct Services {
+    pub backend: Box<dyn Backend>,
     pub domain: Domain,
     pub specialization: Specialization,
     pub memory: Memory,
@@ -22,7 +24,7 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    pub(crate) fn new(backend: &dyn Backend, options: RuntimeOptions) -> Self {
+    pub(crate) fn new(backend: Box<dyn Backend>, options: RuntimeOptions) -> Self {
         Self {
             domain: backend.domain(),
             specialization: backend.specialization(),
@@ -30,7 +32,19 @@ impl Services {
             recorder: Recorder::default(),
             options,
             queue: Mutex::default(),
+            backend,
         }
+    }
+
+    pub(crate) fn upload(&self, tensor: &Tensor) -> Result<Tensor> {
+        if tensor.domain() == self.domain {
+            return Ok(tensor.clone());
+        }
+        check_domain(0, tensor, Domain::HOST)?;
+        let moved = catching(|| self.backend.upload(tensor, &self.memory))?;
+        let bytes = moved.layout().byte_span(moved.dtype())? as u64;
+        self.memory.count(|counters| counters.uploaded_bytes += bytes);
+        Ok(moved)
     }
 
     pub(crate) fn queue(&self) -> Result<Arc<Queue>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tenloom_tensor::{Tensor, ViewMut};
+use tenloom_tensor::{Domain, Tensor, ViewMut};
 
 use crate::monitor::{Monitor, Ticket};
 use crate::workers::patience;
@@ -84,11 +84,17 @@ impl Buffers {
                 return Err(Error::OverlappingSlotInput { input });
             }
             let buffer = zeros(signature, &memory)?;
-            prepared.check_one(input, &buffer).map(|()| buffer)
+            prepared.check_one(input, &prepared.services().upload(&buffer)?).map(|()| buffer)
         };
         let inputs =
             prepared.signatures()[..inputs].iter().enumerate().map(input).collect::<Result<_>>()?;
-        Ok(Self { inputs, memory: memory.with_shelf(&prepared.buffer_bytes())?, is_extra: false })
+        // On a device, runs share the pool.
+        let own = if prepared.services().domain == Domain::HOST {
+            prepared.buffer_bytes()
+        } else {
+            Vec::new()
+        };
+        Ok(Self { inputs, memory: memory.with_shelf(&own)?, is_extra: false })
     }
 }
 
@@ -161,7 +167,10 @@ impl Slot {
     pub fn submit(self) -> Result<(Tensors, Completion)> {
         let slots = self.0.slots.clone();
         let arguments =
-            [&self.0.buffers.as_ref().expect(LEASED).inputs[..], &slots.0.constants].concat();
+            self.0.buffers.as_ref().expect(LEASED).inputs.iter().chain(&slots.0.constants);
+        let arguments = arguments
+            .map(|tensor| slots.0.prepared.services().upload(tensor))
+            .collect::<Result<_>>()?;
         slots.0.prepared.submit_with(arguments, Some(Arc::new(self.0)))
     }
 }

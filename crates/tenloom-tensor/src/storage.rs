@@ -179,6 +179,14 @@ impl Storage {
         unique && matches!(self.location, Location::Host(_))
     }
 
+    /// Whether this is the only way to a device's buffer.
+    pub(crate) fn is_unique_on_device(&mut self) -> bool {
+        Arc::strong_count(&self.owner) == 1
+            && self
+                .owner_off_host::<Remote>()
+                .is_some_and(|remote| Arc::strong_count(&remote.buffer) == 1)
+    }
+
     /// Takes the owner, if it is an unshared `Vec<T>` that starts where this storage does. The
     /// storage must then not be read again.
     pub(crate) fn take_vec<T: Element>(&mut self) -> Option<Vec<T>> {

@@ -97,6 +97,11 @@ impl Tensor {
         self.memory.device_buffer()
     }
 
+    /// As [`Self::device_buffer`], if no other tensor shares the storage, so that its backend may overwrite it.
+    pub fn unshared_device_buffer<Owner: Any>(&mut self) -> Option<&Owner> {
+        self.memory.is_unique_on_device().then(|| self.memory.device_buffer()).flatten()
+    }
+
     /// The same elements. `guard` is dropped with the last tensor that is made from the result.
     pub fn guarded_by(self, guard: impl Any + Send + Sync) -> Result<Self> {
         Ok(Self { memory: self.memory.guarded(guard)?, ..self })

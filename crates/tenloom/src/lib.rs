@@ -29,13 +29,17 @@
 
 #![forbid(unsafe_code)]
 
+mod device_plan;
 mod files;
 #[cfg(feature = "mpi")]
 pub mod mpi;
 
+pub use device_plan::{DeviceAddend, DevicePlan};
 pub use files::{load, load_all, save, save_all};
 pub use tenloom_array::*;
 pub use tenloom_einsum::{EinsumOptions, Network, Objective, Path, Subscripts};
+#[cfg(feature = "gpu")]
+pub use tenloom_gpu as gpu;
 pub use tenloom_io::Format;
 #[cfg(feature = "linalg")]
 pub use tenloom_linalg as linalg;

@@ -1,7 +1,7 @@
-//! Runs a folder of StableHLO tests on the CPU backend, and prints what passed and failed by op.
+//! Runs a folder of StableHLO tests, and prints what passed and failed by op.
 //!
 //! A test is a function that nothing calls. The run fails unless every test passes, or is listed
-//! with a reason in `conformance.txt` while 99% pass.
+//! with a reason in `conformance.txt` while 99% pass. On a GPU, which has no host to fall back on, 95% must pass.
 
 #![forbid(unsafe_code)]
 
@@ -9,26 +9,62 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 
-use tenloom::Array;
+use clap::Parser;
+use rayon::prelude::*;
+use tenloom::gpu::GpuBackend;
 use tenloom::stablehlo::Module;
+use tenloom::{Array, Device, Runtime, jit};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 const EXPLAINED: &str = include_str!("../../conformance.txt");
 
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask conformance")]
+struct Arguments {
+    /// Holds .mlir files, at any depth
+    folder: PathBuf,
+
+    #[arg(long, default_value = "cpu")]
+    device: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Kind {
+    Cpu,
+    Gpu,
+}
+
 fn main() -> Result {
-    let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("name a folder of .mlir files")?);
+    let Arguments { folder, device: kind } = Arguments::parse();
+    let (device, least_percent) = match kind {
+        Kind::Cpu => (tenloom::default_device().clone(), 99),
+        Kind::Gpu => match GpuBackend::new() {
+            Err(error) if std::env::var_os("TENLOOM_GPU").is_none() => {
+                eprintln!("skipped: {error}");
+                return Ok(());
+            }
+            opened => (Runtime::new(opened?).device(), 95),
+        },
+    };
+    let paths = files(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+    let run = |path| Ok(outcomes(&std::fs::read_to_string(path)?, &device));
+    let all = paths.par_iter().map(run).collect::<std::io::Result<Vec<_>>>()?;
+
     let (mut counts, mut unexplained) = (BTreeMap::<String, [usize; 2]>::new(), 0);
-    for path in files(&folder).map_err(|error| format!("{}: {error}", folder.display()))? {
+    for (path, outcomes) in paths.iter().zip(all) {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        for outcome in outcomes(&std::fs::read_to_string(&path)?) {
+        for outcome in outcomes {
             counts.entry(op_of(&name)).or_default()[usize::from(outcome.is_err())] += 1;
             if let Err(error) = outcome {
-                let reason = EXPLAINED
-                    .lines()
-                    .find_map(|line| line.strip_prefix(&*name)?.strip_prefix(": "));
-                println!("{name}: {error}\n    {}", reason.unwrap_or("UNEXPLAINED"));
-                unexplained += usize::from(reason.is_none());
+                println!("{name}: {error}");
+                if kind == Kind::Cpu {
+                    let reason = EXPLAINED
+                        .lines()
+                        .find_map(|line| line.strip_prefix(&*name)?.strip_prefix(": "));
+                    println!("    {}", reason.unwrap_or("UNEXPLAINED"));
+                    unexplained += usize::from(reason.is_none());
+                }
             }
         }
     }
@@ -38,11 +74,13 @@ fn main() -> Result {
     let [passed, failed] =
         [0, 1].map(|column| counts.values().map(|count| count[column]).sum::<usize>());
     println!("{:28} {passed:6} {failed:6}", "all");
-    if passed == 0 || unexplained > 0 || 100 * failed > passed + failed {
-        return Err(format!(
-            "{passed} passed and {failed} failed, {unexplained} of them without a known reason"
-        )
-        .into());
+    if passed == 0 || 100 * passed < least_percent * (passed + failed) {
+        return Err(
+            format!("{passed} passed and {failed} failed, but {least_percent}% must pass").into()
+        );
+    }
+    if unexplained > 0 {
+        return Err(format!("{unexplained} failed without a known reason").into());
     }
     Ok(())
 }
@@ -61,15 +99,19 @@ fn files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-fn outcomes(text: &str) -> Vec<Result> {
+fn outcomes(text: &str, device: &Device) -> Vec<std::result::Result<(), String>> {
     let test = |module: &Module<'_>, name| -> Result {
-        Ok(tenloom::run(&module.import(name)?, [] as [Array; 0]).map(drop)?)
+        let program = module.import(name)?;
+        Ok(jit(|none: Vec<Array>| tenloom::run(&program, none))
+            .on(device)
+            .call(Vec::new())
+            .map(drop)?)
     };
     let tests = Module::parse_parts(text).flat_map(|module| match module {
         Ok(module) => module.entry_points().into_iter().map(|name| test(&module, name)).collect(),
         Err(error) => vec![Err(error.into())],
     });
-    tests.collect()
+    tests.map(|outcome| outcome.map_err(|error| error.to_string())).collect()
 }
 
 /// A file is named after its op, and then perhaps after its operands' types.

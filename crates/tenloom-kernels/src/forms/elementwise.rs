@@ -1,13 +1,13 @@
 //! Combining two or three scaled tensors.
 
 use smallvec::SmallVec;
-use tenloom_tensor::{DType, Scalar, View, ViewMut};
+use tenloom_tensor::{Scalar, View, ViewMut};
 
-use super::{Addend, Options, signature};
+use super::{Addend, Form, Options, signature};
 use crate::blend::{Blend, Part, Scale};
 use crate::operand::index_space;
 use crate::plan::Signature;
-use crate::{Descriptor, Fold, Operand, Result};
+use crate::{Fold, Operand, Result};
 
 /// Computes `D = α·op(A) ∘ γ·op(C)` or `D = (α·op(A) ∘ β·op(B)) ∘ γ·op(C)` at each index.
 ///
@@ -16,8 +16,7 @@ use crate::{Descriptor, Fold, Operand, Result};
 #[derive(Clone, Debug)]
 pub struct ElementwisePlan {
     signature: Signature,
-    addend: Option<Descriptor>,
-    compute: DType,
+    form: Form,
     blend: Blend,
 }
 
@@ -55,8 +54,7 @@ impl ElementwisePlan {
         sources.extend(options.addends(output, space.of_output())?);
         Ok(Self {
             signature: signature(NAME, inputs, output),
-            addend: options.addend.as_ref().map(|addend| addend.tensor.clone()),
-            compute,
+            form: Form::new(inputs, folds, output, options, compute),
             blend: Blend::new(
                 NAME,
                 &sources,
@@ -77,22 +75,31 @@ impl ElementwisePlan {
         let views: SmallVec<[_; 2]> = inputs.iter().map(|(_, view)| view.clone()).collect();
         let (bound, mut parts) = (self.signature.bind(&views, output)?, SmallVec::<[_; 3]>::new());
         for (source, (&(factor, _), &first)) in inputs.iter().zip(&bound.inputs).enumerate() {
-            parts.push(Part { source, first, scale: Scale::new(factor.into(), self.compute)? });
+            parts.push(Part {
+                source,
+                first,
+                scale: Scale::new(factor.into(), self.form.compute)?,
+            });
         }
         parts.push(c.bind(
             &self.signature,
-            self.addend.as_ref(),
+            self.form.addend.as_ref().map(Operand::descriptor),
             bound.output,
-            self.compute,
+            self.form.compute,
             inputs.len(),
         )?);
         self.blend.run_bound(&parts, bound.output)
     }
 
+    /// What it computes.
+    pub fn form(&self) -> &Form {
+        &self.form
+    }
+
     /// The multiplications by factors and the combinations, at most, counted as real operations.
     pub fn flops(&self) -> f64 {
         let each = (2 * self.signature.inputs.len() + 1)
-            * if self.compute.real() == self.compute { 1 } else { 6 };
+            * if self.form.compute.real() == self.form.compute { 1 } else { 6 };
         self.signature.output.layout().len() as f64 * each as f64
     }
 

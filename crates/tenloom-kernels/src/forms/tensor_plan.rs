@@ -2,17 +2,17 @@
 
 use std::cmp::Reverse;
 
-use tenloom_tensor::{DType, Scalar, View, ViewMut};
+use tenloom_tensor::{Scalar, View, ViewMut};
 
 use super::network::Network;
 use super::step::{Arithmetic, Step, dense, flops};
-use super::{Addend, Options, signature};
+use super::{Addend, Form, Options, signature};
 use crate::blend::{Blend, Part, Scale};
 use crate::contraction::{Store, Update};
 use crate::operand::index_space;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
-use crate::{Descriptor, Error, Fold, InstructionSet, Operand, Result, Transform};
+use crate::{Error, Fold, InstructionSet, Operand, Result, Transform};
 
 /// A result that cannot go straight to the output is made this many elements at a time.
 pub(super) const PIECE: usize = 1 << 19;
@@ -28,8 +28,7 @@ const ADDENDS: usize = 1;
 #[derive(Clone, Debug)]
 pub struct TensorPlan {
     signature: Signature,
-    addend: Option<Descriptor>,
-    compute: DType,
+    form: Form,
     network: Network,
     /// The last step and the blend, on the output itself. A product needs that to have the compute type.
     whole: (Option<Step>, Blend),
@@ -111,8 +110,7 @@ impl TensorPlan {
         )?;
         let mut plan = Self {
             signature,
-            addend: options.addend.as_ref().map(|addend| addend.tensor.clone()),
-            compute,
+            form: Form::new(inputs, &[fold], given, options, compute),
             flops: network.flops + flops(compute, &last, &output)?,
             network,
             whole: (
@@ -169,15 +167,16 @@ impl TensorPlan {
         }
 
         let (operands, offsets): (Vec<_>, Vec<_>) = operands.into_iter().unzip();
-        let buffer = dense(self.compute, &axes)?.over(&output.axes()?.collect::<Vec<_>>())?;
-        self.piece_bytes = self.piece_bytes.max(buffer.tensor.layout().byte_span(self.compute)?);
+        let buffer = dense(self.form.compute, &axes)?.over(&output.axes()?.collect::<Vec<_>>())?;
+        self.piece_bytes =
+            self.piece_bytes.max(buffer.tensor.layout().byte_span(self.form.compute)?);
         let sources: Vec<_> = [&buffer]
             .into_iter()
             .chain(&operands[inputs..])
             .map(|operand| operand.tensor.clone())
             .collect();
         let blend =
-            Blend::new(arithmetic.name, &sources, &[Fold::Sum], &output.tensor, self.compute)?;
+            Blend::new(arithmetic.name, &sources, &[Fold::Sum], &output.tensor, self.form.compute)?;
         self.pieces.push(Piece {
             step: Step::new(arithmetic, &operands[..inputs], &buffer)?,
             blend,
@@ -198,15 +197,15 @@ impl TensorPlan {
         let bound = self.signature.bind(inputs, output)?;
         let addend = addend.bind(
             &self.signature,
-            self.addend.as_ref(),
+            self.form.addend.as_ref().map(Operand::descriptor),
             bound.output,
-            self.compute,
+            self.form.compute,
             ADDENDS,
         )?;
         if output.layout().is_empty() {
             Ok(())
         } else {
-            self.run_bound(Scale::new(alpha.into(), self.compute)?, bound, addend)
+            self.run_bound(Scale::new(alpha.into(), self.form.compute)?, bound, addend)
         }
     }
 
@@ -223,12 +222,16 @@ impl TensorPlan {
         }
 
         let (is_exact, has_addend) =
-            (self.signature.output.dtype() == self.compute, addend.scale != Scale::Zero);
+            (self.signature.output.dtype() == self.form.compute, addend.scale != Scale::Zero);
         match step {
             Some(Step::Product(product)) if product.can_update() => {
                 let is_in_place = addend.source == ADDENDS
                     && addend.scale == Scale::One
-                    && self.addend.as_ref().is_none_or(|c| c.transform == Transform::Identity);
+                    && self
+                        .form
+                        .addend
+                        .as_ref()
+                        .is_none_or(|c| c.transform() == Transform::Identity);
                 if has_addend && !is_in_place {
                     blend.run_bound(&[addend], output)?;
                 }
@@ -266,6 +269,11 @@ impl TensorPlan {
                 })
             }
         }
+    }
+
+    /// What it computes.
+    pub fn form(&self) -> &Form {
+        &self.form
     }
 
     /// The multiplications and additions of real numbers that `F` takes.

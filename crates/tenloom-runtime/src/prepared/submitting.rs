@@ -52,7 +52,8 @@ impl Submission {
         let memory = self.lease.as_deref().map_or(&plan.services.memory, Lease::memory);
         let context = RunContext { memory, ..plan.services.context(Some(stop)) };
         let results = self.prepared.perform(&context, || {
-            plan.executable.run(&Vec::from_iter(&self.arguments), &context)
+            let results = plan.executable.run(&Vec::from_iter(&self.arguments), &context)?;
+            plan.services.backend.synchronize().map(|()| results)
         })?;
         if results.len() != self.promises.len() {
             return Err(Error::OutputCount { needed: self.promises.len(), found: results.len() });

@@ -2,10 +2,11 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::sample::select;
+use proptest::test_runner::{RngSeed, TestRunner};
 use tenloom_array::{Array, einsum, jit};
 use tenloom_einsum::Subscripts;
-use tenloom_runtime::Runtime;
+use tenloom_runtime::{Device, Runtime};
 use tenloom_tensor::{Complex64, DType, Layout, Tensor};
 
 const LABELS: usize = 6;
@@ -39,27 +40,45 @@ impl Operand {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn einsum_equals_the_reference(
-        operands in vec(operand(), 1..5),
-        sizes in vec(proptest::sample::select(&[0, 1, 2, 2, 2, 3, 3, 3, 4, 5, 9][..]), LABELS),
-        mut output in vec(0..LABELS, 0..4),
-        dtype in proptest::sample::select(DType::PRIMITIVES),
-    ) {
-        output.retain(|&label| operands.iter().any(|operand| operand.axes.iter().any(|axis| axis.0 == label)));
-        let inputs = operands.iter().map(|operand| operand.axes.iter().map(|axis| axis.0 as i64).collect::<Vec<_>>());
-        let subscripts = Subscripts::from_labels(inputs, output.iter().map(|&label| label as i64).collect::<Vec<_>>());
-        let arrays: Vec<_> = operands.iter().map(|operand| operand.array(&sizes, dtype)).collect();
+/// Eagerly and under `jit`.
+pub(crate) fn check(device: &Device, dtypes: &[DType], cases: u32) {
+    let config = ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let sizes = vec(select(&[0, 1, 2, 2, 2, 3, 3, 3, 4, 5, 9][..]), LABELS);
+    let cases = (vec(operand(), 1..5), sizes, vec(0..LABELS, 0..4), select(dtypes.to_vec()));
+    let outcome = TestRunner::new(config).run(&cases, |(operands, sizes, mut output, dtype)| {
+        output.retain(|&label| {
+            operands.iter().any(|operand| operand.axes.iter().any(|axis| axis.0 == label))
+        });
+        let inputs = operands
+            .iter()
+            .map(|operand| operand.axes.iter().map(|axis| axis.0 as i64).collect::<Vec<_>>());
+        let subscripts = Subscripts::from_labels(
+            inputs,
+            output.iter().map(|&label| label as i64).collect::<Vec<_>>(),
+        );
+        let on = |device| {
+            Vec::from_iter(
+                operands.iter().map(|operand| operand.array(&sizes, dtype).to(device).unwrap()),
+            )
+        };
 
         let reference = Runtime::new(tenloom_reference::ReferenceBackend).device();
-        let expected = einsum(&subscripts, arrays.iter().map(|array| array.to(&reference).unwrap()))?;
-        let values = |x: &Array| x.astype(DType::Complex64)?.to_vec::<Complex64>();
-        for found in [einsum(&subscripts, &arrays)?, jit(|x: Vec<Array>| einsum(&subscripts, x)).call(arrays.clone())?] {
+        let (expected, arrays) = (einsum(&subscripts, on(&reference))?, on(device));
+        let values =
+            |x: &Array| Array::from(x.to_tensor()?).astype(DType::Complex64)?.to_vec::<Complex64>();
+        for found in [
+            einsum(&subscripts, &arrays)?,
+            jit(|x: Vec<Array>| einsum(&subscripts, x)).call(arrays.clone())?,
+        ] {
             prop_assert_eq!((found.dtype(), found.shape()?), (dtype, expected.shape()?));
             prop_assert_eq!(values(&found)?, values(&expected)?);
         }
-    }
+        Ok(())
+    });
+    outcome.unwrap();
 }

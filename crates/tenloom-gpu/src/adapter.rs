@@ -1,0 +1,126 @@
+//! Choosing an adapter, and knowing what it can do.
+
+use std::sync::LazyLock;
+
+use tenloom_ops::Op;
+use tenloom_tensor::{DType, Layout};
+use wgpu::{DeviceType, Features, Limits};
+
+use crate::shader::{WORD, word_count};
+use crate::{Error, GpuOptions};
+
+/// Positions are computed in 32 bits, and some drivers count bytes in 31.
+const MOST_BYTES: u64 = (1 << 31) - WORD as u64;
+/// More buffers in one shader would gain little, and Metal has 31 slots in all.
+const MOST_BINDINGS: u32 = 24;
+
+/// Drivers are loaded once: some do not survive being loaded and unloaded from several threads.
+static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
+    let defaults = wgpu::InstanceDescriptor::new_without_display_handle();
+    wgpu::Instance::new(
+        wgpu::InstanceDescriptor { flags: wgpu::InstanceFlags::empty(), ..defaults }.with_env(),
+    )
+});
+
+#[derive(Debug)]
+pub(crate) struct Adapter {
+    pub name: String,
+    /// Its place among the system's adapters.
+    pub number: u32,
+    pub is_software: bool,
+    features: Features,
+    pub limits: Limits,
+}
+
+impl Adapter {
+    pub(crate) fn open(options: &GpuOptions) -> Result<(Self, wgpu::Device, wgpu::Queue), Error> {
+        let (number, found) =
+            choose(options.adapter.clone().or_else(|| std::env::var("WGPU_ADAPTER_NAME").ok()))?;
+        let (info, offered, least) = (found.get_info(), found.limits(), Limits::defaults());
+        let (features, most) = match options.is_baseline {
+            true => (Features::empty(), &least),
+            false => (found.features() & (Features::SHADER_F64 | Features::SHADER_INT64), &offered),
+        };
+        let bytes = most.max_storage_buffer_binding_size.min(most.max_buffer_size).min(MOST_BYTES);
+        // Two slots go to the parameters and to the driver.
+        let slots = most.max_buffers_and_acceleration_structures_per_shader_stage.saturating_sub(2);
+        let bindings = most.max_storage_buffers_per_shader_stage.min(slots).min(MOST_BINDINGS);
+        let limits = Limits {
+            max_storage_buffer_binding_size: bytes,
+            max_buffer_size: bytes,
+            max_storage_buffers_per_shader_stage: bindings,
+            max_buffers_and_acceleration_structures_per_shader_stage: bindings + 2,
+            ..Limits::downlevel_defaults()
+        };
+        let limits = Limits {
+            max_compute_workgroup_storage_size: least.max_compute_workgroup_storage_size,
+            ..limits
+        };
+        let wanted = wgpu::DeviceDescriptor {
+            required_features: features,
+            required_limits: limits.clone(),
+            ..Default::default()
+        };
+        let (device, queue) =
+            pollster::block_on(found.request_device(&wanted)).map_err(|error| Error::Unusable {
+                adapter: info.name.clone(),
+                reason: error.to_string(),
+            })?;
+        let is_software = info.device_type == DeviceType::Cpu;
+        Ok((Self { name: info.name, number, is_software, features, limits }, device, queue))
+    }
+
+    pub(crate) fn has(&self, dtype: DType) -> bool {
+        self.features.contains(match dtype.real() {
+            DType::I64 | DType::U64 => Features::SHADER_INT64,
+            // Its special values are told by their bits.
+            DType::F64 => Features::SHADER_F64 | Features::SHADER_INT64,
+            _ => Features::empty(),
+        })
+    }
+
+    /// Fails unless it can run an op without bodies, whose operands and results have these dtypes.
+    pub(crate) fn check(&self, op: &Op, dtypes: &[DType]) -> Result<(), Error> {
+        if matches!(op, Op::Extension(_)) {
+            return Err(Error::UnsupportedOp { op: op.name().into() });
+        }
+        dtypes.iter().find(|&&dtype| !self.has(dtype)).map_or(Ok(()), |&dtype| {
+            Err(Error::UnsupportedDType { op: op.name().into(), dtype, adapter: self.name.clone() })
+        })
+    }
+
+    /// The length of a buffer for a layout, which is never 0.
+    pub(crate) fn bytes_for(&self, dtype: DType, layout: &Layout) -> Result<usize, Error> {
+        let bytes = layout.span().max(1) as u128 * (WORD * word_count(dtype)) as u128;
+        let limit = self.limits.max_buffer_size as usize;
+        usize::try_from(bytes).ok().filter(|&bytes| bytes <= limit).ok_or_else(|| Error::TooLarge {
+            dtype,
+            shape: layout.shape().into(),
+            bytes,
+            limit,
+            adapter: self.name.clone(),
+        })
+    }
+}
+
+fn choose(wanted: Option<String>) -> Result<(u32, wgpu::Adapter), Error> {
+    if wgpu::Instance::enabled_backend_features().is_empty() {
+        return Err(Error::NoAdapter);
+    }
+    let all = pollster::block_on(INSTANCE.enumerate_adapters(wgpu::Backends::PRIMARY));
+    let available = Vec::from_iter(all.iter().map(|adapter| adapter.get_info().name));
+    let part = wanted.as_deref().unwrap_or_default().to_lowercase();
+    let named = (0..)
+        .zip(all)
+        .filter(|(_, adapter)| adapter.get_info().name.to_lowercase().contains(&part));
+    let best = named.min_by_key(|(_, adapter)| match adapter.get_info().device_type {
+        DeviceType::DiscreteGpu => 0,
+        DeviceType::IntegratedGpu => 1,
+        DeviceType::VirtualGpu | DeviceType::Other => 2,
+        DeviceType::Cpu => 3,
+    });
+    best.ok_or(match wanted {
+        Some(wanted) if !available.is_empty() => Error::NoSuchAdapter { wanted, available },
+        _ => Error::NoAdapter,
+    })
+}

@@ -1,0 +1,99 @@
+//! Copies. One that changes the fastest axis goes through tiles that a workgroup shares, so that it both reads and
+//! writes whole lines.
+
+use super::Pass;
+use crate::Outcome;
+use crate::builder::{Builder, Summary};
+use crate::place::{Place, Source};
+use crate::shader::{Axis, Shader, THREADS, Type, Walk, word_count};
+
+const FROM: usize = 0;
+const TO: usize = 1;
+/// With a shorter side, most of a tile would be empty.
+const SHORTEST_SIDE: usize = 8;
+
+/// Copies between places of one shape and dtype.
+pub(crate) fn copy(builder: &mut Builder<'_>, from: &Place, to: &Place) -> Outcome<()> {
+    let (words, is_stored) = (word_count(from.dtype), matches!(from.source, Source::Buffer(_)));
+    // A tile must fit the 16 KiB that every adapter has.
+    let side = if words <= 2 { 32 } else { 16 };
+    let axes = Walk::new(to.shape(), &[from.strides(), to.strides()], |_| true).following(TO);
+    match split(axes, side).filter(|_| is_stored && words <= 4 && !to.layout.is_empty()) {
+        Some(walks) => transpose(builder, [from, to], walks, side),
+        None => {
+            let mut pass = Pass::new("copy", to.shape());
+            let element = pass.load_raw(from, None);
+            pass.store(element, to);
+            pass.finish(builder)
+        }
+    }
+}
+
+/// The axes that are fastest in the source, those that are in the target, and the rest; unless the first two agree.
+fn split(Walk(mut axes): Walk, side: usize) -> Option<[Walk; 3]> {
+    let fastest =
+        |axes: &[Axis], tensor| (0..axes.len()).min_by_key(|&axis| axes[axis].pace(tensor));
+    let first = fastest(&axes, FROM)?;
+    if first == 0 || axes[0].strides[FROM] == 0 {
+        return None;
+    }
+    let mut sides = [Walk::default(), Walk::default()];
+    for tensor in [FROM, TO].repeat(axes.len()) {
+        if let Some(axis) = fastest(&axes, tensor).filter(|_| sides[tensor].len() < 4 * side) {
+            sides[tensor].0.push(axes.remove(axis));
+        }
+    }
+    let [read, written] = sides;
+    (read.len().min(written.len()) >= SHORTEST_SIDE).then_some([read, written, Walk(axes)])
+}
+
+fn transpose(
+    builder: &mut Builder<'_>,
+    [from, to]: [&Place; 2],
+    [rows, columns, rest]: [Walk; 3],
+    side: usize,
+) -> Outcome<()> {
+    let (mut shader, element) = (Shader::new(), Type::raw(from.dtype));
+    let tiles = [rows.len(), columns.len()].map(|extent| extent.div_ceil(side));
+    // The odd width spreads a column over the banks.
+    shader.share("tile", element, side * (side + 1));
+    shader.share("rows", "vec2<u32>", side);
+    shader.share("columns", "vec2<u32>", side);
+    let [source, target] =
+        [from, to].map(|place| shader.position(place.source, place.layout.offset()));
+    let (row_count, column_count) = (shader.count(rows.len())?, shader.count(columns.len())?);
+    let (row_tiles, column_tiles) = (shader.count(tiles[0])?, shader.count(tiles[1])?);
+    let mut advance = |walk, steps| shader.advance(walk, steps, &["at.x", "at.y"]);
+    let to_matrix = advance(&rest, "matrix")?;
+    let (to_row, to_column) =
+        (advance(&rows, "first.x + thread")?, advance(&columns, "first.y + thread")?);
+    let element_read = shader.load(from.source, from.dtype, element, "rows[x].x + columns[y].x");
+    let output = shader.output(to.source, element);
+    let step = THREADS / side;
+    let main = format!(
+        "let first = vec2(group % {row_tiles}, group / {row_tiles} % {column_tiles}) * {side}u;
+        let matrix = group / {row_tiles} / {column_tiles};
+        let left = vec2({row_count}, {column_count}) - first;
+        if thread < {side}u {{
+            var at = vec2({source}, {target});
+            {to_matrix} {to_row}
+            rows[thread] = at;
+            at = vec2(0u);
+            {to_column}
+            columns[thread] = at;
+        }}
+        workgroupBarrier();
+        let x = thread % {side}u;
+        for (var y = thread / {side}u; y < {side}u; y += {step}u) {{
+            if x < left.x && y < left.y {{ tile[y * ({side}u + 1u) + x] = {element_read}; }}
+        }}
+        workgroupBarrier();
+        for (var y = thread / {side}u; y < {side}u; y += {step}u) {{
+            if y < left.x && x < left.y {{ {output}[rows[y].y + columns[x].y] = tile[x * ({side}u + 1u) + y]; }}
+        }}"
+    );
+    let mut summary = Summary::named("tiled permutation");
+    summary.reads(from);
+    summary.writes(to);
+    builder.push(shader.finish(tiles[0] * tiles[1] * rest.len(), &main)?, summary)
+}

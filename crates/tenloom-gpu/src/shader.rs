@@ -1,0 +1,214 @@
+//! Writing a compute shader, and the numbers that one dispatch of it takes.
+//!
+//! Sizes, strides, ranks and constants are *parameters*, read from a uniform buffer, so they are no part of the code.
+
+pub(crate) mod functions;
+pub(crate) mod library;
+mod types;
+mod walk;
+
+use std::fmt::Write;
+
+use tenloom_tensor::{DType, Kind, Scalar};
+
+use crate::place::Source;
+use crate::{Error, Outcome};
+pub(crate) use types::{Type, WORD, widened, word_count};
+pub(crate) use walk::{Axis, Walk};
+
+/// The threads of a workgroup: as many as every adapter has.
+pub(crate) const THREADS: usize = 256;
+/// The length of the parameters' binding, which every adapter allows.
+pub(crate) const PARAMETER_BYTES: usize = 16 << 10;
+
+/// A buffer of a schedule, as a shader sees it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Binding {
+    pub buffer: usize,
+    pub is_written: bool,
+    element: Type,
+}
+
+/// One run of a shader.
+#[derive(Debug)]
+pub(crate) struct Dispatch {
+    /// Without the [`library`].
+    pub code: String,
+    pub bindings: Vec<Binding>,
+    pub parameters: Vec<u32>,
+    /// Each parameter that is a position in a buffer, with that buffer. A run adds where its argument starts.
+    pub positions: Vec<(usize, usize)>,
+    pub workgroups: u32,
+}
+
+/// A shader that is being written. Its `main` has the numbers `group` and `thread`.
+#[derive(Debug)]
+pub(crate) struct Shader {
+    bindings: Vec<Binding>,
+    /// The first two are `zero` and the number of workgroups.
+    scalars: Vec<u32>,
+    positions: Vec<(usize, usize)>,
+    /// They follow the scalars, whose places so do not depend on ranks.
+    tables: Vec<u32>,
+    /// The scalars that are places among the tables.
+    pointers: Vec<usize>,
+    declarations: String,
+}
+
+impl Shader {
+    pub(crate) fn new() -> Self {
+        let (bindings, positions, tables, pointers, declarations) = Default::default();
+        Self { bindings, scalars: vec![0; 2], positions, tables, pointers, declarations }
+    }
+
+    /// An expression for a `u32`. Sums and products of these wrap, so it may stand for a negative number.
+    pub(crate) fn word(&mut self, value: u32) -> String {
+        self.scalars.push(value);
+        component("", self.scalars.len() - 1)
+    }
+
+    /// An expression for a count, which must fit.
+    pub(crate) fn count(&mut self, count: usize) -> Outcome<String> {
+        Ok(self.word(narrow(count)?))
+    }
+
+    /// An expression for a `bool`.
+    pub(crate) fn flag(&mut self, holds: bool) -> String {
+        format!("({} != 0u)", self.word(holds.into()))
+    }
+
+    /// An expression for a position in a source.
+    pub(crate) fn position(&mut self, source: Source, offset: usize) -> String {
+        if let Source::Buffer(buffer) = source {
+            self.positions.push((self.scalars.len(), buffer));
+        }
+        self.word(offset as u32)
+    }
+
+    /// An expression for a constant. Of a caller-defined dtype there is only zero.
+    pub(crate) fn constant(&mut self, dtype: DType, value: Scalar, as_type: Type) -> String {
+        if dtype.kind() == Kind::Custom {
+            return format!("{as_type}()");
+        }
+        let words = &types::words_of(dtype, value)[..word_count(dtype)];
+        as_type.assemble(&Vec::from_iter(words.iter().map(|&word| self.word(word))))
+    }
+
+    /// An expression for a source's element at a position. A counter's is a `u32`, converted.
+    pub(crate) fn load(&mut self, source: Source, dtype: DType, element: Type, at: &str) -> String {
+        match source {
+            Source::Buffer(buffer) => format!("b{}[{at}]", self.bind(buffer, element)),
+            Source::Constant(value) => self.constant(dtype, value, element),
+            Source::Counter => functions::convert(&format!("({at})"), DType::U32, dtype),
+        }
+    }
+
+    /// The name of a buffer's array, to write to. The shader must read that buffer as no other type.
+    pub(crate) fn output(&mut self, source: Source, element: Type) -> String {
+        let Source::Buffer(buffer) = source else { unreachable!("results are given buffers") };
+        let number = self.bind(buffer, element);
+        self.bindings[number].is_written = true;
+        format!("b{number}")
+    }
+
+    fn bind(&mut self, buffer: usize, element: Type) -> usize {
+        let known =
+            self.bindings.iter().position(|it| (it.buffer, it.element) == (buffer, element));
+        known.unwrap_or_else(|| {
+            self.bindings.push(Binding { buffer, is_written: false, element });
+            self.bindings.len() - 1
+        })
+    }
+
+    /// Declares an array that a workgroup shares, unless that is done.
+    pub(crate) fn share(&mut self, name: &str, element: impl std::fmt::Display, length: usize) {
+        let declaration = format!("var<workgroup> {name}: array<{element}, {length}>;\n");
+        if !self.declarations.contains(&declaration) {
+            self.declarations += &declaration;
+        }
+    }
+
+    /// A statement that goes `steps` along a walk. It adds to a variable for each of the walk's first tensors.
+    pub(crate) fn advance(
+        &mut self,
+        walk: &Walk,
+        steps: &str,
+        variables: &[impl AsRef<str>],
+    ) -> Outcome<String> {
+        let record = (variables.len() + 1).div_ceil(4);
+        let first = self.tables.len() / 4;
+        for axis in &walk.0 {
+            self.tables.push(narrow(axis.extent)?);
+            self.tables.extend(axis.strides[..variables.len()].iter().map(|&stride| stride as u32));
+            self.tables.resize(self.tables.len().next_multiple_of(4), 0);
+        }
+        self.tables.resize(self.tables.len().max(4 * (first + record)), 0);
+        let [first, last] = [first, self.tables.len() / 4 - record].map(|row| {
+            self.pointers.push(self.scalars.len());
+            self.word(row as u32)
+        });
+        let moves = variables.iter().enumerate().map(|(number, variable)| {
+            format!("{} += step * {};", variable.as_ref(), component("axis + ", number + 1))
+        });
+        // The slowest axis takes what is left, without a division.
+        Ok(format!(
+            "{{ var rest = {steps};
+            for (var axis = {first}; ; axis += {record}u) {{
+                var step = rest;
+                if axis != {last} {{ rest /= p[axis].x; step -= rest * p[axis].x; }}
+                {}
+                if axis == {last} {{ break; }}
+            }} }}\n",
+            moves.collect::<String>()
+        ))
+    }
+
+    pub(crate) fn finish(mut self, workgroups: usize, main: &str) -> Outcome<Dispatch> {
+        let (workgroups, rows) = (narrow(workgroups)?, self.scalars.len().div_ceil(4));
+        self.scalars[1] = workgroups;
+        self.pointers.iter().for_each(|&pointer| self.scalars[pointer] += rows as u32);
+        self.scalars.resize(4 * rows, 0);
+        self.scalars.append(&mut self.tables);
+        if self.scalars.len() * WORD > PARAMETER_BYTES {
+            return Err(Error::TooManyAxes.into());
+        }
+        let mut code = format!(
+            "@group(0) @binding(0) var<uniform> p: array<vec4<u32>, {}>;\n",
+            PARAMETER_BYTES / 16
+        );
+        for (number, Binding { is_written, element, .. }) in self.bindings.iter().enumerate() {
+            let access = if *is_written { "read_write" } else { "read" };
+            _ = writeln!(
+                code,
+                "@group(0) @binding({}) var<storage, {access}> b{number}: array<{element}>;",
+                number + 1
+            );
+        }
+        // One dimension of the grid may be too short for all workgroups.
+        _ = write!(
+            code,
+            "{}var<private> zero: u32;
+            @compute @workgroup_size({THREADS})
+            fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>,
+                    @builtin(local_invocation_index) thread: u32) {{
+                let group = id.y * grid.x + id.x;
+                if group >= p[0].y {{ return; }}
+                zero = p[0].x;
+                {main}
+            }}",
+            self.declarations
+        );
+        let Self { bindings, scalars: parameters, positions, .. } = self;
+        Ok(Dispatch { code, bindings, parameters, positions, workgroups })
+    }
+}
+
+/// The parameter of this number, counted from the row `after`.
+fn component(after: &str, number: usize) -> String {
+    format!("p[{after}{}u].{}", number / 4, ["x", "y", "z", "w"][number % 4])
+}
+
+/// Counts stay below 2³¹, so that a workgroup can run past their end without wrapping.
+pub(crate) fn narrow(count: usize) -> Outcome<u32> {
+    Ok(i32::try_from(count).map_err(|_| Error::TooManyIndices { count })? as u32)
+}

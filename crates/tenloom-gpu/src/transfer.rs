@@ -1,0 +1,111 @@
+//! Moving tensors between the host and a device, where each element fills whole words.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use tenloom_runtime::{InputSignature, Memory};
+use tenloom_tensor::{self as tensor, DType, Layout, Tensor, f16};
+
+use crate::Outcome;
+use crate::builder::Builder;
+use crate::queue::{Buffer, Queue};
+use crate::shader::{WORD, word_count};
+
+/// A pending tensor is waited for.
+pub(crate) fn buffer_of(tensor: &Tensor) -> Outcome<&Buffer> {
+    tensor
+        .producer()
+        .map_or(Ok(()), |producer| producer.wait())
+        .map_err(tensor::Error::Producer)?;
+    Ok(tensor.device_buffer().ok_or(tensor::Error::NotOnDevice)?)
+}
+
+/// Whether moving the gaps between the elements would cost more than closing them.
+fn is_sparse(lowest: &Layout) -> bool {
+    lowest.span() > 4 * lowest.len().max(1024)
+}
+
+/// The same strides at the lowest offset that they allow, and how far that lies below the layout's own.
+fn lowest(layout: &Layout) -> Outcome<(Layout, usize)> {
+    let lowest = Layout::strided(layout.shape(), layout.strides())?;
+    let start = if lowest.is_empty() { 0 } else { layout.offset() - lowest.offset() };
+    Ok((lowest, start))
+}
+
+/// The strides are kept, unless they leave wide gaps.
+pub(crate) fn upload(queue: &Queue, tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
+    let (dtype, (layout, start)) = (tensor.dtype(), lowest(tensor.layout())?);
+    if is_sparse(&layout) {
+        let mut dense = Tensor::zeros(dtype, tensor.shape())?;
+        dense.view_mut()?.copy_from(&tensor.view()?)?;
+        return upload(queue, &dense, memory);
+    }
+    let buffer = queue.allocate(queue.adapter.bytes_for(dtype, &layout)?, memory)?;
+    let span = Layout::new(&[layout.span() * dtype.size()], &[1], start * dtype.size())?;
+    let span = tensor.clone().with_layout_as(DType::U8, span)?;
+    let span = span.view()?.typed::<u8>()?;
+    queue.write(&buffer, &to_words(dtype, span.as_slice().unwrap_or_default()))?;
+    Ok(Tensor::on_device(queue.domain, dtype, layout, buffer)?)
+}
+
+pub(crate) fn download(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
+    let (dtype, (layout, start)) = (tensor.dtype(), lowest(tensor.layout())?);
+    if is_sparse(&layout) {
+        return download(queue, &dense_copy(queue, tensor, memory)?, memory);
+    }
+    let stored = WORD * word_count(dtype);
+    let mut bytes = tensor::Buffer::zeroed(layout.span() * stored)?;
+    queue.read(buffer_of(tensor)?, start * stored, bytes.as_mut())?;
+    if stored != dtype.size() {
+        let mut narrow = tensor::Buffer::zeroed(layout.span() * dtype.size())?;
+        from_words(dtype, bytes.as_mut(), narrow.as_mut());
+        bytes = narrow;
+    }
+    Ok(Tensor::from_bytes(dtype, layout, bytes)?)
+}
+
+/// A row-major copy on the device, which nothing shares.
+pub(crate) fn dense_copy(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
+    let (mut builder, places) = Builder::new(queue, vec![InputSignature::of(tensor)]);
+    let copy = builder.dense_copy(&places[0])?;
+    Ok(builder.finish(vec![copy])?.enqueue(&[tensor], memory)?.swap_remove(0))
+}
+
+// Devices are little-endian, and so is every host that wgpu runs on.
+fn to_words(dtype: DType, bytes: &[u8]) -> Cow<'_, [u8]> {
+    let stored = WORD * word_count(dtype);
+    if stored == dtype.size() {
+        return bytes.into();
+    }
+    let mut words = vec![0; bytes.len() / dtype.size() * stored];
+    for (wide, x) in words.chunks_exact_mut(stored).zip(bytes.chunks_exact(dtype.size())) {
+        match dtype {
+            DType::I8 => wide.copy_from_slice(&i32::from(x[0] as i8).to_le_bytes()),
+            DType::I16 => {
+                wide.copy_from_slice(&i32::from(i16::from_le_bytes([x[0], x[1]])).to_le_bytes())
+            }
+            DType::F16 => {
+                wide.copy_from_slice(&f16::from_le_bytes([x[0], x[1]]).to_f32().to_le_bytes())
+            }
+            DType::BF16 => wide[2..].copy_from_slice(x),
+            _ => wide[..x.len()].copy_from_slice(x),
+        }
+    }
+    words.into()
+}
+
+fn from_words(dtype: DType, words: &[u8], bytes: &mut [u8]) {
+    for (wide, x) in
+        words.chunks_exact(WORD * word_count(dtype)).zip(bytes.chunks_exact_mut(dtype.size()))
+    {
+        match dtype {
+            // The gaps between a view's elements may hold anything.
+            DType::Bool => x[0] = wide[0] & 1,
+            DType::F16 => {
+                x.copy_from_slice(&f16::from_f32(bytemuck::pod_read_unaligned(wide)).to_le_bytes())
+            }
+            DType::BF16 => x.copy_from_slice(&wide[2..]),
+            _ => x.copy_from_slice(&wide[..dtype.size()]),
+        }
+    }
+}

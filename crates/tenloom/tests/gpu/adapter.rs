@@ -1,0 +1,41 @@
+//! Opening a GPU, or skipping a test.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use tenloom::gpu::{GpuBackend, GpuOptions};
+use tenloom::{DType, Runtime};
+
+/// With the variable `TENLOOM_GPU` set, there must be one.
+pub(crate) fn open(options: GpuOptions) -> Option<GpuBackend> {
+    match GpuBackend::with_options(options) {
+        Err(error) if std::env::var_os("TENLOOM_GPU").is_none() => {
+            // The harness would hide what `eprintln` says.
+            _ = writeln!(std::io::stderr(), "skipped: {error}");
+            None
+        }
+        opened => Some(opened.unwrap()),
+    }
+}
+
+/// One for all tests, so that each shader is compiled once.
+pub(crate) fn backend() -> Option<GpuBackend> {
+    static SHARED: LazyLock<Result<GpuBackend, tenloom::gpu::Error>> =
+        LazyLock::new(GpuBackend::new);
+    SHARED.clone().ok().or_else(|| open(GpuOptions::default()))
+}
+
+/// A new runtime on that, if it has all of these dtypes.
+pub(crate) fn gpu_with(dtypes: &[DType]) -> Option<Runtime> {
+    let backend = backend()?;
+    if let Some(dtype) = dtypes.iter().find(|&&dtype| !backend.supports(dtype)) {
+        assert!(std::env::var_os("TENLOOM_GPU").is_none(), "{} has no {dtype}", backend.adapter());
+        _ = writeln!(std::io::stderr(), "skipped: {} has no {dtype}", backend.adapter());
+        return None;
+    }
+    Some(Runtime::new(backend))
+}
+
+pub(crate) fn gpu() -> Option<Runtime> {
+    gpu_with(&[DType::I64])
+}

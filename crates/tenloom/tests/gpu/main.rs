@@ -1,0 +1,23 @@
+//! The GPU backend, on whatever adapter there is.
+
+mod accuracy;
+mod adapter;
+#[path = "../../../tenloom-cpu/tests/ops/compare.rs"]
+mod compare;
+#[path = "../../../tenloom-cpu/tests/ops/draw.rs"]
+mod draw;
+#[path = "../../../tenloom-array/tests/compiled/einsum.rs"]
+mod einsums;
+#[path = "../../../tenloom-cpu/tests/ops/agreement.rs"]
+mod every_op;
+#[path = "../../../tenloom-array/tests/compiled/generator.rs"]
+mod generator;
+mod kernels;
+mod limits;
+mod plans;
+#[path = "../../../tenloom-array/tests/compiled/agreement.rs"]
+mod programs;
+mod reference;
+mod runtime;
+#[path = "../../../tenloom-cpu/tests/ops/table.rs"]
+mod table;
