@@ -56,10 +56,10 @@ def with_numpy(operands, phase, path, einsum=None, function=None, factors=None, 
     ]
 
 
-def with_torch(operands, phase, path, einsum=None, function=None, factors=None, **_):
+def with_torch(operands, phase, path, einsum=None, function=None, factors=None, upload=None, **_):
     import torch
 
-    tensors = [torch.from_numpy(x) for x in operands]
+    tensors = [(upload or torch.from_numpy)(x) for x in operands]
     if factors:
         return [factorise(torch, factors, *tensors)]
     if phase != "Warm" or not (einsum or function):
@@ -137,8 +137,24 @@ def best_time(call, seconds):
     return best
 
 
-def load(operands, result, **case):
-    ways = globals()["with_" + sys.argv[1]]([np.load(path) for path in operands], result=result, **case)
+def load_on_gpu(operands, result, **case):
+    import gpu
+
+    if gpu.DEVICE is None:
+        return []
+    ways = [gpu.copying(operands, result)] if sys.argv[1] == "copy" else with_torch(operands, upload=gpu.upload, **case)
+    for way in ways:
+        found = way().cpu()
+        if sys.argv[1] != "copy":
+            np.save(result, found)
+    return [gpu.finished(way) for way in ways]
+
+
+def load(operands, result, processor, **case):
+    operands = [np.load(path) for path in operands]
+    if processor == "Gpu":
+        return load_on_gpu(operands, result, **case)
+    ways = globals()["with_" + sys.argv[1]](operands, result=result, **case)
     for way in ways:
         found = way()
         np.save(result, np.concatenate([np.ravel(x) for x in found]) if isinstance(found, tuple) else np.asarray(found))

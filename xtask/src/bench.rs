@@ -25,8 +25,14 @@ pub(crate) fn run(Arguments { peers, rivals, rest }: &Arguments) -> Result {
     if !peers {
         return process::run(cargo("bench --package tenloom-benches --").args(rest));
     }
-    let mut command =
-        cargo("run --release --package tenloom-benches --features peers --bin peers -- --python");
+    let features = if rest.iter().any(|word| word == "gpu" || word == "--device=gpu") {
+        "peers,gpu"
+    } else {
+        "peers"
+    };
+    let mut command = cargo(&format!(
+        "run --release --package tenloom-benches --features {features} --bin peers -- --python"
+    ));
     command.arg(python_with_peers()?);
     if *rivals {
         let target = workspace()?.target.join("rivals");

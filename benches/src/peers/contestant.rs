@@ -27,7 +27,7 @@ pub(crate) enum Contestant {
     Tensorcontract,
     Faer,
     Matrixmultiply,
-    /// A plain copy of a permutation's operand
+    /// A plain copy of a permutation's operand; on a GPU, one of as many bytes as any case reads and writes
     Copy,
 }
 
@@ -42,6 +42,8 @@ impl Contestant {
         Self::Matrixmultiply,
         Self::Copy,
     ];
+
+    pub(crate) const ON_GPUS: &[Self] = &[Self::Torch, Self::Copy];
 
     pub(crate) const RIVALS: &[Self] = &[Self::Tenferro, Self::Tensorcontract];
 
@@ -61,6 +63,13 @@ impl fmt::Display for Contestant {
     }
 }
 
+/// Where every contestant computes.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Deserialize, serde::Serialize)]
+pub(crate) enum Processor {
+    Cpu,
+    Gpu,
+}
+
 /// The answer is a number of seconds, or `null` from one who cannot run the case.
 #[derive(serde::Deserialize, serde::Serialize)]
 pub(crate) enum Request {
@@ -70,6 +79,7 @@ pub(crate) enum Request {
         work: Work,
         path: Option<Steps>,
         phase: Phase,
+        processor: Processor,
         operands: Vec<PathBuf>,
         result: PathBuf,
     },
@@ -89,10 +99,15 @@ impl Worker {
         python: &Path,
         rivals: Option<&Path>,
         threads: usize,
+        processor: Processor,
     ) -> Result<Self> {
-        use Contestant::{Jax, Numpy, Tblis, Torch};
+        use Contestant::{Copy, Jax, Numpy, Tblis, Torch};
+        let is_python = matches!(
+            (contestant, processor),
+            (Numpy | Torch | Jax | Tblis, _) | (Copy, Processor::Gpu)
+        );
         let (program, arguments) = match contestant {
-            Numpy | Torch | Jax | Tblis => (
+            _ if is_python => (
                 python.into(),
                 &["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/python/worker.py")][..],
             ),

@@ -15,10 +15,12 @@ use clap::Parser;
 use tenloom::{Array, DType};
 use tenloom_benches::{Case, SUITES, Work, suite};
 
-use contestant::{Contestant, Request, Worker};
+use contestant::{Contestant, Processor, Request, Worker};
 use table::Table;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const GPU_SUITES: &[&str] = &["contractions", "matmul", "permutations", "fused"];
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench --peers")]
@@ -26,8 +28,13 @@ struct Arguments {
     /// Suites, single cases, or JSON files that list {"name", "einsum", "shapes"} and perhaps "path" [default: every suite]
     selection: Vec<String>,
 
-    #[arg(long, value_delimiter = ',', default_value = "f64")]
+    /// [default: f64, or f32 on a GPU]
+    #[arg(long, value_delimiter = ',')]
     dtype: Vec<Precision>,
+
+    /// On a GPU the peers are PyTorch and a plain copy
+    #[arg(long, default_value = "cpu")]
+    device: Processor,
 
     #[arg(long, default_value_t = 2)]
     threads: usize,
@@ -82,20 +89,39 @@ fn main() -> Result {
     if let Some(contestant) = arguments.worker {
         return native::serve(contestant);
     }
+    let (suites, precision, everyone) = match arguments.device {
+        Processor::Cpu => {
+            let rivals = arguments.rivals.as_ref().map_or(&[][..], |_| Contestant::RIVALS);
+            (SUITES, Precision::F64, [Contestant::PEERS, rivals].concat())
+        }
+        Processor::Gpu => (GPU_SUITES, Precision::F32, Contestant::ON_GPUS.into()),
+    };
+    arguments.dtype.extend(arguments.dtype.is_empty().then_some(precision));
     if arguments.selection.is_empty() {
-        arguments.selection = SUITES.iter().map(|&name| name.into()).collect();
+        arguments.selection = suites.iter().map(|&name| name.into()).collect();
     }
     let selection = arguments
         .selection
         .iter()
         .map(|name| Ok((name, cases(name)?)))
         .collect::<Result<Vec<_>>>()?;
-    let everyone =
-        [Contestant::PEERS, arguments.rivals.as_ref().map_or(&[], |_| Contestant::RIVALS)].concat();
+
     let peers = if arguments.against.is_empty() { &everyone } else { &arguments.against };
     let contestants = [&[arguments.subject][..], peers].concat();
+    if let Some(other) =
+        contestants.iter().find(|&it| *it != Contestant::Tenloom && !everyone.contains(it))
+        && arguments.device == Processor::Gpu
+    {
+        return Err(format!("{other} does not run on a GPU").into());
+    }
     let start = |&contestant| {
-        Worker::start(contestant, &arguments.python, arguments.rivals.as_deref(), arguments.threads)
+        Worker::start(
+            contestant,
+            &arguments.python,
+            arguments.rivals.as_deref(),
+            arguments.threads,
+            arguments.device,
+        )
     };
     let mut workers = contestants.iter().map(start).collect::<Result<Vec<_>>>()?;
 
@@ -107,11 +133,14 @@ fn main() -> Result {
             } else {
                 String::new()
             };
-            let title = format!("{name}{typed} on {} thread(s)", arguments.threads);
+            let title = match arguments.device {
+                Processor::Cpu => format!("{name}{typed} on {} thread(s)", arguments.threads),
+                Processor::Gpu => format!("{name}{typed} on a GPU"),
+            };
             println!("\n{title}\n");
             let mut table = Table::start(&contestants);
             for case in cases {
-                let able = load(case, dtype, &mut workers, folder.path())?;
+                let able = load(case, dtype, arguments.device, &mut workers, folder.path())?;
                 table.add(&case.name, race(&mut workers, &able, arguments.rounds)?);
             }
             table.finish();
@@ -137,7 +166,13 @@ fn cases(name: &str) -> Result<Vec<Case>> {
 }
 
 /// Says which workers can run the case, once their results are found to agree with the first's.
-fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Result<Vec<bool>> {
+fn load(
+    case: &Case,
+    dtype: DType,
+    processor: Processor,
+    workers: &mut [Worker],
+    folder: &Path,
+) -> Result<Vec<bool>> {
     let mut operands = Vec::new();
     for (number, operand) in case.operands(dtype)?.iter().enumerate() {
         operands.push(folder.join(format!("{number}.npy")));
@@ -148,6 +183,7 @@ fn load(case: &Case, dtype: DType, workers: &mut [Worker], folder: &Path) -> Res
         work: case.work.clone(),
         path: case.path.clone(),
         phase: case.phase,
+        processor,
         operands,
         result: result.clone(),
     };

@@ -12,12 +12,12 @@ use tenloom::cpu::CpuBackend;
 use tenloom::kernels::{Addend, Descriptor, Options, TensorPlan};
 use tenloom::tensor::{Buffer, Element};
 use tenloom::{
-    Array, Complex32, Complex64, DType, Runtime, Tensor, Tree, concatenate, einsum, jit,
+    Array, Complex32, Complex64, DType, Device, Runtime, Tensor, Tree, concatenate, einsum, jit,
 };
 use tenloom_benches::{Phase, Steps, Work};
 
 use crate::Result;
-use crate::contestant::{Contestant, Request};
+use crate::contestant::{Contestant, Processor, Request};
 
 trait Call {
     fn call(&mut self) -> Result;
@@ -31,13 +31,17 @@ trait Call {
 }
 
 pub(crate) fn serve(contestant: Contestant) -> Result {
-    let mut loaded = None;
+    let (mut loaded, mut gpu) = (None, None);
     for line in std::io::stdin().lines() {
         let answer = match serde_json::from_str(&line?)? {
-            Request::Load { work, path, phase, operands, result } => {
+            Request::Load { work, path, phase, processor, operands, result } => {
                 let operands =
                     operands.iter().map(tenloom::load).collect::<tenloom::Result<_>>()?;
                 loaded = match (contestant, work) {
+                    (_, work) if processor == Processor::Gpu => {
+                        let device = gpu.take().map_or_else(open_gpu, Ok)?;
+                        Some(on_device(&work, path, operands, gpu.insert(device))?)
+                    }
                     (Contestant::Tenloom, work) => {
                         Some(with_tenloom(&work, path, phase, operands)?)
                     }
@@ -96,6 +100,36 @@ fn with_tenloom(
         }
         _ => with_jit(move |operands| function(&operands), phase, operands),
     }
+}
+
+#[cfg(feature = "gpu")]
+fn open_gpu() -> Result<Device> {
+    let backend = tenloom::gpu::GpuBackend::new()?;
+    let remark = if backend.is_software() { ", whose times say nothing of a GPU's" } else { "" };
+    eprintln!("tenloom: {}{remark}", backend.adapter());
+    Ok(Runtime::new(backend).device())
+}
+
+#[cfg(not(feature = "gpu"))]
+fn open_gpu() -> Result<Device> {
+    Err("--device gpu needs the feature `gpu`".into())
+}
+
+/// A call ends when the device has finished, and leaves its result there.
+fn on_device(
+    work: &Work,
+    path: Option<Steps>,
+    operands: Vec<Array>,
+    device: &Device,
+) -> Result<Box<dyn Call>> {
+    let function = work.function(path).ok_or("only functions and einsums are compared on a GPU")?;
+    let operands = operands.iter().map(|x| x.to(device)).collect::<tenloom::Result<Vec<_>>>()?;
+    let (compiled, runtime) =
+        (jit(move |operands: Vec<Array>| function(&operands)), device.runtime().clone());
+    Ok(Compiled::boxed(move || {
+        let result = compiled.call(operands.clone())?;
+        Ok(runtime.synchronize().map(|()| result)?)
+    }))
 }
 
 fn with_jit<T: Results>(

@@ -72,6 +72,9 @@ mod manual {
     struct Compiler;
     #[doc = include_str!("../../../docs/runtime.md")]
     struct Runtime;
+    #[cfg(feature = "gpu")]
+    #[doc = include_str!("../../../docs/gpu.md")]
+    struct Gpu;
     #[doc = include_str!("../../../docs/networks.md")]
     struct Networks;
     #[cfg(feature = "linalg")]

@@ -18,6 +18,8 @@ impl Folder {
         let output = Command::new(env!("CARGO_BIN_EXE_tenloom"))
             .args(arguments)
             .current_dir(self.0.path())
+            // Without it, Mesa complains on standard error.
+            .env("XDG_RUNTIME_DIR", self.0.path())
             .output()
             .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();

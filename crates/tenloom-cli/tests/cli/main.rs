@@ -1,6 +1,7 @@
 //! The command, as a user runs it.
 
 mod command;
+mod device;
 mod einsum;
 mod path;
 #[path = "../../../tenloom/tests/numpy/python.rs"]

@@ -14,7 +14,7 @@ use crate::place::{Place, Source};
 
 impl<'a> Scope<'a, '_> {
     pub(super) fn group(&mut self, group: &Group) -> Outcome<()> {
-        let mut parts = vec![0..group.members.len()];
+        let mut parts = Vec::from_iter(std::iter::once(0..group.members.len()));
         while let Some(part) = parts.pop() {
             let later = group.members[part.end..]
                 .iter()

@@ -1,1 +1,110 @@
+//! The shaders' own elementary functions, over the whole range of each float.
 
+use tenloom::ops::{BinaryOp, Op, UnaryOp};
+use tenloom::tensor::{Primitive, Scalar};
+use tenloom::{Array, Complex64, DType, Runtime, Tensor, default_device};
+use tenloom_reference::ReferenceBackend;
+
+use crate::adapter::gpu_with;
+use crate::compare::compare;
+use crate::draw::Draw;
+
+const SPECIAL: [f64; 11] =
+    [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -3.0, 1e30, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+
+/// Each op, and the most error that it may have, in units of the precision. The reference itself has up to 1 in `f64`.
+fn bounds() -> Vec<(Op, f64)> {
+    use UnaryOp::{Cbrt, Cos, Erf, Exp, Expm1, Log, Log1p, Logistic, Rsqrt, Sin, Tan, Tanh};
+    let unary = [Exp, Expm1, Log, Log1p, Sin, Cos, Cbrt, Erf, Tan, Tanh, Logistic, Rsqrt];
+    let ops =
+        unary.map(Op::Unary).into_iter().chain([BinaryOp::Pow, BinaryOp::Atan2].map(Op::Binary));
+    ops.map(|op| (op, 3.0)).chain([(Op::Binary(BinaryOp::Rem), 0.0)]).collect()
+}
+
+fn tensor(dtype: DType, values: Vec<impl Primitive>) -> Tensor {
+    Array::from_vec([values.len()], values).unwrap().astype(dtype).unwrap().to_tensor().unwrap()
+}
+
+fn run(runtime: &Runtime, op: &Op, operands: &[Tensor; 2]) -> Tensor {
+    let operands = operands.each_ref().map(|x| runtime.upload(x).unwrap());
+    let count = if matches!(op, Op::Unary(_)) { 1 } else { 2 };
+    runtime.download(&runtime.run_op(op, &operands.each_ref()[..count]).unwrap()[0]).unwrap()
+}
+
+/// Moderate numbers, those of any size, those near 1 and near multiples of π/2, and every pair of special ones.
+fn samples(dtype: DType) -> [Tensor; 2] {
+    let (mut draw, exponents) =
+        (Draw::new(1, dtype, 1), if dtype == DType::F32 { 120 } else { 1000 });
+    let mut sample = || {
+        let unit =
+            draw.pick(&[1.0, -1.0]) * (1.0 + draw.below(1 << 52) as f64 / (1_u64 << 52) as f64);
+        match draw.below(8) {
+            0 | 1 => unit * 2_f64.powi(draw.between(-exponents, exponents) as i32),
+            2 => 1.0 + unit * 2_f64.powi(draw.between(-20, -2) as i32),
+            3 => (draw.below(1 << 22) >> draw.below(22)) as f64 * std::f64::consts::FRAC_PI_2,
+            _ => unit * 2_f64.powi(draw.between(-6, 6) as i32),
+        }
+    };
+    let special = SPECIAL.into_iter().flat_map(|x| SPECIAL.map(|y| (x, y)));
+    let random = (0..20_000).map(|_| (sample(), sample()));
+    let (x, y): (Vec<_>, Vec<_>) = special.chain(random).unzip();
+    [x, y].map(|values| tensor(dtype, values))
+}
+
+#[test]
+fn real_functions_are_accurate_to_their_last_digits() {
+    for dtype in [DType::F32, DType::F64] {
+        let Some(gpu) = gpu_with(&[dtype]) else { return };
+        let operands = samples(dtype);
+        for (op, ulps) in bounds() {
+            let [found, expected] =
+                [&gpu, &Runtime::new(ReferenceBackend)].map(|runtime| run(runtime, &op, &operands));
+            compare(&found, &expected, ulps)
+                .unwrap_or_else(|error| panic!("{dtype} {}: {error}", op.name()));
+        }
+    }
+}
+
+/// No `f64` is nearer to a multiple of π/2. The cosine is from mpmath, with 2000 bits.
+#[test]
+fn the_hardest_angle_is_reduced_exactly() -> tenloom::Result<()> {
+    let Some(gpu) = gpu_with(&[DType::F64]) else { return Ok(()) };
+    let angle = Array::scalar(6381956970095103.0 * 2_f64.powi(797))?.to(&gpu.device())?;
+    assert_eq!(angle.cos()?.item::<f64>()?, -4.687165924254628e-19);
+    Ok(())
+}
+
+/// The CPU's are compared with NumPy's. The reference has none.
+#[test]
+fn complex_functions_have_the_special_values_of_the_cpu() {
+    use UnaryOp::{Abs, Cos, Exp, Log, Log1p, Sign, Sin, Sqrt, Tan, Tanh};
+    let Some(gpu) = gpu_with(&[DType::Complex64]) else { return };
+    let numbers =
+        Vec::from_iter(SPECIAL.into_iter().flat_map(|x| SPECIAL.map(|y| Complex64::new(x, y))));
+    let (x, y): (Vec<_>, Vec<_>) =
+        numbers.iter().flat_map(|&x| numbers.iter().map(move |&y| (x, y))).unzip();
+    let operands = [x, y].map(|values| tensor(DType::Complex64, values));
+    let ops = [Abs, Sign, Sqrt, Exp, Log, Log1p, Sin, Cos, Tan, Tanh].map(Op::Unary);
+    for op in ops.into_iter().chain([Op::Binary(BinaryOp::Div)]) {
+        let [found, expected] =
+            [&gpu, default_device().runtime()].map(|runtime| run(runtime, &op, &operands));
+        for at in 0..numbers.len().pow(2) {
+            let read =
+                |x: &Tensor| Complex64::from_scalar(x.view().unwrap().scalar(&[at]).unwrap());
+            let (found, expected) = (read(&found), read(&expected));
+            // A complex number's error is relative to its modulus.
+            let size = |y: f64| if expected.is_finite() { expected.norm() } else { y.abs() };
+            let agree = |x: f64, y: f64| {
+                x == y
+                    || x.is_nan() && y.is_nan()
+                    || y.is_finite() && (x - y).abs() <= 1e-15 * size(y)
+            };
+            let [x, y] = operands.each_ref().map(read).map(Scalar::Complex);
+            assert!(
+                agree(found.re, expected.re) && agree(found.im, expected.im),
+                "{} of {x} and {y} is {found}, not {expected}",
+                op.name()
+            );
+        }
+    }
+}

@@ -1,1 +1,132 @@
+//! Sizes at which each shader takes its other paths, against the CPU. The elements are small whole numbers, so
+//! every order of summation gives the same result.
 
+use tenloom::{Array, DType, IndexAxes, Result, Runtime, ScatterOp, einsum, jit};
+
+use crate::adapter::{gpu, gpu_with};
+use crate::draw::{Draw, Values};
+
+fn digits(shape: &[usize], dtype: DType, seed: u64) -> Array {
+    let noise = Array::uniform(shape, DType::Complex32, seed).unwrap();
+    ((noise * 3).floor().unwrap() - tenloom::Complex64::new(1.0, 1.0)).astype(dtype).unwrap()
+}
+
+/// Gives the explanation of the run on the GPU.
+#[track_caller]
+fn agree(
+    gpu: &Runtime,
+    inputs: Vec<Array>,
+    function: impl Fn(Vec<Array>) -> Result<Array>,
+) -> String {
+    let (expected, compiled) =
+        (function(inputs.clone()).unwrap(), jit(&function).on(&gpu.device()));
+    let found = Array::from(compiled.call(inputs.clone()).unwrap().to_tensor().unwrap());
+    let explanation = compiled.explain(inputs).unwrap().to_string();
+    assert_eq!(
+        (found.dtype(), found.shape().unwrap()),
+        (expected.dtype(), expected.shape().unwrap())
+    );
+    let is_equal = found.equal(&expected).unwrap().all(..).unwrap().item::<bool>().unwrap();
+    assert!(is_equal, "{found}\nis not\n{expected}\n{explanation}");
+    explanation
+}
+
+#[test]
+fn tiled_contractions_read_any_strides() {
+    let dtypes =
+        [DType::F32, DType::F64, DType::Complex32, DType::Complex64, DType::I16, DType::Bool];
+    let Some(gpu) = gpu_with(&dtypes) else { return };
+    for seed in 0..24 {
+        let mut draw = Draw::new(seed, dtypes[seed as usize % dtypes.len()], 1);
+        let sizes = [0; 7].map(|_| 3 + draw.below(8));
+        let mut labels = |letters: &[u8]| {
+            String::from_iter(draw.order(5).into_iter().map(|i| letters[i] as char))
+        };
+        let [a, b, d] = [b"abcfg", b"adefg", b"abcde"].map(|letters| labels(letters));
+        let operand = |labels: &String| {
+            let shape =
+                Vec::from_iter(labels.bytes().map(|label| sizes[usize::from(label - b'a')]));
+            Array::from(draw.tensor(&shape, Values::Summable))
+        };
+        agree(&gpu, [&a, &b].map(operand).into(), |x| einsum(format!("{a},{b}->{d}"), x));
+    }
+}
+
+#[test]
+fn products_with_large_tiles_and_with_long_sums() {
+    let Some(gpu) = gpu() else { return };
+    let product = |a: &[usize], b: &[usize]| {
+        let explanation =
+            agree(&gpu, vec![digits(a, DType::F32, 1), digits(b, DType::F32, 2)], |x| {
+                x[0].matmul(&x[1])
+            });
+        ["tiled contraction", "fold of the parts"].map(|kernel| explanation.matches(kernel).count())
+    };
+    assert_eq!(product(&[1500, 9], &[9, 1450]), [1, 0]);
+    assert_eq!(product(&[35, 9001], &[9001, 70]), [1, 1]);
+    assert_eq!(product(&[256, 8, 4100], &[256, 4100, 8]), [2, 0]);
+    assert_eq!(product(&[3, 70_000], &[70_000, 2]), [0, 1]);
+}
+
+#[test]
+fn permutations_go_through_tiles() {
+    let Some(gpu) = gpu() else { return };
+    let cases: [(&[usize], &[usize], _); 4] = [
+        (&[70, 45], &[1, 0], DType::F32),
+        (&[3, 33, 5, 40], &[3, 0, 2, 1], DType::Complex64),
+        (&[2; 12], &[11, 3, 10, 5, 9, 8, 7, 6, 4, 2, 1, 0], DType::I8),
+        (&[9, 100, 11], &[2, 1, 0], DType::Complex32),
+    ];
+    for (shape, axes, dtype) in cases.into_iter().filter(|case| gpu_with(&[case.2]).is_some()) {
+        let explanation = agree(&gpu, vec![digits(shape, dtype, 3)], |x| x[0].transpose(axes));
+        assert!(explanation.starts_with("tiled permutation"), "{explanation}");
+    }
+}
+
+#[test]
+fn folds_of_every_proportion() {
+    let Some(gpu) = gpu() else { return };
+    for shape in [[1, 300_000], [300_000, 3], [700, 900], [17, 20_000]] {
+        for axis in [0, 1] {
+            agree(&gpu, vec![digits(&shape, DType::F32, 4)], |x| {
+                Ok(x[0].sum(axis)? + (&x[0] * 2).max(axis)?)
+            });
+        }
+    }
+}
+
+/// One after another, the terms would stop counting at 2²⁴.
+#[test]
+fn a_long_sum_is_blocked_and_narrow_floats_accumulate_in_f32() -> Result<()> {
+    let Some(gpu) = gpu() else { return Ok(()) };
+    let ones = |count: usize, dtype| {
+        Array::scalar(1)?.astype(dtype)?.to(&gpu.device())?.broadcast_to([count])
+    };
+    assert_eq!(ones(3 << 23, DType::F32)?.sum(0)?.item::<f32>()?, (3 << 23) as f32);
+    assert_eq!(ones(3000, DType::F16)?.sum(0)?.item::<tenloom::f16>()?.to_f32(), 3000.0);
+    Ok(())
+}
+
+/// There is a workgroup for each matrix.
+#[test]
+fn more_workgroups_than_one_dimension_of_the_grid_holds() {
+    let Some(gpu) = gpu() else { return };
+    agree(&gpu, vec![digits(&[66_001, 8, 8], DType::F32, 5)], |x| x[0].transpose([0, 2, 1]));
+}
+
+#[test]
+fn long_sorts_scans_and_scatters() -> Result<()> {
+    let Some(gpu) = gpu() else { return Ok(()) };
+    let x = digits(&[100_003, 2], DType::F32, 6);
+    agree(&gpu, vec![x.clone()], |x| x[0].argsort(0));
+    agree(&gpu, vec![x.clone()], |x| x[0].cumsum(0));
+    let rows = (digits(&[100_003, 1], DType::I32, 7) + 1) * 2;
+    let axes =
+        IndexAxes { window: vec![1], collapsed: vec![0], batch: Vec::new(), indexed: vec![0] };
+    for op in [ScatterOp::Add, ScatterOp::Set] {
+        agree(&gpu, vec![digits(&[4, 2], DType::F32, 8), rows.clone(), x.clone()], |x| {
+            x[0].scatter(op, &x[1], &x[2], axes.clone())
+        });
+    }
+    Ok(())
+}
