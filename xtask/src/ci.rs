@@ -8,30 +8,54 @@ use crate::{Result, assembly, codegen};
 
 pub(crate) fn run() -> Result {
     process::run(&mut cargo("fmt --all --check"))?;
+    codegen::check()?;
     let features = features();
     process::run(&mut cargo(&format!(
         "clippy --locked --workspace --all-targets {features} -- --deny warnings"
     )))?;
-    // In a whole-workspace build, one crate can lean on a feature that only another asks for.
-    for package in workspace()?.packages {
-        process::run(cargo("check --locked --quiet --no-default-features --package").arg(package))?;
-    }
-    process::run(
-        cargo(&format!("doc --locked --workspace --no-deps {features}"))
-            .env("RUSTDOCFLAGS", "--deny warnings"),
-    )?;
-    codegen::check()?;
     let tested = format!("--locked --workspace --exclude tenloom-benches {features}");
     process::run(&mut cargo(&format!("test {tested} --exclude xtask --no-run")))?;
     // Each leaves a core idle for much of its time.
-    std::thread::scope(|scope| {
-        let assembly = scope.spawn(|| assembly::check().map_err(|error| error.to_string()));
-        process::run(&mut cargo(&format!("test {tested} --exclude xtask")))?;
-        Result::Ok(assembly.join().map_err(|_| "the check of the assembly panicked")??)
-    })?;
+    side_by_side(&[
+        &|| process::run(&mut cargo(&format!("test {tested} --exclude xtask"))),
+        &|| {
+            outside_suite(&tested)?;
+            crates_alone()?;
+            documentation(features)?;
+            assembly::check()
+        },
+    ])
+}
 
-    let outside_suite = root().join("../shared/data/stablehlo");
-    if !outside_suite.is_dir() {
+/// Lets all finish, and gives the first one's error.
+fn side_by_side(jobs: &[&(dyn Fn() -> Result + Sync)]) -> Result {
+    std::thread::scope(|scope| {
+        let running =
+            jobs.iter().map(|job| scope.spawn(move || job().map_err(|error| error.to_string())));
+        Vec::from_iter(running)
+            .into_iter()
+            .try_for_each(|job| Ok(job.join().map_err(|_| "a check panicked")??))
+    })
+}
+
+/// In a whole-workspace build, one crate can lean on a feature that only another asks for.
+fn crates_alone() -> Result {
+    workspace()?.packages.iter().try_for_each(|package| {
+        process::run(cargo("check --locked --quiet --no-default-features --package").arg(package))
+    })
+}
+
+fn documentation(features: &str) -> Result {
+    process::run(
+        cargo(&format!("doc --locked --quiet --workspace --no-deps {features}"))
+            .env("RUSTDOCFLAGS", "--deny warnings"),
+    )
+}
+
+/// `tested` selects the packages and features that the tests were built with.
+fn outside_suite(tested: &str) -> Result {
+    let suite = root().join("../shared/data/stablehlo");
+    if !suite.is_dir() {
         eprintln!("== conformance is skipped: there is no ../shared/data/stablehlo");
         return Ok(());
     }
@@ -41,7 +65,7 @@ pub(crate) fn run() -> Result {
     )))?;
     let runner = workspace()?.target.join("debug/conformance");
     ["cpu", "gpu"].into_iter().try_for_each(|device| {
-        process::run(Command::new(&runner).arg(&outside_suite).args(["--device", device]))
+        process::run(Command::new(&runner).arg(&suite).args(["--device", device]))
     })
 }
 
