@@ -6,6 +6,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 use smallvec::SmallVec;
 use tenloom_ops::{DimExpr, Guard, Op, Relation};
+use tenloom_tensor::DType;
 
 use crate::dispatch::emit_sized;
 use crate::thread_state::call;
@@ -42,8 +43,12 @@ impl Dim {
     /// The size as an `i64` array of rank 0.
     #[track_caller]
     pub fn to_array(&self) -> Result<Array> {
-        let op = Op::Size { size: self.expr.clone() };
-        call("to_array", || emit_sized(op, &[], std::slice::from_ref(self)))
+        call("to_array", || self.to_array_of(DType::I64))
+    }
+
+    /// No `i64` is involved, which some devices lack.
+    pub(crate) fn to_array_of(&self, dtype: DType) -> Result<Array> {
+        emit_sized(Op::Size { dtype, size: self.expr.clone() }, &[], std::slice::from_ref(self))
     }
 
     /// The quotient, rounded down.

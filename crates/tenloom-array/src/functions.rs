@@ -2,7 +2,7 @@
 
 pub(crate) mod arithmetic;
 mod comparison;
-mod creation;
+pub(crate) mod creation;
 mod elementary;
 mod indexing;
 pub(crate) mod joining;

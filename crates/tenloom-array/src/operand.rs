@@ -78,7 +78,7 @@ impl Operand {
                 if is_integer(dtype) && dtype != DType::I64 {
                     size.require_within(dtype)?;
                 }
-                size.to_array()?.astype(dtype)
+                size.to_array_of(dtype)
             }
         }
     }

@@ -23,7 +23,11 @@ enum Kind {
 
 impl Choice {
     pub(crate) fn open(&self) -> Result<Device> {
-        if self.is_gpu() { self.gpu() } else { Ok(tenloom::default_device().clone()) }
+        match self.device {
+            Kind::Gpu => self.gpu(),
+            Kind::Cpu if self.host_fallback => Err(Error::NothingToFallBackFrom),
+            Kind::Cpu => Ok(tenloom::default_device().clone()),
+        }
     }
 
     pub(crate) fn is_gpu(&self) -> bool {

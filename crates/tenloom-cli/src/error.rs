@@ -19,6 +19,9 @@ pub(crate) enum Error {
     #[error("--device gpu: {0}")]
     Device(String),
 
+    #[error("--host-fallback needs --device gpu")]
+    NothingToFallBackFrom,
+
     #[error("cannot start the threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
 

@@ -92,7 +92,7 @@ impl Builder {
         let part = |part| Ok(x[0].pieces(dtype)?.index_axis(x[0].rank(), part)?);
         match op {
             Op::Constant { value, .. } => Ok(self.scalar(dtype, *value)?),
-            Op::Size { size } => Ok(self.scalar(dtype, Scalar::Int(number(size)?.into()))?),
+            Op::Size { size, .. } => Ok(self.scalar(dtype, Scalar::Int(number(size)?.into()))?),
             Op::Iota { .. } => self.iota(shape[0]).and_then(|counts| self.convert(&counts, dtype)),
             Op::Unary(UnaryOp::Real) => part(0),
             Op::Unary(UnaryOp::Imag) => part(1),

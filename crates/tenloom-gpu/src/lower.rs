@@ -42,7 +42,7 @@ impl Builder<'_> {
     fn single(&mut self, op: &Op, x: &[Place], dtype: DType, shape: &[usize]) -> Outcome<Place> {
         match op {
             Op::Constant { value, .. } => Place::constant(dtype, *value, &[]),
-            Op::Size { size } => Place::constant(dtype, Scalar::Int(number(size)?.into()), &[]),
+            Op::Size { size, .. } => Place::constant(dtype, Scalar::Int(number(size)?.into()), &[]),
             Op::Iota { .. } => Place::counter(dtype, shape, 0),
             Op::StopGradient => Ok(x[0].clone()),
             _ if op.is_elementwise() => self.map(op, x, dtype),

@@ -58,7 +58,8 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn open(options: &GpuOptions) -> Result<Self, Error> {
-        let ((adapter, device, queue), loss) = (Adapter::open(options)?, Arc::new(OnceLock::new()));
+        let (adapter, device, queue) = Adapter::open(options)?;
+        let loss = Arc::new(OnceLock::new());
         let [lost, failed] = [loss.clone(), loss.clone()];
         device.set_device_lost_callback(move |reason, message| {
             _ = lost.set(if message.is_empty() {
@@ -73,18 +74,16 @@ impl Queue {
         }));
         let parameters =
             device.create_buffer(&describe(BATCH * PARAMETER_BYTES, BufferUsages::UNIFORM));
-        let (domain, (compiled_shaders, pipelines, in_flight)) =
-            (Domain::on_device("wgpu", adapter.number), Default::default());
         Ok(Self {
+            domain: Domain::on_device("wgpu", adapter.number),
             adapter,
-            domain,
-            compiled_shaders,
+            compiled_shaders: AtomicUsize::new(0),
             device,
             queue,
             loss,
-            pipelines,
+            pipelines: Mutex::default(),
             parameters,
-            in_flight,
+            in_flight: Mutex::default(),
         })
     }
 
@@ -223,8 +222,8 @@ impl Queue {
                 encoder.copy_buffer_to_buffer(buffer, at, &staging, 0, piece.len() as u64);
                 (staging, encoder.finish())
             })?;
-            let (submission, (sender, receiver)) =
-                (self.submit(Some(commands), || ())?, mpsc::channel());
+            let submission = self.submit(Some(commands), || ())?;
+            let (sender, receiver) = mpsc::channel();
             self.checked(|| {
                 staging.map_async(wgpu::MapMode::Read, .., move |mapped| _ = sender.send(mapped))
             })?;

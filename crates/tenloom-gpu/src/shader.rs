@@ -42,10 +42,10 @@ pub(crate) struct Dispatch {
 }
 
 /// A shader that is being written. Its `main` has the numbers `group` and `thread`.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Shader {
     bindings: Vec<Binding>,
-    /// The first two are `zero` and the number of workgroups.
+    /// They start with the number of workgroups and [`library::TWO_OVER_PI`].
     scalars: Vec<u32>,
     positions: Vec<(usize, usize)>,
     /// They follow the scalars, whose places so do not depend on ranks.
@@ -57,8 +57,7 @@ pub(crate) struct Shader {
 
 impl Shader {
     pub(crate) fn new() -> Self {
-        let (bindings, positions, tables, pointers, declarations) = Default::default();
-        Self { bindings, scalars: vec![0; 2], positions, tables, pointers, declarations }
+        Self { scalars: [&[0], &library::TWO_OVER_PI[..]].concat(), ..Self::default() }
     }
 
     /// An expression for a `u32`. Sums and products of these wrap, so it may stand for a negative number.
@@ -165,7 +164,7 @@ impl Shader {
 
     pub(crate) fn finish(mut self, workgroups: usize, main: &str) -> Outcome<Dispatch> {
         let (workgroups, rows) = (narrow(workgroups)?, self.scalars.len().div_ceil(4));
-        self.scalars[1] = workgroups;
+        self.scalars[0] = workgroups;
         self.pointers.iter().for_each(|&pointer| self.scalars[pointer] += rows as u32);
         self.scalars.resize(4 * rows, 0);
         self.scalars.append(&mut self.tables);
@@ -184,7 +183,8 @@ impl Shader {
                 number + 1
             );
         }
-        // One dimension of the grid may be too short for all workgroups.
+        // One dimension of the grid may be too short for all workgroups. The third gives a zero that no compiler
+        // knows of; a parameter would not do, since drivers specialise shaders for the values of uniforms.
         _ = write!(
             code,
             "{}var<private> zero: u32;
@@ -192,8 +192,8 @@ impl Shader {
             fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>,
                     @builtin(local_invocation_index) thread: u32) {{
                 let group = id.y * grid.x + id.x;
-                if group >= p[0].y {{ return; }}
-                zero = p[0].x;
+                if group >= p[0].x {{ return; }}
+                zero = id.z;
                 {main}
             }}",
             self.declarations

@@ -32,15 +32,16 @@ fn lowest(layout: &Layout) -> Outcome<(Layout, usize)> {
     Ok((lowest, start))
 }
 
-/// The strides are kept, unless they leave wide gaps.
+/// The strides are kept, unless they leave wide gaps, or ones for which there is no room.
 pub(crate) fn upload(queue: &Queue, tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
     let (dtype, (layout, start)) = (tensor.dtype(), lowest(tensor.layout())?);
-    if is_sparse(&layout) {
+    let bytes = queue.adapter.bytes_for(dtype, &layout);
+    if is_sparse(&layout) || bytes.is_err() && layout.len() < layout.span() {
         let mut dense = Tensor::zeros(dtype, tensor.shape())?;
         dense.view_mut()?.copy_from(&tensor.view()?)?;
         return upload(queue, &dense, memory);
     }
-    let buffer = queue.allocate(queue.adapter.bytes_for(dtype, &layout)?, memory)?;
+    let buffer = queue.allocate(bytes?, memory)?;
     let span = Layout::new(&[layout.span() * dtype.size()], &[1], start * dtype.size())?;
     let span = tensor.clone().with_layout_as(DType::U8, span)?;
     let span = span.view()?.typed::<u8>()?;

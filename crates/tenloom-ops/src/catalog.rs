@@ -159,7 +159,7 @@ catalog! {
         Argsort { axis, direction } "argsort" PRIMITIVES "The positions that `sort` would take its elements from."
         Constant { dtype, value } "constant" PRIMITIVES "A value of rank 0."
         Iota { dtype, length } "iota" NUMBERS "Counts from 0."
-        Size { size } "size" ANY "A size expression, such as an axis's length, as an `i64` value."
+        Size { dtype, size } "size" PRIMITIVES "A size expression, such as an axis's length, as a value of rank 0."
         Transpose { axes } "transpose" ANY "Reorders the axes."
         Reshape { shape } "reshape" ANY "The same elements in row-major order under another shape."
         Broadcast { shape, axes } "broadcast" ANY "Repeats the elements along new axes."

@@ -27,8 +27,9 @@ pub enum Op {
         dtype: DType,
         length: DimExpr,
     },
-    /// No operands. A size as an `i64` of rank 0.
+    /// No operands. A size as a value of rank 0.
     Size {
+        dtype: DType,
         size: DimExpr,
     },
 

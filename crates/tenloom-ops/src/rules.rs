@@ -51,7 +51,9 @@ impl<'a> Rule<'a> {
         let result = match op {
             Op::Constant { dtype, value } => self.constant(*dtype, *value),
             Op::Iota { dtype, length } => self.iota(*dtype, length),
-            Op::Size { .. } => self.exactly::<0>().map(|_| ValueType::scalar(DType::I64)),
+            Op::Size { dtype, .. } => {
+                self.count(0).and_then(|()| self.accepted(*dtype)).map(ValueType::scalar)
+            }
             Op::Unary(op) => self.unary(*op),
             Op::Binary(op) => self.binary(*op),
             Op::Compare(_) => Ok(self.elementwise::<2>(0)?.with_dtype(DType::Bool)),

@@ -60,7 +60,7 @@ fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tenso
     };
     match op {
         Op::Constant { value, .. } => each(&|_| Some(*value)),
-        Op::Size { size } => each(&|_| Some(Scalar::Int(size.as_constant()?.into()))),
+        Op::Size { size, .. } => each(&|_| Some(Scalar::Int(size.as_constant()?.into()))),
         Op::Iota { .. } => compute(dtype, shape, |at| Ok(Scalar::Int(at[0] as i128))),
         Op::Convert { .. } => each(&|v| Some(v[0])),
         Op::Unary(op) => each(&|v| math::unary(*op, v[0])),

@@ -40,7 +40,7 @@ pub struct MemoryStatistics {
     pub peak_bytes: usize,
     /// In buffers that are kept for reuse.
     pub idle_bytes: usize,
-    /// Moved from the host to a device so far.
+    /// Moved from the host to a device so far. What a backend moves within a run is not counted, either way.
     pub uploaded_bytes: u64,
     /// Moved from a device to the host so far.
     pub downloaded_bytes: u64,

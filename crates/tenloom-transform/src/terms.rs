@@ -110,7 +110,7 @@ impl<'a> TermExt<'a> for Term<'a> {
     }
 
     fn size(self, size: DimExpr) -> Self {
-        Term::of(self.emitter(), Op::Size { size }, &[])
+        Term::of(self.emitter(), Op::Size { dtype: DType::I64, size }, &[])
     }
 }
 

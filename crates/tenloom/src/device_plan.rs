@@ -191,7 +191,7 @@ impl<P> fmt::Debug for DevicePlan<P> {
     }
 }
 
-const NAME: &str = "on a device";
+const NAME: &str = "device plan";
 
 fn check(x: &Array, operand: &Operand) -> Result<()> {
     let (dtype, shape, found) =

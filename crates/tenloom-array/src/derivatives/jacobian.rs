@@ -1,12 +1,14 @@
 //! Whole matrices of derivatives, as a batch of directional ones.
 
 use tenloom_ops::{Mode, Op};
+use tenloom_tensor::DType;
 
 use super::pullback::Linearized;
 use super::{NEEDS_INEXACT, push_forward, slope};
 use crate::dim::exprs;
 use crate::dispatch::emit_sized;
 use crate::error::ensure;
+use crate::functions::creation::iota;
 use crate::promotion::is_complex;
 use crate::staging::{Function, enclosing_trace, flat, staged};
 use crate::thread_state::Site;
@@ -155,9 +157,10 @@ impl<'a> Basis<'a> {
     /// Each array's part of every vector, with the vectors along a first axis.
     fn vectors(&self) -> Result<Vec<Array>> {
         let count = &self.starts[self.arrays.len()];
-        let numbers = Array::arange(count)?.reshaped(&[count.clone(), 1.into()])?;
+        // Every device has `i32`, and no memory holds more vectors than that counts.
+        let numbers = iota(DType::I32, count.clone())?.reshaped(&[count.clone(), 1.into()])?;
         let part = |(x, start): (&Array, &Dim)| {
-            let is_own = numbers.equal(Array::arange(x.size())?.add(start)?)?;
+            let is_own = numbers.equal(iota(DType::I32, x.size())?.add(start)?)?;
             is_own.astype(x.dtype())?.reshaped(&[vec![count.clone()], x.dims()].concat())
         };
         self.arrays.iter().zip(&self.starts).map(part).collect()

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 
 use tenloom_ops::{Op, Symbol};
 use tenloom_program::{Body, Program, Renaming};
+use tenloom_tensor::DType;
 
 use super::record_at;
 use crate::staging::{Function, enclosing_trace, flat, staged};
@@ -92,7 +93,8 @@ impl Linearized {
                     if trace.is_none() { outer_symbols(&backward)? } else { BTreeSet::new() };
                 values.extend(backward.captured());
                 for &symbol in &symbols {
-                    values.extend(context.apply(Op::Size { size: symbol.into() }, &[])?);
+                    let size = Op::Size { dtype: DType::I64, size: symbol.into() };
+                    values.extend(context.apply(size, &[])?);
                 }
                 made.push((backward.program().clone(), symbols));
                 Ok(values)

@@ -73,7 +73,7 @@ impl Array {
     }
 }
 
-pub(super) fn iota(dtype: DType, length: Dim) -> Result<Array> {
+pub(crate) fn iota(dtype: DType, length: Dim) -> Result<Array> {
     emit_sized(Op::Iota { dtype, length: length.expr().clone() }, &[], &[length])
 }
 

@@ -11,6 +11,11 @@ fn with_a_matrix() -> Folder {
     folder
 }
 
+#[test]
+fn a_fallback_needs_a_gpu() {
+    with_a_matrix().fails(&["einsum", "ii", "a.npy", "--host-fallback"], "needs --device gpu");
+}
+
 #[cfg(not(feature = "gpu"))]
 #[test]
 fn a_build_without_the_backend_says_how_to_get_it() {

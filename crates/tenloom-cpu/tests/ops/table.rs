@@ -111,7 +111,7 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
             [],
             &[],
         ),
-        "size" => case(Op::Size { size: d.between(-9, 9).into() }, [], &[]),
+        "size" => case(Op::Size { dtype: d.dtype, size: d.between(-9, 9).into() }, [], &[]),
         "iota" => {
             let length = d.pick(&[0, 1, 5, 300]);
             case(Op::Iota { dtype: d.dtype, length: length.into() }, [], &[length])

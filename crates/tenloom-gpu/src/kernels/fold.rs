@@ -145,11 +145,12 @@ impl Pass {
                 (format!("tree_{own}"), shader.output(result.source, Type::of(result.dtype)));
             shader.share(&tree, own, THREADS);
             _ = writeln!(totals, "var {total} = {own}();");
-            _ = writeln!(
-                updates,
-                "{total} = select({}, {term}, at == lane);",
-                combine(&term.to_string())
-            );
+            let next = combine(&term.to_string());
+            _ = match op {
+                // From +0, as on the CPU, so that no sum is -0.
+                BinaryOp::Add => writeln!(updates, "{total} = {next};"),
+                _ => writeln!(updates, "{total} = select({next}, {term}, at == lane);"),
+            };
             _ = writeln!(
                 endings,
                 "for (var half = {lanes} / 2u; half > 0u; half /= 2u) {{

@@ -48,16 +48,15 @@ pub(crate) struct Pass {
 
 impl Pass {
     pub(crate) fn new(name: &str, shape: &[usize]) -> Self {
-        let (streams, body, folds, terms, leader) = Default::default();
         Self {
             shader: Shader::new(),
             shape: shape.into(),
-            streams,
-            body,
-            folds,
+            streams: Vec::new(),
+            body: String::new(),
+            folds: Vec::new(),
             summary: Summary::named(name),
-            terms,
-            leader,
+            terms: 0,
+            leader: None,
         }
     }
 

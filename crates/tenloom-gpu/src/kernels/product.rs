@@ -22,8 +22,9 @@ const D: usize = 2;
 const SIDE: usize = THREADS.isqrt();
 /// The depth of a sliver.
 const SLIVER: usize = 8;
-/// The depths that one workgroup may sum.
-const LONGEST_SUM: usize = 4096;
+/// The depths that one workgroup may sum. With shorter ones than the longest, the partial results of a deep product
+/// could outgrow its inputs.
+const LONGEST_SUM: usize = 1024;
 const SHORTEST_SUM: usize = 256;
 /// With fewer tiles than this, the depth is shared out too.
 const ENOUGH_TILES: usize = 256;
@@ -171,24 +172,14 @@ impl Matrices {
         let to_depth = shader.advance(&self.depth, "next + thread", &["at.x", "at.y"])?;
         let ([row_tiles, column_tiles, matrices], [rows, columns]) =
             (self.tiles(), [self.rows.len(), self.columns.len()]);
-        let counts = [
-            row_tiles,
-            column_tiles,
-            matrices,
-            rows,
-            columns,
-            self.depth.len(),
-            sums.start,
-            sums.length,
-        ];
-        let counts =
-            counts.iter().map(|&count| shader.count(count)).collect::<Outcome<Vec<_>>>()?;
-        let [n_row_tiles, n_column_tiles, n_matrices, n_rows, n_columns, n_depth, start, length] =
-            std::array::from_fn(|i| &counts[i]);
+        let (n_row_tiles, n_column_tiles) = (shader.count(row_tiles)?, shader.count(column_tiles)?);
+        let (n_rows, n_columns) = (shader.count(rows)?, shader.count(columns)?);
+        let (n_matrices, n_depth) = (shader.count(matrices)?, shader.count(self.depth.len())?);
+        let (start, length) = (shader.count(sums.start)?, shader.count(sums.length)?);
         let [a, b] = [(A, &self.rows), (B, &self.columns)]
             .map(|(input, side)| self.feed(&mut shader, input, side));
         let Square { declarations, products, stores } =
-            self.square(&shader.output(self.places[D].source, own), start);
+            self.square(&shader.output(self.places[D].source, own), &start);
         let main = format!(
             "let corner = vec2(group / {n_column_tiles} % {n_row_tiles}, group % {n_column_tiles}) * {tile}u;
             let matrix = group / ({n_row_tiles} * {n_column_tiles}) % {n_matrices};

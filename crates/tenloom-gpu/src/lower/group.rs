@@ -1,9 +1,10 @@
-//! A fused group as one pass, or as several if one shader cannot have all its buffers.
+//! A fused group as one pass, or as several if it is too much for one shader.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenloom_ops::Op;
+use tenloom_ops::{Op, UnaryOp};
 use tenloom_program::{Instruction, Value};
 use tenloom_runtime::planning::{Group, Member};
+use tenloom_tensor::Kind;
 
 use super::memory_order;
 use super::reduction::fold_into;
@@ -11,6 +12,9 @@ use super::scope::Scope;
 use crate::Outcome;
 use crate::kernels::Pass;
 use crate::place::{Place, Source};
+
+/// Each reduction of an angle is long code with a loop, and drivers take more than linear time over those.
+const MOST_ANGLES: usize = 8;
 
 impl<'a> Scope<'a, '_> {
     pub(super) fn group(&mut self, group: &Group) -> Outcome<()> {
@@ -35,6 +39,9 @@ impl<'a> Scope<'a, '_> {
         members: &[Member],
         read_later: &FxHashSet<Value>,
     ) -> Outcome<bool> {
+        if members.iter().filter(|member| self.reduces_an_angle(member)).count() > MOST_ANGLES {
+            return Ok(false);
+        }
         let (fusion, folded) = (self.fusion, group.folded.as_deref().unwrap_or_default());
         let results =
             Vec::from_iter(members.iter().flat_map(|member| self.instruction(member).results()));
@@ -102,6 +109,18 @@ impl<'a> Scope<'a, '_> {
             }
         }
         pass.finish_folding(folded, self.builder).map(|()| true)
+    }
+
+    fn reduces_an_angle(&self, member: &Member) -> bool {
+        let instruction = self.instruction(member);
+        let is_complex = |&x| self.dtype(x).is_ok_and(|dtype| dtype.kind() == Kind::Complex);
+        match instruction.op() {
+            Op::Unary(UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan) => true,
+            Op::Unary(UnaryOp::Exp | UnaryOp::Tanh) => {
+                instruction.operands().iter().any(is_complex)
+            }
+            _ => false,
+        }
     }
 
     /// Gives a value a buffer: in the order that its readers prefer, or else in this `order` of the group's axes.

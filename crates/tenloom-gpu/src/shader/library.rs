@@ -9,6 +9,17 @@ use std::sync::LazyLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// The bits of 2/π, which every shader has among its parameters. A driver would copy an array in the code for each
+/// sine, and take seconds to compile a few.
+#[rustfmt::skip]
+pub(super) const TWO_OVER_PI: [u32; 40] = [
+    0, 0, 0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab,
+    0xdebbc561, 0xb7246e3a, 0x424dd2e0, 0x06492eea, 0x09d1921c, 0xfe1deb1c, 0xb129a73e, 0xe88235f5,
+    0x2ebb4484, 0xe99c7026, 0xb45f7e41, 0x3991d639, 0x835339f4, 0x9c845f8b, 0xbdf9283b, 0x1ff897ff,
+    0xde05980f, 0xef2f118b, 0x5a0a6d1f, 0x6d367ecf, 0x27cb09b7, 0x4f463f66, 0x9e5fea2d, 0x7527bac7,
+    0xebe5f17b, 0x3d0739f7, 0x8a5292ea, 0x6bfb5fb1, 0x1f8d5d08, 0x56033046,
+];
+
 static ITEMS: LazyLock<FxHashMap<String, String>> = LazyLock::new(|| {
     let for_width = |text: &str, bits: &str| {
         let typed = [("$F", "f"), ("$C", "c"), ("$U", "u"), ("$I", "i"), ("$BITS", "")];
@@ -72,7 +83,9 @@ mod tests {
 
     fn validate(names: impl Iterator<Item = &'static String>, capabilities: Capabilities) {
         let names = Vec::from_iter(names.map(String::as_str)).join(" ");
-        let code = link(&format!("var<private> zero: u32; /* {names} */"));
+        let code = link(&format!(
+            "var<private> zero: u32; var<private> p: array<vec4<u32>, 11>; /* {names} */"
+        ));
         let module = wgsl::parse_str(&code)
             .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&code)));
         let outcome = Validator::new(ValidationFlags::all(), capabilities).validate(&module);

@@ -27,7 +27,9 @@ impl Printer {
         let is_empty = |of: &ValueType| of.shape().contains(&0.into());
         let Some(&x) = operands.first() else {
             return match op {
-                Op::Size { size } => Some(Term::constant(self, dtype, size.as_constant()?.into())),
+                Op::Size { size, .. } => {
+                    Some(Term::constant(self, dtype, size.as_constant()?.into()))
+                }
                 Op::Iota { length, .. } if dtype != DType::I64 => Some(
                     Term::of(self, Op::Iota { dtype: DType::I64, length: length.clone() }, &[])
                         .convert(dtype),

@@ -13,12 +13,13 @@ const SPECIAL: [f64; 11] =
     [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -3.0, 1e30, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
 
 /// Each op, and the most error that it may have, in units of the precision. The reference itself has up to 1 in `f64`.
-fn bounds() -> Vec<(Op, f64)> {
-    use UnaryOp::{Cbrt, Cos, Erf, Exp, Expm1, Log, Log1p, Logistic, Rsqrt, Sin, Tan, Tanh};
-    let unary = [Exp, Expm1, Log, Log1p, Sin, Cos, Cbrt, Erf, Tan, Tanh, Logistic, Rsqrt];
-    let ops =
-        unary.map(Op::Unary).into_iter().chain([BinaryOp::Pow, BinaryOp::Atan2].map(Op::Binary));
-    ops.map(|op| (op, 3.0)).chain([(Op::Binary(BinaryOp::Rem), 0.0)]).collect()
+fn bounds(dtype: DType) -> Vec<(Op, f64)> {
+    use BinaryOp::{Atan2, Div, Pow, Rem};
+    use UnaryOp::{Cbrt, Cos, Erf, Exp, Expm1, Log, Log1p, Logistic, Rsqrt, Sin, Sqrt, Tan, Tanh};
+    let unary = [Exp, Expm1, Log, Log1p, Sin, Cos, Cbrt, Erf, Tan, Logistic, Sqrt, Rsqrt];
+    let most = unary.map(Op::Unary).into_iter().chain([Div, Pow, Atan2].map(Op::Binary));
+    let tanh = if dtype == DType::F64 { 2.5 } else { 1.5 };
+    most.map(|op| (op, 1.5)).chain([(Op::Unary(Tanh), tanh), (Op::Binary(Rem), 0.0)]).collect()
 }
 
 fn tensor(dtype: DType, values: Vec<impl Primitive>) -> Tensor {
@@ -56,7 +57,7 @@ fn real_functions_are_accurate_to_their_last_digits() {
     for dtype in [DType::F32, DType::F64] {
         let Some(gpu) = gpu_with(&[dtype]) else { return };
         let operands = samples(dtype);
-        for (op, ulps) in bounds() {
+        for (op, ulps) in bounds(dtype) {
             let [found, expected] =
                 [&gpu, &Runtime::new(ReferenceBackend)].map(|runtime| run(runtime, &op, &operands));
             compare(&found, &expected, ulps)

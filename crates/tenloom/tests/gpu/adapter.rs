@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::LazyLock;
 
 use tenloom::gpu::{GpuBackend, GpuOptions};
-use tenloom::{DType, Runtime};
+use tenloom::{DType, Runtime, default_device};
 
 /// With the variable `TENLOOM_GPU` set, there must be one.
 pub(crate) fn open(options: GpuOptions) -> Option<GpuBackend> {
@@ -30,10 +30,19 @@ pub(crate) fn gpu_with(dtypes: &[DType]) -> Option<Runtime> {
     let backend = backend()?;
     if let Some(dtype) = dtypes.iter().find(|&&dtype| !backend.supports(dtype)) {
         assert!(std::env::var_os("TENLOOM_GPU").is_none(), "{} has no {dtype}", backend.adapter());
-        _ = writeln!(std::io::stderr(), "skipped: {} has no {dtype}", backend.adapter());
+        _ = writeln!(std::io::stderr(), "skipped in {dtype}, which {} lacks", backend.adapter());
         return None;
     }
     Some(Runtime::new(backend))
+}
+
+/// Outside CI, the host takes the dtypes that the adapter lacks.
+pub(crate) fn gpu_for_every_dtype() -> Option<Runtime> {
+    gpu_with(DType::PRIMITIVES).or_else(|| with_host(GpuOptions::default()))
+}
+
+pub(crate) fn with_host(options: GpuOptions) -> Option<Runtime> {
+    Some(Runtime::new(open(options.host_fallback(default_device().runtime()))?))
 }
 
 pub(crate) fn gpu() -> Option<Runtime> {

@@ -64,7 +64,7 @@ fn products_with_large_tiles_and_with_long_sums() {
     };
     assert_eq!(product(&[1500, 9], &[9, 1450]), [1, 0]);
     assert_eq!(product(&[35, 9001], &[9001, 70]), [1, 1]);
-    assert_eq!(product(&[256, 8, 4100], &[256, 4100, 8]), [2, 0]);
+    assert_eq!(product(&[256, 8, 1030], &[256, 1030, 8]), [2, 0]);
     assert_eq!(product(&[3, 70_000], &[70_000, 2]), [0, 1]);
 }
 
@@ -104,6 +104,14 @@ fn a_long_sum_is_blocked_and_narrow_floats_accumulate_in_f32() -> Result<()> {
     };
     assert_eq!(ones(3 << 23, DType::F32)?.sum(0)?.item::<f32>()?, (3 << 23) as f32);
     assert_eq!(ones(3000, DType::F16)?.sum(0)?.item::<tenloom::f16>()?.to_f32(), 3000.0);
+    Ok(())
+}
+
+#[test]
+fn no_sum_is_a_negative_zero() -> Result<()> {
+    let Some(gpu) = gpu() else { return Ok(()) };
+    let zeros = Array::full([3], -0.0_f32)?.to(&gpu.device())?;
+    assert_eq!(zeros.sum(0)?.item::<f32>()?.to_bits(), 0);
     Ok(())
 }
 

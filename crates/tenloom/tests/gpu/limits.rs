@@ -2,7 +2,7 @@
 
 use tenloom::gpu::{Error, GpuBackend, GpuOptions};
 use tenloom::ops::Op;
-use tenloom::{Array, DType, Device, Result, Runtime, Tensor, cond, default_device, jit};
+use tenloom::{Array, DType, Device, Result, Runtime, Tensor, cond, default_device, jacobian, jit};
 
 use crate::adapter::open;
 
@@ -29,6 +29,24 @@ fn a_missing_dtype_is_refused_when_preparing_even_in_a_branch() -> Result<()> {
     fails(x.argmax(0), "has no i64");
     // It can still be stored.
     assert_eq!(Array::scalar(0.1)?.to(&gpu)?.item::<f64>()?, 0.1);
+    Ok(())
+}
+
+#[test]
+fn means_and_jacobians_need_no_wide_integers() -> Result<()> {
+    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let x = Array::from_vec([2], vec![1.0_f32, 5.0])?.to(&gpu)?;
+    assert_eq!(jit(|x: Array| x.var(0)).call(x.clone())?.item::<f32>()?, 4.0);
+    let slopes = jit(jacobian(|x: Array| x.multiply(&x))).call(x)?;
+    assert_eq!(slopes.to_vec::<f32>()?, [2.0, 0.0, 0.0, 10.0]);
+    Ok(())
+}
+
+#[test]
+fn a_view_is_uploaded_without_gaps_that_do_not_fit() -> Result<()> {
+    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let column = Tensor::zeros(DType::U8, &[8_400_000, 4])?.index_axis(1, 0)?;
+    assert_eq!(gpu.runtime().upload(&column)?.layout().strides(), [1]);
     Ok(())
 }
 
@@ -100,6 +118,17 @@ fn a_group_with_more_buffers_than_a_shader_takes_is_split() -> Result<()> {
     let operands = Vec::from_iter(operands.map(|x| runtime.upload(&x.unwrap()).unwrap()));
     let element = runtime.download(&runtime.run_op(&op, &Vec::from_iter(&operands))?[0])?;
     assert_eq!(element.to_vec::<i32>()?, [0b010101010]);
+    Ok(())
+}
+
+#[test]
+fn a_group_with_many_sines_is_split() -> Result<()> {
+    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let (x, sines) = (Array::scalar(1.0_f32)?, |x: Array| (0..12).try_fold(x, |x, _| x.sin()));
+    let compiled = jit(sines).on(&gpu);
+    let expected = (0..12).fold(1.0_f32, |x, _| x.sin());
+    assert!((compiled.call(x.clone())?.item::<f32>()? - expected).abs() < 1e-6);
+    assert_eq!(compiled.explain(x)?.to_string().matches("fused").count(), 2);
     Ok(())
 }
 

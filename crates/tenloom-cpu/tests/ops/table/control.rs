@@ -44,8 +44,10 @@ pub(super) fn while_loop(d: &mut Draw) -> Case {
             trace.apply(Op::Reverse { axes: vec![0] }, &longer)
         })?;
         let condition = body(trace, &growing, |trace, carry| {
-            let length =
-                trace.apply(Op::Size { size: trace.value_type(carry[0])?.element_count() }, &[])?;
+            let length = trace.apply(
+                Op::Size { dtype: DType::I64, size: trace.value_type(carry[0])?.element_count() },
+                &[],
+            )?;
             let enough = trace.fill(DType::I64, &[], Scalar::Int(7))?;
             trace.apply(Op::Compare(Comparison::Less), &[length[0], enough])
         })?;

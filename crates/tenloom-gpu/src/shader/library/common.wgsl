@@ -62,17 +62,13 @@ fn odd_from_f64(x: f64) -> f32 {
     return bitcast<f32>((bitcast<u32>(nearest) - u32(is_inexact & (size > abs_f64(x)))) | u32(is_inexact));
 }
 
+fn parameter(number: u32) -> u32 { return p[number / 4u][number % 4u]; }
+
 // Fourteen bits of 2/π, from this many places after its point.
 fn two_over_pi(place: i32) -> i32 {
-    var words = array<u32, 40>(
-        0, 0, 0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab,
-        0xdebbc561, 0xb7246e3a, 0x424dd2e0, 0x06492eea, 0x09d1921c, 0xfe1deb1c, 0xb129a73e, 0xe88235f5,
-        0x2ebb4484, 0xe99c7026, 0xb45f7e41, 0x3991d639, 0x835339f4, 0x9c845f8b, 0xbdf9283b, 0x1ff897ff,
-        0xde05980f, 0xef2f118b, 0x5a0a6d1f, 0x6d367ecf, 0x27cb09b7, 0x4f463f66, 0x9e5fea2d, 0x7527bac7,
-        0xebe5f17b, 0x3d0739f7, 0x8a5292ea, 0x6bfb5fb1, 0x1f8d5d08, 0x56033046,
-    );
-    let at = u32(place + 96);
-    let joined = (words[at / 32u] << (at % 32u)) | (words[at / 32u + 1u] >> 1u >> (31u - at % 32u));
+    // Its point is after the first three words of TWO_OVER_PI, which is the second parameter.
+    let at = u32(place + 32 * 4);
+    let joined = (parameter(at / 32u) << (at % 32u)) | (parameter(at / 32u + 1u) >> 1u >> (31u - at % 32u));
     return i32(joined >> 18u);
 }
 
