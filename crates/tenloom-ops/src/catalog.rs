@@ -93,6 +93,8 @@ macro_rules! catalog {
             /// What tells this op from others with its [`info`](Self::info).
             pub fn attributes(&self) -> Vec<(String, Attribute)> {
                 match self {
+                    // The usual dtype of a size goes without saying.
+                    Self::Size { dtype: DType::I64, size } => vec![("size".into(), size.to_attribute())],
                     $(Self::$Variant { $($family_field,)* .. } => vec![$((stringify!($family_field).into(), $family_field.to_attribute())),*],)+
                     $(Self::$Other { $($field),* } => vec![$((stringify!($field).into(), $field.to_attribute())),*],)+
                     Self::Extension(extension) => extension.attributes(),
@@ -103,6 +105,7 @@ macro_rules! catalog {
             pub fn from_attributes(name: &str, attributes: &[(String, Attribute)], resolver: &dyn Resolver) -> Result<Op, AttributeError> {
                 let mut record = Record::new(attributes, resolver);
                 let op = match name {
+                    "size" if attributes.len() == 1 => Self::Size { dtype: DType::I64, size: record.take("size")? },
                     $($name => Self::$Other { $($field: record.take(stringify!($field))?),* },)+
                     $(_ if let Some(&member) = $Family::ALL.iter().find(|member| member.info().name == name) => {
                         Self::$Variant { $member: member, $($family_field: record.take(stringify!($family_field))?),* }
@@ -159,7 +162,7 @@ catalog! {
         Argsort { axis, direction } "argsort" PRIMITIVES "The positions that `sort` would take its elements from."
         Constant { dtype, value } "constant" PRIMITIVES "A value of rank 0."
         Iota { dtype, length } "iota" NUMBERS "Counts from 0."
-        Size { dtype, size } "size" PRIMITIVES "A size expression, such as an axis's length, as a value of rank 0."
+        Size { dtype, size } "size" PRIMITIVES "A size expression, such as an axis's length, as a value of rank 0: an `i64`, unless a dtype is given."
         Transpose { axes } "transpose" ANY "Reorders the axes."
         Reshape { shape } "reshape" ANY "The same elements in row-major order under another shape."
         Broadcast { shape, axes } "broadcast" ANY "Repeats the elements along new axes."
