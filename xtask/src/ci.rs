@@ -16,26 +16,19 @@ pub(crate) fn run() -> Result {
     let tested = format!("--locked --workspace --exclude tenloom-benches {features}");
     process::run(&mut cargo(&format!("test {tested} --exclude xtask --no-run")))?;
     // Each leaves a core idle for much of its time.
-    side_by_side(&[
-        &|| process::run(&mut cargo(&format!("test {tested} --exclude xtask"))),
-        &|| {
-            outside_suite(&tested)?;
-            crates_alone()?;
-            documentation(features)?;
-            assembly::check()
-        },
-    ])
+    std::thread::scope(|scope| {
+        let others =
+            scope.spawn(|| other_checks(&tested, features).map_err(|error| error.to_string()));
+        process::run(&mut cargo(&format!("test {tested} --exclude xtask")))?;
+        Ok(others.join().map_err(|_| "a check panicked")??)
+    })
 }
 
-/// Lets all finish, and gives the first one's error.
-fn side_by_side(jobs: &[&(dyn Fn() -> Result + Sync)]) -> Result {
-    std::thread::scope(|scope| {
-        let running =
-            jobs.iter().map(|job| scope.spawn(move || job().map_err(|error| error.to_string())));
-        Vec::from_iter(running)
-            .into_iter()
-            .try_for_each(|job| Ok(job.join().map_err(|_| "a check panicked")??))
-    })
+fn other_checks(tested: &str, features: &str) -> Result {
+    outside_suite(tested)?;
+    crates_alone()?;
+    documentation(features)?;
+    assembly::check()
 }
 
 /// In a whole-workspace build, one crate can lean on a feature that only another asks for.

@@ -42,7 +42,7 @@ pub(crate) struct Dispatch {
 }
 
 /// A shader that is being written. Its `main` has the numbers `group` and `thread`.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Shader {
     bindings: Vec<Binding>,
     /// They start with the number of workgroups and [`library::TWO_OVER_PI`].
@@ -57,7 +57,14 @@ pub(crate) struct Shader {
 
 impl Shader {
     pub(crate) fn new() -> Self {
-        Self { scalars: [&[0], &library::TWO_OVER_PI[..]].concat(), ..Self::default() }
+        Self {
+            bindings: Vec::new(),
+            scalars: [&[0], &library::TWO_OVER_PI[..]].concat(),
+            positions: Vec::new(),
+            tables: Vec::new(),
+            pointers: Vec::new(),
+            declarations: String::new(),
+        }
     }
 
     /// An expression for a `u32`. Sums and products of these wrap, so it may stand for a negative number.

@@ -22,8 +22,8 @@ const D: usize = 2;
 const SIDE: usize = THREADS.isqrt();
 /// The depth of a sliver.
 const SLIVER: usize = 8;
-/// The depths that one workgroup may sum. With shorter ones than the longest, the partial results of a deep product
-/// could outgrow its inputs.
+/// The depths that one workgroup may sum. With a lower limit, the partial results of a deep product could outgrow
+/// its inputs.
 const LONGEST_SUM: usize = 1024;
 const SHORTEST_SUM: usize = 256;
 /// With fewer tiles than this, the depth is shared out too.

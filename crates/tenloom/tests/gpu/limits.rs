@@ -2,12 +2,16 @@
 
 use tenloom::gpu::{Error, GpuBackend, GpuOptions};
 use tenloom::ops::Op;
-use tenloom::{Array, DType, Device, Result, Runtime, Tensor, cond, default_device, jacobian, jit};
+use tenloom::{Array, DType, Device, Result, Runtime, Tensor, cond, jacobian, jit};
 
-use crate::adapter::open;
+use crate::adapter::{open, with_host};
 
-fn baseline(options: GpuOptions) -> Option<Device> {
-    Some(Runtime::new(open(options.baseline())?).device())
+fn baseline() -> Option<Device> {
+    Some(Runtime::new(open(GpuOptions::default().baseline())?).device())
+}
+
+fn baseline_with_host() -> Option<Device> {
+    Some(with_host(GpuOptions::default().baseline())?.device())
 }
 
 #[track_caller]
@@ -23,7 +27,7 @@ fn rarely_wide(x: Array) -> Result<Array> {
 
 #[test]
 fn a_missing_dtype_is_refused_when_preparing_even_in_a_branch() -> Result<()> {
-    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let Some(gpu) = baseline() else { return Ok(()) };
     let x = Array::from_vec([2], vec![1.0_f32, 2.0])?.to(&gpu)?;
     fails(jit(rarely_wide).prepare(x.clone()), "has no f64");
     fails(x.argmax(0), "has no i64");
@@ -34,7 +38,7 @@ fn a_missing_dtype_is_refused_when_preparing_even_in_a_branch() -> Result<()> {
 
 #[test]
 fn means_and_jacobians_need_no_wide_integers() -> Result<()> {
-    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let Some(gpu) = baseline() else { return Ok(()) };
     let x = Array::from_vec([2], vec![1.0_f32, 5.0])?.to(&gpu)?;
     assert_eq!(jit(|x: Array| x.var(0)).call(x.clone())?.item::<f32>()?, 4.0);
     let slopes = jit(jacobian(|x: Array| x.multiply(&x))).call(x)?;
@@ -44,7 +48,7 @@ fn means_and_jacobians_need_no_wide_integers() -> Result<()> {
 
 #[test]
 fn a_view_is_uploaded_without_gaps_that_do_not_fit() -> Result<()> {
-    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let Some(gpu) = baseline() else { return Ok(()) };
     let column = Tensor::zeros(DType::U8, &[8_400_000, 4])?.index_axis(1, 0)?;
     assert_eq!(gpu.runtime().upload(&column)?.layout().strides(), [1]);
     Ok(())
@@ -52,8 +56,7 @@ fn a_view_is_uploaded_without_gaps_that_do_not_fit() -> Result<()> {
 
 #[test]
 fn the_host_takes_over_only_when_asked_and_is_named() -> Result<()> {
-    let Some(gpu) = baseline(GpuOptions::default().host_fallback(default_device().runtime()))
-    else {
+    let Some(gpu) = baseline_with_host() else {
         return Ok(());
     };
     let (x, compiled) = (Array::from_vec([2], vec![-1.0_f32, 0.0])?.to(&gpu)?, jit(rarely_wide));
@@ -76,10 +79,9 @@ fn an_extension_runs_on_the_host_or_not_at_all() -> Result<()> {
     let (matrix, det) = (Array::from_vec([2, 2], vec![2.0_f32, 1.0, 1.0, 3.0])?, |a: Array| {
         tenloom::linalg::det(&(a * 2))
     });
-    let Some(strict) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let Some(strict) = baseline() else { return Ok(()) };
     fails(jit(det).on(&strict).prepare(matrix.clone()), "does not run on a GPU");
-    let Some(lenient) = baseline(GpuOptions::default().host_fallback(default_device().runtime()))
-    else {
+    let Some(lenient) = baseline_with_host() else {
         return Ok(());
     };
     assert!((jit(det).on(&lenient).call(matrix.clone())?.item::<f32>()? - 20.0).abs() < 1e-5);
@@ -89,7 +91,7 @@ fn an_extension_runs_on_the_host_or_not_at_all() -> Result<()> {
 
 #[test]
 fn a_tensor_past_the_limits_is_refused() -> Result<()> {
-    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let Some(gpu) = baseline() else { return Ok(()) };
     let x = Array::ones([6000])?.astype(DType::F32)?.to(&gpu)?;
     let outer = |x: Array| x.reshape([6000, 1])?.multiply(&x);
     fails(jit(outer).prepare(x.clone()), "f32[6000, 6000] takes 144000000 bytes on a GPU");
@@ -104,7 +106,7 @@ fn a_tensor_past_the_limits_is_refused() -> Result<()> {
 
 #[test]
 fn a_group_with_more_buffers_than_a_shader_takes_is_split() -> Result<()> {
-    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let Some(gpu) = baseline() else { return Ok(()) };
     let terms =
         (0..40).map(|n| Array::from_vec([2], vec![n, -2 * n])).collect::<Result<Vec<_>>>()?;
     let total =
@@ -123,7 +125,7 @@ fn a_group_with_more_buffers_than_a_shader_takes_is_split() -> Result<()> {
 
 #[test]
 fn a_group_with_many_sines_is_split() -> Result<()> {
-    let Some(gpu) = baseline(GpuOptions::default()) else { return Ok(()) };
+    let Some(gpu) = baseline() else { return Ok(()) };
     let (x, sines) = (Array::scalar(1.0_f32)?, |x: Array| (0..12).try_fold(x, |x, _| x.sin()));
     let compiled = jit(sines).on(&gpu);
     let expected = (0..12).fold(1.0_f32, |x, _| x.sin());
