@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::process::{self, cargo, workspace};
+use crate::process::{self, cargo};
+use crate::workspace::Workspace;
 
 /// An instruction set's module, its registers' mark, and the multiply-adds in one step of a whole tile.
 const SETS: &[(&str, &str, usize)] = if cfg!(target_arch = "x86_64") {
@@ -19,7 +20,7 @@ const DTYPES: usize = 4;
 /// Every innermost loop that multiplies must do so in whole vectors, keep them in registers, and have
 /// no call and no other branch, such as a bounds check.
 pub(crate) fn check() -> Result {
-    let file = workspace()?.target.join("kernels.s");
+    let file = Workspace::read()?.target.join("kernels.s");
     let mut command = cargo(
         "rustc --locked --quiet --release --package tenloom-kernels --lib -- -C codegen-units=1 --emit",
     );

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::Result;
-use crate::process::{self, cargo, root, workspace};
+use crate::process::{self, cargo, root};
+use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -35,7 +36,7 @@ pub(crate) fn run(Arguments { peers, rivals, rest }: &Arguments) -> Result {
     ));
     command.arg(python_with_peers()?);
     if *rivals {
-        let target = workspace()?.target.join("rivals");
+        let target = Workspace::read()?.target.join("rivals");
         process::run(cargo("build --release --ignore-rust-version --manifest-path benches/rivals/Cargo.toml --target-dir").arg(&target))?;
         command.arg("--rivals").arg(target.join("release/rivals"));
     }
@@ -45,7 +46,7 @@ pub(crate) fn run(Arguments { peers, rivals, rest }: &Arguments) -> Result {
 /// A virtual environment in the target folder, made again when the requirements change.
 fn python_with_peers() -> Result<PathBuf> {
     let (folder, requirements) =
-        (workspace()?.target.join("peers"), root().join("benches/python/requirements.txt"));
+        (Workspace::read()?.target.join("peers"), root().join("benches/python/requirements.txt"));
     let (system, python) =
         if cfg!(windows) { ("python", "Scripts/python.exe") } else { ("python3", "bin/python") };
     let (python, installed) = (folder.join(python), folder.join("requirements.txt"));

@@ -3,12 +3,16 @@
 use std::ffi::OsString;
 use std::process::Command;
 
-use crate::process::{self, cargo, root, workspace};
-use crate::{Result, assembly, codegen};
+use crate::process::{self, cargo, root};
+use crate::workspace::Workspace;
+use crate::{Result, api, assembly, codegen, layers};
+
+const ALL_FEATURES: &str = "--all-features";
 
 pub(crate) fn run() -> Result {
     process::run(&mut cargo("fmt --all --check"))?;
     codegen::check()?;
+    layers::check()?;
     let features = features();
     process::run(&mut cargo(&format!(
         "clippy --locked --workspace --all-targets {features} -- --deny warnings"
@@ -28,13 +32,23 @@ fn other_checks(tested: &str, features: &str) -> Result {
     outside_suite(tested)?;
     crates_alone()?;
     documentation(features)?;
+    if features == ALL_FEATURES && api::can_list()? {
+        api::check()?;
+    } else {
+        eprintln!(
+            "== the API's snapshot is skipped: it needs mpicc, and the oldest Rust supported"
+        );
+    }
+    process::run(&mut cargo("test --locked --quiet --package xtask --bin xtask"))?;
     assembly::check()
 }
 
 /// In a whole-workspace build, one crate can lean on a feature that only another asks for.
 fn crates_alone() -> Result {
-    workspace()?.packages.iter().try_for_each(|package| {
-        process::run(cargo("check --locked --quiet --no-default-features --package").arg(package))
+    Workspace::read()?.packages.iter().try_for_each(|package| {
+        process::run(
+            cargo("check --locked --quiet --no-default-features --package").arg(&package.name),
+        )
     })
 }
 
@@ -56,7 +70,7 @@ fn outside_suite(tested: &str) -> Result {
     process::run(&mut cargo(&format!(
         "build {tested} --features xtask/conformance --bin conformance --test cli"
     )))?;
-    let runner = workspace()?.target.join("debug/conformance");
+    let runner = Workspace::read()?.target.join("debug/conformance");
     ["cpu", "gpu"].into_iter().try_for_each(|device| {
         process::run(Command::new(&runner).arg(&suite).args(["--device", device]))
     })
@@ -65,7 +79,7 @@ fn outside_suite(tested: &str) -> Result {
 /// All of them, but for `mpi` where there is no MPI.
 fn features() -> &'static str {
     if Command::new("mpicc").arg("--version").output().is_ok() {
-        return "--all-features";
+        return ALL_FEATURES;
     }
     eprintln!("== the feature `mpi` is skipped: there is no mpicc");
     "--features tenloom-cli/gpu,tenloom/faer,tenloom/ndarray,tenloom/serde"

@@ -2,11 +2,15 @@
 
 #![forbid(unsafe_code)]
 
+mod api;
 mod assembly;
 mod bench;
 mod ci;
 mod codegen;
+mod fuzz;
+mod layers;
 mod process;
+mod workspace;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -26,6 +30,12 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Write the snapshot of the public API
+    Api {
+        /// Write nothing, and fail if the API differs from it
+        #[arg(long)]
+        check: bool,
+    },
     /// Run a folder of StableHLO tests, and print what passed and failed by op
     Conformance {
         /// A folder, and perhaps `--device gpu`
@@ -34,15 +44,14 @@ enum Task {
     },
     /// Run the criterion benchmarks, or compare with other libraries
     Bench(bench::Arguments),
+    /// Fuzz the parsers and the kernels' entry points under AddressSanitizer
+    Fuzz(fuzz::Arguments),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Task::parse() {
-        Task::Ci => ci::run(),
-        Task::Codegen { check: true } => codegen::check().and_then(|()| assembly::check()),
-        Task::Codegen { check: false } => codegen::write().and_then(|()| assembly::check()),
-        Task::Conformance { arguments } => ci::conformance(&arguments),
-        Task::Bench(arguments) => bench::run(&arguments),
+    let outcome = match std::env::var_os(api::AS_RUSTDOC) {
+        Some(_) => api::rustdoc(std::env::args_os().skip(1)),
+        None => run(Task::parse()),
     };
     outcome.map_or_else(
         |error| {
@@ -51,4 +60,17 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn run(task: Task) -> Result {
+    match task {
+        Task::Ci => ci::run(),
+        Task::Codegen { check: true } => codegen::check().and_then(|()| assembly::check()),
+        Task::Codegen { check: false } => codegen::write().and_then(|()| assembly::check()),
+        Task::Api { check: true } => api::check(),
+        Task::Api { check: false } => api::write(),
+        Task::Conformance { arguments } => ci::conformance(&arguments),
+        Task::Bench(arguments) => bench::run(&arguments),
+        Task::Fuzz(arguments) => fuzz::run(&arguments),
+    }
 }

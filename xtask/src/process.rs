@@ -1,9 +1,7 @@
 //! Running other programs from the project's root.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
-
-use serde_json::Value;
 
 use crate::Result;
 
@@ -25,7 +23,7 @@ pub(crate) fn run(command: &mut Command) -> Result {
     if status.success() { Ok(()) } else { Err(format!("`{}` failed", describe(command)).into()) }
 }
 
-fn output(command: &mut Command) -> Result<String> {
+pub(crate) fn output(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output()?;
     if !output.status.success() {
         return Err(format!("`{}` failed", describe(command)).into());
@@ -41,22 +39,4 @@ fn describe(command: &Command) -> String {
         .map(|word| word.to_string_lossy())
         .collect::<Vec<_>>()
         .join(" ")
-}
-
-pub(crate) struct Workspace {
-    pub packages: Vec<String>,
-    pub target: PathBuf,
-}
-
-pub(crate) fn workspace() -> Result<Workspace> {
-    let metadata: Value =
-        serde_json::from_str(&output(&mut cargo("metadata --no-deps --format-version 1"))?)?;
-    let packages = metadata["packages"].as_array().ok_or("cargo lists no packages")?;
-    Ok(Workspace {
-        packages: packages
-            .iter()
-            .filter_map(|package| package["name"].as_str().map(Into::into))
-            .collect(),
-        target: metadata["target_directory"].as_str().ok_or("cargo names no target folder")?.into(),
-    })
 }

@@ -9,7 +9,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar};
 use rayon::prelude::*;
 use tenloom::cpu::CpuBackend;
-use tenloom::kernels::{Addend, Descriptor, Options, TensorPlan};
+use tenloom::kernels::{Addend, Descriptor, PlanOptions, TensorPlan};
 use tenloom::tensor::{Buffer, Element};
 use tenloom::{
     Array, Complex32, Complex64, DType, Device, Runtime, Tensor, Tree, concatenate, einsum, jit,
@@ -252,7 +252,7 @@ impl Planned {
         let plan = TensorPlan::contraction(
             inputs,
             Descriptor::of(&result).with_modes(output),
-            &Options::default(),
+            PlanOptions::default(),
         )?;
         Ok(Self { plan, operands, result })
     }

@@ -19,7 +19,7 @@ use crate::thread_state::{Site, call};
 use crate::trace::{Enclosure, Trace};
 use crate::tree::Structure;
 use crate::{Array, Flattened, Result, Tree};
-pub use check::{GradientCheck, check_gradients, check_gradients_with};
+pub use check::{GradientCheckOptions, check_gradients, check_gradients_with};
 pub use custom::{custom_jvp, custom_vjp};
 pub use jacobian::{hessian, hessians, jacobian, jacobians};
 pub use pullback::{Pullback, vjp};

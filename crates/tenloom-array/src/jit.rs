@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use tenloom_program::{BoundProgram, Sizes};
-use tenloom_runtime::{Completion, Device, Explanation, Recent};
+use tenloom_runtime::planning::Recent;
+use tenloom_runtime::{Completion, Device, Explanation};
 
 use crate::array::Repr;
 use crate::dispatch::common_device;

@@ -49,7 +49,7 @@ pub use array::Array;
 pub use axes::{Axes, Axis, ReducedAxes, keepdims};
 pub use control::{ScanOptions, check, cond, scan, scan_with, while_loop};
 pub use derivatives::{
-    GradientCheck, Pullback, check_gradients, check_gradients_with, checkpoint, custom_jvp,
+    GradientCheckOptions, Pullback, check_gradients, check_gradients_with, checkpoint, custom_jvp,
     custom_vjp, grad, hessian, hessians, hvp, jacobian, jacobians, jvp, stop_gradient,
     value_and_grad, value_and_grad_with_aux, vjp,
 };

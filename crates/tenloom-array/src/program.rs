@@ -151,14 +151,16 @@ impl Launch {
         callback: &mut (dyn FnMut(f64) -> ControlFlow<()> + Send),
     ) -> Result<Arrays> {
         self.with_arguments(inputs, |arguments| {
-            Ok(concrete(self.prepared.run_watched(arguments, callback)?, self.device.as_ref()))
+            Ok(concrete(
+                self.prepared.run_watched(&owned(arguments), callback)?,
+                self.device.as_ref(),
+            ))
         })
     }
 
     pub(crate) fn submit(&self, inputs: &[Array]) -> Result<(Arrays, Completion)> {
         self.with_arguments(inputs, |arguments| {
-            let (results, completion) =
-                self.prepared.submit(&Vec::from_iter(arguments.iter().copied().cloned()))?;
+            let (results, completion) = self.prepared.submit(&owned(arguments))?;
             Ok((concrete(results, self.device.as_ref()), completion))
         })
     }
@@ -168,7 +170,7 @@ impl Launch {
     }
 
     pub(crate) fn profile(&self, inputs: &[Array]) -> Result<Explanation> {
-        self.with_arguments(inputs, |arguments| Ok(self.prepared.profile(arguments)?))
+        self.with_arguments(inputs, |arguments| Ok(self.prepared.profile(&owned(arguments))?))
     }
 
     #[inline]
@@ -179,4 +181,8 @@ impl Launch {
     ) -> Result<T> {
         with_tensors(inputs.iter(), &self.bound, self.device.as_ref(), work)
     }
+}
+
+fn owned(tensors: &[&Tensor]) -> Vec<Tensor> {
+    tensors.iter().copied().cloned().collect()
 }

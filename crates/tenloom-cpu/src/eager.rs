@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHasher;
 use smallvec::smallvec;
-use tenloom_kernels::{Function, Schedule};
+use tenloom_kernels::schedule::{Function, Schedule};
 use tenloom_ops::{Op, UnaryOp};
 use tenloom_program::Provenance;
 use tenloom_runtime::{Memory, Result, Tensors, result_types};

@@ -1,6 +1,5 @@
 //! The ops that run outside any schedule.
 
-use tenloom_kernels::{Descriptor, Plan, StridedCopy};
 use tenloom_ops::Op;
 use tenloom_program::Provenance;
 use tenloom_runtime::{Error, Memory, Result, Tensors};
@@ -63,7 +62,7 @@ pub(crate) fn update(mut window: ViewMut<'_>, update: &Tensor, starts: &[&Tensor
 }
 
 pub(crate) fn copy(from: View<'_>, mut to: ViewMut<'_>) -> Outcome<()> {
-    Ok(StridedCopy::new(&Descriptor::of(&from), &Descriptor::of(&to))?.run(&[from], &mut to)?)
+    Ok(tenloom_kernels::copy(from, &mut to)?)
 }
 
 pub(crate) fn all_true(mask: &Tensor) -> Result<bool> {

@@ -91,7 +91,7 @@ impl From<tenloom_kernels::Error> for Failure {
     fn from(error: tenloom_kernels::Error) -> Self {
         match error {
             tenloom_kernels::Error::Tensor(error) => error.into(),
-            tenloom_kernels::Error::Stopped => Error::Cancelled.into(),
+            tenloom_kernels::Error::Cancelled => Error::Cancelled.into(),
             error => Error::Backend(error.into()).into(),
         }
     }

@@ -12,7 +12,8 @@ mod reduction;
 mod scope;
 mod structure;
 
-use tenloom_kernels::{Descriptor, Place, Schedule};
+use tenloom_kernels::Descriptor;
+use tenloom_kernels::schedule::{Place, Schedule};
 use tenloom_ops::{DimExpr, Op, UnaryOp, ValueType};
 use tenloom_program::{Program, Sizes};
 use tenloom_runtime::InputSignature;

@@ -1,6 +1,6 @@
 //! Giving the kernels a runtime's memory.
 
-use tenloom_kernels::{Allocator, Schedule};
+use tenloom_kernels::schedule::{Allocator, Schedule};
 use tenloom_runtime::{Charge, Memory};
 use tenloom_tensor::{DType, Layout, Result, Tensor};
 

@@ -182,9 +182,9 @@ impl Equation {
     }
 
     /// Checks the number of operands and the rank of each.
-    pub fn check_ranks(&self, ranks: impl ExactSizeIterator<Item = usize>) -> Result<()> {
+    pub(crate) fn check_ranks(&self, ranks: impl ExactSizeIterator<Item = usize>) -> Result<()> {
         if ranks.len() != self.inputs.len() {
-            return Err(Error::OperandCount { expected: self.inputs.len(), found: ranks.len() });
+            return Err(Error::OperandCount { needed: self.inputs.len(), found: ranks.len() });
         }
         match ranks.zip(&self.inputs).enumerate().find(|(_, (rank, term))| *rank != term.len()) {
             Some((operand, (rank, term))) => Err(Error::Rank { operand, rank, labels: term.len() }),

@@ -15,8 +15,8 @@ pub enum Error {
     #[error("einsum: there must be at least one operand")]
     NoOperands,
 
-    #[error("einsum: the subscripts name {expected} operand(s), but {found} were given")]
-    OperandCount { expected: usize, found: usize },
+    #[error("einsum: the subscripts name {needed} operand(s), but {found} were given")]
+    OperandCount { needed: usize, found: usize },
 
     #[error("einsum: operand {operand} has rank {rank}, but its subscripts name {labels} axes")]
     Rank { operand: usize, rank: usize, labels: usize },
@@ -84,6 +84,9 @@ pub enum Error {
 
     #[error("this is not JSON: {cause}")]
     NotJson { cause: String },
+
+    #[error("the file has more than {limit} keys and values")]
+    TooManyValues { limit: usize },
 
     #[error("{field} must be {needed}, but is {found}")]
     Field { field: String, needed: &'static str, found: String },

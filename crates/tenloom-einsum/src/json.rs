@@ -7,7 +7,14 @@ use crate::{Error, Result};
 /// Of a value that a message shows.
 const MOST_CHARACTERS: usize = 40;
 
+/// Ten times what a lattice of 20,000 tensors takes. Reading can need 300 bytes for each.
+const MOST_VALUES: usize = 1 << 21;
+
 pub(crate) fn parse(text: &str) -> Result<Value> {
+    // One of these stands before each key and each value.
+    if text.bytes().filter(|byte| b",:[{".contains(byte)).count() > MOST_VALUES {
+        return Err(Error::TooManyValues { limit: MOST_VALUES });
+    }
     serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|error| Error::NotJson { cause: error.to_string() })
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A tensor network without its data: all that an order depends on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Network {
     subscripts: Subscripts,
     shapes: Vec<Vec<usize>>,

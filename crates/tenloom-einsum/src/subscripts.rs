@@ -106,7 +106,7 @@ impl Subscripts {
     /// Gives every axis a label, for operands of these ranks.
     pub fn resolve(&self, ranks: &[usize]) -> Result<Equation> {
         if ranks.len() != self.inputs.len() {
-            return Err(Error::OperandCount { expected: self.inputs.len(), found: ranks.len() });
+            return Err(Error::OperandCount { needed: self.inputs.len(), found: ranks.len() });
         }
         let mut inputs = Vec::with_capacity(ranks.len());
         let mut ellipsis_rank = 0;

@@ -9,6 +9,7 @@ use crate::{Equation, Error, Label, Path, Result, SearchProgress};
 /// One pairwise contraction, by the numbers of its two tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub struct Step {
     pub left: usize,
     pub right: usize,

@@ -58,7 +58,7 @@ pub enum Problem {
     #[error("the name is given twice, or is one that the format reserves")]
     Name,
 
-    #[error("the {} format cannot hold {dtype}", format.name())]
+    #[error("the {format} format cannot hold {dtype}")]
     Unstorable { format: Format, dtype: DType },
 
     #[error(transparent)]
@@ -73,15 +73,6 @@ impl Problem {
     /// Refuses what is said to take more bytes than there are.
     pub(crate) fn check_fits(what: &'static str, needed: u64, found: u64) -> Result<(), Self> {
         if needed <= found { Ok(()) } else { Err(Self::Truncated { what, needed, found }) }
-    }
-}
-
-impl From<zip::result::ZipError> for Problem {
-    fn from(error: zip::result::ZipError) -> Self {
-        match error {
-            zip::result::ZipError::Io(error) => Self::Io(error),
-            error => Self::Archive(error.to_string()),
-        }
     }
 }
 

@@ -32,7 +32,7 @@ pub use reader::{ArrayFile, Entry, load, load_all};
 pub use writer::{save, save_all, save_text};
 
 /// A way to store arrays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// NumPy's file of one array.
@@ -45,14 +45,13 @@ pub enum Format {
     Safetensors,
 }
 
-impl Format {
-    /// The name in messages.
-    pub fn name(self) -> &'static str {
-        match self {
+impl std::fmt::Display for Format {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
             Self::Npy => "npy",
             Self::Npz => "npz",
             Self::NpzCompressed => "compressed npz",
             Self::Safetensors => "safetensors",
-        }
+        })
     }
 }

@@ -12,7 +12,7 @@ use literal::Literal;
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// Room for tens of thousands of axes.
+/// Far more than the largest rank takes.
 const LONGEST_HEADER: u64 = 1 << 20;
 const ALIGNMENT: usize = 64;
 

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use tenloom_tensor::Tensor;
+use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
@@ -23,18 +24,18 @@ pub(crate) struct Archive<R> {
 
 impl<R: Read + Seek> Archive<R> {
     pub(crate) fn open(source: R, size: u64) -> Result<Self, Problem> {
-        Ok(Self { zip: ZipArchive::new(source)?, size })
+        Ok(Self { zip: ZipArchive::new(source).map_err(problem)?, size })
     }
 
     /// The position and the name of each member, and the format that they add up to.
     pub(crate) fn members(&mut self) -> Result<(Vec<(usize, String)>, Format), Problem> {
         let (mut members, mut format) = (Vec::new(), Format::Npz);
         for position in 0..self.zip.len() {
-            let member = self.zip.by_index_raw(position)?;
+            let member = self.zip.by_index_raw(position).map_err(problem)?;
             if member.compression() != CompressionMethod::Stored {
                 format = Format::NpzCompressed;
             }
-            let name = member.name()?;
+            let name = member.name().map_err(problem)?;
             if name.ends_with("/data.pkl") {
                 return Err(Problem::Pickle);
             }
@@ -59,7 +60,7 @@ impl<R: Read + Seek> Archive<R> {
     }
 
     fn open_member(&mut self, position: usize) -> Result<(Stored, impl Read), Problem> {
-        let mut member = self.zip.by_index(position)?;
+        let mut member = self.zip.by_index(position).map_err(problem)?;
         let ratio = if member.compression() == CompressionMethod::Stored { 1 } else { BEST_RATIO };
         let size = member.size().min(member.compressed_size().min(self.size).saturating_mul(ratio));
         Ok((npy::read_header(&mut member, size)?, member))
@@ -77,11 +78,19 @@ pub(crate) fn write(
         // Leaves room below 4 GiB for the header, and for data that deflating makes larger.
         let is_large = tensor.layout().len().saturating_mul(tensor.dtype().size()) >= 1 << 31;
         let options = SimpleFileOptions::DEFAULT.compression_method(method).large_file(is_large);
-        zip.start_file(format!("{name}.npy"), options)?;
+        zip.start_file(format!("{name}.npy"), options).map_err(problem)?;
         npy::write(tensor, &mut zip)?;
     }
-    zip.finish()?;
+    zip.finish().map_err(problem)?;
     Ok(sink.failure.map_or(Ok(()), Err)?)
+}
+
+/// A `From` would make the crate `zip` a part of the API.
+fn problem(error: ZipError) -> Problem {
+    match error {
+        ZipError::Io(error) => Problem::Io(error),
+        error => Problem::Archive(error.to_string()),
+    }
 }
 
 /// Keeps a sink's first failure and then pretends to go on, since a `ZipWriter` that sees one prints

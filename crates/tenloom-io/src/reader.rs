@@ -1,5 +1,6 @@
 //! Opening a file of any format.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::io::{BufReader, Cursor, Read, Seek, SeekFrom};
@@ -32,6 +33,8 @@ pub struct ArrayFile {
     path: PathBuf,
     format: Format,
     names: Vec<String>,
+    /// Of each name, among `names`.
+    indices: HashMap<String, usize>,
     contents: Contents,
 }
 
@@ -60,7 +63,8 @@ impl ArrayFile {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let (format, names, contents) = open(path).map_err(|problem| problem.at(path, None))?;
-        Ok(Self { path: path.into(), format, names, contents })
+        let indices = names.iter().cloned().zip(0..).collect();
+        Ok(Self { path: path.into(), format, names, indices, contents })
     }
 
     /// How the file stores its arrays.
@@ -92,7 +96,7 @@ impl ArrayFile {
     fn index_of(&self, name: &str) -> Result<usize> {
         let missing =
             || Problem::NoSuchArray { names: self.names.clone() }.at(&self.path, Some(name));
-        self.names.iter().position(|known| known == name).ok_or_else(missing)
+        self.indices.get(name).copied().ok_or_else(missing)
     }
 
     fn error(&self, index: usize, problem: Problem) -> Error {

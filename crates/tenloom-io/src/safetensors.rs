@@ -1,7 +1,10 @@
 //! The safetensors format: the length of a JSON header, that header, then all arrays' elements.
 
+use std::fmt;
 use std::io::{Read, Write};
 
+use serde_core::de::{Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tenloom_tensor::{DType, Layout, Tensor};
 
@@ -12,6 +15,8 @@ pub(crate) const METADATA: &str = "__metadata__";
 
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
+/// Of one array.
+const LONGEST_ENTRY: usize = 1 << 20;
 
 const DTYPES: [(&str, DType); 14] = [
     ("BOOL", DType::Bool),
@@ -46,6 +51,23 @@ pub(crate) struct Record {
 }
 
 impl Record {
+    /// Its offset counts from the start of the data.
+    fn parse(name: String, text: &str) -> Result<Self, String> {
+        if text.len() > LONGEST_ENTRY {
+            return Err(format!("the entry of {name:?} has more than {LONGEST_ENTRY} bytes"));
+        }
+        let fields: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        let wrong = |field: &str, needed: &str| format!("\"{field}\" of {name:?} must be {needed}");
+        let dtype = fields["dtype"].as_str().ok_or_else(|| wrong("dtype", "a string"))?.into();
+        let shape = sizes(&fields["shape"]).ok_or_else(|| wrong("shape", "a list of sizes"))?;
+        match sizes(&fields["data_offsets"]).as_deref() {
+            Some(&[start, end]) if start <= end => {
+                Ok(Self { name, offset: start as u64, bytes: (end - start) as u64, dtype, shape })
+            }
+            _ => Err(wrong("data_offsets", "a start and an end")),
+        }
+    }
+
     pub(crate) fn stored(&self) -> Result<Stored, Problem> {
         let Some(&(_, dtype)) = DTYPES.iter().find(|(name, _)| *name == self.dtype) else {
             let kind = if self.dtype.starts_with('F') { "narrow float" } else { "such" };
@@ -78,22 +100,18 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record
     }
     let mut text = Vec::new();
     source.take(length).read_to_end(&mut text)?;
-    let header: Map<_, _> =
-        serde_json::from_slice(&text).map_err(|error| Problem::Header(error.to_string()))?;
-
-    let mut records = Vec::new();
-    for (name, fields) in header.into_iter().filter(|(name, _)| name != METADATA) {
-        let wrong = |field: &str, needed: &str| {
-            Problem::Header(format!("\"{field}\" of {name:?} must be {needed}"))
-        };
-        let dtype = fields["dtype"].as_str().ok_or_else(|| wrong("dtype", "a string"))?.into();
-        let shape = sizes(&fields["shape"]).ok_or_else(|| wrong("shape", "a list of sizes"))?;
-        let (start, end) = match sizes(&fields["data_offsets"]).as_deref() {
-            Some(&[start, end]) if start <= end => (start as u64, end as u64),
-            _ => return Err(wrong("data_offsets", "a start and an end")),
-        };
-        Problem::check_fits("the data", end, size - data_start)?;
-        records.push(Record { name, offset: data_start + start, bytes: end - start, dtype, shape });
+    let mut json = serde_json::Deserializer::from_slice(&text);
+    let mut records = json
+        .deserialize_map(Records)
+        .and_then(|records| json.end().map(|()| records))
+        .map_err(|error| Problem::Header(error.to_string()))?;
+    for record in &mut records {
+        Problem::check_fits("the data", record.offset + record.bytes, size - data_start)?;
+        record.offset += data_start;
+    }
+    records.sort_unstable_by(|left, right| left.name.cmp(&right.name));
+    if let Some(pair) = records.windows(2).find(|pair| pair[0].name == pair[1].name) {
+        return Err(Problem::Header(format!("two arrays are named {:?}", pair[0].name)));
     }
     records.sort_by_key(|record| (record.offset, record.bytes));
     // Shared bytes would let a small file ask for any amount of memory.
@@ -102,6 +120,27 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record
             Err(Problem::Header(format!("{:?} and {:?} overlap", pair[0].name, pair[1].name)))
         }
         None => Ok(records),
+    }
+}
+
+/// Reads an entry at a time, since a tree of the whole header can take a hundred times its bytes.
+struct Records;
+
+impl<'t> Visitor<'t> for Records {
+    type Value = Vec<Record>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'t>>(self, mut entries: A) -> Result<Vec<Record>, A::Error> {
+        let mut records = Vec::new();
+        while let Some((name, fields)) = entries.next_entry::<String, &RawValue>()? {
+            if name != METADATA {
+                records.push(Record::parse(name, fields.get()).map_err(A::Error::custom)?);
+            }
+        }
+        Ok(records)
     }
 }
 

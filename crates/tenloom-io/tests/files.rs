@@ -58,6 +58,7 @@ fn damage_is_named() {
     };
     let tensor =
         |fields: &str| safetensors(&format!(r#"{{"x":{{"dtype":"F32",{fields}}}}}"#), &[0; 8]);
+    let empty = r#""x":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}"#;
     let rows = [
         (b"".to_vec(), "not a .npy, .npz or safetensors file"),
         (b"1.0, 2.0, 3.0\n".to_vec(), "not a .npy, .npz or safetensors file"),
@@ -76,6 +77,9 @@ fn damage_is_named() {
         (tensor(r#""shape":[9],"data_offsets":[0,36]"#), "the data takes 36 bytes"),
         (tensor(r#""shape":[1000000000000],"data_offsets":[0,8]"#), "but its offsets span 8"),
         (tensor(r#""shape":2,"data_offsets":[0,8]"#), "\"shape\" of \"x\" must be a list of sizes"),
+        (tensor(&format!(r#""shape":[{}1]"#, "1,".repeat(1 << 19))), "more than 1048576 bytes"),
+        (with("'<f8'", &format!("({})", "1,".repeat(4097))), "4097 axes"),
+        (safetensors(&format!("{{{empty},{empty}}}"), &[]), "two arrays are named \"x\""),
     ];
     for (bytes, expected) in rows {
         let (_folder, path) = file_of(&bytes);

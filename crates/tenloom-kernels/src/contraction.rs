@@ -15,7 +15,7 @@ mod tiny;
 mod tuned;
 
 use smallvec::smallvec;
-use tenloom_tensor::{DType, Layout, Scalar, View, ViewMut};
+use tenloom_tensor::{DType, Layout, Scalar};
 
 use self::blocked::Blocked;
 use self::feed::Feed;
@@ -31,13 +31,13 @@ use crate::footprint::{Footprint, footprint};
 use crate::pass::Pass;
 use crate::plan::{Bound, Signature};
 use crate::scratch::Scratch;
-use crate::{Descriptor, Error, Fold, Function, InstructionSet, Operand, Plan, Result};
+use crate::{Descriptor, Error, Fold, Function, InstructionSet, Operand, Result};
 
 /// Computes `D = A·B`: the product of two tensors, summed over the modes that the output lacks.
 ///
 /// A mode that an input repeats takes its diagonal, and an input's axis of extent 1 broadcasts.
 #[derive(Clone, Debug)]
-pub struct Contraction {
+pub(crate) struct Contraction {
     signature: Signature,
     strategy: Strategy,
 }
@@ -61,22 +61,8 @@ enum Strategy {
 }
 
 impl Contraction {
-    /// Plans a contraction of tensors of one built-in dtype, for this processor.
-    pub fn new(inputs: [Operand; 2], output: Operand) -> Result<Self> {
-        Self::for_instruction_set(InstructionSet::best(), inputs, output)
-    }
-
-    /// As [`Self::new`], with the matrix kernel of a chosen instruction set.
-    pub fn for_instruction_set(
-        isa: InstructionSet,
-        inputs: [Operand; 2],
-        output: Operand,
-    ) -> Result<Self> {
-        Self::plan(isa, inputs, output, None)
-    }
-
     /// With a `compute` type, which must be the output's dtype, the inputs may have any.
-    pub(crate) fn plan(
+    pub(crate) fn new(
         isa: InstructionSet,
         [a, b]: [Operand; 2],
         d: Operand,
@@ -198,12 +184,6 @@ impl Strategy {
             )?
             .into(),
         })
-    }
-}
-
-impl Plan for Contraction {
-    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
-        self.run_bound(&self.signature.bind(inputs, output)?, Update::OVERWRITE)
     }
 }
 

@@ -12,16 +12,22 @@ use crate::scratch::Scratch;
 use crate::tiling::{BoxGoal, Tiling};
 use crate::transposition::Transposition;
 use crate::walk::{Axes, by_size, copy_run, distance, for_each_run, loops_over, volume};
-use crate::{Descriptor, Plan, Result};
+use crate::{Descriptor, Result};
 
 /// Runs shorter than this cost more to start than to copy.
 const SHORTEST_RUN: usize = 8;
 const BOX_VOLUME: usize = 1024;
 
-/// Copies a tensor of any dtype to another of the same shape. With a permuted, sliced or broadcast
+/// Copies a tensor of any dtype to another of that dtype and shape. With a permuted, sliced or broadcast
 /// input, that transposes, extracts or fills.
+pub fn copy(input: View<'_>, output: &mut ViewMut<'_>) -> Result<()> {
+    let plan = StridedCopy::new(&Descriptor::of(&input), &Descriptor::of(output))?;
+    plan.run_bound(&plan.signature.bind(&[input], output)?)
+}
+
+/// The plan of a [`copy`].
 #[derive(Clone, Debug)]
-pub struct StridedCopy {
+pub(crate) struct StridedCopy {
     signature: Signature,
     /// Over the output and the input, in the output's memory order.
     axes: Axes<2>,
@@ -39,7 +45,7 @@ enum Method {
 
 impl StridedCopy {
     /// Plans a copy between tensors of one dtype and shape.
-    pub fn new(input: &Descriptor, output: &Descriptor) -> Result<Self> {
+    pub(crate) fn new(input: &Descriptor, output: &Descriptor) -> Result<Self> {
         let signature = Signature::new("copy", std::slice::from_ref(input), output);
         signature.need_dtype(input, output.dtype())?;
         signature.need_shape(input, output.shape())?;
@@ -106,12 +112,6 @@ impl StridedCopy {
             }
         }
         Ok(())
-    }
-}
-
-impl Plan for StridedCopy {
-    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()> {
-        self.run_bound(&self.signature.bind(inputs, output)?)
     }
 }
 

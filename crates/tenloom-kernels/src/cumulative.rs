@@ -15,7 +15,7 @@ use crate::{Descriptor, Fold, Result, widened};
 /// With this many lanes side by side in memory, a vector loop runs across them.
 const FEWEST_ABREAST: usize = 8;
 
-/// See [`Scheduler::cumulative`](crate::Scheduler::cumulative).
+/// See [`Scheduler::cumulative`](crate::schedule::Scheduler::cumulative).
 ///
 /// A sum restarts after each [`TILE`] terms and adds the earlier total last, so that small terms are
 /// not lost in a large one.

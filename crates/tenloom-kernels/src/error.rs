@@ -16,8 +16,14 @@ pub enum Error {
     #[error("{plan}: needs {needed} input(s), but {found} were given")]
     InputCount { plan: &'static str, needed: usize, found: usize },
 
-    #[error("{plan}: a tensor is ({found}), but the plan was built for ({planned})")]
-    Mismatch { plan: &'static str, planned: Box<Descriptor>, found: Box<Descriptor> },
+    /// The `operand` is `input 0`, say, or `the output`.
+    #[error("{plan}: {operand} is ({found}), but the plan was built for ({planned})")]
+    Mismatch {
+        plan: &'static str,
+        operand: String,
+        planned: Box<Descriptor>,
+        found: Box<Descriptor>,
+    },
 
     #[error("{plan}: a tensor has shape {found:?}, but {needed:?} is needed")]
     Shape { plan: &'static str, found: Vec<usize>, needed: Vec<usize> },
@@ -50,7 +56,7 @@ pub enum Error {
     Scale { value: Scalar, dtype: DType },
 
     #[error(transparent)]
-    Order(tenloom_einsum::Error),
+    Einsum(tenloom_einsum::Error),
 
     #[error("{0}")]
     Invalid(&'static str),
@@ -58,13 +64,13 @@ pub enum Error {
     #[error("{plan}: axis {axis} of shape {shape:?} cannot be indexed so: {reason}")]
     Indexing { plan: &'static str, axis: usize, shape: Vec<usize>, reason: &'static str },
 
-    /// A schedule's [requirement](crate::Scheduler::require) of this number does not hold.
+    /// A schedule's [requirement](crate::schedule::Scheduler::require) of this number does not hold.
     #[error("requirement {number} does not hold")]
     Requirement { number: usize, shown: Vec<Scalar> },
 
-    /// A schedule's [`Watch`](crate::Watch) asked for that.
-    #[error("the run was stopped")]
-    Stopped,
+    /// A schedule's [`Watch`](crate::schedule::Watch) asked for that.
+    #[error("the run was cancelled")]
+    Cancelled,
 
     #[error("this processor does not have {0:?}")]
     InstructionSet(InstructionSet),

@@ -10,7 +10,7 @@ mod tensor_plan;
 use tenloom_tensor::{DType, Kind, Scalar, View};
 
 pub use elementwise::ElementwisePlan;
-pub use form::Form;
+pub use form::{Combination, Form};
 pub use helpers::{Input, binary, contract, contract_in, permute, reduce, trinary};
 pub use tensor_plan::TensorPlan;
 
@@ -20,13 +20,13 @@ use crate::{Descriptor, Error, InstructionSet, Mode, Operand, Result, widened};
 
 /// How a plan is built.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct PlanOptions {
     compute: Option<DType>,
     addend: Option<Operand>,
     instruction_set: Option<InstructionSet>,
 }
 
-impl Options {
+impl PlanOptions {
     /// The dtype of all arithmetic: `f32`, `f64`, a complex type, `i64` or `u64`.
     ///
     /// By default it is of the highest kind among the tensors, and as wide as the widest.
@@ -97,20 +97,20 @@ impl Options {
     }
 }
 
-/// The `β·op(C)` of a run. With a `β` of 0, nothing is read.
+/// The `β·op(C)` of a run. With a `β` of 0, nothing is read. On the host, `C` is a [`View`].
 #[derive(Clone, Debug)]
-pub enum Addend<'a> {
+pub enum Addend<C> {
     /// There is none.
     Zero,
     /// `β`, and a tensor that matches the plan's descriptor of `C`.
-    Tensor(Scalar, View<'a>),
+    Tensor(Scalar, C),
     /// `β`, with the output itself as `C`.
     Output(Scalar),
 }
 
-impl<'a> Addend<'a> {
+impl<C> Addend<C> {
     /// `β·op(C)`.
-    pub fn tensor(beta: impl Into<Scalar>, c: View<'a>) -> Self {
+    pub fn tensor(beta: impl Into<Scalar>, c: C) -> Self {
         Self::Tensor(beta.into(), c)
     }
 
@@ -118,8 +118,10 @@ impl<'a> Addend<'a> {
     pub fn output(beta: impl Into<Scalar>) -> Self {
         Self::Output(beta.into())
     }
+}
 
-    /// `sources` is the number, in a blend, of the first of [`Options::addends`].
+impl Addend<View<'_>> {
+    /// `sources` is the number, in a blend, of the first of [`PlanOptions::addends`].
     fn bind(
         &self,
         signature: &Signature,
@@ -135,6 +137,7 @@ impl<'a> Addend<'a> {
             }
             Self::Tensor(beta, c) => {
                 signature.need_match(
+                    "the addend",
                     planned.ok_or(Error::Invalid(
                         "a run has an addend, but the plan's options describe none",
                     ))?,

@@ -164,7 +164,7 @@ impl Addressing {
     }
 }
 
-/// See [`Scheduler::gather`](crate::Scheduler::gather).
+/// See [`Scheduler::gather`](crate::schedule::Scheduler::gather).
 #[derive(Debug)]
 pub(crate) struct Gather(Addressing);
 
@@ -233,7 +233,7 @@ impl BoundPlan for Gather {
     }
 }
 
-/// See [`Scheduler::scatter`](crate::Scheduler::scatter). It runs on one thread, to keep its order.
+/// See [`Scheduler::scatter`](crate::schedule::Scheduler::scatter). It runs on one thread, to keep its order.
 #[derive(Debug)]
 pub(crate) struct Scatter {
     addressing: Addressing,

@@ -4,13 +4,13 @@
 //! `D += 2·A·B`, where `A` is column-major and neither input is rearranged first:
 //!
 //! ```
-//! use tenloom_kernels::{Addend, Descriptor, Options, TensorPlan};
+//! use tenloom_kernels::{Addend, Descriptor, PlanOptions, TensorPlan};
 //! use tenloom_tensor::DType;
 //!
 //! let columns = Descriptor::strided(DType::F64, &[2, 2], &[1, 2])?;
 //! let rows = Descriptor::row_major(DType::F64, &[2, 2])?;
 //! let inputs = [columns.clone().with_modes("ik"), rows.clone().with_modes("kj")];
-//! let plan = TensorPlan::contraction(inputs, rows.clone().with_modes("ij"), &Options::default())?;
+//! let plan = TensorPlan::contraction(inputs, rows.clone().with_modes("ij"), PlanOptions::default())?;
 //!
 //! let (a, b, mut d) = ([1.0, 3.0, 2.0, 4.0], [5.0, 6.0, 7.0, 8.0], [1.0; 4]);
 //! let inputs = [columns.view(&a)?, rows.view(&b)?];
@@ -19,8 +19,8 @@
 //! # Ok::<(), tenloom_kernels::Error>(())
 //! ```
 //!
-//! [`TensorPlan`], [`ElementwisePlan`] and [`SemiringPlan`] take named modes. A [`Scheduler`] joins fused
-//! [`Formula`]s, contractions, indexing and loops into one [`Schedule`], which is what a backend runs.
+//! [`TensorPlan`], [`ElementwisePlan`] and [`SemiringPlan`] take named modes. The module [`schedule`] is for
+//! backends: it joins fused formulas, contractions, indexing and loops over shared buffers.
 //!
 //! Large work runs on the caller's rayon pool, and small work stays on the calling thread. Sums are
 //! split by shape and never by worker, so a result has the same bits at any thread count.
@@ -52,7 +52,7 @@ mod pass;
 mod pipeline;
 mod plan;
 mod pointwise;
-mod schedule;
+pub mod schedule;
 mod scratch;
 mod simd;
 mod stream;
@@ -61,22 +61,18 @@ mod transposition;
 mod walk;
 mod window;
 
-pub use contraction::{Contraction, Semiring, SemiringPlan};
-pub use copy::StridedCopy;
+pub use contraction::{Semiring, SemiringPlan};
+pub use copy::copy;
 pub use error::{Error, Result};
 pub use fold::Fold;
 pub use forms::{
-    Addend, ElementwisePlan, Form, Input, Options, TensorPlan, binary, contract, contract_in,
-    permute, reduce, trinary,
+    Addend, Combination, ElementwisePlan, Form, Input, PlanOptions, TensorPlan, binary, contract,
+    contract_in, permute, reduce, trinary,
 };
-pub use formula::{Formula, Term};
-pub use function::Function;
-pub use indexing::IndexedAxis;
 pub use isa::InstructionSet;
-pub use loops::widened;
 pub use operand::{IntoModes, Mode, Operand, Transform};
-pub use ordering::Direction;
-pub use plan::{Descriptor, Plan};
-pub use schedule::{
-    Allocator, Factor, Place, Repeat, Schedule, Scheduler, StepReport, Tensors, Watch,
-};
+pub use plan::Descriptor;
+
+use contraction::Contraction;
+use copy::StridedCopy;
+use schedule::{Direction, Formula, Function, IndexedAxis, Term, widened};

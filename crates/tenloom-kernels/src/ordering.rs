@@ -140,7 +140,7 @@ impl KeyLanes {
     }
 }
 
-/// See [`Scheduler::argsort`](crate::Scheduler::argsort).
+/// See [`Scheduler::argsort`](crate::schedule::Scheduler::argsort).
 ///
 /// An entry holds the leading bits of an element's first key above its position, so that sorting plain
 /// integers does nearly all the work. Entries whose leading bits tie are then sorted by whole keys.
@@ -252,7 +252,7 @@ impl BoundPlan for Argsort {
     }
 }
 
-/// See [`Scheduler::arg_first`](crate::Scheduler::arg_first).
+/// See [`Scheduler::arg_first`](crate::schedule::Scheduler::arg_first).
 #[derive(Debug)]
 pub(crate) struct ArgFirst(KeyLanes);
 

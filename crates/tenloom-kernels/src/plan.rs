@@ -8,12 +8,6 @@ use tenloom_tensor::{DType, Element, Layout, Scalar, Strided, View, ViewMut};
 use crate::footprint::footprint;
 use crate::{Error, Result, Transform};
 
-/// Work that was planned for operands of given dtypes, shapes and strides. It holds no data.
-pub trait Plan: Send + Sync {
-    /// Computes `output` from `inputs`, which must all match their descriptors.
-    fn run(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<()>;
-}
-
 /// Work that runs on tensors that were checked beforehand.
 pub(crate) trait BoundPlan: fmt::Debug + Send + Sync {
     /// The tensors must be bound to the descriptors that the plan was made from.
@@ -152,21 +146,26 @@ impl Signature {
     pub(crate) fn bind(&self, inputs: &[View<'_>], output: &mut ViewMut<'_>) -> Result<Bound> {
         self.need_input_count(inputs.len(), self.inputs.len())?;
         let mut firsts = SmallVec::new();
-        for (planned, input) in self.inputs.iter().zip(inputs) {
-            self.need_match(planned, input)?;
+        for (number, (planned, input)) in self.inputs.iter().zip(inputs).enumerate() {
+            self.need_match(format_args!("input {number}"), planned, input)?;
             firsts.push(input.as_ptr());
         }
-        self.need_match(&self.output, output)?;
+        self.need_match("the output", &self.output, output)?;
         Ok(Bound { inputs: firsts, output: output.as_mut_ptr() })
     }
 
     #[inline]
-    pub(crate) fn need_match<M>(&self, planned: &Descriptor, tensor: &Strided<M>) -> Result<()> {
+    pub(crate) fn need_match<M>(
+        &self,
+        operand: impl fmt::Display,
+        planned: &Descriptor,
+        tensor: &Strided<M>,
+    ) -> Result<()> {
         if planned.matches(tensor) {
             return Ok(());
         }
         let (planned, found) = (planned.clone().into(), Descriptor::of(tensor).into());
-        Err(Error::Mismatch { plan: self.plan, planned, found })
+        Err(Error::Mismatch { plan: self.plan, operand: operand.to_string(), planned, found })
     }
 
     #[inline]

@@ -1,9 +1,10 @@
 //! Many steps over shared buffers, planned together and run with no checks between them.
 //!
 //! A [`Scheduler`] checks each step as it is added: every place lies within its buffer, and no output
-//! overlaps itself or anything else that its step touches. The passes of [`Draft::finish`] keep that
-//! true, and the `unsafe` code here cites it as "checked". Buffers hold initialised bytes, and kernels
-//! take any bytes for any dtype, so a place that is read before it is written does no harm.
+//! overlaps itself or anything else that its step touches. The [`Schedule`] that it finishes is what a backend runs.
+
+// The passes of `Draft::finish` keep that true, and the `unsafe` code here cites it as "checked". Buffers hold
+// initialised bytes, and kernels take any bytes for any dtype, so a place that is read before it is written does no harm.
 
 mod blocks;
 mod chain;
@@ -33,6 +34,11 @@ use self::routine::Routine;
 pub use self::scheduler::{Factor, Scheduler};
 pub use self::watch::Watch;
 use crate::footprint::Footprint;
+pub use crate::formula::{Formula, Term};
+pub use crate::function::Function;
+pub use crate::indexing::IndexedAxis;
+pub use crate::loops::widened;
+pub use crate::ordering::Direction;
 use crate::{Descriptor, Result};
 
 /// The results of a run.
@@ -54,7 +60,8 @@ pub trait Allocator {
 ///
 /// ```
 /// use tenloom_kernels::{Descriptor, Fold, Formula, Function, Scheduler};
-/// use tenloom_tensor::{DType, Layout, Tensor};
+/// use tenloom_kernels::schedule::{Formula, Function, Scheduler};
+/// use tenloom_kernels::{Descriptor, Fold};
 ///
 /// // The sum of `exp(x)` along each row, with no tensor between the two.
 /// let x = Tensor::from_vec(&[2, 3], vec![0.0_f32; 6])?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tenloom_kernels::Function;
+use tenloom_kernels::schedule::Function;
 use tenloom_tensor::{Primitive, Scalar, Tensor};
 
 /// The function, what it should give, where its operands are densely drawn from, and its bounds in

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tenloom_kernels::{Contraction, Descriptor, Error, InstructionSet, Mode, Plan};
+use tenloom_kernels::{Addend, Descriptor, Error, InstructionSet, Mode, PlanOptions, TensorPlan};
 use tenloom_tensor::{Complex64, DType, Layout, Primitive, Scalar, Tensor, dispatch};
 
 /// A tensor's modes in the order of its axes, and how each axis is stored: its place in the memory
@@ -52,9 +52,11 @@ fn buffer(tensor: &Tensor) -> Vec<Complex64> {
 
 fn contract(isa: InstructionSet, [a, b]: [&Tensor; 2], d: &mut Tensor, modes: &[Vec<usize>; 3]) {
     let operand = |tensor: &Tensor, t: usize| Descriptor::of(tensor).with_modes(&modes[t]);
-    let plan = Contraction::for_instruction_set(isa, [operand(a, 0), operand(b, 1)], operand(d, 2))
+    let options = PlanOptions::default().instruction_set(isa);
+    let plan =
+        TensorPlan::contraction([operand(a, 0), operand(b, 1)], operand(d, 2), options).unwrap();
+    plan.run(1, &[a.view().unwrap(), b.view().unwrap()], Addend::Zero, &mut d.view_mut().unwrap())
         .unwrap();
-    plan.run(&[a.view().unwrap(), b.view().unwrap()], &mut d.view_mut().unwrap()).unwrap();
 }
 
 fn check(dtype: DType, extents: &[usize], tensors: &[Axes; 3]) {
@@ -219,27 +221,27 @@ fn operands_that_disagree_are_refused() {
     let tensor = |shape: &[usize]| Tensor::zeros(DType::F64, shape).unwrap();
     let operand =
         |shape: &[usize], modes: &[usize]| Descriptor::of(&tensor(shape)).with_modes(modes);
-    let dot = |b, d| Contraction::new([operand(&[3], &[7]), b], d);
+    let dot = |b, d| TensorPlan::contraction([operand(&[3], &[7]), b], d, PlanOptions::default());
     assert_eq!(
         dot(operand(&[4], &[7]), operand(&[], &[])).unwrap_err(),
         Error::ModeExtent { mode: Mode::Number(7), extents: [3, 4] }
     );
     assert_eq!(
         dot(operand(&[3], &[7]), operand(&[1], &[7])).unwrap_err(),
-        Error::ModeExtent { mode: Mode::Number(7), extents: [3, 1] }
-    );
-    assert_eq!(
-        dot(operand(&[3], &[7]), operand(&[3, 3], &[7, 7])).unwrap_err(),
-        Error::RepeatedOutputMode { mode: Mode::Number(7) }
+        Error::ModeExtent { mode: Mode::Number(7), extents: [1, 3] }
     );
     assert!(matches!(dot(operand(&[3], &[]), operand(&[], &[])), Err(Error::ModeCount { .. })));
 
     let plan = dot(operand(&[3], &[7]), operand(&[], &[])).unwrap();
     let (right, short) = (tensor(&[3]), tensor(&[2]));
-    let error = plan
-        .run(&[right.view().unwrap(), short.view().unwrap()], &mut tensor(&[]).view_mut().unwrap());
+    let error = plan.run(
+        1,
+        &[right.view().unwrap(), short.view().unwrap()],
+        Addend::Zero,
+        &mut tensor(&[]).view_mut().unwrap(),
+    );
     assert_eq!(
         error.unwrap_err().to_string(),
-        "contraction: a tensor is (f64, shape [2], strides [1]), but the plan was built for (f64, shape [3], strides [1])"
+        "contraction: input 1 is (f64, shape [2], strides [1]), but the plan was built for (f64, shape [3], strides [1])"
     );
 }

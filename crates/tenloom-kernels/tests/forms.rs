@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use tenloom_kernels::{
-    Addend, Descriptor, ElementwisePlan, Fold, Input, InstructionSet, Operand, Options, TensorPlan,
-    Transform,
+    Addend, Descriptor, ElementwisePlan, Fold, Input, InstructionSet, Operand, PlanOptions,
+    TensorPlan, Transform,
 };
 use tenloom_tensor::{Complex64 as C, DType, Kind, Layout, Primitive, Tensor, dispatch};
 
@@ -134,7 +134,7 @@ fn check(
 ) {
     let tensors: Vec<_> = inputs.iter().map(|input| input.tensor(extents)).collect();
     let added = if let With::Tensor(c) = with { c } else { output };
-    let (c, mut options) = (added.tensor(extents), Options::default().compute(compute));
+    let (c, mut options) = (added.tensor(extents), PlanOptions::default().compute(compute));
     if let With::Tensor(_) = with {
         options = options.addend(added.operand(&c));
     }
@@ -145,10 +145,8 @@ fn check(
         let (mut d, options) = (output.tensor(extents), options.clone().instruction_set(set));
         let mut operands = inputs.iter().zip(&tensors).map(|(input, tensor)| input.operand(tensor));
         let plan = match fold {
-            Fold::Sum => TensorPlan::contraction(operands, output.operand(&d), &options),
-            _ => {
-                TensorPlan::reduction(fold, operands.next().unwrap(), output.operand(&d), &options)
-            }
+            Fold::Sum => TensorPlan::contraction(operands, output.operand(&d), options),
+            _ => TensorPlan::reduction(fold, operands.next().unwrap(), output.operand(&d), options),
         };
         let addend = match with {
             With::Nothing => Addend::Zero,
@@ -259,10 +257,10 @@ proptest! {
         }
         let (values, mut d) = (Vec::from_iter(tensors.iter().map(|input| input.tensor(&extents))), output.tensor(&extents));
         let operand = |i: usize| tensors[i].operand(&values[i]);
-        let options = Options::default().compute(compute).addend(operand(last));
+        let options = PlanOptions::default().compute(compute).addend(operand(last));
         let plan = match last {
-            1 => ElementwisePlan::binary(operand(0), folds[0], output.operand(&d), &options),
-            _ => ElementwisePlan::trinary([operand(0), operand(1)], [folds[0], folds[1]], output.operand(&d), &options),
+            1 => ElementwisePlan::binary(operand(0), folds[0], output.operand(&d), options),
+            _ => ElementwisePlan::trinary([operand(0), operand(1)], [folds[0], folds[1]], output.operand(&d), options),
         };
         let inputs: Vec<_> = (0..last).map(|i| (factors[i], values[i].view().unwrap())).collect();
         let c = if is_in_place { Addend::output(factors[last]) } else { Addend::tensor(factors[last], values[last].view()?) };
@@ -398,9 +396,10 @@ fn misuse_is_refused_with_its_cause() {
     let of = |dtype, extents: &[usize], modes| {
         Descriptor::row_major(dtype, extents).unwrap().with_modes(modes)
     };
-    let (real, plain) = (|extents, modes| of(DType::F64, extents, modes), Options::default());
-    let refusal =
-        |a, d, options: &Options| TensorPlan::permutation(a, d, options).unwrap_err().to_string();
+    let (real, plain) = (|extents, modes| of(DType::F64, extents, modes), PlanOptions::default());
+    let refusal = |a, d, options: &PlanOptions| {
+        TensorPlan::permutation(a, d, options.clone()).unwrap_err().to_string()
+    };
     assert_eq!(
         refusal(real(&[2, 3], "ii"), real(&[2], "i"), &plain),
         "mode 'i' has both extent 2 and extent 3"
@@ -438,7 +437,7 @@ fn misuse_is_refused_with_its_cause() {
             .to_string()
             .ends_with("needs a buffer of 3 elements, but it has 2")
     );
-    let plan = TensorPlan::permutation(real(&[3], "i"), real(&[3], "i"), &plain).unwrap();
+    let plan = TensorPlan::permutation(real(&[3], "i"), real(&[3], "i"), plain).unwrap();
     let (x, mut d) = (vector.view(&[0.0; 3]).unwrap(), [0.0; 3]);
     assert!(
         plan.run(
@@ -464,9 +463,12 @@ fn misuse_is_refused_with_its_cause() {
 fn a_plan_counts_its_flops_and_needs_a_few_blocks_at_any_size() {
     let square =
         |modes| Descriptor::row_major(DType::Complex64, &[1 << 14; 2]).unwrap().with_modes(modes);
-    let plan: &(dyn std::any::Any + Send + Sync) =
-        &TensorPlan::contraction([square("ik"), square("kj")], square("ij"), &Options::default())
-            .unwrap();
+    let plan: &(dyn std::any::Any + Send + Sync) = &TensorPlan::contraction(
+        [square("ik"), square("kj")],
+        square("ij"),
+        PlanOptions::default(),
+    )
+    .unwrap();
     let plan = plan.downcast_ref::<TensorPlan>().unwrap();
     assert_eq!(plan.flops(), 8.0 * 2_f64.powi(42));
     assert!(plan.workspace_bytes(2) < 20 << 20);
@@ -513,7 +515,7 @@ fn integer_factors_wrap_and_an_empty_fold_gives_the_stored_types_extreme()
     let plan = TensorPlan::contraction(
         [of(&[8192, 8192, 2], "ikl"), of(&[8192, 64], "kj")],
         of(&[8192, 64], "ij"),
-        &Options::default(),
+        PlanOptions::default(),
     )?;
     assert!(plan.workspace_bytes(1) < 12 << 20);
     Ok(())

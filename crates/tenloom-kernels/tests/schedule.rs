@@ -1,8 +1,7 @@
 //! A scheduler refuses whatever would make a run unsound.
 
-use tenloom_kernels::{
-    Descriptor, Direction, Formula, Function, Place, Repeat, Result, Scheduler, Watch,
-};
+use tenloom_kernels::schedule::{Direction, Formula, Function, Place, Repeat, Scheduler, Watch};
+use tenloom_kernels::{Descriptor, Result};
 use tenloom_tensor::{DType, Layout, Tensor, View, ViewMut};
 
 type Misuse = fn(&mut Scheduler, &Place) -> Result<()>;

@@ -12,7 +12,7 @@ use crate::matrix::{Matrices, inexact};
 
 /// Which direction of a transform is divided by the number of points.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Normalisation {
+pub enum Normalization {
     /// The inverse.
     #[default]
     Backward,
@@ -25,14 +25,14 @@ pub enum Normalisation {
 /// NumPy's `norm` and `s`.
 #[derive(Clone, Debug, Default)]
 pub struct FftOptions {
-    normalisation: Normalisation,
+    normalization: Normalization,
     lengths: Option<Vec<Dim>>,
 }
 
 impl FftOptions {
-    /// By default it is [`Normalisation::Backward`].
-    pub fn normalisation(self, normalisation: Normalisation) -> Self {
-        Self { normalisation, ..self }
+    /// By default it is [`Normalization::Backward`].
+    pub fn normalization(self, normalization: Normalization) -> Self {
+        Self { normalization, ..self }
     }
 
     /// The number of points along each transformed axis. The input is cut or padded with zeros to suit.
@@ -49,7 +49,7 @@ macro_rules! transforms {
             call_as(stringify!($name), || $with(x, axes, FftOptions::default()))
         }
 
-        #[doc = concat!("[`", stringify!($name), "`] with chosen lengths or another normalisation.")]
+        #[doc = concat!("[`", stringify!($name), "`] with chosen lengths or another normalization.")]
         #[track_caller]
         pub fn $with(x: &Array, axes: impl Into<Axes>, options: FftOptions) -> Result<Array> {
             call_as(stringify!($with), || over_axes(Transform::$transform, x, axes.into(), options))
@@ -79,9 +79,9 @@ fn over_axes(transform: Transform, x: &Array, axes: Axes, options: FftOptions) -
         return Err(ErrorKind::DType { what: "the array", needed: "real", found: x.dtype() }.into());
     }
     let is_forward = matches!(transform, Transform::Forward | Transform::FromReal);
-    let scale = match (options.normalisation, is_forward) {
-        (Normalisation::Ortho, _) => Scale::OverRoot,
-        (Normalisation::Forward, true) | (Normalisation::Backward, false) => Scale::OverLength,
+    let scale = match (options.normalization, is_forward) {
+        (Normalization::Ortho, _) => Scale::OverRoot,
+        (Normalization::Forward, true) | (Normalization::Backward, false) => Scale::OverLength,
         _ => Scale::One,
     };
     let complex = if x.dtype().real() == DType::F32 { DType::Complex32 } else { DType::Complex64 };

@@ -48,7 +48,7 @@ pub use eigen::{Eigen, eig, eigh, eigvalsh};
 pub use error::{Defect, MatrixError};
 pub use exponential::expm;
 pub use fourier::{
-    FftOptions, Normalisation, fft, fft_with, ifft, ifft_with, irfft, irfft_with, rfft, rfft_with,
+    FftOptions, Normalization, fft, fft_with, ifft, ifft_with, irfft, irfft_with, rfft, rfft_with,
 };
 pub use functions::{
     LeastSquares, Polar, hermitian_function, low_rank, lstsq, lstsq_with, pinv, pinv_with, polar,

@@ -36,7 +36,7 @@ type Labelled<'a, 'l> = (Term<'a>, &'l [usize]);
 
 impl EinsumDerivative {
     /// The work grows as 3 to the power of the number of directions.
-    pub const MOST_DIRECTIONS: usize = 10;
+    pub(crate) const MOST_DIRECTIONS: usize = 10;
 
     /// The slot of the einsum's result.
     pub fn output_slot(&self) -> usize {

@@ -40,6 +40,12 @@ pub struct Term<'a> {
     id: Option<Id>,
 }
 
+impl std::fmt::Debug for Term<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Term").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
 /// A [`Term`], or a number that stands beside one.
 pub trait IntoTerm<'a> {
     /// A number takes the dtype of `partner`.

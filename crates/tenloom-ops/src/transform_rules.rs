@@ -3,7 +3,7 @@
 use crate::{DimExpr, ExtensionError, Term, ValueType};
 
 /// A value with its tangent.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Dual<'a> {
     #[allow(missing_docs)]
     pub value: Term<'a>,
@@ -19,7 +19,7 @@ impl<'a> Dual<'a> {
 }
 
 /// An operand of an op that is being transposed.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Role<'a> {
     /// A coefficient of the linear map.
     Fixed(Term<'a>),
@@ -28,7 +28,7 @@ pub enum Role<'a> {
 }
 
 /// An operand of an op that is being applied to a batch of examples.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Batched<'a> {
     #[allow(missing_docs)]
     pub term: Term<'a>,

@@ -1,17 +1,18 @@
 //! Decisions that do not depend on the device, for backends to share.
 //!
-//! [`stages`] cuts a program where it must stop to learn a size or to call an extension. [`Fusion`] then
-//! sorts the instructions of a stretch between such stops into kernels, for the sizes of a call. A
-//! [`StagedProgram`] runs the stages in turn.
+//! A [`StagedProgram`] is cut where it must stop to learn a size or to call an extension. [`Fusion`]
+//! sorts the instructions of a stretch between such stops into kernels, for the sizes of a call.
 
 mod fusion;
+mod recent;
 mod staged;
 mod stages;
 mod table;
 mod values;
 
 pub use fusion::{Fusion, Group, Member, Task};
+pub use recent::Recent;
 pub use staged::{SegmentPlan, StagedProgram, Stager};
-pub use stages::{Segment, Stage, is_static, stages};
+pub use stages::{Segment, is_static};
 pub use table::ValueTable;
-pub use values::{Axes, is_view};
+pub use values::Axes;

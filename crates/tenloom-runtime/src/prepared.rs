@@ -112,10 +112,10 @@ impl Prepared {
     }
 
     /// As [`Self::explain`], with the time that each kernel takes in a run on these arguments.
-    pub fn profile(&self, arguments: &[&Tensor]) -> Result<Explanation> {
-        self.check(arguments.iter().copied())?;
+    pub fn profile(&self, arguments: &[Tensor]) -> Result<Explanation> {
+        self.check(arguments.iter())?;
         let context = self.0.services.context(None);
-        self.perform(&context, || self.0.executable.profile(arguments, &context))
+        self.perform(&context, || self.0.executable.profile(&Vec::from_iter(arguments), &context))
     }
 
     pub(crate) fn services(&self) -> &Services {

@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// Lines and columns count from 1. `op` is the operation there, if the text got that far.
     #[error("line {line}, column {column}: {}{problem}", op.as_ref().map_or(String::new(), |op| format!("{op}: ")))]
-    Text { line: usize, column: usize, op: Option<String>, problem: Box<Problem> },
+    Parse { line: usize, column: usize, op: Option<String>, problem: Box<Problem> },
 
     #[error("there is no function @{0}")]
     NoFunction(String),
@@ -91,7 +91,7 @@ impl Failure {
 
     pub(crate) fn located(self, text: &str) -> Error {
         let (line, column) = line_and_column(text, self.at.unwrap_or(0));
-        Error::Text { line, column, op: self.op, problem: self.problem }
+        Error::Parse { line, column, op: self.op, problem: self.problem }
     }
 }
 

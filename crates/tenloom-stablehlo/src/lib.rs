@@ -30,4 +30,4 @@ pub use export::export;
 pub use module::{Module, import};
 
 /// How deep regions, calls and attributes may nest.
-pub const MAX_NESTING: usize = 64;
+const MAX_NESTING: usize = 64;

@@ -1,6 +1,6 @@
 //! What regions and loops become, and what is refused.
 
-use tenloom_stablehlo::{Error, MAX_NESTING, Problem, import};
+use tenloom_stablehlo::{Error, Problem, import};
 
 fn op_names(body: &str, result: &str) -> Vec<String> {
     let bound = import(&format!(
@@ -97,7 +97,7 @@ fn what_is_wrong_is_named_with_its_place() {
 
 fn problem(text: &str) -> Problem {
     match import(text).unwrap_err() {
-        Error::Text { problem, .. } => *problem,
+        Error::Parse { problem, .. } => *problem,
         error => panic!("{error}"),
     }
 }
@@ -115,7 +115,7 @@ fn nesting_and_growth_are_limited() {
             close.repeat(depth)
         )
     };
-    assert!(import(&branches(MAX_NESTING - 1)).is_ok());
+    assert!(import(&branches(63)).is_ok());
     assert!(matches!(problem(&branches(100_000)), Problem::TooDeep));
     assert!(matches!(problem(&format!("#alias = {}", "[".repeat(100_000))), Problem::TooDeep));
     assert!(matches!(

@@ -1,4 +1,4 @@
-use crate::{AxisConvention, DType, Layout, Placement, ProducerError};
+use crate::{AxisConvention, DType, Layout, MAX_RANK, Placement, ProducerError};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -10,6 +10,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("shape {shape:?} is too large to address")]
     TooLarge { shape: Vec<usize> },
+
+    #[error("{rank} axes are too many; the limit is {MAX_RANK}")]
+    TooManyAxes { rank: usize },
 
     #[error("out of memory: could not allocate {bytes} bytes")]
     OutOfMemory { bytes: usize },

@@ -11,8 +11,11 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::{DType, Error, Result};
 pub use convention::AxisConvention;
-pub use offsets::Offsets;
+use offsets::Offsets;
 pub use slice::Slice;
+
+/// The most axes that a tensor may have. At most 62 of them can be longer than 1, unless it is empty.
+pub const MAX_RANK: usize = 4096;
 
 type PerAxis<T> = SmallVec<[T; 4]>;
 
@@ -34,7 +37,7 @@ pub enum Order {
 ///
 /// Every constructor checks these, and `unsafe` code relies on them:
 ///
-/// 1. There is one stride per axis.
+/// 1. There is one stride per axis, and there are at most [`MAX_RANK`] axes.
 /// 2. Each extent, and the number of elements, is at most `isize::MAX`.
 /// 3. Every index within the shape has a position in `0..span()`, and `span()` is at most
 ///    `isize::MAX`. So no partial sum of the formula above overflows.
@@ -227,7 +230,7 @@ impl Layout {
     }
 
     /// The position of every element, in row-major order of their indices.
-    pub fn offsets(&self) -> Offsets<'_> {
+    pub fn offsets(&self) -> impl ExactSizeIterator<Item = usize> + Clone {
         Offsets::new(self)
     }
 
@@ -277,6 +280,9 @@ impl fmt::Display for Layout {
 }
 
 fn element_count(shape: &[usize]) -> Result<usize> {
+    if shape.len() > MAX_RANK {
+        return Err(Error::TooManyAxes { rank: shape.len() });
+    }
     let count = shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent));
     if shape.iter().chain([&count]).any(|&n| n > isize::MAX as usize) {
         return Err(Error::TooLarge { shape: shape.into() });

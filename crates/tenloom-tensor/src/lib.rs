@@ -45,7 +45,7 @@ pub use domain::{Domain, Located, Placement};
 pub use dtype::{CustomType, DType, Kind};
 pub use element::{CustomElement, Element, Primitive};
 pub use error::{Error, Result};
-pub use layout::{AxisConvention, Layout, Offsets, Order, Slice};
+pub use layout::{AxisConvention, Layout, MAX_RANK, Order, Slice};
 pub use promise::{Producer, ProducerError, Promise};
 pub use reinterpret::Untyped;
 pub use scalar::Scalar;

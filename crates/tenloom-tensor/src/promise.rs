@@ -24,6 +24,8 @@ impl PartialEq for ProducerError {
 
 impl Eq for ProducerError {}
 
+impl std::error::Error for ProducerError {}
+
 impl fmt::Display for ProducerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

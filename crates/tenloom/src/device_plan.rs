@@ -7,34 +7,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use tenloom_array::{Array, Error, Jit, Result, call_as, jit};
-use tenloom_kernels::{self as kernels, ElementwisePlan, Fold, Form, Operand, TensorPlan};
+use tenloom_kernels::{self as kernels, Addend, ElementwisePlan, Form, Operand, TensorPlan};
 use tenloom_runtime::Device;
 use tenloom_tensor::{Complex64, Primitive, Scalar};
 
-use formula::{aligned, distinct, folded_product, number, scaled, stored, unknown};
-
-/// The `β·op(C)` of a run on a device, as [`kernels::Addend`] is on the host.
-#[derive(Clone, Debug)]
-pub enum DeviceAddend {
-    /// There is none.
-    Zero,
-    /// `β`, and an array like the plan's descriptor of `C`.
-    Array(Scalar, Array),
-    /// `β`, with the output itself as `C`.
-    Output(Scalar),
-}
-
-impl DeviceAddend {
-    /// `β·op(C)`.
-    pub fn array(beta: impl Into<Scalar>, c: &Array) -> Self {
-        Self::Array(beta.into(), c.clone())
-    }
-
-    /// `β·op(D)`.
-    pub fn output(beta: impl Into<Scalar>) -> Self {
-        Self::Output(beta.into())
-    }
-}
+use formula::{aligned, combined, distinct, number, stored};
 
 /// A [`TensorPlan`] or an [`ElementwisePlan`] that runs on a device.
 ///
@@ -53,27 +30,13 @@ type Term = Option<(Vec<Array>, Option<Array>)>;
 type Arguments = (Vec<Term>, [Term; 2], Option<Array>);
 
 impl DevicePlan<TensorPlan> {
-    /// A contraction, a reduction or a permutation.
-    pub fn new(plan: &TensorPlan, device: &Device) -> Self {
-        Self::of(plan.form(), device, |form, terms, addend| {
-            let product =
-                |(arrays, factor): &(Vec<Array>, _)| scaled(folded_product(form, arrays)?, factor);
-            match (terms[0].as_ref().map(product).transpose()?, addend) {
-                (Some(result), Some(addend)) => result.add(addend),
-                (result, addend) => {
-                    result.or(addend).map_or_else(|| number(form.compute, Scalar::Int(0)), Ok)
-                }
-            }
-        })
-    }
-
     /// As [`TensorPlan::run`].
     #[track_caller]
     pub fn run(
         &self,
         alpha: impl Into<Scalar>,
         inputs: &[&Array],
-        addend: DeviceAddend,
+        addend: Addend<&Array>,
         output: &mut Array,
     ) -> Result<()> {
         call_as("plan", || {
@@ -84,35 +47,12 @@ impl DevicePlan<TensorPlan> {
 }
 
 impl DevicePlan<ElementwisePlan> {
-    /// A binary or a trinary form.
-    pub fn elementwise(plan: &ElementwisePlan, device: &Device) -> Self {
-        Self::of(plan.form(), device, |form, terms, addend| {
-            let mut values = Vec::new();
-            for (term, operand) in terms.iter().zip(&form.inputs) {
-                values.push(aligned(form, term, operand)?);
-            }
-            let zero = number(form.compute, Scalar::Int(0))?;
-            let mut values = values
-                .into_iter()
-                .chain([addend])
-                .map(|value| value.unwrap_or_else(|| zero.clone()));
-            let first = values.next().unwrap_or_else(|| zero.clone());
-            values.zip(&form.folds).try_fold(first, |x, (y, fold)| match fold {
-                Fold::Sum => x.add(y),
-                Fold::Product => x.multiply(y),
-                Fold::Max => x.maximum(y),
-                Fold::Min => x.minimum(y),
-                _ => Err(unknown(fold)),
-            })
-        })
-    }
-
     /// As [`ElementwisePlan::run`].
     #[track_caller]
     pub fn run<S: Into<Scalar> + Copy>(
         &self,
         inputs: &[(S, &Array)],
-        c: DeviceAddend,
+        c: Addend<&Array>,
         output: &mut Array,
     ) -> Result<()> {
         call_as("plan", || {
@@ -123,21 +63,17 @@ impl DevicePlan<ElementwisePlan> {
     }
 }
 
-impl<P> DevicePlan<P> {
-    /// `combine` takes the inputs' terms and the addend, and gives what broadcasts to the output's distinct modes.
-    fn of(
-        form: &Form,
-        device: &Device,
-        combine: fn(&Form, &[Term], Option<Array>) -> Result<Array>,
-    ) -> Self {
-        let (form, own) = (Arc::new(form.clone()), form.clone());
+impl<P: AsRef<Form>> DevicePlan<P> {
+    /// The same plan for arrays of this device.
+    pub fn new(plan: &P, device: &Device) -> Self {
+        let (form, own) = (Arc::new(plan.as_ref().clone()), plan.as_ref().clone());
         let function = move |(terms, [c, d], old): Arguments| {
             let transform = own.addend.as_ref().map(Operand::transform).unwrap_or_default();
             let addend = match own.addend.as_ref().filter(|_| c.is_some()) {
                 Some(operand) => aligned(&own, &c, operand)?,
                 None => aligned(&own, &d, &own.output.clone().with_transform(transform))?,
             };
-            stored(&own.output, &combine(&own, &terms, addend)?, old)?
+            stored(&own.output, &combined(&own, &terms, addend)?, old)?
                 .transpose(slowest_first(&own.output))
         };
         Self { form, compiled: jit(Box::new(function) as Function).on(device), kind: PhantomData }
@@ -148,7 +84,10 @@ impl<P> DevicePlan<P> {
         if needed != found {
             return Err(Error::custom(kernels::Error::InputCount { plan: NAME, needed, found }));
         }
-        inputs.iter().zip(&self.form.inputs).try_for_each(|(x, operand)| check(x, operand))
+        let mut pairs = inputs.iter().zip(&self.form.inputs).enumerate();
+        pairs.try_for_each(|(number, (x, operand))| {
+            check(format_args!("input {number}"), x, operand)
+        })
     }
 
     fn term(&self, factor: Scalar, arrays: &[&Array]) -> Result<Term> {
@@ -161,16 +100,16 @@ impl<P> DevicePlan<P> {
         })
     }
 
-    fn call(&self, terms: Vec<Term>, addend: DeviceAddend, output: &mut Array) -> Result<()> {
+    fn call(&self, terms: Vec<Term>, addend: Addend<&Array>, output: &mut Array) -> Result<()> {
         let (form, order) = (&self.form, slowest_first(&self.form.output));
-        check(output, &form.output)?;
+        check("the output", output, &form.output)?;
         let addends = match (addend, &form.addend) {
-            (DeviceAddend::Zero, _) => [None, None],
-            (DeviceAddend::Output(beta), _) => [None, self.term(beta, &[output])?],
-            (DeviceAddend::Array(beta, c), Some(operand)) => {
-                [check(&c, operand).and_then(|()| self.term(beta, &[&c]))?, None]
+            (Addend::Zero, _) => [None, None],
+            (Addend::Output(beta), _) => [None, self.term(beta, &[output])?],
+            (Addend::Tensor(beta, c), Some(operand)) => {
+                [check("the addend", c, operand).and_then(|()| self.term(beta, &[c]))?, None]
             }
-            (DeviceAddend::Array(..), None) => {
+            (Addend::Tensor(..), None) => {
                 return Err(Error::custom(
                     "a run has an addend, but the plan's options describe none",
                 ));
@@ -193,24 +132,14 @@ impl<P> fmt::Debug for DevicePlan<P> {
 
 const NAME: &str = "device plan";
 
-fn check(x: &Array, operand: &Operand) -> Result<()> {
-    let (dtype, shape, found) =
-        (operand.descriptor().dtype(), operand.descriptor().layout().shape(), x.shape()?);
-    if x.dtype() != dtype {
-        return Err(Error::custom(kernels::Error::DType {
-            plan: NAME,
-            found: x.dtype(),
-            needed: dtype,
-        }));
+fn check(role: impl fmt::Display, x: &Array, operand: &Operand) -> Result<()> {
+    let (dtype, shape) = (operand.descriptor().dtype(), operand.descriptor().layout().shape());
+    match (x.dtype(), x.shape()?) {
+        (own, extents) if own == dtype && extents == shape => Ok(()),
+        (own, extents) => Err(Error::custom(format!(
+            "{NAME}: {role} is {own}{extents:?}, but the plan was built for {dtype}{shape:?}"
+        ))),
     }
-    if found != shape {
-        return Err(Error::custom(kernels::Error::Shape {
-            plan: NAME,
-            found,
-            needed: shape.into(),
-        }));
-    }
-    Ok(())
 }
 
 fn slowest_first(operand: &Operand) -> Vec<usize> {

@@ -34,7 +34,7 @@ mod files;
 #[cfg(feature = "mpi")]
 pub mod mpi;
 
-pub use device_plan::{DeviceAddend, DevicePlan};
+pub use device_plan::DevicePlan;
 pub use files::{load, load_all, save, save_all};
 pub use tenloom_array::*;
 pub use tenloom_einsum::{EinsumOptions, Network, Objective, Path, Subscripts};
@@ -58,6 +58,11 @@ pub use {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[cfg(feature = "linalg")]
+    #[doc = include_str!("../../../docs/tour.md")]
+    struct Tour;
+    #[doc = include_str!("../../../docs/extending.md")]
+    struct Extending;
     #[doc = include_str!("../../../docs/arrays.md")]
     struct Arrays;
     #[doc = include_str!("../../../docs/programs.md")]

@@ -12,20 +12,20 @@ use crate::{Array, ErrorKind, Flattened, Result, Tree, select};
 
 /// What [`check_gradients_with`] checks. By default that is both modes to second order.
 #[derive(Clone, Debug)]
-pub struct GradientCheck {
+pub struct GradientCheckOptions {
     order: usize,
     modes: Vec<Mode>,
     step: Option<f64>,
     tolerance: Option<f64>,
 }
 
-impl Default for GradientCheck {
+impl Default for GradientCheckOptions {
     fn default() -> Self {
         Self { order: 2, modes: vec![Mode::Forward, Mode::Reverse], step: None, tolerance: None }
     }
 }
 
-impl GradientCheck {
+impl GradientCheckOptions {
     /// The highest order of derivative. Every nesting of the modes is checked.
     pub fn order(self, order: usize) -> Self {
         Self { order, ..self }
@@ -65,7 +65,7 @@ pub fn check_gradients<In: Tree, Out: Tree>(
     function: impl Fn(In) -> Result<Out>,
     at: In,
 ) -> Result<()> {
-    check_gradients_with(function, at, GradientCheck::default())
+    check_gradients_with(function, at, GradientCheckOptions::default())
 }
 
 /// [`check_gradients`] with a chosen order, mode, step or tolerance.
@@ -73,7 +73,7 @@ pub fn check_gradients<In: Tree, Out: Tree>(
 pub fn check_gradients_with<In: Tree, Out: Tree>(
     function: impl Fn(In) -> Result<Out>,
     at: In,
-    options: GradientCheck,
+    options: GradientCheckOptions,
 ) -> Result<()> {
     let x = Flattened::of(&at);
     call("check_gradients", || {
@@ -89,7 +89,7 @@ struct Estimate {
     allowed: f64,
 }
 
-impl GradientCheck {
+impl GradientCheckOptions {
     /// `function` is the user's, differentiated in the `inner` modes. `floor` is the size of the lower orders'
     /// results, whose rounding errors its own may have.
     fn check(&self, function: Function<'_>, x: &[Array], inner: &[Mode], floor: f64) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Derivatives through branches, loops and checkpoints.
 
 use tenloom_array::{
-    Array, GradientCheck, Result, ScanOptions, check, check_gradients, check_gradients_with,
+    Array, GradientCheckOptions, Result, ScanOptions, check, check_gradients, check_gradients_with,
     checkpoint, concatenate, cond, grad, jit, jvp, s, scan, scan_with, truncate, while_loop,
 };
 use tenloom_ops::{Direction, Mode};
@@ -75,7 +75,8 @@ fn a_while_loop_has_forward_derivatives_only() {
         )
     };
     gives(|a| Ok(jvp(root)((a, scalar(1.0)))?.1), scalar(4.0), &[0.25]);
-    check_gradients_with(root, scalar(2.0), GradientCheck::default().only(Mode::Forward)).unwrap();
+    check_gradients_with(root, scalar(2.0), GradientCheckOptions::default().only(Mode::Forward))
+        .unwrap();
     fails(grad(root)(scalar(4.0)), "grad: a while loop has forward derivatives only");
     fails(jit(grad(root)).call(scalar(4.0)), "control.rs");
     // A loop that no gradient passes through is no obstacle.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tenloom_array::{
-    Array, GradientCheck, Result, apply, array_rule, check_gradients, check_gradients_with,
+    Array, GradientCheckOptions, Result, apply, array_rule, check_gradients, check_gradients_with,
     checkpoint, custom_jvp, custom_vjp, grad, hessian, jit, jvp, scan, vmap, while_loop,
 };
 use tenloom_ops::{
@@ -75,12 +75,12 @@ fn wrong_rules_are_found() {
         check_gradients_with(
             sine(|x, _, t| Ok(x.cos()? * t * 1.0001)),
             x(),
-            GradientCheck::default().only(Mode::Reverse),
+            GradientCheckOptions::default().only(Mode::Reverse),
         ),
         "the reverse derivative",
     );
     let first_order_only = sine(|x, _, t| Ok(tenloom_array::stop_gradient(x.cos()?)? * t));
-    check_gradients_with(&first_order_only, x(), GradientCheck::default().order(1)).unwrap();
+    check_gradients_with(&first_order_only, x(), GradientCheckOptions::default().order(1)).unwrap();
     fails(check_gradients(&first_order_only, x()), "the forward-over-forward derivative");
     fails(check_gradients(sine(|x, _, t| Ok(x.cos()? * t * f64::NAN)), x()), "differs");
     fails(
@@ -250,7 +250,11 @@ fn a_wrong_reverse_rule_shows_at_any_size() -> Result<()> {
     let x = Array::normal([100_000], DType::F32, 5)?;
     let check = |factor: f64| {
         let exp = custom_vjp(|x: Array| x.exp(), move |_, y, c| Ok(y * c * factor));
-        check_gradients_with(exp, x.clone(), GradientCheck::default().only(Mode::Reverse).order(1))
+        check_gradients_with(
+            exp,
+            x.clone(),
+            GradientCheckOptions::default().only(Mode::Reverse).order(1),
+        )
     };
     check(1.0)?;
     fails(check(1.1), "differs from finite differences");

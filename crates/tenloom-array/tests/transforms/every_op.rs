@@ -1,8 +1,8 @@
 //! Every op and random programs: derivatives against finite differences, and batches against a loop.
 
 use tenloom_array::{
-    Array, GradientCheck, Result, VmapOptions, check_gradients_with, grad, jit, run, stack, trace,
-    vmap_with,
+    Array, GradientCheckOptions, Result, VmapOptions, check_gradients_with, grad, jit, run, stack,
+    trace, vmap_with,
 };
 use tenloom_ops::{Mode, Op};
 use tenloom_program::{BoundProgram, Input};
@@ -64,9 +64,9 @@ fn every_op_has_its_derivatives_to_second_order() {
             return Ok(());
         }
         let options = if case.op == Op::While {
-            GradientCheck::default().only(Mode::Forward)
+            GradientCheckOptions::default().only(Mode::Forward)
         } else {
-            GradientCheck::default()
+            GradientCheckOptions::default()
         };
         let program = case.trace()?;
         // A caller-defined type has no zero to be its derivative, so such arrays stay outside.
@@ -168,8 +168,11 @@ fn random_programs_have_their_derivatives_to_second_order() {
         let (program, inputs, mut draw) = random_program(seed, true);
         let x =
             inputs.iter().map(|x| smooth(x, "", &mut draw)).collect::<Result<Vec<_>>>().unwrap();
-        let outcome =
-            check_gradients_with(|x: Vec<Array>| run(&program, x), x, GradientCheck::default());
+        let outcome = check_gradients_with(
+            |x: Vec<Array>| run(&program, x),
+            x,
+            GradientCheckOptions::default(),
+        );
         outcome.unwrap_or_else(|failure| panic!("seed {seed}: {failure}\n{}", program.program()));
     }
 }

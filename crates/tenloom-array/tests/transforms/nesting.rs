@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use tenloom_array::{
-    Array, GradientCheck, Result, check_gradients, check_gradients_with, cond, default_device,
-    einsum, grad, hessian, hessians, hvp, impl_tree, jacobian, jacobians, jit, jvp, truncate,
-    value_and_grad, value_and_grad_with_aux, vjp, vmap,
+    Array, GradientCheckOptions, Result, check_gradients, check_gradients_with, cond,
+    default_device, einsum, grad, hessian, hessians, hvp, impl_tree, jacobian, jacobians, jit, jvp,
+    truncate, value_and_grad, value_and_grad_with_aux, vjp, vmap,
 };
 use tenloom_ops::Mode;
 use tenloom_tensor::{Complex64, DType};
@@ -196,7 +196,8 @@ fn the_gradient_of_a_network_shares_its_intermediates() {
     assert!(all <= 3.0 * value && one <= 2.0 * value, "{value}, {all}, {one}");
 
     let complex = (0..4).map(|seed| Array::normal([2, 2], DType::Complex64, seed).unwrap());
-    check_gradients_with(ring, complex.collect(), GradientCheck::default().order(3)).unwrap();
+    check_gradients_with(ring, complex.collect(), GradientCheckOptions::default().order(3))
+        .unwrap();
     check_gradients(|x: Array| ring(vec![x; 5]), normal([3, 3], 0)).unwrap();
 }
 

@@ -2,7 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
-use tenloom_kernels::{Descriptor, Formula, Place, Scheduler};
+use tenloom_kernels::Descriptor;
+use tenloom_kernels::schedule::{Formula, Place, Scheduler};
 use tenloom_ops::Op;
 use tenloom_program::Provenance;
 use tenloom_tensor::DType;

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use tenloom_einsum::{ContractionTree, Equation};
-use tenloom_kernels::{Factor, Place, Transform, widened};
+use tenloom_kernels::Transform;
+use tenloom_kernels::schedule::{Factor, Place, widened};
 use tenloom_ops::{BinaryOp, Op, ReduceOp, UnaryOp};
 use tenloom_runtime::Error;
 use tenloom_tensor::DType;

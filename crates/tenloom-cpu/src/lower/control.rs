@@ -1,6 +1,6 @@
 //! Loops and branches, whose bodies are lowered once, in line.
 
-use tenloom_kernels::{Place, Repeat};
+use tenloom_kernels::schedule::{Place, Repeat};
 use tenloom_ops::Op;
 use tenloom_program::{Body, Definition, Instruction, Program, Value};
 use tenloom_runtime::planning::Segment;

@@ -1,6 +1,6 @@
 //! Ops that work on each element.
 
-use tenloom_kernels::{Formula, Function, Place, Term};
+use tenloom_kernels::schedule::{Formula, Function, Place, Term};
 use tenloom_ops::{BinaryOp, Comparison, Op, UnaryOp};
 use tenloom_tensor::{DType, Kind, Layout};
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
-use tenloom_kernels::{Formula, Place, Term};
+use tenloom_kernels::schedule::{Formula, Place, Term};
 use tenloom_ops::Op;
 use tenloom_program::Value;
 use tenloom_runtime::planning::{Axes, Group};

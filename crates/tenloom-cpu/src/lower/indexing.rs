@@ -1,6 +1,7 @@
 //! Ops that move elements to or from positions that are values.
 
-use tenloom_kernels::{Fold, IndexedAxis, Place, widened};
+use tenloom_kernels::Fold;
+use tenloom_kernels::schedule::{IndexedAxis, Place, widened};
 use tenloom_ops::{IndexAxes, ScatterOp};
 
 use super::Builder;

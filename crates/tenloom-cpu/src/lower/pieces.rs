@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
-use tenloom_kernels::Place;
+use tenloom_kernels::schedule::Place;
 use tenloom_ops::Op;
 use tenloom_program::Value;
 use tenloom_runtime::planning::Axes;

@@ -1,8 +1,7 @@
 //! Ops that fold or order the elements along axes.
 
-use tenloom_kernels::{
-    self as kernels, Fold, Formula, Function, IndexedAxis, Place, Term, widened,
-};
+use tenloom_kernels::schedule::{Formula, Function, IndexedAxis, Place, Term, widened};
+use tenloom_kernels::{self as kernels, Fold};
 use tenloom_ops::{CumulativeOp, Direction, Extreme, Op, ReduceOp};
 use tenloom_tensor::{DType, Kind};
 
@@ -116,9 +115,9 @@ impl Builder {
     }
 }
 
-pub(super) fn kernel_direction(direction: Direction) -> kernels::Direction {
+pub(super) fn kernel_direction(direction: Direction) -> kernels::schedule::Direction {
     match direction {
-        Direction::Ascending => kernels::Direction::Ascending,
-        Direction::Descending => kernels::Direction::Descending,
+        Direction::Ascending => kernels::schedule::Direction::Ascending,
+        Direction::Descending => kernels::schedule::Direction::Descending,
     }
 }

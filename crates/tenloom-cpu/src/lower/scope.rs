@@ -1,6 +1,7 @@
 //! Lowering the instructions of one program or sub-program, task by task.
 
-use tenloom_kernels::{Factor, Place, Transform};
+use tenloom_kernels::Transform;
+use tenloom_kernels::schedule::{Factor, Place};
 use tenloom_ops::{Op, ReduceOp};
 use tenloom_program::{Definition, Instruction, Program, Sizes, Value};
 use tenloom_runtime::planning::{Fusion, Segment, Task, ValueTable};

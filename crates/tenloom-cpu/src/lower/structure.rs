@@ -1,6 +1,6 @@
 //! Ops that move elements to positions known from shapes.
 
-use tenloom_kernels::Place;
+use tenloom_kernels::schedule::Place;
 use tenloom_ops::{Comparison, Op, Triangle};
 use tenloom_tensor::{DType, Layout, Scalar, Slice};
 

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use tenloom_tensor::{Scalar, View, ViewMut};
 
-use super::{Addend, Form, Options, signature};
+use super::{Addend, Combination, Form, PlanOptions, signature};
 use crate::blend::{Blend, Part, Scale};
 use crate::operand::index_space;
 use crate::plan::Signature;
@@ -21,9 +21,9 @@ pub struct ElementwisePlan {
 }
 
 impl ElementwisePlan {
-    /// The binary form. [`Options::addend`] describes `C`.
-    pub fn binary(a: Operand, with_c: Fold, output: Operand, options: &Options) -> Result<Self> {
-        Self::new(&[a], &[with_c], &output, options)
+    /// The binary form. [`PlanOptions::addend`] describes `C`.
+    pub fn binary(a: Operand, with_c: Fold, output: Operand, options: PlanOptions) -> Result<Self> {
+        Self::new(&[a], &[with_c], &output, &options)
     }
 
     /// The trinary form, whose `folds` join `A` with `B`, and that with `C`.
@@ -31,16 +31,16 @@ impl ElementwisePlan {
         inputs: [Operand; 2],
         folds: [Fold; 2],
         output: Operand,
-        options: &Options,
+        options: PlanOptions,
     ) -> Result<Self> {
-        Self::new(&inputs, &folds, &output, options)
+        Self::new(&inputs, &folds, &output, &options)
     }
 
     fn new(
         inputs: &[Operand],
         folds: &[Fold],
         output: &Operand,
-        options: &Options,
+        options: &PlanOptions,
     ) -> Result<Self> {
         const NAME: &str = "elementwise";
         let (space, compute) = (
@@ -54,7 +54,13 @@ impl ElementwisePlan {
         sources.extend(options.addends(output, space.of_output())?);
         Ok(Self {
             signature: signature(NAME, inputs, output),
-            form: Form::new(inputs, folds, output, options, compute),
+            form: Form::new(
+                inputs,
+                Combination::Elementwise(folds.into()),
+                output,
+                options,
+                compute,
+            ),
             blend: Blend::new(
                 NAME,
                 &sources,
@@ -69,7 +75,7 @@ impl ElementwisePlan {
     pub fn run<S: Into<Scalar> + Copy>(
         &self,
         inputs: &[(S, View<'_>)],
-        c: Addend<'_>,
+        c: Addend<View<'_>>,
         output: &mut ViewMut<'_>,
     ) -> Result<()> {
         let views: SmallVec<[_; 2]> = inputs.iter().map(|(_, view)| view.clone()).collect();
@@ -91,11 +97,6 @@ impl ElementwisePlan {
         self.blend.run_bound(&parts, bound.output)
     }
 
-    /// What it computes.
-    pub fn form(&self) -> &Form {
-        &self.form
-    }
-
     /// The multiplications by factors and the combinations, at most, counted as real operations.
     pub fn flops(&self) -> f64 {
         let each = (2 * self.signature.inputs.len() + 1)
@@ -106,5 +107,11 @@ impl ElementwisePlan {
     /// The most memory that a run on this many threads uses besides its tensors.
     pub fn workspace_bytes(&self, threads: usize) -> usize {
         Blend::SCRATCH_BYTES.saturating_mul(threads)
+    }
+}
+
+impl AsRef<Form> for ElementwisePlan {
+    fn as_ref(&self) -> &Form {
+        &self.form
     }
 }

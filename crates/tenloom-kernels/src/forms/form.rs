@@ -2,11 +2,12 @@
 
 use tenloom_tensor::{DType, Scalar};
 
-use super::Options;
+use super::PlanOptions;
 use crate::blend::Scale;
 use crate::{Fold, Operand, Result};
 
-/// The operands and the arithmetic of a plan, once they are known to agree. Other devices compute from this.
+/// The operands and the arithmetic of a plan, once they are known to agree. A plan's `as_ref` gives it,
+/// and other devices compute from it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Form {
@@ -18,17 +19,26 @@ pub struct Form {
     pub output: Operand,
     /// The dtype of all arithmetic.
     pub compute: DType,
-    /// Of a [`TensorPlan`](crate::TensorPlan), the one that folds the modes which the output lacks. Of an
-    /// [`ElementwisePlan`](crate::ElementwisePlan), those that join each term with the next.
-    pub folds: Vec<Fold>,
+    /// How the inputs and the addend come together.
+    pub combination: Combination,
+}
+
+/// The arithmetic of a [`Form`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Combination {
+    /// The product of the inputs is folded over the modes that the output lacks, and the addend is added.
+    FoldedProduct(Fold),
+    /// Each of these joins the result so far with the next term, of which the addend is the last.
+    Elementwise(Vec<Fold>),
 }
 
 impl Form {
     pub(super) fn new(
         inputs: &[Operand],
-        folds: &[Fold],
+        combination: Combination,
         output: &Operand,
-        options: &Options,
+        options: &PlanOptions,
         compute: DType,
     ) -> Self {
         Self {
@@ -36,7 +46,7 @@ impl Form {
             addend: options.addend.clone(),
             output: output.clone(),
             compute,
-            folds: folds.into(),
+            combination,
         }
     }
 

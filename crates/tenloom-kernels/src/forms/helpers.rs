@@ -2,7 +2,7 @@
 
 use tenloom_tensor::{Scalar, View, ViewMut};
 
-use super::{Addend, ElementwisePlan, Options, TensorPlan};
+use super::{Addend, ElementwisePlan, PlanOptions, TensorPlan};
 use crate::{Descriptor, Fold, IntoModes, Operand, Result, Semiring, SemiringPlan, Transform};
 
 /// A view with a mode for each axis and a transform, as the one-call functions take it.
@@ -29,12 +29,12 @@ fn describe(output: &ViewMut<'_>, modes: impl IntoModes) -> Operand {
 }
 
 /// An addend that is a tensor has the output's modes.
-fn options(addend: &Addend<'_>, output: &Operand) -> Options {
+fn options(addend: &Addend<View<'_>>, output: &Operand) -> PlanOptions {
     match addend {
         Addend::Tensor(_, c) => {
-            Options::default().addend(Descriptor::of(c).with_modes(output.modes.clone()))
+            PlanOptions::default().addend(Descriptor::of(c).with_modes(output.modes.clone()))
         }
-        _ => Options::default(),
+        _ => PlanOptions::default(),
     }
 }
 
@@ -42,14 +42,14 @@ fn options(addend: &Addend<'_>, output: &Operand) -> Options {
 pub fn contract(
     alpha: impl Into<Scalar>,
     inputs: &[Input<'_>],
-    addend: Addend<'_>,
+    addend: Addend<View<'_>>,
     output: &mut ViewMut<'_>,
     modes: impl IntoModes,
 ) -> Result<()> {
     let (d, views): (_, Vec<_>) =
         (describe(output, modes), inputs.iter().map(|input| input.view.clone()).collect());
     let operands = inputs.iter().map(|input| input.operand.clone());
-    TensorPlan::contraction(operands, d.clone(), &options(&addend, &d))?
+    TensorPlan::contraction(operands, d.clone(), options(&addend, &d))?
         .run(alpha, &views, addend, output)
 }
 
@@ -68,12 +68,12 @@ pub fn reduce(
     fold: Fold,
     alpha: impl Into<Scalar>,
     input: Input<'_>,
-    addend: Addend<'_>,
+    addend: Addend<View<'_>>,
     output: &mut ViewMut<'_>,
     modes: impl IntoModes,
 ) -> Result<()> {
     let d = describe(output, modes);
-    TensorPlan::reduction(fold, input.operand, d.clone(), &options(&addend, &d))?.run(
+    TensorPlan::reduction(fold, input.operand, d.clone(), options(&addend, &d))?.run(
         alpha,
         &[input.view],
         addend,
@@ -88,7 +88,7 @@ pub fn permute(
     output: &mut ViewMut<'_>,
     modes: impl IntoModes,
 ) -> Result<()> {
-    TensorPlan::permutation(input.operand, describe(output, modes), &Options::default())?.run(
+    TensorPlan::permutation(input.operand, describe(output, modes), PlanOptions::default())?.run(
         alpha,
         &[input.view],
         Addend::Zero,
@@ -108,7 +108,7 @@ pub fn binary<S: Into<Scalar> + Copy>(
         a.operand,
         fold,
         describe(output, modes),
-        &Options::default().addend(c.operand),
+        PlanOptions::default().addend(c.operand),
     )?;
     plan.run(&[(alpha, a.view)], Addend::tensor(gamma, c.view), output)
 }
@@ -124,7 +124,7 @@ pub fn trinary<S: Into<Scalar> + Copy>(
         [a.operand, b.operand],
         folds,
         describe(output, modes),
-        &Options::default().addend(c.operand),
+        PlanOptions::default().addend(c.operand),
     )?;
     plan.run(&[(alpha, a.view), (beta, b.view)], Addend::tensor(gamma, c.view), output)
 }

@@ -73,8 +73,8 @@ impl Network {
         let shapes: Vec<_> = inputs.iter().map(|(input, _)| input.tensor.shape()).collect();
         let ranks: Vec<_> = shapes.iter().map(|shape| shape.len()).collect();
         let equation =
-            Subscripts::from_labels(&terms, output).resolve(&ranks).map_err(Error::Order)?;
-        let tree = ContractionTree::search(&equation, &shapes).map_err(Error::Order)?;
+            Subscripts::from_labels(&terms, output).resolve(&ranks).map_err(Error::Einsum)?;
+        let tree = ContractionTree::search(&equation, &shapes).map_err(Error::Einsum)?;
         let mut modes = vec![None; tree.sizes().len()];
         for (labels, (input, _)) in equation.inputs().iter().zip(&inputs) {
             labels.iter().zip(&input.modes).for_each(|(&label, &mode)| modes[label] = Some(mode));

@@ -42,7 +42,7 @@ impl Step {
     ) -> Result<Self> {
         let Arithmetic { name, fold, compute, stored, instruction_set } = arithmetic;
         if let [a, b] = inputs {
-            let product = Contraction::plan(
+            let product = Contraction::new(
                 instruction_set,
                 [a.clone(), b.clone()],
                 output.clone(),

@@ -6,7 +6,7 @@ use tenloom_tensor::{Scalar, View, ViewMut};
 
 use super::network::Network;
 use super::step::{Arithmetic, Step, dense, flops};
-use super::{Addend, Form, Options, signature};
+use super::{Addend, Combination, Form, PlanOptions, signature};
 use crate::blend::{Blend, Part, Scale};
 use crate::contraction::{Store, Update};
 use crate::operand::index_space;
@@ -52,9 +52,9 @@ impl TensorPlan {
     pub fn contraction(
         inputs: impl IntoIterator<Item = Operand>,
         output: Operand,
-        options: &Options,
+        options: PlanOptions,
     ) -> Result<Self> {
-        Self::new("contraction", Fold::Sum, &Vec::from_iter(inputs), &output, options)
+        Self::new("contraction", Fold::Sum, &Vec::from_iter(inputs), &output, &options)
     }
 
     /// `F` is the fold of the input over the modes that the output lacks.
@@ -62,15 +62,15 @@ impl TensorPlan {
         fold: Fold,
         input: Operand,
         output: Operand,
-        options: &Options,
+        options: PlanOptions,
     ) -> Result<Self> {
-        Self::new("reduction", fold, &[input], &output, options)
+        Self::new("reduction", fold, &[input], &output, &options)
     }
 
     /// `F` is the input, with its axes where the output has their modes.
-    pub fn permutation(input: Operand, output: Operand, options: &Options) -> Result<Self> {
+    pub fn permutation(input: Operand, output: Operand, options: PlanOptions) -> Result<Self> {
         input.over(index_space([&input], &output)?.of_output())?;
-        Self::new("permutation", Fold::Sum, &[input], &output, options)
+        Self::new("permutation", Fold::Sum, &[input], &output, &options)
     }
 
     fn new(
@@ -78,7 +78,7 @@ impl TensorPlan {
         fold: Fold,
         inputs: &[Operand],
         given: &Operand,
-        options: &Options,
+        options: &PlanOptions,
     ) -> Result<Self> {
         let signature = signature(name, inputs, given);
         signature.need_input_count(inputs.len(), inputs.len().max(1))?;
@@ -110,7 +110,7 @@ impl TensorPlan {
         )?;
         let mut plan = Self {
             signature,
-            form: Form::new(inputs, &[fold], given, options, compute),
+            form: Form::new(inputs, Combination::FoldedProduct(fold), given, options, compute),
             flops: network.flops + flops(compute, &last, &output)?,
             network,
             whole: (
@@ -191,7 +191,7 @@ impl TensorPlan {
         &self,
         alpha: impl Into<Scalar>,
         inputs: &[View<'_>],
-        addend: Addend<'_>,
+        addend: Addend<View<'_>>,
         output: &mut ViewMut<'_>,
     ) -> Result<()> {
         let bound = self.signature.bind(inputs, output)?;
@@ -271,11 +271,6 @@ impl TensorPlan {
         }
     }
 
-    /// What it computes.
-    pub fn form(&self) -> &Form {
-        &self.form
-    }
-
     /// The multiplications and additions of real numbers that `F` takes.
     pub fn flops(&self) -> f64 {
         self.flops
@@ -288,5 +283,11 @@ impl TensorPlan {
         let each = steps.map(Step::scratch_bytes).fold(self.network.scratch_bytes(), usize::max);
         (self.network.workspace_bytes + self.piece_bytes)
             .saturating_add(each.saturating_mul(threads))
+    }
+}
+
+impl AsRef<Form> for TensorPlan {
+    fn as_ref(&self) -> &Form {
+        &self.form
     }
 }

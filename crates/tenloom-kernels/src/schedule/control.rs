@@ -15,6 +15,7 @@ const MOST_OPEN: usize = 128;
 
 /// How often a loop's body runs.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Repeat<'a> {
     /// Until an [exit](Scheduler::exit_unless).
     Indefinitely,

@@ -6,7 +6,7 @@ use tenloom_tensor::{DType, Layout, Slice};
 use crate::pass::Stream;
 use crate::{Descriptor, Error, Result};
 
-/// One of a [`Scheduler`](crate::Scheduler)'s buffers.
+/// One of a [`Scheduler`](crate::schedule::Scheduler)'s buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct BufferId(pub usize);
 

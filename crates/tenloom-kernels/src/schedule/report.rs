@@ -9,7 +9,7 @@ use super::place::Place;
 use super::routine::Routine;
 use crate::Transform;
 
-/// One step of a [`Schedule`](crate::Schedule).
+/// One step of a [`Schedule`](crate::schedule::Schedule).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StepReport {

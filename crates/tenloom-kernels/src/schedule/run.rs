@@ -182,10 +182,11 @@ impl Schedule {
         arguments: impl ExactSizeIterator<Item = &'a Strided<M>>,
     ) -> Result<()> {
         let (needed, found) = (self.arguments.len(), arguments.len());
-        match self.arguments.iter().zip(arguments).find(|(planned, given)| !planned.matches(given))
-        {
-            Some((planned, given)) => Err(Error::Mismatch {
+        let mut pairs = self.arguments.iter().zip(arguments).enumerate();
+        match pairs.find(|(_, (planned, given))| !planned.matches(given)) {
+            Some((number, (planned, given))) => Err(Error::Mismatch {
                 plan: PLAN,
+                operand: format!("input {number}"),
                 planned: planned.clone().into(),
                 found: Descriptor::of(given).into(),
             }),

@@ -346,7 +346,7 @@ impl Scheduler {
     }
 
     /// The reverse of [`Self::gather`]: replaces or folds elements of `target` in the row-major order of
-    /// the `updates`, and drops those out of range. A fold needs a [`widened`](crate::widened) dtype.
+    /// the `updates`, and drops those out of range. A fold needs a [`widened`](crate::schedule::widened) dtype.
     pub fn scatter(
         &mut self,
         fold: Option<Fold>,

@@ -15,7 +15,7 @@ use crate::loops::element;
 use crate::pass::Pass;
 use crate::plan::{Bound, BoundPlan};
 use crate::pointwise::{Pointwise, move_element};
-use crate::{Contraction, Error, Result, StridedCopy};
+use crate::{Contraction, Error, InstructionSet, Result, StridedCopy};
 
 /// A dense copy of up to so many bytes needs no plan.
 const LARGEST_PLAIN_COPY: usize = 64 << 10;
@@ -100,7 +100,8 @@ impl Action {
                     .map(|&axis| (output.shape()[axis], output.layout.strides()[axis]))
                     .unzip();
                 let output = output.with_layout(Layout::strided(&shape, &strides)?).descriptor()?;
-                Self::Product(Contraction::new([a?, b?], output.with_modes(&kept))?.into())
+                let (isa, output) = (InstructionSet::best(), output.with_modes(&kept));
+                Self::Product(Contraction::new(isa, [a?, b?], output, None)?.into())
             }
             Work::Plan(_, plan) => Self::Plan(plan.clone()),
             Work::Blocks(blocks) => Self::Blocks(blocks.clone()),

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::{Error, Result};
 
-/// Who looks on while a [`Schedule`](crate::Schedule) runs. By default nobody does.
+/// Who looks on while a [`Schedule`](crate::schedule::Schedule) runs. By default nobody does.
 #[derive(Default)]
 pub struct Watch<'a> {
     stop: Option<&'a AtomicBool>,
@@ -14,13 +14,13 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// Once the flag is set, the run ends before its next step with [`Error::Stopped`].
+    /// Once the flag is set, the run ends before its next step with [`Error::Cancelled`].
     pub fn stopped_by(self, flag: &'a AtomicBool) -> Self {
         Self { stop: Some(flag), ..self }
     }
 
     /// After each step, `timer` gets the step's number and the time of its start.
-    /// [`step_name`](crate::Schedule::step_name) tells what the step is.
+    /// [`step_name`](crate::schedule::Schedule::step_name) tells what the step is.
     pub fn timed_by(self, timer: &'a mut dyn FnMut(usize, Instant)) -> Self {
         Self { timer: Some(timer), ..self }
     }
@@ -28,7 +28,7 @@ impl<'a> Watch<'a> {
     #[inline]
     pub(super) fn check(&self) -> Result<()> {
         if self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-            Err(Error::Stopped)
+            Err(Error::Cancelled)
         } else {
             Ok(())
         }

@@ -3,7 +3,7 @@
 mod counting;
 
 use counting::bytes_allocated;
-use tenloom_kernels::{Addend, Descriptor, Options, TensorPlan};
+use tenloom_kernels::{Addend, Descriptor, PlanOptions, TensorPlan};
 use tenloom_tensor::{DType, Tensor};
 
 #[test]
@@ -34,7 +34,7 @@ fn a_first_run_stays_within_the_stated_workspace_and_a_warm_one_allocates_nothin
             .map(|(tensor, &modes)| Descriptor::of(tensor).with_modes(modes))
             .collect();
         let (output, mut d) = (operands.pop().unwrap(), tensors.pop().unwrap());
-        let plan = TensorPlan::contraction(operands, output, &Options::default()).unwrap();
+        let plan = TensorPlan::contraction(operands, output, PlanOptions::default()).unwrap();
         let (inputs, mut d) = (
             Vec::from_iter(tensors.iter().map(|tensor| tensor.view().unwrap())),
             d.view_mut().unwrap(),

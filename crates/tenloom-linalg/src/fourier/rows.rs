@@ -10,7 +10,7 @@ use rustfft::num_complex::Complex;
 use rustfft::{Fft, FftNum, FftPlanner};
 use tenloom_array::Array;
 use tenloom_ops::ExtensionError;
-use tenloom_runtime::Recent;
+use tenloom_runtime::planning::Recent;
 use tenloom_tensor::{Element, Tensor};
 
 use super::op::Transform;

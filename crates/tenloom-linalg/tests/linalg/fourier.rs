@@ -20,17 +20,17 @@ fn by_sums(x: &Array, axis: usize, n: usize, sign: f64) -> Result<Array> {
 #[test]
 fn any_length_axis_and_normalisation() -> Result<()> {
     let norms = [
-        (Normalisation::Backward, 0.0),
-        (Normalisation::Ortho, 0.5),
-        (Normalisation::Forward, 1.0),
+        (Normalization::Backward, 0.0),
+        (Normalization::Ortho, 0.5),
+        (Normalization::Forward, 1.0),
     ];
     for (count, n) in [(1, 1), (2, 2), (7, 7), (12, 12), (97, 97), (10, 6), (10, 15), (256, 256)] {
-        for (axis, (normalisation, power)) in norms.into_iter().enumerate() {
+        for (axis, (normalization, power)) in norms.into_iter().enumerate() {
             let mut shape = [3, 2, 40];
             shape[axis] = count;
             let (z, options) = (
                 random(&shape, DType::Complex64, 0),
-                FftOptions::default().normalisation(normalisation).lengths([n]),
+                FftOptions::default().normalization(normalization).lengths([n]),
             );
             let (what, [forward, back]) = (
                 format!("{count} to {n} along {axis}"),

@@ -1,8 +1,8 @@
 //! Derivatives where values coincide, exactly, to rounding or nearly.
 
 use tenloom_array::{
-    Array, GradientCheck, Result, Tree, check_gradients, check_gradients_with, grad, hessian, jit,
-    jvp, s,
+    Array, GradientCheckOptions, Result, Tree, check_gradients, check_gradients_with, grad,
+    hessian, jit, jvp, s,
 };
 use tenloom_linalg::*;
 use tenloom_tensor::DType;
@@ -57,7 +57,7 @@ fn gradients_that_are_known() -> Result<()> {
 fn the_same_losses_in_rotated_bases() -> Result<()> {
     for (dtype, seed) in DTYPES.into_iter().flat_map(|dtype| [(dtype, 0), (dtype, 2), (dtype, 4)]) {
         let a = rotated(&[2.0, 2.0, 1.0], [3, 3], dtype, [seed, seed + 1]);
-        check_gradients_with(norm_of_product, a.clone(), GradientCheck::default().order(1))?;
+        check_gradients_with(norm_of_product, a.clone(), GradientCheckOptions::default().order(1))?;
         check_gradients(of_rank_two, a)?;
         check_gradients(of_top_vector, rotated(&[1.0, 1.0, 3.0], [3, 3], dtype, [seed; 2]))?;
     }
@@ -68,7 +68,7 @@ fn the_same_losses_in_rotated_bases() -> Result<()> {
 fn functions_of_subspaces_hold_to_second_order() {
     // A step splits the values by its own length, and first derivatives then have that much less precision.
     fn check<Out: Tree>(function: impl Fn(Array) -> Result<Out>, a: Array) -> Result<()> {
-        check_gradients_with(function, a, GradientCheck::default().step(1e-4))
+        check_gradients_with(function, a, GradientCheckOptions::default().step(1e-4))
     }
     let projector = |vectors: Array| vectors.matmul(&adjoint(&vectors)?);
     for dtype in DTYPES {
@@ -141,7 +141,7 @@ fn truncating_a_deficient_matrix_holds_to_second_order() -> Result<()> {
         DTYPES.into_iter().flat_map(|dtype| [[3, 3], [5, 3], [3, 4]].map(|shape| (dtype, shape)))
     {
         for values in [[3.0, 0.0, 0.0], [3.0, 1.0, 0.0], [3.0, 1e-13, 1e-14]] {
-            let options = GradientCheck::default().step(1e-4);
+            let options = GradientCheckOptions::default().step(1e-4);
             check_gradients_with(all, rotated(&values, shape, dtype, [0, 1]), options)?;
         }
     }

@@ -38,7 +38,7 @@ const OF_ANY_SHAPE: &[(&str, Function)] = &[
     }),
     ("fft", |a| Ok(vec![fft(a, [-1, -2])?, ifft_with(a, -2, FftOptions::default().lengths([6]))?])),
     ("rfft", |a| {
-        let odd = FftOptions::default().lengths([5]).normalisation(Normalisation::Ortho);
+        let odd = FftOptions::default().lengths([5]).normalization(Normalization::Ortho);
         Ok(vec![rfft(&a.real()?, [-2, -1])?, irfft(a, [-2, -1])?, irfft_with(a, -1, odd)?])
     }),
 ];

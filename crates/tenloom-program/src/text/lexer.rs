@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use crate::{Error, Result};
 
+const LONGEST_LIST: usize = 1 << 20;
+
 #[derive(Clone, Copy)]
 pub(super) struct Lexer<'a> {
     text: &'a str,
@@ -110,6 +112,9 @@ impl<'a> Lexer<'a> {
         while !self.accept(close) {
             if !items.is_empty() && !self.accept(",") {
                 return Err(self.expected(&format!("',' or '{close}'")));
+            }
+            if items.len() == LONGEST_LIST {
+                return Err(self.error(format_args!("a list has more than {LONGEST_LIST} items")));
             }
             items.push(item(self)?);
         }

@@ -1,7 +1,7 @@
 //! Declarations of what a program or sub-program takes.
 
 use tenloom_ops::{DimExpr, ValueType};
-use tenloom_tensor::{DType, Tensor};
+use tenloom_tensor::{DType, MAX_RANK, Tensor};
 
 use crate::sizes::check_input;
 use crate::{Error, Result};
@@ -10,6 +10,8 @@ use crate::{Error, Result};
 #[derive(Clone, Debug)]
 pub struct Input {
     dtype: DType,
+    rank: usize,
+    /// The axes beyond these may have any extent.
     shape: Vec<Option<usize>>,
     pub(super) example: Option<Vec<usize>>,
     pub(super) default: Option<Tensor>,
@@ -23,12 +25,13 @@ impl Input {
 
     /// An input whose axes given as `None` may have any extent.
     pub fn partial(dtype: DType, shape: impl IntoIterator<Item = Option<usize>>) -> Self {
-        Self { dtype, shape: shape.into_iter().collect(), example: None, default: None }
+        let shape = Vec::from_iter(shape);
+        Self { dtype, rank: shape.len(), shape, example: None, default: None }
     }
 
     /// An input of any shape with this many axes.
     pub fn of_rank(dtype: DType, rank: usize) -> Self {
-        Self::partial(dtype, vec![None; rank])
+        Self { rank, ..Self::partial(dtype, []) }
     }
 
     /// Gives the shape of the call that the trace is made for. An op that would fail at that shape
@@ -45,10 +48,12 @@ impl Input {
     /// The type of input number `number`, once its example and default are found to fit.
     pub(super) fn value_type(&self, number: usize) -> Result<ValueType> {
         let input = u32::try_from(number).map_err(|_| Error::TooLarge)?;
-        let extent = |(fixed, axis): (&Option<usize>, u32)| {
-            fixed.map_or(DimExpr::input(input, axis), DimExpr::from)
+        check_rank(self.rank)?;
+        let extent = |axis: usize| {
+            let fixed = self.shape.get(axis).copied().flatten();
+            fixed.map_or(DimExpr::input(input, axis as u32), DimExpr::from)
         };
-        let value_type = ValueType::new(self.dtype, self.shape.iter().zip(0..).map(extent));
+        let value_type = ValueType::new(self.dtype, (0..self.rank).map(extent));
         if let Some(error) = value_type.shape().iter().find_map(DimExpr::error) {
             return Err(error.into());
         }
@@ -57,6 +62,10 @@ impl Input {
         example.chain(default).try_for_each(|given| check_input(number, &value_type, given))?;
         Ok(value_type)
     }
+}
+
+pub(super) fn check_rank(rank: usize) -> Result<()> {
+    if rank <= MAX_RANK { Ok(()) } else { Err(tenloom_tensor::Error::TooManyAxes { rank }.into()) }
 }
 
 /// An input of a sub-program.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use tenloom_ops::{Guard, ValueType, ValueTypes};
 
+use super::input::check_rank;
 use crate::program::Graph;
 use crate::value::{ScopeId, ValueInfo};
 use crate::{Definition, Error, Provenance, Result, Value};
@@ -72,6 +73,7 @@ impl Scope {
         definition: Definition,
         provenance: Provenance,
     ) -> Result<Value> {
+        check_rank(value_type.rank())?;
         let value = Value { scope: self.id(), index: self.next_index()? };
         self.graph.values.push(ValueInfo { value_type, definition, provenance });
         Ok(value)

@@ -39,6 +39,7 @@ pub enum Task {
 
 /// Instructions that are computed together at each index of one shape.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Group {
     /// It has no extent of 1.
     pub shape: Axes,
@@ -51,6 +52,7 @@ pub struct Group {
 
 /// An instruction of a [`Group`].
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Member {
     /// Its number.
     pub instruction: usize,

@@ -7,7 +7,7 @@ use tenloom_program::{Instruction, Program, Value};
 
 /// A part of a program. Running the parts in order runs the program.
 #[derive(Clone, Debug)]
-pub enum Stage {
+pub(super) enum Stage {
     /// Instructions whose sizes are all known before the first of them runs.
     Segment(Segment),
     /// The instruction of this number, which runs on its own.
@@ -16,6 +16,7 @@ pub enum Stage {
 
 /// Some instructions, either all or none of which depend on sizes that are found at run time.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Segment {
     /// Their numbers, ascending.
     pub instructions: Vec<usize>,
@@ -54,7 +55,7 @@ pub fn is_static(instruction: &Instruction) -> bool {
 
 /// The stages of a program. Instructions that are not static run alone, and so do those for which
 /// `runs_alone` holds.
-pub fn stages(program: &Program, runs_alone: impl Fn(&Instruction) -> bool) -> Vec<Stage> {
+pub(super) fn stages(program: &Program, runs_alone: impl Fn(&Instruction) -> bool) -> Vec<Stage> {
     let mut stages = Vec::new();
     // Between two lone instructions, even levels are free of run-time sizes and odd ones are not.
     let (mut levels, mut level_of_effects) = (BTreeMap::<usize, Segment>::new(), 0);

@@ -11,7 +11,7 @@ use crate::Result;
 pub type Axes = SmallVec<[usize; 4]>;
 
 /// Whether an op only shows its operand's elements in another arrangement.
-pub fn is_view(op: &Op) -> bool {
+pub(super) fn is_view(op: &Op) -> bool {
     matches!(
         op,
         Op::Transpose { .. }

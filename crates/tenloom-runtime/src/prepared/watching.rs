@@ -13,16 +13,16 @@ use crate::{Result, RunContext, Tensors};
 const BETWEEN_REPORTS: Duration = Duration::from_millis(50);
 
 impl Prepared {
-    /// As [`Self::run_borrowed`]. `callback` is told which fraction is done: at the start, and then between kernels,
+    /// As [`Self::run`]. `callback` is told which fraction is done: at the start, and then between kernels,
     /// 20 times a second at most. If it breaks, the run fails with [`Error::Cancelled`](crate::Error::Cancelled).
     ///
     /// In a program that finds sizes as it runs or calls extensions, each stretch between those points counts from 0.
     pub fn run_watched(
         &self,
-        arguments: &[&Tensor],
+        arguments: &[Tensor],
         callback: impl FnMut(f64) -> ControlFlow<()> + Send,
     ) -> Result<Tensors> {
-        self.check(arguments.iter().copied())?;
+        self.check(arguments.iter())?;
         let (stop, watcher) = (AtomicBool::new(false), Mutex::new((callback, None::<Instant>)));
         let progress = |fraction: f64| {
             let Ok(mut watcher) = watcher.try_lock() else { return };
@@ -36,7 +36,7 @@ impl Prepared {
         self.perform(&context, || {
             progress(0.0);
             context.check_cancelled()?;
-            self.0.executable.run(arguments, &context)
+            self.0.executable.run(&Vec::from_iter(arguments), &context)
         })
     }
 }

@@ -8,6 +8,9 @@ use crate::error::{Failure, Outcome};
 use crate::syntax::Name;
 use crate::{MAX_NESTING, Problem};
 
+/// The elements of a constant are not read as a list, and have no limit.
+const LONGEST_LIST: usize = 1 << 20;
+
 #[derive(Clone)]
 pub(super) struct Cursor<'t> {
     rest: &'t str,
@@ -138,6 +141,9 @@ impl<'t> Cursor<'t> {
         while !self.eat(close) {
             if !items.is_empty() && !self.eat(",") {
                 return Err(self.expected(&format!("`,` or `{close}`")));
+            }
+            if items.len() == LONGEST_LIST {
+                return Err(self.expected(&format!("a list of at most {LONGEST_LIST} items")));
             }
             items.push(item(self)?);
         }

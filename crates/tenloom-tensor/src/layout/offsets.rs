@@ -6,7 +6,7 @@ use super::{Layout, PerAxis};
 
 /// The iterator returned by [`Layout::offsets`].
 #[derive(Clone, Debug)]
-pub struct Offsets<'a> {
+pub(super) struct Offsets<'a> {
     layout: &'a Layout,
     index: PerAxis<usize>,
     position: usize,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use tenloom_array::{Array, Error, Result, einsum, select};
 use tenloom_einsum::Subscripts;
-use tenloom_kernels::{Fold, Form, Mode, Operand, Transform};
+use tenloom_kernels::{Combination, Fold, Form, Mode, Operand, Transform};
 use tenloom_tensor::{Complex64, DType, Scalar, Tensor};
 
 use super::Term;
@@ -46,11 +46,11 @@ pub(super) fn number(dtype: DType, value: Scalar) -> Result<Array> {
     Ok(Tensor::from_scalar(dtype, value)?.into())
 }
 
-pub(super) fn scaled(x: Array, factor: &Option<Array>) -> Result<Array> {
+fn scaled(x: Array, factor: &Option<Array>) -> Result<Array> {
     factor.as_ref().map_or(Ok(x.clone()), |factor| x.multiply(factor))
 }
 
-pub(super) fn unknown(what: impl fmt::Debug) -> Error {
+fn unknown(what: impl fmt::Debug) -> Error {
     Error::custom(format!("{what:?} does not run on a device"))
 }
 
@@ -96,9 +96,41 @@ pub(super) fn aligned(form: &Form, term: &Term, operand: &Operand) -> Result<Opt
     scaled(x, factor).map(Some)
 }
 
-/// The `F` of a tensor plan, which broadcasts likewise.
-pub(super) fn folded_product(form: &Form, arrays: &[Array]) -> Result<Array> {
-    let (mut space, fold) = (distinct(&form.output), form.folds[0]);
+/// The result from the inputs' terms and the addend, which broadcasts likewise.
+pub(super) fn combined(form: &Form, terms: &[Term], addend: Option<Array>) -> Result<Array> {
+    let or_zero = |x: Option<Array>| x.map_or_else(|| number(form.compute, Scalar::Int(0)), Ok);
+    match &form.combination {
+        &Combination::FoldedProduct(fold) => {
+            let product = |(arrays, factor): &(Vec<Array>, _)| {
+                scaled(folded_product(form, fold, arrays)?, factor)
+            };
+            match (terms[0].as_ref().map(product).transpose()?, addend) {
+                (Some(result), Some(addend)) => result.add(addend),
+                (result, addend) => or_zero(result.or(addend)),
+            }
+        }
+        Combination::Elementwise(folds) => {
+            let inputs =
+                terms.iter().zip(&form.inputs).map(|(term, operand)| aligned(form, term, operand));
+            let values = inputs
+                .chain([Ok(addend)])
+                .map(|value| or_zero(value?))
+                .collect::<Result<Vec<_>>>()?;
+            values[1..].iter().zip(folds).try_fold(values[0].clone(), |x, (y, fold)| match fold {
+                Fold::Sum => x.add(y),
+                Fold::Product => x.multiply(y),
+                Fold::Max => x.maximum(y),
+                Fold::Min => x.minimum(y),
+                _ => Err(unknown(fold)),
+            })
+        }
+        other => Err(unknown(other)),
+    }
+}
+
+/// The `F` of a tensor plan.
+fn folded_product(form: &Form, fold: Fold, arrays: &[Array]) -> Result<Array> {
+    let mut space = distinct(&form.output);
     let kept = space.len();
     if fold != Fold::Sum {
         extend(&mut space, form.inputs.iter().flat_map(long_axes));

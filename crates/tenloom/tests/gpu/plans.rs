@@ -1,9 +1,9 @@
 //! The plan API's forms on the GPU, against the same plans on the host.
 
 use tenloom::kernels::{
-    Addend, Descriptor, ElementwisePlan, Fold, Operand, Options, TensorPlan, Transform,
+    Addend, Descriptor, ElementwisePlan, Fold, Operand, PlanOptions, TensorPlan, Transform,
 };
-use tenloom::{Array, DType, DeviceAddend, DevicePlan, Tensor};
+use tenloom::{Array, DType, DevicePlan, Tensor};
 
 use crate::adapter::gpu;
 use crate::compare::Outcome;
@@ -61,15 +61,16 @@ fn contractions_reductions_and_permutations() -> Outcome<()> {
             inputs.iter().map(|modes| operand(&mut draw, dtype, modes)).unzip();
         let ((c, addend), (mut d, mut on_device, described)) =
             (operand(&mut draw, DType::F16, &modes[..1]), output(&mut draw, dtype, modes)?);
-        let options = Options::default().addend(addend);
+        let options = PlanOptions::default().addend(addend);
         let plan = match fold {
-            Fold::Sum => TensorPlan::contraction(operands, described, &options)?,
-            _ => TensorPlan::reduction(fold, operands[0].clone(), described, &options)?,
+            Fold::Sum => TensorPlan::contraction(operands, described, options)?,
+            _ => TensorPlan::reduction(fold, operands[0].clone(), described, options)?,
         };
+        let c_array = Array::from(c.clone());
         let (host, device) = match seed / 6 {
-            0 => (Addend::Zero, DeviceAddend::Zero),
-            1 => (Addend::output(0.5), DeviceAddend::output(0.5)),
-            _ => (Addend::tensor(-2, c.view()?), DeviceAddend::array(-2, &c.clone().into())),
+            0 => (Addend::Zero, Addend::Zero),
+            1 => (Addend::output(0.5), Addend::output(0.5)),
+            _ => (Addend::tensor(-2, c.view()?), Addend::tensor(-2, &c_array)),
         };
         let (alpha, views) = (
             draw.pick(&[1.0, 1.5, -2.0, 0.0]),
@@ -103,20 +104,20 @@ fn elementwise_forms_and_their_misuse() -> Outcome<()> {
         [first.with_transform(Transform::Relu), second],
         [Fold::Product, Fold::Min],
         described,
-        &Options::default(),
+        PlanOptions::default(),
     )?;
     let (device_plan, [x, y]) =
-        (DevicePlan::elementwise(&plan, &gpu.device()), [&a, &b].map(|x| Array::from(x.clone())));
+        (DevicePlan::new(&plan, &gpu.device()), [&a, &b].map(|x| Array::from(x.clone())));
     for factor in [2.0, 0.0] {
         plan.run(&[(factor, a.view()?), (1.0, b.view()?)], Addend::output(3), &mut d.view_mut()?)?;
-        device_plan.run(&[(factor, &x), (1.0, &y)], DeviceAddend::output(3), &mut on_device)?;
+        device_plan.run(&[(factor, &x), (1.0, &y)], Addend::output(3), &mut on_device)?;
         assert_same(&on_device, d.clone())?;
     }
     for (inputs, cause) in
-        [(&[(1, &x)][..], "needs 2 input(s)"), (&[(1, &x), (1, &x)], "is f32, but i8 is needed")]
+        [(&[(1, &x)][..], "needs 2 input(s)"), (&[(1, &x), (1, &x)], "input 1 is f32[")]
     {
         let message =
-            device_plan.run(inputs, DeviceAddend::Zero, &mut on_device).unwrap_err().to_string();
+            device_plan.run(inputs, Addend::Zero, &mut on_device).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
     Ok(())

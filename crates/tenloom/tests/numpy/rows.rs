@@ -224,6 +224,7 @@ fn reductions_and_sorts() {
             [reals] "reals.argmin()" => reals.argmin(..);
             [waves] "waves.var(1, ddof=1)" => waves.var_with(1, Ddof(1));
             [matrix] "matrix.std(0)" => matrix.std(0);
+            [matrix] "matrix.std(1, ddof=1)" => matrix.std_with(1, Ddof(1));
             [waves] "(abs(waves) ** 2).sum(0)" => waves.sum_of_squares(0);
             [cube] "np.linalg.norm(cube, axis=(0, 2))" => cube.norm([0, 2]);
             [cube] "np.exp(cube) / np.exp(cube).sum(1, keepdims=True)" => cube.softmax(1);

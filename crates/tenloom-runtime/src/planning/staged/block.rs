@@ -10,8 +10,9 @@ use tenloom_program::{Instruction, Program, Sizes, Value};
 use tenloom_tensor::Tensor;
 
 use super::{SegmentPlan, Stager, control};
-use crate::planning::{Segment, Stage, stages};
-use crate::{Explanation, InputSignature, Kernel, Recent, Result, RunContext, Tensors};
+use crate::planning::stages::{Stage, stages};
+use crate::planning::{Recent, Segment};
+use crate::{Explanation, InputSignature, Kernel, Result, RunContext, Tensors};
 
 /// The timed kernels of each node that has run, by the node's address.
 pub(super) type Profile = FxHashMap<usize, Vec<Kernel>>;

@@ -1,0 +1,119 @@
+//! Files as a release wrote them, which every later release must read. Add to `saved/`, but change nothing in it.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::PathBuf;
+
+use tenloom::ops::{BuiltInOnly, Op};
+use tenloom::program::Program;
+use tenloom::{
+    Array, BoundProgram, Complex32, Network, Path, einsum, load, load_all, run, stablehlo,
+};
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+const NO_INPUTS: [Array; 0] = [];
+
+fn saved(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests", "saved", name].iter().collect()
+}
+
+/// The text as it was written, and as an editor on Windows saves it.
+fn texts(name: &str) -> Outcome<[String; 2]> {
+    let text = fs::read_to_string(saved(name))?;
+    let edited = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+    Ok([text, edited])
+}
+
+/// The results were saved with the program.
+fn assert_gives(program: &BoundProgram, results: &str) -> Outcome {
+    let (found, expected) = (run(program, NO_INPUTS)?, load_all(saved(results))?);
+    assert_eq!(found.len(), expected.len());
+    for (found, (name, expected)) in found.iter().zip(&expected) {
+        assert_eq!((found.dtype(), found.shape()?), (expected.dtype(), expected.shape()?));
+        let agrees = match found.dtype().real().size() {
+            _ if !found.dtype().is_inexact() => found.equal(expected)?,
+            4 => (found - expected).abs()?.less_equal(1e-6 * expected.abs()?)?,
+            _ => (found - expected).abs()?.less_equal(1e-13 * (1.0 + expected.abs()?))?,
+        };
+        assert!(agrees.all(..)?.item::<bool>()?, "result {name} is {found}, not {expected}");
+    }
+    Ok(())
+}
+
+#[test]
+fn array_files() -> Outcome {
+    let matrix = load(saved("column_major.npy"))?;
+    assert_eq!(matrix.shape()?, [3, 2]);
+    assert_eq!(matrix.to_vec::<f64>()?, [0.0, 1.5, 0.5, 2.0, 1.0, 2.5]);
+    for file in ["stored.npz", "deflated.npz", "arrays.safetensors"] {
+        let (names, arrays): (Vec<_>, Vec<_>) = load_all(saved(file))?.into_iter().unzip();
+        assert_eq!(names, ["counts", "ψ", "mask"]);
+        assert!(arrays.iter().all(|array| array.shape().is_ok_and(|shape| shape == [2, 3])));
+        assert_eq!(arrays[0].to_vec::<i64>()?, [0, 1, 2, 3, 4, 5]);
+        let complex = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0].map(|re| Complex32::new(re, -1.0));
+        assert_eq!(arrays[1].to_vec::<Complex32>()?, complex);
+        assert_eq!(arrays[2].to_vec::<bool>()?, [false, false, false, true, true, true]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_network_and_its_path() -> Outcome {
+    for (network, path) in texts("network.json")?.iter().zip(&texts("path.json")?) {
+        let (network, path) = (Network::from_json(network)?, Path::from_json(path)?);
+        assert_eq!(path, Path::new([[2, 3], [0, 1], [0, 1]]).with_sliced(['b']));
+        assert_eq!(network.shapes(), [[4, 4, 4]; 4]);
+        let total = einsum(network.along(&path)?.subscripts(), vec![Array::ones([4, 4, 4])?; 4])?;
+        assert_eq!(total.item::<f64>()?, 4_f64.powi(6));
+    }
+    Ok(())
+}
+
+/// The running sum of the rows' maxima of `X·Xᵀ·X`.
+#[test]
+fn a_program_and_its_export() -> Outcome {
+    let x = Array::from_vec([2, 3], vec![1.0, 0.0, 2.0, 0.0, 3.0, 1.0])?;
+    for (own, exported) in
+        texts("running_maxima.tenloom")?.iter().zip(&texts("running_maxima.mlir")?)
+    {
+        for program in [BoundProgram::parse(own, &BuiltInOnly)?, stablehlo::import(exported)?] {
+            assert_eq!(run(&program, [&x])?[0].to_vec::<f64>()?, [12.0, 42.0]);
+        }
+    }
+    Ok(())
+}
+
+/// The results are the reference backend's.
+#[test]
+fn a_program_of_every_op() -> Outcome {
+    fn collect(program: &Program, names: &mut HashSet<&str>) {
+        for instruction in program.instructions() {
+            names.insert(instruction.op().info().name);
+            instruction.bodies().iter().for_each(|body| collect(body.program(), names));
+        }
+    }
+    assert_gives(
+        &BoundProgram::load(saved("every_op.tenloom"), &BuiltInOnly)?,
+        "every_op.safetensors",
+    )?;
+
+    // The next test has extensions.
+    let mut names = HashSet::from(["extension"]);
+    for file in fs::read_dir(saved(""))? {
+        if let Ok(bound) = BoundProgram::load(file?.path(), &BuiltInOnly) {
+            collect(bound.program(), &mut names);
+        }
+    }
+    let missing =
+        Vec::from_iter(Op::catalog().map(|op| op.name).filter(|name| !names.contains(name)));
+    assert!(missing.is_empty(), "no saved program has {missing:?}");
+    Ok(())
+}
+
+#[cfg(feature = "linalg")]
+#[test]
+fn a_program_of_linear_algebra() -> Outcome {
+    let program = BoundProgram::load(saved("linalg.tenloom"), &tenloom::linalg::LinalgOps)?;
+    assert_gives(&program, "linalg.npz")
+}
