@@ -30,6 +30,7 @@ impl Choice {
         }
     }
 
+    #[cfg(feature = "mpi")]
     pub(crate) fn is_gpu(&self) -> bool {
         self.device == Kind::Gpu
     }

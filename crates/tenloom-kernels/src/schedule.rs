@@ -6,6 +6,7 @@
 // The passes of `Draft::finish` keep that true, and the `unsafe` code here cites it as "checked". Buffers hold
 // initialised bytes, and kernels take any bytes for any dtype, so a place that is read before it is written does no harm.
 
+mod arithmetic;
 mod blocks;
 mod chain;
 mod control;
@@ -15,6 +16,7 @@ mod footprint;
 mod gaps;
 mod memory;
 mod place;
+mod positional;
 mod report;
 mod routine;
 mod run;
@@ -27,11 +29,12 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 use tenloom_tensor::{Buffer, DType, Layout, Tensor};
 
+pub use self::arithmetic::Factor;
 pub use self::control::Repeat;
 pub use self::place::Place;
 pub use self::report::StepReport;
 use self::routine::Routine;
-pub use self::scheduler::{Factor, Scheduler};
+pub use self::scheduler::Scheduler;
 pub use self::watch::Watch;
 use crate::footprint::Footprint;
 pub use crate::formula::{Formula, Term};

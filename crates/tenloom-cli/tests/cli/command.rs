@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+pub(crate) const TENLOOM: &str = env!("CARGO_BIN_EXE_tenloom");
+
 pub(crate) struct Folder(pub tempfile::TempDir);
 
 impl Folder {
@@ -15,8 +17,11 @@ impl Folder {
 
     /// The exit status, standard output and standard error.
     pub(crate) fn run(&self, arguments: &[&str]) -> (i32, String, String) {
-        let output = Command::new(env!("CARGO_BIN_EXE_tenloom"))
-            .args(arguments)
+        self.outcome(Command::new(TENLOOM).args(arguments))
+    }
+
+    pub(crate) fn outcome(&self, command: &mut Command) -> (i32, String, String) {
+        let output = command
             .current_dir(self.0.path())
             // Without it, Mesa complains on standard error.
             .env("XDG_RUNTIME_DIR", self.0.path())

@@ -3,6 +3,8 @@
 mod command;
 mod device;
 mod einsum;
+#[cfg(target_os = "linux")]
+mod limits;
 mod path;
 #[path = "../../../tenloom/tests/numpy/python.rs"]
 mod python;

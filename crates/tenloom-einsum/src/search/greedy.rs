@@ -9,6 +9,8 @@ use super::random::Random;
 /// A tensor is compared with at most this many others per label, which keeps the search near-linear when
 /// thousands of tensors share one.
 const PARTNERS_PER_LABEL: usize = 16;
+/// They are sought among so many, since those that are gone may all lie together.
+const HOLDERS_SEARCHED: usize = 64 * PARTNERS_PER_LABEL;
 
 /// What makes a pair look good. Each is fooled by networks that another gets right.
 #[derive(Clone, Copy)]
@@ -151,7 +153,8 @@ impl Search<'_> {
             let is_crowded = count > PARTNERS_PER_LABEL;
             crowded.extend(is_crowded.then_some(label));
             let older = holders[..holders.partition_point(|&holder| holder < newer)].iter().rev();
-            for &partner in older.filter(|&&holder| self.is_left[holder]).take(PARTNERS_PER_LABEL) {
+            let left = older.take(HOLDERS_SEARCHED).filter(|&&holder| self.is_left[holder]);
+            for &partner in left.take(PARTNERS_PER_LABEL) {
                 let overlap = self.overlaps[partner].get_or_insert_with(|| {
                     partners.push(partner);
                     Overlap::default()

@@ -1,6 +1,4 @@
-//! Adding checked steps to a schedule.
-
-use std::sync::Arc;
+//! A schedule under construction: its buffers, and the checks on each step.
 
 use std::collections::BTreeMap;
 
@@ -12,18 +10,9 @@ use super::control::Open;
 use super::draft::{Control, Draft, Role, Step, Work};
 use super::gaps::Elements;
 use super::place::{BufferId, Place, is_piece_of};
-use crate::cumulative::Cumulative;
-use crate::indexing::{Gather, Scatter};
-use crate::ordering::{ArgFirst, Argsort};
-use crate::pass::{Stream, axis_order};
-use crate::plan::BoundPlan;
-use crate::window::{Count, Window};
-use crate::{Descriptor, Direction, Error, Fold, Formula, IndexedAxis, Result, Transform};
+use crate::{Descriptor, Error, Result};
 
-const PLAN: &str = "schedule";
-/// An input whose elements are each read this often, in a pass this large, is worth rearranging.
-const REUSE_WORTH_PACKING: usize = 16;
-const VOLUME_WORTH_PACKING: usize = 1 << 14;
+pub(super) const PLAN: &str = "schedule";
 
 /// A [`Schedule`] under construction.
 ///
@@ -41,16 +30,6 @@ pub struct Scheduler {
     /// Of each argument that has gaps, and of each row of such a one, by its buffer's number.
     pub(super) gapped: BTreeMap<usize, Elements>,
     reads_gaps: bool,
-}
-
-/// An input of a contraction, with what is done to its elements as they are read.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Factor {
-    pub place: Place,
-    pub transform: Transform,
-    /// Multiplies each element before the products are formed.
-    pub scale: Option<Scalar>,
 }
 
 impl Scheduler {
@@ -170,227 +149,7 @@ impl Scheduler {
         })
     }
 
-    /// Computes a formula at each index of `shape`, which its inputs have, and gives its outputs.
-    ///
-    /// The output of a fold lacks the `folded` axes, and for no elements has the fold's identity. Where
-    /// `outputs` has no place, one is made in the order that suits the loops.
-    pub fn compute(
-        &mut self,
-        formula: Formula,
-        shape: &[usize],
-        inputs: &[Place],
-        folded: &[usize],
-        outputs: &[Option<Place>],
-    ) -> Result<Vec<Place>> {
-        if let (needed, found) = (formula.inputs.len(), inputs.len())
-            && needed != found
-        {
-            return Err(Error::InputCount { plan: PLAN, needed, found });
-        }
-        if formula.outputs.is_empty() || formula.outputs.len() != outputs.len() {
-            return Err(Error::Invalid(
-                "a formula needs an output, and an entry of `outputs` for each",
-            ));
-        }
-        inputs
-            .iter()
-            .zip(&formula.inputs)
-            .try_for_each(|(input, &dtype)| expect(input, dtype, shape))?;
-        let all: SmallVec<[_; 8]> = (0..shape.len()).collect();
-        let kept: SmallVec<[_; 8]> =
-            all.iter().copied().filter(|axis| !folded.contains(axis)).collect();
-        if kept.len() + folded.len() != all.len() {
-            return Err(Error::Axes { plan: PLAN, axes: folded.into(), shape: shape.into() });
-        }
-        let axes_of = |fold: Option<Fold>| if fold.is_some() { &kept[..] } else { &all[..] };
-        inputs.iter().chain(outputs.iter().flatten()).try_for_each(|place| self.check(place))?;
-
-        let mut streams: SmallVec<[_; 4]> = inputs.iter().map(Place::stream).collect();
-        for (given, output) in outputs
-            .iter()
-            .zip(&formula.outputs)
-            .filter_map(|(given, output)| Some((given.as_ref()?, output)))
-        {
-            streams.push(Stream {
-                is_total: output.fold.is_some(),
-                ..given.spread(axes_of(output.fold), shape)?.stream()
-            });
-        }
-        let is_empty = Layout::row_major(shape)?.is_empty();
-        let order = if is_empty {
-            SmallVec::new()
-        } else {
-            axis_order(shape, &|axis| folded.contains(&axis), &streams)
-        };
-
-        let (mut results, mut spread) = (Vec::new(), Vec::new());
-        for (given, output) in outputs.iter().zip(&formula.outputs) {
-            let axes = axes_of(output.fold);
-            let own_shape: SmallVec<[_; 8]> = axes.iter().map(|&axis| shape[axis]).collect();
-            let own_order: SmallVec<[_; 8]> =
-                order.iter().filter_map(|axis| axes.binary_search(axis).ok()).collect();
-            let place = given
-                .clone()
-                .map_or_else(|| self.scratch_in_order(output.dtype, &own_shape, &own_order), Ok)?;
-            expect(&place, output.dtype, &own_shape)?;
-            self.check_output(&place)?;
-            if let Some(fold) = output.fold.filter(|_| is_empty) {
-                let identity = self.scalar(output.dtype, fold.identity(output.dtype))?;
-                self.copy(&identity.repeat_to(&own_shape)?, &place)?;
-            }
-            spread.push(place.spread(axes, shape)?);
-            results.push(place);
-        }
-        let inputs = inputs
-            .iter()
-            .zip(&streams)
-            .map(|(input, stream)| self.packed(input, stream, &order))
-            .collect::<Result<_>>()?;
-        self.add_unless_empty(Step {
-            work: Work::Formula(Arc::new(formula), Vec::new()),
-            inputs,
-            outputs: spread,
-        })?;
-        Ok(results)
-    }
-
-    /// A small input that each tile would gather again is copied once, into the loops' order.
-    fn packed(&mut self, input: &Place, stream: &Stream, order: &[usize]) -> Result<Place> {
-        if input.layout.len() < VOLUME_WORTH_PACKING
-            || stream.reuse(input.shape()) < REUSE_WORTH_PACKING
-            || !stream.is_scattered(order[0])
-        {
-            return Ok(input.clone());
-        }
-        let stored = input.without_repeats()?;
-        let packed = self.scratch_in_order(input.dtype, stored.shape(), order)?;
-        self.copy(&stored, &packed).and_then(|()| packed.repeat_to(input.shape()))
-    }
-
-    /// Sums the products of two factors of one shape along their last axes. The output has the others.
-    pub fn contract(&mut self, factors: [Factor; 2], output: &Place) -> Result<()> {
-        let space = factors[0].place.shape();
-        factors.iter().try_for_each(|factor| expect(&factor.place, output.dtype, space))?;
-        self.check_output(output)?;
-        let spread = output.spread(&Vec::from_iter(0..output.rank()), space)?;
-        if space.contains(&0) {
-            let zero = self.zero(output.dtype)?;
-            return self.copy(&zero.repeat_to(output.shape())?, output);
-        }
-        let work = Work::Product(factors.each_ref().map(|factor| (factor.transform, factor.scale)));
-        self.add(Step {
-            work,
-            inputs: factors.map(|factor| factor.place).into(),
-            outputs: vec![spread],
-        })
-    }
-
-    /// Fills a vector of `i64` with `0, 1, 2, ...`.
-    pub fn count(&mut self, output: &Place) -> Result<()> {
-        self.plan("count", &[], output, |_, output| Count::new(output))
-    }
-
-    /// The fold of each element with all before it along `axis`.
-    pub fn cumulative(
-        &mut self,
-        fold: Fold,
-        input: &Place,
-        axis: usize,
-        output: &Place,
-    ) -> Result<()> {
-        self.plan("cumulative", &[input], output, |inputs, output| {
-            Cumulative::new(fold, &inputs[0], axis, output)
-        })
-    }
-
-    /// The `i64` positions that sort each lane stably by some keys, of which the first counts most. NaN
-    /// is the largest value, and complex numbers order by real part first.
-    pub fn argsort(
-        &mut self,
-        keys: &[&Place],
-        axis: usize,
-        direction: Direction,
-        output: &Place,
-    ) -> Result<()> {
-        self.plan("argsort", keys, output, |keys, output| {
-            Argsort::new(keys, axis, direction, output)
-        })
-    }
-
-    /// The `i64` position of each lane's first NaN, or else of the element that would sort first.
-    pub fn arg_first(
-        &mut self,
-        input: &Place,
-        axis: usize,
-        direction: Direction,
-        output: &Place,
-    ) -> Result<()> {
-        self.plan("arg_first", &[input], output, |inputs, output| {
-            ArgFirst::new(&inputs[0], axis, direction, output)
-        })
-    }
-
-    /// Reads `source` at positions that are data, with one rule for each of its axes. The `indices`
-    /// are `i64` or `u64`, and have the output's shape and a last axis for their components. One is
-    /// clamped so that its window fits.
-    pub fn gather(
-        &mut self,
-        source: &Place,
-        rules: &[IndexedAxis],
-        indices: &Place,
-        output: &Place,
-    ) -> Result<()> {
-        self.plan("gather", &[source, indices], output, |inputs, output| {
-            Gather::new(&inputs[0], rules, &inputs[1], output)
-        })
-    }
-
-    /// The reverse of [`Self::gather`]: replaces or folds elements of `target` in the row-major order of
-    /// the `updates`, and drops those out of range. A fold needs a [`widened`](crate::schedule::widened) dtype.
-    pub fn scatter(
-        &mut self,
-        fold: Option<Fold>,
-        updates: &Place,
-        indices: &Place,
-        rules: &[IndexedAxis],
-        target: &Place,
-    ) -> Result<()> {
-        self.plan("scatter", &[updates, indices], target, |inputs, target| {
-            Scatter::new(fold, &inputs[0], &inputs[1], rules, target)
-        })
-    }
-
-    /// Copies the part of `whole` that begins at `starts`, integers of rank 0 that are clamped to fit.
-    pub fn read_window(&mut self, whole: &Place, starts: &[Place], part: &Place) -> Result<()> {
-        let inputs: Vec<_> = [whole].into_iter().chain(starts).collect();
-        self.plan("read window", &inputs, part, Window::reading)
-    }
-
-    /// The reverse of [`Self::read_window`]. The rest of `whole` stays as it is.
-    pub fn write_window(&mut self, part: &Place, starts: &[Place], whole: &Place) -> Result<()> {
-        let inputs: Vec<_> = [part].into_iter().chain(starts).collect();
-        self.plan("write window", &inputs, whole, Window::writing)
-    }
-
-    fn plan<P: BoundPlan + 'static>(
-        &mut self,
-        name: &'static str,
-        inputs: &[&Place],
-        output: &Place,
-        plan: impl FnOnce(&[Descriptor], &Descriptor) -> Result<P>,
-    ) -> Result<()> {
-        self.check_output(output)?;
-        let descriptors =
-            inputs.iter().map(|input| input.descriptor()).collect::<Result<Vec<_>>>()?;
-        let work = Work::Plan(name, Arc::new(plan(&descriptors, &output.descriptor()?)?));
-        self.add_unless_empty(Step {
-            work,
-            inputs: inputs.iter().copied().cloned().collect(),
-            outputs: vec![output.clone()],
-        })
-    }
-
-    fn add_unless_empty(&mut self, step: Step) -> Result<()> {
+    pub(super) fn add_unless_empty(&mut self, step: Step) -> Result<()> {
         if step.outputs[0].layout.is_empty() { Ok(()) } else { self.add(step) }
     }
 
@@ -422,7 +181,7 @@ impl Scheduler {
         }
     }
 
-    fn check_output(&self, place: &Place) -> Result<()> {
+    pub(super) fn check_output(&self, place: &Place) -> Result<()> {
         self.check(place)?;
         if !self.draft.is_scratch(self.draft.root(place.buffer)) {
             return Err(Error::Invalid("an argument or a constant cannot be written to"));

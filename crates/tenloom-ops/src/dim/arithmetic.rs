@@ -11,6 +11,8 @@ use super::{Atom, DimError, DimExpr, Function, Polynomial, Repr, Term};
 
 const MOST_NODES: usize = 1 << 16;
 const MOST_LEVELS: usize = 64;
+/// Enough to count any tensor's elements. A product takes time quadratic in its factors.
+const MOST_FACTORS: usize = tenloom_tensor::MAX_RANK;
 /// Below this, merging two divisions cannot make a size of a real tensor overflow.
 const MERGED_DIVISORS: i64 = 1 << 32;
 
@@ -88,7 +90,8 @@ impl DimExpr {
                 }
             }
         }
-        if weight > MOST_NODES || depth > MOST_LEVELS {
+        let is_long = |term: &Term| term.factors.len() > MOST_FACTORS;
+        if weight > MOST_NODES || depth > MOST_LEVELS || terms.iter().any(is_long) {
             return Self::invalid(DimError::TooComplex);
         }
         Self(Repr::Polynomial(Arc::new(Polynomial { terms, weight, depth })))

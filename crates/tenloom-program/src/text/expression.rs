@@ -33,20 +33,23 @@ impl<'a> Expressions<'a> {
 
     pub(super) fn size(self, lexer: &mut Lexer) -> Result<DimExpr> {
         let start = *lexer;
-        let mut sum = DimExpr::from(0);
+        let mut terms = Vec::new();
         let mut sign = if lexer.accept("-") { "-" } else { "" };
         loop {
             let mut term = self.factor(lexer, sign)?;
             while lexer.accept("*") {
                 term = term * self.factor(lexer, "")?;
             }
-            sum = sum + term;
+            lexer.check_room_after(terms.len())?;
+            terms.push(term);
             sign = match () {
                 _ if lexer.accept("+") => "",
                 _ if lexer.accept("-") => "-",
-                _ => return sum.error().map_or(Ok(sum), |error| Err(start.error(error))),
+                _ => break,
             };
         }
+        let sum: DimExpr = if terms.len() == 1 { terms.remove(0) } else { terms.into_iter().sum() };
+        sum.error().map_or(Ok(sum), |error| Err(start.error(error)))
     }
 
     /// The sign goes with the factor, since the most negative integer has no positive twin.

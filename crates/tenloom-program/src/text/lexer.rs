@@ -113,12 +113,17 @@ impl<'a> Lexer<'a> {
             if !items.is_empty() && !self.accept(",") {
                 return Err(self.expected(&format!("',' or '{close}'")));
             }
-            if items.len() == LONGEST_LIST {
-                return Err(self.error(format_args!("a list has more than {LONGEST_LIST} items")));
-            }
+            self.check_room_after(items.len())?;
             items.push(item(self)?);
         }
         Ok(items)
+    }
+
+    pub(super) fn check_room_after(&self, items: usize) -> Result<()> {
+        if items < LONGEST_LIST {
+            return Ok(());
+        }
+        Err(self.error(format_args!("a list or a sum has more than {LONGEST_LIST} items")))
     }
 
     fn advance(&mut self, bytes: usize) {

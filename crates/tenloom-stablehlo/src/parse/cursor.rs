@@ -142,12 +142,17 @@ impl<'t> Cursor<'t> {
             if !items.is_empty() && !self.eat(",") {
                 return Err(self.expected(&format!("`,` or `{close}`")));
             }
-            if items.len() == LONGEST_LIST {
-                return Err(self.expected(&format!("a list of at most {LONGEST_LIST} items")));
-            }
+            self.check_room_after(items.len())?;
             items.push(item(self)?);
         }
         Ok(items)
+    }
+
+    fn check_room_after(&self, items: usize) -> Outcome<()> {
+        if items < LONGEST_LIST {
+            return Ok(());
+        }
+        Err(self.expected(&format!("at most {LONGEST_LIST} items")))
     }
 
     pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
@@ -199,6 +204,7 @@ impl<'t> Cursor<'t> {
         self.expect("<")?;
         let mut shape = Vec::new();
         while self.peek().is_some_and(|letter| letter.is_ascii_digit()) {
+            self.check_room_after(shape.len())?;
             shape.push(self.size()?);
             self.expect("x")?;
         }

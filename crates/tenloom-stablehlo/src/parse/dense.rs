@@ -31,8 +31,21 @@ impl Cursor<'_> {
     }
 
     fn nested_lists(&mut self, dtype: DType, shape: &[usize]) -> Outcome<Tensor> {
+        dispatch!(dtype, T => {
+            let mut values = Vec::new();
+            self.for_each_element(dtype, shape, &mut |value| values.push(T::from_scalar(value)))?;
+            Ok(Tensor::from_vec(shape, values)?)
+        }, _ => Err(tenloom_tensor::Error::NotPrimitive { dtype }.into()))
+    }
+
+    fn for_each_element(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        take: &mut dyn FnMut(Scalar),
+    ) -> Outcome<()> {
         // How many items each open list has so far.
-        let (mut open, mut values) = (Vec::<usize>::new(), Vec::new());
+        let mut open = Vec::<usize>::new();
         while !open.is_empty() || self.peek() != Some('>') {
             if self.eat("[") {
                 open.push(0);
@@ -43,7 +56,7 @@ impl Cursor<'_> {
                 ensure(open.pop() == Some(shape[open.len()]), MISFIT)?;
             } else {
                 ensure(open.len() == shape.len(), MISFIT)?;
-                values.push(self.element(dtype)?);
+                take(self.element(dtype)?);
             }
             let Some(count) = open.last_mut() else { break };
             *count += 1;
@@ -51,9 +64,7 @@ impl Cursor<'_> {
                 self.expect(",")?;
             }
         }
-        dispatch!(dtype, T => Ok(Tensor::from_vec(shape, values.into_iter().map(T::from_scalar).collect())?), _ => {
-            Err(tenloom_tensor::Error::NotPrimitive { dtype }.into())
-        })
+        Ok(())
     }
 
     fn element(&mut self, dtype: DType) -> Outcome<Scalar> {

@@ -1,0 +1,79 @@
+//! Reading at positions that are data.
+
+use super::{Addressing, Component, DENSE, INDEXED, INDICES, IndexedAxis};
+use crate::parallel::for_each_range;
+use crate::plan::{Bound, BoundPlan, Signature};
+use crate::simd::prefetch;
+use crate::walk::{by_size, copy_run, for_each_run};
+use crate::{Descriptor, Result};
+
+const WINDOWS_AHEAD: usize = 8;
+
+/// See [`Scheduler::gather`](crate::schedule::Scheduler::gather).
+#[derive(Debug)]
+pub(crate) struct Gather(Addressing);
+
+impl Gather {
+    pub(crate) fn new(
+        source: &Descriptor,
+        axes: &[IndexedAxis],
+        indices: &Descriptor,
+        output: &Descriptor,
+    ) -> Result<Self> {
+        Addressing::new(&Signature::new("gather", &[], output), [source, indices, output], axes)
+            .map(Self)
+    }
+}
+
+impl BoundPlan for Gather {
+    fn run_bound(&self, bound: &Bound) -> Result<()> {
+        let Self(plan) = self;
+        let steps = plan.loops[0].strides;
+        let work = plan.len.saturating_mul(if steps[INDICES] == 0 { 1 } else { 8 });
+        for_each_range(plan.len, work, &|elements| {
+            // SAFETY: the tensors are bound, no other task has these elements, and a clamped index
+            // leaves room for the window, which `new` checked to fit.
+            for_each_run(&plan.loops, elements, |at, run| unsafe {
+                let (source, index, output) = (
+                    bound.inputs[0].offset(at[INDEXED]),
+                    bound.inputs[1].wrapping_offset(at[INDICES]),
+                    bound.output.offset(at[DENSE]),
+                );
+                if steps[INDICES] == 0 {
+                    // The processor cannot foresee where a later window is.
+                    if let [window, rows] = plan.loops[..]
+                        && run.start + WINDOWS_AHEAD * window.extent < plan.len
+                    {
+                        let ahead = |t: usize| rows.strides[t] * WINDOWS_AHEAD as isize;
+                        let offset =
+                            plan.clamped(&plan.components, index.wrapping_offset(ahead(INDICES)));
+                        let later = source.wrapping_offset(ahead(INDEXED) + offset);
+                        (0..(run.len() * plan.size).min(512))
+                            .step_by(64)
+                            .for_each(|byte| prefetch(later.wrapping_add(byte)));
+                    }
+                    let from = source.offset(plan.clamped(&plan.components, index));
+                    return copy_run(
+                        plan.size,
+                        (from, steps[INDEXED]),
+                        (output, steps[DENSE]),
+                        run.len(),
+                    );
+                }
+                let pair = |components: &[Component], i: isize| {
+                    let offset = plan.clamped(components, index.offset(i * steps[INDICES]));
+                    (source.offset(offset + i * steps[INDEXED]), output.offset(i * steps[DENSE]))
+                };
+                let all = 0..run.len() as isize;
+                by_size!(plan.size, Bytes => {
+                    let copy = |(from, to): (*const u8, *mut u8)| to.cast::<Bytes>().write(from.cast::<Bytes>().read());
+                    match plan.components[..] {
+                        [only] => all.for_each(|i| copy(pair(&[only], i))),
+                        _ => all.for_each(|i| copy(pair(&plan.components, i))),
+                    }
+                }, _ => all.map(|i| pair(&plan.components, i)).for_each(|(from, to)| from.copy_to_nonoverlapping(to, plan.size)));
+            });
+            Ok(())
+        })
+    }
+}
