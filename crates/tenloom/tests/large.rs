@@ -45,7 +45,8 @@ fn a_large_tensor_is_permuted_and_contracted() -> Result<()> {
     // The values repeat every 13 rows and columns, and so do their products.
     let product = |depth: usize, left: fn(usize, usize) -> u8| {
         let term = |i, j, k| f32::from(left(i, k) * value(k, j));
-        let sums = Vec::from_iter((0..169).map(|at| (0..depth).map(|k| term(at / 13, at % 13, k)).sum()));
+        let sums =
+            Vec::from_iter((0..169).map(|at| (0..depth).map(|k| term(at / 13, at % 13, k)).sum()));
         move |i: usize, j: usize| -> f32 { sums[i % 13 * 13 + j % 13] }
     };
     let large = matrix::<f32>(ROWS, COLUMNS)?;

@@ -4,11 +4,15 @@
 #![cfg_attr(fuzzing, no_main)]
 
 mod draw;
+#[cfg(fuzzing)]
+mod entry;
 mod files;
 mod layouts;
 mod networks;
 mod plans;
 mod programs;
+#[cfg(any(fuzzing, test))]
+mod rewording;
 mod schedules;
 #[cfg(not(fuzzing))]
 mod seeds;
@@ -27,16 +31,6 @@ const TARGETS: [(&str, Target); 8] = [
     ("plan", plans::any_form),
     ("schedule", schedules::steps),
 ];
-
-#[cfg(fuzzing)]
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    static CHOSEN: std::sync::LazyLock<Target> = std::sync::LazyLock::new(|| {
-        let name = std::env::var("TENLOOM_FUZZ_TARGET").expect("TENLOOM_FUZZ_TARGET is set");
-        TARGETS.iter().find(|target| target.0 == name).expect("the target exists").1
-    });
-    // A message is made from the input too.
-    drop(CHOSEN(input).map_err(|error| error.to_string()));
-});
 
 #[cfg(not(fuzzing))]
 fn main() -> Outcome {
