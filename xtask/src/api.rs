@@ -53,8 +53,8 @@ pub(crate) fn check() -> Result {
 fn snapshots() -> Result<Vec<(PathBuf, String)>> {
     let workspace = Workspace::read()?;
     let libraries = Vec::from_iter(workspace.published().filter(|package| package.has_library));
-    let mut command = cargo("doc --locked --quiet --no-deps --all-features");
-    command.args(libraries.iter().flat_map(|package| ["--package", &package.name]));
+    // The whole workspace, whose dependencies other checks have built with the same features.
+    let mut command = cargo("doc --locked --quiet --workspace --lib --no-deps --all-features");
     // The flag tells these builds from those of the HTML.
     command.env("RUSTDOCFLAGS", "--cap-lints allow");
     process::run(command.env("RUSTDOC", std::env::current_exe()?).env(AS_RUSTDOC, "1"))?;

@@ -18,12 +18,12 @@ pub(crate) fn run() -> Result {
         "clippy --locked --workspace --all-targets {features} -- --deny warnings"
     )))?;
     let tested = format!("--locked --workspace --exclude tenloom-benches {features}");
-    process::run(&mut cargo(&format!("test {tested} --exclude xtask --no-run")))?;
+    process::run(&mut cargo(&format!("test {tested} --no-run")))?;
     // Each leaves a core idle for much of its time.
     std::thread::scope(|scope| {
         let others =
             scope.spawn(|| other_checks(&tested, features).map_err(|error| error.to_string()));
-        process::run(&mut cargo(&format!("test {tested} --exclude xtask")))?;
+        process::run(&mut cargo(&format!("test {tested}")))?;
         Ok(others.join().map_err(|_| "a check panicked")??)
     })
 }
@@ -39,7 +39,6 @@ fn other_checks(tested: &str, features: &str) -> Result {
             "== the API's snapshot is skipped: it needs mpicc, and the oldest Rust supported"
         );
     }
-    process::run(&mut cargo("test --locked --quiet --package xtask --bin xtask"))?;
     assembly::check()
 }
 

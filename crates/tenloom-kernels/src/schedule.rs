@@ -62,9 +62,9 @@ pub trait Allocator {
 /// What a [`Scheduler`] has planned. It holds no data but constants, and threads can share it.
 ///
 /// ```
-/// use tenloom_kernels::{Descriptor, Fold, Formula, Function, Scheduler};
 /// use tenloom_kernels::schedule::{Formula, Function, Scheduler};
 /// use tenloom_kernels::{Descriptor, Fold};
+/// use tenloom_tensor::{DType, Layout, Tensor};
 ///
 /// // The sum of `exp(x)` along each row, with no tensor between the two.
 /// let x = Tensor::from_vec(&[2, 3], vec![0.0_f32; 6])?;

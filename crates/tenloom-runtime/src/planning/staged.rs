@@ -99,7 +99,7 @@ pub trait SegmentPlan: Send + Sync {
     fn retained_bytes(&self) -> usize;
 }
 
-/// A program with a plan for each of its [segments](super::stages).
+/// A program with a plan for each of its [segments](super::Segment).
 pub struct StagedProgram<S: Stager> {
     stager: S,
     block: Block<S>,
