@@ -6,6 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde_json::Value;
+
 use crate::Result;
 use crate::process::{self, cargo, root};
 use crate::workspace::Workspace;
@@ -69,9 +71,13 @@ fn snapshots() -> Result<Vec<(PathBuf, String)>> {
 /// A line for each item. The traits of a type share one, and their methods go without saying.
 fn listing(json: &Path, library: &str) -> Result<String> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
+    let index = serde_json::from_slice::<Value>(&fs::read(json)?)?["index"].take();
     let (mut lines, mut trait_impl) = (Vec::<String>::new(), None);
     for item in api.items() {
-        let line = with_short_paths(&with_item_bounds(item.to_string()), library);
+        let mut line = with_short_paths(&with_item_bounds(item.to_string()), library);
+        if index[item.id().0.to_string()]["inner"]["function"]["has_body"] == false {
+            line += " // required";
+        }
         let Some((head, subject)) = line.split_once(" for ").filter(|_| line.starts_with("impl"))
         else {
             let is_of_trait = trait_impl.is_some() && item.parent_id() == trait_impl;

@@ -28,3 +28,17 @@ pub(crate) enum Error {
     #[error("cannot write to standard output: {0}")]
     Output(#[from] std::io::Error),
 }
+
+impl Error {
+    /// A message may quote a name or a shape from a file, of any length. Its cause is at one end.
+    pub(crate) fn abridged(&self) -> String {
+        const KEPT_AT_EACH_END: usize = 1000;
+        let mut message = self.to_string();
+        let start = message.floor_char_boundary(KEPT_AT_EACH_END);
+        let end = message.floor_char_boundary(message.len().saturating_sub(KEPT_AT_EACH_END));
+        if start < end {
+            message.replace_range(start..end, " ... ");
+        }
+        message
+    }
+}

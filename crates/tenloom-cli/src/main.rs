@@ -50,7 +50,7 @@ fn main() -> ExitCode {
         // Whoever reads the output, such as `head`, has seen enough.
         Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
-            _ = writeln!(std::io::stderr(), "tenloom: {error}");
+            _ = writeln!(std::io::stderr(), "tenloom: {}", error.abridged());
             ExitCode::FAILURE
         }
     }

@@ -17,6 +17,7 @@ pub(crate) const METADATA: &str = "__metadata__";
 const LONGEST_HEADER: u64 = 100_000_000;
 /// Of one array.
 const LONGEST_ENTRY: usize = 1 << 20;
+const MOST_ARRAYS: usize = 1 << 19;
 
 const DTYPES: [(&str, DType); 14] = [
     ("BOOL", DType::Bool),
@@ -137,10 +138,19 @@ impl<'t> Visitor<'t> for Records {
         let mut records = Vec::new();
         while let Some((name, fields)) = entries.next_entry::<String, &RawValue>()? {
             if name != METADATA {
+                check_count(records.len() + 1).map_err(A::Error::custom)?;
                 records.push(Record::parse(name, fields.get()).map_err(A::Error::custom)?);
             }
         }
         Ok(records)
+    }
+}
+
+fn check_count(arrays: usize) -> Result<(), String> {
+    if arrays > MOST_ARRAYS {
+        Err(format!("it has more than {MOST_ARRAYS} arrays"))
+    } else {
+        Ok(())
     }
 }
 
@@ -149,6 +159,7 @@ fn sizes(list: &Value) -> Option<Vec<usize>> {
 }
 
 pub(crate) fn write(arrays: &[(&str, &Tensor)], sink: &mut dyn Write) -> Result<(), Problem> {
+    check_count(arrays.len()).map_err(Problem::Header)?;
     let (mut header, mut end) = (Map::new(), 0_usize);
     for &(name, tensor) in arrays {
         let dtype = tensor.dtype();

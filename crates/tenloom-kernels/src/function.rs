@@ -106,12 +106,17 @@ macro_rules! functions {
             $(#[$doc])*
             pub const $CONSTANT: Function = Function {
                 name: $name,
-                exact: |dtype| {
-                    $($(if dtype == <$Type as tenloom_tensor::Element>::DTYPE {
-                        type T = $Type;
-                        return Some(tile_loop! $closure);
-                    })+)+
-                    None
+                exact: {
+                    // As a closure, its loops would be compiled again by each crate that names the constant.
+                    #[inline(never)]
+                    fn exact(dtype: DType) -> Option<Loop> {
+                        $($(if dtype == <$Type as tenloom_tensor::Element>::DTYPE {
+                            type T = $Type;
+                            return Some(tile_loop! $closure);
+                        })+)+
+                        None
+                    }
+                    exact
                 },
             };
         )*}

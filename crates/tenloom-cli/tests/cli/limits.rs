@@ -6,6 +6,29 @@ use crate::command::{Folder, TENLOOM};
 
 const PAST_A_LIST: usize = (1 << 20) + 1;
 
+fn half_a_list() -> String {
+    format!("[{}0]", "0,".repeat(PAST_A_LIST / 2))
+}
+
+fn calls_that_double(of: &str) -> String {
+    let function = |name: &str, body: &str| {
+        format!("func.func @{name}(%x: {of}) -> {of} {{ {body} return %y : {of} }}\n")
+    };
+    let call =
+        |level: usize, argument: &str| format!("call @f{level}({argument}) : ({of}) -> {of}");
+    let twice = |level: usize| {
+        function(
+            &format!("f{level}"),
+            &format!("%t = {} %y = {}", call(level + 1, "%x"), call(level + 1, "%t")),
+        )
+    };
+    let ends = [
+        function("main", &format!("%y = {}", call(0, "%x"))),
+        function("f30", &format!("%y = stablehlo.sine %x : {of}")),
+    ];
+    (0..30).map(twice).chain(ends).collect()
+}
+
 #[track_caller]
 fn assert_refused(arguments: &str, file: impl AsRef<[u8]>, cause: &str) {
     let folder = Folder::new();
@@ -13,7 +36,7 @@ fn assert_refused(arguments: &str, file: impl AsRef<[u8]>, cause: &str) {
     let script = format!("ulimit -v 1048576 && exec \"$0\" {arguments}");
     let (status, _, error) = folder.outcome(Command::new("sh").args(["-c", &script, TENLOOM]));
     assert_eq!((status, error.lines().count()), (1, 1), "{error:.300}");
-    assert!(error.contains(cause), "{error:.300}");
+    assert!(error.contains(cause) && error.len() < 3000, "{error:.300}");
 }
 
 #[test]
@@ -25,6 +48,12 @@ fn program_text() {
         (format!("input %0: bool[] {}", "cond(%0) {".repeat(100_000)), "more than 64 deep"),
         (size("min(".repeat(100_000)), "more than 128 deep"),
         (size("x0.0*".repeat(100_000)), "too large to track"),
+        (size(format!("{}1+", "max(x0.0+1,0)*".repeat(40))), "more than 16-fold"),
+        (
+            format!("input %0: f64[] %1: f64[] = sum(%0, axes=[{0}, {0}])", half_a_list()),
+            "more than 1048576 items",
+        ),
+        (format!("%0: f64[] = {}()", "x".repeat(100_000)), "xxx ... xxx"),
         (size("1+".repeat(PAST_A_LIST)), "more than 1048576 items"),
     ] {
         assert_refused("run file", format!("tenloom 1\n{text}"), cause);
@@ -44,7 +73,8 @@ fn stablehlo() {
         (main("iota dim = 0", &"4294967296x".repeat(2)), "too large to address"),
         (main("iota dim = 0", "30000x30000x"), "out of memory"),
         (main("constant dense<1.0>", "30000x30000x"), "out of memory"),
-        (format!("#alias = [{}]", "1,".repeat(PAST_A_LIST)), "at most 1048576 items"),
+        (format!("#alias = [{0}, {0}]", half_a_list()), "at most 1048576 items"),
+        (calls_that_double(&format!("tensor<{}f32>", "1x".repeat(1000))), "grows past 1048576 ops"),
     ] {
         assert_refused("run file --threads 2", text, cause);
     }

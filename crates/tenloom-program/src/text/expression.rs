@@ -9,6 +9,7 @@ use crate::Result;
 
 /// Deeper than anything that a size or an attribute can hold, and shallow enough for any stack.
 const MAX_DEPTH: usize = 128;
+const MOST_GROWTH: usize = 16;
 
 /// Reads expressions in which these names stand for run-time symbols.
 #[derive(Clone, Copy)]
@@ -36,10 +37,7 @@ impl<'a> Expressions<'a> {
         let mut terms = Vec::new();
         let mut sign = if lexer.accept("-") { "-" } else { "" };
         loop {
-            let mut term = self.factor(lexer, sign)?;
-            while lexer.accept("*") {
-                term = term * self.factor(lexer, "")?;
-            }
+            let term = self.product(lexer, sign)?;
             lexer.check_room_after(terms.len())?;
             terms.push(term);
             sign = match () {
@@ -50,6 +48,23 @@ impl<'a> Expressions<'a> {
         }
         let sum: DimExpr = if terms.len() == 1 { terms.remove(0) } else { terms.into_iter().sum() };
         sum.error().map_or(Ok(sum), |error| Err(start.error(error)))
+    }
+
+    fn product(self, lexer: &mut Lexer, sign: &str) -> Result<DimExpr> {
+        let (start, mut product) = (*lexer, self.factor(lexer, sign)?);
+        if !lexer.sees("*") {
+            return Ok(product);
+        }
+        while lexer.accept("*") {
+            product = product * self.factor(lexer, "")?;
+        }
+        // A few sums multiply out to megabytes. A printed program has them multiplied out already.
+        if product.to_string().len() > MOST_GROWTH * lexer.bytes_since(&start) + 64 {
+            return Err(start.error(format_args!(
+                "this product grows more than {MOST_GROWTH}-fold when it is multiplied out"
+            )));
+        }
+        Ok(product)
     }
 
     /// The sign goes with the factor, since the most negative integer has no positive twin.

@@ -11,12 +11,14 @@ pub(super) struct Lexer<'a> {
     text: &'a str,
     /// Always starts at a token, or is empty.
     rest: &'a str,
+    /// Of the outermost open list, with those of the lists within it.
+    items: Option<usize>,
 }
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let mut lexer = Self { text, rest: text };
+        let mut lexer = Self { text, rest: text, items: None };
         lexer.advance(0);
         lexer
     }
@@ -34,6 +36,10 @@ impl<'a> Lexer<'a> {
             Some(found) => self.error(format_args!("expected {what}, found '{found:.20}'")),
             None => self.error(format_args!("expected {what}, but the text ends")),
         }
+    }
+
+    pub(super) fn bytes_since(&self, earlier: &Self) -> usize {
+        earlier.rest.len() - self.rest.len()
     }
 
     pub(super) fn is_at_end(&self) -> bool {
@@ -108,13 +114,18 @@ impl<'a> Lexer<'a> {
         close: &str,
         mut item: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut items = Vec::new();
+        let (mut items, is_outermost) = (Vec::new(), self.items.is_none());
         while !self.accept(close) {
             if !items.is_empty() && !self.accept(",") {
                 return Err(self.expected(&format!("',' or '{close}'")));
             }
-            self.check_room_after(items.len())?;
+            let count = self.items.unwrap_or(0);
+            self.check_room_after(count)?;
+            self.items = Some(count + 1);
             items.push(item(self)?);
+        }
+        if is_outermost {
+            self.items = None;
         }
         Ok(items)
     }

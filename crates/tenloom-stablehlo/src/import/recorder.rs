@@ -15,6 +15,8 @@ use crate::syntax::splat;
 
 /// Calls can multiply a short text's ops without bound.
 const MOST_OPS_OF_A_SHORT_TEXT: usize = 1 << 20;
+/// A value with so many axes takes about as much memory as an op, and counts as one.
+const AXES_PER_OP: usize = 16;
 
 pub(super) struct Recorder {
     context: RefCell<TraceContext>,
@@ -195,6 +197,8 @@ impl Recorder {
     }
 
     fn term(&self, value: Value, known: Option<Known>) -> Term<'_> {
+        let rank = self.context.borrow().value_type(value).map_or(0, |of| of.rank());
+        self.ops.set(self.ops.get() + rank / AXES_PER_OP);
         let mut values = self.values.borrow_mut();
         values.push(Entry { value, known, uses: 0 });
         Term::new(self, Id(values.len() - 1))

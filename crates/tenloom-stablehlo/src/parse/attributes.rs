@@ -35,7 +35,7 @@ impl<'t> Cursor<'t> {
     }
 
     pub(super) fn attribute(&mut self) -> Outcome<Attribute<'t>> {
-        self.nested(|cursor| match cursor.peek() {
+        self.counted(|cursor| match cursor.peek() {
             Some('"') => cursor.string().map(Attribute::Word),
             Some('@') => cursor.symbol().map(Attribute::Word),
             Some('[') => cursor.list("[", "]", Self::attribute).map(Attribute::List),

@@ -16,6 +16,8 @@ pub(super) struct Cursor<'t> {
     rest: &'t str,
     end: usize,
     depth: usize,
+    /// Of the outermost open attribute.
+    parts: Option<usize>,
 }
 
 fn is_in_word(letter: char) -> bool {
@@ -24,7 +26,12 @@ fn is_in_word(letter: char) -> bool {
 
 impl<'t> Cursor<'t> {
     pub(super) fn new(text: &'t str, start: usize) -> Self {
-        Self { rest: text[start..].trim_start_matches('\u{feff}'), end: text.len(), depth: 0 }
+        Self {
+            rest: text[start..].trim_start_matches('\u{feff}'),
+            end: text.len(),
+            depth: 0,
+            parts: None,
+        }
     }
 
     pub(super) fn offset(&self) -> usize {
@@ -162,6 +169,16 @@ impl<'t> Cursor<'t> {
         self.depth += 1;
         let outcome = parse(self);
         self.depth -= 1;
+        outcome
+    }
+
+    /// Reads an attribute, which counts as an item of any around it.
+    pub(super) fn counted<T>(&mut self, parse: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        let before = self.parts;
+        self.check_room_after(before.unwrap_or(0))?;
+        self.parts = Some(before.unwrap_or(0) + 1);
+        let outcome = self.nested(parse);
+        self.parts = before.and(self.parts);
         outcome
     }
 

@@ -11,6 +11,8 @@ use crate::terms::TermExt;
 /// For each axis of a loop's carry, whether a step may change its extent.
 pub(crate) type Varying = Vec<bool>;
 
+type Fill<'f, 'b> = dyn FnMut(usize, &[Term<'b>]) -> Result<Terms<'b>> + 'f;
+
 pub(crate) fn carry_count(instruction: &Instruction) -> usize {
     match *instruction.op() {
         Op::Scan { carries, .. } => carries,
@@ -36,10 +38,21 @@ impl Builder {
     /// its number and its parameters. Shapes are respelled as the op's rule needs them.
     pub(crate) fn control<'b>(
         &'b self,
-        mut op: Op,
+        op: Op,
         varying: &[Varying],
         operands: &[Term<'b>],
         mut fill: impl FnMut(usize, &[Term<'b>]) -> Result<Terms<'b>>,
+    ) -> Result<Terms<'b>> {
+        self.record_control(op, varying, operands, &mut fill)
+    }
+
+    /// Not generic, so that it is compiled once.
+    fn record_control<'b>(
+        &'b self,
+        mut op: Op,
+        varying: &[Varying],
+        operands: &[Term<'b>],
+        fill: &mut Fill<'_, 'b>,
     ) -> Result<Terms<'b>> {
         self.status()?;
         let steady = |(first, varying): (&Term<'b>, &Varying)| -> Vec<_> {
