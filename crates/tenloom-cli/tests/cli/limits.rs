@@ -42,13 +42,14 @@ fn assert_refused(arguments: &str, file: impl AsRef<[u8]>, cause: &str) {
 #[test]
 fn program_text() {
     let size = |size: String| format!("input %0: f64[x0.0] %1: i64[] = size(size={size}1)");
+    let sums = (0..10).map(|axis| format!("max(x0.{axis}+1,0)*")).collect();
     for (text, cause) in [
         (format!("input %0: f64[{}1] return", "1,".repeat(4096)), "4097 axes are too many"),
         (format!("input %0: f64[{}]", "1,".repeat(PAST_A_LIST)), "more than 1048576 items"),
         (format!("input %0: bool[] {}", "cond(%0) {".repeat(100_000)), "more than 64 deep"),
         (size("min(".repeat(100_000)), "more than 128 deep"),
         (size("x0.0*".repeat(100_000)), "too large to track"),
-        (size(format!("{}1+", "max(x0.0+1,0)*".repeat(40))), "more than 16-fold"),
+        (size(sums), "more than 16-fold"),
         (
             format!("input %0: f64[] %1: f64[] = sum(%0, axes=[{0}, {0}])", half_a_list()),
             "more than 1048576 items",
