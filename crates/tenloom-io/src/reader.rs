@@ -63,7 +63,8 @@ impl ArrayFile {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let (format, names, contents) = open(path).map_err(|problem| problem.at(path, None))?;
-        let indices = names.iter().cloned().zip(0..).collect();
+        // An archive's `a` and `a.npy` have one name, which finds the first.
+        let indices = names.iter().cloned().zip(0..names.len()).rev().collect();
         Ok(Self { path: path.into(), format, names, indices, contents })
     }
 

@@ -1,10 +1,12 @@
 //! Files built byte by byte from the formats' descriptions, sound and damaged.
 
+use std::io::{Cursor, Write};
 use std::path::PathBuf;
 
 use tempfile::TempDir;
 use tenloom_io::{ArrayFile, Format, Problem, load, load_all, save, save_all};
 use tenloom_tensor::{Complex64, DType, Tensor, bf16};
+use zip::write::{SimpleFileOptions, ZipWriter};
 
 fn file_of(bytes: &[u8]) -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
@@ -34,6 +36,32 @@ fn old_and_hand_written_headers_are_read() {
     let (_folder, path) =
         file_of(&npy("{'descr':'|b1','fortran_order':False,'shape':(3,)}", &[0, 1, 255]));
     assert_eq!(load(path).unwrap().to_vec::<bool>().unwrap(), [false, true, true]);
+}
+
+#[test]
+fn the_first_of_two_members_with_one_name_is_read() {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (member, value) in [("a", 1), ("a.npy", 2)] {
+        let array = npy("{'descr':'|u1','fortran_order':False,'shape':(1,)}", &[value]);
+        archive.start_file(member, SimpleFileOptions::DEFAULT).unwrap();
+        archive.write_all(&array).unwrap();
+    }
+    let (_folder, path) = file_of(archive.finish().unwrap().get_ref());
+    assert_eq!(ArrayFile::open(path).unwrap().read("a").unwrap().to_vec::<u8>().unwrap(), [1]);
+}
+
+#[test]
+fn too_many_safetensors_are_neither_read_nor_written() {
+    let names = Vec::from_iter((0..=1 << 19).map(|number| number.to_string()));
+    let entry = |name| format!(r#""{name}":{{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}"#);
+    let header = format!("{{{}}}", Vec::from_iter(names.iter().map(entry)).join(","));
+    let (_folder, path) = file_of(&safetensors(&header, &[]));
+    let empty = Tensor::zeros(DType::U8, &[0]).unwrap();
+    let arrays = Vec::from_iter(names.iter().map(|name| (name.as_str(), &empty)));
+    for outcome in [ArrayFile::open(&path).map(drop), save_all(&path, &arrays, Format::Safetensors)]
+    {
+        assert!(outcome.unwrap_err().to_string().contains("more than 524288 arrays"));
+    }
 }
 
 #[test]
