@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
+use tenloom_kernels as kernels;
 use tenloom_kernels::schedule::{Schedule, StepReport, Watch};
-use tenloom_kernels::{self as kernels};
 use tenloom_program::{Program, Provenance, Sizes};
 use tenloom_runtime::planning::{Segment, SegmentPlan};
 use tenloom_runtime::{
