@@ -60,6 +60,10 @@ impl Backend for CpuBackend {
         NAME
     }
 
+    fn computes_statistics(&self) -> bool {
+        true
+    }
+
     fn prepare(
         &self,
         program: &Program,

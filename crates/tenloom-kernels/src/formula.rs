@@ -5,6 +5,7 @@ use tenloom_tensor::{DType, Kind, Scalar};
 
 use crate::footprint::footprint;
 use crate::loops::{Loop, MAX_INPUTS, bytes_of, conversion, widened};
+use crate::statistic::Statistic;
 use crate::{Descriptor, Error, Fold, Function, Result};
 
 /// A value of a [`Formula`].
@@ -41,6 +42,8 @@ pub(crate) enum Source {
 pub(crate) struct Output {
     pub term: Term,
     pub fold: Option<Fold>,
+    /// What is made of the fold, which is then a sum.
+    pub statistic: Option<Statistic>,
     pub dtype: DType,
 }
 
@@ -108,7 +111,7 @@ impl Formula {
 
     /// Makes a term the next output.
     pub fn store(&mut self, term: Term) -> Result<()> {
-        self.outputs.push(Output { term, fold: None, dtype: self.dtype(term)? });
+        self.outputs.push(Output { term, fold: None, statistic: None, dtype: self.dtype(term)? });
         Ok(())
     }
 
@@ -117,8 +120,24 @@ impl Formula {
     pub fn fold(&mut self, fold: Fold, term: Term, dtype: DType) -> Result<()> {
         let is_logic = self.dtype(term)? == DType::Bool && matches!(fold, Fold::Max | Fold::Min);
         let term = if is_logic { term } else { self.convert(term, widened(self.dtype(term)?))? };
-        self.outputs.push(Output { term, fold: Some(fold), dtype });
+        self.outputs.push(Output { term, fold: Some(fold), statistic: None, dtype });
         Ok(())
+    }
+
+    /// As [`Self::fold`], for a statistic of a term that is a float or a complex number.
+    pub fn statistic(&mut self, statistic: Statistic, term: Term, dtype: DType) -> Result<()> {
+        let given = self.dtype(term)?;
+        if !given.is_inexact() {
+            return Err(Error::Unsupported { plan: statistic.name(), dtype: given });
+        }
+        let term = self.convert(term, widened(given))?;
+        self.outputs.push(Output { term, fold: Some(Fold::Sum), statistic: Some(statistic), dtype });
+        Ok(())
+    }
+
+    /// Whether a pass may read its inputs a second time, and so must not overwrite them.
+    pub(crate) fn may_repeat(&self) -> bool {
+        self.outputs.iter().any(|output| output.statistic.is_some())
     }
 
     /// A term's dtype.
@@ -144,7 +163,10 @@ impl Formula {
             Source::Apply { function, .. } => Some(function.map_or("convert", |f| f.name())),
             _ => None,
         });
-        applied.chain(self.outputs.iter().filter_map(|output| Some(output.fold?.name())))
+        let fold = |output: &Output| {
+            output.statistic.map(Statistic::name).or(output.fold.map(Fold::name))
+        };
+        applied.chain(self.outputs.iter().filter_map(fold))
     }
 
     /// The operations on floats at one index, where one on complex numbers counts as several.
@@ -160,10 +182,10 @@ impl Formula {
             }
             _ => None,
         });
-        let folded = self
-            .outputs
-            .iter()
-            .filter_map(|output| Some(count(output.dtype, output.fold? == Fold::Product)));
+        let folded = self.outputs.iter().filter_map(|output| {
+            let squaring = f64::from(output.statistic.is_some_and(Statistic::sums_squares));
+            Some(count(output.dtype, output.fold? == Fold::Product) + squaring)
+        });
         applied.chain(folded).fold(0.0, |sum, count| sum + count)
     }
 

@@ -227,6 +227,11 @@ functions! {
         [f32, f64] (wide |x: T, y: T| -> T { if (x == 0.0) | (y == 0.0) { 0.0 } else { x * y } })
         [C32, C64] (simd |x: T, y: T| -> T { if (x == T::ZERO) | (y == T::ZERO) { T::ZERO } else { x * y } })
     }
+    /// The product, but zero if the first factor is.
+    LEFT_ABSORBING_MUL "left_absorbing_mul" {
+        [f32, f64] (wide |x: T, y: T| -> T { if x == 0.0 { 0.0 } else { x * y } })
+        [C32, C64] (simd |x: T, y: T| -> T { if x == T::ZERO { T::ZERO } else { x * y } })
+    }
     DIV "div" {
         [i64, u64] (scalar |x: T, y: T| -> T { if y == 0 { !0 } else { x.wrapping_div(y) } })
         [f32, f64] (hot |x: T, y: T| -> T { x / y })

@@ -55,6 +55,7 @@ mod pointwise;
 pub mod schedule;
 mod scratch;
 mod simd;
+mod statistic;
 mod stream;
 mod tiling;
 mod transposition;

@@ -53,6 +53,7 @@ enum Action {
     Sub,
     Mul,
     AbsorbingMul,
+    LeftAbsorbingMul,
     Div,
     Neg,
     Call,
@@ -65,6 +66,7 @@ impl Action {
             (Function::SUB, Self::Sub),
             (Function::MUL, Self::Mul),
             (Function::ABSORBING_MUL, Self::AbsorbingMul),
+            (Function::LEFT_ABSORBING_MUL, Self::LeftAbsorbingMul),
             (Function::DIV, Self::Div),
             (Function::NEG, Self::Neg),
         ];
@@ -145,7 +147,8 @@ impl Pointwise {
                         Action::Sub => x() - y(),
                         Action::Mul => x() * y(),
                         Action::AbsorbingMul if x() == 0.0 || y() == 0.0 => 0.0,
-                        Action::AbsorbingMul => x() * y(),
+                        Action::LeftAbsorbingMul if x() == 0.0 => 0.0,
+Action::AbsorbingMul | Action::LeftAbsorbingMul => x() * y(),
                         Action::Div => x() / y(),
                         Action::Neg => -x(),
                         Action::Call => {

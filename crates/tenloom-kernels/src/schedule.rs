@@ -42,6 +42,7 @@ pub use crate::function::Function;
 pub use crate::indexing::IndexedAxis;
 pub use crate::loops::widened;
 pub use crate::ordering::Direction;
+pub use crate::statistic::Statistic;
 use crate::{Descriptor, Result};
 
 /// The results of a run.

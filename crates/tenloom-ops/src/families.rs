@@ -64,6 +64,7 @@ family! {
         Sub "sub" NUMBERS "The difference.",
         Mul "mul" PRIMITIVES "The product. Booleans multiply as `and`.",
         AbsorbingMul "absorbing_mul" INEXACT "The product, but zero if either factor is, even beside an infinity or a NaN. A zero may have either sign.",
+        LeftAbsorbingMul "left_absorbing_mul" INEXACT "The product, but zero if the first factor is, even beside an infinity or a NaN. A zero may have either sign.",
         Div "div" NUMBERS "The quotient. Integers round towards zero, and `x / 0` is all ones.",
         Rem "rem" REAL_NUMBERS "The remainder, with the sign of the dividend. For integers `x % 0` is `x`.",
         Pow "pow" NUMBERS "The power. An integer to a negative power is 0, unless it is 1 or -1.",
@@ -98,11 +99,22 @@ family! {
     ReduceOp {
         Sum "sum" PRIMITIVES "The sum along some axes.",
         SumOfSquares "sum_of_squares" NUMBERS "The sum of squared magnitudes, which is real for complex numbers.",
+        Mean "mean" INEXACT "The mean, even where the sum would overflow. Of no elements, NaN.",
+        MeanOfSquares "mean_of_squares" INEXACT "The mean of the squared magnitudes, even where their sum would overflow.",
+        RootMeanSquare "root_mean_square" INEXACT "The square root of `mean_of_squares`, even where the squares would overflow or underflow.",
+        Norm "norm" INEXACT "The square root of `sum_of_squares`, even where the squares would overflow or underflow.",
         Product "product" PRIMITIVES "The product along some axes.",
         Max "max" PRIMITIVES "The largest element, or NaN if there is one. Of none, the dtype's lowest value.",
         Min "min" PRIMITIVES "The smallest element, or NaN if there is one. Of none, the dtype's highest value.",
         Any "any" BOOL "Whether any element is true.",
         All "all" BOOL "Whether every element is true.",
+    }
+}
+
+impl ReduceOp {
+    /// Whether it is a mean or a norm, which [`formulas::statistic`](crate::formulas::statistic) writes in other ops.
+    pub fn is_statistic(self) -> bool {
+        matches!(self, Self::Mean | Self::MeanOfSquares | Self::RootMeanSquare | Self::Norm)
     }
 }
 

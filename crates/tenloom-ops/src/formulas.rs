@@ -4,11 +4,14 @@
 //! The complex inverses follow W. Kahan, "Branch Cuts for Complex Elementary Functions" (1987). Parts
 //! are handled one by one, because complex arithmetic would lose the sign of a zero on a cut.
 
+mod statistic;
+
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
 use tenloom_tensor::{DType, Kind};
 
 use crate::{IntoTerm, Term};
+pub use statistic::statistic;
 
 /// From here on, 1 is lost beside a square in any precision, while the square fits in an `f32`.
 const LARGE: f64 = 1e9;

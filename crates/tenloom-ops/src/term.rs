@@ -96,7 +96,7 @@ macro_rules! shorthands {
 
 shorthands! {
     abs Abs, real Real, imag Imag, exp Exp, expm1 Expm1, log Log, log1p Log1p, sin Sin, cos Cos, sqrt Sqrt;
-    absorbing_mul AbsorbingMul, pow Pow, atan2 Atan2, maximum Maximum, minimum Minimum, complex Complex;
+    absorbing_mul AbsorbingMul, left_absorbing_mul LeftAbsorbingMul, pow Pow, atan2 Atan2, maximum Maximum, minimum Minimum, complex Complex;
     equal Equal, not_equal NotEqual, less Less, less_equal LessEqual, greater Greater, greater_equal GreaterEqual
 }
 

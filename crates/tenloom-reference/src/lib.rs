@@ -44,6 +44,10 @@ impl Backend for ReferenceBackend {
         false
     }
 
+    fn computes_statistics(&self) -> bool {
+        true
+    }
+
     fn specialization(&self) -> Specialization {
         Specialization::default().strides(StrideDetail::Ignored)
     }

@@ -99,6 +99,10 @@ pub(crate) fn binary(op: BinaryOp, dtype: DType, x: Scalar, y: Scalar) -> Option
             let is_zero = |x| compare(Comparison::Equal, x, zero);
             if is_zero(x)? || is_zero(y)? { zero } else { binary(BinaryOp::Mul, dtype, x, y)? }
         }
+        (BinaryOp::LeftAbsorbingMul, ..) => {
+            let zero = Int(0).cast(dtype);
+            if compare(Comparison::Equal, x, zero)? { zero } else { binary(BinaryOp::Mul, dtype, x, y)? }
+        }
         (BinaryOp::Add | BinaryOp::Or, Bool(x), Bool(y)) => Bool(x | y),
         (BinaryOp::Mul | BinaryOp::And, Bool(x), Bool(y)) => Bool(x & y),
         (BinaryOp::Xor, Bool(x), Bool(y)) => Bool(x ^ y),

@@ -146,11 +146,26 @@ fn reduce(op: ReduceOp, dtype: DType, terms: Vec<Scalar>) -> Option<Scalar> {
             let squares = magnitudes.map(|x| math::binary(BinaryOp::Mul, dtype, x?, x?));
             return reduce(ReduceOp::Sum, dtype, squares.collect::<Option<_>>()?);
         }
-        _ => return None,
+        _ => return statistic(op, &terms),
     };
     let mut terms = terms.into_iter();
     let first = terms.next().unwrap_or(of_none.cast(dtype));
     terms.try_fold(first, |total, x| math::binary(combine, dtype, total, x))
+}
+
+/// In units of the largest part, so that no sum or square leaves the range of `f64`.
+fn statistic(op: ReduceOp, terms: &[Scalar]) -> Option<Scalar> {
+    let numbers = || terms.iter().map(|&term| Complex64::from_scalar(term));
+    let peak = numbers().map(|z| z.re.abs().max(z.im.abs())).fold(0.0, f64::max);
+    let unit = if peak > 0.0 && peak.is_finite() { peak.log2().floor().min(1023.0).exp2() } else { 1.0 };
+    let (count, squares) = (terms.len() as f64, numbers().map(|z| (z / unit).norm_sqr()).sum::<f64>().abs());
+    Some(match op {
+        ReduceOp::Mean => Scalar::Complex(numbers().map(|z| z / unit).sum::<Complex64>() / count * unit),
+        ReduceOp::MeanOfSquares => Scalar::Real(squares / count * unit * unit),
+        ReduceOp::RootMeanSquare => Scalar::Real((squares / count).sqrt() * unit),
+        ReduceOp::Norm => Scalar::Real(squares.sqrt() * unit),
+        _ => return None,
+    })
 }
 
 fn argsort(keys: &[&Tensor], axis: usize, direction: Direction) -> Result<Tensor> {

@@ -37,6 +37,12 @@ pub trait Backend: Send + Sync + 'static {
         true
     }
 
+    /// Whether it runs the reductions that are [statistics](tenloom_ops::ReduceOp::is_statistic). If not, it gets
+    /// them as two passes of plain reductions.
+    fn computes_statistics(&self) -> bool {
+        false
+    }
+
     /// The domain of the tensors that it takes and gives. By default that is the host's.
     fn domain(&self) -> Domain {
         Domain::HOST

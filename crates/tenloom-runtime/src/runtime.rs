@@ -118,12 +118,18 @@ impl Runtime {
             .try_for_each(|(argument, operand)| check_domain(argument, operand, self.domain()))?;
         if matches!(op, Op::Extension(_)) {
             catching(|| self.run_extension(op, operands))
-        } else if is_composite(op) || self.may_not_fit(op, operands) {
+        } else if is_composite(op) || self.lacks(op) || self.may_not_fit(op, operands) {
             let arguments = Vec::from_iter(operands.iter().copied().cloned());
             catching(|| self.run(program_of(op, operands)?.program(), &arguments))
         } else {
             self.run_alone(op, operands)
         }
+    }
+
+    /// Whether it is a statistic that the backend does not compute.
+    #[inline]
+    fn lacks(&self, op: &Op) -> bool {
+        matches!(op, Op::Reduce { op, .. } if op.is_statistic()) && !self.0.services.backend.computes_statistics()
     }
 
     /// Whether it is an einsum whose intermediates could be too large in some order.

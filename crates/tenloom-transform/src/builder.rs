@@ -14,7 +14,7 @@ use tenloom_program::{
 use tenloom_tensor::Tensor;
 
 use crate::{Error, Result};
-pub(crate) use control::{Varying, carry_count, varying_axes};
+pub(crate) use control::{Varying, carry_count, contains, varying_axes};
 pub(crate) use copy::{Copying, Replay, Verbatim};
 pub(crate) use walk::Images;
 

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenloom_einsum::{ContractionTree, Equation};
-use tenloom_ops::{Direction, EinsumDerivative, Op, Term};
+use tenloom_ops::{Direction, EinsumDerivative, Op, Term, formulas};
 use tenloom_program::{Instruction, Program, Sizes};
 
-use crate::builder::{Builder, Copying, Terms};
+use crate::builder::{Builder, Copying, Terms, contains};
 use crate::networks::{contract, shapes_of, tree_for};
 use crate::terms::TermExt;
 use crate::{Error, Result};
@@ -44,6 +44,32 @@ pub fn expand(program: &Program, sizes: &Sizes, memory: usize) -> Result<Option<
     };
     Builder::rebuild(program, |builder, arguments| expansion.outputs(builder, program, &arguments))
         .map(Some)
+}
+
+/// The program with its means and norms written as [plain reductions](formulas::statistic).
+pub fn expand_statistics(program: &Program) -> Result<Program> {
+    if !contains(program, &|op| matches!(op, Op::Reduce { op, .. } if op.is_statistic())) {
+        return Ok(program.clone());
+    }
+    Builder::rebuild(program, |builder, arguments| PlainReductions.outputs(builder, program, &arguments))
+}
+
+struct PlainReductions;
+
+impl Copying for PlainReductions {
+    fn replace<'b>(
+        &self,
+        _: &'b Builder,
+        instruction: &Instruction,
+        uses: &[Term<'b>],
+    ) -> Result<Option<Terms<'b>>> {
+        Ok(match *instruction.op() {
+            Op::Reduce { op, ref axes } if op.is_statistic() => {
+                Some(vec![formulas::statistic(op, uses[0], axes)])
+            }
+            _ => None,
+        })
+    }
 }
 
 fn is_open(op: &Op) -> bool {

@@ -56,7 +56,7 @@ mod terms;
 
 pub use batch::batch;
 pub use error::{Error, Result};
-pub use expand::{expand, is_composite};
+pub use expand::{expand, expand_statistics, is_composite};
 pub use forward::jvp;
 pub use networks::scaled_einsum;
 pub use reverse::{value_and_grad, vjp};

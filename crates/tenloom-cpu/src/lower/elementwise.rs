@@ -44,6 +44,7 @@ pub(crate) fn function_of(op: &Op) -> Option<Function> {
             BinaryOp::Sub => Function::SUB,
             BinaryOp::Mul => Function::MUL,
             BinaryOp::AbsorbingMul => Function::ABSORBING_MUL,
+            BinaryOp::LeftAbsorbingMul => Function::LEFT_ABSORBING_MUL,
             BinaryOp::Div => Function::DIV,
             BinaryOp::Rem => Function::REM,
             BinaryOp::Pow => Function::POW,

@@ -1,6 +1,6 @@
 //! Ops that fold or order the elements along axes.
 
-use tenloom_kernels::schedule::{Formula, Function, IndexedAxis, Place, Term, widened};
+use tenloom_kernels::schedule::{Formula, Function, IndexedAxis, Place, Statistic, Term, widened};
 use tenloom_kernels::{self as kernels, Fold};
 use tenloom_ops::{CumulativeOp, Direction, Extreme, Op, ReduceOp};
 use tenloom_tensor::{DType, Kind};
@@ -16,7 +16,12 @@ pub(super) fn fold_into(
     dtype: DType,
 ) -> Outcome<()> {
     let given = formula.dtype(term)?;
+    let mut statistic = |statistic| Ok(formula.statistic(statistic, term, dtype)?);
     let fold = match op {
+        ReduceOp::Mean => return statistic(Statistic::Mean),
+        ReduceOp::MeanOfSquares => return statistic(Statistic::MeanOfSquares),
+        ReduceOp::RootMeanSquare => return statistic(Statistic::RootMeanSquare),
+        ReduceOp::Norm => return statistic(Statistic::Norm),
         ReduceOp::Sum if given == DType::Bool => Fold::Max,
         ReduceOp::Product if given == DType::Bool => Fold::Min,
         ReduceOp::Sum => Fold::Sum,

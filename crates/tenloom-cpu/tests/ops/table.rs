@@ -76,7 +76,7 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         | "shift_left"
         | "shift_right_logical"
         | "shift_right_arithmetic" => each(d, Op::Binary(member!(BinaryOp)), 2, Values::Wild, 0.0),
-        "mul" | "absorbing_mul" | "div" | "pow" | "atan2" => {
+        "mul" | "absorbing_mul" | "left_absorbing_mul" | "div" | "pow" | "atan2" => {
             each(d, Op::Binary(member!(BinaryOp)), 2, Values::Regular, rounded)
         }
         "equal" | "not_equal" | "less" | "less_equal" | "greater" | "greater_equal" => {
@@ -89,7 +89,7 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         }
         "select" => select(d),
         "bitcast" => bitcast(d),
-        "sum" | "sum_of_squares" | "product" => {
+        "sum" | "sum_of_squares" | "product" | "mean" | "mean_of_squares" | "root_mean_square" | "norm" => {
             reduce(d, member!(ReduceOp), Values::Summable, rounded)
         }
         "max" | "min" | "any" | "all" => reduce(d, member!(ReduceOp), Values::Wild, 0.0),

@@ -3,13 +3,16 @@
 //! Some tiles are folded in turn into running totals. Those then enter a binary counter, whose level
 //! `k` holds the fold of `2^k` such turns, so rounding errors grow with the logarithm of the length.
 
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
 use tenloom_tensor::DType;
 
 use super::folding::{Factors, Folding};
 use super::grid::Grid;
 use super::moves::{Mover, Way, splat};
-use crate::loops::bytes_of;
+use crate::loops::{bytes_of, element};
 use crate::pipeline::Pipeline;
+use crate::statistic::{Retries, Scaling, Statistic, finish_f32, finish_f64};
 use crate::{Error, Fold, Result};
 
 const TILES_IN_TURN: usize = 16;
@@ -31,6 +34,19 @@ pub(super) struct Accumulator {
     levels: usize,
     conversion: Pipeline,
     mover: Mover,
+    summary: Option<Summary>,
+}
+
+/// How the totals become a statistic.
+#[derive(Clone, Copy, Debug)]
+struct Summary {
+    statistic: Statistic,
+    /// Of the terms.
+    dtype: DType,
+    /// The number of terms in each total.
+    count: usize,
+    /// The size of a tile of terms.
+    tile_bytes: usize,
 }
 
 impl Accumulator {
@@ -60,6 +76,26 @@ impl Accumulator {
                 .map_or(0, |log| log as usize + 1),
             conversion: Pipeline::converting(fold.name(), dtype, stored)?,
             mover: Mover::new(grid, stream, Way::FromTile, |axis| !axis.is_folded),
+            summary: None,
+        })
+    }
+
+    pub(super) fn of_statistic(
+        grid: &Grid,
+        stream: usize,
+        statistic: Statistic,
+        [dtype, stored]: [DType; 2],
+    ) -> Result<Self> {
+        let (summed, intake) = match statistic.sums_squares() {
+            true => (dtype.real(), Folding::of_squares(dtype)),
+            false => (dtype, None),
+        };
+        let folded = grid.axes.iter().filter(|axis| axis.is_folded);
+        let (count, tile_bytes) =
+            (folded.map(|axis| axis.extent).product(), grid.volume() * dtype.size());
+        Ok(Self {
+            summary: Some(Summary { statistic, dtype, count, tile_bytes }),
+            ..Self::new(grid, stream, Fold::Sum, [summed, stored], intake)?
         })
     }
 
@@ -68,8 +104,13 @@ impl Accumulator {
         (self.totals * self.size).next_multiple_of(64)
     }
 
-    /// The running totals, the levels, and two tiles to convert in.
+    /// The running totals, the levels, and two tiles to convert in. A statistic adds its results and a scaled tile.
     pub(super) fn bytes(&self) -> usize {
+        let of_summary = |summary: Summary| self.row_bytes() + summary.tile_bytes;
+        self.results_offset() + self.summary.map_or(0, of_summary).next_multiple_of(64)
+    }
+
+    fn results_offset(&self) -> usize {
         (1 + self.levels) * self.row_bytes()
             + if self.conversion.is_empty() { 0 } else { 2 * self.staging_bytes() }
     }
@@ -114,6 +155,28 @@ impl Accumulator {
         }
     }
 
+    /// The tile to [add](Self::add) when a statistic's sum is taken again. Any other fold keeps its own.
+    #[cold]
+    pub(super) unsafe fn scaled(
+        &self,
+        memory: *mut u8,
+        tile: Factors,
+        len: usize,
+        scaling: Scaling,
+    ) -> Factors {
+        let Some(Summary { dtype, .. }) = self.summary else { return tile };
+        let (factor, parts) = (scaling.factor(dtype), len * dtype.size() / dtype.real().size());
+        let scaled = memory.wrapping_add(self.results_offset() + self.row_bytes());
+        // SAFETY: both tiles hold `len` terms, which are one or two floats each.
+        (0..parts).for_each(|i| unsafe {
+            match dtype.real() {
+                DType::F32 => scaled.cast::<f32>().add(i).write(element::<f32>(tile[0], i) * factor as f32),
+                _ => scaled.cast::<f64>().add(i).write(element::<f64>(tile[0], i) * factor),
+            }
+        });
+        [scaled; 2]
+    }
+
     /// Folds other totals into the running ones.
     pub(super) unsafe fn absorb(&self, memory: *mut u8, other: *const u8) {
         // SAFETY: passed on to the caller.
@@ -129,14 +192,16 @@ impl Accumulator {
         }
     }
 
-    /// Writes the running totals to the output, whose first element in the box is `first`.
+    /// Writes the running totals to the output, whose first element in the box is `first`. Totals of scaled terms
+    /// only mend the results that were stored last.
     pub(super) unsafe fn store(
         &self,
         memory: *mut u8,
         first: *mut u8,
         sides: &[usize],
         grid: &Grid,
-    ) {
+        scaling: Scaling,
+    ) -> Retries {
         let (leading, trailing) = sides.split_at(self.leading);
         let width: usize = if self.folds_rows { trailing } else { leading }.iter().product();
         let whole = grid.box_axes()[self.leading..].iter().map(|axis| axis.side);
@@ -152,13 +217,36 @@ impl Accumulator {
                 );
                 rows = kept;
             }
+            let (results, retries) = self.results(memory, width, scaling);
             let staging = self.level(memory, self.levels);
             let tile = self.conversion.apply(
-                memory,
+                results,
                 width,
                 [staging, staging.wrapping_add(self.staging_bytes())],
             );
             self.mover.run(Way::FromTile, first, tile.cast_mut(), sides);
+            retries
         }
+    }
+
+    /// What the first `width` of the running totals give.
+    unsafe fn results(&self, memory: *mut u8, width: usize, scaling: Scaling) -> (*const u8, Retries) {
+        let Some(Summary { statistic, dtype, count, .. }) = self.summary else {
+            return (memory, Retries::default());
+        };
+        let (results, parts) =
+            (memory.wrapping_add(self.results_offset()), width * self.size / dtype.real().size());
+        // SAFETY: the totals and the results are two rows of floats. The first attempt writes the results before
+        // any is read.
+        let retries = unsafe {
+            if scaling == Scaling::None {
+                results.write_bytes(0, width * self.size);
+            }
+            match dtype.real() {
+                DType::F32 => finish_f32(statistic, from_raw_parts(memory.cast(), parts), count, scaling, from_raw_parts_mut(results.cast(), parts)),
+                _ => finish_f64(statistic, from_raw_parts(memory.cast(), parts), count, scaling, from_raw_parts_mut(results.cast(), parts)),
+            }
+        };
+        (results, retries)
     }
 }

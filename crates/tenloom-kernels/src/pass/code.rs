@@ -287,7 +287,9 @@ impl Compiler<'_> {
             return Ok(false);
         };
         let is_summed =
-            self.formula.outputs[output].fold == Some(Fold::Sum) && self.reads[term.0] == 1;
+            self.formula.outputs[output].fold == Some(Fold::Sum)
+                && self.formula.outputs[output].statistic.is_none()
+                && self.reads[term.0] == 1;
         let Some(products) =
             Folding::of_products(node.dtype).filter(|_| is_summed && function == Function::MUL)
         else {
@@ -318,7 +320,10 @@ impl Compiler<'_> {
     ) -> Result<()> {
         let (output, stream) = (self.formula.outputs[number], self.formula.inputs.len() + number);
         let dtypes = [self.formula.nodes[output.term.0].dtype, output.dtype];
-        let accumulator = Accumulator::new(self.grid, stream, fold, dtypes, intake)?;
+        let accumulator = match output.statistic {
+            Some(statistic) => Accumulator::of_statistic(self.grid, stream, statistic, dtypes),
+            None => Accumulator::new(self.grid, stream, fold, dtypes, intake),
+        }?;
         self.emit(Instruction::Fold { accumulator: self.code.accumulators.len(), factors }, false);
         let offset = self.reserve(accumulator.bytes());
         self.code.accumulators.push((accumulator, offset));

@@ -107,6 +107,22 @@ impl Folding {
         }
     }
 
+    /// The sum of a tile's squared magnitudes, in totals that are real. The two factors are that tile.
+    pub(crate) fn of_squares(dtype: DType) -> Option<Self> {
+        macro_rules! squares {
+            ($T:ty, $Real:ty, $lanes:literal) => {
+                folding!(vectorized, $Real, $lanes, <$Real>::plus, |factors, i| {
+                    element::<$T>(factors[0], i).norm_sqr()
+                })
+            };
+        }
+        match dtype {
+            DType::Complex32 => Some(squares!(Complex32, f32, 16)),
+            DType::Complex64 => Some(squares!(Complex64, f64, 16)),
+            _ => Self::of_products(dtype),
+        }
+    }
+
     /// [`Self::columns`] of products whose first factor is one element.
     pub(crate) fn scaled_columns(dtype: DType) -> Option<unsafe fn(Factors, *mut u8, usize)> {
         unsafe fn add_scaled<T: Number>([scale, tile]: Factors, totals: *mut u8, len: usize) {

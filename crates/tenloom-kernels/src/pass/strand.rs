@@ -28,6 +28,9 @@ pub(super) enum Action {
     Add,
     Mul,
     AbsorbingMul,
+    /// `x * y`, but zero where `x` is, and where `y` is.
+    MulAbsorbedByHeld,
+    MulAbsorbedBySlot,
     /// `x - y` and `y - x`.
     Sub,
     SubFrom,
@@ -43,6 +46,7 @@ impl Action {
             (Function::ADD, [Self::Add; 2]),
             (Function::MUL, [Self::Mul; 2]),
             (Function::ABSORBING_MUL, [Self::AbsorbingMul; 2]),
+            (Function::LEFT_ABSORBING_MUL, [Self::MulAbsorbedByHeld, Self::MulAbsorbedBySlot]),
             (Function::SUB, [Self::Sub, Self::SubFrom]),
             (Function::DIV, [Self::Div, Self::DivInto]),
         ]
@@ -102,11 +106,12 @@ trait Lanes: Copy {
     unsafe fn sub(self, other: Self) -> Self;
     unsafe fn mul(self, other: Self) -> Self;
     unsafe fn div(self, other: Self) -> Self;
-    unsafe fn absorbing_mul(self, other: Self) -> Self;
+    /// `self`, but zero where `other` is.
+    unsafe fn cleared_by(self, other: Self) -> Self;
 }
 
 macro_rules! lanes {
-    ($Lanes:ty: $Real:ty, $splat:path, $add:path, $sub:path, $mul:path, $div:path, |$x:ident, $y:ident| $absorbing:expr) => {
+    ($Lanes:ty: $Real:ty, $splat:path, $add:path, $sub:path, $mul:path, $div:path, |$x:ident, $y:ident| $cleared:expr) => {
         impl Lanes for $Lanes {
             type Real = $Real;
 
@@ -116,9 +121,9 @@ macro_rules! lanes {
             }
 
             #[inline(always)]
-            unsafe fn absorbing_mul(self, $y: Self) -> Self {
+            unsafe fn cleared_by(self, $y: Self) -> Self {
                 let $x = self;
-                $absorbing
+                $cleared
             }
 
             lanes!(add $add, sub $sub, mul $mul, div $div);
@@ -138,8 +143,8 @@ mod scalars {
 
     use super::Lanes;
 
-    lanes!(f32: f32, identity, Add::add, Sub::sub, Mul::mul, Div::div, |x, y| if x == 0.0 || y == 0.0 { 0.0 } else { x * y });
-    lanes!(f64: f64, identity, Add::add, Sub::sub, Mul::mul, Div::div, |x, y| if x == 0.0 || y == 0.0 { 0.0 } else { x * y });
+    lanes!(f32: f32, identity, Add::add, Sub::sub, Mul::mul, Div::div, |x, y| if y == 0.0 { 0.0 } else { x });
+    lanes!(f64: f64, identity, Add::add, Sub::sub, Mul::mul, Div::div, |x, y| if y == 0.0 { 0.0 } else { x });
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -150,20 +155,16 @@ mod registers {
     use crate::InstructionSet;
 
     lanes!(__m256: f32, _mm256_set1_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_div_ps, |x, y| {
-        let is_zero = _mm256_cmp_ps::<_CMP_EQ_OQ>;
-        _mm256_andnot_ps(_mm256_or_ps(is_zero(x, Self::splat(0.0)), is_zero(y, Self::splat(0.0))), x.mul(y))
+        _mm256_andnot_ps(_mm256_cmp_ps::<_CMP_EQ_OQ>(y, Self::splat(0.0)), x)
     });
     lanes!(__m256d: f64, _mm256_set1_pd, _mm256_add_pd, _mm256_sub_pd, _mm256_mul_pd, _mm256_div_pd, |x, y| {
-        let is_zero = _mm256_cmp_pd::<_CMP_EQ_OQ>;
-        _mm256_andnot_pd(_mm256_or_pd(is_zero(x, Self::splat(0.0)), is_zero(y, Self::splat(0.0))), x.mul(y))
+        _mm256_andnot_pd(_mm256_cmp_pd::<_CMP_EQ_OQ>(y, Self::splat(0.0)), x)
     });
     lanes!(__m512: f32, _mm512_set1_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_div_ps, |x, y| {
-        let first = _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(x, Self::splat(0.0));
-        _mm512_maskz_mul_ps(_mm512_mask_cmp_ps_mask::<_CMP_NEQ_UQ>(first, y, Self::splat(0.0)), x, y)
+        _mm512_maskz_mov_ps(_mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(y, Self::splat(0.0)), x)
     });
     lanes!(__m512d: f64, _mm512_set1_pd, _mm512_add_pd, _mm512_sub_pd, _mm512_mul_pd, _mm512_div_pd, |x, y| {
-        let first = _mm512_cmp_pd_mask::<_CMP_NEQ_UQ>(x, Self::splat(0.0));
-        _mm512_maskz_mul_pd(_mm512_mask_cmp_pd_mask::<_CMP_NEQ_UQ>(first, y, Self::splat(0.0)), x, y)
+        _mm512_maskz_mov_pd(_mm512_cmp_pd_mask::<_CMP_NEQ_UQ>(y, Self::splat(0.0)), x)
     });
 
     pub(super) fn runs() -> Option<[Run; 2]> {
@@ -190,10 +191,10 @@ mod registers {
     use super::{Lanes, Run, run_all};
 
     lanes!(float32x4_t: f32, vdupq_n_f32, vaddq_f32, vsubq_f32, vmulq_f32, vdivq_f32, |x, y| {
-        vbslq_f32(vorrq_u32(vceqzq_f32(x), vceqzq_f32(y)), Self::splat(0.0), x.mul(y))
+        vbslq_f32(vceqzq_f32(y), Self::splat(0.0), x)
     });
     lanes!(float64x2_t: f64, vdupq_n_f64, vaddq_f64, vsubq_f64, vmulq_f64, vdivq_f64, |x, y| {
-        vbslq_f64(vorrq_u64(vceqzq_f64(x), vceqzq_f64(y)), Self::splat(0.0), x.mul(y))
+        vbslq_f64(vceqzq_f64(y), Self::splat(0.0), x)
     });
 
     pub(super) fn runs() -> Option<[Run; 2]> {
@@ -249,7 +250,9 @@ unsafe fn run_while_they_fit<V: Lanes, const N: usize>(
                 Action::Load => each!(|_, y| y),
                 Action::Add => each!(|x, y| x.add(y)),
                 Action::Mul => each!(|x, y| x.mul(y)),
-                Action::AbsorbingMul => each!(|x, y| x.absorbing_mul(y)),
+                Action::AbsorbingMul => each!(|x, y| x.mul(y).cleared_by(x).cleared_by(y)),
+                Action::MulAbsorbedByHeld => each!(|x, y| x.mul(y).cleared_by(x)),
+                Action::MulAbsorbedBySlot => each!(|x, y| x.mul(y).cleared_by(y)),
                 Action::Sub => each!(|x, y| x.sub(y)),
                 Action::SubFrom => each!(|x, y| y.sub(x)),
                 Action::Div => each!(|x, y| x.div(y)),

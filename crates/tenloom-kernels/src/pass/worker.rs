@@ -9,6 +9,7 @@ use super::code::{Home, Instruction};
 use super::{Lookahead, Pass};
 use crate::Result;
 use crate::scratch::Scratch;
+use crate::statistic::{Retries, Scaling};
 
 /// Enough for the tiles of a small pass, which then need not borrow memory.
 #[repr(align(64))]
@@ -28,6 +29,8 @@ pub(super) struct Worker<'a> {
     /// The lookahead is then the block's.
     is_in_block: bool,
     box_cost: usize,
+    /// Of the terms of statistics.
+    scaling: Scaling,
 }
 
 impl Worker<'_> {
@@ -63,6 +66,7 @@ impl Worker<'_> {
             lookahead,
             is_in_block,
             box_cost,
+            scaling: Scaling::None,
         });
         Ok(())
     }
@@ -75,7 +79,7 @@ impl Worker<'_> {
         unsafe {
             self.execute(&self.pass.code.prologue, &[], 0);
             self.execute(&self.pass.code.body, &[], 0);
-            self.store_folds();
+            self.finish_folds(firsts, 0);
         }
     }
 
@@ -88,9 +92,9 @@ impl Worker<'_> {
         // SAFETY: passed on to the caller.
         unsafe {
             self.start(firsts, kept.start * folded);
-            for _ in kept {
+            for number in kept {
                 self.fold_boxes(folded);
-                self.store_folds();
+                self.finish_folds(firsts, number);
                 self.advance();
             }
         }
@@ -140,7 +144,7 @@ impl Worker<'_> {
                     partial = partial.add(accumulator.row_bytes());
                 }
             }
-            self.store_folds();
+            self.finish_folds(firsts, kept);
         }
     }
 
@@ -176,19 +180,42 @@ impl Worker<'_> {
         }
     }
 
+    /// Stores the folds of box number `kept` of the kept axes. A statistic that has left the range of its dtype
+    /// has all the box's folded boxes run again.
     #[inline]
-    unsafe fn store_folds(&mut self) {
+    unsafe fn finish_folds(&mut self, firsts: &[*mut u8], kept: usize) {
+        // SAFETY: passed on to the caller. A pass with a statistic overwrites no input, so it can be repeated.
+        unsafe {
+            let (Retries { down, up }, folded) = (self.store_folds(), self.pass.grid.folded_boxes);
+            for (scaling, is_due) in [(Scaling::Down, down), (Scaling::Up, up)] {
+                if is_due {
+                    self.scaling = scaling;
+                    self.start(firsts, kept * folded);
+                    self.fold_boxes(folded);
+                    self.store_folds();
+                    self.scaling = Scaling::None;
+                }
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn store_folds(&mut self) -> Retries {
+        let mut retries = Retries::default();
         for (accumulator, offset) in &self.pass.code.accumulators {
             // SAFETY: passed on to the caller.
-            unsafe {
+            let own = unsafe {
                 accumulator.store(
                     self.memory.add(*offset),
                     self.slots[accumulator.stream],
                     &self.sides,
                     &self.pass.grid,
+                    self.scaling,
                 )
             };
+            retries = Retries { down: retries.down | own.down, up: retries.up | own.up };
         }
+        retries
     }
 
     /// `done` boxes of the current folds came before this one. Given their `costs`, the instructions
@@ -218,13 +245,12 @@ impl Worker<'_> {
                     }
                     Instruction::Fold { accumulator, factors: [a, b] } => {
                         let (accumulator, offset) = &code.accumulators[accumulator];
-                        accumulator.add(
-                            self.memory.add(*offset),
-                            [slots[a], slots[b]],
-                            sides,
-                            len,
-                            done,
-                        );
+                        let memory = self.memory.add(*offset);
+                        let tile = match self.scaling {
+                            Scaling::None => [slots[a].cast_const(), slots[b]],
+                            scaling => accumulator.scaled(memory, [slots[a], slots[b]], len, scaling),
+                        };
+                        accumulator.add(memory, tile, sides, len, done);
                     }
                 }
             }

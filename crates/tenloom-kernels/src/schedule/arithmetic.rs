@@ -9,6 +9,7 @@ use super::draft::{Step, Work};
 use super::place::Place;
 use super::scheduler::{PLAN, Scheduler, expect};
 use crate::pass::{Stream, axis_order};
+use crate::statistic::Statistic;
 use crate::{Error, Fold, Formula, Result, Transform};
 
 /// An input whose elements are each read this often, in a pass this large, is worth rearranging.
@@ -91,7 +92,8 @@ impl Scheduler {
             expect(&place, output.dtype, &own_shape)?;
             self.check_output(&place)?;
             if let Some(fold) = output.fold.filter(|_| is_empty) {
-                let identity = self.scalar(output.dtype, fold.identity(output.dtype))?;
+                let of_none = output.statistic.map(Statistic::of_no_elements);
+                let identity = self.scalar(output.dtype, of_none.unwrap_or(fold.identity(output.dtype)))?;
                 self.copy(&identity.repeat_to(&own_shape)?, &place)?;
             }
             spread.push(place.spread(axes, shape)?);

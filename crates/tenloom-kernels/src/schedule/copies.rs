@@ -133,6 +133,9 @@ impl Draft {
         for number in 0..self.steps.len() {
             let step = &self.steps[number];
             let Work::Formula(formula, _) = &step.work else { continue };
+            if formula.may_repeat() {
+                continue;
+            }
             let is_free = |place: &Place| self.is_whole(place) && !is_swapped[place.buffer.0];
             let mut in_place = Vec::new();
             for (output, (to, made)) in step.outputs.iter().zip(&formula.outputs).enumerate() {

@@ -69,7 +69,13 @@ impl Rule<'_> {
 
     pub(super) fn reduce(&self, op: ReduceOp, axes: &[usize]) -> Result<ValueType> {
         let x = self.keeping_type(axes)?;
-        let dtype = if op == ReduceOp::SumOfSquares { x.dtype().real() } else { x.dtype() };
+        let dtype = match op {
+            ReduceOp::SumOfSquares
+            | ReduceOp::MeanOfSquares
+            | ReduceOp::RootMeanSquare
+            | ReduceOp::Norm => x.dtype().real(),
+            _ => x.dtype(),
+        };
         Ok(ValueType::new(dtype, other_extents(&x, axes)))
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenloom_ops::Op;
 use tenloom_program::{Fingerprint, Program, Sizes};
 use tenloom_tensor::{DType, Layout};
-use tenloom_transform::{Evaluator, expand, simplify};
+use tenloom_transform::{Evaluator, expand, expand_statistics, simplify};
 
 use super::{Plan, Prepared, Source, label};
 use crate::cache::{Cache, Weighed};
@@ -110,8 +110,11 @@ impl Preparer<'_> {
             return Ok(sibling.0.source.clone());
         }
         let (mut simplified, mut bytes) = (program.clone(), program.retained_bytes()?);
+        if !self.backend.computes_statistics() {
+            simplified = expand_statistics(program)?;
+        }
         if self.backend.takes_simplified_programs() {
-            simplified = self.simplified(program)?;
+            simplified = self.simplified(&simplified)?;
             bytes += simplified.retained_bytes()?;
         }
         Ok(Arc::new(Source { program: program.clone(), simplified, bytes }))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenloom_ops::{
     BinaryOp, Comparison, DimExpr, Emitter, IndexAxes, IntoTerm, Op, ReduceOp, Term, Triangle,
-    UnaryOp, ValueType,
+    UnaryOp, ValueType, formulas,
 };
 use tenloom_tensor::{DType, Kind, Scalar};
 
@@ -51,6 +51,8 @@ impl Printer {
             Op::Binary(BinaryOp::AbsorbingMul) => {
                 (x * operands[1]).unless(x.equal(0.0) | operands[1].equal(0.0), 0.0)
             }
+            Op::Binary(BinaryOp::LeftAbsorbingMul) => (x * operands[1]).unless(x.equal(0.0), 0.0),
+            Op::Reduce { op, axes } if op.is_statistic() => formulas::statistic(*op, x, axes),
             &Op::Recurrence { axis } => recurrence(x, operands[1], axis)?,
             Op::Binary(op @ (BinaryOp::Maximum | BinaryOp::Minimum)) if is_complex => {
                 let y = operands[1];

@@ -1,7 +1,7 @@
 //! Recording ops that have bodies.
 
 use tenloom_ops::{DimExpr, Mode, Op, Term};
-use tenloom_program::{Instruction, Parameter};
+use tenloom_program::{Instruction, Parameter, Program};
 use tenloom_tensor::{DType, Scalar};
 
 use super::{Builder, Terms};
@@ -12,6 +12,14 @@ use crate::terms::TermExt;
 pub(crate) type Varying = Vec<bool>;
 
 type Fill<'f, 'b> = dyn FnMut(usize, &[Term<'b>]) -> Result<Terms<'b>> + 'f;
+
+/// Whether a program, or any body in it, has such an op.
+pub(crate) fn contains(program: &Program, is_wanted: &dyn Fn(&Op) -> bool) -> bool {
+    program.instructions().iter().any(|instruction| {
+        is_wanted(instruction.op())
+            || instruction.bodies().iter().any(|body| contains(body.program(), is_wanted))
+    })
+}
 
 pub(crate) fn carry_count(instruction: &Instruction) -> usize {
     match *instruction.op() {

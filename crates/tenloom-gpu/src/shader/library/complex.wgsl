@@ -40,6 +40,8 @@ fn mul_$C(x: $C, y: $C) -> $C {
 
 fn absorbing_mul_$C(x: $C, y: $C) -> $C { return select(mul_$C(x, y), $C(), is_zero_$C(x) | is_zero_$C(y)); }
 
+fn left_absorbing_mul_$C(x: $C, y: $C) -> $C { return select(mul_$C(x, y), $C(), is_zero_$C(x)); }
+
 fn times_$C(z: $C, x: $F) -> $C { return $C(mul_$F(z.x, x), mul_$F(z.y, x)); }
 
 fn over_$C(z: $C, x: $F) -> $C { return $C(div_$F(z.x, x), div_$F(z.y, x)); }

@@ -40,6 +40,8 @@ fn absorbing_mul_$F(x: $F, y: $F) -> $F {
     return select(mul_$F(x, y), $F(0), is_zero_$F(x) | is_zero_$F(y));
 }
 
+fn left_absorbing_mul_$F(x: $F, y: $F) -> $F { return select(mul_$F(x, y), $F(0), is_zero_$F(x)); }
+
 fn equal_$F(x: $F, y: $F) -> bool { return !is_nan_$F(x) & !is_nan_$F(y) & (x == y); }
 
 fn less_$F(x: $F, y: $F) -> bool { return !is_nan_$F(x) & !is_nan_$F(y) & (x < y); }
