@@ -49,6 +49,12 @@ pub enum Problem {
     #[error("the file is cut short: {what} takes {needed} bytes, but at most {found} are there")]
     Truncated { what: &'static str, needed: u64, found: u64 },
 
+    #[error(
+        "{bytes} more byte(s) follow the array, as when `numpy.save` writes twice to one open file; \
+         a .npy holds one array, and `numpy.savez` stores several"
+    )]
+    TrailingData { bytes: u64 },
+
     #[error("there is no such array; the file has {names:?}")]
     NoSuchArray { names: Vec<String> },
 
@@ -68,6 +74,11 @@ pub enum Problem {
 impl Problem {
     pub(crate) fn at(self, path: &Path, array: Option<&str>) -> Error {
         Error { path: path.into(), array: array.map(Into::into), problem: self.into() }
+    }
+
+    /// Refuses a `.npy` that goes on after its array, since reading it would lose the rest unnoticed.
+    pub(crate) fn check_ends(bytes: u64) -> Result<(), Self> {
+        if bytes == 0 { Ok(()) } else { Err(Self::TrailingData { bytes }) }
     }
 
     /// Refuses what is said to take more bytes than there are.

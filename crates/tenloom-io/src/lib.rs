@@ -29,7 +29,7 @@ mod writer;
 
 pub use error::{Error, Problem, Result};
 pub use reader::{ArrayFile, Entry, load, load_all};
-pub use writer::{save, save_all, save_text};
+pub use writer::{save, save_all, save_text, to_bytes};
 
 /// A way to store arrays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -55,8 +55,7 @@ impl<R: Read + Seek> Archive<R> {
         let (stored, mut member) = self.open_member(position)?;
         let tensor = stored.read(&mut member)?;
         // The checksum is compared at the member's end.
-        std::io::copy(&mut member, &mut std::io::sink())?;
-        Ok(tensor)
+        Problem::check_ends(io::copy(&mut member, &mut io::sink())?).map(|()| tensor)
     }
 
     fn open_member(&mut self, position: usize) -> Result<(Stored, impl Read), Problem> {

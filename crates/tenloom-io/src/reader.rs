@@ -21,6 +21,9 @@ pub fn load(path: impl AsRef<Path>) -> Result<Tensor> {
 }
 
 /// Reads every array of a file, with its name, in stored order.
+///
+/// That is the order given to [`save_all`](crate::save_all). Other writers may not keep one: Python's
+/// safetensors sorts by dtype and name. Look arrays up by name in such files.
 pub fn load_all(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
     let mut file = ArrayFile::open(path)?;
     (0..file.names.len())
@@ -154,7 +157,9 @@ impl Contents {
         match self {
             Self::Npy { source, size } => {
                 source.rewind()?;
-                npy::read_header(source, *size)
+                let stored = npy::read_header(source, *size)?;
+                let end = source.stream_position()? + stored.bytes()?;
+                Problem::check_ends(size.saturating_sub(end)).map(|()| stored)
             }
             Self::Npz { archive, positions } => archive.describe(positions[index]),
             Self::Safetensors { source, records } => {

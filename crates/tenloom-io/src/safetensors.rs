@@ -1,17 +1,21 @@
 //! The safetensors format: the length of a JSON header, that header, then all arrays' elements.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fmt;
 use std::io::{Read, Write};
 
 use serde_core::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tenloom_tensor::{DType, Layout, Tensor};
 
 use crate::elements::{self, Endian, Stored};
 use crate::{Format, Problem};
 
 pub(crate) const METADATA: &str = "__metadata__";
+/// The metadata of a file whose header has the order of the arrays, since aligning them moved their data.
+const IN_HEADER_ORDER: &str = r#"{"tenloom.order":"header"}"#;
 
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
@@ -89,7 +93,7 @@ impl Record {
     }
 }
 
-/// The arrays of a file of `size` bytes, in the order of their data.
+/// The arrays of a file of `size` bytes, in the order of their data unless the metadata says otherwise.
 pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record>, Problem> {
     let mut length = [0; 8];
     source.read_exact(&mut length)?;
@@ -102,7 +106,7 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record
     let mut text = Vec::new();
     source.take(length).read_to_end(&mut text)?;
     let mut json = serde_json::Deserializer::from_slice(&text);
-    let mut records = json
+    let (mut records, order) = json
         .deserialize_map(Records)
         .and_then(|records| json.end().map(|()| records))
         .map_err(|error| Problem::Header(error.to_string()))?;
@@ -110,39 +114,53 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record
         Problem::check_fits("the data", record.offset + record.bytes, size - data_start)?;
         record.offset += data_start;
     }
-    records.sort_unstable_by(|left, right| left.name.cmp(&right.name));
-    if let Some(pair) = records.windows(2).find(|pair| pair[0].name == pair[1].name) {
-        return Err(Problem::Header(format!("two arrays are named {:?}", pair[0].name)));
+    let mut names = HashSet::new();
+    if let Some(second) = records.iter().find(|record| !names.insert(&record.name)) {
+        return Err(Problem::Header(format!("two arrays are named {:?}", second.name)));
     }
-    records.sort_by_key(|record| (record.offset, record.bytes));
+    let place = |record: &Record| (record.offset, record.bytes);
+    let mut by_data = Vec::from_iter(&records);
+    by_data.sort_by_key(|record| place(record));
     // Shared bytes would let a small file ask for any amount of memory.
-    match records.windows(2).find(|pair| pair[0].offset + pair[0].bytes > pair[1].offset) {
-        Some(pair) => {
-            Err(Problem::Header(format!("{:?} and {:?} overlap", pair[0].name, pair[1].name)))
-        }
-        None => Ok(records),
+    if let Some(pair) =
+        by_data.windows(2).find(|pair| pair[0].offset + pair[0].bytes > pair[1].offset)
+    {
+        return Err(Problem::Header(format!("{:?} and {:?} overlap", pair[0].name, pair[1].name)));
     }
+    if order == ArrayOrder::Data {
+        records.sort_by_key(place);
+    }
+    Ok(records)
+}
+
+/// Which part of a file gives the order of its arrays.
+#[derive(PartialEq)]
+enum ArrayOrder {
+    Data,
+    Header,
 }
 
 /// Reads an entry at a time, since a tree of the whole header can take a hundred times its bytes.
 struct Records;
 
 impl<'t> Visitor<'t> for Records {
-    type Value = Vec<Record>;
+    type Value = (Vec<Record>, ArrayOrder);
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'t>>(self, mut entries: A) -> Result<Vec<Record>, A::Error> {
-        let mut records = Vec::new();
+    fn visit_map<A: MapAccess<'t>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+        let (mut records, mut order) = (Vec::new(), ArrayOrder::Data);
         while let Some((name, fields)) = entries.next_entry::<String, &RawValue>()? {
             if name != METADATA {
                 check_count(records.len() + 1).map_err(A::Error::custom)?;
                 records.push(Record::parse(name, fields.get()).map_err(A::Error::custom)?);
+            } else if fields.get() == IN_HEADER_ORDER {
+                order = ArrayOrder::Header;
             }
         }
-        Ok(records)
+        Ok((records, order))
     }
 }
 
@@ -158,10 +176,15 @@ fn sizes(list: &Value) -> Option<Vec<usize>> {
     list.as_array()?.iter().map(|size| size.as_u64()?.try_into().ok()).collect()
 }
 
+/// The widest elements go first. That aligns every array without gaps, which the format forbids, so
+/// that a reader can map the file and use the arrays in place.
 pub(crate) fn write(arrays: &[(&str, &Tensor)], sink: &mut dyn Write) -> Result<(), Problem> {
     check_count(arrays.len()).map_err(Problem::Header)?;
-    let (mut header, mut end) = (Map::new(), 0_usize);
-    for &(name, tensor) in arrays {
+    let mut by_width = Vec::from_iter(0..arrays.len());
+    by_width.sort_by_key(|&index| Reverse(arrays[index].1.dtype().size()));
+    let (mut entries, mut end) = (vec![String::new(); arrays.len()], 0_usize);
+    for &index in &by_width {
+        let (name, tensor) = arrays[index];
         let dtype = tensor.dtype();
         let (code, _) = DTYPES
             .iter()
@@ -169,14 +192,16 @@ pub(crate) fn write(arrays: &[(&str, &Tensor)], sink: &mut dyn Write) -> Result<
             .ok_or(Problem::Unstorable { format: Format::Safetensors, dtype })?;
         let start = end;
         end = end.saturating_add(Layout::row_major(tensor.shape())?.byte_span(dtype)?);
-        header.insert(
-            name.into(),
-            json!({ "dtype": code, "shape": tensor.shape(), "data_offsets": [start, end] }),
-        );
+        let fields =
+            json!({ "dtype": code, "shape": tensor.shape(), "data_offsets": [start, end] });
+        entries[index] = format!("{}:{fields}", json!(name));
     }
-    let mut text = Value::Object(header).to_string().into_bytes();
+    if !by_width.is_sorted() {
+        entries.insert(0, format!("{}:{IN_HEADER_ORDER}", json!(METADATA)));
+    }
+    let mut text = format!("{{{}}}", entries.join(",")).into_bytes();
     text.resize(text.len().next_multiple_of(8), b' ');
     sink.write_all(&(text.len() as u64).to_le_bytes())?;
     sink.write_all(&text)?;
-    arrays.iter().try_for_each(|(_, tensor)| elements::write(tensor, sink))
+    by_width.into_iter().try_for_each(|index| elements::write(arrays[index].1, sink))
 }

@@ -22,12 +22,26 @@ pub fn save(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
 /// NumPy's formats have no `bf16`, and safetensors has no complex `f64`.
 pub fn save_all(path: impl AsRef<Path>, arrays: &[(&str, &Tensor)], format: Format) -> Result<()> {
     let path = path.as_ref();
-    let mut taken: HashSet<_> =
-        (format == Format::Safetensors).then_some(safetensors::METADATA).into_iter().collect();
-    if let Some((name, _)) = arrays.iter().find(|(name, _)| !taken.insert(name)) {
+    if let Some(name) = bad_name(arrays, format) {
         return Err(Problem::Name.at(path, Some(name)));
     }
     replace(path, &|sink| encode(arrays, format, sink)).map_err(|problem| problem.at(path, None))
+}
+
+/// The bytes that [`save_all`] would write, for a destination that is not a file.
+pub fn to_bytes(arrays: &[(&str, &Tensor)], format: Format) -> Result<Vec<u8>, Problem> {
+    if bad_name(arrays, format).is_some() {
+        return Err(Problem::Name);
+    }
+    let mut bytes = Cursor::new(Vec::new());
+    encode(arrays, format, &mut bytes).map(|()| bytes.into_inner())
+}
+
+/// The first name that is given twice, or that the format reserves.
+fn bad_name<'n>(arrays: &[(&'n str, &Tensor)], format: Format) -> Option<&'n str> {
+    let mut taken: HashSet<_> =
+        (format == Format::Safetensors).then_some(safetensors::METADATA).into_iter().collect();
+    arrays.iter().map(|&(name, _)| name).find(|&name| !taken.insert(name))
 }
 
 /// Writes a text, such as a program or an order of contraction, whole or not at all.

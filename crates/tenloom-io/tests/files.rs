@@ -80,6 +80,48 @@ fn safetensors_come_in_the_order_of_their_data() {
 }
 
 #[test]
+fn written_safetensors_are_aligned_and_keep_their_order() {
+    let kinds = [
+        (DType::U8, 3),
+        (DType::F64, 0),
+        (DType::F16, 1),
+        (DType::F64, 2),
+        (DType::U8, 0),
+        (DType::F32, 1),
+    ];
+    let tensors = kinds.map(|(dtype, length)| Tensor::zeros(dtype, &[length]).unwrap());
+    let mut arrays = Vec::from_iter(["z", "y", "\"", "w", "b", "a"].into_iter().zip(&tensors));
+    let (_folder, path) = file_of(&[]);
+    for turn in 0..=arrays.len() {
+        arrays.rotate_left(1);
+        if turn == arrays.len() {
+            arrays.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+        }
+        save_all(&path, &arrays, Format::Safetensors).unwrap();
+        let bytes = std::fs::read(&path).unwrap();
+        let start = 8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize;
+        let header: serde_json::Value = serde_json::from_slice(&bytes[8..start]).unwrap();
+        for (name, tensor) in &arrays {
+            let offset = header[name]["data_offsets"][0].as_u64().unwrap() as usize;
+            assert_eq!((start + offset) % tensor.dtype().size(), 0, "{header}");
+        }
+        let names = arrays.iter().map(|(name, _)| name);
+        assert!(load_all(&path).unwrap().iter().map(|(name, _)| name).eq(names), "{header}");
+    }
+}
+
+#[test]
+fn a_second_array_in_an_archives_member_is_reported() {
+    let array = npy("{'descr':'|u1','fortran_order':False,'shape':(1,)}", &[1]);
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    archive.start_file("a.npy", SimpleFileOptions::DEFAULT).unwrap();
+    archive.write_all(&array.repeat(2)).unwrap();
+    let (_folder, path) = file_of(archive.finish().unwrap().get_ref());
+    let problem = *load(path).unwrap_err().problem;
+    assert!(matches!(problem, Problem::TrailingData { bytes } if bytes == array.len() as u64));
+}
+
+#[test]
 fn damage_is_named() {
     let with = |descr: &str, shape: &str| {
         npy(&format!("{{'descr':{descr},'fortran_order':False,'shape':{shape}}}"), &[0; 8])
@@ -98,6 +140,7 @@ fn damage_is_named() {
             "the array takes 8000000000000 bytes, but at most 8 are there",
         ),
         (with("'<f8'", "(4294967296, 4294967296)"), "4294967296"),
+        (with("'<i2'", "(3,)"), "2 more byte(s) follow the array"),
         (with("'<f8'", "(-1,)"), "'shape' must be a tuple of sizes"),
         (with("'<f16'", "()"), "long double arrays are not supported"),
         (with("'<f8", "()"), "the header is malformed"),

@@ -11,6 +11,9 @@ pub fn load(path: impl AsRef<Path>) -> Result<Array> {
 }
 
 /// Reads every array of a file, with its name, in stored order.
+///
+/// That is the order given to [`save_all`]. Other writers may not keep one: Python's safetensors sorts
+/// by dtype and name. Look arrays up by name in such files.
 pub fn load_all(path: impl AsRef<Path>) -> Result<Vec<(String, Array)>> {
     let tensors = tenloom_io::load_all(path).map_err(Error::custom)?;
     Ok(tensors.into_iter().map(|(name, tensor)| (name, tensor.into())).collect())
