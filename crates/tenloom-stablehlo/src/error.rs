@@ -1,4 +1,5 @@
 use tenloom_ops::ValueType;
+use tenloom_tensor::DType;
 
 use crate::MAX_NESTING;
 
@@ -50,6 +51,11 @@ pub enum Problem {
 
     #[error("the types are {found:?}, but must be {needed:?}")]
     Types { found: Vec<ValueType>, needed: Vec<ValueType> },
+
+    #[error(
+        "a region of {region} cannot take {operand}: it must be of the same kind, and no narrower"
+    )]
+    NarrowRegion { operand: DType, region: DType },
 
     #[error("regions, calls or attributes nest more than {MAX_NESTING} deep")]
     TooDeep,

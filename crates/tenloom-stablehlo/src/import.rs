@@ -1,14 +1,17 @@
 //! From operations to a program.
 
+mod bitonic;
 mod bits;
 mod checks;
 mod control;
+mod derivatives;
 mod elementwise;
 mod indexing;
 mod loops;
 mod pattern;
 mod recorder;
 mod reduction;
+mod select_and_scatter;
 mod sorting;
 mod special;
 mod structure;
@@ -18,9 +21,10 @@ use std::collections::HashMap;
 
 use tenloom_ops::{DimExpr, Term, ValueType};
 use tenloom_program::BoundProgram;
+use tenloom_tensor::{DType, Kind};
 
 use crate::error::{Outcome, ensure};
-use crate::syntax::{Name, Operation, Region};
+use crate::syntax::{Name, Operation, Parameter, Region};
 use crate::{MAX_NESTING, Module, Problem};
 use recorder::Recorder;
 
@@ -28,8 +32,10 @@ pub(crate) use elementwise::{BINARY, COMPARISONS, UNARY};
 
 pub(crate) fn function(module: &Module<'_>, function: &Operation<'_>) -> Outcome<BoundProgram> {
     let (recorder, region) = (Recorder::new(module.text.len()), only_region(function)?);
-    let inputs =
-        region.parameters.iter().map(|(_, of)| recorder.input(of)).collect::<Outcome<Vec<_>>>()?;
+    let input = |(position, parameter): (usize, &Parameter<'_>)| {
+        recorder.input(&parameter.of, module.label(function, position, parameter).as_deref())
+    };
+    let inputs = region.parameters.iter().enumerate().map(input).collect::<Outcome<Vec<_>>>()?;
     let scope = Scope {
         module,
         recorder: &recorder,
@@ -85,7 +91,7 @@ fn rule(op: &str) -> Option<Rule> {
         ("stablehlo", "pad") => structure::pad,
         ("stablehlo", "reduce") => reduction::reduce,
         ("stablehlo", "reduce_window") => windows::reduce_window,
-        ("stablehlo", "select_and_scatter") => windows::select_and_scatter,
+        ("stablehlo", "select_and_scatter") => select_and_scatter::apply,
         ("stablehlo", "reshape") => structure::reshape,
         ("stablehlo", "reverse") => structure::reverse,
         ("stablehlo", "scatter") => indexing::scatter,
@@ -146,9 +152,10 @@ impl<'s, 'r> Scope<'s, 'r> {
         if self.depth > MAX_NESTING {
             return Err(Problem::TooDeep.into());
         }
-        self.check_types(arguments, region.parameters.iter().map(|(_, of)| of))?;
-        self.values
-            .extend(region.parameters.iter().map(|(name, _)| *name).zip(arguments.iter().copied()));
+        self.check_types(arguments, region.parameters.iter().map(|parameter| &parameter.of))?;
+        self.values.extend(
+            region.parameters.iter().map(|parameter| parameter.name).zip(arguments.iter().copied()),
+        );
         for op in operations {
             let results = self.apply(op).map_err(|failure| failure.in_op(op.name, op.at))?;
             self.values.extend(op.results.iter().copied().zip(results));
@@ -213,8 +220,13 @@ impl<'r> Use<'_, 'r> {
 
     /// Applies the op's region, which is written for single elements, to arrays of one shape.
     fn lifted(&self, arguments: &[Term<'r>]) -> Terms<'r> {
+        self.lift(only_region(self.op)?, arguments)
+    }
+
+    /// As [`Self::lifted`], for one of several regions.
+    fn lift(&self, region: &Region<'_>, arguments: &[Term<'r>]) -> Terms<'r> {
         let shape = arguments.iter().map(|term| term.value_type()).max_by_key(ValueType::rank);
-        let results = self.scope.inner(Extent::Lifted).run(only_region(self.op)?, arguments)?;
+        let results = self.scope.inner(Extent::Lifted).run(region, arguments)?;
         let shape = shape.as_ref().map_or(&[][..], ValueType::shape);
         Ok(results
             .into_iter()
@@ -229,6 +241,25 @@ impl<'r> Use<'_, 'r> {
 
 fn only_region<'s, 't>(op: &'s Operation<'t>) -> Outcome<&'s Region<'t>> {
     ensure(op.regions.len() == 1, "there must be one region").map(|()| &op.regions[0])
+}
+
+/// Converts values to the dtypes of a combining region's first parameters, which may be wider.
+fn promoted<'r>(region: &Region<'_>, values: &[Term<'r>]) -> Terms<'r> {
+    ensure(
+        region.parameters.len() == 2 * values.len(),
+        "the region must take two elements of each input",
+    )?;
+    let family =
+        |dtype: DType| if dtype.kind() == Kind::Unsigned { Kind::Signed } else { dtype.kind() };
+    let promote = |(value, parameter): (&Term<'r>, &Parameter<'_>)| {
+        let (from, to) = (value.dtype(), parameter.of.dtype());
+        if family(from) == family(to) && from.size() <= to.size() {
+            Ok(value.convert(to))
+        } else {
+            Err(Problem::NarrowRegion { operand: from, region: to }.into())
+        }
+    };
+    values.iter().zip(&region.parameters).map(promote).collect()
 }
 
 /// All sizes in an imported program are numbers.

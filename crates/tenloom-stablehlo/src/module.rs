@@ -6,7 +6,8 @@ use std::ops::Range;
 use tenloom_program::BoundProgram;
 
 use crate::error::{Failure, Outcome};
-use crate::syntax::Operation;
+use crate::parse::{Aliases, unescaped};
+use crate::syntax::{Attribute, Label, Operation, Parameter};
 use crate::{Error, Problem, Result, import as importer, parse};
 
 /// Reads the function `@main` of a text or, if there is none, the only one that no other calls.
@@ -25,6 +26,7 @@ pub struct Module<'t> {
     pub(crate) text: &'t str,
     functions: Vec<(&'t str, Operation<'t>)>,
     positions: HashMap<&'t str, usize>,
+    aliases: Aliases<'t>,
 }
 
 impl<'t> Module<'t> {
@@ -40,11 +42,11 @@ impl<'t> Module<'t> {
     }
 
     fn parse_part(text: &'t str, part: Range<usize>) -> Result<Self> {
-        let mut module = Self { text, functions: Vec::new(), positions: HashMap::new() };
-        let operations = parse::operations(&text[..part.end], part.start);
-        operations
-            .and_then(|operations| module.collect(operations))
-            .map_err(|failure| failure.located(text))?;
+        let located = |failure: Failure| failure.located(text);
+        let (operations, aliases) =
+            parse::operations(&text[..part.end], part.start).map_err(located)?;
+        let mut module = Self { text, functions: Vec::new(), positions: HashMap::new(), aliases };
+        module.collect(operations).map_err(located)?;
         Ok(module)
     }
 
@@ -89,11 +91,31 @@ impl<'t> Module<'t> {
         self.functions.iter().map(|&(name, _)| name).filter(|name| !called.contains(name)).collect()
     }
 
-    /// A function as a program, with its calls inlined. Its `check.*` ops become `check`s.
+    /// A function as a program, with its calls inlined. Its `check.*` ops become `check`s, and the
+    /// names that JAX gives its arguments become the inputs' labels.
     pub fn import(&self, function: &str) -> Result<BoundProgram> {
         let function = self.function(function).ok_or_else(|| Error::NoFunction(function.into()))?;
         importer::function(self, function)
             .map_err(|failure| failure.at(function.at).located(self.text))
+    }
+
+    /// The name of a function's argument. The generic form lists its attributes with the function's.
+    pub(crate) fn label(
+        &self,
+        function: &Operation<'_>,
+        position: usize,
+        parameter: &Parameter<'_>,
+    ) -> Option<String> {
+        let listed = match function.attribute("arg_attrs") {
+            Some(Attribute::List(labels)) => labels.get(position),
+            _ => None,
+        };
+        let name = match (listed, parameter.label) {
+            (Some(&Attribute::Word(name)), _) | (_, Some(Label::Text(name))) => name,
+            (_, Some(Label::Alias(alias))) => self.aliases.get(alias)?,
+            _ => return None,
+        };
+        Some(unescaped(name)).filter(|name| !name.is_empty())
     }
 
     pub(crate) fn function(&self, name: &str) -> Option<&Operation<'t>> {

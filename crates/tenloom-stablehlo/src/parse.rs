@@ -3,29 +3,39 @@
 mod attributes;
 mod cursor;
 mod dense;
+mod labels;
 mod pretty;
+
+use std::collections::HashMap;
 
 use tenloom_ops::ValueType;
 
 use crate::Problem;
 use crate::error::{Failure, Outcome};
-use crate::syntax::{Name, Operation, Region};
+use crate::syntax::{Label, Name, Operation, Parameter, Region};
 use cursor::Cursor;
+pub(crate) use labels::unescaped;
 
-/// The top-level operations from byte `start` on.
-pub(crate) fn operations(text: &str, start: usize) -> Outcome<Vec<Operation<'_>>> {
+/// The string of each alias that stands for a name, such as `#loc1 = loc("x")`.
+pub(crate) type Aliases<'t> = HashMap<&'t str, &'t str>;
+
+/// The top-level operations from byte `start` on, and the aliases among them.
+pub(crate) fn operations(text: &str, start: usize) -> Outcome<(Vec<Operation<'_>>, Aliases<'_>)> {
     let (mut cursor, mut operations) = (Cursor::new(text, start), Vec::new());
+    let mut aliases = Aliases::new();
     while cursor.peek().is_some() {
-        // An alias, such as `#loc1 = loc("x")`.
         if cursor.eat("#") {
-            cursor.word()?;
+            let alias = cursor.word()?;
             cursor.expect("=")?;
+            if let Ok(Some(Label::Text(name))) = cursor.clone().location() {
+                aliases.insert(alias, name);
+            }
             cursor.attribute()?;
         } else {
             operations.push(cursor.operation()?);
         }
     }
-    Ok(operations)
+    Ok((operations, aliases))
 }
 
 impl<'t> Cursor<'t> {
@@ -45,7 +55,7 @@ impl<'t> Cursor<'t> {
             }
             _ => failure.in_op(name, at),
         })?;
-        self.location().map(|()| operation)
+        self.location().map(|_| operation)
     }
 
     /// `%a, %b:2 =`
@@ -84,7 +94,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// `{ ^bb0(parameters): operations }`. The pretty forms give the parameters beforehand.
-    fn region(&mut self, mut parameters: Vec<(Name<'t>, ValueType)>) -> Outcome<Region<'t>> {
+    fn region(&mut self, mut parameters: Vec<Parameter<'t>>) -> Outcome<Region<'t>> {
         self.expect("{")?;
         if self.eat("^") {
             self.word()?;
@@ -101,11 +111,12 @@ impl<'t> Cursor<'t> {
     }
 
     /// `(%x: type {attributes} loc(...), ...)`
-    fn parameters(&mut self) -> Outcome<Vec<(Name<'t>, ValueType)>> {
+    fn parameters(&mut self) -> Outcome<Vec<Parameter<'t>>> {
         self.list("(", ")", |cursor| {
             let name = cursor.name()?;
             cursor.expect(":")?;
-            Ok((name, cursor.annotated_type()?))
+            let (of, attribute) = (cursor.value_type()?, cursor.argument_attributes()?);
+            Ok(Parameter { name, of, label: attribute.map(Label::Text).or(cursor.location()?) })
         })
     }
 
@@ -120,13 +131,7 @@ impl<'t> Cursor<'t> {
 
     fn annotated_type(&mut self) -> Outcome<ValueType> {
         let value_type = self.value_type()?;
-        if self.peek() == Some('{') {
-            self.skip_group()?;
-        }
-        self.location().map(|()| value_type)
-    }
-
-    fn location(&mut self) -> Outcome<()> {
-        if self.keyword("loc") { self.skip_group() } else { Ok(()) }
+        self.argument_attributes()?;
+        self.location().map(|_| value_type)
     }
 }

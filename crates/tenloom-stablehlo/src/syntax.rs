@@ -42,8 +42,30 @@ pub(crate) struct Operation<'t> {
 /// One block, whose last operation returns.
 #[derive(Debug, Default)]
 pub(crate) struct Region<'t> {
-    pub parameters: Vec<(Name<'t>, ValueType)>,
+    pub parameters: Vec<Parameter<'t>>,
     pub operations: Vec<Operation<'t>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Parameter<'t> {
+    pub name: Name<'t>,
+    pub of: ValueType,
+    pub label: Option<Label<'t>>,
+}
+
+impl<'t> Parameter<'t> {
+    pub(crate) fn new(name: Name<'t>, of: ValueType) -> Self {
+        Self { name, of, label: None }
+    }
+}
+
+/// What a function's argument was called in the source that the text was lowered from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Label<'t> {
+    /// A string, with its escapes.
+    Text(&'t str),
+    /// An alias of a location, such as `#loc1`, which may be a name.
+    Alias(&'t str),
 }
 
 #[derive(Debug)]
@@ -156,6 +178,6 @@ impl<'t> Region<'t> {
     }
 
     pub(crate) fn parameter(&self, name: Name<'t>) -> Option<usize> {
-        self.parameters.iter().position(|(known, _)| *known == name)
+        self.parameters.iter().position(|parameter| parameter.name == name)
     }
 }

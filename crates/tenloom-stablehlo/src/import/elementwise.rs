@@ -3,7 +3,7 @@
 use tenloom_ops::{BinaryOp, Comparison, IntoTerm, Op, Term, UnaryOp, formulas};
 use tenloom_tensor::{DType, Kind};
 
-use super::{Terms, Use, bits, special};
+use super::{Terms, Use, bits, derivatives, special};
 use crate::Problem;
 
 /// StableHLO's names for ops that mean the same here.
@@ -91,12 +91,12 @@ const FORMULAS: &[(&str, Formula)] = &[
 
 const FORMULAS_OF_TWO: &[(&str, FormulaOfTwo)] = &[
     ("chlo.mulhi", bits::high_product),
-    ("chlo.next_after", bits::next_after),
     ("chlo.polygamma", |n, x| special::in_f64(x, |x| special::polygamma(n.convert(x.dtype()), x))),
     ("chlo.zeta", |s, q| special::in_f64(q, |q| special::zeta(s.convert(q.dtype()), q))),
 ];
 
 const OTHERS: &[&str] = &[
+    "chlo.next_after",
     "stablehlo.clamp",
     "stablehlo.compare",
     "stablehlo.convert",
@@ -126,7 +126,9 @@ pub(super) fn knows(name: &str) -> bool {
 }
 
 pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
-    let (op, name) = (it.op, it.op.name);
+    let (op, name, recorder) = (it.op, it.op.name, it.scope.recorder);
+    // A move to a nearby float is a rounding, so it has the derivative of a conversion.
+    let one = |_, y: Term<'r>| 1.0.beside(y).broadcast(y.value_type().shape(), &[]);
     Ok(vec![match (name, it.operands) {
         (_, &[x]) if let Some(op) = find(UNARY, name) => match op {
             UnaryOp::Real | UnaryOp::Conj if x.dtype().kind() == Kind::Float => x,
@@ -136,8 +138,20 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
             _ => x.unary(op),
         },
         (_, &[x, y]) if let Some(op) = find(BINARY, name) => x.binary(op, y),
-        (_, &[x]) if let Some(formula) = find(FORMULAS, name) => formula(x),
+        (_, &[x]) if let Some(formula) = find(FORMULAS, name) => {
+            match find(derivatives::OF_FLOATS, name).filter(|_| x.dtype().kind() == Kind::Float) {
+                Some(derivative) => {
+                    let wide = if x.dtype().size() < 4 { x.convert(DType::F32) } else { x };
+                    recorder.with_derivative(wide, formula, derivative)?.convert(x.dtype())
+                }
+                None => formula(x),
+            }
+        }
         (_, &[x, y]) if let Some(formula) = find(FORMULAS_OF_TWO, name) => formula(x, y),
+        ("chlo.next_after", &[x, target]) => {
+            let target = target.apply(Op::StopGradient, &[]);
+            recorder.with_derivative(x, |x| bits::next_after(x, target), one)?
+        }
         ("stablehlo.clamp", &[low, x, high]) => low.elementwise(Op::Clamp, &[x, high]),
         ("stablehlo.select", &[mask, x, y]) => y.unless(mask, x),
         // Even for a `bool`, the imaginary part is dropped.
@@ -147,11 +161,11 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
             x.real().convert(DType::Bool)
         }
         ("stablehlo.convert", &[x]) => x.convert(op.result_type()?.dtype()),
-        ("stablehlo.reduce_precision", &[x]) => bits::reduce_precision(
-            x,
-            op.integer("exponent_bits", None)?,
-            op.integer("mantissa_bits", None)?,
-        ),
+        ("stablehlo.reduce_precision", &[x]) => {
+            let (exponent, mantissa) =
+                (op.integer("exponent_bits", None)?, op.integer("mantissa_bits", None)?);
+            recorder.with_derivative(x, |x| bits::reduce_precision(x, exponent, mantissa), one)?
+        }
         ("stablehlo.compare", &[x, y]) => {
             let comparison = find(COMPARISONS, op.word("comparison_direction")?);
             let comparison = comparison.ok_or(Problem::Attribute {

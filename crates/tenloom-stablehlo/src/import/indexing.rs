@@ -8,10 +8,10 @@ use tenloom_tensor::DType;
 
 use super::pattern::{Combiner, combiner};
 use super::recorder::Known;
-use super::{Terms, Use, extents, only_region, sizes};
+use super::{Terms, Use, extents, only_region, promoted, sizes};
 use crate::Problem;
 use crate::error::{Outcome, ensure};
-use crate::syntax::{GATHER_FIELDS, SCATTER_FIELDS};
+use crate::syntax::{GATHER_FIELDS, Region, SCATTER_FIELDS};
 
 pub(super) fn dynamic_slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     it.emit(Op::DynamicSlice { sizes: sizes(it.op.integers::<i64>("slice_sizes")?) })
@@ -42,11 +42,22 @@ pub(super) fn scatter<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let count = it.operands.len() / 2;
     let (targets, updates) = (&it.operands[..count], &it.operands[count + 1..]);
     let (axes, indices) = index_axes(it, it.operands[count], SCATTER_FIELDS)?;
+    scatter_by(it, only_region(it.op)?, &axes, targets, indices, updates)
+}
+
+/// A scatter whose `region` combines each update with the element that it lands on.
+pub(super) fn scatter_by<'r>(
+    it: &Use<'_, 'r>,
+    region: &Region<'_>,
+    axes: &Arc<IndexAxes>,
+    targets: &[Term<'r>],
+    indices: Term<'r>,
+    updates: &[Term<'r>],
+) -> Terms<'r> {
+    let (targets, updates) = (promoted(region, targets)?, promoted(region, updates)?);
     let scatter = |target: Term<'r>, (op, updates)| {
         target.apply(Op::Scatter { op, axes: axes.clone() }, &[indices, updates])
     };
-
-    let region = only_region(it.op)?;
     let native = |(i, &updates): (usize, &Term<'r>)| {
         let is_bool = updates.dtype() == DType::Bool;
         Some(match combiner(region, i)? {
@@ -65,7 +76,7 @@ pub(super) fn scatter<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         Some(steps) => {
             Ok(targets.iter().zip(steps).map(|(&target, step)| scatter(target, step)).collect())
         }
-        None => in_rounds(it, &axes, targets, indices, updates),
+        None => in_rounds(it, region, axes, &targets, indices, &updates),
     }
 }
 
@@ -73,6 +84,7 @@ pub(super) fn scatter<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 /// it, so there are as many rounds as the most repeated index has repeats.
 fn in_rounds<'r>(
     it: &Use<'_, 'r>,
+    region: &Region<'_>,
     axes: &Arc<IndexAxes>,
     targets: &[Term<'r>],
     indices: Term<'r>,
@@ -80,17 +92,10 @@ fn in_rounds<'r>(
 ) -> Terms<'r> {
     let (recorder, dense) = (it.scope.recorder, updates[0].value_type());
     let none = Term::constant(recorder, DType::I64, i64::MAX.into());
-    let numbers = updates[0].reshape(&[dense.element_count()]).positions(0).reshape(dense.shape());
+    let numbers = flat_positions(updates[0]);
     let winners = |waiting: Term<'r>| {
         let nothing = none.broadcast(targets[0].value_type().shape(), &[]);
         nothing.apply(Op::Scatter { op: ScatterOp::Min, axes: axes.clone() }, &[indices, waiting])
-    };
-    let flat = Arc::new(IndexAxes { collapsed: vec![0], indexed: vec![0], ..IndexAxes::default() });
-    let flat_gather = |source: Term<'r>, at: Term<'r>| {
-        let at = at.reshape(&[at.value_type().shape(), &[1.into()]].concat());
-        source
-            .reshape(&[dense.element_count()])
-            .apply(Op::Gather { axes: flat.clone(), window: Vec::new() }, &[at])
     };
     if extents(updates[0]).contains(&0) {
         return Ok(targets.into());
@@ -99,14 +104,13 @@ fn in_rounds<'r>(
     let state = [&[numbers, winners(numbers)], targets].concat();
     let step = recorder.body(&state, |state| {
         let (waiting, chosen, old) = (state[0], state[1], &state[2..]);
-        let arriving: Vec<_> =
-            updates.iter().map(|&updates| flat_gather(updates, chosen)).collect();
-        let combined = it.lifted(&[old, &arriving].concat())?;
+        let arriving: Vec<_> = updates.iter().map(|&updates| take_flat(updates, chosen)).collect();
+        let combined = it.lift(region, &[old, &arriving].concat())?;
         let done = chosen.reshape(&[chosen.value_type().element_count(), 1.into()]);
         let cleared = none.broadcast(&[chosen.value_type().element_count()], &[]);
         let waiting = waiting
             .reshape(&[dense.element_count()])
-            .apply(Op::Scatter { op: ScatterOp::Set, axes: flat.clone() }, &[done, cleared])
+            .apply(Op::Scatter { op: ScatterOp::Set, axes: flat_axes() }, &[done, cleared])
             .reshape(dense.shape());
         let new =
             combined.into_iter().zip(old).map(|(new, &old)| new.unless(chosen.equal(none), old));
@@ -117,6 +121,29 @@ fn in_rounds<'r>(
         Ok(vec![state[1].not_equal(none).apply(Op::Reduce { op: ReduceOp::Any, axes }, &[])])
     })?;
     Ok(recorder.apply(Op::While, &state, vec![step, any_left])?.split_off(2))
+}
+
+/// How indices of one component address the elements of a vector.
+pub(super) fn flat_axes() -> Arc<IndexAxes> {
+    Arc::new(IndexAxes { collapsed: vec![0], indexed: vec![0], ..IndexAxes::default() })
+}
+
+/// Makes each position an index of one component.
+pub(super) fn as_indices(positions: Term<'_>) -> Term<'_> {
+    positions.reshape(&[positions.value_type().shape(), &[1.into()]].concat())
+}
+
+/// Each element's position in row-major order.
+pub(super) fn flat_positions(x: Term<'_>) -> Term<'_> {
+    let of = x.value_type();
+    x.reshape(&[of.element_count()]).positions(0).reshape(of.shape())
+}
+
+/// The elements of `source` at these row-major positions.
+pub(super) fn take_flat<'r>(source: Term<'r>, positions: Term<'r>) -> Term<'r> {
+    source
+        .reshape(&[source.value_type().element_count()])
+        .apply(Op::Gather { axes: flat_axes(), window: Vec::new() }, &[as_indices(positions)])
 }
 
 /// Reads the dimension numbers, and moves the axis of the indices' components to the end.

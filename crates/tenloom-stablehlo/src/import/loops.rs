@@ -17,7 +17,7 @@ pub(super) fn while_loop<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let (recorder, returned) = (it.scope.recorder, step.split()?.1);
     ensure(returned.len() == it.operands.len(), "a step must return each value that it takes")?;
     let changing: Vec<_> = (0..returned.len())
-        .filter(|&i| step.parameters.get(i).is_none_or(|(name, _)| *name != returned[i]))
+        .filter(|&i| step.parameters.get(i).is_none_or(|parameter| parameter.name != returned[i]))
         .collect();
     let run = |region, state: &[Term<'r>]| it.scope.inner(Extent::Declared).run(region, state);
     let (first, state) =

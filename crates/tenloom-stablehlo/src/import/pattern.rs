@@ -46,8 +46,12 @@ pub(super) fn formulas<'t>(
     spell: impl Fn(usize) -> String,
 ) -> HashMap<Name<'t>, String> {
     const LONGEST: usize = 1000;
-    let mut known: HashMap<_, _> =
-        region.parameters.iter().enumerate().map(|(i, (name, _))| (*name, spell(i))).collect();
+    let mut known: HashMap<_, _> = region
+        .parameters
+        .iter()
+        .enumerate()
+        .map(|(i, parameter)| (parameter.name, spell(i)))
+        .collect();
     for op in &region.operations {
         let head = match (op.name.trim_start_matches("stablehlo."), op.splat()) {
             (_, Some(value)) => Some(format!("{:?}{value:?}", op.result_types)),

@@ -2,15 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 
-use tenloom_ops::{BinaryOp, Emitter, Id, Op, Term, ValueType};
+use tenloom_ops::{BinaryOp, Emitter, Id, Mode, Op, Term, ValueType};
 use tenloom_program::{
     Body, BoundProgram, Input, Parameter, Provenance, Sizes, TraceContext, Value,
 };
-use tenloom_tensor::{Scalar, Tensor};
+use tenloom_tensor::{Kind, Scalar, Tensor};
 
 use super::Terms;
 use crate::Problem;
-use crate::error::{Failure, Outcome};
+use crate::error::{Failure, Outcome, ensure};
 use crate::syntax::splat;
 
 /// Calls can multiply a short text's ops without bound.
@@ -63,9 +63,10 @@ impl Recorder {
         Self { context, values, failure, ops, most_ops: MOST_OPS_OF_A_SHORT_TEXT.max(text_length) }
     }
 
-    pub(super) fn input(&self, of: &ValueType) -> Outcome<Term<'_>> {
+    pub(super) fn input(&self, of: &ValueType, label: Option<&str>) -> Outcome<Term<'_>> {
         let input = Input::fixed(of.dtype(), Sizes::default().shape(of)?);
         let value = self.context.borrow_mut().input_from(input, Provenance::default())?;
+        label.map_or(Ok(()), |label| self.context.borrow_mut().set_label(value, label))?;
         Ok(self.term(value, None))
     }
 
@@ -101,6 +102,23 @@ impl Recorder {
         let outputs = self
             .values(&record(inputs.into_iter().map(|value| self.term(value, None)).collect())?)?;
         Ok(self.context.borrow_mut().close_body(&outputs)?)
+    }
+
+    /// `function(x)`, with `derivative(x, function(x))` in place of the derivative of its ops.
+    pub(super) fn with_derivative<'r>(
+        &'r self,
+        x: Term<'r>,
+        function: impl FnOnce(Term<'r>) -> Term<'r>,
+        derivative: impl FnOnce(Term<'r>, Term<'r>) -> Term<'r>,
+    ) -> Outcome<Term<'r>> {
+        ensure(x.dtype().kind() == Kind::Float, "the operand must be a float")?;
+        let y = function(x.apply(Op::StopGradient, &[]));
+        let rule = self.body(&[x, y, x], |parameters| {
+            let [x, y, tangent] = [0, 1, 2].map(|i| parameters[i]);
+            Ok(vec![tangent.absorbing_mul(derivative(x, y))])
+        })?;
+        let op = Op::CustomDerivative { arguments: 1, mode: Mode::Forward };
+        Ok(self.apply(op, &[x, y], vec![rule])?[0])
     }
 
     pub(super) fn freeze(self, outputs: &[Value]) -> Outcome<BoundProgram> {

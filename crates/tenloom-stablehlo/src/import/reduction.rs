@@ -5,10 +5,10 @@ use tenloom_tensor::{DType, Scalar};
 
 use super::pattern::{Combiner, combiner, formulas};
 use super::recorder::Known;
-use super::{Terms, Use, extents, only_region, sizes};
+use super::{Terms, Use, extents, only_region, promoted, sizes};
 use crate::error::{Outcome, ensure};
 
-/// An input with its initial value, in the result's dtype.
+/// An input with its initial value, in the region's dtype.
 #[derive(Clone, Copy)]
 pub(super) struct Input<'r> {
     pub values: Term<'r>,
@@ -21,16 +21,15 @@ pub(super) fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
         count > 0 && it.operands.len() == 2 * count,
         "there must be an input and an initial value for each result",
     )?;
-    let input = |i: usize| {
-        let [values, initial] =
-            [i, count + i].map(|i| it.operands[i].convert(it.op.result_types[i % count].dtype()));
+    let (region, (values, initial)) = (only_region(it.op)?, it.operands.split_at(count));
+    let input = |(values, initial)| {
         ensure(
             extents(values) == extents(it.operands[0]) && extents(initial).is_empty(),
             "the inputs must have one shape, and the initial values none",
         )?;
         Ok(Input { values, initial })
     };
-    (0..count).map(input).collect()
+    promoted(region, values)?.into_iter().zip(promoted(region, initial)?).map(input).collect()
 }
 
 /// A region's op that has a reduction and a running form.

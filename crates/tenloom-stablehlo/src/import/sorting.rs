@@ -1,15 +1,16 @@
-//! Sorts. A comparator that compares keys in turn becomes a sort by those keys.
+//! Sorts. A comparator that compares keys in turn becomes a sort by those keys, and any other
+//! a sorting network.
 
 use std::collections::HashSet;
 
-use tenloom_ops::{Direction, Op, ReduceOp, Term};
+use tenloom_ops::{Direction, Op};
 use tenloom_tensor::DType;
 
 use super::bits::{ordered_as, totally_ordered};
 use super::pattern::formulas;
-use super::{Extent, Terms, Use, extents, only_region, sizes};
+use super::{Extent, Terms, Use, bitonic, extents, only_region};
 use crate::Problem;
-use crate::error::Outcome;
+use crate::error::ensure;
 use crate::syntax::{Name, Operation, Region};
 
 pub(super) fn sort<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
@@ -19,9 +20,19 @@ pub(super) fn sort<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         .ok()
         .filter(|&axis| axis < rank);
     let axis = axis.ok_or(Problem::Attribute { name: "dimension", needed: "an axis" })?;
-    let (keys, direction) = match comparisons(only_region(it.op)?) {
-        Some((comparisons, direction)) => (keys(it, &comparisons)?, direction),
-        None => (vec![predecessors(it, axis)?], Direction::Ascending),
+    ensure(
+        it.operands.iter().all(|&operand| extents(operand) == extents(it.operands[0])),
+        "the inputs must have one shape",
+    )?;
+    let region = only_region(it.op)?;
+    let (keys, direction) = if let Some((comparisons, direction)) = comparisons(region) {
+        (keys(it, &comparisons)?, direction)
+    } else if let Some((count, direction)) = exported_keys(region)
+        && let Some(keys) = it.operands.get(..count)
+    {
+        (keys.into(), direction)
+    } else {
+        return bitonic::sort(it, axis);
     };
     // Leading operands that are their own keys need not be sorted twice.
     let is_own = keys.len() <= it.operands.len()
@@ -45,10 +56,7 @@ fn comparisons<'s, 't>(region: &'s Region<'t>) -> Option<(Vec<&'s Operation<'t>>
             |i| if i % 2 == side { format!("@{}", i / 2) } else { format!("other{side}") },
         )
     });
-    let binary = |name: Name<'t>, op: &str| {
-        let definition = region.definition(name).filter(|definition| definition.name == op)?;
-        Some((definition, <[_; 2]>::try_from(&definition.operands[..]).ok()?))
-    };
+    let binary = |name, op| binary(region, name, op);
     let (mut comparisons, mut next) = (Vec::new(), Some(*region.split().ok()?.1.first()?));
     while let Some(name) = next.take() {
         let (first, tie) = binary(name, "stablehlo.or")
@@ -75,6 +83,50 @@ fn comparisons<'s, 't>(region: &'s Region<'t>) -> Option<(Vec<&'s Operation<'t>>
     Some((comparisons, direction))
 }
 
+/// Reads the comparator that `export` writes, `before(a, b) or (not before(b, a) and ...)` with NaN as
+/// the largest value. Gives the number of leading operands that it compares.
+fn exported_keys(region: &Region<'_>) -> Option<(usize, Direction)> {
+    let formulas = formulas(region, |parameter| format!("@{parameter}"));
+    let is_before = |name, [a, b]: [usize; 2]| {
+        let (a_is_number, b_is_nan) = (format!("not(NE(@{a},@{a}))"), format!("NE(@{b},@{b})"));
+        let by = |test: &str, part: &str| format!("{test}({part}(@{a}),{part}(@{b}))");
+        let by_parts =
+            format!("select({},{},{})", by("EQ", "real"), by("LT", "imag"), by("LT", "real"));
+        let complex = format!("and(and({by_parts},{a_is_number}),not({b_is_nan}))");
+        [format!("LT(@{a},@{b})"), complex].iter().any(|less| {
+            formulas.get(&name) == Some(&format!("or({less},and({b_is_nan},{a_is_number}))"))
+        })
+    };
+    let count_keys = |first_side: usize| {
+        let mut next = *region.split().ok()?.1.first()?;
+        for key in 0..region.parameters.len() / 2 {
+            let [a, b] = [first_side, 1 - first_side].map(|side| 2 * key + side);
+            if is_before(next, [a, b]) {
+                return Some(key + 1);
+            }
+            let [before, tie] = binary(region, next, "stablehlo.or")?.1;
+            let [not_after, rest] = binary(region, tie, "stablehlo.and")?.1;
+            let not = region.definition(not_after).filter(|op| op.name == "stablehlo.not")?;
+            (is_before(before, [a, b]) && is_before(*not.operands.first()?, [b, a]))
+                .then_some(())?;
+            next = rest;
+        }
+        None
+    };
+    let ascending = count_keys(0).map(|count| (count, Direction::Ascending));
+    ascending.or_else(|| Some((count_keys(1)?, Direction::Descending)))
+}
+
+/// The operation that defines `name`, with its operands, if it is `op` and has two.
+fn binary<'s, 't>(
+    region: &'s Region<'t>,
+    name: Name<'t>,
+    op: &str,
+) -> Option<(&'s Operation<'t>, [Name<'t>; 2])> {
+    let definition = region.definition(name).filter(|definition| definition.name == op)?;
+    Some((definition, definition.operands[..].try_into().ok()?))
+}
+
 /// Computes the left sides of the comparisons for all elements.
 fn keys<'r>(it: &Use<'_, 'r>, comparisons: &[&Operation<'_>]) -> Terms<'r> {
     let region = only_region(it.op)?;
@@ -99,24 +151,6 @@ fn keys<'r>(it: &Use<'_, 'r>, comparisons: &[&Operation<'_>]) -> Terms<'r> {
         .zip(comparisons)
         .map(|(key, comparison)| ordered_as(comparison, key))
         .collect())
-}
-
-/// For any comparator: how many elements come before each. This compares all pairs.
-fn predecessors<'r>(it: &Use<'_, 'r>, axis: usize) -> Outcome<Term<'r>> {
-    let shape = extents(it.operands[0]);
-    let (last, pairs) = (shape.len(), sizes(shape.iter().copied().chain([shape[axis]])));
-    let (own, others): (Vec<_>, Vec<_>) =
-        (0..last).map(|a| (a, if a == axis { last } else { a })).unzip();
-    let arguments: Vec<_> = it
-        .operands
-        .iter()
-        .flat_map(|x| [x.broadcast(&pairs, &others), x.broadcast(&pairs, &own)])
-        .collect();
-    let is_before = *it
-        .lifted(&arguments)?
-        .first()
-        .ok_or(Problem::Invalid("a comparator must give a result"))?;
-    Ok(is_before.convert(DType::I64).apply(Op::Reduce { op: ReduceOp::Sum, axes: vec![last] }, &[]))
 }
 
 pub(super) fn top_k<'r>(it: &Use<'_, 'r>) -> Terms<'r> {

@@ -1,9 +1,13 @@
 //! Special functions, from their series and continued fractions in the NIST Digital Library of
 //! Mathematical Functions (DLMF). They are written for `f64`.
+//!
+//! `erfc`, `erf_inv` and `lgamma` have their derivatives in `derivatives.rs`. The others are differentiated
+//! as they are written, so each piece of them is smooth, and is never fed an argument that it would
+//! make infinite where another piece is selected.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI, TAU};
 
-use tenloom_ops::{IntoTerm, Term, UnaryOp};
+use tenloom_ops::{IntoTerm, Op, Term, UnaryOp};
 use tenloom_tensor::DType;
 
 /// B₂, B₄, and so on.
@@ -73,31 +77,52 @@ pub(super) fn lgamma(x: Term<'_>) -> Term<'_> {
     direct.unless(x.less(0.0), reflected).unless(x.abs().equal(f64::INFINITY), f64::INFINITY)
 }
 
-/// DLMF 5.11.2, and the reflection formula.
-pub(super) fn digamma(x: Term<'_>) -> Term<'_> {
-    let a = x.unless(x.less(0.0), 1.0 - x);
-    let (z, angle) = (a + f64::from(SHIFT), reduced_angle(x));
-    let asymptotic = z.log() - 0.5 / z - bernoulli_series(z, f64::recip) / (z * z);
-    let direct = shifts().fold(asymptotic, |sum, k| sum - 1.0 / (a + k));
-    direct
-        .unless(x.less(0.0), direct - PI / angle.unary(UnaryOp::Tan))
-        .unless(x.less_equal(0.0) & angle.equal(0.0), f64::NAN)
+/// `y`, but an infinite or NaN `value` where `mask` is true. Selecting that constant would give it a
+/// derivative of 0; this way, its derivatives in `argument` are infinite or NaN too.
+fn singular_where<'a>(y: Term<'a>, mask: Term<'a>, argument: Term<'a>, value: f64) -> Term<'a> {
+    let argument = 0.0.beside(y).unless(mask, argument);
+    let one = (argument - argument.apply(Op::StopGradient, &[])).exp();
+    y.unless(mask, one * 1.0.beside(y).unless(mask, value))
 }
 
-/// Hurwitz's function. For a negative `q`, the terms before 0 are a difference of two more sums.
+/// DLMF 5.11.2, and the reflection formula.
+pub(super) fn digamma(x: Term<'_>) -> Term<'_> {
+    let is_reflected = x.less_equal(0.0);
+    let a = x.unless(is_reflected, 1.0 - x);
+    let (z, angle) = (a + f64::from(SHIFT), reduced_angle(x.unless(!is_reflected, 0.5)));
+    let asymptotic = z.log() - 0.5 / z - bernoulli_series(z, f64::recip) / z / z;
+    let direct = shifts().fold(asymptotic, |sum, k| sum - 1.0 / (a + k));
+    // The derivatives of `1 / tan` would cancel at the half-integers.
+    let reflected = direct - PI * angle.cos() / angle.sin();
+    singular_where(direct.unless(is_reflected, reflected), angle.equal(0.0), x, f64::NAN)
+}
+
+/// Hurwitz's function.
 pub(super) fn zeta<'a>(s: Term<'a>, q: Term<'a>) -> Term<'a> {
-    let fraction = q - q.unary(UnaryOp::Floor);
-    let from_zero_on = positive_zeta(s, q.unless(q.less(0.0), fraction));
-    let before_zero =
-        (-1.0).beside(s).pow(s) * (positive_zeta(s, 1.0 - fraction) - positive_zeta(s, 1.0 - q));
-    from_zero_on.unless(q.less(0.0), from_zero_on + before_zero).unless(s.less(1.0), f64::NAN)
+    let y = singular_where(scaled_zeta(s, q, 1.0.beside(s)), s.equal(1.0), s + q, f64::INFINITY);
+    let is_complex = q.less(0.0) & s.not_equal(s.unary(UnaryOp::Floor));
+    singular_where(y, s.less(1.0) | is_complex, s + q, f64::NAN)
+}
+
+/// `Σ ((q + k) / unit)⁻ˢ`. For a negative `q`, the terms before 0 are a difference of two more sums.
+fn scaled_zeta<'a>(s: Term<'a>, q: Term<'a>, unit: Term<'a>) -> Term<'a> {
+    let is_negative = q.less(0.0);
+    let negative = q.unless(!is_negative, -0.5);
+    let floor = negative.unary(UnaryOp::Floor);
+    let sum = |q| positive_zeta(s, q, unit);
+    let from_zero_on = sum(q.unless(is_negative, negative - floor));
+    let sign = (-1.0).beside(s).pow(s.unless(!is_negative, 0.0));
+    let before_zero = sign * (sum((floor + 1.0) - negative) - sum(1.0 - negative));
+    from_zero_on.unless(is_negative, from_zero_on + before_zero)
 }
 
 /// The Euler-Maclaurin formula (DLMF 25.11.43).
-fn positive_zeta<'a>(s: Term<'a>, q: Term<'a>) -> Term<'a> {
+fn positive_zeta<'a>(s: Term<'a>, q: Term<'a>, unit: Term<'a>) -> Term<'a> {
     let z = q + f64::from(SHIFT);
-    let last = z.pow(-s);
-    let mut sum = shifts().fold(last * (z / (s - 1.0) + 0.5), |sum, k| sum + (q + k).pow(-s));
+    let last = (z / unit).pow(-s);
+    // A power of its own, since `last` underflows sooner.
+    let integral = (z / unit).pow(1.0 - s) * unit / (s - 1.0);
+    let mut sum = shifts().fold(integral + 0.5 * last, |sum, k| sum + ((q + k) / unit).pow(-s));
     let mut factor = last * s / (2.0 * z);
     for (number, n) in BERNOULLI.into_iter().zip((2..).step_by(2).map(f64::from)) {
         sum = sum + number * factor;
@@ -108,17 +133,22 @@ fn positive_zeta<'a>(s: Term<'a>, q: Term<'a>) -> Term<'a> {
 
 /// DLMF 25.11.12.
 pub(super) fn polygamma<'a>(n: Term<'a>, x: Term<'a>) -> Term<'a> {
-    let factorial = lgamma(n + 1.0).exp().unary(UnaryOp::RoundTiesEven);
+    let s = n.apply(Op::StopGradient, &[]).maximum(1.0) + 1.0;
+    // A large factorial goes into each term, or it would overflow while the sum underflows.
+    let (log_factorial, is_large) = (lgamma(s), s.greater(16.0));
+    let factorial = log_factorial.exp().unary(UnaryOp::RoundTiesEven).unless(is_large, 1.0);
+    let unit = 1.0.beside(s).unless(is_large, (log_factorial / s).exp());
+    let y = ((-1.0).beside(s).pow(s) * factorial * scaled_zeta(s, x, unit))
+        .unless(n.equal(0.0), digamma(x));
     let is_natural = n.greater_equal(0.0) & n.equal(n.unary(UnaryOp::Floor));
-    ((-1.0).beside(n).pow(n + 1.0) * factorial * zeta(n + 1.0, x))
-        .unless(n.equal(0.0), digamma(x))
-        .unless(!is_natural, f64::NAN)
+    singular_where(y, !is_natural, x, f64::NAN)
 }
 
 /// `exp(-|x|) I₁(x)`, by the power series (DLMF 10.25.2) up to 20 and the asymptotic one (10.40.1) beyond.
 pub(super) fn bessel_i1e(x: Term<'_>) -> Term<'_> {
-    let (a, one) = (x.abs(), 1.0.beside(x));
-    let (quarter_square, eighth) = (0.25 * a * a, 0.125 / a);
+    let (is_large, one) = (x.abs().greater(20.0), 1.0.beside(x));
+    let (small, large) = (x.unless(is_large, 0.0), x.unless(!is_large, 20.0).abs());
+    let (quarter_square, eighth) = (0.25 * small * small, 0.125 / large);
     let power = (1..=40)
         .rev()
         .map(f64::from)
@@ -127,6 +157,6 @@ pub(super) fn bessel_i1e(x: Term<'_>) -> Term<'_> {
         .rev()
         .map(f64::from)
         .fold(one, |rest, k| 1.0 + rest * eighth * (((2.0 * k - 1.0).powi(2) - 4.0) / k));
-    (0.5 * x * power * (-a).exp())
-        .unless(a.greater(20.0), x.unary(UnaryOp::Sign) * asymptotic / (TAU * a).sqrt())
+    (0.5 * small * power * (-small.abs()).exp())
+        .unless(is_large, x.unary(UnaryOp::Sign) * asymptotic / (TAU.sqrt() * large.sqrt()))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenloom_ops::{DotAxes, Op, Term};
-use tenloom_tensor::Scalar;
+use tenloom_tensor::{DType, Kind, Scalar};
 
 use super::{Terms, Use, extents, sizes};
 use crate::Problem;
@@ -83,13 +83,34 @@ pub(super) fn slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     it.emit(Op::Slice { sizes: sizes(counts), starts: sizes(starts), steps })
 }
 
-/// The operands are converted to the result's dtype first. Precisions and algorithms are ignored.
+/// Precisions and algorithms are ignored: every product has the full precision of its operands.
 pub(super) fn dot_general<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
-    let dtype = it.op.result_type()?.dtype();
-    let [left, right] = it.exactly()?.map(|operand| operand.convert(dtype));
+    let (operands, result) = (it.exactly()?, it.op.result_type()?.dtype());
+    let dtype = product_dtype([operands[0].dtype(), operands[1].dtype(), result]);
+    let [left, right] = operands.map(|operand| operand.convert(dtype));
     let batch = it.pairs("lhs_batching_dimensions", "rhs_batching_dimensions")?;
     let contracted = it.pairs("lhs_contracting_dimensions", "rhs_contracting_dimensions")?;
-    Ok(vec![left.apply(Op::DotGeneral { axes: Arc::new(DotAxes { batch, contracted }) }, &[right])])
+    let op = Op::DotGeneral { axes: Arc::new(DotAxes { batch, contracted }) };
+    Ok(vec![left.apply(op, &[right]).convert(result)])
+}
+
+/// The dtype to multiply and add in. It holds the operands and the result, so that only the finished
+/// sum is rounded.
+fn product_dtype(dtypes @ [.., result]: [DType; 3]) -> DType {
+    if dtypes == [result; 3] {
+        return result;
+    }
+    if !dtypes.iter().any(|dtype| dtype.is_inexact()) {
+        // Integers wrap to the same value before the sum as after it.
+        return if result == DType::Bool { DType::I64 } else { result };
+    }
+    let fits_f32 = |dtype: &DType| dtype.real().size() <= if dtype.is_inexact() { 4 } else { 2 };
+    match (dtypes.iter().any(|dtype| dtype.kind() == Kind::Complex), dtypes.iter().all(fits_f32)) {
+        (false, true) => DType::F32,
+        (false, false) => DType::F64,
+        (true, true) => DType::Complex32,
+        (true, false) => DType::Complex64,
+    }
 }
 
 impl<'r> Use<'_, 'r> {

@@ -1,29 +1,32 @@
-//! Reductions over sliding windows, and their gradients.
+//! Reductions over sliding windows.
 
-use std::sync::Arc;
+use tenloom_ops::{Op, Term};
 
-use tenloom_ops::{BinaryOp, IndexAxes, IntoTerm, Op, ScatterOp, Term};
-
-use super::pattern::{Combiner, combiner};
 use super::reduction::{Fold, Input, folds, inputs, starts_at};
-use super::{Extent, Terms, Use, extents};
-use crate::Problem;
+use super::{Terms, Use, extents};
 use crate::error::{Outcome, ensure};
 
-/// One axis of a `reduce_window`.
+/// One axis of a sliding window.
 #[derive(Clone, Copy, PartialEq)]
-struct Window {
-    size: usize,
-    stride: usize,
+pub(super) struct Window {
+    pub size: usize,
+    pub stride: usize,
     base_dilation: usize,
-    dilation: usize,
+    pub dilation: usize,
     padding: [i64; 2],
+}
+
+impl Window {
+    /// How many windows fit along a padded axis of this length.
+    pub(super) fn count(self, length: usize) -> usize {
+        length.saturating_sub((self.size - 1) * self.dilation).div_ceil(self.stride)
+    }
 }
 
 const SINGLE: Window =
     Window { size: 1, stride: 1, base_dilation: 1, dilation: 1, padding: [0, 0] };
 
-fn windows(it: &Use<'_, '_>, rank: usize) -> Outcome<Vec<Window>> {
+pub(super) fn windows(it: &Use<'_, '_>, rank: usize) -> Outcome<Vec<Window>> {
     let padding = it.op.integers::<i64>("padding")?;
     let mut lists = Vec::new();
     for name in ["window_dimensions", "window_strides", "base_dilations", "window_dilations"] {
@@ -78,78 +81,30 @@ pub(super) fn reduce_window<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
             }
         }
     }
-    let parts = pool(&inputs, &windows, &|pairs| it.lifted(pairs))?;
+    let mut parts: Vec<_> =
+        inputs.iter().map(|input| padded(input.values, input.initial, &windows)).collect();
+    // The last axis goes first, so that elements meet in row-major order.
+    for &axis in moving.iter().rev() {
+        parts = slide(it, parts, axis, windows[axis])?;
+    }
     it.lifted(&inputs.iter().map(|input| input.initial).chain(parts).collect::<Vec<_>>())
 }
 
-/// Finds each window's chosen element by pooling the values with their positions, and adds there.
-pub(super) fn select_and_scatter<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
-    let ([x, source, initial], [select, scatter]) = (it.exactly()?, &it.op.regions[..]) else {
-        return Err(Problem::Invalid("there must be two regions").into());
-    };
-    if !matches!(combiner(scatter, 0), Some(Combiner::Op(BinaryOp::Add))) {
-        return Err(Problem::Unsupported("a scatter region that does not add".into()).into());
-    }
-    let (of, flat) = (x.value_type(), [x.value_type().element_count()]);
-    let positions = x.reshape(&flat).positions(0).reshape(of.shape());
-    let inputs = [
-        Input { values: x, initial: 0.beside(x) },
-        Input { values: positions, initial: (-1).beside(positions) },
-    ];
-    let chosen = pool(&inputs, &windows(it, of.rank())?, &|pairs| {
-        let keeps = it.scope.inner(Extent::Lifted).run(select, &[pairs[0], pairs[2]])?;
-        let keeps =
-            *keeps.first().ok_or(Problem::Invalid("the select region must give a result"))?;
-        // The padding is never chosen.
-        let is_second = pairs[1].less(0) | (!keeps & pairs[3].greater_equal(0));
-        Ok(vec![pairs[0].unless(is_second, pairs[2]), pairs[1].unless(is_second, pairs[3])])
-    })?[1];
-    let (indices, axes) = (
-        chosen.reshape(&[chosen.value_type().shape(), &[1.into()]].concat()),
-        IndexAxes { collapsed: vec![0], indexed: vec![0], ..IndexAxes::default() },
-    );
-    Ok(vec![
-        initial
-            .broadcast(&flat, &[])
-            .apply(Op::Scatter { op: ScatterOp::Add, axes: Arc::new(axes) }, &[indices, source])
-            .reshape(of.shape()),
-    ])
-}
-
-/// Takes one element of each input and then another of each, and gives one of each.
-type Combine<'a, 'r> = &'a dyn Fn(&[Term<'r>]) -> Terms<'r>;
-
-/// Pads with the initial values. The last axis goes first, so that elements meet in row-major order.
-fn pool<'r>(inputs: &[Input<'r>], windows: &[Window], combine: Combine<'_, 'r>) -> Terms<'r> {
+/// Adds the padding and the base dilation that the windows slide over.
+pub(super) fn padded<'r>(x: Term<'r>, filler: Term<'r>, windows: &[Window]) -> Term<'r> {
     let (low, high) =
         windows.iter().map(|window| (window.padding[0].into(), window.padding[1].into())).unzip();
-    let pad = Op::Pad {
-        low,
-        high,
-        interior: windows.iter().map(|window| window.base_dilation - 1).collect(),
-    };
-    let mut parts: Vec<_> =
-        inputs.iter().map(|input| input.values.apply(pad.clone(), &[input.initial])).collect();
-    for (axis, &window) in windows.iter().enumerate().rev().filter(|(_, window)| **window != SINGLE)
-    {
-        parts = slide(combine, parts, axis, window)?;
-    }
-    Ok(parts)
+    let interior = windows.iter().map(|window| window.base_dilation - 1).collect();
+    x.apply(Op::Pad { low, high, interior }, &[filler])
 }
 
 /// Reduces every window along one axis. Windows of 1, 2, 4, ... elements are built by doubling, and
 /// those that the size's bits name are joined.
-fn slide<'r>(
-    combine: Combine<'_, 'r>,
-    mut spans: Vec<Term<'r>>,
-    axis: usize,
-    window: Window,
-) -> Terms<'r> {
+fn slide<'r>(it: &Use<'_, 'r>, mut spans: Vec<Term<'r>>, axis: usize, window: Window) -> Terms<'r> {
     let length = |parts: &[Term<'r>]| {
         parts.first().and_then(|&part| extents(part).get(axis).copied()).unwrap_or(0)
     };
-    let count =
-        length(&spans).saturating_sub((window.size - 1) * window.dilation).div_ceil(window.stride);
+    let count = window.count(length(&spans));
     let cut = |parts: &[Term<'r>], start: usize, size: usize, step| -> Vec<_> {
         parts
             .iter()
@@ -161,11 +116,11 @@ fn slide<'r>(
         if width > 1 {
             let shift = width / 2 * window.dilation;
             let size = length(&spans).saturating_sub(shift);
-            spans = combine(&[cut(&spans, 0, size, 1), cut(&spans, shift, size, 1)].concat())?;
+            spans = it.lifted(&[cut(&spans, 0, size, 1), cut(&spans, shift, size, 1)].concat())?;
         }
         if window.size & width != 0 {
             let next = cut(&spans, window.size % width * window.dilation, count, window.stride);
-            joined = if joined.is_empty() { next } else { combine(&[joined, next].concat())? };
+            joined = if joined.is_empty() { next } else { it.lifted(&[joined, next].concat())? };
         }
     }
     Ok(joined)

@@ -21,10 +21,18 @@ impl<'t> Cursor<'t> {
         Ok(())
     }
 
-    fn entry(&mut self) -> Outcome<(&'t str, Attribute<'t>)> {
+    pub(super) fn entry(&mut self) -> Outcome<(&'t str, Attribute<'t>)> {
         let name = if self.peek() == Some('"') { self.string() } else { self.word() }?;
         if !self.eat("=") {
             return Ok((name, Attribute::Other));
+        }
+        if name == "arg_attrs" && self.peek() == Some('[') {
+            let label = |cursor: &mut Self| {
+                Ok(cursor
+                    .nested(Self::argument_attributes)?
+                    .map_or(Attribute::Other, Attribute::Word))
+            };
+            return Ok((name, Attribute::List(self.list("[", "]", label)?)));
         }
         let value = self.attribute()?;
         // A number's type.

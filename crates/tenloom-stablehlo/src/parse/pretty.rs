@@ -4,7 +4,7 @@ use tenloom_ops::ValueType;
 
 use super::Cursor;
 use crate::error::{Outcome, ensure};
-use crate::syntax::{Attribute, Operation, Region};
+use crate::syntax::{Attribute, Operation, Parameter, Region};
 
 /// The op, an attribute's name in the pretty form, and its name in the generic form.
 const RENAMED: &[(&str, &str, &str)] = &[
@@ -181,7 +181,7 @@ impl<'t> Cursor<'t> {
                     right.extend(pair.pop());
                     left.extend(pair);
                 }
-                self.region([left, right].concat())?
+                self.region(left.into_iter().chain(right).collect())?
             }
         };
         operation.regions.push(region);
@@ -206,8 +206,9 @@ impl<'t> Cursor<'t> {
         }
         for keyword in ["cond", "do"] {
             self.expect(keyword)?;
+            let typed = carries.iter().zip(&operation.result_types);
             let region =
-                self.region(carries.iter().copied().zip(operation.result_types.clone()).collect())?;
+                self.region(typed.map(|(&name, of)| Parameter::new(name, of.clone())).collect())?;
             operation.regions.push(region);
         }
         Ok(())
@@ -227,5 +228,6 @@ fn applying<'t>(name: &'t str, reduce: &Operation<'t>) -> Outcome<Region<'t>> {
         ..Operation::default()
     };
     let end = Operation { name: "stablehlo.return", at, operands: vec![z], ..Operation::default() };
-    Ok(Region { parameters: vec![(x, of.clone()), (y, of)], operations: vec![apply, end] })
+    let parameters = vec![Parameter::new(x, of.clone()), Parameter::new(y, of)];
+    Ok(Region { parameters, operations: vec![apply, end] })
 }

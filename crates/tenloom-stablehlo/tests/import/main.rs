@@ -1,6 +1,60 @@
-//! What regions and loops become, and what is refused.
+//! What a text computes, what its regions and loops become, and what is refused.
 
+mod derivatives;
+mod dtypes;
+mod pooling;
+mod sorting;
+
+use tenloom_array::{Array, jit, run};
 use tenloom_stablehlo::{Error, Problem, import};
+use tenloom_tensor::DType;
+
+/// The results of a text as `f64`s, which must be the same eagerly and under `jit`.
+fn results(text: &str, inputs: &[Array]) -> Vec<Vec<f64>> {
+    let program = import(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    let function = |inputs: Vec<Array>| run(&program, inputs);
+    let [eager, compiled] = [function(inputs.into()), jit(function).call(inputs.into())]
+        .map(|outputs| Vec::from_iter(outputs.unwrap().iter().map(numbers)));
+    assert_eq!(format!("{eager:?}"), format!("{compiled:?}"), "{text}");
+    eager
+}
+
+fn numbers(x: &Array) -> Vec<f64> {
+    x.astype(DType::F64).unwrap().to_vec().unwrap()
+}
+
+/// Whole numbers below `end`, which tie often.
+fn draws(count: usize, end: f64, seed: i64) -> Vec<f64> {
+    numbers(&(Array::uniform([count], DType::F64, seed).unwrap() * end).floor().unwrap())
+}
+
+fn tensor(shape: &[usize], element: &str) -> String {
+    format!("tensor<{}{element}>", String::from_iter(shape.iter().map(|size| format!("{size}x"))))
+}
+
+#[test]
+fn the_names_of_arguments_become_labels() {
+    let pretty = |annotation: &str| {
+        format!("func.func @main(%x: tensor<f32> {annotation}) {{ return }}\n#loc7 = loc(\"late\")")
+    };
+    let generic = r#""func.func"() <{arg_attrs = [{a.b = 1 : i4, jax.arg_info = "x"}], sym_name = "main"}> ({
+        ^bb0(%x: tensor<f32>): "func.return"() : () -> () }) : () -> ()"#;
+    for (text, label) in [
+        (pretty(r#"loc("p['a'][0]")"#), Some("p['a'][0]")),
+        (pretty(r#"loc("\CF\88\22\\")"#), Some("ψ\"\\")),
+        (pretty(r#"loc("x"(#loc7))"#), Some("x")),
+        (pretty("loc(#loc7)"), Some("late")),
+        (pretty(r#"{jax.arg_info = "w", mhlo.sharding = "{replicated}"} loc(unknown)"#), Some("w")),
+        (generic.into(), Some("x")),
+        (pretty(r#"loc("model.py":3:7)"#), None),
+        (pretty("loc(#loc8)"), None),
+        (pretty(""), None),
+    ] {
+        let bound = import(&text).unwrap();
+        let provenance = bound.program().provenance(bound.program().inputs()[0]).unwrap();
+        assert_eq!(provenance.label(), label, "{text}");
+    }
+}
 
 fn op_names(body: &str, result: &str) -> Vec<String> {
     let bound = import(&format!(
