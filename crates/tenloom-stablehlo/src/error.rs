@@ -21,6 +21,15 @@ pub enum Error {
     #[error("cannot export {what}: {reason}")]
     Export { what: String, reason: &'static str },
 
+    /// A failure of the `check` with this message could not be seen in the outputs. `output` is the
+    /// position and dtype of one that has no NaN, or `None` if no output has an element.
+    #[error(
+        "cannot export the check {message:?}: its failure must make the outputs NaN, but {}; \
+         to leave checks out, give `export_with` the option `Checks::Drop`",
+        output.map_or("they have no elements".into(), |(position, dtype)| format!("output {position} is {dtype}"))
+    )]
+    Check { message: String, output: Option<(usize, DType)> },
+
     /// The shapes given for an export do not suit the program.
     #[error(transparent)]
     Program(#[from] tenloom_program::Error),

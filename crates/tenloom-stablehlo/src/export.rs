@@ -3,13 +3,14 @@
 //! An op that StableHLO lacks, or that XLA does not compile for some dtype, is first expanded into
 //! others, which come back here.
 
+mod checks;
 mod control;
 mod einsum;
 mod expand;
 mod native;
 mod scatter;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fmt::Write;
 
@@ -18,21 +19,49 @@ use tenloom_program::{BoundProgram, Input, Program, Provenance, Sizes, TraceCont
 use tenloom_tensor::{DType, Kind, Tensor, dispatch};
 
 use crate::{Error, Result};
+pub use checks::Checks;
 
 /// Writes a program as a module whose `@main` takes inputs of these shapes.
 ///
-/// Inputs past the last shape take their defaults. `check`s are dropped, and the guards are decided
-/// here. Extension ops, custom dtypes and extents that are known only at run time are errors.
+/// Inputs past the last shape take their defaults, and the guards are decided here. A `check` that
+/// fails makes every output NaN; see [`Checks`]. Extension ops, custom dtypes and extents that are
+/// known only at run time are errors.
 pub fn export(bound: &BoundProgram, shapes: &[&[usize]]) -> Result<String> {
+    export_with(bound, shapes, ExportOptions::default())
+}
+
+/// The options of [`export_with`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// What becomes of the program's `check`s.
+    pub checks: Checks,
+}
+
+impl ExportOptions {
+    /// Sets what becomes of the program's `check`s.
+    #[must_use]
+    pub fn checks(self, checks: Checks) -> Self {
+        Self { checks }
+    }
+}
+
+/// As [`export`], with options.
+pub fn export_with(
+    bound: &BoundProgram,
+    shapes: &[&[usize]],
+    options: ExportOptions,
+) -> Result<String> {
     let constants = bound.bindings().after(shapes.len())?;
     let fixed = at_shapes(bound.program(), shapes, &constants)?;
-    let printer = Printer::default();
+    let printer = Printer { options, ..Printer::default() };
     let inputs =
         fixed.inputs()[..shapes.len()].iter().map(|&input| printer.fresh(fixed.value_type(input)?));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let constants =
         constants.into_iter().map(|tensor| printer.constant(tensor)).collect::<Result<Vec<_>>>()?;
     let outputs = printer.program(&fixed, &[&inputs[..], &constants].concat())?;
+    let outputs = printer.nan_unless_passed(outputs)?;
     printer.line("func.return", &outputs, "", &[]);
     let body: String = printer.text.take().lines().map(|line| format!("    {line}\n")).collect();
     Ok(format!(
@@ -64,6 +93,11 @@ struct Printer {
     /// By [`Id`], which is also a value's number in the text.
     types: RefCell<Vec<ValueType>>,
     failure: Cell<Option<Error>>,
+    options: ExportOptions,
+    /// A `bool` of rank 0 that says whether every check so far has passed. `None` before the first.
+    passed: Cell<Option<Id>>,
+    /// The message of the first check that was printed.
+    first_check: OnceCell<String>,
 }
 
 type Terms<'p> = Result<Vec<Term<'p>>>;
@@ -100,7 +134,10 @@ impl Printer {
 
     fn op<'p>(&'p self, op: &Op, operands: &[Term<'p>], results: &[ValueType]) -> Terms<'p> {
         let results = match (op, results) {
-            (Op::Check { .. }, _) => Ok(Vec::new()),
+            (Op::Check { message }, _) => {
+                self.check(operands[0], message);
+                Ok(Vec::new())
+            }
             (Op::EinsumDerivative { derivative }, _)
                 if let Some(results) = einsum::derivative(derivative, operands) =>
             {
@@ -156,7 +193,10 @@ impl Printer {
     ) -> Result<String> {
         let parameters = types.iter().map(|of| self.fresh(of)).collect::<Result<Vec<_>>>()?;
         let (header, outer) = (self.parameters(&parameters), self.text.take());
+        let passed = self.passed.get();
         self.line("stablehlo.return", &body(parameters)?, "", &[]);
+        // What the region defines cannot be named outside it.
+        self.passed.set(passed);
         let inner: String =
             self.text.replace(outer).lines().map(|line| format!("  {line}\n")).collect();
         Ok(format!("{{\n^bb0({header}):\n{inner}}}"))

@@ -26,7 +26,7 @@ mod parse;
 mod syntax;
 
 pub use error::{Error, Problem, Result};
-pub use export::export;
+pub use export::{Checks, ExportOptions, export, export_with};
 pub use module::{Module, import};
 
 /// How deep regions, calls and attributes may nest.

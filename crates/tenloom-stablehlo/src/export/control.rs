@@ -4,7 +4,9 @@ use tenloom_ops::{DimExpr, Direction, Op, Term, ValueType};
 use tenloom_program::Program;
 use tenloom_tensor::{DType, Scalar};
 
+use super::checks::Flag;
 use super::{Printer, Terms};
+use crate::Result;
 
 /// A sub-program with the values that it captures.
 type Closure<'a, 'p> = (&'a Program, Vec<Term<'p>>);
@@ -17,28 +19,79 @@ impl Printer {
         bodies: &[Closure<'_, 'p>],
         results: &[ValueType],
     ) -> Terms<'p> {
-        let region = |body: usize, types| {
-            self.region(types, |parameters| self.call(&bodies[body], parameters))
-        };
         match op {
             Op::Scan { carries, length, direction } => {
                 self.scan(&bodies[0], operands.split_at(*carries), length, *direction, results)
             }
             Op::Checkpoint => self.call(&bodies[0], Vec::new()),
             Op::CustomDerivative { arguments, .. } => Ok(operands[*arguments..].into()),
-            Op::While => self.operation(
-                "stablehlo.while",
-                operands,
-                &format!("({}, {})", region(1, results)?, region(0, results)?),
-                results,
-            ),
-            _ => self.operation(
-                "stablehlo.if",
-                operands,
-                &format!("({}, {})", region(0, &[])?, region(1, &[])?),
+            Op::While => self.while_loop(&bodies[0], &bodies[1], operands),
+            _ => self.branch(
+                self.flag_for(&[bodies[0].0, bodies[1].0]),
+                operands[0],
+                [0, 1].map(|side| move || self.call(&bodies[side], Vec::new())),
                 results,
             ),
         }
+    }
+
+    /// Prints a `stablehlo.if`, whose `sides` are for true and for false.
+    fn branch<'p>(
+        &'p self,
+        flag: Flag,
+        condition: Term<'p>,
+        sides: [impl FnOnce() -> Terms<'p>; 2],
+        results: &[ValueType],
+    ) -> Terms<'p> {
+        let [yes, no] = sides.map(|side| self.region(&[], |_| Ok(self.with_flag(flag, side()?))));
+        let mut types = results.to_vec();
+        types.extend((flag == Flag::Carried).then(|| ValueType::scalar(DType::Bool)));
+        let regions = format!("({}, {})", yes?, no?);
+        Ok(self.take_flag(flag, self.operation("stablehlo.if", &[condition], &regions, &types)?))
+    }
+
+    /// Prints a `stablehlo.while`, whose condition must have no check.
+    fn repeat<'p>(
+        &'p self,
+        flag: Flag,
+        first: Vec<Term<'p>>,
+        condition: impl FnOnce(Vec<Term<'p>>) -> Result<Term<'p>>,
+        step: impl FnOnce(Vec<Term<'p>>) -> Terms<'p>,
+    ) -> Terms<'p> {
+        let first = self.with_flag(flag, first);
+        let types: Vec<_> = first.iter().map(|term| term.value_type()).collect();
+        let condition =
+            self.region(&types, |state| Ok(vec![condition(self.take_flag(flag, state))?]))?;
+        let step = self
+            .region(&types, |state| Ok(self.with_flag(flag, step(self.take_flag(flag, state))?)))?;
+        let regions = format!("({condition}, {step})");
+        Ok(self.take_flag(flag, self.operation("stablehlo.while", &first, &regions, &types)?))
+    }
+
+    /// Any failed check ends the loop, even an earlier one: what it lets through might never converge.
+    fn while_loop<'p>(
+        &'p self,
+        step: &Closure<'_, 'p>,
+        condition: &Closure<'_, 'p>,
+        first: &[Term<'p>],
+    ) -> Terms<'p> {
+        let flag = self.flag_for(&[step.0, condition.0]);
+        let goes_on = |state| Ok(self.and_passed(self.call(condition, state)?[0]));
+        if self.flag_for(&[condition.0]) == Flag::Captured {
+            return self.repeat(flag, first.into(), goes_on, |state| self.call(step, state));
+        }
+
+        // A condition cannot return the flag. So the step runs it, and carries its answer in front.
+        let types: Vec<_> = first.iter().map(|term| term.value_type()).collect();
+        let test_and_step = |state: Vec<Term<'p>>| {
+            let (state, answer) = (&state[1..], goes_on(state[1..].into())?);
+            let sides: [&dyn Fn() -> Terms<'p>; 2] =
+                [&|| self.call(step, state.into()), &|| Ok(state.into())];
+            Ok([vec![answer], self.branch(flag, answer, sides, &types)?].concat())
+        };
+        let first = [&[Term::constant(self, DType::Bool, Scalar::Bool(true))], first].concat();
+        let last_answer = |state: Vec<Term<'p>>| Ok(self.and_passed(state[0]));
+        Ok(self.repeat(flag, first, last_answer, test_and_step)?.split_off(1))
     }
 
     fn call<'p>(
@@ -67,9 +120,7 @@ impl Printer {
             return Ok(state[1..].into());
         };
 
-        let types: Vec<_> = state.iter().map(|term| term.value_type()).collect();
-        let condition = self.region(&types, |state| Ok(vec![state[0].less(count)]))?;
-        let step = self.region(&types, |state| {
+        let step = |state: Vec<Term<'p>>| {
             let (counter, (carries, stacks)) = (state[0], state[1..].split_at(first.len()));
             let (row, origin) = (
                 if direction == Direction::Ascending { counter } else { -counter + (count - 1) },
@@ -93,9 +144,8 @@ impl Printer {
                 );
             }
             Ok([vec![counter + 1], next].concat())
-        })?;
-        Ok(self
-            .operation("stablehlo.while", &state, &format!("({condition}, {step})"), &types)?
-            .split_off(1))
+        };
+        let flag = self.flag_for(&[body.0]);
+        Ok(self.repeat(flag, state, |state| Ok(state[0].less(count)), step)?.split_off(1))
     }
 }

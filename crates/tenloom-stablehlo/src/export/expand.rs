@@ -53,6 +53,7 @@ impl Printer {
             }
             Op::Binary(BinaryOp::LeftAbsorbingMul) => (x * operands[1]).unless(x.equal(0.0), 0.0),
             Op::Reduce { op, axes } if op.is_statistic() => formulas::statistic(*op, x, axes),
+            Op::Binary(BinaryOp::Pow) if !from.is_inexact() => integer_power(x, operands[1]),
             &Op::Recurrence { axis } => recurrence(x, operands[1], axis)?,
             Op::Binary(op @ (BinaryOp::Maximum | BinaryOp::Minimum)) if is_complex => {
                 let y = operands[1];
@@ -146,6 +147,16 @@ fn unary(op: UnaryOp, x: Term<'_>) -> Option<Term<'_>> {
         }
         _ => return None,
     })
+}
+
+/// Squares and multiplies, since XLA's own power reads only six bits of an integer exponent.
+fn integer_power<'p>(base: Term<'p>, exponent: Term<'p>) -> Term<'p> {
+    let (mut power, mut square) = (1.beside(base), base);
+    for bit in 0..8 * base.dtype().size() {
+        power = power.unless((exponent & (1_i128 << bit)).not_equal(0), power * square);
+        square = square * square;
+    }
+    power.unless(exponent.less(0) & base.abs().not_equal(1), 0)
 }
 
 fn lexicographic<'p>(comparison: Comparison, x: Term<'p>, y: Term<'p>) -> Option<Term<'p>> {

@@ -1,5 +1,6 @@
 //! Every row of the CPU backend's table of ops, exported.
 
+mod checks;
 #[path = "../../../tenloom-cpu/tests/ops/compare.rs"]
 mod compare;
 #[path = "../../../tenloom-cpu/tests/ops/draw.rs"]
@@ -13,35 +14,33 @@ mod table;
 
 use tenloom_cpu::CpuBackend;
 use tenloom_io::Format;
-use tenloom_ops::{BinaryOp, Op};
+use tenloom_ops::Op;
 use tenloom_runtime::Runtime;
 use tenloom_stablehlo::{Error, export, import};
 use tenloom_tensor::{DType, Tensor};
 
 use compare::{Outcome, compare};
 use draw::Draw;
-use table::{Case, row};
+use table::row;
 
 struct Exported {
-    case: Case,
+    name: String,
+    operands: Vec<Tensor>,
+    /// How far another way to compute the op may round otherwise.
+    ulps: f64,
     text: String,
     expected: Vec<Tensor>,
 }
 
 impl Exported {
-    /// Another way to compute the op may round otherwise.
     fn failure(&self, found: Outcome<Vec<Tensor>>) -> Option<String> {
         let agree = |found: Vec<Tensor>| {
             assert_eq!(found.len(), self.expected.len());
-            found.iter().zip(&self.expected).try_for_each(|(x, y)| compare(x, y, self.case.ulps))
+            found.iter().zip(&self.expected).try_for_each(|(x, y)| compare(x, y, self.ulps))
         };
-        let operands: String = self
-            .case
-            .operands
-            .iter()
-            .map(|x| format!("{}{:?} {x}\n", x.dtype(), x.shape()))
-            .collect();
-        found.and_then(agree).err().map(|error| format!("{:?}: {error}\n{operands}", self.case.op))
+        let operands: String =
+            self.operands.iter().map(|x| format!("{}{:?} {x}\n", x.dtype(), x.shape())).collect();
+        found.and_then(agree).err().map(|error| format!("{}: {error}\n{operands}", self.name))
     }
 }
 
@@ -66,11 +65,15 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
                 match export(&bound, &shapes) {
                     Err(Error::Export { what, .. })
                         if has_open_size || what.starts_with("test.") => {}
+                    // The program of this row has no output that could be NaN.
+                    Err(Error::Check { output: None, .. }) if info.name == "check" => {}
                     Err(error) => panic!("{:?}: {error}", case.op),
                     Ok(text) if info.name == "check" => assert!(!text.contains("stablehlo.")),
                     Ok(text) => exports.push(Exported {
                         expected: cpu.run(bound.program(), &case.operands).unwrap().into_vec(),
-                        case,
+                        name: format!("{:?}", case.op),
+                        operands: case.operands,
+                        ulps: case.ulps,
                         text,
                     }),
                 }
@@ -86,14 +89,12 @@ fn an_export_is_imported_with_the_same_meaning() {
     let run = |exported: &Exported| -> Outcome<_> {
         let bound = import(&exported.text)?;
         Ok(cpu
-            .run(
-                bound.program(),
-                &[&exported.case.operands, bound.bindings().constants()].concat(),
-            )?
+            .run(bound.program(), &[&exported.operands, bound.bindings().constants()].concat())?
             .into_vec())
     };
     let failures: Vec<_> = exports(0..5, DType::PRIMITIVES)
         .iter()
+        .chain(&checks::exports())
         .filter_map(|exported| exported.failure(run(exported)))
         .collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
@@ -125,14 +126,10 @@ fn jax_compiles_an_export_and_agrees() {
         7..8,
         &[DType::Bool, DType::I32, DType::U8, DType::F16, DType::F64, DType::Complex32],
     );
-    // XLA reads only six bits of an integer exponent.
-    exports.retain(|Exported { case, .. }| {
-        case.op != Op::Binary(BinaryOp::Pow) || case.operands[0].dtype().is_inexact()
-    });
+    exports.extend(checks::exports());
     for (number, exported) in exports.iter().enumerate() {
-        let names: Vec<_> = (0..exported.case.operands.len()).map(|i| i.to_string()).collect();
-        let inputs: Vec<_> =
-            names.iter().map(String::as_str).zip(&exported.case.operands).collect();
+        let names: Vec<_> = (0..exported.operands.len()).map(|i| i.to_string()).collect();
+        let inputs: Vec<_> = names.iter().map(String::as_str).zip(&exported.operands).collect();
         tenloom_io::save_all(path(number, ".in"), &inputs, Format::Npz).unwrap();
         std::fs::write(path(number, ""), &exported.text).unwrap();
     }
