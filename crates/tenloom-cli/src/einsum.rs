@@ -5,10 +5,13 @@ use std::path::PathBuf;
 
 use tenloom::{Array, Format, Path, Subscripts, einsum_with};
 
-use crate::error::Result;
+use crate::binding::{Signature, bind};
+use crate::error::{Result, invalid};
 use crate::execution::{Options, Timings};
-use crate::files::{invalid, load_arrays, read_text, save_arrays};
+use crate::output::ArrayOutput;
 use crate::path::Cap;
+use crate::source::Source;
+use crate::text::read_text;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -16,11 +19,11 @@ pub(crate) struct Arguments {
     #[arg(allow_hyphen_values = true)]
     spec: String,
 
-    /// The operands: a .npy file holds one, and a .npz or safetensors file several, in stored order
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
+    /// The operands, in order: a .npy file, FILE:NAME for one array of a .npz or safetensors file, or a whole file of arr_0, arr_1, ...
+    #[arg(value_name = "FILE[:NAME]", required = true)]
+    files: Vec<Source>,
 
-    /// Write the result to this file instead of printing it
+    /// Write the result to this .npy, .npz or .safetensors file instead of printing it; - is standard output
     #[arg(short, long, value_name = "OUT.npy")]
     output: Option<PathBuf>,
 
@@ -36,16 +39,23 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    let files = arguments.files.iter().map(|source| &source.path).chain(&arguments.path);
+    let files: Vec<_> = files.map(PathBuf::as_path).collect();
+    let output = arguments.output.as_ref().map(|path| ArrayOutput::new(path, Format::Npy, &files));
+    let output = output.transpose()?;
+    if let Some(output) = &output {
+        output.destination.check_apart_from(arguments.options.printing())?;
+    }
     let mut subscripts: Subscripts = arguments.spec.parse()?;
     if let Some(file) = &arguments.path {
         let ordered =
             Path::from_json(&read_text(file)?).and_then(|path| subscripts.with_path(&path));
         subscripts = ordered.map_err(|error| invalid(file, error))?;
     }
-    let (operands, options) = (load_arrays(&arguments.files)?, arguments.cap.options());
+    let (operands, options) = (bind(Signature::Einsum, &arguments.files)?, arguments.cap.options());
     let deliver = |(result, timings): (Array, Option<Timings>), out: &mut dyn Write| {
-        match &arguments.output {
-            Some(file) => save_arrays(file, &[result], Format::Npy)?,
+        match &output {
+            Some(output) => output.write(&[result], out)?,
             None => writeln!(out, "{result}")?,
         }
         Ok(timings.map_or(Ok(()), |timings| writeln!(out, "{timings}"))?)

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,6 +15,12 @@ pub(crate) enum Error {
 
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: String },
+
+    #[error(transparent)]
+    Binding(#[from] crate::binding::Error),
+
+    #[error("{0} would mix its text into the output on standard output; write that to a file")]
+    SharedStandardOutput(&'static str),
 
     #[error("--device gpu: {0}")]
     Device(String),
@@ -41,4 +47,8 @@ impl Error {
         }
         message
     }
+}
+
+pub(crate) fn invalid(path: &Path, problem: impl ToString) -> Error {
+    Error::File { path: path.into(), problem: problem.to_string() }
 }

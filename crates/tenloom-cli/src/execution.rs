@@ -29,6 +29,11 @@ pub(crate) struct Timings {
 }
 
 impl Options {
+    /// The option that prints to standard output, if it is given.
+    pub(crate) fn printing(&self) -> Option<&'static str> {
+        self.repeat.map(|_| "--repeat")
+    }
+
     /// Compiles and calls a function, and times it if asked to.
     pub(crate) fn execute<Out: Tree + Send>(
         &self,

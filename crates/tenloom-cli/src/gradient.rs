@@ -3,8 +3,10 @@
 use tenloom::tensor::Kind;
 use tenloom::{Array, BoundProgram, Error, Input, Result, grad, run, trace};
 
-/// A program with the same inputs, whose outputs are the gradients with respect to the `chosen` ones.
-pub(crate) fn gradient(bound: &BoundProgram, chosen: &[usize]) -> Result<BoundProgram> {
+use crate::binding::Signature;
+
+/// A program with the same inputs, whose outputs are the gradients with respect to those that `names` give.
+pub(crate) fn gradient(bound: &BoundProgram, names: &[String]) -> Result<BoundProgram> {
     let (program, refusal) =
         (bound.program(), |why: String| Err(Error::custom(format!("--grad: {why}"))));
     let types = program
@@ -12,19 +14,16 @@ pub(crate) fn gradient(bound: &BoundProgram, chosen: &[usize]) -> Result<BoundPr
         .iter()
         .map(|&input| program.value_type(input))
         .collect::<Result<Vec<_>, _>>()?;
-    for &number in chosen {
-        match types.get(number) {
-            None => {
-                return refusal(format!(
-                    "there is no input {number}; the program has {}",
-                    types.len()
-                ));
-            }
-            Some(of) if !of.dtype().is_inexact() => {
-                return refusal(format!("input {number} is {of}, and has no gradient"));
-            }
-            Some(_) => {}
+    let (signature, mut chosen) = (Signature::Program(bound), Vec::new());
+    for name in names {
+        let number = match signature.find(name) {
+            Ok(number) => number,
+            Err(error) => return refusal(error.to_string()),
+        };
+        if !types[number].dtype().is_inexact() {
+            return refusal(format!("input {name} is {}, and has no gradient", types[number]));
         }
+        chosen.push(number);
     }
     if program.outputs().len() != 1 {
         return refusal(format!(
@@ -44,6 +43,9 @@ pub(crate) fn gradient(bound: &BoundProgram, chosen: &[usize]) -> Result<BoundPr
         default.iter().cloned().fold(input, Input::with_default)
     });
     trace(inputs, |inputs: Vec<Array>| {
+        for (number, input) in inputs.iter().enumerate() {
+            signature.label(number).map(|label| input.clone().label(label)).transpose()?;
+        }
         let free = Vec::from_iter((0..inputs.len()).filter(|number| chosen.contains(number)));
         let result = |values: Vec<Array>| {
             let mut inputs = inputs.clone();

@@ -2,12 +2,13 @@
 
 #![forbid(unsafe_code)]
 
+mod binding;
 mod device;
 mod einsum;
 mod error;
 mod execution;
-mod files;
 mod gradient;
+mod output;
 mod path;
 mod picture;
 mod progress;
@@ -15,6 +16,8 @@ mod progress;
 mod ranks;
 mod run;
 mod show;
+mod source;
+mod text;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

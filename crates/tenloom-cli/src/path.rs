@@ -8,10 +8,11 @@ use serde_json::json;
 use tenloom::einsum::{ContractionTree, SearchProgress};
 use tenloom::{EinsumOptions, Network, Objective};
 
-use crate::error::Result;
-use crate::files::{invalid, read_text};
+use crate::error::{Result, invalid};
+use crate::output::Destination;
 use crate::picture::picture;
 use crate::progress::Progress;
+use crate::text::read_text;
 
 const STEPS_IN_TABLE: usize = 10;
 
@@ -40,14 +41,14 @@ pub(crate) struct Arguments {
     #[arg(long)]
     json: bool,
 
-    /// Draw the tree in this file
+    /// Draw the tree in this file; - draws it on standard output, in place of the table
     #[arg(long, value_name = "OUT.svg")]
     svg: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Cap {
-    /// Slice labels until no intermediate has more elements than this, such as 1000000 or 2^30
+    /// Slice labels until no intermediate has more elements than this, such as 1000000, 1e6 or 2^30
     #[arg(long, value_name = "N", value_parser = element_count)]
     max_size: Option<u64>,
 }
@@ -75,12 +76,23 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 fn element_count(text: &str) -> Result<u64, &'static str> {
     let (base, power) = text.split_once('^').unwrap_or((text, "1"));
-    let count = || base.parse::<u64>().ok()?.checked_pow(power.parse().ok()?);
-    count().filter(|&count| count > 0).ok_or("it must be a whole number from 1 to below 2^64")
+    let scientific = || {
+        let number: f64 = base.parse().ok()?;
+        (number.fract() == 0.0 && (0.0..u64::MAX as f64).contains(&number)).then_some(number as u64)
+    };
+    let count = || base.parse::<u64>().ok().or_else(scientific)?.checked_pow(power.parse().ok()?);
+    count()
+        .filter(|&count| count > 0)
+        .ok_or("it must be a whole number from 1 to below 2^64, such as 1000000, 1e6 or 2^30")
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let file = &arguments.network;
+    let svg =
+        arguments.svg.as_ref().map(|svg| Destination::new(svg, &["svg"], &[file])).transpose()?;
+    if let Some(svg) = svg {
+        svg.check_apart_from(arguments.json.then_some("--json"))?;
+    }
     let network = Network::from_json(&read_text(file)?).map_err(|error| invalid(file, error))?;
     let options =
         arguments.cap.options().seed(arguments.seed).objective(match arguments.objective {
@@ -97,8 +109,10 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         }
         None => network.search(options),
     }?;
-    if let Some(file) = &arguments.svg {
-        tenloom::io::save_text(file, &picture(&tree))?;
+    match svg {
+        Some(Destination::File(file)) => tenloom::io::save_text(file, &picture(&tree))?,
+        Some(Destination::StandardOutput) => return Ok(out.write_all(picture(&tree).as_bytes())?),
+        None => {}
     }
     if !arguments.json {
         return Ok(print_table(&tree, out)?);

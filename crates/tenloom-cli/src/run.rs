@@ -11,27 +11,32 @@ use tenloom::program::Sizes;
 use tenloom::stablehlo::Module;
 use tenloom::{Array, BoundProgram, Format};
 
-use crate::error::Result;
+use crate::binding::{Signature, bind};
+use crate::error::{Result, invalid};
 use crate::execution::Options;
-use crate::files::{invalid, load_arrays, read_text, save_arrays};
 use crate::gradient::gradient;
+use crate::output::ArrayOutput;
+use crate::source::Source;
+use crate::text::read_text;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// StableHLO, or tenloom's text form
     program: PathBuf,
 
-    /// The inputs: a .npy file holds one, and a .npz or safetensors file several, in stored order
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
+    /// The inputs: .npy, .npz or safetensors files, or FILE:NAME for one array of a file
+    ///
+    /// An array goes to the input that has its name: a label in tenloom's text form, or an argument of a JAX function printed with `as_text(debug_info=True)`. INPUT= chooses the input, by name or by number from 0. The other arrays fill the other inputs in the order of the command line, and arr_0, arr_1, ... in the order of their numbers.
+    #[arg(value_name = "[INPUT=]FILE[:NAME]")]
+    files: Vec<Source>,
 
-    /// Write the outputs to this file, as arr_0, arr_1, ..., instead of printing them
+    /// Write the outputs to this .npz, .safetensors or .npy file, as arr_0, arr_1, ..., instead of printing them; - is standard output
     #[arg(short, long, value_name = "OUT.npz")]
     output: Option<PathBuf>,
 
-    /// Output the gradients of the program's scalar result with respect to these inputs, counted from 0
-    #[arg(long, value_name = "N,...", value_delimiter = ',')]
-    grad: Vec<usize>,
+    /// Output the gradients of the program's scalar result with respect to these inputs, by name or by number from 0. This is the derivative of the text as it stands: StableHLO does not record JAX's stop_gradient or custom rules (custom_jvp, custom_vjp), so they have no effect. For JAX's own gradient, lower jax.grad(f) and run that
+    #[arg(long, value_name = "INPUT,...", value_delimiter = ',')]
+    grad: Vec<String>,
 
     /// Print the program in tenloom's text form; with no inputs for it, do nothing else
     #[arg(long)]
@@ -42,10 +47,18 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let (mut programs, inputs) =
-        (read_programs(&arguments.program)?, load_arrays(&arguments.files)?);
+    let files = arguments.files.iter().map(|source| &source.path).chain([&arguments.program]);
+    let files: Vec<_> = files.map(PathBuf::as_path).collect();
+    let output = arguments.output.as_ref().map(|path| ArrayOutput::new(path, Format::Npz, &files));
+    let output = output.transpose()?;
+    let mut programs = read_programs(&arguments.program)?;
     for program in programs.iter_mut().filter(|_| !arguments.grad.is_empty()) {
         *program = gradient(program, &arguments.grad)?;
+    }
+    if let Some(output) = &output {
+        let printing = arguments.print.then_some("--print").or(arguments.options.printing());
+        output.destination.check_apart_from(printing)?;
+        output.check_count(programs.iter().map(|bound| bound.program().outputs().len()).sum())?;
     }
     if arguments.print {
         for program in &programs {
@@ -56,6 +69,8 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
             return Ok(());
         }
     }
+    // Several programs are tests, which take no inputs.
+    let inputs = bind(Signature::Program(&programs[0]), &arguments.files)?;
     programs.iter().try_for_each(|program| check_inputs(program, &inputs))?;
     let run_all = |inputs: Vec<Array>| {
         programs
@@ -64,8 +79,8 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
             .collect::<tenloom::Result<Vec<_>>>()
     };
     let (outputs, timings) = arguments.options.execute(run_all, &inputs)?;
-    match (&arguments.output, outputs.concat()) {
-        (Some(file), outputs) => save_arrays(file, &outputs, Format::Npz)?,
+    match (output, outputs.concat()) {
+        (Some(output), outputs) => output.write(&outputs, out)?,
         (None, outputs) => outputs
             .iter()
             .enumerate()

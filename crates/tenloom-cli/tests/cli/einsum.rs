@@ -29,7 +29,7 @@ const WRITE: &str = r#"
 with open("commands.txt", "w") as commands:
     for n, (spec, operands) in enumerate(runs):
         np.save(f"{n}.npy", operands[0])
-        (np.savez if n % 2 else np.savez_compressed)(f"{n}.npz", **dict(zip("zyx", operands[1:])))
+        (np.savez if n % 2 else np.savez_compressed)(f"{n}.npz", *operands[1:])
         print("einsum", spec, f"{n}.npy", f"{n}.npz", "-o", f"{n}.out.npy", sep="|", file=commands)
 "#;
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.scipy import special
+from safetensors.numpy import save_file
 
 jax.config.update("jax_enable_x64", True)
 random = np.random.default_rng(0)
@@ -114,6 +115,7 @@ def write():
         for form, text in zip(FORMS, [lowered.as_text(), lowered.as_text(debug_info=True), generic]):
             open(f"{name}.{form}.mlir", "w", encoding="utf-8").write(text)
         np.savez(f"{name}.npz", *inputs)
+    save_file(dict(zip("qkv", cases["attention_f32"][1:])), "named.safetensors")
 
 
 def compare():

@@ -1,10 +1,12 @@
 //! The command, as a user runs it.
 
+mod binding;
 mod command;
 mod device;
 mod einsum;
 #[cfg(target_os = "linux")]
 mod limits;
+mod output;
 mod path;
 #[path = "../../../tenloom/tests/numpy/python.rs"]
 mod python;

@@ -80,10 +80,22 @@ fn the_table_lists_the_costliest_steps_and_the_picture_escapes_labels() {
     let picture = std::fs::read_to_string(folder.0.path().join("tree.svg")).unwrap();
     assert!(picture.contains("&#60;&#38;&#62;") && !picture.contains("<&>"));
 
+    let capped = |size| folder.succeeds(&["path", "chain.json", "--json", "--max-size", size]);
+    assert_eq!([capped("0.4e1"), capped("1e6")], [capped("4"), capped("1000000")]);
+    assert_ne!(capped("4"), capped("1000000"));
+
     folder.fails(&["path", "chain.json", "--svg", "absent/tree.svg"], "tree.svg");
     folder.write("bad.json", network.replace("6}", "\"six\"}"));
     folder.fails(&["path", "bad.json"], r#"bad.json: size_dict["k"] must be a whole number"#);
-    for option in ["--time=-1", "--time=inf", "--max-size=0", "--max-size=2^64"] {
+    for option in [
+        "--time=-1",
+        "--time=inf",
+        "--max-size=0",
+        "--max-size=2^64",
+        "--max-size=1.5e0",
+        "--max-size=1e20",
+        "--max-size=-1e3",
+    ] {
         assert_eq!(folder.run(&["path", "chain.json", option]).0, 2, "{option}");
     }
 }

@@ -20,7 +20,7 @@ fn launch<'a>(folder: &Folder, ranks: [&[&'a str]; 2]) -> Output {
 }
 
 fn save(folder: &Folder, name: &str, tensor: &Array) {
-    let named = ["a", "b", "c", "d"].map(|name| (name, tensor));
+    let named = ["arr_0", "arr_1", "arr_2", "arr_3"].map(|name| (name, tensor));
     tenloom::save_all(folder.0.path().join(name), &named, Format::Npz).unwrap();
 }
 

@@ -8,7 +8,7 @@ const JAX: &str = include_str!("jax.py");
 #[test]
 fn functions_of_jax_agree_in_every_printed_form() {
     let folder = Folder::new();
-    if !python::run("jax", &format!("{JAX}\nwrite()"), folder.0.path()) {
+    if !python::run("jax, safetensors", &format!("{JAX}\nwrite()"), folder.0.path()) {
         return;
     }
     let files: Vec<_> = std::fs::read_dir(folder.0.path())
@@ -49,12 +49,28 @@ fn functions_of_jax_agree_in_every_printed_form() {
             .succeeds(&["run", "pendulum.pretty.mlir", "--print"])
             .contains("dynamic_update_slice")
     );
-    // A comparator that was not understood would compare all pairs.
+    // A comparator that was not understood would take a loop.
     for name in ["ordering", "complex_ordering"] {
-        assert!(
-            !folder.succeeds(&["run", &format!("{name}.pretty.mlir"), "--print"]).contains("6, 6]")
+        let program = folder.succeeds(&["run", &format!("{name}.pretty.mlir"), "--print"]);
+        assert!(!program.contains("= scan("));
+    }
+
+    // Python's safetensors stores k before q.
+    for form in ["located", "generic"] {
+        let program = format!("attention_f32.{form}");
+        folder.succeeds(&[
+            "run",
+            &format!("{program}.mlir"),
+            "named.safetensors",
+            "-o",
+            "named.npz",
+        ]);
+        assert_eq!(
+            folder.succeeds(&["show", "named.npz"]),
+            folder.succeeds(&["show", &format!("{program}.npz")])
         );
     }
+    folder.fails(&["run", "attention_f32.pretty.mlir", "named.safetensors"], "named.safetensors:q");
 }
 
 #[test]

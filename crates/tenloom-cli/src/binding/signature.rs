@@ -1,0 +1,100 @@
+//! What is known of the inputs that arrays are bound to.
+
+use tenloom::{BoundProgram, DType, Tensor};
+
+use super::Error;
+use crate::source::Source;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Signature<'p> {
+    /// Any number of operands, which have no names.
+    Einsum,
+    Program(&'p BoundProgram),
+}
+
+/// The N of `arr_N`, as `numpy.savez` names an array that has no name.
+pub(super) fn number_of(name: &str) -> Option<usize> {
+    name.strip_prefix("arr_")?.parse().ok().filter(|number| name == format!("arr_{number}"))
+}
+
+impl<'p> Signature<'p> {
+    fn bound(self) -> Option<&'p BoundProgram> {
+        if let Self::Program(bound) = self { Some(bound) } else { None }
+    }
+
+    pub(super) fn count(self) -> Option<usize> {
+        Some(self.bound()?.program().inputs().len())
+    }
+
+    pub(crate) fn label(self, number: usize) -> Option<&'p str> {
+        let program = self.bound()?.program();
+        program.provenance(*program.inputs().get(number)?).ok()?.label()
+    }
+
+    pub(super) fn default(self, number: usize) -> Option<&'p Tensor> {
+        self.bound()?.bindings().defaults().get(number)?.as_ref()
+    }
+
+    /// The input with this label, unless several have it.
+    pub(super) fn labelled(self, name: &str) -> Option<usize> {
+        let mut numbers = (0..self.count()?).filter(|&number| self.label(number) == Some(name));
+        numbers.next().filter(|_| numbers.next().is_none())
+    }
+
+    /// The input that the user means by a label or a number.
+    pub(crate) fn find(self, name: &str) -> Result<usize, Error> {
+        let number = self.labelled(name).or_else(|| name.parse().ok()).or_else(|| number_of(name));
+        number.filter(|&number| self.count().is_none_or(|count| number < count)).ok_or_else(|| {
+            let inputs = self.count().map(|count| (0..count).map(|n| self.name(n)).collect());
+            Error::NoSuchInput { name: name.into(), inputs }
+        })
+    }
+
+    /// A name that [`Self::find`] takes to this input.
+    pub(super) fn name(self, number: usize) -> String {
+        let label = self.label(number).filter(|label| self.labelled(label) == Some(number));
+        label.map_or_else(|| number.to_string(), Into::into)
+    }
+
+    /// Whether the input has no label, and could take an array of this type.
+    pub(super) fn accepts_unnamed(self, number: usize, dtype: DType, shape: &[usize]) -> bool {
+        let program = self.bound().map(BoundProgram::program);
+        let of =
+            program.and_then(|program| program.value_type(*program.inputs().get(number)?).ok());
+        of.filter(|_| self.label(number).is_none()).is_some_and(|of| {
+            let mut extents = of.shape().iter().map(|extent| extent.as_constant()).zip(shape);
+            (of.dtype(), of.rank()) == (dtype, shape.len())
+                && extents
+                    .all(|(needed, &given)| needed.is_none_or(|needed| needed == given as i64))
+        })
+    }
+
+    /// The error for `arrays` that cannot be told apart, with an example that gives them to the `free` inputs.
+    pub(super) fn unordered(self, arrays: Vec<Source>, free: impl Iterator<Item = usize>) -> Error {
+        let names = arrays.iter().filter_map(|source| source.array.clone()).collect();
+        let choose = |(source, number): (Source, usize)| Source {
+            input: self.label(number).map(|_| self.name(number)),
+            ..source
+        };
+        let path = arrays.first().map(|source| source.path.clone()).unwrap_or_default();
+        let example =
+            arrays.into_iter().zip(free).map(choose).take(self.count().unwrap_or(usize::MAX));
+        match example.collect::<Vec<_>>() {
+            example if example.is_empty() => {
+                Error::Surplus { argument: Source { input: None, path, array: None }, count: 0 }
+            }
+            example => Error::Unordered { path, names, example },
+        }
+    }
+
+    /// The error for an input that got none of the `given` arrays.
+    pub(super) fn missing(self, number: usize, given: usize, unused: Option<Source>) -> Error {
+        let input = self.name(number);
+        match unused {
+            Some(unused) => {
+                Error::Misnamed { example: Source { input: Some(input.clone()), ..unused }, input }
+            }
+            None => Error::Missing { input, needed: self.count(), given },
+        }
+    }
+}
