@@ -3,6 +3,7 @@
 pub(crate) mod arithmetic;
 mod comparison;
 pub(crate) mod creation;
+mod dispersion;
 mod elementary;
 mod indexing;
 pub(crate) mod joining;

@@ -131,7 +131,12 @@ impl Formula {
             return Err(Error::Unsupported { plan: statistic.name(), dtype: given });
         }
         let term = self.convert(term, widened(given))?;
-        self.outputs.push(Output { term, fold: Some(Fold::Sum), statistic: Some(statistic), dtype });
+        self.outputs.push(Output {
+            term,
+            fold: Some(Fold::Sum),
+            statistic: Some(statistic),
+            dtype,
+        });
         Ok(())
     }
 
@@ -163,9 +168,8 @@ impl Formula {
             Source::Apply { function, .. } => Some(function.map_or("convert", |f| f.name())),
             _ => None,
         });
-        let fold = |output: &Output| {
-            output.statistic.map(Statistic::name).or(output.fold.map(Fold::name))
-        };
+        let fold =
+            |output: &Output| output.statistic.map(Statistic::name).or(output.fold.map(Fold::name));
         applied.chain(self.outputs.iter().filter_map(fold))
     }
 

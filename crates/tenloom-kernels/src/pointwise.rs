@@ -148,7 +148,7 @@ impl Pointwise {
                         Action::Mul => x() * y(),
                         Action::AbsorbingMul if x() == 0.0 || y() == 0.0 => 0.0,
                         Action::LeftAbsorbingMul if x() == 0.0 => 0.0,
-Action::AbsorbingMul | Action::LeftAbsorbingMul => x() * y(),
+                        Action::AbsorbingMul | Action::LeftAbsorbingMul => x() * y(),
                         Action::Div => x() / y(),
                         Action::Neg => -x(),
                         Action::Call => {

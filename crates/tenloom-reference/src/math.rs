@@ -101,7 +101,11 @@ pub(crate) fn binary(op: BinaryOp, dtype: DType, x: Scalar, y: Scalar) -> Option
         }
         (BinaryOp::LeftAbsorbingMul, ..) => {
             let zero = Int(0).cast(dtype);
-            if compare(Comparison::Equal, x, zero)? { zero } else { binary(BinaryOp::Mul, dtype, x, y)? }
+            if compare(Comparison::Equal, x, zero)? {
+                zero
+            } else {
+                binary(BinaryOp::Mul, dtype, x, y)?
+            }
         }
         (BinaryOp::Add | BinaryOp::Or, Bool(x), Bool(y)) => Bool(x | y),
         (BinaryOp::Mul | BinaryOp::And, Bool(x), Bool(y)) => Bool(x & y),

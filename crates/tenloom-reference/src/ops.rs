@@ -9,7 +9,7 @@ use tenloom_ops::{
 };
 use tenloom_program::{Provenance, Sizes};
 use tenloom_runtime::{Error, Result};
-use tenloom_tensor::{Complex64, DType, Kind, Scalar, Tensor};
+use tenloom_tensor::{Complex64, DType, Kind, Primitive, Scalar, Tensor};
 
 use crate::elements::{Index, assemble, compute, indices, integer, rearrange, value, with};
 use crate::{math, structure, unsupported};
@@ -157,10 +157,14 @@ fn reduce(op: ReduceOp, dtype: DType, terms: Vec<Scalar>) -> Option<Scalar> {
 fn statistic(op: ReduceOp, terms: &[Scalar]) -> Option<Scalar> {
     let numbers = || terms.iter().map(|&term| Complex64::from_scalar(term));
     let peak = numbers().map(|z| z.re.abs().max(z.im.abs())).fold(0.0, f64::max);
-    let unit = if peak > 0.0 && peak.is_finite() { peak.log2().floor().min(1023.0).exp2() } else { 1.0 };
-    let (count, squares) = (terms.len() as f64, numbers().map(|z| (z / unit).norm_sqr()).sum::<f64>().abs());
+    let unit =
+        if peak > 0.0 && peak.is_finite() { peak.log2().floor().min(1023.0).exp2() } else { 1.0 };
+    let (count, squares) =
+        (terms.len() as f64, numbers().map(|z| (z / unit).norm_sqr()).sum::<f64>().abs());
     Some(match op {
-        ReduceOp::Mean => Scalar::Complex(numbers().map(|z| z / unit).sum::<Complex64>() / count * unit),
+        ReduceOp::Mean => {
+            Scalar::Complex(numbers().map(|z| z / unit).sum::<Complex64>() / count * unit)
+        }
         ReduceOp::MeanOfSquares => Scalar::Real(squares / count * unit * unit),
         ReduceOp::RootMeanSquare => Scalar::Real((squares / count).sqrt() * unit),
         ReduceOp::Norm => Scalar::Real(squares.sqrt() * unit),

@@ -129,7 +129,8 @@ impl Runtime {
     /// Whether it is a statistic that the backend does not compute.
     #[inline]
     fn lacks(&self, op: &Op) -> bool {
-        matches!(op, Op::Reduce { op, .. } if op.is_statistic()) && !self.0.services.backend.computes_statistics()
+        matches!(op, Op::Reduce { op, .. } if op.is_statistic())
+            && !self.0.services.backend.computes_statistics()
     }
 
     /// Whether it is an einsum whose intermediates could be too large in some order.

@@ -2,12 +2,13 @@
 
 mod control;
 mod copy;
+mod support;
 mod walk;
 
 use std::cell::RefCell;
 
 use smallvec::SmallVec;
-use tenloom_ops::{Emitter, Guard, Id, Op, RuleError, Term, ValueType};
+use tenloom_ops::{DimExpr, Emitter, Guard, Id, Op, RuleError, Term, ValueType};
 use tenloom_program::{
     Assumption, Body, Parameter, Program, Provenance, Renaming, TraceContext, Value,
 };
@@ -16,6 +17,8 @@ use tenloom_tensor::Tensor;
 use crate::{Error, Result};
 pub(crate) use control::{Varying, carry_count, contains, varying_axes};
 pub(crate) use copy::{Copying, Replay, Verbatim};
+use support::Derivatives;
+pub(crate) use support::Support;
 pub(crate) use walk::Images;
 
 pub(crate) type Terms<'b> = Vec<Term<'b>>;
@@ -29,6 +32,7 @@ pub(crate) struct Builder {
     renaming: RefCell<Renaming>,
     /// Where the source's current instruction was traced.
     here: RefCell<Provenance>,
+    derivatives: RefCell<Derivatives>,
     /// The first op that failed.
     failure: RefCell<Option<Error>>,
 }
@@ -115,14 +119,24 @@ impl Builder {
         self.renaming.borrow().op(op)
     }
 
+    /// A size of the source in the trace's terms.
+    pub(crate) fn renamed_size(&self, size: &DimExpr) -> DimExpr {
+        self.renaming.borrow().size(size)
+    }
+
     pub(crate) fn apply(
         &self,
         op: Op,
         operands: &[Term<'_>],
         bodies: Vec<Body>,
     ) -> Result<Terms<'_>> {
-        let results =
-            self.trace.borrow_mut().apply_with(op, &self.values(operands)?, bodies, self.here())?;
+        let values = self.values(operands)?;
+        if bodies.is_empty() {
+            let results = self.emit(op, &Vec::from_iter(operands.iter().filter_map(|x| x.id())));
+            let terms = results.into_iter().flatten().map(|id| Term::new(self, id));
+            return self.status().map(|()| terms.collect());
+        }
+        let results = self.trace.borrow_mut().apply_with(op, &values, bodies, self.here())?;
         Ok(self.terms(&results))
     }
 
@@ -133,7 +147,9 @@ impl Builder {
     ) -> Result<Body> {
         let here = self.here();
         let inputs = self.trace.borrow_mut().open_body_from(parameters, &here)?;
+        let opened_at = self.derivatives.borrow().open_body();
         let outputs = fill(&self.terms(&inputs)).and_then(|outputs| self.values(&outputs));
+        self.derivatives.borrow_mut().close_body(opened_at);
         self.move_to(&here);
         let mut trace = self.trace.borrow_mut();
         outputs
@@ -194,13 +210,20 @@ impl Builder {
 
 impl Emitter for Builder {
     fn emit(&self, op: Op, operands: &[Id]) -> Option<Vec<Id>> {
-        let operands: SmallVec<[_; 3]> =
+        if let Some(product) = self.chain_rule(&op, operands) {
+            return Some(vec![product.id()?]);
+        }
+        let values: SmallVec<[_; 3]> =
             operands.iter().map(|&id| self.value(id)).collect::<Option<_>>()?;
-        Some(
-            self.name(
-                &self.attempt(|trace| trace.apply_with(op, &operands, Vec::new(), self.here()))?,
-            ),
-        )
+        let is_linear = operands.iter().any(|&id| self.derivatives.borrow().contains(id));
+        let linear_op = is_linear.then(|| op.clone());
+        let results = self
+            .name(&self.attempt(|trace| trace.apply_with(op, &values, Vec::new(), self.here()))?);
+        let is_inexact = |&id: &Id| self.value_type(id).is_some_and(|of| of.dtype().is_inexact());
+        if let Some(op) = linear_op.filter(|_| results.iter().all(is_inexact)) {
+            self.derivatives.borrow_mut().record(op, operands, &results);
+        }
+        Some(results)
     }
 
     fn value_type(&self, id: Id) -> Option<ValueType> {

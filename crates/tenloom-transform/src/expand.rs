@@ -51,7 +51,9 @@ pub fn expand_statistics(program: &Program) -> Result<Program> {
     if !contains(program, &|op| matches!(op, Op::Reduce { op, .. } if op.is_statistic())) {
         return Ok(program.clone());
     }
-    Builder::rebuild(program, |builder, arguments| PlainReductions.outputs(builder, program, &arguments))
+    Builder::rebuild(program, |builder, arguments| {
+        PlainReductions.outputs(builder, program, &arguments)
+    })
 }
 
 struct PlainReductions;

@@ -9,12 +9,13 @@ use tenloom_ops::{Dual, Mode, Op, Term};
 use tenloom_program::{Body, Instruction, Program, TraceContext, Value};
 
 use crate::Result;
-use crate::builder::{Builder, Copying, Terms, Verbatim, varying_axes};
+use crate::builder::{Builder, Copying, Support, Terms, Verbatim, varying_axes};
 use crate::marks::{Flow, Marks};
 use crate::reverse::transposed_rule;
+use crate::smoothing::smoothed;
 use crate::terms::{TermExt, total};
 pub(crate) use contractions::{derivative, equation_of};
-pub(crate) use rules::tangents;
+pub(crate) use rules::{is_linear, tangents};
 
 /// Records `function` at `arguments`, and its derivative along `tangents`. Gives the results of both.
 ///
@@ -25,6 +26,7 @@ pub fn jvp(
     arguments: &[Value],
     tangents: &[Value],
 ) -> Result<(Vec<Value>, Vec<Value>)> {
+    let function = &smoothed(trace, function, arguments)?;
     Builder::within(trace, |builder| {
         let program = function.program();
         let (marks, tangents) = (
@@ -48,7 +50,7 @@ pub fn jvp(
     })
 }
 
-fn run<'b>(
+pub(crate) fn run<'b>(
     builder: &'b Builder,
     program: &Program,
     marks: &Marks,
@@ -57,6 +59,9 @@ fn run<'b>(
     let duals = builder.walk(program, arguments, |number, instruction, uses| {
         let (op, active) = (instruction.op(), marks.of(instruction.results()));
         let is_needed = active.contains(&true) && uses.iter().any(|x| x.tangent.is_some());
+        for tangent in uses.iter().filter_map(|x| x.tangent) {
+            builder.note_derivative(tangent, Support::Nonzero);
+        }
         if is_needed && !marks.bodies(number).is_empty() {
             return control(builder, instruction, marks.bodies(number), &active, uses);
         }
@@ -151,10 +156,14 @@ fn custom<'b>(
 ) -> Result<Vec<Option<Term<'b>>>> {
     let (operands, captured) = instruction.split_uses(uses);
     let (arguments, values) = operands.split_at(count);
-    if arguments.iter().all(|x| x.tangent.is_none()) {
-        return Ok(values.iter().map(|y| y.tangent).collect());
-    }
     let plain = |duals: &[Dual<'b>]| Vec::from_iter(duals.iter().map(|x| x.value));
+    let of_captures = |y: &Dual<'b>| {
+        y.tangent.map(|t| through_captures(builder, &plain(arguments), t)).transpose()
+    };
+    let of_captures = values.iter().map(of_captures).collect::<Result<Vec<_>>>()?;
+    if arguments.iter().all(|x| x.tangent.is_none()) {
+        return Ok(of_captures);
+    }
     let (rule, point, captured) = (
         instruction.bodies()[0].program(),
         [&plain(arguments), results].concat(),
@@ -174,5 +183,16 @@ fn custom<'b>(
             .map(|t| t.map(TermExt::conj))
             .collect()
     };
-    Ok(values.iter().zip(by_rule).map(|(y, tangent)| total([y.tangent, tangent])).collect())
+    Ok(of_captures.into_iter().zip(by_rule).map(|(own, ruled)| total([own, ruled])).collect())
+}
+
+/// A derivative that passes between a function with a custom rule and what it captured. It treats the function's
+/// `arguments` as constants, so it has no right derivative with respect to them.
+pub(crate) fn through_captures<'b>(
+    builder: &'b Builder,
+    arguments: &[Term<'b>],
+    derivative: Term<'b>,
+) -> Result<Term<'b>> {
+    const MESSAGE: &str = "a function with a custom rule has no mixed derivative in an argument and an array that it captures; make both arguments";
+    Ok(builder.without_derivative(arguments, &[derivative], MESSAGE)?[0])
 }

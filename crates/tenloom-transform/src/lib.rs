@@ -52,6 +52,7 @@ mod marks;
 mod networks;
 mod reverse;
 mod simplify;
+mod smoothing;
 mod terms;
 
 pub use batch::batch;

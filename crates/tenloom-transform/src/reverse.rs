@@ -14,8 +14,10 @@ use tenloom_ops::{Mode, Op, Term};
 use tenloom_program::{Body, Instruction, Parameter, Program, TraceContext, Value};
 use tenloom_tensor::{Kind, Scalar};
 
-use crate::builder::{Builder, Copying, Images, Replay, Terms, Verbatim};
+use crate::builder::{Builder, Copying, Images, Replay, Support, Terms, Verbatim};
+use crate::forward::through_captures;
 use crate::marks::{Flow, Marks};
+use crate::smoothing::smoothed;
 use crate::terms::{TermExt, total};
 use crate::{Error, Result};
 
@@ -32,6 +34,7 @@ pub fn vjp(
     function: &Body,
     arguments: &[Value],
 ) -> Result<(Vec<Value>, Body)> {
+    let function = &smoothed(trace, function, arguments)?;
     Builder::within(trace, |builder| {
         let marks =
             Marks::reached(function.program(), Flow::Tangents, function.program().inputs())?;
@@ -55,11 +58,14 @@ pub fn value_and_grad(
         Some(of) if of.rank() == 0 && of.dtype().kind() == Kind::Float => of.dtype(),
         found => return Err(Error::NotScalar { found: found.cloned().map(Box::new) }),
     };
+    let function = &smoothed(trace, function, arguments)?;
     Builder::within(trace, |builder| {
         let marks =
             Marks::reached(function.program(), Flow::Tangents, function.program().inputs())?;
         let pass = Pass::of_function(builder, function, &marks, arguments)?;
-        let gradients = pass.gradients(&[Term::constant(builder, dtype, Scalar::Int(1))])?;
+        let one = Term::constant(builder, dtype, Scalar::Int(1));
+        builder.note_derivative(one, Support::Everywhere);
+        let gradients = pass.gradients(&[one])?;
         Ok((builder.values(&pass.outputs())?, builder.values(&gradients)?))
     })
 }
@@ -199,6 +205,9 @@ impl<'b, 'p> Pass<'b, 'p> {
         let builder = self.builder;
         let uses = Vec::from_iter(instruction.uses().map(|value| self.values[value]));
         let results = Vec::from_iter(instruction.results().map(|value| self.values[value]));
+        for &derivative in cotangents.iter().chain(&*sums).flatten() {
+            builder.note_derivative(derivative, Support::Nonzero);
+        }
         match *instruction.op() {
             Op::While => Err(Error::WhileInReverse { at: builder.here() }),
             Op::Cond | Op::Checkpoint => self.call_again(number, instruction, cotangents, sums),
@@ -234,8 +243,14 @@ impl<'b, 'p> Pass<'b, 'p> {
                     }
                 };
                 // The values pass theirs on to what their function captured.
+                let passed = |(c, &value): (&Cotangent<'b>, &Value)| {
+                    let c = c.filter(|_| self.marks[value]);
+                    c.map(|c| through_captures(builder, arguments, c)).transpose()
+                };
+                let values = cotangents.iter().zip(&instruction.operands()[count..]);
+                let passed = values.map(passed).collect::<Result<Vec<_>>>()?;
                 sums.iter_mut()
-                    .zip(by_rule.iter().chain(cotangents))
+                    .zip(by_rule.iter().chain(&passed))
                     .for_each(|(sum, &term)| *sum = total([*sum, term]));
                 Ok(())
             }

@@ -14,8 +14,8 @@ pub(crate) trait TermExt<'a>: Copy {
     /// A 16-bit float as an `f32`, for sums and slopes that its own digits or range cannot hold.
     fn widened(self) -> Self;
 
-    /// The quotient, in which a zero stays zero.
-    fn over(self, divisor: Self) -> Self;
+    /// A real term stays as it is.
+    fn real_part(self) -> Self;
 
     /// A real term stays as it is.
     fn conj(self) -> Self;
@@ -65,8 +65,8 @@ impl<'a> TermExt<'a> for Term<'a> {
         }
     }
 
-    fn over(self, divisor: Self) -> Self {
-        self.widened().absorbing_mul(1.0 / divisor.widened()).convert(self.dtype())
+    fn real_part(self) -> Self {
+        if is_complex(self) { self.real() } else { self }
     }
 
     fn conj(self) -> Self {

@@ -6,7 +6,7 @@ use super::as_constants;
 use crate::staging::{Function, flat, parameters_like, record};
 use crate::thread_state::{Site, call_back};
 use crate::trace::{Enclosure, Trace};
-use crate::{Array, Flattened, Result, Tree};
+use crate::{Array, Flattened, Result, Tree, check};
 
 /// The same function, with `rule(arguments, results, tangents)` for the results' tangents.
 ///
@@ -56,17 +56,17 @@ fn with_rule<In: Tree, Out: Tree, Taken: Tree, Given: Tree>(
     }
 }
 
+const TOO_DEEP: &str = "this program holds a custom rule only to a lower order; take the derivatives before it is traced";
+
 type Rule<'a> = &'a dyn Fn(&Trace, [Flattened; 3]) -> Result<Flattened>;
 
 fn attach(mode: Mode, function: Function<'_>, rule: Rule<'_>, x: &Flattened) -> Result<Flattened> {
-    // A rule may call its own function. Each order of derivative opens one more level, and one is to spare.
-    let is_needed = |trace: &&Trace| {
-        trace.depth(Enclosure::CustomRule) <= trace.depth(Enclosure::Derivative).max(1)
-    };
-    let Some(trace) = Trace::common(x.arrays.iter().filter_map(Array::trace))?.filter(is_needed)
-    else {
+    let Some(trace) = Trace::common(x.arrays.iter().filter_map(Array::trace))? else {
         return function(x.arrays.to_vec());
     };
+    // A rule may call its own function. Each order of derivative opens one more level, and one is to spare.
+    let is_too_deep =
+        trace.depth(Enclosure::CustomRule) > trace.depth(Enclosure::Derivative).max(1);
     let y = function(as_constants(&x.arrays)?)?;
     let (operands, count) = ([&x.arrays[..], &y.arrays].concat(), x.arrays.len());
     let (taken, given) = if mode == Mode::Forward { (x, &y) } else { (&y, x) };
@@ -77,6 +77,11 @@ fn attach(mode: Mode, function: Function<'_>, rule: Rule<'_>, x: &Flattened) -> 
                 y.with(&parameters[count..operands.len()]),
                 taken.with(&parameters[operands.len()..]),
             ];
+            if is_too_deep {
+                check(&Array::scalar(false)?, TOO_DEEP, &[])?;
+                let zeros = given.arrays.iter().map(|value| value.full_like(0));
+                return Ok(given.with(zeros.collect::<Result<Vec<_>>>()?));
+            }
             let mut results = rule(trace, trees)?;
             // Whatever stands for an integer's derivative is ignored.
             let pairs = results.arrays.iter_mut().zip(&given.arrays);

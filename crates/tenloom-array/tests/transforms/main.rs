@@ -19,6 +19,8 @@ mod every_op;
 mod nesting;
 mod networks;
 mod oracles;
+mod range;
+mod zeros;
 
 use tenloom_array::{Array, Result, jit};
 use tenloom_tensor::DType;

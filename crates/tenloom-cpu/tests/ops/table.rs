@@ -89,9 +89,8 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         }
         "select" => select(d),
         "bitcast" => bitcast(d),
-        "sum" | "sum_of_squares" | "product" | "mean" | "mean_of_squares" | "root_mean_square" | "norm" => {
-            reduce(d, member!(ReduceOp), Values::Summable, rounded)
-        }
+        "sum" | "sum_of_squares" | "product" | "mean" | "mean_of_squares" | "root_mean_square"
+        | "norm" => reduce(d, member!(ReduceOp), Values::Summable, rounded),
         "max" | "min" | "any" | "all" => reduce(d, member!(ReduceOp), Values::Wild, 0.0),
         "argmax" | "argmin" => arg_reduce(d, member!(Extreme)),
         "cumsum" | "cumprod" => cumulative(d, member!(CumulativeOp), Values::Summable, rounded),

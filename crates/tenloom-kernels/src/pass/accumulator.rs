@@ -170,7 +170,9 @@ impl Accumulator {
         // SAFETY: both tiles hold `len` terms, which are one or two floats each.
         (0..parts).for_each(|i| unsafe {
             match dtype.real() {
-                DType::F32 => scaled.cast::<f32>().add(i).write(element::<f32>(tile[0], i) * factor as f32),
+                DType::F32 => {
+                    scaled.cast::<f32>().add(i).write(element::<f32>(tile[0], i) * factor as f32)
+                }
                 _ => scaled.cast::<f64>().add(i).write(element::<f64>(tile[0], i) * factor),
             }
         });
@@ -230,7 +232,12 @@ impl Accumulator {
     }
 
     /// What the first `width` of the running totals give.
-    unsafe fn results(&self, memory: *mut u8, width: usize, scaling: Scaling) -> (*const u8, Retries) {
+    unsafe fn results(
+        &self,
+        memory: *mut u8,
+        width: usize,
+        scaling: Scaling,
+    ) -> (*const u8, Retries) {
         let Some(Summary { statistic, dtype, count, .. }) = self.summary else {
             return (memory, Retries::default());
         };
@@ -243,8 +250,20 @@ impl Accumulator {
                 results.write_bytes(0, width * self.size);
             }
             match dtype.real() {
-                DType::F32 => finish_f32(statistic, from_raw_parts(memory.cast(), parts), count, scaling, from_raw_parts_mut(results.cast(), parts)),
-                _ => finish_f64(statistic, from_raw_parts(memory.cast(), parts), count, scaling, from_raw_parts_mut(results.cast(), parts)),
+                DType::F32 => finish_f32(
+                    statistic,
+                    from_raw_parts(memory.cast(), parts),
+                    count,
+                    scaling,
+                    from_raw_parts_mut(results.cast(), parts),
+                ),
+                _ => finish_f64(
+                    statistic,
+                    from_raw_parts(memory.cast(), parts),
+                    count,
+                    scaling,
+                    from_raw_parts_mut(results.cast(), parts),
+                ),
             }
         };
         (results, retries)

@@ -286,10 +286,9 @@ impl Compiler<'_> {
         else {
             return Ok(false);
         };
-        let is_summed =
-            self.formula.outputs[output].fold == Some(Fold::Sum)
-                && self.formula.outputs[output].statistic.is_none()
-                && self.reads[term.0] == 1;
+        let is_summed = self.formula.outputs[output].fold == Some(Fold::Sum)
+            && self.formula.outputs[output].statistic.is_none()
+            && self.reads[term.0] == 1;
         let Some(products) =
             Folding::of_products(node.dtype).filter(|_| is_summed && function == Function::MUL)
         else {

@@ -248,7 +248,9 @@ impl Worker<'_> {
                         let memory = self.memory.add(*offset);
                         let tile = match self.scaling {
                             Scaling::None => [slots[a].cast_const(), slots[b]],
-                            scaling => accumulator.scaled(memory, [slots[a], slots[b]], len, scaling),
+                            scaling => {
+                                accumulator.scaled(memory, [slots[a], slots[b]], len, scaling)
+                            }
                         };
                         accumulator.add(memory, tile, sides, len, done);
                     }

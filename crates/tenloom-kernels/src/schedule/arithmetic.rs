@@ -93,7 +93,8 @@ impl Scheduler {
             self.check_output(&place)?;
             if let Some(fold) = output.fold.filter(|_| is_empty) {
                 let of_none = output.statistic.map(Statistic::of_no_elements);
-                let identity = self.scalar(output.dtype, of_none.unwrap_or(fold.identity(output.dtype)))?;
+                let identity =
+                    self.scalar(output.dtype, of_none.unwrap_or(fold.identity(output.dtype)))?;
                 self.copy(&identity.repeat_to(&own_shape)?, &place)?;
             }
             spread.push(place.spread(axes, shape)?);

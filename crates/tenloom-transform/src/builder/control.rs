@@ -113,6 +113,21 @@ impl Builder {
         self.apply(op, operands, bodies)
     }
 
+    /// The same `values`, which fail the call with `message` if they are differentiated through `arguments`.
+    pub(crate) fn without_derivative<'b>(
+        &'b self,
+        arguments: &[Term<'b>],
+        values: &[Term<'b>],
+        message: &str,
+    ) -> Result<Terms<'b>> {
+        let op = Op::CustomDerivative { arguments: arguments.len(), mode: Mode::Forward };
+        self.control(op, &[], &[arguments, values].concat(), |_, _| {
+            let never = Term::constant(self, DType::Bool, Scalar::Bool(false));
+            self.apply(Op::Check { message: message.into() }, &[never], Vec::new())?;
+            Ok(values.iter().map(|value| value.zeros_like()).collect())
+        })
+    }
+
     /// Runs a scan to find the largest that each of `count` sizes gets. `step` gives the next carries, and
     /// the sizes in that step.
     pub(crate) fn largest_sizes<'b>(

@@ -13,34 +13,51 @@ pub(super) fn unary<'a>(
     y: Term<'a>,
 ) -> Result<Tangent<'a>, RuleError> {
     let x = operand.value;
+    let singular = |partial: Term<'a>| operand.tangent.map(|t| t * partial);
     let slope = match op {
-        UnaryOp::Abs if is_complex(x) => {
-            return Ok(operand.times(|| x.unary(UnaryOp::Sign).conj()).map(Term::real));
+        UnaryOp::Abs => {
+            let slope =
+                x.unary(UnaryOp::Sign).conj().unless(y.equal(0.0), kink(y).convert(x.dtype()));
+            return Ok(singular(slope).map(TermExt::real_part));
         }
-        UnaryOp::Abs => x.unary(UnaryOp::Sign),
         // Only a complex sign moves: it turns with the angle.
         UnaryOp::Sign => {
-            let turn = |t: Term<'a>| t.imag().absorbing_mul(1.0 / x.abs()).convert(x.dtype());
+            let turn = |t: Term<'a>| (t.imag() / x.abs()).convert(x.dtype());
             return Ok(operand
                 .times(|| y.conj())
-                .map(|t| turn(t).absorbing_mul((-y.imag()).complex(y.real()))));
+                .map(|t| turn(t).left_absorbing_mul((-y.imag()).complex(y.real()))));
         }
+        UnaryOp::Log => return Ok(operand.tangent.map(|t| t / x)),
+        UnaryOp::Log1p => return Ok(operand.tangent.map(|t| t / (x + 1.0))),
+        UnaryOp::Sqrt => return Ok(singular(0.5 / y)),
+        UnaryOp::Rsqrt => return Ok(singular(-0.5 * y / x)),
+        UnaryOp::Cbrt => return Ok(singular((1.0 / 3.0) / (y * y))),
         UnaryOp::Exp => y,
         UnaryOp::Expm1 => x.exp(),
-        UnaryOp::Log => return Ok(operand.tangent.map(|t| t.over(x))),
-        UnaryOp::Log1p => 1.0 / (x + 1.0),
         UnaryOp::Sin => x.cos(),
         UnaryOp::Cos => -x.sin(),
+        UnaryOp::Tan if is_complex(x) => sech_squared((-x.imag()).complex(x.real())),
         UnaryOp::Tan => y * y + 1.0,
-        UnaryOp::Tanh => (1.0 - y) * (y + 1.0),
-        UnaryOp::Logistic => y * (1.0 - y),
-        UnaryOp::Sqrt => 0.5 / y,
-        UnaryOp::Rsqrt => -0.5 * (y / x),
-        UnaryOp::Cbrt => (1.0 / 3.0) / (y * y),
-        UnaryOp::Erf => FRAC_2_SQRT_PI * (-(x * x)).exp(),
+        UnaryOp::Tanh => sech_squared(x.widened()).convert(x.dtype()),
+        UnaryOp::Logistic => y * (-x).unary(UnaryOp::Logistic),
+        UnaryOp::Erf => (FRAC_2_SQRT_PI * (-(x.widened() * x.widened())).exp()).convert(x.dtype()),
         _ => return Err(RuleError::Missing),
     };
     Ok(operand.times(|| slope))
+}
+
+/// For a magnitude `y` that is zero: a subgradient of 0, whose own derivative is infinite. Without that,
+/// `cos(abs(x))` would have a second derivative of 0.
+pub(super) fn kink(y: Term<'_>) -> Term<'_> {
+    y.sqrt()
+}
+
+/// `1 - tanh²`, which as it stands would cancel in the tails.
+fn sech_squared(x: Term<'_>) -> Term<'_> {
+    let factor = (-2.0).beside(x).unless(x.real_part().less(0.0), 2.0);
+    let decay = (factor * x).exp();
+    let sum = decay + 1.0;
+    4.0 * decay / (sum * sum)
 }
 
 pub(super) fn binary<'a>(
@@ -53,13 +70,18 @@ pub(super) fn binary<'a>(
     Ok(match op {
         BinaryOp::Add => total([left.tangent, right.tangent]),
         BinaryOp::Sub => difference(left.tangent, right.tangent),
-        BinaryOp::Mul | BinaryOp::AbsorbingMul => total([left.times(|| b), right.times(|| a)]),
-        BinaryOp::Div => difference(left.tangent, right.times(|| y)).map(|t| t.over(b)),
-        BinaryOp::Rem => {
-            difference(left.tangent, right.times(|| ((a - y) / b).unary(UnaryOp::RoundTiesEven)))
+        BinaryOp::Mul => total([left.times_operand(right), right.times_operand(left)]),
+        BinaryOp::AbsorbingMul => total([left.times_constant(|| b), right.times_constant(|| a)]),
+        BinaryOp::LeftAbsorbingMul => {
+            total([left.times_operand(right), right.times_constant(|| a)])
         }
+        BinaryOp::Div => difference(left.tangent, right.times(|| y)).map(|t| t / b),
+        BinaryOp::Rem => difference(
+            left.tangent,
+            right.times_constant(|| ((a - y) / b).unary(UnaryOp::RoundTiesEven)),
+        ),
         BinaryOp::Pow => total([
-            left.times(|| b.absorbing_mul(a.pow(b - 1.0))),
+            left.tangent.map(|t| t * b.absorbing_mul(a.pow(b - 1.0))),
             right.times(|| y.absorbing_mul(a.unless(a.equal(0.0), 1.0).log())),
         ]),
         BinaryOp::Atan2 => {
@@ -68,7 +90,9 @@ pub(super) fn binary<'a>(
             let finite = 1.0.beside(larger).unless(larger.unary(UnaryOp::IsFinite), larger);
             let scale = finite.unless(finite.equal(0.0), 1.0).convert(a.dtype());
             let (a, b) = (a / scale, b / scale);
-            difference(left.times(|| b), right.times(|| a)).map(|t| t.over((a * a + b * b) * scale))
+            let square = a * a + b * b;
+            let partial = |other: Term<'a>| other / square / scale;
+            difference(left.tangent.map(|t| t * partial(b)), right.tangent.map(|t| t * partial(a)))
         }
         BinaryOp::Maximum => winner(Comparison::Greater, left, right),
         BinaryOp::Minimum => winner(Comparison::Less, left, right),
@@ -88,8 +112,8 @@ fn winner<'a>(beats: Comparison, left: Dual<'a>, right: Dual<'a>) -> Tangent<'a>
         0.0.beside(own).unless(own.equal(other), 0.5).unless(own.compare(beats, other), 1.0)
     };
     total([
-        left.times(|| share(left.value, right.value)),
-        right.times(|| share(right.value, left.value)),
+        left.times_constant(|| share(left.value, right.value)),
+        right.times_constant(|| share(right.value, left.value)),
     ])
 }
 

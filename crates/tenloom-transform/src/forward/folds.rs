@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tenloom_ops::{CumulativeOp, Dual, IndexAxes, Op, ReduceOp, RuleError, ScatterOp, Term};
 
+use super::elementwise::kink;
 use super::rules::{Chain, Tangent};
 use crate::indexing::destinations;
 use crate::terms::{TermExt, is_complex, total};
@@ -16,10 +17,22 @@ pub(super) fn reduce<'a>(
     y: Term<'a>,
 ) -> Result<Tangent<'a>, RuleError> {
     let x = operand.value;
+    let along = |direction: Term<'a>, sum| {
+        operand.times(|| direction.conj()).map(|t| t.real_part().reduce(sum, axes))
+    };
     Ok(match op {
-        ReduceOp::SumOfSquares => operand
-            .times(|| x.conj())
-            .map(|t| 2.0 * if is_complex(t) { t.real() } else { t }.sum(axes)),
+        ReduceOp::SumOfSquares => along(x, ReduceOp::Sum).map(|t| t + t),
+        ReduceOp::MeanOfSquares => along(x, ReduceOp::Mean).map(|t| t + t),
+        ReduceOp::Norm | ReduceOp::RootMeanSquare => {
+            let is_zero = y.equal(0.0);
+            let length = y.unless(is_zero, 1.0).unreduce(&x.shape(), axes);
+            let direction = match is_complex(x) {
+                true => (x.real() / length).complex(x.imag() / length),
+                false => x / length,
+            };
+            let sum = if op == ReduceOp::Norm { ReduceOp::Sum } else { ReduceOp::Mean };
+            along(direction, sum).map(|t| t * (kink(y) + 1.0).unless(!is_zero, 1.0))
+        }
         ReduceOp::Product => {
             let descending = (0..x.rank()).rev().filter(|axis| axes.contains(axis));
             let along = |x: Dual<'a>, axis| Dual {
@@ -30,7 +43,9 @@ pub(super) fn reduce<'a>(
         }
         ReduceOp::Max | ReduceOp::Min => {
             let chosen = is_chosen(x, y.unreduce(&x.shape(), axes));
-            operand.times(|| chosen).map(|t| t.sum(axes).absorbing_mul(1.0 / chosen.sum(axes)))
+            operand
+                .times_constant(|| chosen)
+                .map(|t| t.sum(axes).absorbing_mul(1.0 / chosen.sum(axes)))
         }
         _ => return Err(RuleError::Missing),
     })
@@ -62,7 +77,7 @@ pub(super) fn cumulative<'a>(
         CumulativeOp::Max | CumulativeOp::Min => {
             let (chosen, stays) = (is_chosen(x, y), is_chosen(y.shifted(axis, 0.0), y));
             operand
-                .times(|| chosen)
+                .times_constant(|| chosen)
                 .map(|t| running(stays, t).absorbing_mul(1.0 / running(stays, chosen)))
         }
         _ => return Err(RuleError::Missing),
@@ -75,7 +90,7 @@ pub(super) fn recurrence<'a>(
     terms: Dual<'a>,
     y: Term<'a>,
 ) -> Tangent<'a> {
-    total([factors.times(|| y.shifted(axis, 0.0)), terms.tangent])
+    total([factors.times_constant(|| y.shifted(axis, 0.0)), terms.tangent])
         .map(|t| factors.value.apply(Op::Recurrence { axis }, &[t]))
 }
 
@@ -94,7 +109,7 @@ pub(super) fn scatter<'a>(
         ScatterOp::Min | ScatterOp::Max => {
             let (own, arrived) =
                 (is_chosen(x, y), is_chosen(u, destinations(y, indices.value, axes, &u.shape())));
-            total([target.times(|| own), updates.times(|| arrived).map(sum)])
+            total([target.times_constant(|| own), updates.times_constant(|| arrived).map(sum)])
                 .map(|t| t.absorbing_mul(1.0 / (own + sum(arrived))))
         }
         ScatterOp::Mul => {
@@ -111,7 +126,7 @@ pub(super) fn scatter<'a>(
 type Fold<'a, 'f> = &'f dyn Fn(Term<'a>) -> Term<'a>;
 
 /// The tangent of products whose factors `u` cannot be put in order. Those that are zero are kept apart: one
-/// or two of them still matter to the first and second derivatives.
+/// or two of them still matter to the first and second derivatives. With more, the third derivative is NaN.
 fn product_tangent<'a>(
     u: Term<'a>,
     t: Term<'a>,
@@ -124,7 +139,8 @@ fn product_tangent<'a>(
     let count = sum(is_zero.convert(u.dtype()));
     let [has_one, has_two] = [1.0, 2.0].map(|zeros| count.equal(zeros).convert(u.dtype()));
     let of_pair = sum(dzero).absorbing_mul(sum(zero)) - sum(dzero.absorbing_mul(zero));
-    let of_zeros = sum(dzero).absorbing_mul(has_one) + of_pair.absorbing_mul(has_two);
+    let of_many = (sum(dzero) * sum(zero).pow(1.5)).unless(count.real_part().less(3.0), 0.0);
+    let of_zeros = sum(dzero).absorbing_mul(has_one) + of_pair.absorbing_mul(has_two) + of_many;
     sum(t.unless(is_zero, 0.0).absorbing_mul(1.0 / nonzero)).absorbing_mul(product(u))
         + of_zeros.absorbing_mul(product(nonzero))
 }

@@ -1,6 +1,13 @@
 //! The tangents of each op's results. Reverse mode and higher orders follow from these rules.
 //!
-//! A partial derivative meets a tangent in an absorbing product, so that a zero stays zero.
+//! A tangent meets a partial derivative in one of three products, which differ in the zeros that stay zero beside
+//! an infinity or a NaN:
+//!
+//! | product | for a partial that | what stays zero |
+//! | --- | --- | --- |
+//! | [`Chain::times_constant`] | is the same at all points nearby | either factor |
+//! | [`Chain::times`] | is finite where the function is | the tangent |
+//! | `*` and `/` | may be infinite, or have an infinite derivative | the tangent, outside its [support](crate::builder::Support) |
 
 use tenloom_ops::{
     BinaryOp, CumulativeOp, Dual, Op, ReduceOp, RuleError, ScatterOp, Term, UnaryOp,
@@ -13,14 +20,30 @@ use crate::terms::{TermExt, checked};
 /// A tangent, or `None` for zero.
 pub(super) type Tangent<'a> = Option<Term<'a>>;
 
+/// A partial derivative is computed only if there is a tangent.
 pub(super) trait Chain<'a> {
-    /// The tangent times a partial derivative, which is computed only if there is a tangent.
     fn times(self, partial: impl FnOnce() -> Term<'a>) -> Tangent<'a>;
+
+    fn times_constant(self, partial: impl FnOnce() -> Term<'a>) -> Tangent<'a>;
+
+    /// For a partial that is another operand.
+    fn times_operand(self, other: Dual<'a>) -> Tangent<'a>;
 }
 
 impl<'a> Chain<'a> for Dual<'a> {
     fn times(self, partial: impl FnOnce() -> Term<'a>) -> Tangent<'a> {
+        self.tangent.map(|tangent| tangent.left_absorbing_mul(partial()))
+    }
+
+    fn times_constant(self, partial: impl FnOnce() -> Term<'a>) -> Tangent<'a> {
         self.tangent.map(|tangent| tangent.absorbing_mul(partial()))
+    }
+
+    fn times_operand(self, other: Dual<'a>) -> Tangent<'a> {
+        match other.tangent {
+            Some(_) => self.times(|| other.value),
+            None => self.times_constant(|| other.value),
+        }
     }
 }
 
@@ -79,7 +102,7 @@ pub(crate) fn tangents<'a>(
 }
 
 /// Whether the op is linear over the reals in all its float and complex operands together.
-fn is_linear(op: &Op) -> bool {
+pub(crate) fn is_linear(op: &Op) -> bool {
     matches!(
         op,
         Op::Unary(UnaryOp::Neg | UnaryOp::Conj | UnaryOp::Real | UnaryOp::Imag)
@@ -87,7 +110,7 @@ fn is_linear(op: &Op) -> bool {
             | Op::Select
             | Op::Convert { .. }
             | Op::Bitcast { .. }
-            | Op::Reduce { op: ReduceOp::Sum, .. }
+            | Op::Reduce { op: ReduceOp::Sum | ReduceOp::Mean, .. }
             | Op::Cumulative { op: CumulativeOp::Sum, .. }
             | Op::Transpose { .. }
             | Op::Reshape { .. }

@@ -29,12 +29,12 @@ pub(super) fn check(rule: &Program, marks: &Marks) -> Result<()> {
 fn is_linear(op: &Op, linear: &[bool]) -> bool {
     match op {
         Op::Unary(op) => matches!(op, UnaryOp::Neg | UnaryOp::Conj | UnaryOp::Real | UnaryOp::Imag),
-        Op::Binary(BinaryOp::Mul | BinaryOp::AbsorbingMul)
+        Op::Binary(BinaryOp::Mul | BinaryOp::AbsorbingMul | BinaryOp::LeftAbsorbingMul)
         | Op::Einsum { .. }
         | Op::DotGeneral { .. } => linear.iter().filter(|&&is_linear| is_linear).count() == 1,
         Op::Binary(BinaryOp::Div) => !linear[1],
         Op::Binary(op) => matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Complex),
-        Op::Reduce { op, .. } => *op == ReduceOp::Sum,
+        Op::Reduce { op, .. } => matches!(op, ReduceOp::Sum | ReduceOp::Mean),
         Op::Cumulative { op, .. } => *op == CumulativeOp::Sum,
         Op::Scatter { op: ScatterOp::Min | ScatterOp::Max, .. } | Op::Clamp => false,
         Op::Sort { keys, .. } => !linear[..*keys].contains(&true),

@@ -102,16 +102,23 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
         }
         (Op::Binary(BinaryOp::Add), _) | (Op::Binary(BinaryOp::Sub), 0) => c,
         (Op::Binary(BinaryOp::Sub), _) => -c,
-        (Op::Binary(BinaryOp::Mul | BinaryOp::AbsorbingMul), _) => {
+        (Op::Binary(BinaryOp::Mul), _) => c * fixed(&x[1 - i])?,
+        (Op::Binary(BinaryOp::LeftAbsorbingMul), 0) => c.left_absorbing_mul(fixed(&x[1])?),
+        (Op::Binary(BinaryOp::AbsorbingMul | BinaryOp::LeftAbsorbingMul), _) => {
             c.absorbing_mul(fixed(&x[1 - i])?)
         }
-        (Op::Binary(BinaryOp::Div), 0) => c.over(fixed(&x[1])?),
+        (Op::Binary(BinaryOp::Div), 0) => c / fixed(&x[1])?,
         (Op::Binary(BinaryOp::Complex), 0) => c.real(),
         (Op::Binary(BinaryOp::Complex), _) => -c.imag(),
         (Op::Select, 1) => 0.0.beside(c).unless(fixed(&x[0])?, c),
         (Op::Select, 2) => c.unless(fixed(&x[0])?, 0.0),
 
         (Op::Reduce { op: ReduceOp::Sum, axes }, _) => c.unreduce(shape, axes),
+        (Op::Reduce { op: ReduceOp::Mean, axes }, _) => {
+            let (c, size) = (c.widened(), axes.iter().map(|&axis| &shape[axis]).product());
+            let count = Term::of(c.emitter(), Op::Size { dtype: c.dtype().real(), size }, &[]);
+            (c / count.convert(c.dtype())).convert(of.dtype()).unreduce(shape, axes)
+        }
         (&Op::Cumulative { op: CumulativeOp::Sum, axis }, _) => {
             c.reversed(axis).apply(op.clone(), &[]).reversed(axis)
         }

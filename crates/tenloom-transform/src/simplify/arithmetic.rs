@@ -41,7 +41,7 @@ impl Simplifier<'_, '_> {
 
     /// An op that changes nothing, undoes another, or is a small power.
     fn identity(&mut self, op: &Op, x: &[Value]) -> Result<Option<Value>> {
-        use BinaryOp::{AbsorbingMul, Add, Div, Mul, Pow, Sub};
+        use BinaryOp::{AbsorbingMul, Add, Div, LeftAbsorbingMul, Mul, Pow, Sub};
         let dtype = self.type_of(x[0])?.dtype();
         // A complex 1 is no identity: its zero part makes NaN of an infinity. Nor is +0 one, for -0.
         let is = |operand: usize, number: f64| match self.splat(x[operand]) {
@@ -64,7 +64,9 @@ impl Simplifier<'_, '_> {
             Op::Binary(Sub) if is(1, 0.0) => x[0],
             Op::Binary(Add) if is(1, -0.0) => x[0],
             Op::Binary(Add) if is(0, -0.0) => x[1],
-            Op::Binary(AbsorbingMul) if x[0] == x[1] || x.iter().any(|&x| self.is_ordinary(x)) => {
+            Op::Binary(AbsorbingMul | LeftAbsorbingMul)
+                if x[0] == x[1] || x.iter().any(|&x| self.is_ordinary(x)) =>
+            {
                 self.one(Op::Binary(Mul), x)?
             }
             // A 16-bit square would be rounded before it is used.

@@ -1,0 +1,94 @@
+//! A function of the matrix `diag(λ) + C`, to second order in the coupling `C`.
+//!
+//! The terms are Daleckii and Krein's: divided differences of the function, times one or two elements of `C`. The
+//! coupling is zero, so they add nothing to the value, only to its derivatives.
+
+use tenloom_ops::{DotAxes, Op, ReduceOp, Term, UnaryOp};
+use tenloom_tensor::DType;
+
+use crate::terms::TermExt;
+
+/// A function at each value. All are vectors in one batch and of one dtype, but for the coupling, a matrix.
+pub(super) struct Expansion<'b> {
+    pub at: Term<'b>,
+    pub value: Term<'b>,
+    pub slope: Term<'b>,
+    pub curvature: Term<'b>,
+    pub coupling: Term<'b>,
+}
+
+/// Of each pair `(i, j)` of values.
+struct Differences<'b> {
+    /// `λⱼ - λᵢ`, and 1 where the function is straight.
+    gap: Term<'b>,
+    /// Whether the mean of the two slopes is the slope between them, to rounding.
+    is_straight: Term<'b>,
+    /// `f[λᵢ, λⱼ]`.
+    slope: Term<'b>,
+    /// `f[λᵢ, λᵢ, λⱼ]·Cᵢⱼ`.
+    second: Term<'b>,
+}
+
+impl<'b> Expansion<'b> {
+    /// The function of the matrix.
+    pub(super) fn matrix(&self) -> Term<'b> {
+        let (Differences { gap, is_straight, slope, second }, c) =
+            (self.differences(), self.coupling);
+        let bounded = c.left_absorbing_mul(finite(slope));
+        let commutator = matmul(c, bounded) - matmul(bounded, c);
+        let curved = commutator.left_absorbing_mul(finite(1.0 / gap));
+        let first = self.value.apply(Op::EmbedDiagonal, &[]) + c.left_absorbing_mul(slope);
+        first + curved.unless(is_straight, matmul(second, c))
+    }
+
+    /// Its diagonal, and the rest of it to first order.
+    pub(super) fn parts(&self) -> [Term<'b>; 2] {
+        let (Differences { slope, second, .. }, c, rank) =
+            (self.differences(), self.coupling, self.at.rank());
+        let there_and_back = second * c.with_axis_moved(rank, rank - 1);
+        [self.value + there_and_back.sum(&[rank]), c.left_absorbing_mul(slope)]
+    }
+
+    fn differences(&self) -> Differences<'b> {
+        let (shape, last) = (self.coupling.shape(), self.at.rank() - 1);
+        let along =
+            |x: Term<'b>, axis| x.broadcast(&shape, &Vec::from_iter((0..last).chain([axis])));
+        let (own, other) = (|x| along(x, last), |x| along(x, last + 1));
+        let (gap, rise) = (other(self.at) - own(self.at), other(self.value) - own(self.value));
+        let mean_slope = 0.5 * own(self.slope) + 0.5 * other(self.slope);
+
+        let epsilon =
+            if self.at.dtype().real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let size = finite(self.value)
+            .abs()
+            .reduce(ReduceOp::Max, &[last])
+            .unreduce(&self.at.shape(), &[last]);
+        let noise = 8.0 * epsilon * size + 8.0 * epsilon * finite(self.at * self.slope).abs();
+        let is_straight = (rise - gap * mean_slope).abs().less_equal(own(noise) + other(noise));
+
+        let gap = gap.unless(is_straight, 1.0);
+        let slope = (rise / gap).unless(is_straight, mean_slope);
+        let curvature =
+            ((slope - own(self.slope)) / gap).unless(is_straight, 0.5 * own(self.curvature));
+        Differences {
+            gap,
+            is_straight,
+            slope,
+            second: self.coupling.left_absorbing_mul(finite(curvature)),
+        }
+    }
+}
+
+/// An infinite factor in a term of second order must not spoil a first derivative, to which it adds nothing.
+fn finite(x: Term<'_>) -> Term<'_> {
+    x.unless(!x.unary(UnaryOp::IsFinite), 0.0)
+}
+
+fn matmul<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
+    let rows = a.rank() - 2;
+    let axes = DotAxes {
+        batch: (0..rows).map(|axis| [axis; 2]).collect(),
+        contracted: vec![[rows + 1, rows]],
+    };
+    a.apply(Op::DotGeneral { axes: axes.into() }, &[b])
+}

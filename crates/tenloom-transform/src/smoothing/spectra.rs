@@ -1,0 +1,318 @@
+//! Rewriting the sites that the [analysis](super::bonds) has found, so that they see the coupling.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+use tenloom_einsum::Equation;
+use tenloom_ops::{BinaryOp, Coupled, Dual, Op, ReduceOp, Term};
+use tenloom_program::{Instruction, Parameter, Value};
+use tenloom_tensor::{DType, Kind};
+
+use super::bonds::{Bonds, Cut, Part, Role, Side, Site, decomposition};
+use super::coupling::Expansion;
+use super::{Source, maker};
+use crate::builder::{Builder, Terms};
+use crate::marks::{Flow, Marks};
+use crate::terms::{TermExt, other_axes};
+use crate::{Result, forward};
+
+/// The powers of zero whose first derivative is infinite, and whose second is.
+const FIRST_ORDER: f64 = 0.5;
+const SECOND_ORDER: f64 = 1.5;
+
+pub(super) struct Spectra<'b> {
+    bonds: Bonds,
+    /// Each decomposition with its values, by the number of its instruction.
+    coupled: FxHashMap<usize, (Coupled<'b>, Term<'b>)>,
+}
+
+type Function<'b, 'f> = &'f dyn Fn(Term<'b>) -> Result<Term<'b>>;
+
+impl<'b> Spectra<'b> {
+    pub(super) fn new(bonds: Bonds) -> Self {
+        Self { bonds, coupled: FxHashMap::default() }
+    }
+
+    /// Whether an instruction has a bond among its operands.
+    pub(super) fn concerns(&self, instruction: &Instruction) -> bool {
+        instruction.uses().any(|value| self.bonds.roles.contains_key(&value))
+    }
+
+    /// The results of a decomposition or of a site.
+    pub(super) fn replace(
+        &mut self,
+        source: &Source<'b, '_>,
+        number: usize,
+        instruction: &Instruction,
+        uses: &[Term<'b>],
+    ) -> Result<Option<Terms<'b>>> {
+        let (builder, op, operands) = (source.builder, instruction.op(), instruction.operands());
+        if let (Op::Extension(extension), Some(parts), Some(findings)) =
+            (op, decomposition(op), self.bonds.findings.get(&number))
+        {
+            let uses = self.uses(source, number, instruction, uses);
+            let coupled =
+                builder.ruled(op, "differentiated", extension.coupled(&uses, findings.usage))?;
+            let results = coupled.results.clone();
+            self.coupled.insert(number, (coupled, results[parts.values]));
+            return Ok(Some(results));
+        }
+        let Some(sites) = self.bonds.sites.get(&number) else { return Ok(None) };
+        let mut uses = uses.to_vec();
+        for &site in sites {
+            let Site::Product { vectors, values } = site else {
+                return self.sum(source, op, operands[0]).map(|sum| Some(vec![sum]));
+            };
+            let [of_vectors, of_values] =
+                [vectors, values].map(|i| &self.bonds.roles[&operands[i]]);
+            let is_divisor = *op == Op::Binary(BinaryOp::Div);
+            let finish = |f: Term<'b>| if is_divisor { 1.0 / f } else { f };
+            uses[vectors] =
+                self.product(source, (uses[vectors], of_vectors), of_values, &finish)?;
+            if op.is_elementwise() {
+                return Ok(Some(vec![uses[vectors]]));
+            }
+            uses[values] = match of_values.part {
+                Part::Diagonal { other, .. } => {
+                    let x = uses[values];
+                    x.positions(of_values.axis).equal(x.positions(other)).convert(x.dtype())
+                }
+                _ => uses[values].zeros_like() + 1.0,
+            };
+        }
+        builder.apply(builder.renamed(op), &uses, Vec::new()).map(Some)
+    }
+
+    /// The uses of an instruction that is no site.
+    pub(super) fn uses(
+        &self,
+        source: &Source<'b, '_>,
+        number: usize,
+        instruction: &Instruction,
+        uses: &[Term<'b>],
+    ) -> Terms<'b> {
+        if self.bonds.escapes.binary_search(&number).is_err() {
+            return uses.into();
+        }
+        let escaping = |(value, &term): (Value, &Term<'b>)| match (
+            instruction.op(),
+            self.bonds.roles.get(&value),
+        ) {
+            // A reduction along the bond leaves nothing that could meet a single vector.
+            (Op::Reduce { axes, .. }, Some(role)) if axes.contains(&role.axis) => {
+                self.with_cusp(source, value, term, SECOND_ORDER)
+            }
+            _ => self.escaping(source, value, term),
+        };
+        instruction.uses().zip(uses).map(escaping).collect()
+    }
+
+    /// A value that goes where the coupling cannot follow. A repeated value then has a wrong derivative, so it gets
+    /// an infinite one: the first if it may meet the vectors, and else the second.
+    pub(super) fn escaping(
+        &self,
+        source: &Source<'b, '_>,
+        value: Value,
+        term: Term<'b>,
+    ) -> Term<'b> {
+        let uses_vectors = |role: &Role| self.bonds.findings[&role.source].uses_vectors;
+        let power = if self.bonds.roles.get(&value).is_some_and(uses_vectors) {
+            FIRST_ORDER
+        } else {
+            SECOND_ORDER
+        };
+        self.with_cusp(source, value, term, power)
+    }
+
+    fn with_cusp(
+        &self,
+        source: &Source<'b, '_>,
+        value: Value,
+        term: Term<'b>,
+        power: f64,
+    ) -> Term<'b> {
+        let Some(role) = self.bonds.roles.get(&value).filter(|role| !role.is_vectors()) else {
+            return term;
+        };
+        let (coupled, values) = &self.coupled[&role.source];
+        let zero = *values - values.apply(Op::StopGradient, &[]);
+        let cusp = zero.pow(power).unless(!coupled.is_repeated, 0.0);
+        let cusp = cut(source.builder, cusp, role, &[role.batch.len()]);
+        term + spread(cusp.convert(term.dtype()), role, term)
+    }
+
+    /// Some vectors times the matrix of a function of the values.
+    fn product(
+        &self,
+        source: &Source<'b, '_>,
+        (x, of_vectors): (Term<'b>, &Role),
+        of_values: &Role,
+        finish: &dyn Fn(Term<'b>) -> Term<'b>,
+    ) -> Result<Term<'b>> {
+        let (
+            Part::Vectors { side, is_conjugate },
+            Part::Values { core } | Part::Diagonal { core, .. },
+        ) = (of_vectors.part, of_values.part)
+        else {
+            unreachable!("a product's site has vectors and values")
+        };
+        let factors = self.coupled[&of_values.source].0.factors;
+        let mut expansion =
+            self.expansion(source, core, factors, &|f| finish(f.convert(x.dtype())))?;
+        if is_conjugate {
+            expansion.coupling = expansion.coupling.conj();
+        }
+        let (bond, summed) = (of_vectors.axis, x.rank());
+        let (output, mut input) = (Vec::from_iter(0..x.rank()), Vec::from_iter(0..x.rank()));
+        input[bond] = summed;
+        let ends = if side == Side::Left { [summed, bond] } else { [bond, summed] };
+        let labels = Vec::from_iter(of_vectors.batch.iter().flatten().copied().chain(ends));
+        let matrix = without_lost_axes(expansion.matrix(), of_vectors).convert(x.dtype());
+        let equation = Equation::from_labels([input, labels], &output)?.into();
+        Ok(x.apply(Op::Einsum { equation }, &[matrix]))
+    }
+
+    /// A sum along the bond is the trace of the matrix, and a sum of squares that of all its elements.
+    fn sum(&self, source: &Source<'b, '_>, op: &Op, core: Value) -> Result<Term<'b>> {
+        let (role, x) = (&self.bonds.roles[&core], source.term(core));
+        let values = self.coupled[&role.source].1;
+        let [diagonal, rest] = self.expansion(source, core, values, &|f| f)?.parts();
+        let Op::Reduce { op: op @ (ReduceOp::SumOfSquares | ReduceOp::Norm), axes } = op else {
+            return Ok(spread(diagonal.convert(x.dtype()), role, x).apply(op.clone(), &[]));
+        };
+        let matrix = without_lost_axes(diagonal.apply(Op::EmbedDiagonal, &[]) + rest, role);
+        let places =
+            Vec::from_iter(role.batch.iter().flatten().copied().chain([role.axis, x.rank()]));
+        let shape = [x.shape(), vec![x.shape().swap_remove(role.axis)]].concat();
+        Ok(matrix
+            .broadcast(&shape, &places)
+            .reduce(*op, &[&axes[..], &[x.rank()]].concat())
+            .convert(x.dtype().real()))
+    }
+
+    /// The function that takes a decomposition's `values` to `core`, and then through `finish`.
+    fn expansion(
+        &self,
+        source: &Source<'b, '_>,
+        core: Value,
+        values: Term<'b>,
+        finish: &dyn Fn(Term<'b>) -> Term<'b>,
+    ) -> Result<Expansion<'b>> {
+        let (builder, role) = (source.builder, &self.bonds.roles[&core]);
+        let (last, coupling) = (role.batch.len(), self.coupled[&role.source].0.coupling);
+        let (at, coupling) =
+            (cut(builder, values, role, &[last]), cut(builder, coupling, role, &[last, last + 1]));
+        let function = |values| {
+            let f = self.replay(source, core, values)?;
+            let order = Vec::from_iter(role.batch.iter().flatten().copied().chain([role.axis]));
+            let order = [other_axes(&order, f.rank()), order].concat();
+            Ok(finish(f.transpose(&order).like(at)))
+        };
+        let slope = |values| derivative(builder, &function, values);
+        let (value, curvature) = (function(values)?, derivative(builder, &slope, values)?);
+        let dtype = widest([value.dtype(), coupling.dtype()]);
+        let [at, value, slope, curvature, coupling] =
+            [at, value, slope(values)?, curvature, coupling].map(|x| x.convert(dtype));
+        Ok(Expansion { at, value, slope, curvature, coupling })
+    }
+
+    /// Computes a function of a decomposition's values again, from other `values`.
+    fn replay(&self, source: &Source<'b, '_>, result: Value, values: Term<'b>) -> Result<Term<'b>> {
+        let (program, origin) = (source.program, self.bonds.roles[&result].source);
+        // Each step with the position of its result, in the order of the program.
+        let (mut steps, mut wanted) = (BTreeSet::new(), vec![result]);
+        while let Some(value) = wanted.pop() {
+            let Some((number, instruction)) =
+                maker(program, value).filter(|&(number, _)| number != origin)
+            else {
+                continue;
+            };
+            let position = instruction.results().position(|own| own == value).unwrap_or(0);
+            let operands = match instruction.op() {
+                Op::Truncate { .. } => &instruction.operands()[position..=position],
+                _ => instruction.operands(),
+            };
+            if steps.insert((number, position)) {
+                wanted.extend(operands.iter().filter(|x| self.bonds.roles.contains_key(x)));
+            }
+        }
+        let mut replayed = FxHashMap::default();
+        for (number, position) in steps {
+            let instruction = &program.instructions()[number];
+            let term = |x: &Value| match self.bonds.roles.contains_key(x) {
+                true => replayed.get(x).copied().unwrap_or(values),
+                false => source.term(*x),
+            };
+            let (operands, made) =
+                (instruction.operands(), Vec::from_iter(instruction.results())[position]);
+            let term = match instruction.op() {
+                Op::Truncate { axes } => {
+                    let length = source
+                        .builder
+                        .renamed_size(&program.value_type(made)?.shape()[axes[position]]);
+                    term(&operands[position]).slice(axes[position], 0, length, 1)
+                }
+                op => Term::of(
+                    source.builder,
+                    source.builder.renamed(op),
+                    &Vec::from_iter(operands.iter().map(term)),
+                ),
+            };
+            replayed.insert(made, term);
+        }
+        Ok(replayed.get(&result).copied().unwrap_or(values))
+    }
+}
+
+/// The derivative of a function that acts on each element by itself.
+fn derivative<'b>(
+    builder: &'b Builder,
+    function: Function<'b, '_>,
+    at: Term<'b>,
+) -> Result<Term<'b>> {
+    let body = builder.body(&[Parameter::from(&at.value_type())], |x| Ok(vec![function(x[0])?]))?;
+    let (program, constant) = (body.program(), |value| Dual { value, tangent: None });
+    let point = Dual { value: at, tangent: Some(at.zeros_like() + 1.0) };
+    let arguments = Vec::from_iter(
+        [point].into_iter().chain(builder.terms(body.captured()).into_iter().map(constant)),
+    );
+    let marks = Marks::reached(program, Flow::Tangents, program.inputs())?;
+    let slope = forward::run(builder, program, &marks, &arguments)?[0].tangent_or_zero();
+    // To what follows it is a value like any other, and no tangent.
+    Ok(builder.terms(&builder.values(&[slope])?)[0])
+}
+
+/// The dtype that holds both.
+fn widest(dtypes: [DType; 2]) -> DType {
+    let size = dtypes.iter().map(|dtype| dtype.real().size()).max().unwrap_or(0);
+    let found = match dtypes.iter().any(|dtype| dtype.kind() == Kind::Complex) {
+        true => DType::from_kind(Kind::Complex, 2 * size),
+        false => DType::from_kind(Kind::Float, size),
+    };
+    found.unwrap_or(dtypes[0])
+}
+
+/// Does to some axes of `x` what has been done to a role's bond.
+fn cut<'b>(builder: &Builder, x: Term<'b>, role: &Role, axes: &[usize]) -> Term<'b> {
+    let steps = role.cuts.iter().flat_map(|cut| axes.iter().map(move |&axis| (cut, axis)));
+    steps.fold(x, |x, (cut, axis)| match cut {
+        Cut::Slice { start, size, step } => {
+            x.slice(axis, builder.renamed_size(start), builder.renamed_size(size), *step)
+        }
+        Cut::Reverse => x.reversed(axis),
+    })
+}
+
+/// Drops the axes of the batch that a role no longer has.
+fn without_lost_axes<'b>(x: Term<'b>, role: &Role) -> Term<'b> {
+    let is_kept = |&(axis, _): &(usize, _)| role.batch.get(axis).is_none_or(Option::is_some);
+    x.reshape(&Vec::from_iter(
+        x.shape().into_iter().enumerate().filter(is_kept).map(|(_, extent)| extent),
+    ))
+}
+
+/// A batch of vectors, repeated to the shape of a term that has this role.
+fn spread<'b>(x: Term<'b>, role: &Role, like: Term<'b>) -> Term<'b> {
+    let places = Vec::from_iter(role.batch.iter().flatten().copied().chain([role.axis]));
+    without_lost_axes(x, role).broadcast(&like.shape(), &places)
+}
