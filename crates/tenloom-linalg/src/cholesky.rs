@@ -3,18 +3,23 @@
 use tenloom_array::{Array, Result, call_as};
 
 use crate::dense::{Field, elimination};
-use crate::matrix::{Matrices, matrices};
+use crate::matrix::Matrices;
 use crate::op::Element::Same;
 use crate::op::Extent::N;
 use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
 use crate::rules::Point;
-use crate::{Defect, Triangular};
+use crate::{Defect, Hermitian, Triangular};
 
-/// The lower triangular `l` with a positive diagonal for which `l · lᴴ` is the Hermitian part,
-/// `(a + aᴴ) / 2`. That must be positive definite.
+/// The lower triangular `l` with a positive diagonal for which `l · lᴴ` is a Hermitian, positive definite matrix.
 #[track_caller]
 pub fn cholesky(a: &Array) -> Result<Array> {
-    call_as("cholesky", || CholeskyOp.one_of([matrices(a)?]))
+    call_as("cholesky", || cholesky_with(a, Hermitian::Checked))
+}
+
+/// As [`cholesky`], of the Hermitian part or of one triangle.
+#[track_caller]
+pub fn cholesky_with(a: &Array, reading: Hermitian) -> Result<Array> {
+    call_as("cholesky_with", || CholeskyOp.one_of([reading.read(a)?]))
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -177,20 +177,22 @@ fn normalised<T: Field>(a: MatRef<'_, T>) -> Result<(Mat<T>, f64)> {
     Ok((matrix, unit))
 }
 
+/// The positions of a lower triangle, in tiles that keep their mirror images in the cache too.
+fn mirrored_pairs(n: usize) -> impl Iterator<Item = (usize, usize)> {
+    const TILE: usize = 16;
+    let tiles = (0..n).step_by(TILE).flat_map(move |j| (j..n).step_by(TILE).map(move |i| (i, j)));
+    tiles.flat_map(move |(first_row, first_column)| {
+        (first_column..n.min(first_column + TILE))
+            .flat_map(move |j| (first_row.max(j)..n.min(first_row + TILE)).map(move |i| (i, j)))
+    })
+}
+
 /// `(A + Aᴴ) / 2`, in place.
 pub(crate) fn make_hermitian<T: Field>(a: &mut Mat<T>) {
-    const TILE: usize = 16;
-    let n = a.nrows();
-    for (first_column, first_row) in
-        (0..n).step_by(TILE).flat_map(|j| (j..n).step_by(TILE).map(move |i| (j, i)))
-    {
-        for j in first_column..n.min(first_column + TILE) {
-            for i in first_row.max(j)..n.min(first_row + TILE) {
-                let mean = a[(i, j)] * 0.5 + a[(j, i)].conjugate() * 0.5;
-                (a[(j, i)], a[(i, j)]) = (mean.conjugate(), mean);
-            }
-        }
-    }
+    mirrored_pairs(a.nrows()).for_each(|(i, j)| {
+        let mean = a[(i, j)] * 0.5 + a[(j, i)].conjugate() * 0.5;
+        (a[(j, i)], a[(i, j)]) = (mean.conjugate(), mean);
+    });
 }
 
 fn with_workspace<R>(size: StackReq, work: impl FnOnce(&mut MemStack) -> R) -> Result<R> {

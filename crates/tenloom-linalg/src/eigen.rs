@@ -2,15 +2,14 @@
 
 use tenloom_array::{Array, Result, call_as, impl_tree, stop_gradient};
 
-use crate::Defect;
 use crate::dense::svd::Vectors;
 use crate::dense::{self, Field};
-use crate::matrix::{Matrices, matrices};
+use crate::matrix::matrices;
 use crate::op::Element::{Complex, Real, Same};
 use crate::op::Extent::N;
 use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
-use crate::rules::Point;
-use crate::tracking::Tracking;
+use crate::tracking::Spectral;
+use crate::{Defect, Hermitian};
 
 /// `a · vectors = vectors · diag(values)`.
 #[derive(Clone, Debug)]
@@ -22,31 +21,41 @@ pub struct Eigen {
 }
 impl_tree!(Eigen { values, vectors });
 
-/// The ascending eigenvalues and the orthonormal eigenvectors of the Hermitian part, `(a + aᴴ) / 2`.
+/// The ascending eigenvalues and the orthonormal eigenvectors of a Hermitian matrix.
 #[track_caller]
 pub fn eigh(a: &Array) -> Result<Eigen> {
-    call_as("eigh", || decompose(a, EigenOp::Hermitian, Tracking::Hermitian))
+    call_as("eigh", || eigh_with(a, Hermitian::Checked))
+}
+
+/// As [`eigh`], of the Hermitian part or of one triangle.
+#[track_caller]
+pub fn eigh_with(a: &Array, reading: Hermitian) -> Result<Eigen> {
+    call_as("eigh_with", || decompose(&reading.read(a)?, EigenOp::Hermitian, Spectral::Hermitian))
 }
 
 /// The values of [`eigh`] alone.
 #[track_caller]
 pub fn eigvalsh(a: &Array) -> Result<Array> {
-    call_as("eigvalsh", || EigenOp::HermitianValues.one_of([matrices(a)?]))
+    call_as("eigvalsh", || eigvalsh_with(a, Hermitian::Checked))
+}
+
+/// The values of [`eigh_with`] alone.
+#[track_caller]
+pub fn eigvalsh_with(a: &Array, reading: Hermitian) -> Result<Array> {
+    call_as("eigvalsh_with", || EigenOp::HermitianValues.one_of([reading.read(a)?]))
 }
 
 /// The complex eigenvalues and right eigenvectors of any square matrix.
 ///
 /// The values descend in modulus, then in real part, then in imaginary part. A matrix that lacks a basis
-/// of eigenvectors has no derivative.
+/// of eigenvectors has no derivative, and asking for one is an error.
 #[track_caller]
 pub fn eig(a: &Array) -> Result<Eigen> {
-    call_as("eig", || decompose(a, EigenOp::General, Tracking::General))
+    call_as("eig", || decompose(&matrices(a)?, EigenOp::General, Spectral::General))
 }
 
-fn decompose(a: &Array, op: EigenOp, tracking: Tracking) -> Result<Eigen> {
-    let a = matrices(a)?;
-    let ([vectors, values], _) =
-        tracking.track(&a, op.of([stop_gradient(a.clone())?])?, |_| Ok(Vec::new()))?;
+fn decompose(a: &Array, op: EigenOp, spectral: Spectral) -> Result<Eigen> {
+    let [vectors, values] = spectral.track(a, op.of([stop_gradient(a.clone())?])?, None)?;
     Ok(Eigen { values, vectors })
 }
 
@@ -86,9 +95,7 @@ impl MatrixOp for EigenOp {
         })
     }
 
-    /// Only the op without vectors is applied to more than constants.
-    fn tangents(self, at: Point) -> Result<Vec<Array>> {
-        let v = eigh(&at.operands[0])?.vectors;
-        Ok(vec![v.conj()?.multiply(at.tangent(0)?.hermitian_part()?.matmul(&v)?)?.sum(-2)?.real()?])
+    fn values_of(self) -> Option<Spectral> {
+        matches!(self, Self::HermitianValues).then_some(Spectral::Hermitian)
     }
 }

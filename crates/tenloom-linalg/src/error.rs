@@ -30,6 +30,25 @@ pub enum Defect {
     #[error("is not positive definite")]
     NotPositiveDefinite,
 
+    /// By more than rounding explains; see [`Hermitian`](crate::Hermitian).
+    #[error(
+        "is not Hermitian; to take its Hermitian part or one triangle, pass a `Hermitian` option"
+    )]
+    NotHermitian,
+
+    #[error(
+        "has repeated values, and the result depends on their single vectors, which have no derivative"
+    )]
+    RepeatedValues,
+
+    /// To working precision.
+    #[error("lacks a basis of eigenvectors, so they and its eigenvalues have no derivative")]
+    Defective,
+
+    /// To working precision.
+    #[error("has less than full rank, so these factors have no derivative")]
+    RankDeficient,
+
     #[error("could not be factorised: the iteration does not converge")]
     NoConvergence,
 

@@ -62,8 +62,8 @@ impl MatrixOp for Exponential {
         }])
     }
 
-    fn cotangent(self, operands: &[Array], cotangent: &Array) -> Result<Array> {
-        Self::Change.one_of([&operands[0].t()?, cotangent])
+    fn cotangents(self, operands: &[Array], cotangents: &[Array]) -> Result<Vec<Array>> {
+        Ok(vec![Self::Change.one_of([&operands[0].t()?, &cotangents[0]])?])
     }
 }
 

@@ -28,11 +28,13 @@ mod error;
 mod exponential;
 mod fourier;
 mod functions;
+mod hermitian;
 mod lu;
 mod matrix;
 mod norm;
 mod op;
 mod qr;
+mod refusal;
 mod resolver;
 mod rules;
 mod spectrum;
@@ -41,23 +43,28 @@ mod svd;
 mod tracking;
 mod triangular;
 mod truncation;
+mod turning;
 
-pub use cholesky::cholesky;
+pub use cholesky::{cholesky, cholesky_with};
 pub use determinant::{LogDet, det, slogdet};
-pub use eigen::{Eigen, eig, eigh, eigvalsh};
+pub use eigen::{Eigen, eig, eigh, eigh_with, eigvalsh, eigvalsh_with};
 pub use error::{Defect, MatrixError};
 pub use exponential::expm;
 pub use fourier::{
     FftOptions, Normalization, fft, fft_with, ifft, ifft_with, irfft, irfft_with, rfft, rfft_with,
 };
 pub use functions::{
-    LeastSquares, Polar, hermitian_function, low_rank, lstsq, lstsq_with, pinv, pinv_with, polar,
+    LeastSquares, Polar, hermitian_function, hermitian_function_with, low_rank, lstsq, lstsq_with,
+    pinv, pinv_with, polar,
 };
+pub use hermitian::Hermitian;
 pub use lu::{Lu, inv, lu, solve};
 pub use norm::{Norm, matrix_norm};
 pub use qr::{Lq, PivotedQr, Qr, lq, pivoted_qr, qr};
 pub use resolver::LinalgOps;
-pub use split::{split_qr, split_svd};
+pub use split::{Absorb, Split, split, split_qr, split_svd};
 pub use svd::{Svd, full_svd, svd, svdvals};
 pub use triangular::{Triangular, solve_triangular};
-pub use truncation::{TruncatedEigen, TruncatedSvd, Truncation, truncated_eigh, truncated_svd};
+pub use truncation::{
+    TruncatedEigen, TruncatedSvd, Truncation, truncated_eigh, truncated_eigh_with, truncated_svd,
+};

@@ -1,14 +1,15 @@
 //! Gaussian elimination, and square systems.
 
 use faer::Mat;
-use tenloom_array::{Array, Result, call_as, impl_tree, stop_gradient};
+use tenloom_array::{Array, Result, call_as, impl_tree, keepdims, stop_gradient};
 
-use crate::dense::elimination::{self, Pivoted};
+use crate::dense::elimination::{self, Order, Pivoted};
 use crate::dense::{Field, copy};
-use crate::matrix::{Matrices, in_one_batch, matrices, solution_for, system};
+use crate::matrix::{Matrices, in_one_batch, matrices, rounding, solution_for, system};
 use crate::op::Element::{Index, Same};
 use crate::op::Extent::{K, M, N, P};
 use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
+use crate::refusal::Refusal;
 use crate::rules::Point;
 use crate::{Defect, Triangular};
 
@@ -70,7 +71,7 @@ impl MatrixOp for LuOp {
     }
 
     fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
-        let Pivoted::<T> { packed, rows } = item.with_first(Pivoted::new)?;
+        let Pivoted::<T> { packed, order } = item.with_first(Pivoted::partial)?;
         let ((m, n), k) = (packed.shape(), packed.nrows().min(packed.ncols()));
         let l = Mat::from_fn(
             m,
@@ -78,12 +79,17 @@ impl MatrixOp for LuOp {
             |i, j| if i > j { packed[(i, j)] } else { f64::from(i == j).into() },
         );
         let u = Mat::from_fn(k, n, |i, j| if i <= j { packed[(i, j)] } else { 0.0.into() });
-        Ok(vec![T::piece(l), T::piece(u), Piece::Indices(rows)])
+        Ok(vec![T::piece(l), T::piece(u), Piece::Indices(order.rows)])
     }
 
     fn tangents(self, at: Point) -> Result<Vec<Array>> {
         let (l, u, rows) = (&at.results[0], &at.results[1], &at.results[2]);
         let (da, k) = (at.tangent(0)?.take_along_axis(&rows.column()?, -2)?, l.dim(-1)?);
+        // A pivot is what is left of a sum, and dividing by its rounding error would give any number.
+        let (left, top) = (l.first_rows(&k)?.abs()?, u.first_columns(&k)?.abs()?);
+        let noise = left.multiply(top.t()?)?.sum(-1)?.multiply(rounding(l.dtype()))?;
+        let is_deficient = top.main_diagonal()?.less_equal(noise)?.any(keepdims(-1))?.column()?;
+        let da = Refusal::RankDeficient.guard(&da, &is_deficient)?;
         let over_l =
             |x: &Array| Triangular::UnitLower.divide_left(&l.first_rows(&k)?, &x.first_rows(&k)?);
         let over_u =
@@ -113,8 +119,10 @@ impl MatrixOp for Elimination {
 
     fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
         item.with_first(|a, threads| match Pivoted::<T>::new(a, threads)? {
-            factors if factors.is_singular(a)? => Err(Defect::Singular),
-            Pivoted { packed, rows } => Ok(vec![T::piece(packed), Piece::Indices(rows)]),
+            factors if factors.is_singular(a, item.precision)? => Err(Defect::Singular),
+            Pivoted { packed, order } => {
+                Ok(vec![T::piece(packed), Piece::Indices(order.encoded())])
+            }
         })
     }
 }
@@ -154,12 +162,13 @@ impl MatrixOp for Solution {
     }
 
     fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
-        let (packed, rows, b) = (item.matrix::<T>(1)?, item.indices(2)?, item.matrix::<T>(3)?);
+        let (packed, b) = (item.matrix::<T>(1)?, item.matrix::<T>(3)?);
+        let order = Order::decoded(&item.indices(2)?);
         let b = b.finite().ok_or(Defect::RightSideNotFinite)?;
         Ok(vec![T::piece(match self {
-            Self::Direct => elimination::solve(packed.get(), &rows, b, item.threads),
+            Self::Direct => elimination::solve(packed.get(), &order, b, item.threads),
             Self::Transposed => {
-                elimination::solve_transposed(packed.get(), &rows, b, item.threads)?
+                elimination::solve_transposed(packed.get(), &order, b, item.threads)?
             }
         })])
     }
@@ -172,11 +181,12 @@ impl MatrixOp for Solution {
         Ok(vec![self.with_factors_of(&at.operands, &residual)?])
     }
 
-    fn cotangent(self, operands: &[Array], cotangent: &Array) -> Result<Array> {
-        match self {
-            Self::Direct => Self::Transposed.with_factors_of(operands, cotangent),
-            Self::Transposed => Self::Direct.with_factors_of(operands, cotangent),
-        }
+    fn cotangents(self, operands: &[Array], cotangents: &[Array]) -> Result<Vec<Array>> {
+        let transposed = match self {
+            Self::Direct => Self::Transposed,
+            Self::Transposed => Self::Direct,
+        };
+        Ok(vec![transposed.with_factors_of(operands, &cotangents[0])?])
     }
 }
 

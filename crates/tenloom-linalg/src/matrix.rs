@@ -1,6 +1,6 @@
 //! Arrays as stacks of matrices.
 
-use tenloom_array::{Array, Dim, ErrorKind, Padding, Result, keepdims, s, select};
+use tenloom_array::{Array, Dim, ErrorKind, Padding, Result, keepdims, s, select, stop_gradient};
 use tenloom_tensor::{DType, Kind};
 
 /// Shorthands that formulas are written in.
@@ -32,6 +32,12 @@ pub(crate) trait Matrices {
     /// The reciprocal, and 0 where `is_left_out`.
     fn reciprocal_unless(&self, is_left_out: &Array) -> Result<Array>;
 
+    /// Each part over a real divisor. A complex quotient could overflow on the way.
+    fn over(&self, divisor: &Array) -> Result<Array>;
+
+    /// Zero, as a function of the array whose derivative of order `⌈power⌉` is infinite.
+    fn cusp(&self, power: f64) -> Result<Array>;
+
     fn is_complex(&self) -> bool;
 }
 
@@ -45,7 +51,7 @@ impl Matrices for Array {
     }
 
     fn hermitian_part(&self) -> Result<Array> {
-        self.add(self.h()?)?.multiply(0.5)
+        self.multiply(0.5)?.add(self.h()?.multiply(0.5)?)
     }
 
     fn row(&self) -> Result<Array> {
@@ -78,6 +84,17 @@ impl Matrices for Array {
 
     fn reciprocal_unless(&self, is_left_out: &Array) -> Result<Array> {
         select(is_left_out, 0, self.full_like(1)?.divide(select(is_left_out, 1, self)?)?)
+    }
+
+    fn over(&self, divisor: &Array) -> Result<Array> {
+        match self.is_complex() {
+            true => self.real()?.divide(divisor)?.complex(self.imag()?.divide(divisor)?),
+            false => self.divide(divisor),
+        }
+    }
+
+    fn cusp(&self, power: f64) -> Result<Array> {
+        self.subtract(stop_gradient(self.clone())?)?.pow(power)
     }
 
     fn is_complex(&self) -> bool {
@@ -113,6 +130,25 @@ pub(crate) fn matrices(a: &Array) -> Result<Array> {
 /// The spacing of a dtype's numbers near 1.
 pub(crate) fn precision(dtype: DType) -> f64 {
     if dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
+/// The share of a norm that rounding alone may leave in a value that should be zero. Single-precision matrices are
+/// factorised in double precision, so only their own rounding counts.
+pub(crate) fn rounding(dtype: DType) -> f64 {
+    precision(dtype) * if dtype.real() == DType::F32 { 8.0 } else { 64.0 }
+}
+
+/// A power of two near each matrix's largest modulus, as a constant matrix of one element. Dividing by it is exact.
+pub(crate) fn unit(a: &Array) -> Result<Array> {
+    let a = stop_gradient(a.clone())?;
+    let sizes = if a.is_complex() { a.real()?.abs()?.maximum(a.imag()?.abs()?)? } else { a };
+    let peak = sizes.peak()?.t()?.peak()?;
+    let (bits, exponent) = match peak.dtype() {
+        DType::F32 => (DType::I32, i64::from(f32::INFINITY.to_bits())),
+        _ => (DType::I64, f64::INFINITY.to_bits() as i64),
+    };
+    let power = peak.bitcast(bits)?.bitwise_and(exponent)?.bitcast(peak.dtype())?;
+    select(&power.greater(0)?.bitwise_and(power.isfinite()?)?, power, 1)
 }
 
 /// Matrices and right-hand sides, in one dtype. As in NumPy, `b` is a vector only if it has one axis.

@@ -1,6 +1,6 @@
 //! Norms of matrices.
 
-use tenloom_array::{Array, Result, call_as, select, stop_gradient};
+use tenloom_array::{Array, Result, call_as};
 
 use crate::matrix::{Matrices, matrices};
 use crate::svdvals;
@@ -27,12 +27,7 @@ pub fn matrix_norm(a: &Array, norm: Norm) -> Result<Array> {
     call_as("matrix_norm", || {
         let (a, largest) = (matrices(a)?, |x: Array| x.peak()?.squeeze(-1));
         match norm {
-            Norm::Frobenius => {
-                // Any constant unit cancels, and this one keeps the squares in range.
-                let peak = largest(largest(stop_gradient(a.clone())?)?)?;
-                let unit = select(&peak.greater(0)?.bitwise_and(peak.isfinite()?)?, &peak, 1)?;
-                a.divide(unit.expand_dims([-2, -1])?)?.norm([-2, -1])?.multiply(unit)
-            }
+            Norm::Frobenius => a.norm([-2, -1]),
             Norm::Nuclear => svdvals(&a)?.sum(-1),
             Norm::Spectral => largest(svdvals(&a)?),
             Norm::One => largest(a.abs()?.sum(-2)?),

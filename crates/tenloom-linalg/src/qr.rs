@@ -1,14 +1,16 @@
 //! Orthogonal and triangular factors.
 
 use faer::{Mat, MatRef};
-use tenloom_array::{Array, Result, call_as, impl_tree};
+use tenloom_array::{Array, Result, call_as, impl_tree, s, select, stop_gradient};
 
 use crate::dense::{self, Field};
-use crate::matrix::{Matrices, matrices};
+use crate::matrix::{Matrices, matrices, rounding};
 use crate::op::Element::{Index, Same};
 use crate::op::Extent::{K, M, N};
 use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
+use crate::refusal::Refusal;
 use crate::rules::Point;
+use crate::turning::{Basis, Turn};
 use crate::{Defect, Triangular};
 
 /// `a = q · r`.
@@ -45,7 +47,8 @@ impl_tree!(PivotedQr { q, r, columns });
 
 /// The thin QR factorisation: for an m×n matrix, `q` has `min(m, n)` columns.
 ///
-/// It has a derivative only if so many leading columns of `a` are independent.
+/// If so many leading columns of `a` are dependent, the later columns of `q` are a free choice. A derivative that needs
+/// them is an error, unless `q` is square and the result is the same for every choice, as `q · r` is.
 #[track_caller]
 pub fn qr(a: &Array) -> Result<Qr> {
     call_as("qr", || QrOp::Plain.of([matrices(a)?]).map(|[q, r]| Qr { q, r }))
@@ -109,13 +112,36 @@ impl MatrixOp for QrOp {
         let (da, k) = (at.tangent(0)?, q.dim(-1)?);
         let da =
             columns.map_or(Ok(da.clone()), |columns| da.take_along_axis(&columns.row()?, -1))?;
-        let b = Triangular::Upper.divide_right(&da.first_columns(&k)?, &r.first_columns(&k)?)?;
+        // From the first dependent column on, `q` does not turn, and the change of `r` is no longer triangular.
+        let (square, positions) = (r.first_columns(&k)?, Array::arange(&k)?);
+        let lengths = stop_gradient(square.clone())?.norm(-2)?;
+        let is_dependent =
+            square.main_diagonal()?.abs()?.less_equal(lengths.multiply(rounding(r.dtype()))?)?;
+        let is_free = is_dependent.cumsum(-1)?.greater(0)?;
+        let (free_rows, free_columns) = (is_free.column()?, is_free.row()?);
+        let leading = select(&free_columns, positions.row()?.equal(positions.column()?)?, square)?;
+        let b = Triangular::Upper
+            .divide_right(&select(&free_columns, 0, da.first_columns(&k)?)?, &leading)?;
+
         // `qᴴ dq` is skew, and has the lower triangle of `c`.
         let c = q.h()?.matmul(&b)?;
         let lower = c.tril(0)?.add(c.tril(-1)?)?.multiply(0.5)?;
-        let turn = lower.subtract(lower.h()?)?;
+        let gaps = select(&free_rows.bitwise_and(&free_columns)?, 0, c.full_like(f64::INFINITY)?)?;
+        let size = lengths.peak()?.column()?.astype(c.dtype())?;
+        let within = q.h()?.matmul(&da)?;
+        let [free_turn, same] =
+            Turn(Basis::Completion).of([gaps, size, within.first_columns(&k)?])?;
+        let within = within.with_slice(s![..., ..&k], same)?;
+        let turn = lower.subtract(lower.h()?)?.add(free_turn)?;
         let dq = b.add(q.matmul(&turn.subtract(c)?)?)?;
-        let dr = q.h()?.matmul(&da)?.subtract(turn.matmul(r)?)?.triu(0)?;
+        let dr = within.subtract(turn.matmul(r)?)?;
+        let dr = select(&free_rows, &dr, dr.triu(0)?)?;
+
+        // A change may take the free columns of a tall matrix out of the span of `q`.
+        let is_tall = positions.full_like(0)?.less(q.dim(-2)? - &k)?;
+        let is_lost = is_free.bitwise_and(is_tall)?;
+        let dq = Refusal::RankDeficient.guard(&dq, &is_lost.row()?)?;
+        let dr = Refusal::RankDeficient.guard(&dr, &is_lost.column()?)?;
         Ok([dq, dr].into_iter().chain(columns.cloned()).collect())
     }
 }

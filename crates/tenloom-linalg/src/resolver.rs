@@ -9,11 +9,14 @@ use crate::determinant::Determinant;
 use crate::eigen::EigenOp;
 use crate::exponential::Exponential;
 use crate::fourier::FourierOp;
+use crate::hermitian::HermitianCheck;
 use crate::lu::{Elimination, LuOp, RightSide, Solution};
 use crate::op::{MatrixOp, Stacked};
 use crate::qr::QrOp;
+use crate::refusal::Refusal;
 use crate::svd::{Extra, SvdOp};
 use crate::tracking::Tracking;
+use crate::turning::{Basis, Turn, TurnBack};
 
 /// The [`Resolver`] for loading a saved program that uses this crate.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,9 +31,11 @@ impl Resolver for LinalgOps {
             stacked(&[Vectors::None, Vectors::Thin, Vectors::Full].map(SvdOp)),
             stacked(&[Extra::Vectors, Extra::Change]),
             stacked(&[EigenOp::Hermitian, EigenOp::HermitianValues, EigenOp::General]),
-            [Tracking::Singular, Tracking::Hermitian, Tracking::General]
-                .map(ExtensionOp::new)
-                .into(),
+            stacked(&[HermitianCheck]),
+            Tracking::all().map(ExtensionOp::new).collect(),
+            stacked(&Basis::ALL.map(Turn)),
+            stacked(&Basis::ALL.map(TurnBack)),
+            stacked(&[Refusal::RankDeficient, Refusal::Defective]),
             stacked(&[QrOp::Plain, QrOp::Pivoted]),
             stacked(&[CholeskyOp]),
             stacked(&[LuOp]),

@@ -2,6 +2,7 @@
 
 use tenloom_array::{Array, ErrorKind, Result, apply, array_rule};
 use tenloom_ops::{Batched, DimExpr, Dual, Extension, ExtensionOp, Op, Role, RuleError, Term};
+use tenloom_tensor::Scalar;
 
 pub(crate) type Terms<'a> = Result<Vec<Term<'a>>, RuleError>;
 
@@ -57,27 +58,28 @@ pub(crate) fn jvp<'a>(
     })
 }
 
-/// For an op of one result that is linear in its last operand. `rule` gets the operands, with zeros for the
-/// last, and the result's cotangent.
+/// `rule` gets the operands, with zeros for those that are linear, and the results' cotangents. It gives a cotangent
+/// for each of the last few operands, among which the linear ones must be.
 pub(crate) fn transpose<'a>(
     operands: &[Role<'a>],
     cotangents: &[Term<'a>],
-    rule: impl FnOnce(&[Array], &Array) -> Result<Array>,
+    rule: impl FnOnce(&[Array], &[Array]) -> Result<Vec<Array>>,
 ) -> Terms<'a> {
-    let (Some((Role::Linear(linear), others)), &[cotangent]) = (operands.split_last(), cotangents)
-    else {
-        return Err(RuleError::Missing);
+    let emitter = cotangents.first().ok_or(RuleError::Missing)?.emitter();
+    let term = |role: &Role<'a>| match role {
+        Role::Fixed(term) => *term,
+        Role::Linear(of) => {
+            Term::constant(emitter, of.dtype(), Scalar::Int(0)).broadcast(of.shape(), &[])
+        }
     };
-    let fixed = |role: &Role<'a>| match role {
-        Role::Fixed(term) => Ok(*term),
-        Role::Linear(_) => Err(RuleError::Missing),
-    };
-    let mut terms = others.iter().map(fixed).collect::<Result<Vec<_>, _>>()?;
-    let zero = Term::constant(cotangent.emitter(), linear.dtype(), tenloom_tensor::Scalar::Int(0));
-    terms.extend([zero.broadcast(linear.shape(), &[]), cotangent]);
-    array_rule(&terms, |arrays: Vec<Array>| {
-        rule(&arrays[..operands.len()], &arrays[operands.len()])
-    })
+    let terms = Vec::from_iter(operands.iter().map(term).chain(cotangents.iter().copied()));
+    let given = array_rule(&terms, |arrays: Vec<Array>| {
+        let (operands, cotangents) = arrays.split_at(operands.len());
+        rule(operands, cotangents)
+    })?;
+    let linear = (0..operands.len()).filter(|&i| matches!(operands[i], Role::Linear(_)));
+    let of_operand = |i: usize| given.get((i + given.len()).checked_sub(operands.len())?).copied();
+    linear.map(of_operand).collect::<Option<_>>().ok_or(RuleError::Missing)
 }
 
 /// The examples are one more axis of the batch.

@@ -1,7 +1,8 @@
 //! Factorising a tensor as the matrix between two sets of its axes.
 
-use tenloom_array::{Array, Axes, Dim, Result, call_as};
+use tenloom_array::{Array, Axes, Dim, Result, call_as, impl_tree};
 
+use crate::matrix::Matrices;
 use crate::{Qr, TruncatedSvd, Truncation, qr, truncated_svd};
 
 /// The [`truncated_svd`] between some axes and the others.
@@ -18,6 +19,65 @@ pub fn split_svd(
         let parts = truncated_svd(&matrix, truncation)?;
         let [u, vh] = sides.restore(&parts.u, &parts.vh)?;
         Ok(TruncatedSvd { u, vh, ..parts })
+    })
+}
+
+/// Which factor of a [`Split`] takes the singular values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Absorb {
+    /// The left one, so that the right one is orthonormal.
+    Left,
+    /// The right one, so that the left one is orthonormal.
+    Right,
+    /// Each takes their square roots.
+    Evenly,
+}
+
+/// Two tensors whose contraction along their new axis is the best that a truncation allows.
+#[derive(Clone, Debug)]
+pub struct Split {
+    /// The chosen axes, and then the new one.
+    pub left: Array,
+    /// The new axis, and then the others.
+    pub right: Array,
+    /// The singular values that were kept, descending.
+    pub values: Array,
+    /// The discarded fraction of the sum of the squared values.
+    pub discarded_weight: Array,
+}
+impl_tree!(Split { left, right, values, discarded_weight });
+
+/// As [`split_svd`], with the singular values multiplied into the factors.
+///
+/// The derivatives are exact where kept values coincide, also if the factors go on into other decompositions or loops.
+///
+/// ```
+/// use tenloom_array::{Array, einsum};
+/// use tenloom_linalg::{Absorb, Truncation, split};
+///
+/// let pair = Array::eye(4)?.reshape([2, 2, 2, 2])?;
+/// let sites = split(&pair, [0, 1], Truncation::default(), Absorb::Right)?;
+/// let again = einsum("asm,mtb->astb", [&sites.left, &sites.right])?;
+/// assert!((again - pair).norm(..)?.item::<f64>()? < 1e-15);
+/// # Ok::<(), tenloom_array::Error>(())
+/// ```
+#[track_caller]
+pub fn split(
+    tensor: &Array,
+    left: impl Into<Axes>,
+    truncation: Truncation,
+    absorb: Absorb,
+) -> Result<Split> {
+    call_as("split", || {
+        let (matrix, sides) = Sides::of(tensor, left.into())?;
+        let TruncatedSvd { u, s, vh, discarded_weight, .. } = truncated_svd(&matrix, truncation)?;
+        let [left, right] = match absorb {
+            Absorb::Left => [u.multiply(s.row()?)?, vh],
+            Absorb::Right => [u, vh.multiply(s.column()?)?],
+            Absorb::Evenly => [u.multiply(s.sqrt()?.row()?)?, vh.multiply(s.sqrt()?.column()?)?],
+        };
+        let [left, right] = sides.restore(&left, &right)?;
+        Ok(Split { left, right, values: s, discarded_weight })
     })
 }
 

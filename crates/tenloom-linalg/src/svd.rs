@@ -10,7 +10,7 @@ use crate::op::Element::{Real, Same};
 use crate::op::Extent::{K, M, N, P};
 use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
 use crate::rules::Point;
-use crate::tracking::Tracking;
+use crate::tracking::Spectral;
 
 /// `a = u · diag(s) · vh`.
 #[derive(Clone, Debug)]
@@ -29,8 +29,7 @@ impl_tree!(Svd { u, s, vh });
 pub fn svd(a: &Array) -> Result<Svd> {
     call_as("svd", || {
         let a = matrices(a)?;
-        let ([u, s, vh], _) =
-            Tracking::Singular.track(&a, constant_factors(&a)?, |_| Ok(Vec::new()))?;
+        let [u, s, vh] = Spectral::Singular.track(&a, constant_factors(&a)?, None)?;
         Ok(Svd { u, s, vh })
     })
 }
@@ -49,7 +48,7 @@ pub fn full_svd(a: &Array) -> Result<Svd> {
         }
         let k = s.dim(-1)?;
         let thin = [u.first_columns(&k)?, s, vh.first_rows(&k)?];
-        let ([left, s, right], _) = Tracking::Singular.track(&a, thin, |_| Ok(Vec::new()))?;
+        let [left, s, right] = Spectral::Singular.track(&a, thin, None)?;
         let extra = |vectors: Array| Extra::Vectors.one_of([&vectors, &a]);
         let completed = |parts: [Array; 2], axis: i32, like: &Array| {
             concatenate(parts, axis)?.reshape(like.dims())
@@ -103,10 +102,8 @@ impl MatrixOp for SvdOp {
         })
     }
 
-    /// Only the op without vectors is applied to more than constants.
-    fn tangents(self, at: Point) -> Result<Vec<Array>> {
-        let Svd { u, vh, .. } = svd(&at.operands[0])?;
-        Ok(vec![u.conj()?.multiply(at.tangent(0)?.matmul(&vh.h()?)?)?.sum(-2)?.real()?])
+    fn values_of(self) -> Option<Spectral> {
+        (self.0 == Vectors::None).then_some(Spectral::Singular)
     }
 }
 
@@ -149,7 +146,7 @@ impl MatrixOp for Extra {
         Ok(vec![Self::Change.one_of([&at.operands[0], &at.tangent(1)?])?])
     }
 
-    fn cotangent(self, operands: &[Array], cotangent: &Array) -> Result<Array> {
-        Self::Change.one_of([&operands[1], cotangent])
+    fn cotangents(self, operands: &[Array], cotangents: &[Array]) -> Result<Vec<Array>> {
+        Ok(vec![Self::Change.one_of([&operands[1], &cotangents[0]])?])
     }
 }

@@ -1,179 +1,186 @@
 //! Giving the factors of a spectral decomposition their derivatives.
 //!
-//! The factors are computed from a constant matrix. This op passes them on, with a
-//! [coupling](crate::spectrum), as functions of the matrix itself. In between, a function can read the
-//! values and choose which to group.
+//! The factors are computed from a constant matrix. This op passes them on, with a [coupling](crate::spectrum), as
+//! functions of the matrix itself. In between, a function can read the values and choose which to keep. When the op is
+//! about to be differentiated, it learns what is done with the factors, and becomes a [`Stage`] that suits that.
 
-use tenloom_array::{Array, Dim, Result, keepdims, stop_gradient};
+mod rules;
+
+use tenloom_array::{Array, Result, apply, array_rule, select, stop_gradient};
 use tenloom_ops::{
-    Alias, Batched, DimExpr, Dual, Extension, ExtensionError, Problem, ShapeContext, Term,
-    ValueType,
+    Alias, Batched, Coupled, Decomposition, DimExpr, Dual, Extension, ExtensionError, Problem,
+    RuleError, ShapeContext, Term, Usage, ValueType, VectorUsage,
 };
 use tenloom_tensor::Tensor;
 
+use crate::dense::svd::Vectors;
+use crate::eigen::EigenOp;
 use crate::matrix::Matrices;
 use crate::op::Element::{Complex, Mask, Real, Same};
 use crate::op::Extent::{K, M, N};
-use crate::op::{Signature, Slot};
-use crate::rules::{self, Point, Terms};
-use crate::solve;
-use crate::spectrum::{Spectrum, phase_drift};
+use crate::op::{MatrixOp, Signature, Slot};
+use crate::rules::Terms;
+use crate::spectrum::Groups;
+use crate::svd::SvdOp;
 
-/// The operands are the matrix, its factors, and perhaps the masks of [`Spectrum::new`]. With masks,
-/// the caller's result must not depend on the phases of the vectors.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Tracking {
-    /// Of `u`, `s` and `vh`.
+/// A decomposition. The values are the second of its factors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Spectral {
+    /// Into `u`, `s` and `vh`.
     Singular,
-    /// Of the vectors and the values.
+    /// Into vectors and values.
     Hermitian,
     General,
 }
 
-impl Tracking {
-    /// The factors again, and the coupling unless the matrix is concrete.
+impl Spectral {
+    /// The factors, without derivatives.
+    pub(crate) fn constant_factors(self, a: &Array) -> Result<Vec<Array>> {
+        let a = [stop_gradient(a.clone())?];
+        match self {
+            Self::Singular => SvdOp(Vectors::Thin).of::<3>(a).map(Vec::from),
+            Self::Hermitian => EigenOp::Hermitian.of::<2>(a).map(Vec::from),
+            Self::General => EigenOp::General.of::<2>(a).map(Vec::from),
+        }
+    }
+
+    /// Constant factors of `a` as functions of it. The caller may use only the values that it `keeps`, with their vectors.
     pub(crate) fn track<const COUNT: usize>(
         self,
         a: &Array,
         factors: [Array; COUNT],
-        masks: impl FnOnce(&Array) -> Result<Vec<Array>>,
-    ) -> Result<([Array; COUNT], Option<Array>)> {
+        keeps: Option<&Array>,
+    ) -> Result<[Array; COUNT]> {
         if !a.is_traced() {
-            return Ok((factors, None));
+            return Ok(factors);
         }
-        let masks = masks(&factors[1])?;
-        let mut results =
-            tenloom_array::apply(self, [a].into_iter().chain(&factors).chain(&masks))?;
-        let coupling = results.pop();
-        Ok((std::array::from_fn(|i| results[i].clone()), coupling))
+        let op = Tracking { is_truncated: keeps.is_some(), ..Tracking::new(self) };
+        let results = apply(op, [a].into_iter().chain(&factors).chain(keeps))?;
+        Ok(std::array::from_fn(|i| results[i].clone()))
+    }
+
+    fn factor_count(self) -> usize {
+        if self == Self::Singular { 3 } else { 2 }
+    }
+}
+
+/// The operands are the matrix and its factors, and the results the factors and the coupling.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tracking {
+    spectral: Spectral,
+    stage: Stage,
+    /// One more operand then says which values are kept.
+    is_truncated: bool,
+}
+
+/// What the op knows of the function around it. An SVD that knows anything has two more results: zeros of the shapes of
+/// `u` and `vh`, whose tangents are those of the vectors of values that vanish, once those are [raised](Groups::raised).
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    Traced,
+    /// The function may tell close vectors apart.
+    Turning,
+    /// It [does not](Usage::is_invariant).
+    Invariant,
+}
+
+impl Tracking {
+    pub(crate) fn new(spectral: Spectral) -> Self {
+        Self { spectral, stage: Stage::Traced, is_truncated: false }
+    }
+
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        [Spectral::Singular, Spectral::Hermitian, Spectral::General].into_iter().flat_map(
+            |spectral| {
+                [Stage::Traced, Stage::Turning, Stage::Invariant].into_iter().flat_map(
+                    move |stage| {
+                        [false, true].map(|is_truncated| Self { spectral, stage, is_truncated })
+                    },
+                )
+            },
+        )
     }
 
     fn signature(self) -> Signature {
-        match self {
-            Self::Singular => Signature {
-                operands: &[
-                    Slot(Same, &[M, N]),
-                    Slot(Same, &[M, K]),
-                    Slot(Real, &[K]),
-                    Slot(Same, &[K, N]),
-                    Slot(Mask, &[K, K]),
-                    Slot(Mask, &[K]),
-                ],
-                results: &[
-                    Slot(Same, &[M, K]),
-                    Slot(Real, &[K]),
-                    Slot(Same, &[K, N]),
-                    Slot(Same, &[K, K]),
-                ],
+        const U: Slot = Slot(Same, &[M, K]);
+        const VH: Slot = Slot(Same, &[K, N]);
+        const SQUARE: Slot = Slot(Same, &[N, N]);
+        const COMPLEX_SQUARE: Slot = Slot(Complex, &[N, N]);
+        match self.spectral {
+            Spectral::Singular => Signature {
+                operands: &[Slot(Same, &[M, N]), U, Slot(Real, &[K]), VH, Slot(Mask, &[K])],
+                results: match self.stage {
+                    Stage::Traced => &[U, Slot(Real, &[K]), VH, Slot(Same, &[K, K])],
+                    _ => &[U, Slot(Real, &[K]), VH, Slot(Same, &[K, K]), U, VH],
+                },
             },
-            Self::Hermitian => Signature {
-                operands: &[
-                    Slot(Same, &[N, N]),
-                    Slot(Same, &[N, N]),
-                    Slot(Real, &[N]),
-                    Slot(Mask, &[N, N]),
-                ],
-                results: &[Slot(Same, &[N, N]), Slot(Real, &[N]), Slot(Same, &[N, N])],
+            Spectral::Hermitian => Signature {
+                operands: &[SQUARE, SQUARE, Slot(Real, &[N]), Slot(Mask, &[N])],
+                results: &[SQUARE, Slot(Real, &[N]), SQUARE],
             },
-            Self::General => Signature {
-                operands: &[
-                    Slot(Same, &[N, N]),
-                    Slot(Complex, &[N, N]),
-                    Slot(Complex, &[N]),
-                    Slot(Mask, &[N, N]),
-                ],
-                results: &[Slot(Complex, &[N, N]), Slot(Complex, &[N]), Slot(Complex, &[N, N])],
+            Spectral::General => Signature {
+                operands: &[SQUARE, COMPLEX_SQUARE, Slot(Complex, &[N]), Slot(Mask, &[N])],
+                results: &[COMPLEX_SQUARE, Slot(Complex, &[N]), COMPLEX_SQUARE],
             },
         }
     }
 
-    fn tangents(self, at: Point) -> Result<Vec<Array>> {
-        let (da, count) = (at.tangent(0)?, at.results.len());
-        let (vectors, masks) = (&at.results[0], &at.operands[count..]);
-        let spectrum = Spectrum::new(&at.results[1], &at.results[count - 1], masks)?;
-        let mut tangents = match self {
-            Self::Singular => {
-                let factors = [vectors, &at.results[2]];
-                singular(
-                    factors,
-                    &spectrum,
-                    &with_null_block(&at.operands[0], factors, &spectrum, &da)?,
-                )?
-            }
-            Self::Hermitian => hermitian(vectors, &spectrum, &da)?,
-            Self::General => general(vectors, &spectrum, &da)?,
+    /// A saved program may have further operands, which say nothing that the values do not.
+    fn operand_count(self) -> usize {
+        1 + self.spectral.factor_count() + usize::from(self.is_truncated)
+    }
+
+    fn groups(self, operands: &[Array]) -> Result<Groups> {
+        let keeps = self.is_truncated.then(|| &operands[self.operand_count() - 1]);
+        Groups::new(self.spectral, &operands[2], keeps, self.stage == Stage::Invariant)
+    }
+
+    /// The results, and then the other fields of a [`Coupled`].
+    fn for_usage(self, operands: &[Array], usage: Usage) -> Result<Vec<Array>> {
+        let staged = Self {
+            stage: if usage.is_invariant { Stage::Invariant } else { Stage::Turning },
+            ..self
         };
-        if vectors.is_complex() && masks.is_empty() {
-            let drift = phase_drift(vectors, &tangents[0])?;
-            tangents[0] = tangents[0].subtract(vectors.multiply(&drift)?)?;
-            if let Self::Singular = self {
-                tangents[2] = tangents[2].add(at.results[2].multiply(drift.t()?)?)?;
-            }
+        let (groups, mut results) =
+            (staged.groups(operands)?, apply(staged, &operands[..self.operand_count()])?);
+        let loose = results.split_off(self.spectral.factor_count() + 1);
+        let mut factors = results[1].clone();
+        if let [loose_u, loose_vh] = &loose[..] {
+            // A value that vanishes is a kink, which the rules see only to first order.
+            let at_kink = |power| select(&groups.vanish, factors.cusp(power)?, 0);
+            results[1] = factors.add(at_kink(1.5)?)?;
+            factors = match usage.vectors {
+                VectorUsage::OneSided => results[1].clone(),
+                // The raised value cancels between the product and the vectors' tangents.
+                VectorUsage::Rebuilt => {
+                    (results[0], results[2]) =
+                        (results[0].add(loose_u)?, results[2].add(loose_vh)?);
+                    groups.raised(&results[1])?
+                }
+                // Other ops would drown it in their rounding errors.
+                VectorUsage::Unknown => factors.add(at_kink(0.5)?)?,
+            };
         }
-        Ok(tangents)
+        Ok([results, vec![factors, groups.are_equal.any(-1)?]].concat())
     }
-}
-
-fn hermitian(v: &Array, spectrum: &Spectrum<'_>, da: &Array) -> Result<Vec<Array>> {
-    let [x, values, coupling] =
-        spectrum.split(&v.h()?.matmul(&da.hermitian_part()?)?.matmul(v)?)?;
-    Ok(vec![v.matmul(&x)?, values, coupling])
-}
-
-fn general(v: &Array, spectrum: &Spectrum<'_>, da: &Array) -> Result<Vec<Array>> {
-    let [x, values, coupling] = spectrum.split(&solve(v, &da.matmul(v)?)?)?;
-    let dv = v.matmul(&x)?;
-    let stretch = v.conj()?.multiply(&dv)?.real()?.sum(keepdims(-2))?;
-    Ok(vec![dv.subtract(v.multiply(stretch)?)?, values, coupling])
-}
-
-/// The factors cannot follow all that `a` gains among its vanishing values. Like the coupling, the rest is zero
-/// but has a derivative. It acts on the other vectors as this change of `da` does.
-fn with_null_block(
-    a: &Array,
-    [u, vh]: [&Array; 2],
-    spectrum: &Spectrum<'_>,
-    da: &Array,
-) -> Result<Array> {
-    let rest = a.subtract(u.matmul(&spectrum.matrix()?)?.matmul(vh)?)?;
-    let (rest, r) = (rest.subtract(stop_gradient(rest.clone())?)?, spectrum.reciprocals()?);
-    let from_left = u.multiply(r.row()?)?.matmul(&vh.matmul(&da.h()?)?.matmul(&rest)?)?;
-    let from_right = rest.matmul(&da.h()?.matmul(u)?)?.matmul(&vh.multiply(r.column()?)?)?;
-    da.add(from_left)?.add(from_right)
-}
-
-/// U turns by `X + Y` and V by `X − Y`. The longer of the two also leaves its span.
-fn singular([u, vh]: [&Array; 2], spectrum: &Spectrum<'_>, da: &Array) -> Result<Vec<Array>> {
-    let (da_v, uh_da) = (da.matmul(&vh.h()?)?, u.h()?.matmul(da)?);
-    let change = u.h()?.matmul(&da_v)?;
-    let hermitian = change.hermitian_part()?;
-    let ([x, values, coupling], y) =
-        (spectrum.split(&hermitian)?, spectrum.over_sums(&change.subtract(&hermitian)?)?);
-
-    // For a square factor this would be rounding error over a singular value.
-    let (inverse, k) = (spectrum.inverse()?, u.dim(-1)?);
-    let outwards = |length: Dim| inverse.multiply((length - &k).minimum(1));
-    let beyond_u = da_v.subtract(u.matmul(&change)?)?.matmul(&outwards(u.dim(-2)?)?)?;
-    let beyond_v = outwards(vh.dim(-1)?)?.matmul(&uh_da.subtract(change.matmul(vh)?)?)?;
-    Ok(vec![
-        u.matmul(&x.add(&y)?)?.add(beyond_u)?,
-        values,
-        y.subtract(x)?.matmul(vh)?.add(beyond_v)?,
-        coupling,
-    ])
 }
 
 impl Extension for Tracking {
     fn identity(&self) -> &str {
-        match self {
-            Self::Singular => "tenloom.linalg.track_svd.v1",
-            Self::Hermitian => "tenloom.linalg.track_eigh.v1",
-            Self::General => "tenloom.linalg.track_eig.v1",
+        match self.spectral {
+            Spectral::Singular => "tenloom.linalg.track_svd.v1",
+            Spectral::Hermitian => "tenloom.linalg.track_eigh.v1",
+            Spectral::General => "tenloom.linalg.track_eig.v1",
         }
     }
 
     fn parameters(&self) -> String {
-        String::new()
+        let stage = match self.stage {
+            Stage::Traced => None,
+            Stage::Turning => Some("turning"),
+            Stage::Invariant => Some("invariant"),
+        };
+        Vec::from_iter(stage.into_iter().chain(self.is_truncated.then_some("truncated"))).join(" ")
     }
 
     fn infer(
@@ -181,16 +188,20 @@ impl Extension for Tracking {
         operands: &[&ValueType],
         context: &mut ShapeContext,
     ) -> Result<Vec<ValueType>, Problem> {
-        let Signature { operands: slots, results } = self.signature();
-        let slots = &slots[..operands.len().clamp(results.len(), slots.len())];
-        Signature { operands: slots, results }.infer(operands, context)
+        let (signature, count) = (self.signature(), self.operand_count());
+        Signature { operands: &signature.operands[..count], ..signature }
+            .infer(&operands[..count.min(operands.len())], context)
     }
 
     fn evaluate(&self, operands: &[&Tensor]) -> Result<Vec<Tensor>, ExtensionError> {
-        let (factors, values) = (&operands[1..=self.aliases().len()], operands[2].shape());
+        let (factors, values) = (&operands[1..=self.spectral.factor_count()], operands[2].shape());
         let square = [values, &values[values.len() - 1..]].concat();
-        let coupling = Tensor::zeros(operands[1].dtype(), &[])?.broadcast(&square)?;
-        Ok(factors.iter().copied().cloned().chain([coupling]).collect())
+        let shapes = [&square, factors[0].shape(), factors[factors.len() - 1].shape()];
+        let mut results = Vec::from_iter(factors.iter().copied().cloned());
+        for shape in &shapes[..self.signature().results.len() - factors.len()] {
+            results.push(Tensor::zeros(operands[1].dtype(), &[])?.broadcast(shape)?);
+        }
+        Ok(results)
     }
 
     fn aliases(&self) -> &[Alias] {
@@ -199,14 +210,29 @@ impl Extension for Tracking {
             Alias { result: 1, operand: 2 },
             Alias { result: 2, operand: 3 },
         ];
-        &FACTORS[..self.signature().results.len() - 1]
+        &FACTORS[..self.spectral.factor_count()]
     }
 
     fn jvp<'a>(&self, operands: &[Dual<'a>], results: &[Term<'a>]) -> Terms<'a> {
-        rules::jvp(operands, results, |at| self.tangents(at))
+        crate::rules::jvp(operands, results, |at| self.tangents(&at))
     }
 
     fn batch<'a>(&self, operands: &[Batched<'a>], size: &DimExpr) -> Terms<'a> {
-        rules::batch(*self, operands, size)
+        crate::rules::batch(*self, operands, size)
+    }
+
+    fn decomposition(&self) -> Option<Decomposition> {
+        let right = (self.spectral == Spectral::Singular).then_some(2);
+        let parts =
+            Decomposition { values: 1, left: Some(0), right, expects_cut: self.is_truncated };
+        (self.stage == Stage::Traced).then_some(parts)
+    }
+
+    fn coupled<'a>(&self, operands: &[Term<'a>], usage: Usage) -> Result<Coupled<'a>, RuleError> {
+        let terms = array_rule(operands, |operands: Vec<Array>| self.for_usage(&operands, usage))?;
+        let &[.., coupling, factors, is_repeated] = &terms[..] else {
+            return Err(RuleError::Missing);
+        };
+        Ok(Coupled { results: terms[..terms.len() - 2].into(), factors, coupling, is_repeated })
     }
 }

@@ -106,7 +106,7 @@ impl MatrixOp for Triangular {
         Ok(vec![self.divide_left(&at.operands[0], &residual)?])
     }
 
-    fn cotangent(self, operands: &[Array], cotangent: &Array) -> Result<Array> {
-        self.transposed().divide_left(&operands[0].t()?, cotangent)
+    fn cotangents(self, operands: &[Array], cotangents: &[Array]) -> Result<Vec<Array>> {
+        Ok(vec![self.transposed().divide_left(&operands[0].t()?, &cotangents[0])?])
     }
 }

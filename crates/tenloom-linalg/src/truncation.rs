@@ -6,8 +6,12 @@ use tenloom_array::{
 };
 use tenloom_ops::Direction;
 
-use crate::matrix::Matrices;
-use crate::{Eigen, Svd, eigh, svd};
+use crate::Hermitian;
+use crate::eigen::EigenOp;
+use crate::matrix::{Matrices, matrices};
+use crate::op::MatrixOp;
+use crate::svd::constant_factors;
+use crate::tracking::Spectral;
 
 /// Which values to keep: the largest, as many as every limit that is set allows. By default that is all.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -97,16 +101,15 @@ impl Truncation {
             .bitwise_and(fits)
     }
 
-    /// Cuts the values, and the arrays along the given axes. Also gives the rank and the discarded weight.
+    /// Cuts the arrays along the given axes to what it `keeps`. Also gives the rank and the discarded weight.
     fn cut<const N: usize>(
         &self,
-        moduli: &Array,
+        [moduli, keeps]: [&Array; 2],
         weight: Weight,
         cuts: [(Array, i32); N],
     ) -> Result<([Array; N], [Array; 2])> {
-        let keeps = self.keeps(moduli, weight)?;
         let (rank, discarded) =
-            (keeps.sum(-1)?, select(&keeps, 0, weight.shares(moduli)?)?.sum(-1)?);
+            (keeps.sum(-1)?, select(keeps, 0, weight.shares(moduli)?)?.sum(-1)?);
         let mut kept = cuts.clone().map(|(array, _)| array);
         if self.tolerances().next().is_none() {
             let limit = self.limit(moduli.dim(-1)?);
@@ -147,7 +150,7 @@ impl Weight {
     }
 }
 
-/// The largest singular values, with their vectors as in [`Svd`].
+/// The largest singular values, with their vectors as in [`Svd`](crate::Svd).
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct TruncatedSvd {
@@ -161,7 +164,7 @@ pub struct TruncatedSvd {
 }
 impl_tree!(TruncatedSvd { u, s, vh, rank, discarded_weight });
 
-/// The eigenvalues of the largest moduli, in descending order of those, with their vectors as in [`Eigen`].
+/// The eigenvalues of the largest moduli, in descending order of those, with their vectors as in [`Eigen`](crate::Eigen).
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct TruncatedEigen {
@@ -174,29 +177,48 @@ pub struct TruncatedEigen {
 }
 impl_tree!(TruncatedEigen { values, vectors, rank, discarded_weight });
 
-/// The part of [`svd`] that a truncation keeps. Derivatives include what the discarded part contributes.
+/// The part of [`svd`](crate::svd) that a truncation keeps. Derivatives include what the discarded part contributes.
 ///
 /// Unless only [`Truncation::max_rank`] is set, a trace knows the rank only at run time.
 #[track_caller]
 pub fn truncated_svd(a: &Array, truncation: Truncation) -> Result<TruncatedSvd> {
     call_as("truncated_svd", || {
-        let Svd { u, s, vh } = svd(a)?;
+        let a = matrices(a)?;
+        let factors = constant_factors(&a)?;
+        let keeps = truncation.keeps(&factors[1], Weight::Square)?;
+        let [u, s, vh] = Spectral::Singular.track(&a, factors, Some(&keeps))?;
         let ([u, s, vh], [rank, discarded_weight]) =
-            truncation.cut(&s, Weight::Square, [(u, -1), (s.clone(), -1), (vh, -2)])?;
+            truncation.cut([&s, &keeps], Weight::Square, [(u, -1), (s.clone(), -1), (vh, -2)])?;
         Ok(TruncatedSvd { u, s, vh, rank, discarded_weight })
     })
 }
 
-/// As [`truncated_svd`], for [`eigh`].
+/// As [`truncated_svd`], for [`eigh`](crate::eigh).
 #[track_caller]
 pub fn truncated_eigh(a: &Array, truncation: Truncation) -> Result<TruncatedEigen> {
-    call_as("truncated_eigh", || {
-        let Eigen { values, vectors } = eigh(a)?;
+    call_as("truncated_eigh", || truncated_eigh_with(a, truncation, Hermitian::Checked))
+}
+
+/// As [`truncated_eigh`], of the Hermitian part or of one triangle.
+#[track_caller]
+pub fn truncated_eigh_with(
+    a: &Array,
+    truncation: Truncation,
+    reading: Hermitian,
+) -> Result<TruncatedEigen> {
+    call_as("truncated_eigh_with", || {
+        let a = reading.read(a)?;
+        let [vectors, values] = EigenOp::Hermitian.of([stop_gradient(a.clone())?])?;
         let order = values.abs()?.argsort_with(-1, Direction::Descending)?;
         let (values, vectors) =
             (values.take_along_axis(&order, -1)?, vectors.take_along_axis(&order.row()?, -1)?);
-        let ([values, vectors], [rank, discarded_weight]) =
-            truncation.cut(&values.abs()?, Weight::Modulus, [(values, -1), (vectors, -1)])?;
+        let keeps = truncation.keeps(&values.abs()?, Weight::Modulus)?;
+        let [vectors, values] = Spectral::Hermitian.track(&a, [vectors, values], Some(&keeps))?;
+        let ([values, vectors], [rank, discarded_weight]) = truncation.cut(
+            [&values.abs()?, &keeps],
+            Weight::Modulus,
+            [(values, -1), (vectors, -1)],
+        )?;
         Ok(TruncatedEigen { values, vectors, rank, discarded_weight })
     })
 }

@@ -1,10 +1,13 @@
 //! The matrix exponential by scaling and squaring (Higham, SIAM J. Matrix Anal. Appl. 26, 2005), and its
 //! derivative by the product rule along the same steps.
+//!
+//! The scaling suits the largest part of the matrix, and leaves the exponential of a smaller part too near the identity
+//! to tell. So each diagonal element is kept as its difference from 1 for as long as it is near 1.
 
 use faer::{Mat, MatRef, Par};
 
 use super::elimination::{Pivoted, solve};
-use super::{Field, Result, copy, identity, product, scale, zeros};
+use super::{Field, Result, copy, identity, product, scale, unit_for, zeros};
 
 /// The degrees of Padé approximants, and the norms up to which they are exact to rounding. The norms are
 /// those for the derivative (Al-Mohy and Higham, SIAM J. Matrix Anal. Appl. 30, 2009).
@@ -31,10 +34,15 @@ impl<T: Field> Moving<T> {
     }
 
     fn add(&mut self, weight: f64, other: &Self) {
+        self.add_with(|_, _| weight, other);
+    }
+
+    /// With a weight for each row and column.
+    fn add_with(&mut self, weight: impl Fn(usize, usize) -> f64, other: &Self) {
         for (sum, term) in self.parts().zip(std::iter::once(&other.value).chain(&other.change)) {
             for j in 0..sum.ncols() {
                 let pairs = sum.col_as_slice_mut(j).iter_mut().zip(term.col_as_slice(j));
-                pairs.for_each(|(sum, &term)| *sum += term * weight);
+                pairs.enumerate().for_each(|(i, (sum, &term))| *sum += term * weight(i, j));
             }
         }
     }
@@ -62,8 +70,28 @@ pub(crate) fn exponential<T: Field>(
     let (degree, limit) =
         DEGREES.into_iter().find(|&(_, limit)| norm <= limit).unwrap_or(DEGREES[4]);
     let squarings = (norm / limit).log2().ceil().clamp(0.0, 1074.0);
+    // The derivative is linear in the direction, which must not underflow when it is scaled.
+    let unit = direction.map_or(1.0, |direction| unit_for(direction.norm_max()));
+    a.change.iter_mut().for_each(|direction| scale(direction, unit.recip()));
     a.parts().for_each(|part| scale(part, (-squarings).exp2()));
-    (0..squarings as usize).try_fold(pade(&a, degree, threads)?, |x, _| x.times(&x, threads))
+
+    // The result is `x + diag(ones)`.
+    let (mut x, mut ones) = (pade_less_one(&a, degree, threads)?, vec![1.0; a.value.nrows()]);
+    for _ in 0..squarings as usize {
+        for (i, one) in ones.iter_mut().enumerate() {
+            if x.value[(i, i)].size() > 0.5 {
+                x.value[(i, i)] += T::from(std::mem::take(one));
+            }
+        }
+        let mut square = x.times(&x, threads)?;
+        if ones.contains(&1.0) {
+            square.add_with(|i, j| ones[i] + ones[j], &x);
+        }
+        x = square;
+    }
+    ones.into_iter().enumerate().for_each(|(i, one)| x.value[(i, i)] += T::from(one));
+    x.change.iter_mut().for_each(|change| scale(change, unit));
+    Ok(x)
 }
 
 /// Infinite if the matrix is not finite.
@@ -72,8 +100,8 @@ fn column_norm<T: Field>(a: &Mat<T>) -> f64 {
     (0..a.ncols()).map(sum).fold(0.0, f64::max)
 }
 
-/// `(E − O)⁻¹ (E + O)`, where E and O are the even and the odd terms of the numerator.
-fn pade<T: Field>(a: &Moving<T>, degree: usize, threads: Par) -> Result<Moving<T>> {
+/// The approximant less the identity: `(E − O)⁻¹ 2O`, where E and O are the even and the odd terms of its numerator.
+fn pade_less_one<T: Field>(a: &Moving<T>, degree: usize, threads: Par) -> Result<Moving<T>> {
     let coefficient = |power: usize| {
         (0..power)
             .map(|k| (degree - k) as f64 / ((2 * degree - k) * (k + 1)) as f64)
@@ -89,14 +117,12 @@ fn pade<T: Field>(a: &Moving<T>, degree: usize, threads: Par) -> Result<Moving<T
             higher = Some(term.times(&square, threads)?);
         }
     }
-    let (odd, mut denominator) = (a.times(&odd, threads)?, a.constant(0.0)?);
-    denominator.add(1.0, &even);
-    denominator.add(-1.0, &odd);
-    let mut numerator = even;
-    numerator.add(1.0, &odd);
+    let (mut numerator, mut denominator) = (a.times(&odd, threads)?, even);
+    denominator.add(-1.0, &numerator);
+    numerator.parts().for_each(|part| scale(part, 2.0));
 
     let lu = Pivoted::new(denominator.value.as_ref(), threads)?;
-    let divided = |x: Mat<T>| solve(lu.packed.as_ref(), &lu.rows, x.as_ref(), threads);
+    let divided = |x: Mat<T>| solve(lu.packed.as_ref(), &lu.order, x.as_ref(), threads);
     let value = divided(numerator.value);
     let change = match (numerator.change, denominator.change) {
         (Some(top), Some(bottom)) => {

@@ -6,7 +6,7 @@ use faer::{Mat, MatRef, Par};
 use super::svd::{Factors, Vectors};
 use super::{
     Field, Result, as_diagonal, copy, fix_phase, has_the_norm_of, is_factorisation, jacobi,
-    make_hermitian, normalised, small, with_workspace, zeros,
+    make_hermitian, mirrored_pairs, normalised, small, with_workspace, zeros,
 };
 
 /// The ascending eigenvalues of the Hermitian part, and its eigenvectors if they are wanted.
@@ -27,6 +27,22 @@ pub(crate) fn eigh<T: Field>(
     };
     (0..u.ncols()).for_each(|j| _ = fix_phase(u.col_as_slice_mut(j)));
     Ok((values.into_iter().map(|value| value * unit).collect(), u))
+}
+
+/// Whether each element is its mirror image's conjugate, in half the digits of their two rows or in all but
+/// the last few of the whole matrix.
+pub(crate) fn is_hermitian<T: Field>(a: MatRef<'_, T>, precision: f64) -> bool {
+    let (n, a) = (a.nrows(), if a.row_stride() == 1 { a } else { a.transpose() });
+    let (tolerance, floor) = (precision.sqrt(), 64.0 * precision * a.norm_max());
+    let mut scales = None;
+    mirrored_pairs(n).all(|(i, j)| {
+        let error = (a[(i, j)] - a[(j, i)].conjugate()).size();
+        error <= floor || {
+            let scales: &Vec<_> =
+                scales.get_or_insert_with(|| (0..n).map(|j| a.col(j).norm_max().sqrt()).collect());
+            error <= tolerance * scales[i] * scales[j]
+        }
+    })
 }
 
 /// `None` if it does not converge, or its result is wrong.

@@ -149,7 +149,9 @@ impl Extension for FourierOp {
     }
 
     fn transpose<'a>(&self, operands: &[Role<'a>], cotangents: &[Term<'a>]) -> Terms<'a> {
-        rules::transpose(operands, cotangents, |operands, c| self.transposed(&operands[0], c))
+        rules::transpose(operands, cotangents, |operands, c| {
+            Ok(vec![self.transposed(&operands[0], &c[0])?])
+        })
     }
 
     fn batch<'a>(&self, operands: &[Batched<'a>], size: &DimExpr) -> Terms<'a> {

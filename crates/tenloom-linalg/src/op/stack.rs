@@ -10,11 +10,14 @@ use tenloom_tensor::{DType, Element, Tensor, View};
 
 use super::Signature;
 use crate::dense::{Field, assign};
+use crate::matrix::precision;
 use crate::{Defect, MatrixError};
 
 /// In multiply-adds: the least that a share of a batch, and that one matrix, must take to get a thread.
 const PARALLEL_BATCH: usize = 1 << 15;
 const PARALLEL_MATRIX: usize = 1 << 23;
+/// Into how many parts a large matrix's work is cut. Results depend on that, so the number of threads has no say.
+const PARTS: usize = 16;
 /// What any matrix costs, however small.
 const OVERHEAD: usize = 1 << 8;
 
@@ -23,6 +26,8 @@ pub(crate) struct Item<'a> {
     operands: &'a [Tensor],
     index: &'a [usize],
     pub threads: Par,
+    /// Of the dtype that the operands were given in.
+    pub precision: f64,
 }
 
 /// A matrix in the memory of its tensor, unless it has gaps there.
@@ -159,14 +164,20 @@ pub(super) fn evaluate(
         let shape = signature.shape(slot, &shapes, |&m, n| m.min(n));
         results.push(Tensor::zeros(double(slot.0.dtype(dtype)), &shape)?);
     }
-    if results.iter().any(|result| !result.layout().is_empty()) {
+    let is_check = results.is_empty() && !operands[0].layout().is_empty();
+    if is_check || results.iter().any(|result| !result.layout().is_empty()) {
         let widened = operands.iter().map(|&x| converted(x.clone(), double(x.dtype())));
         let shape = signature.batch(shapes[0]);
         let item_len = |of: &&[usize]| of[shape.len()..].iter().product::<usize>();
         let depth = shapes[0][shape.len()..].iter().copied().min().unwrap_or(1);
         let work = shapes.iter().map(item_len).max().unwrap_or(1).saturating_mul(depth);
-        let batch =
-            Batch { operands: &widened.collect::<Result<Vec<_>, _>>()?, shape, compute, work };
+        let batch = Batch {
+            operands: &widened.collect::<Result<Vec<_>, _>>()?,
+            shape,
+            compute,
+            work,
+            precision: precision(dtype),
+        };
         let sinks = results.iter_mut().map(Sink::of).collect::<Result<_, _>>()?;
         batch.run(0..shape.iter().product(), sinks)?;
     }
@@ -195,6 +206,7 @@ struct Batch<'a> {
     compute: Compute<'a>,
     /// Of one item, roughly.
     work: usize,
+    precision: f64,
 }
 
 impl Batch<'_> {
@@ -211,17 +223,22 @@ impl Batch<'_> {
             );
             return first.and(second);
         }
-        let is_shared = self.work >= PARALLEL_MATRIX
-            && self.shape.iter().product::<usize>() < rayon::current_num_threads();
-        let threads = if is_shared { Par::rayon(0) } else { Par::Seq };
+        let parts = PARTS / self.shape.iter().product::<usize>();
+        let threads =
+            if self.work >= PARALLEL_MATRIX && parts > 1 { Par::rayon(parts) } else { Par::Seq };
         let mut index = vec![0; self.shape.len()];
         for number in items.clone() {
             index.iter_mut().zip(self.shape).rfold(number, |rest, (position, extent)| {
                 *position = rest % extent;
                 rest / extent
             });
-            let pieces = (self.compute)(&Item { operands: self.operands, index: &index, threads })
-                .map_err(|defect| MatrixError { index: index.clone(), defect })?;
+            let pieces = (self.compute)(&Item {
+                operands: self.operands,
+                index: &index,
+                threads,
+                precision: self.precision,
+            })
+            .map_err(|defect| MatrixError { index: index.clone(), defect })?;
             for (sink, piece) in sinks.iter_mut().zip(pieces) {
                 sink.take(1, items.end - number).fill(piece);
             }

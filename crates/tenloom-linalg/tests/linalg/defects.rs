@@ -2,9 +2,9 @@
 
 use tenloom_array::{Array, Result, jit, s, vmap};
 use tenloom_linalg::*;
-use tenloom_tensor::DType;
+use tenloom_tensor::{Complex64, DType};
 
-use crate::fixtures::{random, rotated, square};
+use crate::fixtures::{adjoint, fails, gives, random, rotated, square};
 
 type Function = fn(&Array) -> Result<Array>;
 
@@ -98,6 +98,65 @@ fn messages_open_with_the_function() -> Result<()> {
     for (outcome, opening) in messages {
         let message = outcome.unwrap_err().to_string();
         assert!(message.starts_with(opening), "{message}");
+    }
+    Ok(())
+}
+
+#[test]
+fn single_precision_has_its_own_rounding() -> Result<()> {
+    let tenths = (Array::arange(9)?.add(1.0)? * 0.1).reshape([3, 3])?;
+    fails(|a| inv(&a), &tenths.astype(DType::F32)?, "inv: the matrix is singular");
+    for (n, seed) in [3, 8, 40].into_iter().flat_map(|n| (0..10).map(move |seed| (n, seed))) {
+        for (dtype, wide) in [(DType::F32, DType::F64), (DType::Complex32, DType::Complex64)] {
+            let with_least = |least| {
+                let values = Vec::from_iter((0..n).map(|i| if i == 0 { least } else { 1.0 }));
+                inv(&rotated(&values, [n, n], wide, [seed, seed + 50]).astype(dtype)?)
+            };
+            assert_eq!(
+                MatrixError::of(&with_least(0.0).unwrap_err()).unwrap().defect,
+                Defect::Singular
+            );
+            with_least(1e-4)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_matrix_must_be_hermitian_or_say_how_it_is_read() -> Result<()> {
+    let lopsided = square([[4.0, 0.0], [2.0, 4.0]]);
+    let functions: [Function; 5] = [
+        eigvalsh,
+        cholesky,
+        |a| Ok(eigh(a)?.vectors),
+        |a| hermitian_function(a, |x| x.exp()),
+        |a| Ok(truncated_eigh(a, Truncation::default())?.values),
+    ];
+    for function in functions {
+        fails(|a| function(&a), &lopsided, "is not Hermitian");
+        fails(|a| function(&a), &(&lopsided * 1e-30).astype(DType::F32)?, "is not Hermitian");
+        fails(
+            vmap(|a| function(&a)),
+            &batch_with(&lopsided)?,
+            "at batch index [1, 2] is not Hermitian",
+        );
+        fails(|a| function(&a), &(Array::eye(2)? * Complex64::new(1.0, 0.1)), "is not Hermitian");
+        for dtype in [DType::F32, DType::Complex64] {
+            let x = random(&[30, 30], dtype, 0);
+            function(&inv(&(x.matmul(&adjoint(&x)?)? + Array::eye(30)?.astype(dtype)?))?)?;
+        }
+    }
+    for (reading, values) in [
+        (Hermitian::Part, [3.0, 5.0]),
+        (Hermitian::Lower, [2.0, 6.0]),
+        (Hermitian::Upper, [4.0; 2]),
+    ] {
+        gives(
+            |a| eigvalsh_with(&a, reading),
+            &lopsided,
+            &Array::from_vec([2], values.into())?,
+            1e-15,
+        );
     }
     Ok(())
 }

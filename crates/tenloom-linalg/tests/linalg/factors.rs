@@ -71,9 +71,10 @@ fn check_factors(a: &Array, what: &str) -> Result<()> {
     close(l.matmul(&u)?.take(&rows.argsort(0)?, 0)?, "lu");
     assert!(largest(&l) <= 1.5 && largest(&l.triu(1)?) + largest(&u.tril(-1)?) == 0.0, "{what}");
     if a.shape()?[0] == a.shape()?[1] {
-        let (Eigen { values, vectors }, hermitian) = (eigh(a)?, (a + adjoint(a)?) * 0.5);
+        let (Eigen { values, vectors }, hermitian) =
+            (eigh_with(a, Hermitian::Part)?, (a + adjoint(a)?) * 0.5);
         same(composed(&vectors, &values, &adjoint(&vectors)?)?, &hermitian, "eigh");
-        assert_close(&eigvalsh(a)?, &values, TOLERANCE, what);
+        assert_close(&eigvalsh(&hermitian)?, &values, TOLERANCE, what);
         assert!(values.to_vec::<f64>()?.is_sorted());
         assert_orthonormal(&vectors, what)?;
         assert_in_gauge(&vectors, what)?;
@@ -265,7 +266,8 @@ fn exponentials_of_every_norm() -> Result<()> {
     assert_close(&(sheared / expected), &square([[1.0, 1.0], [0.0, 1.0]]), 1e-14, "shear");
 
     let h = random(&[20, 20], DType::Complex64, 6);
-    let spectral = hermitian_function(&h, |x| x.multiply(Complex64::I)?.exp())?;
+    let spectral =
+        hermitian_function_with(&h, |x| x.multiply(Complex64::I)?.exp(), Hermitian::Part)?;
     assert_close(
         &expm(&((&h + adjoint(&h)?) * Complex64::new(0.0, 0.5)))?,
         &spectral,

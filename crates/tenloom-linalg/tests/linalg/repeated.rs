@@ -7,7 +7,9 @@ use tenloom_array::{
 use tenloom_linalg::*;
 use tenloom_tensor::DType;
 
-use crate::fixtures::{DTYPES, adjoint, assert_close, composed, diagonal, random, rotated, square};
+use crate::fixtures::{
+    DTYPES, adjoint, assert_close, composed, diagonal, hermitian_part, random, rotated, square,
+};
 
 fn top(rank: usize) -> Truncation {
     Truncation::default().max_rank(rank)
@@ -19,7 +21,7 @@ fn norm_of_product(a: Array) -> Result<Array> {
 }
 
 fn of_top_vector(a: Array) -> Result<Array> {
-    let v = eigh(&a)?.vectors.slice(s![.., -1])?;
+    let v = eigh(&hermitian_part(&a)?)?.vectors.slice(s![.., -1])?;
     v.slice(s![0])?.multiply(v.slice(s![2])?.conj()?)?.real()
 }
 
@@ -57,7 +59,7 @@ fn gradients_that_are_known() -> Result<()> {
 fn the_same_losses_in_rotated_bases() -> Result<()> {
     for (dtype, seed) in DTYPES.into_iter().flat_map(|dtype| [(dtype, 0), (dtype, 2), (dtype, 4)]) {
         let a = rotated(&[2.0, 2.0, 1.0], [3, 3], dtype, [seed, seed + 1]);
-        check_gradients_with(norm_of_product, a.clone(), GradientCheckOptions::default().order(1))?;
+        check_gradients(norm_of_product, a.clone())?;
         check_gradients(of_rank_two, a)?;
         check_gradients(of_top_vector, rotated(&[1.0, 1.0, 3.0], [3, 3], dtype, [seed; 2]))?;
     }
@@ -91,6 +93,7 @@ fn functions_of_subspaces_hold_to_second_order() {
             check(all, rotated(&[3.0, 3.0, 1.0, 1.0, 1.0], shape, dtype, [0, 1])).unwrap();
         }
         let all = |a: Array| {
+            let a = hermitian_part(&a)?;
             Ok([
                 projector(truncated_eigh(&a, top(3))?.vectors)?,
                 hermitian_function(&a, |x| x.sin())?,

@@ -5,7 +5,7 @@ use tenloom_linalg::*;
 use tenloom_program::BoundProgram;
 use tenloom_tensor::{Complex64, DType};
 
-use crate::fixtures::{DTYPES, adjoint, assert_close, random};
+use crate::fixtures::{DTYPES, adjoint, assert_close, hermitian_part, random};
 
 type Function = fn(&Array) -> Result<Vec<Array>>;
 
@@ -46,11 +46,15 @@ const OF_ANY_SHAPE: &[(&str, Function)] = &[
 const OF_SQUARES: &[(&str, Function)] = &[
     ("svd", |a| svd(a).map(|x| vec![x.u, x.s, x.vh])),
     ("full_svd", |a| full_svd(a).map(|x| vec![x.u, x.s, x.vh])),
-    ("eigh", |a| eigh(a).map(|x| vec![x.values, x.vectors])),
-    ("eigvalsh", |a| Ok(vec![eigvalsh(a)?])),
-    ("truncated_eigh", |a| truncated_eigh(a, top(2)).map(|x| vec![x.values, x.vectors])),
+    ("eigh", |a| eigh_with(a, Hermitian::Lower).map(|x| vec![x.values, x.vectors])),
+    ("eigvalsh", |a| Ok(vec![eigvalsh_with(a, Hermitian::Upper)?])),
+    ("truncated_eigh", |a| {
+        truncated_eigh_with(a, top(2), Hermitian::Part).map(|x| vec![x.values, x.vectors])
+    }),
     ("eig", |a| eig(a).map(|x| vec![x.values, x.vectors])),
-    ("cholesky", |a| Ok(vec![cholesky(&a.matmul(&adjoint(a)?)?.add(a.multiply(0.001)?)?)?])),
+    ("cholesky", |a| {
+        Ok(vec![cholesky_with(&a.matmul(&adjoint(a)?)?.add(a.multiply(0.001)?)?, Hermitian::Part)?])
+    }),
     ("solve", |a| Ok(vec![solve(a, &other(a)?)?, inv(a)?])),
     ("solve_triangular", |a| {
         let forms =
@@ -60,7 +64,7 @@ const OF_SQUARES: &[(&str, Function)] = &[
     ("det", |a| slogdet(a).and_then(|x| Ok(vec![x.sign, x.log_abs, det(a)?]))),
     ("expm", |a| Ok(vec![expm(a)?, expm(&a.multiply(3)?)?])),
     ("hermitian_function", |a| {
-        Ok(vec![hermitian_function(a, |x| x.multiply(Complex64::I)?.exp())?])
+        Ok(vec![hermitian_function(&hermitian_part(a)?, |x| x.multiply(Complex64::I)?.exp())?])
     }),
 ];
 

@@ -3,7 +3,7 @@
 //! A site's tensor has the axes (left bond, spin, right bond). An environment holds all that lies to one side
 //! of a bond, and has the axes (bra, operator, ket).
 
-use tenloom::linalg::{Truncation, eigh, split_qr, split_svd};
+use tenloom::linalg::{Absorb, Truncation, eigh, split, split_qr};
 use tenloom::{Array, DType, Result, einsum, jit, s, select, stack};
 
 const LANCZOS_STEPS: usize = 6;
@@ -51,9 +51,9 @@ fn grow(environment: &Array, site: &Array, w: &Array) -> Result<Array> {
 fn step([left, a, b, right, w]: [Array; 5], truncation: Truncation) -> Result<[Array; 5]> {
     let h = |x: &Array| einsum("apc,cstd,pqus,qrvt,brd->auvb", [&left, x, &w, &w, &right]);
     let (energy, pair) = lanczos(h, einsum("asm,mtb->astb", [&a, &b])?)?;
-    let parts = split_svd(&pair, [0, 1], truncation)?;
-    let (rest, grown) = (einsum("m,mtb->mtb", [&parts.s, &parts.vh])?, grow(&left, &parts.u, &w)?);
-    Ok([parts.u, rest, grown, energy, parts.s])
+    let sites = split(&pair, [0, 1], truncation, Absorb::Right)?;
+    let grown = grow(&left, &sites.left, &w)?;
+    Ok([sites.left, sites.right, grown, energy, sites.values])
 }
 
 /// All passes go from left to right, and the chain is mirrored in between.
