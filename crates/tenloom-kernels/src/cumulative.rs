@@ -1,9 +1,15 @@
 //! Running folds along one axis.
 
+mod tiles;
+
 use std::ops::Range;
 
+use tenloom_tensor::{Complex32, Complex64, DType};
+
+use self::tiles::{add_errors, are_in_range, scan, scan_products, scan_sums, scan_totals};
 use crate::lanes::Lanes;
 use crate::loops::Loop;
+use crate::math::totals::{Inexact, Scaled, Total, by_inexact};
 use crate::math::{Number, by_number};
 use crate::parallel::{chunks, for_each_range};
 use crate::plan::{Bound, BoundPlan, Signature};
@@ -17,8 +23,7 @@ const FEWEST_ABREAST: usize = 8;
 
 /// See [`Scheduler::cumulative`](crate::schedule::Scheduler::cumulative).
 ///
-/// A sum restarts after each [`TILE`] terms and adds the earlier total last, so that small terms are
-/// not lost in a large one.
+/// Floats are folded in [`Total`]s, so that a sum loses no small terms and a product no range.
 #[derive(Debug)]
 pub(crate) struct Cumulative {
     fold: Fold,
@@ -58,8 +63,14 @@ impl Cumulative {
         })
     }
 
-    /// `T` must be the widened dtype of the input.
-    fn scan_lanes<T: Number>(&self, bound: &Bound, lanes: Range<usize>) -> Result<()> {
+    /// `scan_tile` folds the next values of a lane into a carry, which is `None` at the lane's start, and
+    /// writes a result for each. `T` must be the widened dtype of the input.
+    fn scan_lanes<T: Number, A>(
+        &self,
+        bound: &Bound,
+        lanes: Range<usize>,
+        scan_tile: impl Fn(Option<A>, &[T], &mut [T]) -> A,
+    ) -> Result<()> {
         let (_scratch, [a, b, c, d]) = Scratch::carve([TILE_BYTES; 4])?;
         for lane in lanes {
             let mut carry = None;
@@ -73,15 +84,7 @@ impl Cumulative {
                     let first = bound.output.offset(self.lanes.output_offset(lane));
                     self.writer.write_with(first, tile, [c, d], |results| {
                         let results = std::slice::from_raw_parts_mut(results.cast(), values.len());
-                        match (self.fold, carry) {
-                            (Fold::Sum, Some(earlier)) => {
-                                scan(None, values, results, T::plus, |sum| sum.plus(earlier))
-                            }
-                            (fold, _) => {
-                                scan(carry, values, results, |x, y| fold.apply(x, y), |total| total)
-                            }
-                        }
-                        carry = results.last().copied();
+                        carry = Some(scan_tile(carry.take(), values, results));
                     });
                 }
             }
@@ -89,7 +92,61 @@ impl Cumulative {
         Ok(())
     }
 
-    /// The lanes must be no more than a tile.
+    fn scan_along(&self, bound: &Bound, lanes: Range<usize>) -> Result<()> {
+        let (fold, dtype) = (self.fold, self.join.output);
+        match (fold, dtype) {
+            (Fold::Sum, DType::F32) => self.scan_lanes(bound, lanes, scan_totals::<f32, f64>),
+            (Fold::Sum, DType::Complex32) => {
+                self.scan_lanes(bound, lanes, scan_totals::<Complex32, Complex64>)
+            }
+            (Fold::Sum, DType::F64) => self.scan_lanes(bound, lanes, scan_sums::<f64>),
+            (Fold::Sum, DType::Complex64) => self.scan_lanes(bound, lanes, scan_sums::<Complex64>),
+            (Fold::Product, _) if dtype.is_inexact() => {
+                by_inexact!(dtype, T => self.scan_lanes(bound, lanes, scan_products::<T>), _ => Ok(()))
+            }
+            _ => {
+                by_number!(dtype, T => self.scan_lanes::<T, T>(bound, lanes, |carry, values, results| {
+                scan(carry, values, results, |x, y| fold.apply(x, y), |total| total)
+            }), _ => Ok(()))
+            }
+        }
+    }
+
+    /// Goes on with the products of [`Self::scan_abreast`] from step `first`, where plain ones left the
+    /// range. `earlier` is the tile of the products before that step, and `T` their dtype.
+    fn multiply_abreast<T: Inexact>(
+        &self,
+        bound: &Bound,
+        lanes: Range<usize>,
+        [from, to]: [isize; 2],
+        (first, earlier): (usize, &[T]),
+    ) -> Result<()> {
+        let (_scratch, [a, b, c, d]) = Scratch::carve([TILE_BYTES; 4])?;
+        let mut totals = Vec::from_iter(earlier.iter().map(|&product| Scaled::of(product)));
+        for step in first as isize..self.lanes.length as isize {
+            // SAFETY: the tensors are bound, no other task has these lanes, and the reader and the writer
+            // deal in tiles of `T` with an element for each.
+            unsafe {
+                let values =
+                    self.reader.read(bound.inputs[0].offset(step * from), lanes.clone(), [a, b]);
+                self.writer.write_with(
+                    bound.output.offset(step * to),
+                    lanes.clone(),
+                    [c, d],
+                    |results| {
+                        for (i, total) in totals.iter_mut().enumerate() {
+                            *total = total.join(values.cast::<T>().add(i).read());
+                            results.cast::<T>().add(i).write(total.value());
+                        }
+                    },
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The lanes must be no more than a tile. A sum restarts after each [`TILE`] terms, from the rounding
+    /// error of the earlier total, and adds that total last.
     fn scan_abreast(
         &self,
         bound: &Bound,
@@ -110,6 +167,10 @@ impl Cumulative {
                     [a, b],
                 );
                 if step % period == 0 {
+                    let values = by_inexact!(self.join.output, T => match step > period {
+                        true => add_errors::<T>([values, running, earlier], spare, len),
+                        false => values,
+                    }, _ => values);
                     std::mem::swap(
                         &mut earlier,
                         if step > period { &mut total } else { &mut running },
@@ -117,6 +178,14 @@ impl Cumulative {
                     values.copy_to_nonoverlapping(running, bytes);
                 } else {
                     (self.join.run)([running, values, values], spare, len);
+                    if self.fold == Fold::Product {
+                        by_inexact!(self.join.output, T => {
+                            let tile = |at: *mut u8| std::slice::from_raw_parts(at.cast::<T>(), len);
+                            if !are_in_range(tile(spare)) {
+                                return self.multiply_abreast(bound, lanes, [from, to], (step, tile(running)));
+                            }
+                        }, _ => ());
+                    }
                     std::mem::swap(&mut running, &mut spare);
                 }
                 if step >= period {
@@ -134,22 +203,6 @@ impl Cumulative {
     }
 }
 
-#[inline(always)]
-fn scan<T: Copy>(
-    carry: Option<T>,
-    values: &[T],
-    results: &mut [T],
-    join: impl Fn(T, T) -> T,
-    finish: impl Fn(T) -> T,
-) {
-    let mut running = carry.map_or(values[0], |carry| join(carry, values[0]));
-    results[0] = finish(running);
-    for (result, &value) in results[1..].iter_mut().zip(&values[1..]) {
-        running = join(running, value);
-        *result = finish(running);
-    }
-}
-
 impl BoundPlan for Cumulative {
     fn run_bound(&self, bound: &Bound) -> Result<()> {
         let (count, work) = (self.lanes.count(), self.lanes.count() * self.lanes.length);
@@ -158,11 +211,7 @@ impl BoundPlan for Cumulative {
                 chunks(tiles.start * TILE..count.min(tiles.end * TILE), TILE)
                     .try_for_each(|lanes| self.scan_abreast(bound, lanes, strides))
             }),
-            None => for_each_range(
-                count,
-                work,
-                &|lanes| by_number!(self.join.output, T => self.scan_lanes::<T>(bound, lanes), _ => Ok(())),
-            ),
+            None => for_each_range(count, work, &|lanes| self.scan_along(bound, lanes)),
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod gather;
 mod scatter;
+mod totals;
 
 use smallvec::SmallVec;
 use tenloom_tensor::DType;
@@ -60,7 +61,6 @@ impl Addressing {
     ) -> Result<Self> {
         let (shape, components) = (dense.shape(), indices.shape().last().copied().unwrap_or(0));
         signature.need_shape(indices, &[shape, &[components]].concat())?;
-        signature.need_dtype(dense, indexed.dtype())?;
         if indices.dtype() != DType::U64 {
             signature.need_dtype(indices, DType::I64)?;
         }

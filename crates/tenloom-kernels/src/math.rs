@@ -3,6 +3,7 @@
 pub(crate) mod complex;
 pub(crate) mod elementary;
 pub(crate) mod integer;
+pub(crate) mod totals;
 
 use tenloom_tensor::{Complex32, Complex64, Primitive};
 

@@ -11,6 +11,7 @@ mod grid;
 mod lookahead;
 mod moves;
 mod order;
+mod products;
 mod strand;
 mod worker;
 

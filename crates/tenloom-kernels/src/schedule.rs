@@ -158,7 +158,8 @@ impl Schedule {
         )
     }
 
-    /// What a run on the current pool takes beyond those buffers and its threads' tiles: the keys of a sort.
+    /// What a run on the current pool takes beyond those buffers and its threads' tiles: the keys of a sort,
+    /// or the totals of a scatter.
     pub fn workspace_bytes(&self) -> usize {
         self.routine.workspace_bytes()
     }

@@ -5,6 +5,7 @@ use tenloom_runtime::Result;
 use tenloom_tensor::Tensor;
 
 use crate::elements::{Index, assemble, compute, indices, integer, rearrange, value};
+use crate::product::product;
 use crate::{math, unsupported};
 
 pub(crate) fn evaluate(op: &Op, operands: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
@@ -57,7 +58,14 @@ pub(crate) fn evaluate(op: &Op, operands: &[&Tensor], shape: &[usize]) -> Result
                 |at: Index| arrivals.iter().filter(move |(to, _)| *to == at).map(|(_, from)| from);
             let combine = match scatter {
                 ScatterOp::Add => BinaryOp::Add,
-                ScatterOp::Mul => BinaryOp::Mul,
+                ScatterOp::Mul => {
+                    return compute(x.dtype(), shape, |at| {
+                        let arrived = arriving_at(at.into()).map(|from| value(updates, from));
+                        let factors = [value(x, at)].into_iter().chain(arrived);
+                        product(x.dtype(), factors.collect::<Result<_>>()?)
+                            .ok_or_else(|| unsupported(op))
+                    });
+                }
                 ScatterOp::Min => BinaryOp::Minimum,
                 ScatterOp::Max => BinaryOp::Maximum,
                 ScatterOp::Set => {

@@ -21,6 +21,7 @@ mod indexing;
 mod interpreter;
 mod math;
 mod ops;
+mod product;
 mod structure;
 
 use tenloom_ops::Op;

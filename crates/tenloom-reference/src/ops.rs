@@ -12,6 +12,7 @@ use tenloom_runtime::{Error, Result};
 use tenloom_tensor::{Complex64, DType, Kind, Primitive, Scalar, Tensor};
 
 use crate::elements::{Index, assemble, compute, indices, integer, rearrange, value, with};
+use crate::product::product;
 use crate::{math, structure, unsupported};
 
 pub(crate) fn evaluate(
@@ -137,7 +138,8 @@ fn reduce(op: ReduceOp, dtype: DType, terms: Vec<Scalar>) -> Option<Scalar> {
         |sign: f64| Scalar::Complex(Complex64::new(sign * f64::INFINITY, sign * f64::INFINITY));
     let (combine, of_none) = match op {
         ReduceOp::Sum | ReduceOp::Any => (BinaryOp::Add, Scalar::Int(0)),
-        ReduceOp::Product | ReduceOp::All => (BinaryOp::Mul, Scalar::Int(1)),
+        ReduceOp::Product => return product(dtype, terms),
+        ReduceOp::All => (BinaryOp::Mul, Scalar::Int(1)),
         ReduceOp::Max if dtype.kind() == Kind::Bool => (BinaryOp::Maximum, Scalar::Int(0)),
         ReduceOp::Max => (BinaryOp::Maximum, infinity(-1.0)),
         ReduceOp::Min => (BinaryOp::Minimum, infinity(1.0)),
@@ -194,10 +196,8 @@ fn sum_of_products(
     let fold = |op, terms| {
         reduce(op, dtype, terms).ok_or(tenloom_tensor::Error::NotPrimitive { dtype }.into())
     };
-    fold(
-        ReduceOp::Sum,
-        terms.map(|factors| fold(ReduceOp::Product, factors?)).collect::<Result<_>>()?,
-    )
+    // The factors of a term are multiplied plainly, so that an overflow among them stays one.
+    fold(ReduceOp::Sum, terms.map(|factors| fold(ReduceOp::All, factors?)).collect::<Result<_>>()?)
 }
 
 fn dot_general(axes: &DotAxes, x: &[&Tensor], shape: &[usize]) -> Result<Tensor> {

@@ -7,6 +7,9 @@ use tenloom_ops::{IndexAxes, ScatterOp};
 use super::Builder;
 use crate::Outcome;
 
+/// Folding one update into a narrow dtype costs as much as widening this many elements of the target.
+const CONVERSIONS_PER_UPDATE: usize = 64;
+
 impl Builder {
     pub(super) fn gather_op(
         &mut self,
@@ -92,7 +95,9 @@ impl Builder {
         // The copy comes last, so that it is elided if nothing else reads the target.
         let updates =
             self.convert(updates, dtype).and_then(|wide| self.apart_from(target, &wide))?;
-        let output = self.filled(dtype, target.shape(), target)?;
+        let is_sparse = updates.layout().len() < target.layout().len() / CONVERSIONS_PER_UPDATE;
+        let stored = if is_sparse { target.dtype() } else { dtype };
+        let output = self.filled(stored, target.shape(), target)?;
         self.scatter(fold, &updates, indices, rules, &output)?;
         self.convert(&output, target.dtype())
     }

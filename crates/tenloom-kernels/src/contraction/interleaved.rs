@@ -9,13 +9,15 @@ use crate::Result;
 use crate::footprint::footprint;
 use crate::isa::vectorized;
 use crate::math::Number;
-use crate::parallel::{for_each_range, share};
+use crate::parallel::{chunks, for_each_range, share};
 use crate::plan::Bound;
 use crate::walk::{Axes, offsets_at, volume};
 
 /// A vector is a cache line.
 const VECTOR_BYTES: usize = 64;
 const MOST_TERMS: usize = 1 << 16;
+/// A deeper product is summed in blocks of this many terms, so that rounding errors grow slowly.
+const LONGEST_SUM: usize = 256;
 /// The inputs of one stretch of the batch stay in the second-level cache.
 const STRETCH_BYTES: usize = 128 << 10;
 
@@ -155,20 +157,17 @@ impl<T: Number, const LANES: usize> Stretch<'_, T, LANES> {
         rows: &[[isize; 2]; M],
         columns: &[[isize; 2]; N],
     ) {
-        let mut sums = [[[T::default(); LANES]; N]; M];
-        // SAFETY: a product's offset plus a line's and a step's is that of an element, and so it is for
-        // the next products in the vector.
+        let depth = self.plan.depth[A].len();
+        // SAFETY: passed on to the caller. A product's offset plus a row's and a column's is that of an
+        // element of the output, and so it is for the next products in the vector.
         unsafe {
-            let load = |from: *const T, offset: isize| {
-                from.add(product).byte_offset(offset).cast::<[T; LANES]>().read()
-            };
-            for (&in_a, &in_b) in self.plan.depth[A].iter().zip(&self.plan.depth[B]) {
-                for j in 0..N {
-                    let b = load(self.b, columns[j][0] + in_b);
-                    for i in 0..M {
-                        let (a, sum) = (load(self.a, rows[i][0] + in_a), &mut sums[i][j]);
+            let mut sums = self.sums(product, rows, columns, 0..depth.min(LONGEST_SUM));
+            for steps in chunks(LONGEST_SUM..depth, LONGEST_SUM) {
+                let more = self.sums(product, rows, columns, steps);
+                for i in 0..M {
+                    for j in 0..N {
                         for lane in 0..LANES {
-                            sum[lane] = sum[lane].plus(a[lane].times(b[lane]));
+                            sums[i][j][lane] = sums[i][j][lane].plus(more[i][j][lane]);
                         }
                     }
                 }
@@ -180,6 +179,36 @@ impl<T: Number, const LANES: usize> Stretch<'_, T, LANES> {
                 }
             }
         }
+    }
+
+    /// The sums over some steps of the depth, for one vector of products.
+    #[inline(always)]
+    unsafe fn sums<const M: usize, const N: usize>(
+        &self,
+        product: usize,
+        rows: &[[isize; 2]; M],
+        columns: &[[isize; 2]; N],
+        steps: Range<usize>,
+    ) -> [[[T; LANES]; N]; M] {
+        let mut sums = [[[T::default(); LANES]; N]; M];
+        // SAFETY: a product's offset plus a line's and a step's is that of an element, and so it is for
+        // the next products in the vector.
+        let load = |from: *const T, offset: isize| unsafe {
+            from.add(product).byte_offset(offset).cast::<[T; LANES]>().read()
+        };
+        let [in_a, in_b] = &self.plan.depth;
+        for (&in_a, &in_b) in in_a[steps.clone()].iter().zip(&in_b[steps]) {
+            for j in 0..N {
+                let b = load(self.b, columns[j][0] + in_b);
+                for i in 0..M {
+                    let (a, sum) = (load(self.a, rows[i][0] + in_a), &mut sums[i][j]);
+                    for lane in 0..LANES {
+                        sum[lane] = sum[lane].plus(a[lane].times(b[lane]));
+                    }
+                }
+            }
+        }
+        sums
     }
 }
 

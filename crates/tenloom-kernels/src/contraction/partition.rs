@@ -14,9 +14,12 @@ const STRAGGLING: f64 = 0.05;
 /// from the shape alone.
 pub(super) fn depth_parts(output_len: usize, modes: &Modes) -> usize {
     const PARTIAL_SUMS: usize = 1 << 18;
+    const DEEPEST_PART: usize = 1 << 14;
     // The products of a batch may share cache lines, which must then last from one to the next.
     let shortest = if modes.batch.is_empty() { 1024 } else { 512 };
-    let parts = (PARTIAL_SUMS / output_len).min(modes.depth_extent() / shortest).clamp(1, 64);
+    // A part adds its blocks one after another, so a very deep product gets more parts than threads need.
+    let most = (modes.depth_extent() / DEEPEST_PART).max(64);
+    let parts = (PARTIAL_SUMS / output_len).min(modes.depth_extent() / shortest).clamp(1, most);
     1 << parts.ilog2()
 }
 

@@ -20,8 +20,9 @@ impl Gather {
         indices: &Descriptor,
         output: &Descriptor,
     ) -> Result<Self> {
-        Addressing::new(&Signature::new("gather", &[], output), [source, indices, output], axes)
-            .map(Self)
+        let signature = Signature::new("gather", &[], output);
+        signature.need_dtype(output, source.dtype())?;
+        Addressing::new(&signature, [source, indices, output], axes).map(Self)
     }
 }
 

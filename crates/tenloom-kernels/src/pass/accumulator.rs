@@ -10,6 +10,7 @@ use tenloom_tensor::DType;
 use super::folding::{Factors, Folding};
 use super::grid::Grid;
 use super::moves::{Mover, Way, splat};
+use super::products::{Products, Totals};
 use crate::loops::{bytes_of, element};
 use crate::pipeline::Pipeline;
 use crate::statistic::{Retries, Scaling, Statistic, finish_f32, finish_f64};
@@ -17,13 +18,19 @@ use crate::{Error, Fold, Result};
 
 const TILES_IN_TURN: usize = 16;
 
+#[derive(Clone, Copy, Debug)]
+enum Loops {
+    /// What is done with a tile, and with other totals.
+    Plain { intake: Folding, merge: Folding },
+    /// For a product of floats. Each set of totals is followed by its exponents.
+    Scaled(Products),
+}
+
 /// Its `unsafe` methods take `memory` of [`Self::bytes`], and the `sides` of the current box.
 #[derive(Clone, Debug)]
 pub(super) struct Accumulator {
     pub stream: usize,
-    /// What is done with a tile, and with other totals.
-    intake: Folding,
-    merge: Folding,
+    loops: Loops,
     identity: [u64; 2],
     size: usize,
     /// One per row of a tile if rows are folded, and else one per element.
@@ -59,13 +66,15 @@ impl Accumulator {
         intake: Option<Folding>,
     ) -> Result<Self> {
         let unsupported = || Error::Unsupported { plan: fold.name(), dtype };
-        let merge = Folding::of(fold, dtype).ok_or_else(unsupported)?;
+        let plain = |merge| Loops::Plain { intake: intake.unwrap_or(merge), merge };
+        let scaled = Products::of(dtype).filter(|_| fold == Fold::Product).map(Loops::Scaled);
         let (axes, folds_rows) = (grid.box_axes(), grid.folds_rows());
         let counted = axes.iter().filter(|axis| !(folds_rows && axis.is_folded));
         Ok(Self {
             stream,
-            intake: intake.unwrap_or(merge),
-            merge,
+            loops: scaled
+                .or_else(|| Folding::of(fold, dtype).map(plain))
+                .ok_or_else(unsupported)?,
             identity: bytes_of(fold.identity(dtype), dtype).ok_or_else(unsupported)?,
             size: dtype.size(),
             totals: counted.map(|axis| axis.side).product(),
@@ -101,7 +110,20 @@ impl Accumulator {
 
     /// The room for one set of totals.
     pub(super) fn row_bytes(&self) -> usize {
+        let exponents = if let Loops::Scaled(_) = self.loops { self.totals } else { 0 };
+        self.value_bytes() + (exponents * size_of::<i64>()).next_multiple_of(64)
+    }
+
+    fn value_bytes(&self) -> usize {
         (self.totals * self.size).next_multiple_of(64)
+    }
+
+    /// The scaled totals of a set, from number `first` on.
+    fn scaled(&self, set: *mut u8, first: usize) -> Totals {
+        Totals {
+            mantissas: set.wrapping_add(first * self.size),
+            exponents: set.wrapping_add(self.value_bytes()).cast::<i64>().wrapping_add(first),
+        }
     }
 
     /// The running totals, the levels, and two tiles to convert in. A statistic adds its results and a scaled tile.
@@ -139,25 +161,34 @@ impl Accumulator {
                 if let Some(turns) = (count / TILES_IN_TURN).checked_sub(1) {
                     let carries = turns.trailing_ones() as usize;
                     (0..carries).for_each(|level| self.absorb(memory, self.level(memory, level)));
-                    memory.copy_to_nonoverlapping(
-                        self.level(memory, carries),
-                        self.totals * self.size,
-                    );
+                    memory.copy_to_nonoverlapping(self.level(memory, carries), self.row_bytes());
                 }
                 splat(self.size)([self.identity.as_ptr().cast(); 3], memory, self.totals);
+                if let Loops::Scaled(_) = self.loops {
+                    self.scaled(memory, 0).exponents.write_bytes(0, self.totals);
+                }
             }
             if self.folds_rows {
                 let (row, rows) = sides.split_at(self.leading);
-                (self.intake.rows)(tile, memory, rows.iter().product(), row.iter().product());
+                let (count, len) = (rows.iter().product(), row.iter().product());
+                match self.loops {
+                    Loops::Plain { intake, .. } => (intake.rows)(tile, memory, count, len),
+                    Loops::Scaled(loops) => {
+                        (loops.rows)(tile[0], self.scaled(memory, 0), count, len)
+                    }
+                }
             } else {
-                (self.intake.columns)(tile, memory, len);
+                match self.loops {
+                    Loops::Plain { intake, .. } => (intake.columns)(tile, memory, len),
+                    Loops::Scaled(loops) => (loops.columns)(tile[0], self.scaled(memory, 0), len),
+                }
             }
         }
     }
 
     /// The tile to [add](Self::add) when a statistic's sum is taken again. Any other fold keeps its own.
     #[cold]
-    pub(super) unsafe fn scaled(
+    pub(super) unsafe fn rescaled_tile(
         &self,
         memory: *mut u8,
         tile: Factors,
@@ -180,9 +211,24 @@ impl Accumulator {
     }
 
     /// Folds other totals into the running ones.
-    pub(super) unsafe fn absorb(&self, memory: *mut u8, other: *const u8) {
+    pub(super) unsafe fn absorb(&self, memory: *mut u8, other: *mut u8) {
         // SAFETY: passed on to the caller.
-        unsafe { (self.merge.columns)([other; 2], memory, self.totals) }
+        unsafe { self.merge(memory, other, 0, self.totals) }
+    }
+
+    /// Folds `len` totals of the set `other`, from number `first` on, into the first running ones.
+    unsafe fn merge(&self, memory: *mut u8, other: *mut u8, first: usize, len: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self.loops {
+                Loops::Plain { merge, .. } => {
+                    (merge.columns)([other.add(first * self.size); 2], memory, len)
+                }
+                Loops::Scaled(loops) => {
+                    loops.merge(self.scaled(other, first), self.scaled(memory, 0), len)
+                }
+            }
+        }
     }
 
     /// Leaves the fold of `count` tiles in the running totals.
@@ -212,12 +258,11 @@ impl Accumulator {
         unsafe {
             while rows > 1 {
                 let kept = rows - rows / 2;
-                (self.merge.columns)(
-                    [memory.add(kept * width * self.size); 2],
-                    memory,
-                    rows / 2 * width,
-                );
+                self.merge(memory, memory, kept * width, rows / 2 * width);
                 rows = kept;
+            }
+            if let Loops::Scaled(loops) = self.loops {
+                (loops.finish)(self.scaled(memory, 0), width);
             }
             let (results, retries) = self.results(memory, width, scaling);
             let staging = self.level(memory, self.levels);

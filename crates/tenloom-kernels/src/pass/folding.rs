@@ -63,12 +63,13 @@ macro_rules! folding {
 }
 
 impl Folding {
+    /// Products of floats have [loops of their own](super::products).
     pub(crate) fn of(fold: Fold, dtype: DType) -> Option<Self> {
         macro_rules! of_number {
             ($T:ty, $sums:ident $lanes:literal, $extremes:ident $few:literal) => {
                 match fold {
                     Fold::Sum => folding!($sums, $T, $lanes, <$T>::plus),
-                    Fold::Product => folding!(run_plainly, $T, 8, <$T>::times),
+                    Fold::Product => return None,
                     Fold::Max => folding!($extremes, $T, $few, <$T>::larger),
                     Fold::Min => folding!($extremes, $T, $few, <$T>::smaller),
                 }
@@ -77,6 +78,7 @@ impl Folding {
         Some(match (dtype, fold) {
             (DType::Bool, Fold::Max) => folding!(run_plainly, bool, 0, |x: bool, y: bool| x | y),
             (DType::Bool, Fold::Min) => folding!(run_plainly, bool, 0, |x: bool, y: bool| x & y),
+            (DType::I64 | DType::U64, Fold::Product) => folding!(run_plainly, u64, 8, u64::times),
             (DType::I64, _) => of_number!(i64, vectorized 0, vectorized 0),
             (DType::U64, _) => of_number!(u64, vectorized 0, vectorized 0),
             (DType::F32, _) => of_number!(f32, widest 64, widest 64),

@@ -249,7 +249,7 @@ impl Worker<'_> {
                         let tile = match self.scaling {
                             Scaling::None => [slots[a].cast_const(), slots[b]],
                             scaling => {
-                                accumulator.scaled(memory, [slots[a], slots[b]], len, scaling)
+                                accumulator.rescaled_tile(memory, [slots[a], slots[b]], len, scaling)
                             }
                         };
                         accumulator.add(memory, tile, sides, len, done);

@@ -74,7 +74,8 @@ impl Scheduler {
     }
 
     /// The reverse of [`Self::gather`]: replaces or folds elements of `target` in the row-major order of
-    /// the `updates`, and drops those out of range. A fold needs a [`widened`](crate::schedule::widened) dtype.
+    /// the `updates`, and drops those out of range. The updates of a fold have the target's
+    /// [`widened`](crate::schedule::widened) dtype, and each element of a narrow target is rounded once.
     pub fn scatter(
         &mut self,
         fold: Option<Fold>,

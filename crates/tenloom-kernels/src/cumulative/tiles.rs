@@ -1,0 +1,107 @@
+//! Running folds of one tile.
+//!
+//! Each scan takes the carry of the tiles before it, if there are any, and returns the next one. It
+//! writes a result for each value, of which there must be one at least.
+
+use crate::isa::widest;
+use crate::loops::element;
+use crate::math::totals::{Compensated, Inexact, Scaled, Total};
+
+/// A result is `finish` of the running fold.
+#[inline(always)]
+pub(super) fn scan<T: Copy>(
+    carry: Option<T>,
+    values: &[T],
+    results: &mut [T],
+    join: impl Fn(T, T) -> T,
+    finish: impl Fn(T) -> T,
+) -> T {
+    let mut running = carry.map_or(values[0], |carry| join(carry, values[0]));
+    results[0] = finish(running);
+    for (result, &value) in results[1..].iter_mut().zip(&values[1..]) {
+        running = join(running, value);
+        *result = finish(running);
+    }
+    running
+}
+
+/// Joins each value to the total by itself.
+pub(super) fn scan_totals<T: Copy, A: Total<T>>(
+    carry: Option<A>,
+    values: &[T],
+    results: &mut [T],
+) -> A {
+    let mut total = carry.map_or(A::of(values[0]), |carry| carry.join(values[0]));
+    results[0] = total.value();
+    for (result, &value) in results[1..].iter_mut().zip(&values[1..]) {
+        total = total.join(value);
+        *result = total.value();
+    }
+    total
+}
+
+/// Sums the tile plainly from zero, which is quicker, unless that overflows.
+pub(super) fn scan_sums<T: Inexact>(
+    carry: Option<T::Sum>,
+    values: &[T],
+    results: &mut [T],
+) -> T::Sum {
+    let sum = match carry.map(Total::value) {
+        Some(earlier) => scan(None, values, results, T::plus, |sum| sum.plus(earlier)),
+        None => scan(None, values, results, T::plus, |sum| sum),
+    };
+    if sum.magnitude() <= T::LARGEST {
+        carry.map_or(Total::of(sum), |carry| carry.join(sum))
+    } else {
+        scan_totals(carry, values, results)
+    }
+}
+
+/// Multiplies plainly, which is quicker, unless that leaves the range.
+pub(super) fn scan_products<T: Inexact>(
+    carry: Option<Scaled<T>>,
+    values: &[T],
+    results: &mut [T],
+) -> Scaled<T> {
+    if carry.is_none_or(|carry| carry.exponent == 0) {
+        let earlier = carry.map(|carry| carry.mantissa);
+        let product = scan(earlier, values, results, T::times, |product| product);
+        if earlier == Some(T::default()) || are_in_range(results) {
+            return Scaled::of(product);
+        }
+    }
+    scan_totals(carry, values, results)
+}
+
+pub(super) fn are_in_range<T: Inexact>(products: &[T]) -> bool {
+    // A wide flag vectorises better than a `bool`.
+    let mut outside = 0_u32;
+    widest(
+        #[inline(always)]
+        || {
+            outside =
+                products.iter().fold(0, |any, product| any | u32::from(!product.is_in_range()))
+        },
+    );
+    outside == 0
+}
+
+/// Writes `values` plus the rounding errors of `x + y` to `output`, and returns that tile.
+///
+/// # Safety
+///
+/// All four must be tiles of `len` elements of type `T`, and the output must be writable.
+pub(super) unsafe fn add_errors<T: Inexact>(
+    [values, x, y]: [*const u8; 3],
+    output: *mut u8,
+    len: usize,
+) -> *const u8 {
+    for i in 0..len {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let sum = Compensated::<T>::of(element(x, i)).join(element(y, i));
+            output.cast::<T>().add(i).write(sum.corrected(element(values, i)));
+        }
+    }
+    output
+}

@@ -1,0 +1,192 @@
+//! Scatters that keep their running totals apart from the target: sums with more digits, products with
+//! more range, and any fold of a narrow dtype.
+
+use rustc_hash::FxHashMap;
+
+use super::scatter::Scatter;
+use super::{INDEXED, INDICES};
+use crate::loops::Run;
+use crate::math::Number;
+use crate::math::totals::{Inexact, Scaled, Total};
+use crate::parallel::chunks;
+use crate::plan::Bound;
+use crate::scratch::Scratch;
+use crate::simd::prefetch;
+use crate::walk::{for_each_run, offsets_at, volume};
+use crate::{Error, Result};
+
+/// This many terms are added in their own dtype, as in one block of a blocked sum.
+pub(super) const LONGEST_PLAIN_SUM: usize = 256;
+/// One update in this many is sampled to find crowded elements.
+const SAMPLING: usize = 128;
+/// An element that is sampled this often is crowded. That finds almost every one with 2,000 updates.
+const CROWDED_SAMPLES: u8 = 8;
+/// The indices of this many samples are fetched together, since each is a miss in the cache.
+const SAMPLES_AT_ONCE: usize = 32;
+/// An upper bound on the bytes that a table takes for each element in it.
+pub(super) const TABLE_ENTRY_BYTES: usize = 80;
+
+impl Scatter {
+    /// Whether some element gets so many updates that a plain sum would lose digits. Counting them all
+    /// would take as long as the scatter, so this goes by a fixed, irregular sample.
+    pub(super) fn is_crowded(&self, bound: &Bound) -> Result<bool> {
+        let plan = &self.addressing;
+        if plan.len / LONGEST_PLAIN_SUM > volume(&self.elements) {
+            return Ok(true);
+        }
+        let samples = plan.len / SAMPLING;
+        if samples < CROWDED_SAMPLES.into() {
+            return Ok(false);
+        }
+        // Elements that share a counter can only raise a false alarm.
+        let counters = (4 * samples.min(volume(&self.elements))).next_power_of_two();
+        let (_scratch, [counts]) = Scratch::carve([counters])?;
+        // SAFETY: the scratch has this many initialised bytes, and outlives the slice.
+        let counts = unsafe { std::slice::from_raw_parts_mut(counts, counters) };
+        counts.fill(0);
+        let mut pending = [(0, bound.inputs[1], 0); SAMPLES_AT_ONCE];
+        for batch in chunks(0..samples, SAMPLES_AT_ONCE) {
+            for (entry, sample) in pending.iter_mut().zip(batch.clone()) {
+                let update = sample * SAMPLING + hash(sample) % SAMPLING;
+                let at = match plan.loops[..] {
+                    [only] => only.strides.map(|stride| stride * update as isize),
+                    _ => offsets_at(&plan.loops, update),
+                };
+                *entry = (update, bound.inputs[1].wrapping_offset(at[INDICES]), at[INDEXED]);
+                prefetch(entry.1);
+            }
+            for &(update, index, within) in &pending[..batch.len()] {
+                // SAFETY: the indices are bound, and this is the index of one of the updates.
+                let window =
+                    unsafe { plan.inside(index).or_else(|| plan.partly_inside(index, update)) };
+                let Some(window) = window else { continue };
+                let count =
+                    &mut counts[hash(window.wrapping_add(within) as usize) & (counters - 1)];
+                *count += 1;
+                if *count == CROWDED_SAMPLES {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Adds in a copy of the target that has twice the digits. `T` must be the dtype of both tensors.
+    pub(super) fn add_in_copy<T: Inexact>(&self, bound: &Bound) -> Result<()> {
+        const { assert!(size_of::<T::Sum>() == 2 * size_of::<T>()) };
+        let (_scratch, [copy]) = Scratch::carve([self.copy_bytes()])?;
+        let (first, target) = (copy.wrapping_add(2 * self.bytes_before), bound.output);
+        let sum =
+            move |offset: isize| first.wrapping_offset(offset.wrapping_mul(2)).cast::<T::Sum>();
+        let element = move |offset| target.wrapping_offset(offset).cast::<T>();
+        // SAFETY: the tensors are bound. The copy spans twice the target's bytes, so each element has a
+        // sum at twice its offset, which is written before it is read.
+        unsafe {
+            self.for_each_element(|at| sum(at).write(Total::of(element(at).read())));
+            self.for_each_target(bound, size_of::<T>(), move |update, at| {
+                sum(at).write(sum(at).read().join(update.cast::<T>().read()))
+            });
+            self.for_each_element(|at| element(at).write(sum(at).read().value()));
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` with the offset in bytes of each element of the target.
+    #[inline(always)]
+    fn for_each_element(&self, mut visit: impl FnMut(isize)) {
+        let [stride] = self.elements[0].strides;
+        for_each_run(&self.elements, 0..volume(&self.elements), |[first], run| {
+            (0..run.len() as isize).for_each(|i| visit(first + i * stride))
+        });
+    }
+
+    /// Multiplies in place. An element that would leave the range keeps a mantissa, and gets its
+    /// exponent back at the end. `T` must be the dtype of both tensors.
+    pub(super) fn multiply<T: Inexact>(&self, bound: &Bound) -> Result<()> {
+        let (mut exponents, mut outcome, target) = (FxHashMap::default(), Ok(()), bound.output);
+        let element = move |offset| target.wrapping_offset(offset).cast::<T>();
+        self.for_each_target(bound, size_of::<T>(), |update, at| {
+            // SAFETY: both addresses lead to elements of bound tensors.
+            let exponent = unsafe {
+                let product = Scaled::of(element(at).read()).join(update.cast::<T>().read());
+                element(at).write(product.mantissa);
+                product.exponent
+            };
+            if exponent != 0 && outcome.is_ok() {
+                outcome = add_exponent(&mut exponents, at, exponent);
+            }
+        });
+        for (at, exponent) in exponents {
+            // SAFETY: an update went to this element.
+            unsafe { element(at).write(element(at).read().scaled(exponent)) };
+        }
+        outcome
+    }
+
+    /// As [`Self::fold_in_table`], with a kind of total.
+    pub(super) fn total_in_table<T: Number, A: Total<T>>(&self, bound: &Bound) -> Result<()> {
+        self.fold_in_table::<T, A>(bound, A::of, A::join, A::value)
+    }
+
+    /// Keeps a total for each element that gets an update, so the target's size does not matter. `T`
+    /// must be the dtype of the updates.
+    pub(super) fn fold_in_table<T: Number, A: Copy>(
+        &self,
+        bound: &Bound,
+        start: impl Fn(T) -> A,
+        join: impl Fn(A, T) -> A,
+        finish: impl Fn(A) -> T,
+    ) -> Result<()> {
+        let (mut slots, mut totals) = (FxHashMap::<isize, usize>::default(), Vec::new());
+        let len = self.addressing.len;
+        slots.try_reserve(len).and(totals.try_reserve_exact(len)).map_err(|_| no_room_for(len))?;
+        let [widen, narrow] = self.conversions.unwrap_or([copy_one::<T> as Run; 2]);
+        self.for_each_target_slowly(bound, &mut |update, at| {
+            let slot = *slots.entry(at).or_insert_with(|| {
+                let mut old = T::default();
+                // SAFETY: the offset is that of an element of the bound target, which `widen` makes a `T`.
+                unsafe { widen([bound.output.offset(at); 3], (&raw mut old).cast(), 1) };
+                totals.push(start(old));
+                totals.len() - 1
+            });
+            // SAFETY: the updates are bound.
+            totals[slot] = join(totals[slot], unsafe { update.cast::<T>().read() });
+        });
+        for (at, slot) in slots {
+            let new = finish(totals[slot]);
+            // SAFETY: as above, and `narrow` makes an element of the target from a `T`.
+            unsafe { narrow([(&raw const new).cast(); 3], bound.output.offset(at), 1) };
+        }
+        Ok(())
+    }
+
+    /// As [`Self::for_each_target`], but compiled once.
+    #[inline(never)]
+    fn for_each_target_slowly(&self, bound: &Bound, apply: &mut dyn FnMut(*const u8, isize)) {
+        self.for_each_target(bound, 0, apply);
+    }
+}
+
+/// A [`Run`] for one element that needs no conversion.
+unsafe fn copy_one<T>([from, ..]: [*const u8; 3], to: *mut u8, _: usize) {
+    // SAFETY: by the contract of `Run`.
+    unsafe { to.cast::<T>().write(from.cast::<T>().read()) }
+}
+
+#[cold]
+fn add_exponent(exponents: &mut FxHashMap<isize, i64>, at: isize, exponent: i64) -> Result<()> {
+    exponents.try_reserve(1).map_err(|_| no_room_for(exponents.len()))?;
+    *exponents.entry(at).or_default() += exponent;
+    Ok(())
+}
+
+fn no_room_for(entries: usize) -> Error {
+    tenloom_tensor::Error::OutOfMemory { bytes: entries.saturating_mul(TABLE_ENTRY_BYTES) }.into()
+}
+
+/// Mixes the bits of a number, in the same way on every platform.
+fn hash(number: usize) -> usize {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    let once = (number as u64).wrapping_mul(GOLDEN_RATIO);
+    ((once ^ (once >> 32)).wrapping_mul(GOLDEN_RATIO) >> 32) as usize
+}
