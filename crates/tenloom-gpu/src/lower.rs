@@ -9,6 +9,7 @@ mod reduction;
 mod scatter;
 mod scope;
 mod structure;
+mod totals;
 
 use tenloom_ops::{DimExpr, Op};
 use tenloom_program::Sizes;

@@ -1,10 +1,10 @@
 //! A fused group as one pass, or as several if it is too much for one shader.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenloom_ops::{Op, UnaryOp};
+use tenloom_ops::{Op, ReduceOp, UnaryOp};
 use tenloom_program::{Instruction, Value};
 use tenloom_runtime::planning::{Group, Member};
-use tenloom_tensor::Kind;
+use tenloom_tensor::{DType, Kind};
 
 use super::memory_order;
 use super::reduction::fold_into;
@@ -41,6 +41,10 @@ impl<'a> Scope<'a, '_> {
     ) -> Outcome<bool> {
         if members.iter().filter(|member| self.reduces_an_angle(member)).count() > MOST_ANGLES {
             return Ok(false);
+        }
+        if members.iter().any(|member| self.multiplies_floats(member)) {
+            let [only] = members else { return Ok(false) };
+            return self.single(self.instruction(only)).map(|()| true);
         }
         let (fusion, folded) = (self.fusion, group.folded.as_deref().unwrap_or_default());
         let results =
@@ -109,6 +113,13 @@ impl<'a> Scope<'a, '_> {
             }
         }
         pass.finish_folding(folded, self.builder).map(|()| true)
+    }
+
+    /// Such a product takes passes of its own, to stay in range.
+    fn multiplies_floats(&self, member: &Member) -> bool {
+        let instruction = self.instruction(member);
+        matches!(instruction.op(), Op::Reduce { op: ReduceOp::Product, .. })
+            && self.dtype(instruction.operands()[0]).is_ok_and(DType::is_inexact)
     }
 
     fn reduces_an_angle(&self, member: &Member) -> bool {

@@ -3,6 +3,7 @@
 use tenloom_ops::{BinaryOp, CumulativeOp, Extreme, Op, ReduceOp};
 use tenloom_tensor::{Complex64, DType, Kind, Scalar};
 
+use super::totals::Totals;
 use crate::builder::Builder;
 use crate::kernels::{Pass, Term};
 use crate::place::Place;
@@ -56,6 +57,9 @@ impl Builder<'_> {
         if x.layout.is_empty() {
             return Place::constant(dtype, rule(op, dtype)?.1.cast(dtype), &shape);
         }
+        if op == ReduceOp::Product && dtype.is_inexact() {
+            return self.scaled_product(x, axes, &shape);
+        }
         let (mut pass, result) =
             (Pass::new(op.info().name, x.shape()), self.scratch(dtype, &shape)?);
         let term = pass.load(x);
@@ -98,41 +102,50 @@ impl Builder<'_> {
             CumulativeOp::Min => BinaryOp::Minimum,
             _ => return Err(unsupported(&Op::Cumulative { op, axis })),
         };
-        let totals = Place { dtype: widened(x.dtype), ..self.dense_copy(x)? };
-        self.accumulate(join, &totals, axis, None)?;
-        self.convert(&totals, x.dtype)
+        let totals = Totals::new(self, join, x.dtype, x.shape())?;
+        let mut pass = Pass::new("start of a running fold", x.shape());
+        let element = pass.load(x);
+        let total = totals.start(&mut pass, element);
+        totals.store(&mut pass, total);
+        pass.finish(self)?;
+
+        self.accumulate(&totals, axis, None)?;
+        if totals.are_plain() {
+            return self.convert(&totals.values, x.dtype);
+        }
+        let result = Place { dtype: x.dtype, ..totals.values.clone() };
+        let mut pass = Pass::new("end of a running fold", x.shape());
+        let total = totals.load(&mut pass);
+        let value = totals.finish(&mut pass, total, x.dtype);
+        pass.store(value, &result);
+        pass.finish(self).map(|()| result)
     }
 
     /// Folds each element with all before it, in place, by the method of Brent and Kung. With sorted `keys` of the
     /// same shape, it starts afresh where they change.
     pub(super) fn accumulate(
         &mut self,
-        join: BinaryOp,
-        totals: &Place,
+        totals: &Totals,
         axis: usize,
         keys: Option<&Place>,
     ) -> Outcome<()> {
-        let length = totals.shape()[axis];
+        let length = totals.values.shape()[axis];
         let gaps = (0..length.ilog2()).map(|level| 1_usize << level);
         let (up, down) =
             (gaps.clone().map(|gap| (gap - 1, gap)), gaps.rev().map(|gap| (2 * gap - 1, gap)));
         for (first, gap) in up.chain(down) {
             let count = length.saturating_sub(first + gap).div_ceil(2 * gap);
-            let pair = |x: &Place| {
-                Outcome::Ok([
-                    x.narrow(axis, first, count, 2 * gap)?,
-                    x.narrow(axis, first + gap, count, 2 * gap)?,
-                ])
-            };
-            let [earlier, later] = pair(totals)?;
-            let mut pass = Pass::new("running fold", later.shape());
+            let every_other = |start| move |x: &Place| x.narrow(axis, start, count, 2 * gap);
+            let [earlier, later] = [first, first + gap].map(every_other);
+            let targets = totals.view(later)?;
+            let mut pass = Pass::new("running fold", targets.values.shape());
             if let Some(keys) = keys {
-                let [x, y] = pair(keys)?.map(|keys| pass.load(&keys));
+                let (x, y) = (pass.load(&earlier(keys)?), pass.load(&later(keys)?));
                 pass.only_if(&format!("{x} == {y}"));
             }
-            let (x, y) = (pass.load(&earlier), pass.load(&later));
-            let total = pass.binary(join, x, y)?;
-            pass.store(total, &later);
+            let (x, y) = (totals.view(earlier)?.load(&mut pass), targets.load(&mut pass));
+            let total = totals.join(&mut pass, x, y)?;
+            targets.store(&mut pass, total);
             pass.finish(self)?;
         }
         Ok(())

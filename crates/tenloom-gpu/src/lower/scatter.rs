@@ -5,10 +5,10 @@ use tenloom_ops::{BinaryOp, Direction, IndexAxes, Op, ScatterOp};
 use tenloom_tensor::{DType, Layout};
 
 use super::indexing::{component, followed_axes, position};
+use super::totals::Totals;
 use crate::builder::Builder;
 use crate::kernels::{Pass, Term};
 use crate::place::{Place, Source};
-use crate::shader::widened;
 use crate::{Outcome, unsupported};
 
 /// The key of an update that is out of range.
@@ -64,50 +64,49 @@ impl Builder<'_> {
             .sort_pairs(pair.map(|place| place.with_layout(flat.clone())), Direction::Ascending)?;
         let (keys, origins) = (keys.spread(&[0], &shape)?, origins.spread(&[0], &shape)?);
 
-        let (mut pass, sorted) =
-            (Pass::new("reordering", &shape), self.scratch(updates.dtype, &shape)?);
+        let mut pass = Pass::new("reordering", &shape);
         let (origin, first) = (pass.load(&origins), pass.integer(updates.layout.offset() as isize));
         let shift = pass.define(DType::I32, &format!("i32({origin}) - {first}"));
-        let element =
-            pass.load_raw(&updates.following(&shape, |axis| among(&slice, axis))?, Some(shift));
-        pass.store(element, &sorted);
-        pass.finish(self)?;
-
-        let totals = Place { dtype: widened(sorted.dtype), ..sorted };
-        if let Some(join) = join {
-            self.accumulate(join, &totals, 0, Some(&keys))?;
-        }
+        let unsorted = updates.following(&shape, |axis| among(&slice, axis))?;
         let slices = result.following(&shape, |axis| among(&free, axis))?;
-        self.apply_totals(op.info().name, join, [&keys, &totals, &slices]).map(|()| result)
-    }
-
-    /// The last of each run of equal keys has the run's total, which goes that many positions into `slices`.
-    fn apply_totals(
-        &mut self,
-        name: &str,
-        join: Option<BinaryOp>,
-        [keys, totals, slices]: [&Place; 3],
-    ) -> Outcome<()> {
-        let mut pass = Pass::new(name, keys.shape());
-        let (key, number, last) =
-            (pass.load(keys), pass.index(0)?, pass.integer(keys.shape()[0] as isize - 1));
-        let ahead = pass.define(DType::I32, &format!("i32({number} != {last})"));
-        let next = pass.load_shifted(keys, ahead);
-        pass.only_if(&format!("{key} != {DROPPED}u && ({ahead} == 0 || {next} != {key})"));
-        let element = match join {
-            None => pass.load_raw(totals, None),
-            Some(join) => {
-                let (old, total) = (
-                    pass.load_shifted(&Place { dtype: totals.dtype, ..slices.clone() }, key),
-                    pass.load(totals),
-                );
-                let new = pass.binary(join, old, total)?;
-                pass.convert(new, slices.dtype)
-            }
+        let Some(join) = join else {
+            let sorted = self.scratch(updates.dtype, &shape)?;
+            let element = pass.load_raw(&unsorted, Some(shift));
+            pass.store(element, &sorted);
+            pass.finish(self)?;
+            let (mut pass, key) = last_of_each_run(op, &keys)?;
+            let element = pass.load_raw(&sorted, None);
+            pass.store_shifted(element, &slices, Some(key));
+            return pass.finish(self).map(|()| result);
         };
-        pass.store_shifted(element, slices, Some(key));
-        pass.finish(self)
+
+        let totals = Totals::new(self, join, updates.dtype, &shape)?;
+        let element = pass.load_shifted(&unsorted, shift);
+        let total = totals.start(&mut pass, element);
+        totals.store(&mut pass, total);
+        pass.finish(self)?;
+        self.accumulate(&totals, 0, Some(&keys))?;
+
+        let (mut pass, key) = last_of_each_run(op, &keys)?;
+        let old = pass.load_shifted(&slices, key);
+        let (old, arrived) = (totals.start(&mut pass, old), totals.load(&mut pass));
+        let total = totals.join(&mut pass, old, arrived)?;
+        let element = totals.finish(&mut pass, total, slices.dtype);
+        pass.store_shifted(element, &slices, Some(key));
+        pass.finish(self).map(|()| result)
     }
+}
+
+/// Starts a pass over the last of each run of equal keys, which has the run's total. Also gives the key,
+/// which is the position of the run's slice in the result.
+fn last_of_each_run(op: ScatterOp, keys: &Place) -> Outcome<(Pass, Term)> {
+    let mut pass = Pass::new(op.info().name, keys.shape());
+    let (key, number, last) =
+        (pass.load(keys), pass.index(0)?, pass.integer(keys.shape()[0] as isize - 1));
+    let ahead = pass.define(DType::I32, &format!("i32({number} != {last})"));
+    let next = pass.load_shifted(keys, ahead);
+    pass.only_if(&format!("{key} != {DROPPED}u && ({ahead} == 0 || {next} != {key})"));
+    Ok((pass, key))
 }
 
 /// The position in `result` of the update at the current index.

@@ -50,7 +50,7 @@ pub(crate) fn segment(
 }
 
 impl Scope<'_, '_> {
-    fn single(&mut self, instruction: &Instruction) -> Outcome<()> {
+    pub(super) fn single(&mut self, instruction: &Instruction) -> Outcome<()> {
         let operands = instruction
             .operands()
             .iter()
@@ -65,6 +65,10 @@ impl Scope<'_, '_> {
                     &operands,
                     &self.fusion.preferred_order(first).unwrap_or_default(),
                 )?]
+            }
+            Op::Slice { .. } if self.fusion.source(first) == first => {
+                let view = self.builder.apply(&op, &operands, self.dtype(first)?, shape)?;
+                vec![self.builder.dense_copy(&view[0])?]
             }
             op => self.builder.apply(op, &operands, self.dtype(first)?, shape)?,
         };
