@@ -3,6 +3,7 @@
 //! A [`StagedProgram`] is cut where it must stop to learn a size or to call an extension. [`Fusion`]
 //! sorts the instructions of a stretch between such stops into kernels, for the sizes of a call.
 
+mod copies;
 mod fusion;
 mod recent;
 mod staged;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tenloom_ops::{DimExpr, IndexAxes, Op, Term};
 use tenloom_tensor::DType;
 
+use crate::arrivals::Arrivals;
 use crate::terms::{TermExt, other_axes};
 
 /// Integers as `i64`. Those that are too large for one saturate.
@@ -59,21 +60,10 @@ pub(crate) fn clamped<'a>(
 pub(crate) fn destinations<'a>(
     target: Term<'a>,
     indices: Term<'a>,
-    axes: &Arc<IndexAxes>,
+    axes: &IndexAxes,
     updates: &[DimExpr],
 ) -> Term<'a> {
-    let (shape, window) =
-        (target.shape(), Vec::from_iter(axes.window.iter().map(|&axis| updates[axis].clone())));
-    let (indices, margins) = (widened(indices), full_window(axes, shape.len(), &window));
-    // A gather clamps a window that is out of range, and a margin of zeros is where it then lands.
-    let framed = axes.indexed.iter().fold(target, |framed, &axis| {
-        framed.padded(axis, margins[axis].clone(), margins[axis].clone())
-    });
-    let of_indexed = |sizes: &[DimExpr]| {
-        per_component(indices, axes.indexed.iter().map(|&axis| sizes[axis].clone()))
-    };
-    let moved = indices.minimum(of_indexed(&shape)) + of_indexed(&margins);
-    framed.apply(Op::Gather { axes: axes.clone(), window }, &[moved])
+    Arrivals::new(&target.shape(), indices, axes, updates).read(target)
 }
 
 /// Each lane of `x` along an axis, in the order of the same lane of `positions`.

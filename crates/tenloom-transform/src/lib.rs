@@ -41,6 +41,7 @@
 
 #![forbid(unsafe_code)]
 
+mod arrivals;
 mod batch;
 mod builder;
 mod dead_code;

@@ -5,13 +5,14 @@
 //! point uphill, and are the conjugates of these.
 
 mod linearity;
+mod reads;
 mod scan;
 mod tape;
 mod transpose;
 
 use rustc_hash::FxHashMap;
 use tenloom_ops::{Mode, Op, Term};
-use tenloom_program::{Body, Instruction, Parameter, Program, TraceContext, Value};
+use tenloom_program::{Body, Definition, Instruction, Parameter, Program, TraceContext, Value};
 use tenloom_tensor::{Kind, Scalar};
 
 use crate::builder::{Builder, Copying, Images, Replay, Support, Terms, Verbatim};
@@ -181,6 +182,7 @@ impl<'b, 'p> Pass<'b, 'p> {
                 Vec::from_iter(instruction.results().map(|result| sums[result.index()]));
             if cotangents.iter().any(Option::is_some) {
                 self.builder.move_to(instruction.provenance());
+                self.lend_through_reshape(instruction, &mut sums);
                 let mut of_uses =
                     Vec::from_iter(instruction.uses().map(|value| sums[value.index()].take()));
                 self.pull_back(number, instruction, &cotangents, &mut of_uses)?;
@@ -192,6 +194,20 @@ impl<'b, 'p> Pass<'b, 'p> {
             }
         }
         Ok(program.arguments().map(|argument| sums[argument.index()]).collect())
+    }
+
+    /// A sparse read of a reshaped array takes over the array's own sum, so that it can add to it in place.
+    fn lend_through_reshape(&self, read: &Instruction, sums: &mut [Cotangent<'b>]) {
+        if reads::reads_sparsely(self.program, read)
+            && let view = read.operands()[0]
+            && sums[view.index()].is_none()
+            && let Ok(Definition::Result { instruction, .. }) = self.program.definition(view)
+            && let maker = &self.program.instructions()[instruction]
+            && matches!(maker.op(), Op::Reshape { .. })
+        {
+            let sum = sums[maker.operands()[0].index()].take();
+            sums[view.index()] = sum.map(|sum| sum.like(self.values[view]));
+        }
     }
 
     /// Adds to the `sums` of an instruction's uses what its results' cotangents give them.

@@ -144,7 +144,8 @@ impl Array {
     }
 }
 
-/// Indices worked out for a shape: reverse some axes, take a slice, then reshape.
+/// Indices worked out for a shape: a slice whose starts count from the end along the reversed axes,
+/// and the shape that it is given.
 #[derive(Default)]
 struct Selection {
     reversed: Vec<usize>,
@@ -228,43 +229,44 @@ impl Selection {
     }
 
     fn read(&self, array: &Array) -> Result<Array> {
-        let mut part = array.flip(&self.reversed)?;
-        let (starts, sizes) = (exprs(&self.starts), exprs(&self.sizes));
-        let is_whole = sizes == part.value_type().shape()
-            && starts.iter().all(|start| start.as_constant() == Some(0));
+        // Flipping comes last, so that neither it nor its derivative touches the whole array.
+        let starts = Vec::from_iter((0..array.rank()).map(|axis| self.lowest(array, axis)));
+        let is_whole = exprs(&self.sizes) == array.value_type().shape()
+            && starts.iter().all(|start| start.expr().as_constant() == Some(0));
+        let mut part = array.clone();
         if !is_whole {
-            let op = Op::Slice { starts, sizes, steps: self.steps.clone() };
-            part = emit_sized(op, &[&part], &[&self.starts[..], &self.sizes].concat())?;
+            let (sizes, steps) = (exprs(&self.sizes), self.steps.clone());
+            let op = Op::Slice { starts: exprs(&starts), sizes, steps };
+            part = emit_sized(op, &[array], &[&starts[..], &self.sizes].concat())?;
         }
-        part.reshaped(&self.shape)
+        part.flip(&self.reversed)?.reshaped(&self.shape)
     }
 
+    /// Replaces the smallest window that holds the selection, which can be done in place.
     fn write(&self, array: &Array, values: &Array) -> Result<Array> {
-        if self.steps.iter().all(|&step| step == 1) {
-            return self.write_window(array, values);
+        let starts = (0..array.rank()).map(|axis| self.lowest(array, axis).to_array());
+        let starts = starts.collect::<Result<Vec<_>>>()?;
+        let arranged =
+            |x: &Array| x.stretched(&self.shape)?.reshaped(&self.sizes)?.flip(&self.reversed);
+        let mut window = arranged(values)?;
+        if self.steps.iter().any(|&step| step != 1) {
+            let gaps = || self.steps.iter().map(|step| Padding::new(0, 0).interior(step - 1));
+            let is_selected = arranged(&Array::scalar(true)?)?.pad(gaps(), false)?;
+            let spread = window.pad(gaps(), Array::from(Tensor::zeros(array.dtype(), &[])?))?;
+            let old = array.dynamic_slice(&starts, spread.dims())?;
+            window = select(&is_selected, spread, old)?;
         }
-        let padding = |axis: usize| {
-            let (start, step) = (&self.starts[axis], self.steps[axis]);
-            let span = &self.sizes[axis] + (&self.sizes[axis] - 1).maximum(0) * (step - 1);
-            Padding::new(start, array.extent(axis) - start - span).interior(step - 1)
-        };
-        let placed = |part: &Array, filler: Operand| {
-            let part = part.stretched(&self.shape)?.reshaped(&self.sizes)?;
-            part.pad((0..array.rank()).map(padding), filler)?.flip(&self.reversed)
-        };
-        let unused = Array::from(Tensor::zeros(array.dtype(), &[])?);
-        select(&placed(&Array::scalar(true)?, false.into())?, placed(values, unused.into())?, array)
+        array.dynamic_update_slice(starts, &window)
     }
 
-    /// Unlike a choice at every element, this can be done in place.
-    fn write_window(&self, array: &Array, values: &Array) -> Result<Array> {
-        let start = |(axis, start): (usize, &Dim)| match self.reversed.contains(&axis) {
-            true => (array.extent(axis) - start - &self.sizes[axis]).to_array(),
-            false => start.to_array(),
-        };
-        let starts = self.starts.iter().enumerate().map(start).collect::<Result<Vec<_>>>()?;
-        let part = values.stretched(&self.shape)?.reshaped(&self.sizes)?.flip(&self.reversed)?;
-        array.dynamic_update_slice(starts, &part)
+    /// The lowest position along an axis that is selected.
+    fn lowest(&self, array: &Array, axis: usize) -> Dim {
+        let (start, size) = (&self.starts[axis], &self.sizes[axis]);
+        if !self.reversed.contains(&axis) {
+            return start.clone();
+        }
+        let span = size + (size - 1).maximum(0) * (self.steps[axis] - 1);
+        array.extent(axis) - start - span
     }
 }
 

@@ -16,6 +16,7 @@ mod cases;
 mod control;
 mod custom;
 mod every_op;
+mod growth;
 mod nesting;
 mod networks;
 mod oracles;

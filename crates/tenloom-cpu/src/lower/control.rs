@@ -65,7 +65,9 @@ impl Scope<'_> {
         for (position, result) in results.iter().enumerate() {
             let passed = bodies.iter().find_map(|body| passed_through(body, position));
             let is_updated = bodies.iter().any(|body| is_update(body.program(), position));
-            let Some(value) = passed.filter(|value| is_updated && !stood_for.contains(value))
+            let is_unchanged = bodies.iter().all(|body| passed_through(body, position) == passed);
+            let Some(value) =
+                passed.filter(|value| (is_updated || is_unchanged) && !stood_for.contains(value))
             else {
                 continue;
             };

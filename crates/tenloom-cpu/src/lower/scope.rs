@@ -49,6 +49,10 @@ impl<'a> Scope<'a> {
     fn single(&mut self, instruction: &Instruction) -> Outcome<()> {
         let results = match instruction.op() {
             Op::Pad { .. } | Op::PadTo { .. } | Op::Concatenate { .. } => return Ok(()),
+            Op::Slice { .. } => {
+                let view = self.plainly(instruction)?.swap_remove(0);
+                vec![self.builder.dense_copy(&view)?]
+            }
             op if op.body_count() > 0 => self.control(instruction)?,
             Op::Check { message } => {
                 let (operands, number) =

@@ -111,6 +111,10 @@ impl Draft {
             self.write_to_destinations()?;
             self.elide_round_trips();
             self.elide_copies();
+            // A branch with several updates of one array has only now become a single round trip.
+            if self.steps.iter().any(|step| matches!(step.work, Work::Control(Control::If))) {
+                self.elide_round_trips();
+            }
             self.settle_carries()?;
             self.run_in_blocks()?;
             self.overwrite_dead_inputs();

@@ -4,13 +4,14 @@
 //! its result, if that reads it index for index. That delays it, but never past a reader, so the order
 //! stays valid and the work is linear.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tenloom_ops::{BinaryOp, Op, UnaryOp};
 use tenloom_program::{Definition, Instruction, Program, Sizes, Value};
 use tenloom_tensor::{DType, Kind};
 
 use super::ValueTable;
+use super::copies::outlasting_slices;
 use super::values::{Axes, Facts, among_long, gather, is_view, long};
 use crate::Result;
 
@@ -31,7 +32,7 @@ pub struct Fusion {
 /// One or more instructions.
 #[derive(Debug)]
 pub enum Task {
-    /// The instruction of this number.
+    /// The instruction of this number. A slice is a task only if its elements must be copied.
     Single(usize),
     /// Elementwise ops and reductions.
     Group(Group),
@@ -96,7 +97,11 @@ impl Fusion {
         [inputs, outputs]: [&[Value]; 2],
         sizes: &Sizes,
     ) -> Result<Self> {
-        let facts = gather(program, instructions, inputs, sizes)?;
+        let mut facts = gather(program, instructions, inputs, &FxHashSet::default(), sizes)?;
+        let copied = outlasting_slices(program, instructions, outputs, &facts);
+        if !copied.is_empty() {
+            facts = gather(program, instructions, inputs, &copied, sizes)?;
+        }
         let fusion =
             Self { tasks: Vec::new(), facts, needs: ValueTable::new(program, instructions) };
         let mut planner =
@@ -142,7 +147,8 @@ impl Fusion {
 impl Planner<'_> {
     fn visit(&mut self, number: usize) {
         let instruction = &self.program.instructions()[number];
-        if is_view(instruction.op()) {
+        let is_copy = |result| self.fusion.source(result) == result;
+        if is_view(instruction.op()) && !is_copy(first_result(instruction)) {
             let [operand, result] = [instruction.operands()[0], first_result(instruction)];
             if matches!(instruction.op(), Op::Reshape { .. })
                 && long(self.fusion.shape(operand)) != long(self.fusion.shape(result))

@@ -1,5 +1,6 @@
 //! Each value's shape in one call, and the value that it is a view of.
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use tenloom_ops::{Op, ValueType};
 use tenloom_program::{Instruction, Program, Sizes, Value};
@@ -43,11 +44,12 @@ pub(super) fn among_long(shape: &[usize], axis: usize) -> Option<usize> {
     (shape[axis] != 1).then(|| shape[..axis].iter().filter(|&&extent| extent != 1).count())
 }
 
-/// For the `given` values, and for the results of some instructions.
+/// For the `given` values, and for the results of some instructions. The `copied` ones are not views.
 pub(super) fn gather(
     program: &Program,
     instructions: &[usize],
     given: &[Value],
+    copied: &FxHashSet<Value>,
     sizes: &Sizes,
 ) -> Result<ValueTable<Facts>> {
     let mut table = ValueTable::new(program, instructions);
@@ -68,7 +70,7 @@ pub(super) fn gather(
             if let Some(operand) = instruction
                 .operands()
                 .first()
-                .filter(|_| is_view(instruction.op()))
+                .filter(|_| is_view(instruction.op()) && !copied.contains(&result))
                 .and_then(|&x| table.get(x))
             {
                 let through = |(step, earlier): (Axes, &Axes)| {

@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use tenloom_ops::{BinaryOp, DimExpr, Direction, Effect, Op, Term, UnaryOp};
 use tenloom_program::{Instruction, Program};
 
+use super::reads::{is_only_read_sparsely, reads_sparsely};
 use super::{Cotangent, Pass, or_zero};
 use crate::Result;
-use crate::builder::{Builder, Copying, Replay, Terms, Varying, varying_axes};
+use crate::builder::{Builder, Copying, Replay, Terms, Varying, carry_count, varying_axes};
 use crate::marks::{Flow, Marks};
 use crate::terms::{TermExt, total};
 
@@ -32,8 +33,6 @@ fn is_costly(op: &Op) -> bool {
         | Op::Extension(_) => true,
         Op::DotGeneral { .. } | Op::Einsum { .. } | Op::EinsumDerivative { .. } => true,
         Op::Cond | Op::While | Op::Scan { .. } | Op::Checkpoint => true,
-        // Keeping the elements that were read spares keeping all that they were read from.
-        Op::Gather { .. } | Op::DynamicSlice { .. } => true,
         _ => false,
     }
 }
@@ -61,8 +60,15 @@ impl<'b, 'p> Scan<'b, 'p> {
             step.value_type(result)
                 .is_ok_and(|of| !of.shape().iter().any(|extent| signature.is_local(extent)))
         };
+        // Keeping the elements that were read spares keeping all that they were read from. A row is there
+        // anyway, and a slice of it costs nothing.
+        let rows = &step.inputs()[carry_count(instruction)..];
+        let spares_its_source = |inner: &Instruction| {
+            reads_sparsely(step, inner)
+                && !(matches!(inner.op(), Op::Slice { .. }) && rows.contains(&inner.operands()[0]))
+        };
         let is_kept = |inner: &Instruction| {
-            let is_worth_it = is_costly(inner.op())
+            let is_worth_it = (is_costly(inner.op()) || spares_its_source(inner))
                 && (changing.any(inner.uses())
                     || inner.effects().any(|effect| effect == Effect::External));
             is_worth_it && inner.results().all(is_steady) && !keeps_history(inner, marks)
@@ -165,10 +171,12 @@ impl<'b, 'p> Scan<'b, 'p> {
             let (mut given, mut of_outputs, mut so_far) =
                 (given.iter().copied(), vec![None; results.len()], vec![None; uses.len() - inputs]);
             carries.iter().for_each(|&i| of_outputs[i] = given.next());
-            // The sum for a 16-bit capture is kept in `f32`, apart from what this step adds.
+            // The sum for a 16-bit capture is kept in `f32`. Sparse reads can add to that in place, and
+            // anything else is summed apart within a step.
             let mut wide = vec![None; uses.len()];
             for &i in &captures {
-                let is_wide = uses[i].dtype().size() == 2;
+                let is_wide = uses[i].dtype().size() == 2
+                    && !is_only_read_sparsely(self.step, self.step.captures()[i - inputs]);
                 *if is_wide { &mut wide[i] } else { &mut so_far[i - inputs] } = given.next();
             }
             stacked.iter().for_each(|&i| of_outputs[i] = given.next());

@@ -1,17 +1,17 @@
 //! The transpose of each linear op.
 
-use std::sync::Arc;
-
 use tenloom_ops::{
-    BinaryOp, CumulativeOp, DimExpr, EinsumDerivative, IndexAxes, IntoTerm, Op, ReduceOp, Role,
-    RuleError, ScatterOp, Term, UnaryOp, ValueType,
+    BinaryOp, CumulativeOp, DimExpr, EinsumDerivative, IntoTerm, Op, ReduceOp, Role, RuleError,
+    ScatterOp, Term, UnaryOp, ValueType,
 };
 use tenloom_program::Sizes;
 use tenloom_tensor::{DType, Scalar};
 
 use super::Cotangent;
+use super::reads::{added_in_place, is_sparse_read};
+use crate::arrivals::Arrivals;
 use crate::forward::{derivative, equation_of};
-use crate::indexing::{clamped, destinations};
+use crate::indexing::destinations;
 use crate::networks::tree_for;
 use crate::terms::{TermExt, ascending_order, checked, other_axes, results_of, total};
 
@@ -26,8 +26,13 @@ pub(super) fn transpose<'a>(
     let c = cotangents.iter().flatten().copied().next()?;
     let linear = Vec::from_iter((0..x.len()).filter(|&i| fixed(&x[i]).is_none()));
     let terms = match (op, &linear[..]) {
-        (Op::Gather { .. } | Op::DynamicSlice { .. }, [0]) => {
-            sums[0] = Some(added_in_place(op, x, c, sums[0])?);
+        // The first of an array's slices has nothing to be added to, and is padded.
+        (Op::Gather { .. } | Op::DynamicSlice { .. } | Op::Slice { .. }, [0])
+            if is_sparse_read(op, &type_of(&x[0]))
+                && (sums[0].is_some() || !matches!(op, Op::Slice { .. })) =>
+        {
+            let sum = sums[0].unwrap_or_else(|| zeros(c, &type_of(&x[0])));
+            sums[0] = Some(added_in_place(op, &all_fixed(&x[1..])?, sum, c));
             return Some(Ok(()));
         }
         (Op::Einsum { .. } | Op::DotGeneral { .. }, &[slot]) => einsum(op, x, slot, c),
@@ -177,9 +182,8 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
             c.apply(op.clone(), &[fixed(&x[1])?, zeros(c, &type_of(&x[2]))])
         }
         (Op::Scatter { op: ScatterOp::Set, axes }, 2) => {
-            let indices = fixed(&x[1])?;
-            destinations(c, indices, axes, shape)
-                .unless(is_overwritten(op, axes, &c.shape(), indices, &of), 0.0)
+            let arrivals = Arrivals::new(&c.shape(), fixed(&x[1])?, axes, shape);
+            arrivals.without_overwritten(arrivals.read(c))
         }
         (Op::DynamicUpdateSlice, 0) => {
             c.apply(op.clone(), &[vec![zeros(c, &type_of(&x[1]))], all_fixed(&x[2..])?].concat())
@@ -208,45 +212,6 @@ fn unpadded<'a>(
         (c.apply(Op::Pad { low, high, interior: vec![0; shape.len()] }, &[0.0.beside(c)]), none)
     };
     whole.apply(Op::Slice { starts, sizes: shape.into(), steps }, &[])
-}
-
-/// Which updates of a `scatter_set` are not in its result. Their numbers are scattered, and read back.
-fn is_overwritten<'a>(
-    set: &Op,
-    axes: &Arc<IndexAxes>,
-    target: &[DimExpr],
-    indices: Term<'a>,
-    updates: &ValueType,
-) -> Term<'a> {
-    let numbers = Term::of(
-        indices.emitter(),
-        Op::Iota { dtype: DType::I64, length: updates.element_count() },
-        &[],
-    )
-    .reshape(updates.shape());
-    let winners = numbers.zeros(target).apply(set.clone(), &[indices, numbers]);
-    destinations(winners, indices, axes, updates.shape()).not_equal(numbers)
-}
-
-/// The source's cotangent `so_far`, with `c` added where a gather or a dynamic slice has read.
-fn added_in_place<'a>(
-    op: &Op,
-    x: &[Role<'a>],
-    c: Term<'a>,
-    so_far: Cotangent<'a>,
-) -> Option<Term<'a>> {
-    let (source, positions) = (type_of(&x[0]), all_fixed(&x[1..])?);
-    let target = so_far.unwrap_or_else(|| zeros(c, &source));
-    Some(match op {
-        Op::Gather { axes, window } => target.apply(
-            Op::Scatter { op: ScatterOp::Add, axes: axes.clone() },
-            &[clamped(positions[0], axes, source.shape(), window), c],
-        ),
-        _ => {
-            let update = so_far.map_or(c, |sum| sum.apply(op.clone(), &positions) + c);
-            target.apply(Op::DynamicUpdateSlice, &[vec![update], positions].concat())
-        }
-    })
 }
 
 fn einsum<'a>(
