@@ -81,8 +81,8 @@ impl Simplifier<'_, '_> {
                 else {
                     return Ok(None);
                 };
-                let power = self.power(x[0], exponent.unsigned_abs())?;
-                if exponent > 0 { power } else { self.reciprocal(power)? }
+                let size = exponent.unsigned_abs();
+                if exponent > 0 { self.power(x[0], size)? } else { self.inverse_power(x[0], size)? }
             }
             _ => return Ok(None),
         }))
@@ -105,6 +105,20 @@ impl Simplifier<'_, '_> {
             Ok(square)
         } else {
             self.one(Op::Binary(BinaryOp::Mul), &[square, x])
+        }
+    }
+
+    /// Takes the power in two halves, because the whole overflows where the result is subnormal.
+    fn inverse_power(&mut self, x: Value, exponent: u32) -> Result<Value> {
+        let larger_half = self.power(x, exponent.div_ceil(2))?;
+        let inverse = self.reciprocal(larger_half)?;
+        match exponent {
+            1 => Ok(inverse),
+            _ if exponent.is_multiple_of(2) => self.power(inverse, 2),
+            _ => {
+                let rest = self.power(x, exponent / 2)?;
+                self.one(Op::Binary(BinaryOp::Div), &[inverse, rest])
+            }
         }
     }
 
