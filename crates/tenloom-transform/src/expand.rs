@@ -10,6 +10,7 @@ use tenloom_program::{Instruction, Program, Sizes};
 
 use crate::builder::{Builder, Copying, Terms, contains};
 use crate::networks::{contract, shapes_of, tree_for};
+use crate::sums::{LONGEST_PLAIN_SUM, two_sum};
 use crate::terms::TermExt;
 use crate::{Error, Result};
 
@@ -130,7 +131,7 @@ impl Copying for Expansion<'_> {
             Op::EinsumDerivative { derivative } => {
                 contract(builder, derivative, &*self.tree(&derivative.equation, uses)?, uses)?
             }
-            &Op::Recurrence { axis } => recurrence(builder, uses, axis)?,
+            &Op::Recurrence { axis } => recurrence(builder, uses, axis, self.sizes)?,
             _ => return Ok(None),
         }))
     }
@@ -158,15 +159,27 @@ impl Expansion<'_> {
     }
 }
 
-fn recurrence<'b>(builder: &'b Builder, operands: &[Term<'b>], axis: usize) -> Result<Terms<'b>> {
+/// A scan along the axis. A long one also carries the rounding error of its sums into the next step.
+fn recurrence<'b>(
+    builder: &'b Builder,
+    operands: &[Term<'b>],
+    axis: usize,
+    sizes: &Sizes,
+) -> Result<Terms<'b>> {
     let shape = operands[0].shape();
     let row = [&shape[..axis], &shape[axis + 1..]].concat();
     let [a, b] = [0, 1].map(|i| operands[i].with_axis_moved(axis, 0).widened());
-    let scan =
-        Op::Scan { carries: 1, length: shape[axis].clone(), direction: Direction::Ascending };
-    let results =
-        builder.control(scan, &[vec![false; row.len()]], &[a.zeros(&row), a, b], |_, inputs| {
-            Ok(vec![inputs[1].absorbing_mul(inputs[0]) + inputs[2]; 2])
-        })?;
-    Ok(vec![results[1].with_axis_moved(0, axis).convert(operands[0].dtype())])
+    let is_short = sizes.extent(&shape[axis]).is_ok_and(|length| length <= LONGEST_PLAIN_SUM);
+    let carries = if is_short { 1 } else { 2 };
+    let scan = Op::Scan { carries, length: shape[axis].clone(), direction: Direction::Ascending };
+    let (steady, first) = (vec![vec![false; row.len()]; carries], vec![a.zeros(&row); carries]);
+    let results = builder.control(scan, &steady, &[first, vec![a, b]].concat(), |_, inputs| {
+        let (a, b) = (inputs[carries], inputs[carries + 1]);
+        if is_short {
+            return Ok(vec![a.absorbing_mul(inputs[0]) + b; 2]);
+        }
+        let [y, error] = two_sum([a.absorbing_mul(inputs[0]), a.absorbing_mul(inputs[1]) + b]);
+        Ok(vec![y, error, y])
+    })?;
+    Ok(vec![results[carries].with_axis_moved(0, axis).convert(operands[0].dtype())])
 }

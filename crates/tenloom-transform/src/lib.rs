@@ -54,6 +54,7 @@ mod networks;
 mod reverse;
 mod simplify;
 mod smoothing;
+mod sums;
 mod terms;
 
 pub use batch::batch;
@@ -63,3 +64,4 @@ pub use forward::jvp;
 pub use networks::scaled_einsum;
 pub use reverse::{value_and_grad, vjp};
 pub use simplify::{Evaluator, simplify};
+pub use sums::{Branches, compensate_sums};

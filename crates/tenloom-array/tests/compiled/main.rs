@@ -8,6 +8,13 @@ mod compare;
 mod draw;
 mod einsum;
 mod generator;
+mod long_folds;
+mod long_sums;
 mod plans;
 mod random;
 mod spans;
+
+/// Where the tests run that the GPU's share.
+fn device() -> Option<tenloom_runtime::Device> {
+    Some(tenloom_array::default_device().clone())
+}

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tenloom_ops::Op;
 use tenloom_program::{Fingerprint, Program, Sizes};
-use tenloom_tensor::{DType, Layout};
-use tenloom_transform::{Evaluator, expand, expand_statistics, simplify};
+use tenloom_tensor::{DType, Domain, Layout};
+use tenloom_transform::{Branches, Evaluator, compensate_sums, expand, expand_statistics, simplify};
 
 use super::{Plan, Prepared, Source, label};
 use crate::cache::{Cache, Weighed};
@@ -124,9 +124,14 @@ impl Preparer<'_> {
         if !self.backend.takes_simplified_programs() {
             return Ok(None);
         }
-        expand(program, sizes, self.services.memory.limit())?
-            .map(|expanded| self.simplified(&expanded))
-            .transpose()
+        let is_host = self.services.domain == Domain::HOST;
+        let branches = if is_host { Branches::Cheap } else { Branches::Costly };
+        let compensated = compensate_sums(program, sizes, branches)?;
+        match expand(compensated.as_ref().unwrap_or(program), sizes, self.services.memory.limit())?
+        {
+            Some(expanded) => self.simplified(&expanded).map(Some),
+            None => Ok(compensated),
+        }
     }
 
     fn simplified(&self, program: &Program) -> Result<Program> {

@@ -22,6 +22,14 @@ type Turn<'t, 'b> = &'t dyn Fn(&Slice<'b>, &[Term<'b>]) -> Result<Terms<'b>>;
 /// The sum of two sets of carries.
 type Merge<'t, 'b> = &'t dyn Fn(&[Term<'b>], &[Term<'b>]) -> Terms<'b>;
 
+/// How to sum a block of turns.
+struct Blocks<'t, 'b> {
+    zeros: &'t [Term<'b>],
+    /// The carries after the turn of this number, from those before it.
+    turn: &'t dyn Fn(Term<'b>, &[Term<'b>]) -> Result<Terms<'b>>,
+    merge: Merge<'t, 'b>,
+}
+
 pub(super) struct Slices<'b, 't> {
     builder: &'b Builder,
     tree: &'t ContractionTree,
@@ -85,12 +93,6 @@ impl<'b, 't> Slices<'b, 't> {
     ) -> Result<Terms<'b>> {
         let mut carries = zeros.to_vec();
         for SliceLoop { cuts, turns: Range { start, end }, .. } in &self.loops {
-            let turns = |first: Term<'b>, count: usize, carries: &[Term<'b>]| {
-                self.repeat(first, count, 1, carries, &|number, carries| {
-                    turn(&Slice::new(self.builder, cuts, number), carries)
-                })
-            };
-            let (count, mut first) = (end - start, *start);
             // A tensor that has a sliced label takes each of its slices in another place.
             let terms = |own: &&[usize]| {
                 cuts.iter()
@@ -98,22 +100,49 @@ impl<'b, 't> Slices<'b, 't> {
                     .map(|cut| cut.count)
                     .product::<usize>()
             };
-            if labels.iter().map(terms).any(|terms| terms.min(count) > LONGEST_PLAIN_SUM) {
-                let block = 1 << count.ilog2().div_ceil(2);
-                let add_block =
-                    |first, carries: &[Term<'b>]| Ok(merge(carries, &turns(first, block, zeros)?));
-                carries = self.repeat(
-                    integer(self.builder, first),
-                    count / block,
-                    block,
-                    &carries,
-                    &add_block,
-                )?;
-                first = end - count % block;
-            }
-            carries = turns(integer(self.builder, first), end - first, &carries)?;
+            let blocks = Blocks {
+                zeros,
+                merge,
+                turn: &|number, carries| turn(&Slice::new(self.builder, cuts, number), carries),
+            };
+            let (first, terms) = (integer(self.builder, *start), labels.iter().map(terms).max());
+            carries = self.in_blocks(&blocks, first, end - start, terms.unwrap_or(0), &carries)?;
         }
         Ok(carries)
+    }
+
+    /// Takes `count` turns from number `first` on, in which an element gets at most so many `terms`. Long
+    /// sums are cut into blocks, and long blocks again.
+    fn in_blocks(
+        &self,
+        blocks: &Blocks<'_, 'b>,
+        first: Term<'b>,
+        count: usize,
+        terms: usize,
+        carries: &[Term<'b>],
+    ) -> Result<Terms<'b>> {
+        let terms = terms.min(count);
+        if terms <= LONGEST_PLAIN_SUM {
+            return self.repeat(first, count, 1, carries, blocks.turn);
+        }
+        let mut block = 1 << count.ilog2().div_ceil(2);
+        if terms > LONGEST_PLAIN_SUM.pow(2) {
+            block = count.div_ceil(LONGEST_PLAIN_SUM).next_power_of_two();
+        }
+        let within = terms.div_ceil(LONGEST_PLAIN_SUM);
+        let add_block = |first, carries: &[Term<'b>]| {
+            Ok((blocks.merge)(
+                carries,
+                &self.in_blocks(blocks, first, block, within, blocks.zeros)?,
+            ))
+        };
+        let carries = self.repeat(first, count / block, block, carries, &add_block)?;
+        // What is left over forms a short block, unless it has few terms.
+        let (first, rest) = (first + (count - count % block) as i128, count % block);
+        if within.min(rest) <= LONGEST_PLAIN_SUM {
+            return self.repeat(first, rest, 1, &carries, blocks.turn);
+        }
+        Ok((blocks.merge)(&carries, &self.in_blocks(blocks, first, rest, within, blocks.zeros)?))
     }
 
     /// A loop whose counter goes up by `stride`.

@@ -14,6 +14,8 @@ mod every_op;
 mod generator;
 mod kernels;
 mod limits;
+#[path = "../../../tenloom-array/tests/compiled/long_folds.rs"]
+mod long_folds;
 mod plans;
 #[path = "../../../tenloom-array/tests/compiled/agreement.rs"]
 mod programs;
@@ -21,3 +23,8 @@ mod reference;
 mod runtime;
 #[path = "../../../tenloom-cpu/tests/ops/table.rs"]
 mod table;
+
+/// Where the tests run that are shared with the CPU's.
+fn device() -> Option<tenloom::Device> {
+    Some(adapter::gpu_for_every_dtype()?.device())
+}
