@@ -51,6 +51,7 @@ mod forward;
 mod indexing;
 mod marks;
 mod networks;
+mod products;
 mod reverse;
 mod simplify;
 mod smoothing;

@@ -22,6 +22,7 @@ mod networks;
 mod oracles;
 mod range;
 mod zeros;
+mod products;
 
 use tenloom_array::{Array, Result, jit};
 use tenloom_tensor::DType;

@@ -8,6 +8,7 @@ use tenloom_ops::{CumulativeOp, Dual, IndexAxes, Op, ReduceOp, RuleError, Scatte
 use super::elementwise::kink;
 use super::rules::{Chain, Tangent};
 use crate::indexing::destinations;
+use crate::products::{product_of_others, running_product_tangent};
 use crate::terms::{TermExt, is_complex, total};
 
 pub(super) fn reduce<'a>(
@@ -51,13 +52,6 @@ pub(super) fn reduce<'a>(
     })
 }
 
-fn product_of_others(x: Term<'_>, axis: usize) -> Term<'_> {
-    let running = Op::Cumulative { op: CumulativeOp::Product, axis };
-    let [earlier, later] =
-        [x, x.reversed(axis)].map(|x| x.shifted(axis, 1.0).apply(running.clone(), &[]));
-    earlier.absorbing_mul(later.reversed(axis))
-}
-
 /// One where an element is the extreme that was found, and else zero.
 fn is_chosen<'a>(x: Term<'a>, extreme: Term<'a>) -> Term<'a> {
     (x.equal(extreme) | x.not_equal(x)).convert(x.dtype())
@@ -73,7 +67,7 @@ pub(super) fn cumulative<'a>(
         factors.apply(Op::Recurrence { axis }, &[terms])
     });
     Ok(match op {
-        CumulativeOp::Product => operand.times(|| y.shifted(axis, 1.0)).map(|t| running(x, t)),
+        CumulativeOp::Product => operand.tangent.map(|t| running_product_tangent([x, y, t], axis)),
         CumulativeOp::Max | CumulativeOp::Min => {
             let (chosen, stays) = (is_chosen(x, y), is_chosen(y.shifted(axis, 0.0), y));
             operand
