@@ -1,8 +1,8 @@
 //! Products and their derivatives at the ends of the range.
 
-use tenloom_array::{Array, Result, grad, s};
+use tenloom_array::{Array, Result, einsum_scaled, grad, jit, s};
 
-use crate::{gives, vector};
+use crate::{fails, gives, vector};
 
 #[test]
 fn products_have_gradients_where_partial_products_are_out_of_range() {
@@ -20,4 +20,17 @@ fn products_have_gradients_where_partial_products_are_out_of_range() {
     }
     let at = vector(&[1e200, 1e200, 0.0, 1e-200, 1e-200]);
     gives(grad(|x: Array| x.prod(..)), at, &[0.0, 0.0, 1.0, 0.0, 0.0]);
+}
+
+#[test]
+fn a_scaled_einsum_fails_only_if_it_needs_what_underflows() {
+    let log_of_dot = |other: [f64; 2]| {
+        move |x: Array| einsum_scaled("i,i->", [x, vector(&other)], Default::default())?.log_abs()
+    };
+    let x = vector(&[1e200, 1e-200]);
+    gives(log_of_dot([1e200, 1e-200]), x.clone(), &[400.0 * 10_f64.ln()]);
+    fails(log_of_dot([1e-200, 1e200])(x.clone()), "depends on the small ones");
+    fails(jit(log_of_dot([1e-200, 1e200])).call(x), "depends on the small ones");
+    let zero = log_of_dot([0.0, 1.0])(vector(&[1.0, 0.0])).unwrap();
+    assert_eq!(zero.item::<f64>().unwrap(), f64::NEG_INFINITY);
 }

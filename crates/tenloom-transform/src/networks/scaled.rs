@@ -5,18 +5,24 @@ use std::sync::Arc;
 use tenloom_einsum::{ContractionTree, Equation};
 use tenloom_ops::{Op, ReduceOp, Term};
 use tenloom_program::{TraceContext, Value};
-use tenloom_tensor::DType;
+use tenloom_tensor::{DType, Scalar};
 
 use super::slices::{Slice, Slices, integer};
 use crate::Result;
 use crate::builder::Builder;
 use crate::terms::{TermExt, is_complex};
 
+/// The exponent of an error that is not there. Adding real exponents to it leaves it far below them.
+const NO_ERROR: i128 = -(1 << 61);
+
+const UNDERFLOW: &str = "einsum_scaled: the elements of a tensor differ by more than the dtype's range can \
+    hold, and the result depends on the small ones; balance the operands, or use a wider dtype";
+
 /// Records an einsum of floats along its `tree`, and gives a mantissa and an `i64` exponent of rank 0. The einsum is
 /// the mantissa times 2 to the exponent.
 ///
-/// Only powers of two scale the intermediates, which rounds nothing. But a tensor has one exponent, so an element
-/// underflows if it is smaller than the largest by more than the dtype's range.
+/// Only powers of two scale the intermediates, which rounds nothing. A tensor has one exponent, so a check fails
+/// if the result's largest element depends on elements that underflow beside the largest of their own tensor.
 ///
 /// # Panics
 ///
@@ -29,9 +35,12 @@ pub fn scaled_einsum(
 ) -> Result<Vec<Value>> {
     Builder::within(trace, |builder| {
         let operands = builder.terms(operands);
-        let Scaled { mantissa, exponent } =
+        let Scaled { mantissa, exponent, error } =
             contract(builder, equation, tree, &operands)?.normalised();
         let is_zero = largest(mantissa).equal(0.0);
+        let last_digit = exponent - Format::of(mantissa.dtype().real()).fraction_bits;
+        let is_accurate = error.less(last_digit.unless(is_zero, NO_ERROR / 2));
+        builder.apply(Op::Check { message: UNDERFLOW.into() }, &[is_accurate], Vec::new())?;
         builder.values(&[mantissa.convert(operands[0].dtype()), exponent.unless(is_zero, 0_i128)])
     })
 }
@@ -45,13 +54,21 @@ fn contract<'b>(
     let labels = |tensor: usize| {
         equation.inputs().get(tensor).map_or_else(|| tree.labels(tensor), Vec::as_slice)
     };
+    let no_error = Term::constant(builder, DType::I64, Scalar::Int(NO_ERROR));
     let einsum = |factors: &[(usize, Scaled<'b>)], output: &[usize]| -> Result<Scaled<'b>> {
         let equation =
             Arc::new(Equation::from_labels(factors.iter().map(|factor| labels(factor.0)), output)?);
         let mantissas = Vec::from_iter(factors.iter().map(|factor| factor.1.mantissa));
         let exponent =
             factors[1..].iter().fold(factors[0].1.exponent, |sum, factor| sum + factor.1.exponent);
-        Ok(Scaled { mantissa: Term::of(builder, Op::Einsum { equation }, &mantissas), exponent })
+        // The error of one factor is multiplied by the others, whose largest elements are about 1.
+        let errors = factors.iter().map(|(_, factor)| factor.error - factor.exponent + exponent);
+        let error = errors.reduce(Term::maximum).unwrap_or(no_error);
+        Ok(Scaled {
+            mantissa: Term::of(builder, Op::Einsum { equation }, &mantissas),
+            exponent,
+            error,
+        })
     };
     let take_steps = |tensors: &mut [Scaled<'b>], is_due: &dyn Fn(usize) -> bool| -> Result<()> {
         for (step, result) in
@@ -64,9 +81,10 @@ fn contract<'b>(
         Ok(())
     };
     let (root, zero) = (operands.len() + tree.steps().len() - 1, integer(builder, 0));
-    let mut tensors = Vec::from_iter(
-        operands.iter().map(|x| Scaled { mantissa: x.widened(), exponent: zero }.normalised()),
-    );
+    let mut tensors =
+        Vec::from_iter(operands.iter().map(|x| {
+            Scaled { mantissa: x.widened(), exponent: zero, error: no_error }.normalised()
+        }));
     tensors.resize(root + 1, tensors[0]);
     take_steps(&mut tensors, &|result| !tree.depends_on_slice(result))?;
     if tree.sliced().is_empty() && equation.options().part.count == 1 {
@@ -89,7 +107,7 @@ fn contract<'b>(
             .terms())
     };
     let shape = Vec::from_iter(equation.output().iter().map(|&label| tree.sizes()[label].into()));
-    let zeros = [tensors[0].mantissa.zeros(&shape), zero];
+    let zeros = [tensors[0].mantissa.zeros(&shape), zero, no_error];
     let merge =
         |a: &[Term<'b>], b: &[Term<'b>]| Scaled::of(a).add(Scaled::of(b), |a, b| a + b).terms();
     Ok(Scaled::of(&Slices::new(builder, tree, equation.options())?.fold(
@@ -104,15 +122,17 @@ fn contract<'b>(
 struct Scaled<'b> {
     mantissa: Term<'b>,
     exponent: Term<'b>,
+    /// The binary exponent of the largest term that underflow may have dropped from an element.
+    error: Term<'b>,
 }
 
 impl<'b> Scaled<'b> {
     fn of(terms: &[Term<'b>]) -> Self {
-        Self { mantissa: terms[0], exponent: terms[1] }
+        Self { mantissa: terms[0], exponent: terms[1], error: terms[2] }
     }
 
     fn terms(self) -> Vec<Term<'b>> {
-        vec![self.mantissa, self.exponent]
+        vec![self.mantissa, self.exponent, self.error]
     }
 
     /// With the largest real or imaginary part from 1 to below 2, or as near as one multiplication gets it.
@@ -121,7 +141,12 @@ impl<'b> Scaled<'b> {
         let Format { integer, fraction_bits, bias } = Format::of(largest.dtype());
         let own = ((largest.bitcast(integer) >> fraction_bits) - bias).convert(DType::I64);
         let own = own.maximum(1 - bias).minimum(bias - 1).unless(largest.equal(0.0), 0_i128);
-        self.with_exponent(self.exponent + own)
+        let exponent = self.exponent + own;
+        // If no element is below the square root of the least normal number, no product of two underflows.
+        let may_underflow =
+            (smallest(self.mantissa) / largest).less(2_f64.powi(1 - bias as i32 / 2));
+        let error = self.error.maximum(exponent - bias - fraction_bits);
+        Self { error: self.error.unless(may_underflow, error), ..self }.with_exponent(exponent)
     }
 
     /// A factor that is beyond the dtype's range stops at its edge.
@@ -135,7 +160,7 @@ impl<'b> Scaled<'b> {
         } else {
             self.mantissa * factor
         };
-        Self { mantissa, exponent }
+        Self { mantissa, exponent, ..self }
     }
 
     fn add(self, other: Self, add: impl FnOnce(Term<'b>, Term<'b>) -> Term<'b>) -> Self {
@@ -152,15 +177,28 @@ impl<'b> Scaled<'b> {
                 other.with_exponent(exponent).mantissa,
             ),
             exponent,
+            error: self.error.maximum(other.error),
         }
     }
 }
 
-/// Of the magnitudes of all real and imaginary parts. It has no derivative.
-fn largest(x: Term<'_>) -> Term<'_> {
+/// The magnitude of each element's larger part. It has no derivative.
+fn magnitudes(x: Term<'_>) -> Term<'_> {
     let x = x.apply(Op::StopGradient, &[]);
-    let magnitudes = if is_complex(x) { x.real().abs().maximum(x.imag().abs()) } else { x.abs() };
-    magnitudes.reduce(ReduceOp::Max, &Vec::from_iter(0..x.rank())).maximum(0.0)
+    if is_complex(x) { x.real().abs().maximum(x.imag().abs()) } else { x.abs() }
+}
+
+/// The largest of the [`magnitudes`].
+fn largest(x: Term<'_>) -> Term<'_> {
+    magnitudes(x).reduce(ReduceOp::Max, &Vec::from_iter(0..x.rank())).maximum(0.0)
+}
+
+/// The smallest of the [`magnitudes`] that is not zero.
+fn smallest(x: Term<'_>) -> Term<'_> {
+    let sizes = magnitudes(x);
+    sizes
+        .unless(sizes.equal(0.0), f64::INFINITY)
+        .reduce(ReduceOp::Min, &Vec::from_iter(0..x.rank()))
 }
 
 /// The bits of a float.
