@@ -89,7 +89,7 @@ impl MatrixOp for LuOp {
         let (left, top) = (l.first_rows(&k)?.abs()?, u.first_columns(&k)?.abs()?);
         let noise = left.multiply(top.t()?)?.sum(-1)?.multiply(rounding(l.dtype()))?;
         let is_deficient = top.main_diagonal()?.less_equal(noise)?.any(keepdims(-1))?.column()?;
-        let da = Refusal::RankDeficient.guard(&da, &is_deficient)?;
+        let da = Refusal::Lu.guard(&da, &is_deficient)?;
         let over_l =
             |x: &Array| Triangular::UnitLower.divide_left(&l.first_rows(&k)?, &x.first_rows(&k)?);
         let over_u =

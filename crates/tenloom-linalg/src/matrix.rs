@@ -35,8 +35,8 @@ pub(crate) trait Matrices {
     /// Each part over a real divisor. A complex quotient could overflow on the way.
     fn over(&self, divisor: &Array) -> Result<Array>;
 
-    /// Zero, as a function of the array whose derivative of order `⌈power⌉` is infinite.
-    fn cusp(&self, power: f64) -> Result<Array>;
+    /// Zero, as a function of the array whose derivative of this order is NaN.
+    fn cusp(&self, order: u8) -> Result<Array>;
 
     fn is_complex(&self) -> bool;
 }
@@ -93,8 +93,9 @@ impl Matrices for Array {
         }
     }
 
-    fn cusp(&self, power: f64) -> Result<Array> {
-        self.subtract(stop_gradient(self.clone())?)?.pow(power)
+    fn cusp(&self, order: u8) -> Result<Array> {
+        let zero = self.subtract(stop_gradient(self.clone())?)?;
+        zero.pow(f64::from(order) - 0.5)?.subtract(zero.pow(f64::from(order) - 0.25)?)
     }
 
     fn is_complex(&self) -> bool {

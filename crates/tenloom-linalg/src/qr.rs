@@ -140,8 +140,8 @@ impl MatrixOp for QrOp {
         // A change may take the free columns of a tall matrix out of the span of `q`.
         let is_tall = positions.full_like(0)?.less(q.dim(-2)? - &k)?;
         let is_lost = is_free.bitwise_and(is_tall)?;
-        let dq = Refusal::RankDeficient.guard(&dq, &is_lost.row()?)?;
-        let dr = Refusal::RankDeficient.guard(&dr, &is_lost.column()?)?;
+        let dq = Refusal::Qr.guard(&dq, &is_lost.row()?)?;
+        let dr = Refusal::Qr.guard(&dr, &is_lost.column()?)?;
         Ok([dq, dr].into_iter().chain(columns.cloned()).collect())
     }
 }

@@ -9,11 +9,12 @@ use crate::op::Extent::{M, N};
 use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
 use crate::rules::Point;
 
-/// A linear map that takes only zero. Each variant fails with the [`Defect`] of its name.
+/// A linear map that takes only zero. Its identity names the function, for the error's sake.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Refusal {
-    RankDeficient,
-    Defective,
+    Qr,
+    Lu,
+    Eig,
 }
 
 impl Refusal {
@@ -29,8 +30,9 @@ impl Refusal {
 impl MatrixOp for Refusal {
     fn identity(self) -> &'static str {
         match self {
-            Self::RankDeficient => "tenloom.linalg.refuse_rank_deficient.v1",
-            Self::Defective => "tenloom.linalg.refuse_defective.v1",
+            Self::Qr => "tenloom.linalg.qr.derivative.v1",
+            Self::Lu => "tenloom.linalg.lu.derivative.v1",
+            Self::Eig => "tenloom.linalg.eig.derivative.v1",
         }
     }
 
@@ -42,8 +44,8 @@ impl MatrixOp for Refusal {
         match item.matrix::<T>(0)?.finite().filter(|x| x.norm_max() == 0.0) {
             Some(zero) => Ok(vec![T::piece(dense::zeros(zero.nrows(), zero.ncols())?)]),
             None => Err(match self {
-                Self::RankDeficient => Defect::RankDeficient,
-                Self::Defective => Defect::Defective,
+                Self::Qr | Self::Lu => Defect::RankDeficient,
+                Self::Eig => Defect::Defective,
             }),
         }
     }

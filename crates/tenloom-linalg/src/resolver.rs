@@ -35,7 +35,7 @@ impl Resolver for LinalgOps {
             Tracking::all().map(ExtensionOp::new).collect(),
             stacked(&Basis::ALL.map(Turn)),
             stacked(&Basis::ALL.map(TurnBack)),
-            stacked(&[Refusal::RankDeficient, Refusal::Defective]),
+            stacked(&[Refusal::Qr, Refusal::Lu, Refusal::Eig]),
             stacked(&[QrOp::Plain, QrOp::Pivoted]),
             stacked(&[CholeskyOp]),
             stacked(&[LuOp]),

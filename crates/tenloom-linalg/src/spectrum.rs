@@ -94,11 +94,6 @@ impl Spectrum<'_> {
         self.values.embed_diagonal()?.add(self.coupling)
     }
 
-    /// Of the values that do not vanish.
-    pub(crate) fn reciprocals(&self) -> Result<Array> {
-        self.values.reciprocal_unless(&self.groups.vanish)
-    }
-
     /// Splits `change = XΛ − ΛX + dΛ`. Gives `X`, and the changes of the values and of the coupling.
     pub(crate) fn split(&self, change: &Array, basis: Basis) -> Result<[Array; 3]> {
         let (Groups { are_equal, are_close, may_turn, peak, .. }, gaps) =
@@ -109,7 +104,7 @@ impl Spectrum<'_> {
             Some(may_turn) => are_close.bitwise_and(are_equal.bitwise_or(may_turn.invert()?)?)?,
             None => are_close.clone(),
         };
-        let cusp = select(&stays_coupled.any(-1)?, self.values.cusp(1.5)?, 0)?;
+        let cusp = select(&stays_coupled.any(-1)?, self.values.cusp(2)?, 0)?;
         let mut change = change.multiply(cusp.row()?.add(cusp.column()?)?.add(1)?)?;
 
         let mut near = None;
@@ -142,7 +137,7 @@ impl Spectrum<'_> {
 
     /// The inverse of `Λ`, for singular values, without those that vanish.
     pub(crate) fn inverse(&self) -> Result<Array> {
-        let r = self.reciprocals()?;
+        let r = self.values.reciprocal_unless(&self.groups.vanish)?;
         r.embed_diagonal()?.subtract(self.coupling.multiply(r.row()?)?.multiply(r.column()?)?)
     }
 }

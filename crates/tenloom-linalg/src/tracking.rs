@@ -147,8 +147,8 @@ impl Tracking {
         let mut factors = results[1].clone();
         if let [loose_u, loose_vh] = &loose[..] {
             // A value that vanishes is a kink, which the rules see only to first order.
-            let at_kink = |power| select(&groups.vanish, factors.cusp(power)?, 0);
-            results[1] = factors.add(at_kink(1.5)?)?;
+            let at_kink = |order| select(&groups.vanish, factors.cusp(order)?, 0);
+            results[1] = factors.add(at_kink(2)?)?;
             factors = match usage.vectors {
                 VectorUsage::OneSided => results[1].clone(),
                 // The raised value cancels between the product and the vectors' tangents.
@@ -158,7 +158,7 @@ impl Tracking {
                     groups.raised(&results[1])?
                 }
                 // Other ops would drown it in their rounding errors.
-                VectorUsage::Unknown => factors.add(at_kink(0.5)?)?,
+                VectorUsage::Unknown => factors.add(at_kink(1)?)?,
             };
         }
         Ok([results, vec![factors, groups.are_equal.any(-1)?]].concat())

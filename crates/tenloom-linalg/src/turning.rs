@@ -69,8 +69,8 @@ impl MatrixOp for Turn {
     fn identity(self) -> &'static str {
         match self.0 {
             Basis::Orthonormal => "tenloom.linalg.turn.v1",
-            Basis::Oblique => "tenloom.linalg.turn.oblique.v1",
-            Basis::Completion => "tenloom.linalg.turn.completion.v1",
+            Basis::Oblique => "tenloom.linalg.eig.turn.v1",
+            Basis::Completion => "tenloom.linalg.qr.turn.v1",
         }
     }
 
@@ -103,8 +103,8 @@ impl MatrixOp for TurnBack {
     fn identity(self) -> &'static str {
         match self.0 {
             Basis::Orthonormal => "tenloom.linalg.turn_back.v1",
-            Basis::Oblique => "tenloom.linalg.turn_back.oblique.v1",
-            Basis::Completion => "tenloom.linalg.turn_back.completion.v1",
+            Basis::Oblique => "tenloom.linalg.eig.turn_back.v1",
+            Basis::Completion => "tenloom.linalg.qr.turn_back.v1",
         }
     }
 

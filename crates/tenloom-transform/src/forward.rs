@@ -15,7 +15,7 @@ use crate::reverse::transposed_rule;
 use crate::smoothing::smoothed;
 use crate::terms::{TermExt, total};
 pub(crate) use contractions::{derivative, equation_of};
-pub(crate) use rules::{is_linear, tangents};
+pub(crate) use rules::{is_linear, may_be_singular, tangents};
 
 /// Records `function` at `arguments`, and its derivative along `tangents`. Gives the results of both.
 ///
@@ -29,6 +29,7 @@ pub fn jvp(
     let function = &smoothed(trace, function, arguments)?;
     Builder::within(trace, |builder| {
         let program = function.program();
+        builder.differentiating(program);
         let (marks, tangents) = (
             Marks::reached(program, Flow::Tangents, program.inputs())?,
             builder.arguments(function, tangents, 0)?,
@@ -105,11 +106,11 @@ fn control<'b>(
     let varying = Vec::from_iter(
         varying.flat_map(|(axes, &is_active)| vec![axes; 1 + usize::from(is_active)]),
     );
-    let packed_results = builder.control(
+    let packed_results = builder.control_of_derivatives(
         builder.renamed(instruction.op()),
         &varying,
-        &packed(operands, &active),
-        |number, inputs| {
+        (&packed(operands, &active), &are_tangents(&active)),
+        &mut |number, inputs| {
             let program = instruction.bodies()[number].program();
             let outputs = run(
                 builder,
@@ -117,10 +118,9 @@ fn control<'b>(
                 &marks[number],
                 &[&unpacked(inputs, &active), captured[number]].concat(),
             )?;
-            Ok(packed(
-                &outputs,
-                if *instruction.op() == Op::While && number == 1 { &[false] } else { results },
-            ))
+            let active =
+                if *instruction.op() == Op::While && number == 1 { &[false] } else { results };
+            Ok((packed(&outputs, active), are_tangents(active)))
         },
     )?;
     Ok(unpacked(&packed_results, results))
@@ -131,6 +131,14 @@ fn packed<'b>(duals: &[Dual<'b>], active: &[bool]) -> Terms<'b> {
         [Some(x.value), is_active.then(|| x.tangent_or_zero().like(x.value))]
     };
     duals.iter().zip(active).flat_map(pair).flatten().collect()
+}
+
+/// For each term that is [`packed`].
+fn are_tangents(active: &[bool]) -> Vec<bool> {
+    active
+        .iter()
+        .flat_map(|&is_active| [false, true].into_iter().take(1 + usize::from(is_active)))
+        .collect()
 }
 
 fn unpacked<'b>(terms: &[Term<'b>], active: &[bool]) -> Vec<Dual<'b>> {

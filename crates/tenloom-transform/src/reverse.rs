@@ -11,7 +11,7 @@ mod tape;
 mod transpose;
 
 use rustc_hash::FxHashMap;
-use tenloom_ops::{Mode, Op, Term};
+use tenloom_ops::{BinaryOp, Mode, Op, Term};
 use tenloom_program::{Body, Definition, Instruction, Parameter, Program, TraceContext, Value};
 use tenloom_tensor::{Kind, Scalar};
 
@@ -90,6 +90,7 @@ pub(crate) fn transposed_rule<'b>(
         &[point, &zeros, captured].concat(),
         &FxHashMap::default(),
     )?;
+    let pass = Pass { is_rule: true, ..pass };
     Ok(pass.backward(cotangents, &[])?[point.len()..][..linear.len()].into())
 }
 
@@ -101,6 +102,8 @@ struct Pass<'b, 'p> {
     values: Images<Term<'b>>,
     /// What each scan has kept of its steps, by the number of its instruction.
     histories: FxHashMap<usize, Terms<'b>>,
+    /// Whether the program is a custom rule, whose products are of a derivative and a partial.
+    is_rule: bool,
 }
 
 impl<'b, 'p> Pass<'b, 'p> {
@@ -110,6 +113,7 @@ impl<'b, 'p> Pass<'b, 'p> {
         marks: &'p Marks,
         arguments: &[Value],
     ) -> Result<Self> {
+        builder.differentiating(function.program());
         let arguments =
             [builder.arguments(function, arguments, 0)?, builder.terms(function.captured())]
                 .concat();
@@ -145,7 +149,7 @@ impl<'b, 'p> Pass<'b, 'p> {
             histories.insert(number, results.split_off(instruction.results().len()));
             Ok(results)
         })?;
-        Ok(Self { builder, program, marks, values, histories })
+        Ok(Self { builder, program, marks, values, histories, is_rule: false })
     }
 
     fn outputs(&self) -> Terms<'b> {
@@ -226,6 +230,11 @@ impl<'b, 'p> Pass<'b, 'p> {
         }
         match *instruction.op() {
             Op::While => Err(Error::WhileInReverse { at: builder.here() }),
+            Op::Binary(BinaryOp::Mul) if self.is_rule => {
+                let linear = usize::from(self.marks[instruction.operands()[1]]);
+                sums[linear] = total([sums[linear], cotangents[0].map(|c| c * uses[1 - linear])]);
+                Ok(())
+            }
             Op::Cond | Op::Checkpoint => self.call_again(number, instruction, cotangents, sums),
             Op::Scan { .. } => {
                 let scan = scan::Scan::new(builder, instruction, &self.marks.bodies(number)[0])?;
@@ -295,9 +304,13 @@ impl<'b, 'p> Pass<'b, 'p> {
             self.marks[value] && *first_use.entry(value).or_insert(position) == position
         });
         let active = Vec::from_iter(active);
-        let operands = self.values.of(instruction.operands());
-        let updated =
-            self.builder.control(instruction.op().clone(), &[], &operands, |branch, _| {
+        let condition = self.values.of(instruction.operands());
+        let operands = (&condition[..], &[false][..condition.len()]);
+        let updated = self.builder.control_of_derivatives(
+            instruction.op().clone(),
+            &[],
+            operands,
+            &mut |branch, _| {
                 let (body, mut sums) = (&instruction.bodies()[branch], sums.to_vec());
                 let (marks, arguments) =
                     (&self.marks.bodies(number)[branch], self.values.of(body.captured()));
@@ -322,11 +335,12 @@ impl<'b, 'p> Pass<'b, 'p> {
                 {
                     position.inspect(|&position| sums[position] = total([sums[position], sum]));
                 }
-                Ok(active
-                    .iter()
-                    .map(|&(position, value)| or_zero(sums[position], self.values[value]))
-                    .collect())
-            })?;
+                let sum = |&(position, value): &(usize, Value)| {
+                    or_zero(sums[position], self.values[value])
+                };
+                Ok((active.iter().map(sum).collect(), vec![true; active.len()]))
+            },
+        )?;
         active.iter().zip(updated).for_each(|(&(position, _), sum)| sums[position] = Some(sum));
         Ok(())
     }

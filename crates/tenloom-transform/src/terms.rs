@@ -17,6 +17,9 @@ pub(crate) trait TermExt<'a>: Copy {
     /// A real term stays as it is.
     fn real_part(self) -> Self;
 
+    /// For a term that is zero: zero, as a function of it whose derivative of this order is NaN.
+    fn cusp(self, order: u8) -> Self;
+
     /// A real term stays as it is.
     fn conj(self) -> Self;
 
@@ -63,6 +66,10 @@ impl<'a> TermExt<'a> for Term<'a> {
         } else {
             self
         }
+    }
+
+    fn cusp(self, order: u8) -> Self {
+        self.pow(f64::from(order) - 0.5) - self.pow(f64::from(order) - 0.25)
     }
 
     fn real_part(self) -> Self {

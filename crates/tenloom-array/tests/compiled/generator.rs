@@ -163,6 +163,8 @@ impl Generator {
             }
             (1 | 2, Kind::Complex) => x.like(x.array.conj()?),
             (3, Kind::Complex) => x.like(x.array.imag()?),
+            // At a zero this is a cusp, which has no derivative to check.
+            (1, Kind::Float) if self.is_smooth => Known::any((x.array.pow(2)? + 1).sqrt()?),
             (1, Kind::Float) => Known::any(x.array.abs()?.sqrt()?),
             (2, Kind::Float) => {
                 let function = self.draw.pick(&[Array::exp, Array::tanh, Array::sin, Array::erf]);

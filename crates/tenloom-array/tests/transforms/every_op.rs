@@ -60,6 +60,7 @@ fn every_op_has_its_derivatives_to_second_order() {
         // These have no derivative, or not that of their values.
         if !x.iter().any(|x| x.dtype().is_inexact())
             || matches!(case.op, Op::Check { .. } | Op::StopGradient)
+            || matches!(case.op, Op::Reduce { op, .. } if op.is_statistic() && case.operands[0].layout().is_empty())
         {
             return Ok(());
         }

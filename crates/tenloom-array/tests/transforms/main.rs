@@ -20,9 +20,9 @@ mod growth;
 mod nesting;
 mod networks;
 mod oracles;
+mod products;
 mod range;
 mod zeros;
-mod products;
 
 use tenloom_array::{Array, Result, jit};
 use tenloom_tensor::DType;

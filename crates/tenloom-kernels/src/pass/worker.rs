@@ -248,9 +248,12 @@ impl Worker<'_> {
                         let memory = self.memory.add(*offset);
                         let tile = match self.scaling {
                             Scaling::None => [slots[a].cast_const(), slots[b]],
-                            scaling => {
-                                accumulator.rescaled_tile(memory, [slots[a], slots[b]], len, scaling)
-                            }
+                            scaling => accumulator.rescaled_tile(
+                                memory,
+                                [slots[a], slots[b]],
+                                len,
+                                scaling,
+                            ),
                         };
                         accumulator.add(memory, tile, sides, len, done);
                     }

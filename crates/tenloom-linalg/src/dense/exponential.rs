@@ -10,8 +10,9 @@ use super::elimination::{Pivoted, solve};
 use super::{Field, Result, copy, identity, product, scale, unit_for, zeros};
 
 /// The degrees of Padé approximants, and the norms up to which they are exact to rounding. The norms are
-/// those for the derivative (Al-Mohy and Higham, SIAM J. Matrix Anal. Appl. 30, 2009).
-const DEGREES: [(usize, f64); 5] = [(3, 1.08e-2), (5, 0.2), (7, 0.783), (9, 1.78), (13, 4.74)];
+/// those for the derivative (Al-Mohy and Higham, SIAM J. Matrix Anal. Appl. 30, 2009). With a higher degree the
+/// denominator's diagonal would not dominate, and exchanging its rows would mix large elements into small ones.
+const DEGREES: [(usize, f64); 3] = [(3, 1.08e-2), (5, 0.2), (7, 0.783)];
 
 /// A matrix and, if it is wanted, its change along a direction.
 pub(crate) struct Moving<T> {
@@ -62,13 +63,9 @@ pub(crate) fn exponential<T: Field>(
     threads: Par,
 ) -> Result<Moving<T>> {
     let mut a = Moving { value: copy(a)?, change: direction.map(copy).transpose()? };
-    let mut norm = column_norm(&a.value);
-    if direction.is_none() && norm > DEGREES[4].1 {
-        // The error is a series in A², which can be far smaller; each needless squaring costs digits.
-        norm = norm.min(column_norm(&a.times(&a, threads)?.value).sqrt());
-    }
+    let norm = column_norm(&a.value);
     let (degree, limit) =
-        DEGREES.into_iter().find(|&(_, limit)| norm <= limit).unwrap_or(DEGREES[4]);
+        DEGREES.into_iter().find(|&(_, limit)| norm <= limit).unwrap_or(DEGREES[2]);
     let squarings = (norm / limit).log2().ceil().clamp(0.0, 1074.0);
     // The derivative is linear in the direction, which must not underflow when it is scaled.
     let unit = direction.map_or(1.0, |direction| unit_for(direction.norm_max()));

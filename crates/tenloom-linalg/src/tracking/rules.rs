@@ -60,7 +60,7 @@ fn general(v: &Array, spectrum: &Spectrum<'_>, da: &Array) -> Result<Vec<Array>>
     let is_defective =
         values.less(0.1 * precision(v.dtype()).sqrt())?.any(keepdims(-1))?.column()?;
     let basis = select(&is_defective, values.full_like(1)?.embed_diagonal()?, v)?;
-    let change = Refusal::Defective.guard(&solve(&basis, &da.matmul(v)?)?, &is_defective)?;
+    let change = Refusal::Eig.guard(&solve(&basis, &da.matmul(v)?)?, &is_defective)?;
     let [x, values, coupling] = spectrum.split(&change, Basis::Oblique)?;
     Ok(vec![v.matmul(&x)?, values, coupling])
 }

@@ -105,7 +105,7 @@ fn messages_open_with_the_function() -> Result<()> {
 #[test]
 fn single_precision_has_its_own_rounding() -> Result<()> {
     let tenths = (Array::arange(9)?.add(1.0)? * 0.1).reshape([3, 3])?;
-    fails(|a| inv(&a), &tenths.astype(DType::F32)?, "inv: the matrix is singular");
+    fails(|a| inv(&a), &tenths.astype(DType::F32)?, "the matrix is singular");
     for (n, seed) in [3, 8, 40].into_iter().flat_map(|n| (0..10).map(move |seed| (n, seed))) {
         for (dtype, wide) in [(DType::F32, DType::F64), (DType::Complex32, DType::Complex64)] {
             let with_least = |least| {

@@ -173,7 +173,7 @@ fn compare(&(name, through_factors, direct): &Pair, a: &Array, has_kink: bool) -
             assert_close(
                 &second,
                 &hvp(weighted(direct))((exact, direction))?,
-                1e-5,
+                1e-6,
                 &what("second derivative"),
             );
         }
@@ -286,12 +286,14 @@ fn single_vectors_of_distinct_values_have_their_derivatives_at_any_gap() -> Resu
 fn what_has_no_derivative_gets_no_finite_one() -> Result<()> {
     let a = Array::eye(3)?;
     fails(grad(|a| eigh(&a)?.vectors.slice(s![.., 0])?.sum(..)), &a, "has repeated values");
-    fails(grad(weighted(|a| low_rank(a, all().max_rank(2)))), &a, "has repeated values");
+    let cut =
+        |a: &Array| truncated_svd(a, all().max_rank(2)).and_then(|x| composed(&x.u, &x.s, &x.vh));
+    fails(grad(weighted(cut)), &a, "has repeated values");
     let squares = |a: Array| eig(&a)?.values.pow(2)?.sum(..)?.real();
     fails(
         grad(squares),
         &square([[1.0, 1.0], [0.0, 1.0]]),
-        "eig: the matrix lacks a basis of eigenvectors",
+        "the matrix lacks a basis of eigenvectors",
     );
 
     // Here the values meet the vectors where the coupling cannot follow.
@@ -308,7 +310,7 @@ fn what_has_no_derivative_gets_no_finite_one() -> Result<()> {
     for outcome in
         [both_ways(grad(weighted(one_by_one)), &a), both_ways(third, &a)].into_iter().flatten()
     {
-        assert!(outcome.is_err() || !largest(&outcome?).is_finite());
+        assert!(largest(&outcome?).is_nan());
     }
     gives(grad(weighted(one_by_one)), &diagonal(&[3.0, 2.0, 1.0]), &counting(&a)?, 1e-14);
     Ok(())
@@ -346,17 +348,17 @@ fn a_deficient_matrix_has_the_gradient_of_its_qr_if_q_is_square() -> Result<()> 
     fails(
         grad(|a| qr(&a)?.q.slice(s![.., 2])?.sum(..)),
         &deficient([4, 4], DType::F64),
-        "qr: the matrix has less than full rank",
+        "qr.turn_back.v1: the matrix has less than full rank",
     );
     let tall = deficient([5, 3], DType::F64);
-    fails(grad(weighted(product)), &tall, "qr: the matrix has less than full rank");
+    fails(grad(weighted(product)), &tall, "qr.derivative.v1: the matrix has less than full rank");
     let first = |a: Array| a.slice(s![.., 0])?.sum(..)?.divide(a.slice(s![.., 0])?.norm(..)?);
     gives(grad(|a| qr(&a)?.q.slice(s![.., 0])?.sum(..)), &tall, &grad(first)(tall.clone())?, 1e-13);
     let of_lu = |a: &Array| lu(a).and_then(|x| x.l.matmul(&x.u));
     fails(
         grad(weighted(of_lu)),
         &deficient([4, 4], DType::F64),
-        "lu: the matrix has less than full rank",
+        "lu.derivative.v1: the matrix has less than full rank",
     );
     Ok(())
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use tenloom_ops::Op;
 use tenloom_program::{Fingerprint, Program, Sizes};
 use tenloom_tensor::{DType, Domain, Layout};
-use tenloom_transform::{Branches, Evaluator, compensate_sums, expand, expand_statistics, simplify};
+use tenloom_transform::{
+    Branches, Evaluator, compensate_sums, expand, expand_statistics, simplify,
+};
 
 use super::{Plan, Prepared, Source, label};
 use crate::cache::{Cache, Weighed};

@@ -8,10 +8,12 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenloom_ops::{BinaryOp, DimExpr, Emitter, Id, Op, ReduceOp, Term, ValueType};
+use tenloom_program::Program;
 use tenloom_tensor::{DType, Scalar};
 
-use super::Builder;
-use crate::forward::{equation_of, is_linear};
+use super::{Builder, Terms, Varying, contains};
+use crate::Result;
+use crate::forward::{equation_of, is_linear, may_be_singular};
 use crate::terms::{TermExt, other_axes};
 
 /// Where a derivative is not structurally zero.
@@ -30,7 +32,10 @@ pub(super) struct Derivatives {
     supports: FxHashMap<Id, Support>,
     /// The keys of `supports` in the order of their arrival. A mask does not outlive its body.
     found: Vec<Id>,
+    are_asked_for: bool,
 }
+
+type Fill<'f, 'b> = dyn FnMut(usize, &[Term<'b>]) -> Result<(Terms<'b>, Vec<bool>)> + 'f;
 
 #[derive(Clone)]
 enum Origin {
@@ -94,9 +99,65 @@ impl Builder {
         Some(product)
     }
 
-    /// Where a derivative is not structurally zero, as `bool`s of its shape.
-    pub(crate) fn support_mask<'b>(&'b self, derivative: Term<'b>) -> Term<'b> {
-        derivative.id().map_or(derivative, |id| self.mask(id, self.support(id)))
+    /// Says which function is being differentiated. Supports go through its loops and branches only if it may ask for one.
+    pub(crate) fn differentiating(&self, function: &Program) {
+        self.derivatives.borrow_mut().are_asked_for = contains(function, &may_be_singular);
+    }
+
+    /// As [`Self::control`], with the supports of the operands that `are_derivatives` as further operands. `fill` also
+    /// says which of its outputs are derivatives.
+    pub(crate) fn control_of_derivatives<'b>(
+        &'b self,
+        op: Op,
+        varying: &[Varying],
+        (operands, are_derivatives): (&[Term<'b>], &[bool]),
+        fill: &mut Fill<'_, 'b>,
+    ) -> Result<Terms<'b>> {
+        if !self.derivatives.borrow().are_asked_for {
+            return self.control(op, varying, operands, |body, inputs| Ok(fill(body, inputs)?.0));
+        }
+        let pairs = varying.iter().zip(are_derivatives);
+        let varying =
+            Vec::from_iter(pairs.flat_map(|(axes, &is_derivative)| {
+                vec![axes.clone(); 1 + usize::from(is_derivative)]
+            }));
+        let mut of_results = None;
+        let results = self.control(
+            op,
+            &varying,
+            &self.with_masks(operands, are_derivatives),
+            |body, inputs| {
+                let (outputs, of_outputs) =
+                    fill(body, &self.without_masks(inputs, are_derivatives))?;
+                let outputs = self.with_masks(&outputs, &of_outputs);
+                of_results.get_or_insert(of_outputs);
+                Ok(outputs)
+            },
+        )?;
+        Ok(self.without_masks(&results, &of_results.unwrap_or_default()))
+    }
+
+    /// Each derivative is followed by its mask.
+    fn with_masks<'b>(&'b self, terms: &[Term<'b>], are_derivatives: &[bool]) -> Terms<'b> {
+        let mask = |term: Term<'b>| {
+            term.id().map_or(term, |id| self.mask(id, self.support(id)).like(term))
+        };
+        let pair = |(&term, is_derivative): (&Term<'b>, &bool)| {
+            [Some(term), is_derivative.then(|| mask(term))]
+        };
+        terms.iter().zip(are_derivatives).flat_map(pair).flatten().collect()
+    }
+
+    fn without_masks<'b>(&'b self, terms: &[Term<'b>], are_derivatives: &[bool]) -> Terms<'b> {
+        let mut terms = terms.iter().copied();
+        let next = |&is_derivative: &bool| {
+            let term = terms.next()?;
+            if is_derivative {
+                self.note_derivative(term, Support::Mask(terms.next()?.like(term).id()?));
+            }
+            Some(term)
+        };
+        are_derivatives.iter().map_while(next).collect()
     }
 
     /// The same value under a name that is no derivative, so that ops on it are recorded as they are.
@@ -178,12 +239,6 @@ impl Builder {
                 linear[1..].iter().fold(reached(&linear[0]), |all, i| all | reached(i))
             }
             _ if all_are(Support::Nonzero) => return Support::Nonzero,
-            // A mask of the whole array in each step of a loop would make the loop quadratic.
-            Op::Scatter { .. } | Op::DynamicUpdateSlice
-                if linear[0] == 0 && supports[0] == Support::Nonzero =>
-            {
-                return Support::Nonzero;
-            }
             Op::Binary(Add | Sub | Complex) => mask(0) | mask(1),
             // The rules use it for a factor whose zeros are structural.
             Op::Binary(AbsorbingMul) => mask(0) & mask(1),

@@ -133,7 +133,7 @@ fn product_tangent<'a>(
     let count = sum(is_zero.convert(u.dtype()));
     let [has_one, has_two] = [1.0, 2.0].map(|zeros| count.equal(zeros).convert(u.dtype()));
     let of_pair = sum(dzero).absorbing_mul(sum(zero)) - sum(dzero.absorbing_mul(zero));
-    let of_many = (sum(dzero) * sum(zero).pow(1.5)).unless(count.real_part().less(3.0), 0.0);
+    let of_many = (sum(dzero) * sum(zero).cusp(2)).unless(count.real_part().less(3.0), 0.0);
     let of_zeros = sum(dzero).absorbing_mul(has_one) + of_pair.absorbing_mul(has_two) + of_many;
     sum(t.unless(is_zero, 0.0).absorbing_mul(1.0 / nonzero)).absorbing_mul(product(u))
         + of_zeros.absorbing_mul(product(nonzero))

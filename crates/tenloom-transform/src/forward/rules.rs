@@ -101,6 +101,20 @@ pub(crate) fn tangents<'a>(
     }])
 }
 
+/// Whether the op's rule may multiply a tangent with `*` or `/`.
+pub(crate) fn may_be_singular(op: &Op) -> bool {
+    use UnaryOp::{Abs, Cbrt, Log, Log1p, Rsqrt, Sign, Sqrt};
+    matches!(
+        op,
+        Op::Unary(Abs | Sign | Log | Log1p | Sqrt | Rsqrt | Cbrt)
+            | Op::Binary(BinaryOp::Div | BinaryOp::Pow | BinaryOp::Atan2)
+            | Op::Reduce { op: ReduceOp::Norm | ReduceOp::RootMeanSquare, .. }
+            | Op::Scatter { op: ScatterOp::Mul, .. }
+            | Op::CustomDerivative { .. }
+            | Op::Extension(_)
+    )
+}
+
 /// Whether the op is linear over the reals in all its float and complex operands together.
 pub(crate) fn is_linear(op: &Op) -> bool {
     matches!(

@@ -156,7 +156,9 @@ impl<'b, 'p> Scan<'b, 'p> {
             Vec::from_iter(carries.iter().map(|&i| or_zero(cotangents[i], results[i])));
         operands.extend(captures.iter().map(|&i| or_zero(sums[i].take(), uses[i]).widened()));
         operands.extend(stacked.iter().map(|&i| or_zero(cotangents[i], results[i])));
+        let mut are_cotangents = vec![true; operands.len()];
         operands.extend([&uses[count..inputs], history].concat());
+        are_cotangents.resize(operands.len(), false);
         let mut op = self.op.clone();
         if let Op::Scan { direction, .. } = &mut op {
             *direction = if *direction == Direction::Ascending {
@@ -167,29 +169,34 @@ impl<'b, 'p> Scan<'b, 'p> {
         }
 
         let wanted = [&carries[..], &captures, &rows].concat();
-        let last = self.builder.control(op, &varying, &operands, |_, given| {
-            let (mut given, mut of_outputs, mut so_far) =
-                (given.iter().copied(), vec![None; results.len()], vec![None; uses.len() - inputs]);
-            carries.iter().for_each(|&i| of_outputs[i] = given.next());
-            // The sum for a 16-bit capture is kept in `f32`. Sparse reads can add to that in place, and
-            // anything else is summed apart within a step.
-            let mut wide = vec![None; uses.len()];
-            for &i in &captures {
-                let is_wide = uses[i].dtype().size() == 2
-                    && !is_only_read_sparsely(self.step, self.step.captures()[i - inputs]);
-                *if is_wide { &mut wide[i] } else { &mut so_far[i - inputs] } = given.next();
-            }
-            stacked.iter().for_each(|&i| of_outputs[i] = given.next());
-            let rest = Vec::from_iter(given);
-            let pass = self.replay(rest.split_at(inputs - count), &uses[inputs..])?;
-            let (sums, arguments) =
-                (pass.backward(&of_outputs, &so_far)?, Vec::from_iter(self.step.arguments()));
-            let next = |&i: &usize| {
-                let sum = or_zero(sums[i], pass.values[arguments[i]]);
-                wide[i].map_or(sum, |earlier| earlier + sum.widened())
-            };
-            Ok(wanted.iter().map(next).collect())
-        })?;
+        let operands = (&operands[..], &are_cotangents[..]);
+        let last =
+            self.builder.control_of_derivatives(op, &varying, operands, &mut |_, given| {
+                let (mut given, mut of_outputs, mut so_far) = (
+                    given.iter().copied(),
+                    vec![None; results.len()],
+                    vec![None; uses.len() - inputs],
+                );
+                carries.iter().for_each(|&i| of_outputs[i] = given.next());
+                // The sum for a 16-bit capture is kept in `f32`. Sparse reads can add to that in place, and
+                // anything else is summed apart within a step.
+                let mut wide = vec![None; uses.len()];
+                for &i in &captures {
+                    let is_wide = uses[i].dtype().size() == 2
+                        && !is_only_read_sparsely(self.step, self.step.captures()[i - inputs]);
+                    *if is_wide { &mut wide[i] } else { &mut so_far[i - inputs] } = given.next();
+                }
+                stacked.iter().for_each(|&i| of_outputs[i] = given.next());
+                let rest = Vec::from_iter(given);
+                let pass = self.replay(rest.split_at(inputs - count), &uses[inputs..])?;
+                let (sums, arguments) =
+                    (pass.backward(&of_outputs, &so_far)?, Vec::from_iter(self.step.arguments()));
+                let next = |&i: &usize| {
+                    let sum = or_zero(sums[i], pass.values[arguments[i]]);
+                    wide[i].map_or(sum, |earlier| earlier + sum.widened())
+                };
+                Ok((wanted.iter().map(next).collect(), vec![true; wanted.len()]))
+            })?;
         wanted.iter().zip(last).for_each(|(&i, term)| {
             sums[i] = total([sums[i], Some(term.like(uses[i]).convert(uses[i].dtype()))])
         });

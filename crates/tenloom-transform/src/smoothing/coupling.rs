@@ -21,32 +21,31 @@ pub(super) struct Expansion<'b> {
 struct Differences<'b> {
     /// `λⱼ - λᵢ`, and 1 where the function is straight.
     gap: Term<'b>,
-    /// Whether the mean of the two slopes is the slope between them, to rounding.
+    /// Whether the derivatives at the two give the slope between them, to rounding.
     is_straight: Term<'b>,
     /// `f[λᵢ, λⱼ]`.
     slope: Term<'b>,
-    /// `f[λᵢ, λᵢ, λⱼ]·Cᵢⱼ`.
-    second: Term<'b>,
+    /// `f[λᵢ, λᵢ, λⱼ]`.
+    curvature: Term<'b>,
 }
 
 impl<'b> Expansion<'b> {
     /// The function of the matrix.
     pub(super) fn matrix(&self) -> Term<'b> {
-        let (Differences { gap, is_straight, slope, second }, c) =
+        let (Differences { gap, is_straight, slope, curvature }, c) =
             (self.differences(), self.coupling);
-        let bounded = c.left_absorbing_mul(finite(slope));
-        let commutator = matmul(c, bounded) - matmul(bounded, c);
-        let curved = commutator.left_absorbing_mul(finite(1.0 / gap));
+        let coupled = |factor| c.left_absorbing_mul(finite(factor));
+        let apart = matmul(c, coupled(slope)) - matmul(coupled(slope), c);
+        let near = matmul(coupled(curvature), c) + matmul(c, coupled(transposed(curvature)));
         let first = self.value.apply(Op::EmbedDiagonal, &[]) + c.left_absorbing_mul(slope);
-        first + curved.unless(is_straight, matmul(second, c))
+        first + apart.left_absorbing_mul(finite(1.0 / gap)).unless(is_straight, 0.5 * near)
     }
 
     /// Its diagonal, and the rest of it to first order.
     pub(super) fn parts(&self) -> [Term<'b>; 2] {
-        let (Differences { slope, second, .. }, c, rank) =
-            (self.differences(), self.coupling, self.at.rank());
-        let there_and_back = second * c.with_axis_moved(rank, rank - 1);
-        [self.value + there_and_back.sum(&[rank]), c.left_absorbing_mul(slope)]
+        let (Differences { slope, curvature, .. }, c) = (self.differences(), self.coupling);
+        let there_and_back = c.left_absorbing_mul(finite(curvature)) * transposed(c);
+        [self.value + there_and_back.sum(&[self.at.rank()]), c.left_absorbing_mul(slope)]
     }
 
     fn differences(&self) -> Differences<'b> {
@@ -55,7 +54,10 @@ impl<'b> Expansion<'b> {
             |x: Term<'b>, axis| x.broadcast(&shape, &Vec::from_iter((0..last).chain([axis])));
         let (own, other) = (|x| along(x, last), |x| along(x, last + 1));
         let (gap, rise) = (other(self.at) - own(self.at), other(self.value) - own(self.value));
-        let mean_slope = 0.5 * own(self.slope) + 0.5 * other(self.slope);
+        // The trapezoidal rule with its end correction.
+        let bend = finite(other(self.curvature) - own(self.curvature));
+        let mean_slope =
+            0.5 * own(self.slope) + 0.5 * other(self.slope) - gap.left_absorbing_mul(bend) / 12.0;
 
         let epsilon =
             if self.at.dtype().real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
@@ -68,15 +70,14 @@ impl<'b> Expansion<'b> {
 
         let gap = gap.unless(is_straight, 1.0);
         let slope = (rise / gap).unless(is_straight, mean_slope);
-        let curvature =
-            ((slope - own(self.slope)) / gap).unless(is_straight, 0.5 * own(self.curvature));
-        Differences {
-            gap,
-            is_straight,
-            slope,
-            second: self.coupling.left_absorbing_mul(finite(curvature)),
-        }
+        let curvature = ((slope - own(self.slope)) / gap)
+            .unless(is_straight, 0.5 * own(self.curvature) + bend / 6.0);
+        Differences { gap, is_straight, slope, curvature }
     }
+}
+
+fn transposed(x: Term<'_>) -> Term<'_> {
+    x.with_axis_moved(x.rank() - 1, x.rank() - 2)
 }
 
 /// An infinite factor in a term of second order must not spoil a first derivative, to which it adds nothing.

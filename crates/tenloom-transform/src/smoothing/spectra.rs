@@ -16,10 +16,6 @@ use crate::marks::{Flow, Marks};
 use crate::terms::{TermExt, other_axes};
 use crate::{Result, forward};
 
-/// The powers of zero whose first derivative is infinite, and whose second is.
-const FIRST_ORDER: f64 = 0.5;
-const SECOND_ORDER: f64 = 1.5;
-
 pub(super) struct Spectra<'b> {
     bonds: Bonds,
     /// Each decomposition with its values, by the number of its instruction.
@@ -100,15 +96,15 @@ impl<'b> Spectra<'b> {
         ) {
             // A reduction along the bond leaves nothing that could meet a single vector.
             (Op::Reduce { axes, .. }, Some(role)) if axes.contains(&role.axis) => {
-                self.with_cusp(source, value, term, SECOND_ORDER)
+                self.with_cusp(source, value, term, 2)
             }
             _ => self.escaping(source, value, term),
         };
         instruction.uses().zip(uses).map(escaping).collect()
     }
 
-    /// A value that goes where the coupling cannot follow. A repeated value then has a wrong derivative, so it gets
-    /// an infinite one: the first if it may meet the vectors, and else the second.
+    /// A value that goes where the coupling cannot follow. A repeated value then has a wrong derivative, so that becomes
+    /// NaN: the first if it may meet the vectors, and else the second.
     pub(super) fn escaping(
         &self,
         source: &Source<'b, '_>,
@@ -116,12 +112,8 @@ impl<'b> Spectra<'b> {
         term: Term<'b>,
     ) -> Term<'b> {
         let uses_vectors = |role: &Role| self.bonds.findings[&role.source].uses_vectors;
-        let power = if self.bonds.roles.get(&value).is_some_and(uses_vectors) {
-            FIRST_ORDER
-        } else {
-            SECOND_ORDER
-        };
-        self.with_cusp(source, value, term, power)
+        let order = if self.bonds.roles.get(&value).is_some_and(uses_vectors) { 1 } else { 2 };
+        self.with_cusp(source, value, term, order)
     }
 
     fn with_cusp(
@@ -129,14 +121,14 @@ impl<'b> Spectra<'b> {
         source: &Source<'b, '_>,
         value: Value,
         term: Term<'b>,
-        power: f64,
+        order: u8,
     ) -> Term<'b> {
         let Some(role) = self.bonds.roles.get(&value).filter(|role| !role.is_vectors()) else {
             return term;
         };
         let (coupled, values) = &self.coupled[&role.source];
         let zero = *values - values.apply(Op::StopGradient, &[]);
-        let cusp = zero.pow(power).unless(!coupled.is_repeated, 0.0);
+        let cusp = zero.cusp(order).unless(!coupled.is_repeated, 0.0);
         let cusp = cut(source.builder, cusp, role, &[role.batch.len()]);
         term + spread(cusp.convert(term.dtype()), role, term)
     }
