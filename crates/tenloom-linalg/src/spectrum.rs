@@ -71,7 +71,7 @@ impl Groups {
     pub(crate) fn raised(&self, values: &Array) -> Result<Array> {
         let smallest =
             if values.dtype() == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
-        let floor = self.peak.multiply(precision(values.dtype()) / 16.0)?.maximum(smallest)?;
+        let floor = self.peak.multiply(precision(values.dtype()) / 256.0)?.maximum(smallest)?;
         let floor = select(&self.peak.equal(0)?, smallest.sqrt(), floor)?;
         values.add(floor.subtract(stop_gradient(values.clone())?)?.maximum(0)?)
     }

@@ -149,16 +149,16 @@ impl Tracking {
             // A value that vanishes is a kink, which the rules see only to first order.
             let at_kink = |order| select(&groups.vanish, factors.cusp(order)?, 0);
             results[1] = factors.add(at_kink(2)?)?;
+            let raised = groups.raised(&results[1])?;
             factors = match usage.vectors {
-                VectorUsage::OneSided => results[1].clone(),
+                VectorUsage::OneSided => raised,
                 // The raised value cancels between the product and the vectors' tangents.
                 VectorUsage::Rebuilt => {
-                    (results[0], results[2]) =
-                        (results[0].add(loose_u)?, results[2].add(loose_vh)?);
-                    groups.raised(&results[1])?
+                    (results[0], results[2]) = (results[0].add(loose_u)?, results[2].add(loose_vh)?);
+                    raised
                 }
                 // Other ops would drown it in their rounding errors.
-                VectorUsage::Unknown => factors.add(at_kink(1)?)?,
+                VectorUsage::Unknown => raised.add(at_kink(1)?)?,
             };
         }
         Ok([results, vec![factors, groups.are_equal.any(-1)?]].concat())

@@ -117,3 +117,23 @@ fn a_program_of_linear_algebra() -> Outcome {
     let program = BoundProgram::load(saved("linalg.tenloom"), &tenloom::linalg::LinalgOps)?;
     assert_gives(&program, "linalg.npz")
 }
+
+#[test]
+fn a_program_of_statistics() -> Outcome {
+    let results = run(&BoundProgram::load(saved("statistics.tenloom"), &BuiltInOnly)?, NO_INPUTS)?;
+    let found = results.iter().map(Array::to_vec::<f64>).collect::<Result<Vec<_>, _>>()?;
+    let roots = [12.5, 0.5].map(f64::sqrt);
+    assert_eq!(found, [&[-0.5, 0.5][..], &[12.5, 0.5], &roots, &[5.0, 1.0], &[6.0, 0.0, 0.0, 5.0]]);
+    Ok(())
+}
+
+/// `low_rank` and `hermitian_function`, which in this file hold their own terms for the coupling.
+#[cfg(feature = "linalg")]
+#[test]
+fn a_program_of_matrix_functions_can_be_differentiated() -> Outcome {
+    use tenloom::linalg::LinalgOps;
+
+    let program = BoundProgram::load(saved("matrix_functions.tenloom"), &LinalgOps)?;
+    let a = Array::from_vec([3], vec![2.0, 2.0, 1.0])?.embed_diagonal()?;
+    Ok(tenloom::check_gradients(|a: Array| run(&program, [a]), a)?)
+}

@@ -13,8 +13,12 @@ use crate::{solve, svdvals};
 impl Tracking {
     pub(super) fn tangents(self, at: &Point) -> Result<Vec<Array>> {
         let (da, count, vectors) = (at.tangent(0)?, self.spectral.factor_count(), &at.results[0]);
-        let (values, coupling) = (&at.results[1], &at.results[count]);
-        let spectrum = Spectrum { values, coupling, groups: self.groups(&at.operands)? };
+        let (groups, coupling) = (self.groups(&at.operands)?, &at.results[count]);
+        let values = &match self.spectral {
+            Spectral::Singular => groups.raised(&at.results[1])?,
+            _ => at.results[1].clone(),
+        };
+        let spectrum = Spectrum { values, coupling, groups };
         let mut tangents = match self.spectral {
             Spectral::Singular => {
                 let factors = [vectors, &at.results[2]];
@@ -99,10 +103,7 @@ fn singular([u, vh]: [&Array; 2], spectrum: &Spectrum<'_>, da: &Array) -> Result
     let beyond_v = if_longer(uh_da.subtract(change.matmul(vh)?)?, vh.dim(-1)?)?;
 
     // The same terms for the values that vanish.
-    let (raised, is_ordinary) = (
-        spectrum.groups.raised(&stop_gradient(spectrum.values.clone())?)?,
-        spectrum.groups.vanish.invert()?,
-    );
+    let (raised, is_ordinary) = (stop_gradient(spectrum.values.clone())?, spectrum.groups.vanish.invert()?);
     let loose = |x: &Array, of: fn(&Array) -> Result<Array>| {
         quotient_unless(x, &of(&raised)?, &of(&is_ordinary)?)
     };

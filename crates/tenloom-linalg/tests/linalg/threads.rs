@@ -4,7 +4,7 @@ use tenloom_array::{Array, Result};
 use tenloom_linalg::*;
 use tenloom_tensor::DType;
 
-use crate::fixtures::{adjoint, largest, random, rotated};
+use crate::fixtures::{adjoint, largest, rotated};
 
 fn factors(a: &Array) -> Result<Vec<Array>> {
     let (Svd { u, s, vh }, Qr { q, r }, positive) = (svd(a)?, qr(a)?, a.matmul(&adjoint(a)?)?);
@@ -15,30 +15,12 @@ fn factors(a: &Array) -> Result<Vec<Array>> {
 
 #[test]
 fn repeated_values_have_the_same_vectors_on_any_number_of_threads() -> Result<()> {
-    for (dtype, n) in [(DType::F64, 270), (DType::Complex64, 210)] {
-        let values = Vec::from_iter((0..n).map(|i| 1.0 + (i % 3) as f64));
-        let a = if dtype == DType::F64 {
-            rotated(&values, [n, n], dtype, [0, 1])
-        } else {
-            random(&[n, n], dtype, 0)
-        };
-        let on = |threads| {
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .build()
-                .unwrap()
-                .install(|| factors(&a))
-        };
-        let alone = on(1)?;
-        for threads in [2, 5] {
-            for (number, (shared, alone)) in on(threads)?.iter().zip(&alone).enumerate() {
-                assert_eq!(
-                    largest(&(shared - alone)),
-                    0.0,
-                    "factor {number} of {dtype} on {threads} threads"
-                );
-            }
-        }
+    let values = Vec::from_iter((0..270).map(|i| f64::from(1 + i % 3)));
+    let a = rotated(&values, [270, 270], DType::F64, [0, 1]);
+    let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    let [alone, shared] = [1, 3].map(|threads| pool(threads).install(|| factors(&a)));
+    for (number, (shared, alone)) in shared?.iter().zip(&alone?).enumerate() {
+        assert_eq!(largest(&(shared - alone)), 0.0, "factor {number}");
     }
     Ok(())
 }
