@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use tenloom_ops::{Emitter, RuleError, Term};
 use tenloom_program::{Assumption, BoundProgram, Input, Renaming};
 
-use crate::thread_state::isolated;
-use crate::{Result, Tree, trace};
+use crate::thread_state::{active_trace, isolated};
+use crate::trace::Enclosure;
+use crate::{ErrorKind, Result, Tree, trace};
 
 /// Applies a function of arrays to the terms in an [`Extension`](tenloom_ops::Extension)'s `jvp`, `transpose`
 /// or `batch` rule, and gives the arrays of its result as terms.
@@ -23,6 +24,10 @@ pub fn array_rule<'a, In: Tree, Out: Tree>(
             of.dtype(),
             of.shape().iter().map(|extent| extent.as_constant()?.try_into().ok()),
         )
+    };
+    let function = |arguments| {
+        let trace = active_trace().ok_or(ErrorKind::ForeignTrace)?;
+        trace.inside(Enclosure::ExtensionRule, || function(arguments))
     };
     let program = isolated(|| trace(terms.iter().map(input), function))
         .map_err(|error| RuleError::Failed(error.into()))?;

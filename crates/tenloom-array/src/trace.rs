@@ -26,6 +26,8 @@ pub(crate) struct Trace(Arc<Mutex<Option<Recording>>>);
 pub(crate) enum Enclosure {
     Derivative,
     CustomRule,
+    /// A rule of an extension op, which can hold no sub-program.
+    ExtensionRule,
     Jit,
 }
 

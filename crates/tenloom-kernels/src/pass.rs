@@ -13,6 +13,7 @@ mod moves;
 mod order;
 mod products;
 mod strand;
+mod summarizer;
 mod worker;
 
 use smallvec::SmallVec;

@@ -3,6 +3,9 @@
 //! A sum is first taken as it stands, so ordinary data costs nothing extra. Where that overflows, or squares
 //! underflow, it is taken again with every term scaled by a power of two.
 
+use std::mem::MaybeUninit;
+use std::ops::{Div, Mul};
+
 use tenloom_tensor::{DType, Scalar};
 
 use crate::isa::vectorized;
@@ -59,62 +62,137 @@ impl Statistic {
         self != Self::Mean
     }
 
+    pub(crate) fn takes_root(self) -> bool {
+        matches!(self, Self::RootMeanSquare | Self::Norm)
+    }
+
     pub(crate) fn of_no_elements(self) -> Scalar {
         Scalar::Real(if self == Self::Norm { 0.0 } else { f64::NAN })
     }
 }
 
-/// Defines a function that turns sums of `count` terms into results. Scaled sums replace only the results that
-/// need them.
-macro_rules! finish {
-    ($name:ident, $T:ty, $dtype:expr) => {
-        pub(crate) fn $name(
-            statistic: Statistic,
-            sums: &[$T],
-            count: usize,
-            scaling: Scaling,
-            results: &mut [$T],
-        ) -> Retries {
-            let (count, unit) = (count as $T, scaling.factor($dtype).recip() as $T);
-            // Below this, the rounding of subnormal squares shows in the root.
-            let least = match statistic {
-                Statistic::Mean | Statistic::MeanOfSquares => <$T>::NEG_INFINITY,
-                Statistic::RootMeanSquare => <$T>::MIN_POSITIVE.sqrt(),
-                Statistic::Norm => (<$T>::MIN_POSITIVE * count).sqrt(),
-            };
-            let (mut retries, pairs) = (Retries::default(), results.iter_mut().zip(sums));
-            if scaling != Scaling::None {
-                let is_due =
-                    |x: $T| if scaling == Scaling::Down { !x.is_finite() } else { x < least };
-                for (result, &sum) in pairs.filter(|(result, _)| is_due(**result)) {
-                    *result = match statistic {
-                        Statistic::Mean => sum / count * unit,
-                        Statistic::MeanOfSquares => sum / count * unit * unit,
-                        Statistic::RootMeanSquare => (sum / count).sqrt() * unit,
-                        Statistic::Norm => sum.sqrt() * unit,
-                    };
-                }
-                return retries;
-            }
-            vectorized(
-                #[inline(always)]
-                || {
-                    let (mut down, mut up) = (0_u32, 0_u32);
-                    for (result, &sum) in pairs {
-                        *result = match statistic {
-                            Statistic::Mean | Statistic::MeanOfSquares => sum / count,
-                            Statistic::RootMeanSquare => (sum / count).sqrt(),
-                            Statistic::Norm => sum.sqrt(),
-                        };
-                        down |= u32::from(!result.is_finite());
-                        up |= u32::from(*result < least);
-                    }
-                    retries = Retries { down: down != 0, up: up != 0 };
-                },
-            );
-            retries
-        }
-    };
+/// The floats that statistics are summed in.
+pub(crate) trait Float: Copy + PartialOrd + Mul<Output = Self> + Div<Output = Self> {
+    const DTYPE: DType;
+    const ZERO: Self;
+    const LEAST_NORMAL: Self;
+    const LEAST_SUBNORMAL: Self;
+
+    fn from_f64(x: f64) -> Self;
+    fn sqrt(self) -> Self;
+    fn is_finite(self) -> bool;
 }
-finish!(finish_f32, f32, DType::F32);
-finish!(finish_f64, f64, DType::F64);
+
+macro_rules! float {
+    ($($T:ty: $dtype:ident),+) => {$(
+        impl Float for $T {
+            const DTYPE: DType = DType::$dtype;
+            const ZERO: Self = 0.0;
+            const LEAST_NORMAL: Self = Self::MIN_POSITIVE;
+            const LEAST_SUBNORMAL: Self = Self::from_bits(1);
+
+            fn from_f64(x: f64) -> Self {
+                x as Self
+            }
+
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                self.sqrt()
+            }
+
+            #[inline(always)]
+            fn is_finite(self) -> bool {
+                self.is_finite()
+            }
+        }
+    )+};
+}
+float!(f32: F32, f64: F64);
+
+/// How a pass's sums become a statistic.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Summary {
+    pub statistic: Statistic,
+    /// The number of terms in each sum.
+    pub count: usize,
+    /// Whether the sums pass through [`mark_underflow`], so that one which is zero has only zeros for terms.
+    pub trusts_zeros: bool,
+}
+
+impl Summary {
+    /// Writes the result of each sum.
+    pub(crate) fn finish<T: Float>(self, sums: &[T], results: &mut [MaybeUninit<T>]) -> Retries {
+        #[inline(always)]
+        fn each<T: Float>(sums: &[T], results: &mut [MaybeUninit<T>], f: impl Fn(T) -> T) {
+            results.iter_mut().zip(sums).for_each(|(result, &sum)| _ = result.write(f(sum)));
+        }
+        let (count, mut retries) = (T::from_f64(self.count as f64), Retries::default());
+        let retries_out = &mut retries;
+        vectorized(
+            #[inline(always)]
+            move || {
+                match self.statistic {
+                    Statistic::Mean | Statistic::MeanOfSquares => {
+                        each(sums, results, |sum| sum / count)
+                    }
+                    Statistic::RootMeanSquare => each(sums, results, |sum| (sum / count).sqrt()),
+                    Statistic::Norm => each(sums, results, T::sqrt),
+                }
+                // Below this, the rounding of subnormal squares shows in the root.
+                let least = T::LEAST_NORMAL * count;
+                let (down, tiny, zero) =
+                    sums.iter().fold((false, false, false), |(down, tiny, zero), &sum| {
+                        (
+                            down | !sum.is_finite(),
+                            tiny | (sum < least) & (sum > T::ZERO),
+                            zero | (sum == T::ZERO),
+                        )
+                    });
+                let up = self.statistic.takes_root() && (tiny || zero && !self.trusts_zeros);
+                *retries_out = Retries { down, up };
+            },
+        );
+        retries
+    }
+
+    /// Replaces the results that have overflowed, or underflowed, by those of scaled sums.
+    pub(crate) fn mend<T: Float>(self, sums: &[T], scaling: Scaling, results: &mut [T]) {
+        let (count, unit) =
+            (T::from_f64(self.count as f64), T::from_f64(scaling.factor(T::DTYPE).recip()));
+        let result_of = |sum: T, unit: T| match self.statistic {
+            Statistic::Mean => sum / count * unit,
+            Statistic::MeanOfSquares => sum / count * unit * unit,
+            Statistic::RootMeanSquare => (sum / count).sqrt() * unit,
+            Statistic::Norm => sum.sqrt() * unit,
+        };
+        let least = result_of(T::LEAST_NORMAL * count, T::from_f64(1.0));
+        for (result, &sum) in results.iter_mut().zip(sums) {
+            let has_underflowed = self.statistic.takes_root() && *result <= least;
+            let is_due =
+                if scaling == Scaling::Down { !result.is_finite() } else { has_underflowed };
+            if is_due {
+                *result = result_of(sum, unit);
+            }
+        }
+    }
+}
+
+/// Makes each sum of squares that is zero the least float instead, unless its row of `terms` is all zeros.
+pub(crate) fn mark_underflow<T: Float>(terms: &[T], sums: &mut [T]) {
+    const CHUNK: usize = 32;
+    let row = terms.len() / sums.len();
+    vectorized(
+        #[inline(always)]
+        move || {
+            for (sums, terms) in sums.chunks_mut(CHUNK).zip(terms.chunks(CHUNK * row)) {
+                if sums.iter().fold(false, |any, &sum| any | (sum == T::ZERO)) {
+                    for (sum, terms) in sums.iter_mut().zip(terms.chunks(row)) {
+                        if *sum == T::ZERO && terms.iter().any(|&x| x != T::ZERO) {
+                            *sum = T::LEAST_SUBNORMAL;
+                        }
+                    }
+                }
+            }
+        },
+    );
+}

@@ -165,7 +165,7 @@ pub(crate) fn is_finite<T: Field>(a: &Mat<T>) -> bool {
 }
 
 /// A power of two near `size`, by which dividing is exact.
-fn unit_for(size: f64) -> f64 {
+pub(crate) fn unit_for(size: f64) -> f64 {
     let exponent = (size.to_bits() >> 52).clamp(23, 2023);
     if size == 0.0 { 1.0 } else { f64::from_bits(exponent << 52) }
 }

@@ -6,11 +6,12 @@
 use tenloom_array::{Array, Result, call_as, impl_tree, select};
 
 use crate::lu::RightSide;
-use crate::matrix::{Matrices, matrices, precision, solution_for, system, unit};
+use crate::matrix::{Matrices, matrices, precision, solution_for, system};
 use crate::op::MatrixOp;
 use crate::svd::constant_factors;
 use crate::tracking::Spectral;
 use crate::truncation::Weight;
+use crate::unit::unit;
 use crate::{Eigen, Hermitian, Svd, Truncation, eigh_with, svd};
 
 /// `a = unitary · positive`.

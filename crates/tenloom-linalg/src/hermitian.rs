@@ -54,7 +54,7 @@ impl MatrixOp for HermitianCheck {
 
     fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
         let is_hermitian =
-            item.with_first::<T, _>(|a, _| Ok(dense::hermitian::is_hermitian(a, item.precision)))?;
+            dense::hermitian::is_hermitian(item.matrix::<T>(0)?.get(), item.precision);
         if is_hermitian { Ok(Vec::new()) } else { Err(Defect::NotHermitian) }
     }
 

@@ -33,6 +33,7 @@ mod lu;
 mod matrix;
 mod norm;
 mod op;
+mod product;
 mod qr;
 mod refusal;
 mod resolver;
@@ -44,6 +45,7 @@ mod tracking;
 mod triangular;
 mod truncation;
 mod turning;
+mod unit;
 
 pub use cholesky::{cholesky, cholesky_with};
 pub use determinant::{LogDet, det, slogdet};

@@ -139,19 +139,6 @@ pub(crate) fn rounding(dtype: DType) -> f64 {
     precision(dtype) * if dtype.real() == DType::F32 { 8.0 } else { 64.0 }
 }
 
-/// A power of two near each matrix's largest modulus, as a constant matrix of one element. Dividing by it is exact.
-pub(crate) fn unit(a: &Array) -> Result<Array> {
-    let a = stop_gradient(a.clone())?;
-    let sizes = if a.is_complex() { a.real()?.abs()?.maximum(a.imag()?.abs()?)? } else { a };
-    let peak = sizes.peak()?.t()?.peak()?;
-    let (bits, exponent) = match peak.dtype() {
-        DType::F32 => (DType::I32, i64::from(f32::INFINITY.to_bits())),
-        _ => (DType::I64, f64::INFINITY.to_bits() as i64),
-    };
-    let power = peak.bitcast(bits)?.bitwise_and(exponent)?.bitcast(peak.dtype())?;
-    select(&power.greater(0)?.bitwise_and(power.isfinite()?)?, power, 1)
-}
-
 /// Matrices and right-hand sides, in one dtype. As in NumPy, `b` is a vector only if it has one axis.
 pub(crate) fn system(a: &Array, b: &Array) -> Result<[Array; 2]> {
     let (a, b) = (matrices(a)?, matrices(&if b.rank() == 1 { b.column()? } else { b.clone() })?);

@@ -12,11 +12,13 @@ use crate::fourier::FourierOp;
 use crate::hermitian::HermitianCheck;
 use crate::lu::{Elimination, LuOp, RightSide, Solution};
 use crate::op::{MatrixOp, Stacked};
+use crate::product::AbsorbingProduct;
 use crate::qr::QrOp;
 use crate::refusal::Refusal;
 use crate::svd::{Extra, SvdOp};
 use crate::tracking::Tracking;
 use crate::turning::{Basis, Turn, TurnBack};
+use crate::unit::Unit;
 
 /// The [`Resolver`] for loading a saved program that uses this crate.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,6 +34,8 @@ impl Resolver for LinalgOps {
             stacked(&[Extra::Vectors, Extra::Change]),
             stacked(&[EigenOp::Hermitian, EigenOp::HermitianValues, EigenOp::General]),
             stacked(&[HermitianCheck]),
+            stacked(&[Unit]),
+            vec![ExtensionOp::new(AbsorbingProduct)],
             Tracking::all().map(ExtensionOp::new).collect(),
             stacked(&Basis::ALL.map(Turn)),
             stacked(&Basis::ALL.map(TurnBack)),

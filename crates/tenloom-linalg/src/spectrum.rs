@@ -11,6 +11,7 @@ use tenloom_tensor::{Complex64, DType};
 use crate::dense::PIVOT_SHARE;
 use crate::matrix::{Matrices, precision, rounding};
 use crate::op::MatrixOp;
+use crate::product::absorbing_product;
 use crate::tracking::Spectral;
 use crate::turning::{Basis, Turn};
 
@@ -98,7 +99,9 @@ impl Spectrum<'_> {
     pub(crate) fn split(&self, change: &Array, basis: Basis) -> Result<[Array; 3]> {
         let (Groups { are_equal, are_close, may_turn, peak, .. }, gaps) =
             (&self.groups, gaps(self.values)?);
-        let with_coupling = |x: &Array| x.matmul(self.coupling)?.subtract(self.coupling.matmul(x)?);
+        let with_coupling = |x: &Array| {
+            absorbing_product(x, self.coupling)?.subtract(absorbing_product(self.coupling, x)?)
+        };
         // The equations hold to first order in the coupling, so a third derivative must not be finite.
         let stays_coupled = match may_turn {
             Some(may_turn) => are_close.bitwise_and(are_equal.bitwise_or(may_turn.invert()?)?)?,
@@ -131,7 +134,8 @@ impl Spectrum<'_> {
         let (sums, vanish) = (self.values.row()?.add(self.values.column()?)?, &self.groups.vanish);
         let is_left_out = vanish.row()?.bitwise_and(vanish.column()?)?;
         let y = quotient_unless(change, &sums, &is_left_out)?;
-        let excess = y.matmul(self.coupling)?.add(self.coupling.matmul(&y)?)?;
+        let excess =
+            absorbing_product(&y, self.coupling)?.add(absorbing_product(self.coupling, &y)?)?;
         quotient_unless(&change.subtract(excess)?, &sums, &is_left_out)
     }
 

@@ -8,8 +8,8 @@ mod rules;
 
 use tenloom_array::{Array, Result, apply, array_rule, select, stop_gradient};
 use tenloom_ops::{
-    Alias, Batched, Coupled, Decomposition, DimExpr, Dual, Extension, ExtensionError, Problem,
-    RuleError, ShapeContext, Term, Usage, ValueType, VectorUsage,
+    Alias, Batched, Coupled, Decomposition, DimExpr, Dual, Extension, ExtensionError, ExtensionOp,
+    Op, Problem, RuleError, ShapeContext, Term, Usage, ValueType, VectorUsage,
 };
 use tenloom_tensor::Tensor;
 
@@ -19,6 +19,7 @@ use crate::matrix::Matrices;
 use crate::op::Element::{Complex, Mask, Real, Same};
 use crate::op::Extent::{K, M, N};
 use crate::op::{MatrixOp, Signature, Slot};
+use crate::product::AbsorbingProduct;
 use crate::rules::Terms;
 use crate::spectrum::Groups;
 use crate::svd::SvdOp;
@@ -154,7 +155,8 @@ impl Tracking {
                 VectorUsage::OneSided => raised,
                 // The raised value cancels between the product and the vectors' tangents.
                 VectorUsage::Rebuilt => {
-                    (results[0], results[2]) = (results[0].add(loose_u)?, results[2].add(loose_vh)?);
+                    (results[0], results[2]) =
+                        (results[0].add(loose_u)?, results[2].add(loose_vh)?);
                     raised
                 }
                 // Other ops would drown it in their rounding errors.
@@ -233,6 +235,8 @@ impl Extension for Tracking {
         let &[.., coupling, factors, is_repeated] = &terms[..] else {
             return Err(RuleError::Missing);
         };
-        Ok(Coupled { results: terms[..terms.len() - 2].into(), factors, coupling, is_repeated })
+        let (results, product) =
+            (terms[..terms.len() - 2].into(), Op::Extension(ExtensionOp::new(AbsorbingProduct)));
+        Ok(Coupled { results, factors, coupling, is_repeated, product })
     }
 }

@@ -4,7 +4,7 @@
 //! so. Before a function is differentiated, each product of such an op's vectors with a function of its values
 //! therefore becomes a product with that function of the matrix `diag(values) + coupling`.
 
-use crate::Term;
+use crate::{Op, Term};
 
 /// Which of an op's results make up `left · diag(values) · right`. Axes before theirs are a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,4 +50,6 @@ pub struct Coupled<'a> {
     pub coupling: Term<'a>,
     /// Whether each value is equal to another, to rounding.
     pub is_repeated: Term<'a>,
+    /// Multiplies two matrices, and takes no time if one is all zeros.
+    pub product: Op,
 }

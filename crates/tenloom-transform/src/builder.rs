@@ -213,6 +213,10 @@ impl Emitter for Builder {
         if let Some(product) = self.chain_rule(&op, operands) {
             return Some(vec![product.id()?]);
         }
+        if let (Op::CustomDerivative { .. }, &[magnitude, zero]) = (&op, operands) {
+            let kink = self.kink(op, [magnitude, zero].map(|id| Term::new(self, id)));
+            return Some(vec![kink.map_err(|error| self.fail(error)).ok()?.id()?]);
+        }
         let values: SmallVec<[_; 3]> =
             operands.iter().map(|&id| self.value(id)).collect::<Option<_>>()?;
         let is_linear = operands.iter().any(|&id| self.derivatives.borrow().contains(id));

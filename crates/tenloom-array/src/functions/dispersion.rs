@@ -1,16 +1,17 @@
-//! Variances and standard deviations, by the corrected two-pass algorithm (Chan, Golub and LeVeque, 1983).
+//! Variances and standard deviations, in two passes over the differences from the first element.
+//!
+//! Those differences are exact for elements that lie close together, whose mean would lose the digits of their spread.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use tenloom_ops::{Op, ReduceOp};
-use tenloom_tensor::DType;
 
 use super::statistics::widened;
 use crate::dim::exprs;
 use crate::dispatch::emit_sized;
 use crate::thread_state::active_trace;
-use crate::{Array, Ddof, Jit, ReducedAxes, Result, jit, select, stop_gradient};
+use crate::{Array, Ddof, Jit, ReducedAxes, Result, jit, stop_gradient};
 
 const MOST_KEPT: usize = 16;
 
@@ -59,49 +60,42 @@ impl Dispersion {
     }
 
     fn formula(&self, x: &Array) -> Result<Array> {
-        let (axes, mean) = (&self.axes, centre(x, &self.axes)?);
-        let (count, Ddof(ddof)) = (x.count_along(axes)?, self.ddof);
+        let (axes, Ddof(ddof)) = (&self.axes, self.ddof);
+        let (first, count) = (stop_gradient(first_element(x, axes)?)?, x.count_along(axes)?);
         let freedom = (&count - ddof).maximum(0);
-        // What is left of the mean is its rounding error, which would count as spread.
+        // Each pass takes its own differences, with opposite signs, so that no array of them is stored.
         match self.measure {
             Measure::Variance => {
-                let centred = x.subtract(mean)?;
-                let (square, error) =
-                    (centred.fold(ReduceOp::MeanOfSquares, axes)?, centred.mean(axes.clone())?);
-                let excess = error.multiply(error.conj()?)?.real()?;
-                let corrected = square.subtract(select(&square.isfinite()?, excess, 0)?)?;
-                let variance = select(&corrected.less(0)?, 0, corrected)?;
+                let offset = first.subtract(x)?.mean(axes.kept())?;
+                let variance =
+                    x.subtract(first)?.add(offset)?.fold(ReduceOp::MeanOfSquares, axes)?;
                 if ddof == 0 {
                     return Ok(variance);
                 }
                 variance.add(variance.divide(freedom)?.multiply(count.minimum(ddof))?)
             }
+            // Differences of halves cannot overflow.
             Measure::Deviation => {
-                // Halves cannot overflow when they are subtracted, and beside a large mean halving loses nothing.
-                let size = stop_gradient(mean.clone())?.abs()?;
-                let scale = select(&size.greater(1)?, 0.5, size.full_like(1)?)?;
-                let centred = x.multiply(&scale)?.subtract(mean.multiply(&scale)?)?;
-                let root = centred.fold(ReduceOp::RootMeanSquare, axes)?;
-                let share =
-                    centred.mean(axes.clone())?.divide(select(&root.equal(0)?, 1, &root)?)?;
-                let rest = root.full_like(1)?.subtract(share.multiply(share.conj()?)?.real()?)?;
-                let rest = select(&rest.less_equal(0)?, 0, rest)?;
-                let factor = rest.multiply(count)?.divide(freedom)?.sqrt()?;
-                root.multiply(factor.divide(scale.reshaped(&root.dims())?)?)
+                let first = first.multiply(0.5)?;
+                let offset = x.multiply(-0.5)?.add(&first)?.mean(axes.kept())?;
+                let half = x
+                    .multiply(0.5)?
+                    .subtract(first)?
+                    .add(offset)?
+                    .fold(ReduceOp::RootMeanSquare, axes)?;
+                if ddof == 0 {
+                    return half.multiply(2);
+                }
+                half.multiply(half.full_like(4)?.multiply(count)?.divide(freedom)?.sqrt()?)
             }
         }
     }
 }
 
-/// The mean, with its axes kept. If it is the first element to rounding it is that element, so that equal elements
-/// have no spread at all.
-fn centre(x: &Array, axes: &ReducedAxes) -> Result<Array> {
-    let (mean, mut sizes) = (x.mean(axes.kept())?, x.dims());
+/// Along the axes, which are kept. That of no elements is 0.
+fn first_element(x: &Array, axes: &ReducedAxes) -> Result<Array> {
+    let mut sizes = x.dims();
     axes.resolve(x.rank())?.into_iter().for_each(|axis| sizes[axis] = sizes[axis].minimum(1));
     let (starts, steps) = (vec![0.into(); x.rank()], vec![1; x.rank()]);
-    let first = emit_sized(Op::Slice { starts, sizes: exprs(&sizes), steps }, &[x], &sizes)?;
-    let [first, fixed] = stop_gradient([first.sum(axes.kept())?, mean.clone()])?;
-    let epsilon = if x.dtype().real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    let is_first = first.subtract(&fixed)?.abs()?.less(first.abs()?.multiply(16.0 * epsilon)?)?;
-    mean.add(select(&is_first, first.subtract(fixed)?, 0)?)
+    emit_sized(Op::Slice { starts, sizes: exprs(&sizes), steps }, &[x], &sizes)?.sum(axes.kept())
 }

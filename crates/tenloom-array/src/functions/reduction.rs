@@ -108,7 +108,7 @@ impl Array {
     }
 
     /// Gives a reduction of this array its axes back, if they were to be kept.
-    fn restore(&self, reduced: Array, axes: &ReducedAxes) -> Result<Array> {
+    pub(super) fn restore(&self, reduced: Array, axes: &ReducedAxes) -> Result<Array> {
         if axes.are_kept { reduced.expand_dims(axes.resolve(self.rank())?) } else { Ok(reduced) }
     }
 }

@@ -1,12 +1,14 @@
 //! Compositions of reductions.
 
 use tenloom_ops::ReduceOp;
+use tenloom_tensor::DType;
 
 use super::dispersion::{Dispersion, Measure};
 use super::reduction::reductions;
 use crate::promotion::{fractional, is_complex, working};
 use crate::thread_state::call;
-use crate::{Array, ReducedAxes, Result, select};
+use crate::trace::Enclosure;
+use crate::{Array, ReducedAxes, Result, custom_jvp, stop_gradient};
 
 /// NumPy's "delta degrees of freedom": a variance divides by the number of elements less this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +26,7 @@ reductions! {
     /// `exp(x)` over its sum along the axes, without overflow.
     softmax(x, axes) {
         widened(x, |x| {
+            // The shift cancels, but without its derivative that of a weight near 1 would lose its digits.
             let weights = x.subtract(peak(x, axes)?)?.exp()?;
             weights.divide(weights.sum(axes.kept())?)
         })
@@ -31,13 +34,19 @@ reductions! {
     /// `log(sum(exp(x)))`, without overflow.
     logsumexp(x, axes) {
         widened(x, |x| {
-            let peak = peak(x, axes)?;
-            let shift = select(&peak.isfinite()?, &peak, 0)?;
-            let total = x.subtract(&shift)?.exp()?.sum(axes.clone())?;
-            let (peak, shift) = (peak.reshaped(&total.dims())?, shift.reshaped(&total.dims())?);
-            let result = total.log()?.add(shift)?;
-            // The values agree there, but only the peak has the right derivative.
-            select(&result.equal(f64::INFINITY)?.bitwise_and(peak.equal(f64::INFINITY)?)?, peak, result)
+            let reduced = ReducedAxes::from(axes.resolve(x.rank())?);
+            let plain = |x: Array| {
+                let (weights, shift) = exponentials(&x, &reduced)?;
+                let total = weights.sum(reduced.clone())?;
+                total.log()?.add(shift.reshaped(&total.dims())?)
+            };
+            // The cap makes infinite elements share the whole derivative.
+            let rule = |x: Array, _, tangent: Array| {
+                let weights = exponentials(&x, &reduced)?.0.minimum(2)?;
+                tangent.multiply(&weights)?.sum(reduced.clone())?.divide(weights.sum(reduced.clone())?)
+            };
+            let takes_rules = x.trace().is_some_and(|trace| trace.depth(Enclosure::ExtensionRule) == 0);
+            x.restore(if takes_rules { custom_jvp(plain, rule)(x.clone()) } else { plain(x.clone()) }?, axes)
         })
     }
 }
@@ -66,9 +75,13 @@ pub(super) fn widened(x: &Array, f: impl FnOnce(&Array) -> Result<Array>) -> Res
 }
 
 /// The largest real part along the axes, which are kept; of no elements, minus infinity.
-///
-/// It is a shift that cancels, but its derivative is kept: without it, that of a weight near 1 would be a
-/// difference of nearly equal numbers.
 fn peak(x: &Array, axes: &ReducedAxes) -> Result<Array> {
     x.real()?.fold(ReduceOp::Max, &axes.kept())
+}
+
+/// `exp(x - shift)`, and a finite shift that brings the finite elements to 0 at most.
+fn exponentials(x: &Array, axes: &ReducedAxes) -> Result<(Array, Array)> {
+    let largest = if x.dtype().real() == DType::F32 { f32::MAX.into() } else { f64::MAX };
+    let shift = peak(&stop_gradient(x.clone())?, axes)?.clip(-largest, largest)?;
+    Ok((x.subtract(&shift)?.exp()?, shift))
 }

@@ -3,17 +3,16 @@
 //! Some tiles are folded in turn into running totals. Those then enter a binary counter, whose level
 //! `k` holds the fold of `2^k` such turns, so rounding errors grow with the logarithm of the length.
 
-use std::slice::{from_raw_parts, from_raw_parts_mut};
-
 use tenloom_tensor::DType;
 
 use super::folding::{Factors, Folding};
 use super::grid::Grid;
 use super::moves::{Mover, Way, splat};
 use super::products::{Products, Totals};
-use crate::loops::{bytes_of, element};
+use super::summarizer::Summarizer;
+use crate::loops::bytes_of;
 use crate::pipeline::Pipeline;
-use crate::statistic::{Retries, Scaling, Statistic, finish_f32, finish_f64};
+use crate::statistic::{Retries, Scaling, Statistic};
 use crate::{Error, Fold, Result};
 
 const TILES_IN_TURN: usize = 16;
@@ -41,19 +40,7 @@ pub(super) struct Accumulator {
     levels: usize,
     conversion: Pipeline,
     mover: Mover,
-    summary: Option<Summary>,
-}
-
-/// How the totals become a statistic.
-#[derive(Clone, Copy, Debug)]
-struct Summary {
-    statistic: Statistic,
-    /// Of the terms.
-    dtype: DType,
-    /// The number of terms in each total.
-    count: usize,
-    /// The size of a tile of terms.
-    tile_bytes: usize,
+    summary: Option<Summarizer>,
 }
 
 impl Accumulator {
@@ -99,11 +86,8 @@ impl Accumulator {
             true => (dtype.real(), Folding::of_squares(dtype)),
             false => (dtype, None),
         };
-        let folded = grid.axes.iter().filter(|axis| axis.is_folded);
-        let (count, tile_bytes) =
-            (folded.map(|axis| axis.extent).product(), grid.volume() * dtype.size());
         Ok(Self {
-            summary: Some(Summary { statistic, dtype, count, tile_bytes }),
+            summary: Some(Summarizer::new(grid, statistic, dtype)),
             ..Self::new(grid, stream, Fold::Sum, [summed, stored], intake)?
         })
     }
@@ -128,7 +112,7 @@ impl Accumulator {
 
     /// The running totals, the levels, and two tiles to convert in. A statistic adds its results and a scaled tile.
     pub(super) fn bytes(&self) -> usize {
-        let of_summary = |summary: Summary| self.row_bytes() + summary.tile_bytes;
+        let of_summary = |summary: Summarizer| self.row_bytes() + summary.tile_bytes;
         self.results_offset() + self.summary.map_or(0, of_summary).next_multiple_of(64)
     }
 
@@ -183,6 +167,11 @@ impl Accumulator {
                     Loops::Scaled(loops) => (loops.columns)(tile[0], self.scaled(memory, 0), len),
                 }
             }
+            if let Some(summary) = self.summary {
+                let totals =
+                    if self.folds_rows { sides[self.leading..].iter().product() } else { len };
+                summary.mark_underflow((tile[0], len), (memory, totals));
+            }
         }
     }
 
@@ -195,18 +184,10 @@ impl Accumulator {
         len: usize,
         scaling: Scaling,
     ) -> Factors {
-        let Some(Summary { dtype, .. }) = self.summary else { return tile };
-        let (factor, parts) = (scaling.factor(dtype), len * dtype.size() / dtype.real().size());
+        let Some(summary) = self.summary else { return tile };
         let scaled = memory.wrapping_add(self.results_offset() + self.row_bytes());
-        // SAFETY: both tiles hold `len` terms, which are one or two floats each.
-        (0..parts).for_each(|i| unsafe {
-            match dtype.real() {
-                DType::F32 => {
-                    scaled.cast::<f32>().add(i).write(element::<f32>(tile[0], i) * factor as f32)
-                }
-                _ => scaled.cast::<f64>().add(i).write(element::<f64>(tile[0], i) * factor),
-            }
-        });
+        // SAFETY: both tiles hold `len` terms.
+        unsafe { summary.rescale(tile[0], scaled, len, scaling) };
         [scaled; 2]
     }
 
@@ -264,7 +245,11 @@ impl Accumulator {
             if let Loops::Scaled(loops) = self.loops {
                 (loops.finish)(self.scaled(memory, 0), width);
             }
-            let (results, retries) = self.results(memory, width, scaling);
+            let (mut results, mut retries) = (memory, Retries::default());
+            if let Some(summary) = self.summary {
+                results = memory.add(self.results_offset());
+                retries = summary.finish(memory, results, width * self.size, scaling);
+            }
             let staging = self.level(memory, self.levels);
             let tile = self.conversion.apply(
                 results,
@@ -274,43 +259,5 @@ impl Accumulator {
             self.mover.run(Way::FromTile, first, tile.cast_mut(), sides);
             retries
         }
-    }
-
-    /// What the first `width` of the running totals give.
-    unsafe fn results(
-        &self,
-        memory: *mut u8,
-        width: usize,
-        scaling: Scaling,
-    ) -> (*const u8, Retries) {
-        let Some(Summary { statistic, dtype, count, .. }) = self.summary else {
-            return (memory, Retries::default());
-        };
-        let (results, parts) =
-            (memory.wrapping_add(self.results_offset()), width * self.size / dtype.real().size());
-        // SAFETY: the totals and the results are two rows of floats. The first attempt writes the results before
-        // any is read.
-        let retries = unsafe {
-            if scaling == Scaling::None {
-                results.write_bytes(0, width * self.size);
-            }
-            match dtype.real() {
-                DType::F32 => finish_f32(
-                    statistic,
-                    from_raw_parts(memory.cast(), parts),
-                    count,
-                    scaling,
-                    from_raw_parts_mut(results.cast(), parts),
-                ),
-                _ => finish_f64(
-                    statistic,
-                    from_raw_parts(memory.cast(), parts),
-                    count,
-                    scaling,
-                    from_raw_parts_mut(results.cast(), parts),
-                ),
-            }
-        };
-        (results, retries)
     }
 }

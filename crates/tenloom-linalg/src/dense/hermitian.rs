@@ -32,17 +32,15 @@ pub(crate) fn eigh<T: Field>(
 /// Whether each element is its mirror image's conjugate, in half the digits of their two rows or in all but
 /// the last few of the whole matrix.
 pub(crate) fn is_hermitian<T: Field>(a: MatRef<'_, T>, precision: f64) -> bool {
-    let (n, a) = (a.nrows(), if a.row_stride() == 1 { a } else { a.transpose() });
-    let (tolerance, floor) = (precision.sqrt(), 64.0 * precision * a.norm_max());
-    let mut scales = None;
-    mirrored_pairs(n).all(|(i, j)| {
-        let error = (a[(i, j)] - a[(j, i)].conjugate()).size();
-        error <= floor || {
-            let scales: &Vec<_> =
-                scales.get_or_insert_with(|| (0..n).map(|j| a.col(j).norm_max().sqrt()).collect());
-            error <= tolerance * scales[i] * scales[j]
-        }
-    })
+    let error = |(i, j): (usize, usize)| (a[(i, j)] - a[(j, i)].conjugate()).size();
+    let (n, floor) = (a.nrows(), 64.0 * precision * a.norm_max());
+    // A NaN passes here, and is reported by the factorisation.
+    if !mirrored_pairs(n).fold(false, |any, pair| any | (error(pair) > floor)) {
+        return true;
+    }
+    let scales = Vec::from_iter((0..n).map(|j| a.col(j).norm_max().sqrt()));
+    !mirrored_pairs(n)
+        .any(|(i, j)| error((i, j)) > floor.max(precision.sqrt() * scales[i] * scales[j]))
 }
 
 /// `None` if it does not converge, or its result is wrong.

@@ -4,6 +4,7 @@ use tenloom_array::{Array, Dim, Result, keepdims, select, stop_gradient};
 
 use super::{Spectral, Stage, Tracking};
 use crate::matrix::{Matrices, precision};
+use crate::product::absorbing_product;
 use crate::refusal::Refusal;
 use crate::rules::Point;
 use crate::spectrum::{Spectrum, phase_drift, quotient_unless};
@@ -82,8 +83,9 @@ fn with_null_block(
     let rest = a.subtract(u.matmul(&spectrum.matrix()?)?.matmul(vh)?)?;
     let rest = rest.subtract(stop_gradient(rest.clone())?)?.over(&unit.column()?)?;
     let r = spectrum.values.divide(unit)?.reciprocal_unless(&spectrum.groups.vanish)?;
-    let from_left = u.multiply(r.row()?)?.matmul(&vh.matmul(&da.h()?)?.matmul(&rest)?)?;
-    let from_right = rest.matmul(&da.h()?.matmul(u)?)?.matmul(&vh.multiply(r.column()?)?)?;
+    let (times, dah) = (absorbing_product, da.h()?);
+    let from_left = times(&u.multiply(r.row()?)?, &times(&times(vh, &dah)?, &rest)?)?;
+    let from_right = times(&times(&rest, &times(&dah, u)?)?, &vh.multiply(r.column()?)?)?;
     da.add(from_left)?.add(from_right)
 }
 
@@ -103,7 +105,8 @@ fn singular([u, vh]: [&Array; 2], spectrum: &Spectrum<'_>, da: &Array) -> Result
     let beyond_v = if_longer(uh_da.subtract(change.matmul(vh)?)?, vh.dim(-1)?)?;
 
     // The same terms for the values that vanish.
-    let (raised, is_ordinary) = (stop_gradient(spectrum.values.clone())?, spectrum.groups.vanish.invert()?);
+    let (raised, is_ordinary) =
+        (stop_gradient(spectrum.values.clone())?, spectrum.groups.vanish.invert()?);
     let loose = |x: &Array, of: fn(&Array) -> Result<Array>| {
         quotient_unless(x, &of(&raised)?, &of(&is_ordinary)?)
     };
@@ -115,7 +118,7 @@ fn singular([u, vh]: [&Array; 2], spectrum: &Spectrum<'_>, da: &Array) -> Result
         values,
         y.subtract(x)?.matmul(vh)?.add(inverse.matmul(&beyond_v)?)?,
         coupling,
-        u.matmul(&loose_y)?.add(loose(&beyond_u, Array::row)?)?,
-        loose_y.matmul(vh)?.add(loose(&beyond_v, Array::column)?)?,
+        absorbing_product(u, &loose_y)?.add(loose(&beyond_u, Array::row)?)?,
+        absorbing_product(&loose_y, vh)?.add(loose(&beyond_v, Array::column)?)?,
     ])
 }

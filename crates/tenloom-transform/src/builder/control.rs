@@ -128,6 +128,15 @@ impl Builder {
         })
     }
 
+    /// The one custom derivative that a rule may emit: that of a `zero` which is NaN where a `magnitude` is 0.
+    pub(super) fn kink<'b>(&'b self, op: Op, [magnitude, zero]: [Term<'b>; 2]) -> Result<Term<'b>> {
+        let results = self.control(op, &[], &[magnitude, zero], |_, inputs| {
+            let (magnitude, tangent) = (inputs[0], inputs[2]);
+            Ok(vec![tangent * magnitude.zeros_like().unless(magnitude.equal(0.0), f64::NAN)])
+        })?;
+        Ok(results[0])
+    }
+
     /// Runs a scan to find the largest that each of `count` sizes gets. `step` gives the next carries, and
     /// the sizes in that step.
     pub(crate) fn largest_sizes<'b>(

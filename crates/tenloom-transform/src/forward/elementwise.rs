@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use tenloom_ops::{BinaryOp, Comparison, Dual, IntoTerm, Op, RuleError, Term, UnaryOp};
+use tenloom_ops::{BinaryOp, Comparison, Dual, IntoTerm, Mode, Op, RuleError, Term, UnaryOp};
 
 use super::rules::{Chain, Tangent};
 use crate::terms::{TermExt, is_complex, total};
@@ -16,8 +16,7 @@ pub(super) fn unary<'a>(
     let singular = |partial: Term<'a>| operand.tangent.map(|t| t * partial);
     let slope = match op {
         UnaryOp::Abs => {
-            let slope =
-                x.unary(UnaryOp::Sign).conj().unless(y.equal(0.0), kink(y).convert(x.dtype()));
+            let slope = x.unary(UnaryOp::Sign).conj() + kink(y).convert(x.dtype());
             return Ok(singular(slope).map(TermExt::real_part));
         }
         // Only a complex sign moves: it turns with the angle.
@@ -46,18 +45,18 @@ pub(super) fn unary<'a>(
     Ok(operand.times(|| slope))
 }
 
-/// For a magnitude `y` that is zero: a subgradient of 0, whose own derivative is infinite. Without that,
-/// `cos(abs(x))` would have a second derivative of 0.
+/// Zero, as a function of a magnitude `y` whose derivative is NaN where `y` is 0. A subgradient at a kink adds it, or
+/// else `cos(abs(x))` would have a second derivative of 0. The builder supplies the rule, and simplifying drops it.
 pub(super) fn kink(y: Term<'_>) -> Term<'_> {
-    y.sqrt()
+    let zero = (-0.0).beside(y).broadcast(&y.shape(), &[]);
+    y.apply(Op::CustomDerivative { arguments: 1, mode: Mode::Forward }, &[zero])
 }
 
 /// `1 - tanh²`, which as it stands would cancel in the tails.
 fn sech_squared(x: Term<'_>) -> Term<'_> {
     let factor = (-2.0).beside(x).unless(x.real_part().less(0.0), 2.0);
-    let decay = (factor * x).exp();
-    let sum = decay + 1.0;
-    4.0 * decay / (sum * sum)
+    let tail = (factor * x).unary(UnaryOp::Logistic);
+    (1.0 - tail) * tail * 4.0
 }
 
 pub(super) fn binary<'a>(

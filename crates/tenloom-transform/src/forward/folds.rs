@@ -3,13 +3,16 @@
 
 use std::sync::Arc;
 
-use tenloom_ops::{CumulativeOp, Dual, IndexAxes, Op, ReduceOp, RuleError, ScatterOp, Term};
+use tenloom_ops::{
+    CumulativeOp, Dual, IndexAxes, IntoTerm, Op, ReduceOp, RuleError, ScatterOp, Term,
+};
+use tenloom_tensor::DType;
 
 use super::elementwise::kink;
 use super::rules::{Chain, Tangent};
 use crate::indexing::destinations;
 use crate::products::{product_of_others, running_product_tangent};
-use crate::terms::{TermExt, is_complex, total};
+use crate::terms::{TermExt, total};
 
 pub(super) fn reduce<'a>(
     op: ReduceOp,
@@ -25,14 +28,15 @@ pub(super) fn reduce<'a>(
         ReduceOp::SumOfSquares => along(x, ReduceOp::Sum).map(|t| t + t),
         ReduceOp::MeanOfSquares => along(x, ReduceOp::Mean).map(|t| t + t),
         ReduceOp::Norm | ReduceOp::RootMeanSquare => {
-            let is_zero = y.equal(0.0);
-            let length = y.unless(is_zero, 1.0).unreduce(&x.shape(), axes);
-            let direction = match is_complex(x) {
-                true => (x.real() / length).complex(x.imag() / length),
-                false => x / length,
-            };
+            // The reciprocal of a length at either end of the range would be out of it.
+            let (length, digits) = (y.widened(), if y.dtype() == DType::F64 { 53 } else { 24 });
+            let scale = 0.25.beside(length).unless(length.less(1.0), 2_f64.powi(digits));
+            let reciprocal = 1.0 / (length.unless(length.equal(0.0), 1.0) * scale);
+            let each =
+                |factor: Term<'a>| factor.convert(x.widened().dtype()).unreduce(&x.shape(), axes);
+            let direction = (x.widened() * each(scale) * each(reciprocal)).convert(x.dtype());
             let sum = if op == ReduceOp::Norm { ReduceOp::Sum } else { ReduceOp::Mean };
-            along(direction, sum).map(|t| t * (kink(y) + 1.0).unless(!is_zero, 1.0))
+            along(direction, sum).map(|t| t * (kink(y) + 1.0))
         }
         ReduceOp::Product => {
             let descending = (0..x.rank()).rev().filter(|axis| axes.contains(axis));

@@ -41,19 +41,24 @@ impl Simplifier<'_, '_> {
 
     /// An op that changes nothing, undoes another, or is a small power.
     fn identity(&mut self, op: &Op, x: &[Value]) -> Result<Option<Value>> {
-        use BinaryOp::{AbsorbingMul, Add, Div, LeftAbsorbingMul, Mul, Pow, Sub};
+        use BinaryOp::{AbsorbingMul, Add, And, Div, LeftAbsorbingMul, Mul, Or, Pow, Sub};
         let dtype = self.type_of(x[0])?.dtype();
         // A complex 1 is no identity: its zero part makes NaN of an infinity. Nor is +0 one, for -0.
         let is = |operand: usize, number: f64| match self.splat(x[operand]) {
             Some(Scalar::Int(value)) => value == number as i128,
             value => value == Some(Scalar::Real(number)),
         };
+        let holds = |operand: usize, truth| self.splat(x[operand]) == Some(Scalar::Bool(truth));
         Ok(Some(match *op {
             Op::Convert { dtype: target } if target == dtype => x[0],
             Op::Unary(UnaryOp::Neg | UnaryOp::Conj | UnaryOp::Not) => {
                 return Ok(self.maker(x[0]).filter(|(inner, _)| *inner == op).map(|(_, x)| x));
             }
             Op::Select if x[1] == x[2] => x[1],
+            Op::Select if holds(1, true) && holds(2, false) => x[0],
+            Op::Binary(And | Or) if x[0] == x[1] => x[0],
+            Op::Binary(op @ (And | Or)) if holds(0, op == And) => x[1],
+            Op::Binary(op @ (And | Or)) if holds(1, op == And) => x[0],
             Op::Select => {
                 return Ok(self
                     .splat(x[0])

@@ -3,7 +3,7 @@
 //! The terms are Daleckii and Krein's: divided differences of the function, times one or two elements of `C`. The
 //! coupling is zero, so they add nothing to the value, only to its derivatives.
 
-use tenloom_ops::{DotAxes, Op, ReduceOp, Term, UnaryOp};
+use tenloom_ops::{Op, ReduceOp, Term, UnaryOp};
 use tenloom_tensor::DType;
 
 use crate::terms::TermExt;
@@ -30,8 +30,9 @@ struct Differences<'b> {
 }
 
 impl<'b> Expansion<'b> {
-    /// The function of the matrix.
-    pub(super) fn matrix(&self) -> Term<'b> {
+    /// The function of the matrix. `product` multiplies two matrices.
+    pub(super) fn matrix(&self, product: &Op) -> Term<'b> {
+        let matmul = |a: Term<'b>, b| a.apply(product.clone(), &[b]);
         let (Differences { gap, is_straight, slope, curvature }, c) =
             (self.differences(), self.coupling);
         let coupled = |factor| c.left_absorbing_mul(finite(factor));
@@ -83,13 +84,4 @@ fn transposed(x: Term<'_>) -> Term<'_> {
 /// An infinite factor in a term of second order must not spoil a first derivative, to which it adds nothing.
 fn finite(x: Term<'_>) -> Term<'_> {
     x.unless(!x.unary(UnaryOp::IsFinite), 0.0)
-}
-
-fn matmul<'b>(a: Term<'b>, b: Term<'b>) -> Term<'b> {
-    let rows = a.rank() - 2;
-    let axes = DotAxes {
-        batch: (0..rows).map(|axis| [axis; 2]).collect(),
-        contracted: vec![[rows + 1, rows]],
-    };
-    a.apply(Op::DotGeneral { axes: axes.into() }, &[b])
 }

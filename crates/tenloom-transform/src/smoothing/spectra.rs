@@ -90,14 +90,16 @@ impl<'b> Spectra<'b> {
         if self.bonds.escapes.binary_search(&number).is_err() {
             return uses.into();
         }
-        let escaping = |(value, &term): (Value, &Term<'b>)| match (
-            instruction.op(),
-            self.bonds.roles.get(&value),
-        ) {
-            // A reduction along the bond leaves nothing that could meet a single vector.
-            (Op::Reduce { axes, .. }, Some(role)) if axes.contains(&role.axis) => {
-                self.with_cusp(source, value, term, 2)
-            }
+        // A reduction along the bond leaves nothing that could meet a single vector.
+        let is_reduced = |role: &Role| match instruction.op() {
+            Op::Reduce { axes, .. } => axes.contains(&role.axis),
+            Op::CustomDerivative { .. } => instruction.results().all(|result| {
+                source.program.value_type(result).is_ok_and(|of| of.rank() <= role.batch.len())
+            }),
+            _ => false,
+        };
+        let escaping = |(value, &term): (Value, &Term<'b>)| match self.bonds.roles.get(&value) {
+            Some(role) if is_reduced(role) => self.with_cusp(source, value, term, 2),
             _ => self.escaping(source, value, term),
         };
         instruction.uses().zip(uses).map(escaping).collect()
@@ -159,7 +161,11 @@ impl<'b> Spectra<'b> {
         input[bond] = summed;
         let ends = if side == Side::Left { [summed, bond] } else { [bond, summed] };
         let labels = Vec::from_iter(of_vectors.batch.iter().flatten().copied().chain(ends));
-        let matrix = without_lost_axes(expansion.matrix(), of_vectors).convert(x.dtype());
+        let matrix = without_lost_axes(
+            expansion.matrix(&self.coupled[&of_values.source].0.product),
+            of_vectors,
+        )
+        .convert(x.dtype());
         let equation = Equation::from_labels([input, labels], &output)?.into();
         Ok(x.apply(Op::Einsum { equation }, &[matrix]))
     }
