@@ -17,20 +17,24 @@ impl Printer {
     ) -> Option<Term<'p>> {
         let &[target, indices, updates] = operands else { return None };
         let (of, mut outer) = (target.value_type(), indices.value_type().shape().to_vec());
-        if of.rank() == 0 {
-            // It fails to compile one into a single element.
+        if axes.indexed.is_empty() {
+            // With empty indices it keeps only the last update, or fails to compile. So they index a new first axis.
             *outer.last_mut()? = 1.into();
             let axes = Arc::new(IndexAxes {
-                collapsed: vec![0],
+                window: axes.window.clone(),
+                collapsed: [0]
+                    .into_iter()
+                    .chain(axes.collapsed.iter().map(|axis| axis + 1))
+                    .collect(),
+                batch: axes.batch.iter().map(|&[own, paired]| [own + 1, paired]).collect(),
                 indexed: vec![0],
-                ..IndexAxes::default()
             });
             let zeros = 0.beside(indices).broadcast(&outer, &[]);
             return Some(
                 target
-                    .reshape(&[1.into()])
+                    .reshape(&[&[1.into()], of.shape()].concat())
                     .apply(Op::Scatter { op, axes }, &[zeros, updates])
-                    .reshape(&[]),
+                    .reshape(of.shape()),
             );
         }
 
