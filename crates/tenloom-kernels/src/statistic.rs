@@ -122,37 +122,48 @@ pub(crate) struct Summary {
 impl Summary {
     /// Writes the result of each sum.
     pub(crate) fn finish<T: Float>(self, sums: &[T], results: &mut [MaybeUninit<T>]) -> Retries {
+        /// Returns whether every sum was finite and not tiny. The test hides behind the division or the root.
         #[inline(always)]
-        fn each<T: Float>(sums: &[T], results: &mut [MaybeUninit<T>], f: impl Fn(T) -> T) {
-            results.iter_mut().zip(sums).for_each(|(result, &sum)| _ = result.write(f(sum)));
+        fn each<T: Float>(
+            sums: &[T],
+            results: &mut [MaybeUninit<T>],
+            is_tiny: impl Fn(T) -> bool,
+            result_of: impl Fn(T) -> T,
+        ) -> bool {
+            let mut is_sound = true;
+            for (result, &sum) in results.iter_mut().zip(sums) {
+                result.write(result_of(sum));
+                is_sound &= sum.is_finite() & !is_tiny(sum);
+            }
+            is_sound
         }
-        let (count, mut retries) = (T::from_f64(self.count as f64), Retries::default());
-        let retries_out = &mut retries;
+        let count = T::from_f64(self.count as f64);
+        // Below this, the rounding of subnormal squares shows in the root.
+        let least = T::LEAST_NORMAL * count;
+        let floor = if self.trusts_zeros { T::LEAST_SUBNORMAL } else { T::ZERO };
+        let is_tiny = move |sum: T| (sum < least) & (sum >= floor);
+        let is_sound = &mut true;
         vectorized(
             #[inline(always)]
-            move || {
-                match self.statistic {
+            || {
+                *is_sound = match self.statistic {
                     Statistic::Mean | Statistic::MeanOfSquares => {
-                        each(sums, results, |sum| sum / count)
+                        each(sums, results, |_| false, move |sum| sum / count)
                     }
-                    Statistic::RootMeanSquare => each(sums, results, |sum| (sum / count).sqrt()),
-                    Statistic::Norm => each(sums, results, T::sqrt),
+                    Statistic::RootMeanSquare => {
+                        each(sums, results, is_tiny, move |sum| (sum / count).sqrt())
+                    }
+                    Statistic::Norm => each(sums, results, is_tiny, T::sqrt),
                 }
-                // Below this, the rounding of subnormal squares shows in the root.
-                let least = T::LEAST_NORMAL * count;
-                let (down, tiny, zero) =
-                    sums.iter().fold((false, false, false), |(down, tiny, zero), &sum| {
-                        (
-                            down | !sum.is_finite(),
-                            tiny | (sum < least) & (sum > T::ZERO),
-                            zero | (sum == T::ZERO),
-                        )
-                    });
-                let up = self.statistic.takes_root() && (tiny || zero && !self.trusts_zeros);
-                *retries_out = Retries { down, up };
             },
         );
-        retries
+        if *is_sound {
+            return Retries::default();
+        }
+        Retries {
+            down: sums.iter().any(|sum| !sum.is_finite()),
+            up: self.statistic.takes_root() && sums.iter().copied().any(is_tiny),
+        }
     }
 
     /// Replaces the results that have overflowed, or underflowed, by those of scaled sums.
@@ -180,12 +191,17 @@ impl Summary {
 /// Makes each sum of squares that is zero the least float instead, unless its row of `terms` is all zeros.
 pub(crate) fn mark_underflow<T: Float>(terms: &[T], sums: &mut [T]) {
     const CHUNK: usize = 32;
-    let row = terms.len() / sums.len();
     vectorized(
         #[inline(always)]
         move || {
+            // Counting is vectorised where `any` is not.
+            let has_zero = |sums: &[T]| sums.iter().filter(|&&sum| sum == T::ZERO).count() > 0;
+            if !has_zero(sums) {
+                return;
+            }
+            let row = terms.len() / sums.len();
             for (sums, terms) in sums.chunks_mut(CHUNK).zip(terms.chunks(CHUNK * row)) {
-                if sums.iter().fold(false, |any, &sum| any | (sum == T::ZERO)) {
+                if has_zero(sums) {
                     for (sum, terms) in sums.iter_mut().zip(terms.chunks(row)) {
                         if *sum == T::ZERO && terms.iter().any(|&x| x != T::ZERO) {
                             *sum = T::LEAST_SUBNORMAL;
