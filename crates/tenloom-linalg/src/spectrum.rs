@@ -68,6 +68,18 @@ impl Groups {
         Ok(Self { peak, vanish, are_equal: are_equal.bitwise_and(is_pair)?, are_close, may_turn })
     }
 
+    /// Couples exactly the given pairs. `vanish` is for singular values.
+    pub(crate) fn with_masks(self, are_close: &Array, vanish: Option<&Array>) -> Result<Self> {
+        let positions = Array::arange(are_close.dim(-1)?)?;
+        let are_close = are_close.bitwise_and(positions.row()?.not_equal(positions.column()?)?)?;
+        Ok(Self {
+            are_close,
+            may_turn: None,
+            vanish: vanish.map_or(self.vanish, Array::clone),
+            ..self
+        })
+    }
+
     /// Singular values, with those that vanish raised so far that one can divide by them, yet less than rounding.
     pub(crate) fn raised(&self, values: &Array) -> Result<Array> {
         let smallest =

@@ -126,14 +126,21 @@ impl Tracking {
         }
     }
 
-    /// A saved program may have further operands, which say nothing that the values do not.
+    /// A saved program may have further operands: the masks for which its own terms in the coupling were written.
     fn operand_count(self) -> usize {
         1 + self.spectral.factor_count() + usize::from(self.is_truncated)
     }
 
     fn groups(self, operands: &[Array]) -> Result<Groups> {
         let keeps = self.is_truncated.then(|| &operands[self.operand_count() - 1]);
-        Groups::new(self.spectral, &operands[2], keeps, self.stage == Stage::Invariant)
+        let groups =
+            Groups::new(self.spectral, &operands[2], keeps, self.stage == Stage::Invariant)?;
+        match &operands[self.operand_count()..] {
+            [are_close, vanish @ ..] if self.stage == Stage::Traced => {
+                groups.with_masks(are_close, vanish.first())
+            }
+            _ => Ok(groups),
+        }
     }
 
     /// The results, and then the other fields of a [`Coupled`].

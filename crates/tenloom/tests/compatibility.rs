@@ -134,6 +134,9 @@ fn a_program_of_matrix_functions_can_be_differentiated() -> Outcome {
     use tenloom::linalg::LinalgOps;
 
     let program = BoundProgram::load(saved("matrix_functions.tenloom"), &LinalgOps)?;
-    let a = Array::from_vec([3], vec![2.0, 2.0, 1.0])?.embed_diagonal()?;
-    Ok(tenloom::check_gradients(|a: Array| run(&program, [a]), a)?)
+    for values in [[2.0, 2.0, 1.0], [2.0, 2.0 + 1e-9, 0.0], [3.0, 2.0, 1.0]] {
+        let a = Array::from_vec([3], values.to_vec())?.embed_diagonal()?;
+        tenloom::check_gradients(|a: Array| run(&program, [a]), a)?;
+    }
+    Ok(())
 }

@@ -106,6 +106,11 @@ impl Analysis<'_> {
         let results = Vec::from_iter(instruction.results());
         let (values, vectors) =
             (results[parts.values], [parts.left, parts.right].map(|i| Some(results[i?])));
+        // A saved program may read the coupling, and then has its own terms for it.
+        let is_factor = |result: Value| result == values || vectors.contains(&Some(result));
+        if live.any(results.iter().copied().filter(|&result| !is_factor(result))) {
+            return Ok(());
+        }
         let batch = self.program.value_type(values)?.rank() - 1;
         let role = |axis, part| Role {
             source: number,
@@ -121,9 +126,7 @@ impl Analysis<'_> {
             let part = Part::Vectors { side, is_conjugate: false };
             self.bonds.roles.extend(vectors.map(|vectors| (vectors, role(axis, part))));
         }
-        let is_known = |result: &Value| !live[*result] || self.bonds.roles.contains_key(result);
-        let usage =
-            Usage { is_invariant: results.iter().all(is_known), vectors: VectorUsage::OneSided };
+        let usage = Usage { is_invariant: true, vectors: VectorUsage::OneSided };
         let uses_vectors = live.any(vectors.into_iter().flatten());
         self.bonds.findings.insert(number, Findings { usage, uses_vectors });
         Ok(())
