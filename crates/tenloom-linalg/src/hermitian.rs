@@ -2,10 +2,11 @@
 
 use tenloom_array::{Array, Result, stop_gradient};
 use tenloom_ops::Effect;
+use tenloom_tensor::DType;
 
 use crate::Defect;
 use crate::dense::{self, Field};
-use crate::matrix::{Matrices, matrices};
+use crate::matrix::{Matrices, matrices, precision};
 use crate::op::Element::Same;
 use crate::op::Extent::N;
 use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
@@ -28,15 +29,27 @@ pub enum Hermitian {
 impl Hermitian {
     /// A matrix whose Hermitian part is the one that is meant.
     pub(crate) fn read(self, a: &Array) -> Result<Array> {
-        let a = matrices(a)?;
+        let (given, a) = (a.dtype(), matrices(a)?);
         let mirrored = |beside: Array, with_diagonal: Array| with_diagonal.add(beside.h()?);
         match self {
-            Self::Checked => HermitianCheck.of([stop_gradient(a.clone())?]).map(|[]| a),
+            Self::Checked => HermitianCheck.of([to_check(&a, given)?]).map(|[]| a),
             Self::Part => Ok(a),
             Self::Lower => mirrored(a.tril(-1)?, a.tril(0)?),
             Self::Upper => mirrored(a.triu(1)?, a.triu(0)?),
         }
     }
+}
+
+/// A matrix that was given in 16 bits has fewer digits than the check assumes, so its asymmetry is scaled down.
+fn to_check(a: &Array, given: DType) -> Result<Array> {
+    let a = stop_gradient(a.clone())?;
+    let spacing = match given {
+        DType::F16 => 2_f64.powi(-10),
+        DType::BF16 => 2_f64.powi(-7),
+        _ => return Ok(a),
+    };
+    let part = a.hermitian_part()?;
+    a.subtract(&part)?.multiply((precision(a.dtype()) / spacing).sqrt())?.add(part)
 }
 
 /// Fails unless its matrices are Hermitian.

@@ -22,7 +22,9 @@ pub(crate) struct Groups {
     /// The singular values that count as zero.
     pub vanish: Array,
     /// The pairs that are equal to rounding. Like all these masks of pairs, it leaves out the diagonal.
-    pub are_equal: Array,
+    are_equal: Array,
+    /// Those and the pairs whose difference keeps less than a third of the digits.
+    pub are_repeated: Array,
     /// The pairs that are coupled, since dividing by their gap would lose digits.
     are_close: Array,
     /// Those of them whose vectors the function may tell apart, unless there can be none.
@@ -50,6 +52,10 @@ impl Groups {
             select(keeps, &noise, peak.multiply(epsilon.powf(0.75))?)
         })?;
         let vanish = moduli.less_equal(least)?.bitwise_and(spectral == Spectral::Singular)?;
+        let are_repeated = gap
+            .less_equal(larger.multiply(epsilon.powf(2.0 / 3.0))?)?
+            .bitwise_or(&are_equal)?
+            .bitwise_and(&is_pair)?;
         let reach = select(&vanish.row()?.equal(vanish.column()?)?, peak.column()?, larger)?;
         let are_close = gap
             .less_equal(reach.multiply(epsilon.cbrt())?)?
@@ -65,7 +71,8 @@ impl Groups {
                 Some(keeps.row()?.bitwise_or(keeps.column()?)?.bitwise_and(&are_close)?)
             }
         };
-        Ok(Self { peak, vanish, are_equal: are_equal.bitwise_and(is_pair)?, are_close, may_turn })
+        let are_equal = are_equal.bitwise_and(is_pair)?;
+        Ok(Self { peak, vanish, are_equal, are_repeated, are_close, may_turn })
     }
 
     /// Couples exactly the given pairs. `vanish` is for singular values.

@@ -170,7 +170,7 @@ impl Tracking {
                 VectorUsage::Unknown => raised.add(at_kink(1)?)?,
             };
         }
-        Ok([results, vec![factors, groups.are_equal.any(-1)?]].concat())
+        Ok([results, vec![factors, groups.are_repeated]].concat())
     }
 }
 
@@ -239,11 +239,11 @@ impl Extension for Tracking {
 
     fn coupled<'a>(&self, operands: &[Term<'a>], usage: Usage) -> Result<Coupled<'a>, RuleError> {
         let terms = array_rule(operands, |operands: Vec<Array>| self.for_usage(&operands, usage))?;
-        let &[.., coupling, factors, is_repeated] = &terms[..] else {
+        let &[.., coupling, factors, are_repeated] = &terms[..] else {
             return Err(RuleError::Missing);
         };
         let (results, product) =
             (terms[..terms.len() - 2].into(), Op::Extension(ExtensionOp::new(AbsorbingProduct)));
-        Ok(Coupled { results, factors, coupling, is_repeated, product })
+        Ok(Coupled { results, factors, coupling, are_repeated, product })
     }
 }

@@ -5,11 +5,11 @@
 //! So the transpose leaves such a cotangent out, and fails if a real one meets a gap of zero.
 
 use faer::Mat;
-use tenloom_array::{Array, Result};
+use tenloom_array::{Array, Result, select, stop_gradient};
 
 use crate::Defect;
 use crate::dense::Field;
-use crate::matrix::Matrices;
+use crate::matrix::{Matrices, precision};
 use crate::op::Element::Same;
 use crate::op::Extent::{K, P};
 use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
@@ -63,6 +63,24 @@ fn by_gaps(at: &Point) -> Result<Array> {
     let gaps = &at.operands[0];
     let rate = gaps.reciprocal_unless(&gaps.equal(0)?.bitwise_or(gaps.isinf()?)?)?;
     at.tangent(0)?.multiply(rate)?.multiply(&at.results[0])?.negative()
+}
+
+/// The pairs of a [`TurnBack`] whose second derivative would be rounding error. Its terms are as large as `1 / gap²`, and
+/// cancel if the function hardly depends on the basis.
+fn is_unresolved(at: &Point) -> Result<Array> {
+    let moduli = |x: &Array| stop_gradient(x.clone())?.abs();
+    let largest = |x: &Array| moduli(x)?.peak()?.t()?.peak();
+    let (size, gradient, given) = (moduli(&at.operands[1])?, &at.operands[2], &at.operands[3]);
+    let whole = largest(given)?.maximum(largest(gradient)?.multiply(&size)?)?;
+    let is_invariant =
+        largest(&at.results[0])?.multiply(&size)?.less_equal(whole.multiply(ROUNDINGS)?)?;
+    // What a turn of each pair acts on: the cotangents of its vectors, and its block of the gradient.
+    let diagonal = gradient.main_diagonal()?;
+    let block = moduli(gradient)?.add(moduli(&diagonal.row()?.subtract(diagonal.column()?)?)?)?;
+    let shares = moduli(given)?.t()?.peak()?.add(block.multiply(&size)?)?.divide(whole)?;
+    let noise = shares.maximum(shares.t()?)?.multiply(precision(given.dtype()).powf(2.0 / 3.0))?;
+    let gaps = moduli(&at.operands[0])?.divide(size)?;
+    gaps.greater(0)?.bitwise_and(gaps.less(noise.sqrt()?)?)?.bitwise_and(is_invariant)
 }
 
 impl MatrixOp for Turn {
@@ -138,7 +156,8 @@ impl MatrixOp for TurnBack {
     fn tangents(self, at: Point) -> Result<Vec<Array>> {
         let moved =
             self.one_of([&at.operands[0], &at.operands[1], &at.tangent(2)?, &at.tangent(3)?])?;
-        Ok(vec![moved.add(by_gaps(&at)?)?])
+        let spoilt = at.tangent(3)?.multiply(f64::NAN)?;
+        Ok(vec![select(&is_unresolved(&at)?, spoilt, moved.add(by_gaps(&at)?)?)?])
     }
 
     fn cotangents(self, operands: &[Array], cotangents: &[Array]) -> Result<Vec<Array>> {

@@ -48,8 +48,8 @@ pub struct Coupled<'a> {
     pub factors: Term<'a>,
     /// A matrix of zeros, whose tangent is what a change adds beside the diagonal of values.
     pub coupling: Term<'a>,
-    /// Whether each value is equal to another, to rounding.
-    pub is_repeated: Term<'a>,
+    /// Whether each pair of values is so close that only the coupling resolves a derivative between them.
+    pub are_repeated: Term<'a>,
     /// Multiplies two matrices, and takes no time if one is all zeros.
     pub product: Op,
 }

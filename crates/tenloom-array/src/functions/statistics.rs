@@ -8,7 +8,7 @@ use super::reduction::reductions;
 use crate::promotion::{fractional, is_complex, working};
 use crate::thread_state::call;
 use crate::trace::Enclosure;
-use crate::{Array, ReducedAxes, Result, custom_jvp, stop_gradient};
+use crate::{Array, ReducedAxes, Result, custom_jvp};
 
 /// NumPy's "delta degrees of freedom": a variance divides by the number of elements less this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,6 +82,6 @@ fn peak(x: &Array, axes: &ReducedAxes) -> Result<Array> {
 /// `exp(x - shift)`, and a finite shift that brings the finite elements to 0 at most.
 fn exponentials(x: &Array, axes: &ReducedAxes) -> Result<(Array, Array)> {
     let largest = if x.dtype().real() == DType::F32 { f32::MAX.into() } else { f64::MAX };
-    let shift = peak(&stop_gradient(x.clone())?, axes)?.clip(-largest, largest)?;
+    let shift = peak(x, axes)?.clip(-largest, largest)?;
     Ok((x.subtract(&shift)?.exp()?, shift))
 }

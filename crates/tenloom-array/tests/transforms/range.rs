@@ -1,6 +1,6 @@
 //! Statistics and derivatives at the ends of a dtype's range, and in the tails of functions.
 
-use tenloom_array::{Array, Ddof, Result, grad, jit, jvp, s};
+use tenloom_array::{Array, Ddof, Result, grad, hvp, jit, jvp, s, value_and_grad};
 use tenloom_tensor::{Complex64, DType};
 
 use crate::{gives, scalar, vector};
@@ -83,7 +83,7 @@ fn statistics_scale_as_their_elements_do() -> Result<()> {
     // The deviations overwrite an array that a second attempt at their norm would need.
     let in_a_chain = |x: Array| {
         let doubled = x.cumsum(0)? * 2;
-        Ok(doubled.norm(..)? + doubled.slice(s![0])? * 0 + doubled.cumsum(0)?.slice(s![0])? * 0)
+        Ok(doubled.norm(..)? + doubled.slice(s![0])? * 0.0 + doubled.cumsum(0)?.slice(s![0])? * 0.0)
     };
     let first = Array::zeros([1 << 16])?.with_slice(s![0], 1e200)?;
     agrees(in_a_chain, &first, &scalar(512e200), 1e-14);
@@ -122,5 +122,36 @@ fn saturating_functions_keep_the_digits_of_their_slopes() -> Result<()> {
     agrees(tangent, &Array::scalar(z)?, &Array::scalar(z.cos().powi(-2))?, 1e-14);
     gives(grad(grad(grad(|x: Array| x.tanh()))), scalar(0.0), &[-2.0]);
     gives(grad(|x: Array| x.logsumexp(..)), vector(&[1.0, f64::INFINITY]), &[0.0, 1.0]);
+    Ok(())
+}
+
+#[test]
+fn second_derivatives_hold_across_the_range() {
+    let along_first = |f: fn(Array) -> Result<Array>| move |x| hvp(f)((x, single(&[1.0, 0.0])));
+    for scale in [1e-30, 1e23, 1e30] {
+        let (at, expected) =
+            (single(&[3.0 * scale, 4.0 * scale]), vector(&[0.128, -0.096]) / scale);
+        agrees(along_first(|x| x.norm(..)), &at, &expected, 1e-5);
+    }
+    let tail = vector(&[1.0, -1.0]) * (-30_f64).exp();
+    agrees(along_first(|x| x.logsumexp(..)), &single(&[30.0, 0.0]), &tail, 1e-5);
+}
+
+#[test]
+fn a_square_has_the_same_value_under_a_derivative() -> Result<()> {
+    let half = |values| vector(values).astype(DType::F16);
+    let cases: [(fn(Array) -> Result<Array>, Array, f64); 4] = [
+        (|x| x.norm(..)?.astype(DType::F32)?.pow(2), half(&[300.0, 400.0])?, 250_000.0),
+        (
+            |x| x.abs()?.astype(DType::F32)?.pow(2)?.sum(..),
+            half(&[1.0 / 16384.0])?,
+            0.5_f64.powi(28),
+        ),
+        (|x| (x.abs()? * single(&[1.0, 0.0])).pow(2)?.sum(..), single(&[1.0, 4e20]), 1.0),
+        (|x| (x.norm(..)? / 1e-25).pow(2), single(&[0.0, 0.0]), 0.0),
+    ];
+    for (function, at, expected) in cases {
+        agrees(|x| Ok(value_and_grad(function)(x)?.0), &at, &scalar(expected), 1e-6);
+    }
     Ok(())
 }

@@ -94,7 +94,7 @@ fn a_structural_zero_stays_zero_through_any_op() {
         let masked = |x: Array| select(&x.greater(0)?, detour(x.sqrt()?)?.pow(3)?, 0)?.sum(..);
         gives(grad(masked), vector(&[0.0, 4.0]), &[0.0, 3.0]);
         gives(hessian(masked), vector(&[0.0, 4.0]), &[0.0, 0.0, 0.0, 0.375]);
-        let of_first = |x: Array| Ok(detour(&x * &x)?.sqrt()?.sum(..)?);
+        let of_first = |x: Array| detour(&x * &x)?.sqrt()?.sum(..);
         gives(slope(of_first, Mode::Forward), vector(&[3.0, 0.0]), &[1.0]);
     }
     gives(

@@ -141,6 +141,10 @@ fn a_matrix_must_be_hermitian_or_say_how_it_is_read() -> Result<()> {
             "at batch index [1, 2] is not Hermitian",
         );
         fails(|a| function(&a), &(Array::eye(2)? * Complex64::new(1.0, 0.1)), "is not Hermitian");
+        for dtype in [DType::F16, DType::BF16] {
+            function(&square([[4.0, 1.0], [1.0 + 1.0 / 128.0, 4.0]]).astype(dtype)?)?;
+            fails(|a| function(&a), &lopsided.astype(dtype)?, "is not Hermitian");
+        }
         for dtype in [DType::F32, DType::Complex64] {
             let x = random(&[30, 30], dtype, 0);
             function(&inv(&(x.matmul(&adjoint(&x)?)? + Array::eye(30)?.astype(dtype)?))?)?;

@@ -362,3 +362,77 @@ fn a_deficient_matrix_has_the_gradient_of_its_qr_if_q_is_square() -> Result<()> 
     );
     Ok(())
 }
+
+/// Each element eagerly and under `jit`, unless it is NaN.
+#[track_caller]
+fn is_right_or_nan(
+    function: impl Fn(Array) -> Result<Array>,
+    at: &Array,
+    expected: &Array,
+    tolerance: f64,
+) {
+    for found in both_ways(function, at) {
+        let found = found.unwrap();
+        let is_wrong = (&found - expected).abs().unwrap().greater(tolerance).unwrap();
+        assert!(!is_wrong.any(..).unwrap().item::<bool>().unwrap(), "{found} at {at}");
+    }
+}
+
+#[test]
+fn pieces_of_a_bond_do_not_lose_their_coupling() -> Result<()> {
+    let in_pieces = weighted(|a| {
+        let Svd { u, s, vh } = svd(a)?;
+        let first = composed(&u.slice(s![.., ..2])?, &s.slice(s![..2])?, &vh.slice(s![..2])?)?;
+        first.add(composed(&u.slice(s![.., 2..])?, &s.slice(s![2..])?, &vh.slice(s![2..])?)?)
+    });
+    let [between, within] = [[2.0, 2.0, 1.0], [2.0, 1.0, 1.0]].map(|values| diagonal(&values));
+    let weights = counting(&between)?;
+    gives(grad(&in_pieces), &between, &weights, 1e-14);
+    is_right_or_nan(grad(&in_pieces), &within, &weights, 1e-13);
+
+    let squares = |a: Array| {
+        let s = svdvals(&a)?.pow(2)?;
+        s.slice(s![..2])?.sum(..)?.add(s.slice(s![2..])?.sum(..)?)
+    };
+    let curvature = |a: Array| hvp(squares)((a, weights.clone()));
+    gives(curvature, &between, &(&weights * 2), 1e-14);
+    is_right_or_nan(curvature, &within, &(&weights * 2), 1e-13);
+    Ok(())
+}
+
+#[test]
+fn a_product_state_may_be_normalised_after_it_is_split() -> Result<()> {
+    let normalised = |a: &Array| a.divide(a.norm(..)?);
+    let through_factors = weighted(|a| {
+        let parts = split(a, [0], all(), Absorb::Right)?;
+        parts.left.matmul(&normalised(&parts.right)?)
+    });
+    for a in [diagonal(&[1.0, 0.0]), rotated(&[2.0], [3, 4], DType::Complex64, [0, 1])] {
+        gives(grad(&through_factors), &a, &grad(weighted(normalised))(a.clone())?, 1e-13);
+    }
+    Ok(())
+}
+
+#[test]
+fn close_values_out_of_sight_give_no_rounding_error_for_a_derivative() -> Result<()> {
+    let twice = weighted(|a| {
+        let parts = split(a, [0], all(), Absorb::Right)?;
+        parts.left.matmul(&joined(&parts.right, Absorb::Right)?)
+    });
+    let corner = |a: Array| {
+        let Eigen { values, vectors } = eigh(&a)?;
+        vectors.slice(s![0])?.pow(2)?.multiply(values.exp()?)?.sum(..)
+    };
+    let direction = square([[0.28, 0.96], [0.96, -0.28]]);
+    let points = [(DType::F64, [1e-13, 1e-10, 1e-8], 1e-3), (DType::F32, [3e-6, 1e-5, 1e-3], 0.05)];
+    for (dtype, gaps, tolerance) in points {
+        for gap in gaps {
+            let a = (Array::eye(2)? + &direction * gap).astype(dtype)?;
+            let curvature = |a: Array| hvp(&twice)((a.clone(), counting(&a)?));
+            is_right_or_nan(curvature, &a, &a.full_like(0)?, tolerance);
+            let exact = grad(|a: Array| expm(&a)?.slice(s![0, 0]))(a.clone())?;
+            is_right_or_nan(grad(corner), &a, &exact, tolerance);
+        }
+    }
+    Ok(())
+}

@@ -31,10 +31,14 @@ pub(super) fn reduce<'a>(
             // The reciprocal of a length at either end of the range would be out of it.
             let (length, digits) = (y.widened(), if y.dtype() == DType::F64 { 53 } else { 24 });
             let scale = 0.25.beside(length).unless(length.less(1.0), 2_f64.powi(digits));
-            let reciprocal = 1.0 / (length.unless(length.equal(0.0), 1.0) * scale);
+            let scaled = length.unless(length.equal(0.0), 1.0) * scale;
+            // Only a ratio near 1 is differentiated, so that higher derivatives stay in range too.
+            let reciprocal = (1.0 / scaled).apply(Op::StopGradient, &[]);
+            let ratio = 1.0 / (scaled * reciprocal);
             let each =
                 |factor: Term<'a>| factor.convert(x.widened().dtype()).unreduce(&x.shape(), axes);
-            let direction = (x.widened() * each(scale) * each(reciprocal)).convert(x.dtype());
+            let direction =
+                (x.widened() * each(scale) * each(reciprocal) * each(ratio)).convert(x.dtype());
             let sum = if op == ReduceOp::Norm { ReduceOp::Sum } else { ReduceOp::Mean };
             along(direction, sum).map(|t| t * (kink(y) + 1.0))
         }

@@ -37,6 +37,8 @@ pub(super) enum Site {
 pub(super) struct Findings {
     pub usage: Usage,
     pub uses_vectors: bool,
+    /// Whether the products of values and vectors take different parts of the bond, and so miss the coupling between them.
+    pub has_pieces: bool,
 }
 
 #[derive(Default)]
@@ -91,7 +93,20 @@ impl Bonds {
             }
         }
         program.outputs().iter().for_each(|&output| analysis.escape(output));
+        analysis.bonds.find_pieces(program);
         Ok(analysis.bonds)
+    }
+
+    fn find_pieces(&mut self, program: &Program) {
+        let mut first_cuts = FxHashMap::default();
+        for (&number, sites) in &self.sites {
+            for site in sites {
+                let &Site::Product { values, .. } = site else { continue };
+                let role = &self.roles[&program.instructions()[number].operands()[values]];
+                let differs = *first_cuts.entry(role.source).or_insert(&role.cuts) != &role.cuts;
+                self.findings.entry(role.source).and_modify(|found| found.has_pieces |= differs);
+            }
+        }
     }
 }
 
@@ -118,6 +133,7 @@ impl Analysis<'_> {
             batch: (0..batch).map(Some).collect(),
             axis,
             part,
+            is_weighted: false,
         };
         self.bonds.roles.insert(values, role(batch, Part::Values { core: values }));
         for (vectors, (side, axis)) in
@@ -128,7 +144,7 @@ impl Analysis<'_> {
         }
         let usage = Usage { is_invariant: true, vectors: VectorUsage::OneSided };
         let uses_vectors = live.any(vectors.into_iter().flatten());
-        self.bonds.findings.insert(number, Findings { usage, uses_vectors });
+        self.bonds.findings.insert(number, Findings { usage, uses_vectors, has_pieces: false });
         Ok(())
     }
 
@@ -228,6 +244,10 @@ impl Analysis<'_> {
                 let kept = Vec::from_iter((0..rank).filter(|axis| !axes.contains(axis)));
                 role.moved(|axis| kept.iter().position(|&own| own == axis)).map(Some)
             }
+            // It contracts the bond with its own conjugate.
+            (Part::Vectors { .. }, ReduceOp::SumOfSquares | ReduceOp::Norm) => {
+                (role.is_weighted && axes.contains(&role.axis)).then_some(None)
+            }
             (Part::Values { core }, _) if core == x && axes.contains(&role.axis) => {
                 let sums_squares = matches!(op, ReduceOp::SumOfSquares | ReduceOp::Norm)
                     && !self.has_complex_values(&role);
@@ -281,7 +301,7 @@ impl Analysis<'_> {
                     ..first.clone()
                 }),
                 (Op::Binary(Add | Sub), [(_, a), (_, b)]) if a.part == b.part => {
-                    Some(first.clone())
+                    Some(Role { is_weighted: a.is_weighted && b.is_weighted, ..first.clone() })
                 }
                 (Op::Binary(Div), _) if position == 1 => None,
                 (Op::Binary(Mul | Div), [_, _]) => {
@@ -291,7 +311,7 @@ impl Analysis<'_> {
                         number,
                         vec![Site::Product { vectors: position, values: 1 - position }],
                     );
-                    Some(first.clone())
+                    Some(Role { is_weighted: true, ..first.clone() })
                 }
                 (Op::Binary(Mul | Div) | Op::Select, [_]) => {
                     let is_uniform = *op != Op::Select && others.iter().all(is_uniform);
@@ -355,7 +375,10 @@ impl Analysis<'_> {
             let is_alone = inputs.iter().map(|labels| count(labels)).sum::<usize>()
                 == group.len() + diagonals.count();
             match (&vectors[1..], count(&output)) {
-                ([], 1) if is_alone => open.push(first),
+                ([], 1) if is_alone => open.push(Role {
+                    is_weighted: first.is_weighted || !values.is_empty(),
+                    ..first.clone()
+                }),
                 ([(_, second)], 0) if is_alone && second.is_aligned_with(first) => {
                     closed.push([first, second])
                 }
@@ -382,11 +405,11 @@ impl Analysis<'_> {
         }
         self.bonds.sites.insert(number, sites);
         let place = |label: usize| output.iter().position(|&own| own == label);
-        let role = match open[..] {
+        let role = match &open[..] {
             [only] => only.clone().moved(place),
             _ => None,
         };
-        open.into_iter().filter(|_| role.is_none()).for_each(|role| self.lose(role));
+        open.iter().filter(|_| role.is_none()).for_each(|role| self.lose(role));
         Some(role)
     }
 }

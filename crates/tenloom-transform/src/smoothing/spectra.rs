@@ -129,10 +129,29 @@ impl<'b> Spectra<'b> {
             return term;
         };
         let (coupled, values) = &self.coupled[&role.source];
-        let zero = *values - values.apply(Op::StopGradient, &[]);
-        let cusp = zero.cusp(order).unless(!coupled.is_repeated, 0.0);
+        let is_repeated = coupled.are_repeated.reduce(ReduceOp::Any, &[values.rank()]);
+        let cusp = cusp_where(is_repeated, *values, order);
         let cusp = cut(source.builder, cusp, role, &[role.batch.len()]);
         term + spread(cusp.convert(term.dtype()), role, term)
+    }
+
+    /// A cut between repeated values drops their coupling. `f` is a function of the values that it leaves.
+    fn with_cusp_at_cuts(
+        &self,
+        source: &Source<'b, '_>,
+        f: Term<'b>,
+        role: &Role,
+        order: u8,
+    ) -> Term<'b> {
+        if role.cuts.is_empty() {
+            return f;
+        }
+        let ((coupled, values), last) = (&self.coupled[&role.source], role.batch.len());
+        let pairs = cut(source.builder, coupled.are_repeated.convert(DType::I32), role, &[last]);
+        let [all, left] =
+            [pairs, cut(source.builder, pairs, role, &[last + 1])].map(|x| x.sum(&[last + 1]));
+        f + cusp_where(all.greater(left), cut(source.builder, *values, role, &[last]), order)
+            .convert(f.dtype())
     }
 
     /// Some vectors times the matrix of a function of the values.
@@ -153,6 +172,9 @@ impl<'b> Spectra<'b> {
         let factors = self.coupled[&of_values.source].0.factors;
         let mut expansion =
             self.expansion(source, core, factors, &|f| finish(f.convert(x.dtype())))?;
+        if self.bonds.findings[&of_values.source].has_pieces {
+            expansion.value = self.with_cusp_at_cuts(source, expansion.value, of_values, 1);
+        }
         if is_conjugate {
             expansion.coupling = expansion.coupling.conj();
         }
@@ -175,6 +197,7 @@ impl<'b> Spectra<'b> {
         let (role, x) = (&self.bonds.roles[&core], source.term(core));
         let values = self.coupled[&role.source].1;
         let [diagonal, rest] = self.expansion(source, core, values, &|f| f)?.parts();
+        let diagonal = self.with_cusp_at_cuts(source, diagonal, role, 2);
         let Op::Reduce { op: op @ (ReduceOp::SumOfSquares | ReduceOp::Norm), axes } = op else {
             return Ok(spread(diagonal.convert(x.dtype()), role, x).apply(op.clone(), &[]));
         };
@@ -260,6 +283,11 @@ impl<'b> Spectra<'b> {
         }
         Ok(replayed.get(&result).copied().unwrap_or(values))
     }
+}
+
+/// Zeros, whose derivative of this order in the chosen values is NaN.
+fn cusp_where<'b>(is_chosen: Term<'b>, values: Term<'b>, order: u8) -> Term<'b> {
+    (values - values.apply(Op::StopGradient, &[])).cusp(order).unless(!is_chosen, 0.0)
 }
 
 /// The derivative of a function that acts on each element by itself.

@@ -39,13 +39,14 @@ pub(super) fn smooth<'b>(
         }
         _ => return None,
     };
-    // A scaled square may overflow where its factors do not, so it stands in only at the kink.
-    Some(if square.is_scaled { result.unless(result.equal(0.0), square.term) } else { square.term })
+    // A scaled square may leave the range where the result does not, so it stands in only at the kink.
+    let at_kink = || result.unless(result.equal(0.0) & square.term.equal(0.0), square.term);
+    Some(if square.is_scaled { at_kink() } else { square.term })
 }
 
 struct Square<'b> {
     term: Term<'b>,
-    /// Whether other factors have been multiplied in.
+    /// Whether other factors have been multiplied in, or it has been converted.
     is_scaled: bool,
 }
 
@@ -90,7 +91,10 @@ impl<'b> Source<'b, '_> {
             | Op::Slice { .. } => {
                 let square =
                     self.square(x[0], reach).filter(|square| square.term.dtype().is_inexact())?;
-                Some(square.map(|square| square.apply(self.builder.renamed(op), &[])))
+                Some(Square {
+                    term: square.term.apply(self.builder.renamed(op), &[]),
+                    is_scaled: square.is_scaled || matches!(op, Op::Convert { .. }),
+                })
             }
             Op::Unary(UnaryOp::Neg) => self.square(x[0], reach),
             Op::Binary(BinaryOp::Div) => {

@@ -14,6 +14,8 @@ pub(in crate::smoothing) struct Role {
     /// Where the bond is.
     pub axis: usize,
     pub part: Part,
+    /// Whether vectors have been multiplied by a function of the values.
+    pub is_weighted: bool,
 }
 
 #[derive(Clone, PartialEq)]
