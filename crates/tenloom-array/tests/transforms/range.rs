@@ -140,7 +140,7 @@ fn second_derivatives_hold_across_the_range() {
 #[test]
 fn a_square_has_the_same_value_under_a_derivative() -> Result<()> {
     let half = |values| vector(values).astype(DType::F16);
-    let cases: [(fn(Array) -> Result<Array>, Array, f64); 4] = [
+    let cases: [(Function, Array, f64); 4] = [
         (|x| x.norm(..)?.astype(DType::F32)?.pow(2), half(&[300.0, 400.0])?, 250_000.0),
         (
             |x| x.abs()?.astype(DType::F32)?.pow(2)?.sum(..),
@@ -151,7 +151,7 @@ fn a_square_has_the_same_value_under_a_derivative() -> Result<()> {
         (|x| (x.norm(..)? / 1e-25).pow(2), single(&[0.0, 0.0]), 0.0),
     ];
     for (function, at, expected) in cases {
-        agrees(|x| Ok(value_and_grad(function)(x)?.0), &at, &scalar(expected), 1e-6);
+        agrees(|x| Ok(value_and_grad(|x| function(&x))(x)?.0), &at, &scalar(expected), 1e-6);
     }
     Ok(())
 }

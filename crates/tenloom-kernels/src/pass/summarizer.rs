@@ -7,6 +7,9 @@ use tenloom_tensor::DType;
 use super::grid::Grid;
 use crate::statistic::{Float, Retries, Scaling, Statistic, Summary, mark_underflow};
 
+/// For a sum of so few tiles, looking for zeros after each is cheaper than another attempt at those that are zero.
+const MOST_WATCHED_TILES: usize = 8;
+
 /// Its `unsafe` methods take initialised, aligned terms and totals that overlap nothing else they take.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Summarizer {
@@ -34,8 +37,7 @@ impl Summarizer {
     pub(super) fn new(grid: &Grid, statistic: Statistic, dtype: DType) -> Self {
         let count =
             grid.axes.iter().filter(|axis| axis.is_folded).map(|axis| axis.extent).product();
-        // Where one tile has all the terms, looking at them again is cheaper than another attempt.
-        let trusts_zeros = statistic.takes_root() && grid.folded_boxes == 1;
+        let trusts_zeros = statistic.takes_root() && grid.folded_boxes <= MOST_WATCHED_TILES;
         Self {
             summary: Summary { statistic, count, trusts_zeros },
             dtype,
