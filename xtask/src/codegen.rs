@@ -15,8 +15,9 @@ const OPS_INTRODUCTION: &str = "\
 These are the instructions of a [program](programs.md). They have the meaning that StableHLO gives
 them, and never promote or broadcast; [`Array`](arrays.md) adds NumPy's conventions on top.
 
-The CPU backend and the reference backend support every op in every dtype listed, eagerly and in
-programs. Every op but `truncate` and `extension` can be [exported to StableHLO](stablehlo.md#export).
+The CPU backend supports every op in every dtype listed, eagerly and in programs; those of
+[linear algebra and FFT](linalg.md#ops) need the feature `linalg`. All but those, `truncate` and
+`extension` can be [exported to StableHLO](stablehlo.md#export).
 Masks are `bool` and indices are any integers, whatever the op's dtypes.
 
 | op | dtypes | meaning |

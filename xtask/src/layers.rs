@@ -8,7 +8,7 @@ const LAYERS: [(&str, &[&str]); 16] = [
     ("tensor", &[]),
     ("einsum", &[]),
     ("io", &["tensor"]),
-    ("kernels", &["tensor", "einsum"]),
+    ("kernels", &["ops"]),
     ("ops", &["tensor", "einsum"]),
     ("program", &["ops"]),
     ("transform", &["program"]),

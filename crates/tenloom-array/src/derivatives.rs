@@ -32,9 +32,9 @@ pub use pullback::{Pullback, vjp};
 /// ```
 /// use tenloom_array::{Array, grad};
 ///
-/// let slope = grad(|x: Array| if x.item::<f64>()? > 0.0 { x.pow(3) } else { x.sin() });
-/// assert_eq!(slope(Array::scalar(2.0)?)?.item::<f64>()?, 12.0);
-/// assert_eq!(grad(slope)(Array::scalar(5.0)?)?.item::<f64>()?, 30.0);
+/// let derivative = grad(|x: Array| if x.item::<f64>()? > 0.0 { x.pow(3) } else { x.sin() });
+/// assert_eq!(derivative(Array::scalar(2.0)?)?.item::<f64>()?, 12.0);
+/// assert_eq!(grad(derivative)(Array::scalar(5.0)?)?.item::<f64>()?, 30.0);
 /// # Ok::<(), tenloom_array::Error>(())
 /// ```
 #[track_caller]
@@ -107,7 +107,7 @@ pub fn hvp<In: Tree>(function: impl Fn(In) -> Result<Array>) -> impl Fn((In, In)
         let x = Flattened::of(&arguments);
         site.call(|| {
             let direction = Flattened::of(&direction).fitted_to(&x, TANGENTS)?;
-            x.structure.rebuild(push_forward(&slope(&function, &x), &x.arrays, &direction)?.1)
+            x.structure.rebuild(push_forward(&gradient_of(&function, &x), &x.arrays, &direction)?.1)
         })
     }
 }
@@ -186,7 +186,7 @@ fn gradient(
 }
 
 /// The gradient of a user's function, for arguments of the structure of `like`.
-fn slope<'a, In: Tree>(
+fn gradient_of<'a, In: Tree>(
     function: &'a impl Fn(In) -> Result<Array>,
     like: &'a Flattened,
 ) -> impl Fn(Vec<Array>) -> Result<Flattened> {

@@ -71,7 +71,8 @@ impl Dim {
         Self { expr, traces }
     }
 
-    pub(crate) fn expr(&self) -> &DimExpr {
+    /// The size as an op holds it.
+    pub fn expr(&self) -> &DimExpr {
         &self.expr
     }
 

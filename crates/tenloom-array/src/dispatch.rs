@@ -28,7 +28,14 @@ pub fn apply(
     extension: impl Extension,
     operands: impl IntoIterator<Item: AsRef<Array>>,
 ) -> Result<Vec<Array>> {
-    let (op, operands) = (Op::Extension(ExtensionOp::new(extension)), collect(operands));
+    apply_op(Op::Extension(ExtensionOp::new(extension)), operands)
+}
+
+/// Applies any op that has no sub-program, without promoting or broadcasting. The [sizes](Dim::expr) that it
+/// holds must be numbers, or belong to the operands' trace.
+#[track_caller]
+pub fn apply_op(op: Op, operands: impl IntoIterator<Item: AsRef<Array>>) -> Result<Vec<Array>> {
+    let operands = collect(operands);
     call("apply", || dispatch(op, &operands.iter().collect::<Vec<_>>(), &[]).map(Arrays::into_vec))
 }
 

@@ -12,7 +12,7 @@ pub struct Error(Box<Failure>);
 
 struct Failure {
     function: Option<&'static str>,
-    /// Whether an extension op that failed is only a part of the function.
+    /// Whether an extension or a factorisation that failed is only a part of the function.
     hides_op: bool,
     kind: ErrorKind,
 }
@@ -179,7 +179,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.kind.source()
+        self.failed_run().map_or_else(|| self.0.kind.source(), |failure| Some(failure))
     }
 }
 

@@ -54,7 +54,7 @@ pub use derivatives::{
     value_and_grad, value_and_grad_with_aux, vjp,
 };
 pub use dim::Dim;
-pub use dispatch::{apply, default_device};
+pub use dispatch::{apply, apply_op, default_device};
 pub use error::{Error, ErrorKind, Result};
 pub use functions::arithmetic::select;
 pub use functions::joining::{concatenate, stack};

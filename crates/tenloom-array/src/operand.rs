@@ -16,7 +16,7 @@ pub struct Operand(Source);
 #[derive(Clone, Debug)]
 enum Source {
     Array(Array),
-    /// With the dtype of its Rust type.
+    /// A value, and the dtype of its Rust type.
     Scalar(Scalar, DType),
     Size(Dim),
 }

@@ -93,7 +93,7 @@ pub(crate) fn inputs_like(examples: &[Array]) -> Result<Vec<Input>> {
 pub(crate) struct Launch {
     prepared: Prepared,
     bound: Vec<Tensor>,
-    /// Of the inputs, and before any upload.
+    /// The signatures of the inputs before any upload.
     signatures: Vec<(InputSignature, Option<Device>)>,
     device: Option<Device>,
 }

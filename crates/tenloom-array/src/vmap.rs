@@ -43,8 +43,8 @@ impl VmapOptions {
 /// ```
 /// use tenloom_array::{Array, grad, vmap};
 ///
-/// let slopes = vmap(grad(|x: Array| x.pow(2)))(Array::linspace(1.0, 3.0, 3)?)?;
-/// assert_eq!(slopes.to_vec::<f64>()?, [2.0, 4.0, 6.0]);
+/// let derivatives = vmap(grad(|x: Array| x.pow(2)))(Array::linspace(1.0, 3.0, 3)?)?;
+/// assert_eq!(derivatives.to_vec::<f64>()?, [2.0, 4.0, 6.0]);
 /// # Ok::<(), tenloom_array::Error>(())
 /// ```
 #[track_caller]

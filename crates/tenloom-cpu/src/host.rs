@@ -1,14 +1,14 @@
 //! The ops that run outside any schedule.
 
 use tenloom_ops::Op;
-use tenloom_program::Provenance;
-use tenloom_runtime::{Error, Memory, Result, Tensors};
-use tenloom_tensor::{Scalar, Tensor, View, ViewMut};
+use tenloom_program::{Provenance, Sizes};
+use tenloom_runtime::{Error, Memory, Result, Tensors, result_types};
+use tenloom_tensor::{Layout, Scalar, Tensor, View, ViewMut};
 
 use crate::Outcome;
 
 pub(crate) fn runs(op: &Op) -> bool {
-    matches!(op, Op::Truncate { .. } | Op::Check { .. } | Op::Extension(_))
+    matches!(op, Op::Truncate { .. } | Op::Check { .. } | Op::Extension(_)) || op.is_linalg()
 }
 
 pub(crate) fn run(
@@ -45,6 +45,18 @@ pub(crate) fn run(
                 }
             };
             Ok(results.into_iter().map(counted).collect::<Result<_, _>>()?)
+        }
+        _ if op.is_linalg() => {
+            let mut results = Tensors::new();
+            for of in result_types(op, operands)? {
+                let layout = Layout::row_major(&Sizes::default().shape(&of)?)?;
+                results.push(memory.allocate(of.dtype(), &layout)?);
+            }
+            let x = operands.iter().map(|x| x.view()).collect::<Result<Vec<_>, _>>()?;
+            let mut y = results.iter_mut().map(Tensor::view_mut).collect::<Result<Vec<_>, _>>()?;
+            tenloom_kernels::evaluate_linalg(op, &x, &mut y)
+                .map_err(|source| Error::Extension { op: op.name().into(), source })?;
+            Ok(results)
         }
         _ => Err(crate::unsupported(op)),
     }

@@ -81,7 +81,7 @@ impl Adapter {
 
     /// Fails unless it can run an op without bodies, whose operands and results have these dtypes.
     pub(crate) fn check(&self, op: &Op, dtypes: &[DType]) -> Result<(), Error> {
-        if matches!(op, Op::Extension(_)) {
+        if matches!(op, Op::Extension(_)) || op.is_linalg() {
             return Err(Error::UnsupportedOp { op: op.name().into() });
         }
         dtypes.iter().find(|&&dtype| !self.has(dtype)).map_or(Ok(()), |&dtype| {

@@ -43,6 +43,7 @@ mod function;
 mod indexing;
 mod isa;
 mod lanes;
+mod linalg;
 mod loops;
 mod math;
 mod operand;
@@ -71,6 +72,7 @@ pub use forms::{
     contract_in, permute, reduce, trinary,
 };
 pub use isa::InstructionSet;
+pub use linalg::evaluate_linalg;
 pub use operand::{IntoModes, Mode, Operand, Transform};
 pub use plan::Descriptor;
 

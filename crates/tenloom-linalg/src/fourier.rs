@@ -1,14 +1,11 @@
 //! Discrete Fourier transforms over any axes, with NumPy's conventions.
 
-mod op;
-mod rows;
-
-use tenloom_array::{Array, Axes, Dim, ErrorKind, Result, Shape, call_as};
+use tenloom_array::{Array, Axes, Dim, ErrorKind, Padding, Result, Shape, call_as};
+use tenloom_ops::Op;
+use tenloom_ops::linalg::{FourierOp, FourierScale};
 use tenloom_tensor::DType;
 
-pub(crate) use self::op::FourierOp;
-use self::op::{Scale, Transform};
-use crate::matrix::{Matrices, inexact};
+use crate::matrix::{Matrices, inexact, one_result, padded};
 
 /// Which direction of a transform is divided by the number of points.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,7 +49,7 @@ macro_rules! transforms {
         #[doc = concat!("[`", stringify!($name), "`] with chosen lengths or another normalization.")]
         #[track_caller]
         pub fn $with(x: &Array, axes: impl Into<Axes>, options: FftOptions) -> Result<Array> {
-            call_as(stringify!($with), || over_axes(Transform::$transform, x, axes.into(), options))
+            call_as(stringify!($with), || over_axes(FourierOp::$transform, x, axes.into(), options))
         }
     )+};
 }
@@ -68,39 +65,59 @@ transforms! {
     irfft, irfft_with: ToReal;
 }
 
-fn over_axes(transform: Transform, x: &Array, axes: Axes, options: FftOptions) -> Result<Array> {
+fn over_axes(transform: FourierOp, x: &Array, axes: Axes, options: FftOptions) -> Result<Array> {
     let (x, axes) = (inexact(x)?, axes.resolve(x.rank())?);
-    let is_real = matches!(transform, Transform::FromReal | Transform::ToReal);
+    let is_real = matches!(transform, FourierOp::FromReal | FourierOp::ToReal);
     if is_real && axes.is_empty() {
         return Err(ErrorKind::Argument("a real transform needs an axis").into());
     } else if options.lengths.as_ref().is_some_and(|lengths| lengths.len() != axes.len()) {
         return Err(ErrorKind::Argument("there must be one length for each axis").into());
-    } else if transform == Transform::FromReal && x.is_complex() {
+    } else if transform == FourierOp::FromReal && x.is_complex() {
         return Err(ErrorKind::DType { what: "the array", needed: "real", found: x.dtype() }.into());
     }
-    let is_forward = matches!(transform, Transform::Forward | Transform::FromReal);
+    let is_forward = matches!(transform, FourierOp::Forward | FourierOp::FromReal);
     let scale = match (options.normalization, is_forward) {
-        (Normalization::Ortho, _) => Scale::OverRoot,
-        (Normalization::Forward, true) | (Normalization::Backward, false) => Scale::OverLength,
-        _ => Scale::One,
+        (Normalization::Ortho, _) => FourierScale::OverRoot,
+        (Normalization::Forward, true) | (Normalization::Backward, false) => {
+            FourierScale::OverLength
+        }
+        _ => FourierScale::One,
     };
     let complex = if x.dtype().real() == DType::F32 { DType::Complex32 } else { DType::Complex64 };
-    let mut x = if transform == Transform::FromReal { x } else { x.astype(complex)? };
+    let mut x = if transform == FourierOp::FromReal { x } else { x.astype(complex)? };
 
     // The real transform is along the last axis given: first on the way forward, and last on the way back.
     let mut order = Vec::from_iter(0..axes.len());
-    if transform != Transform::ToReal {
+    if transform != FourierOp::ToReal {
         order.reverse();
     }
     for i in order {
         let transform = match (i + 1 == axes.len(), is_forward) {
             (true, _) => transform,
-            (false, true) => Transform::Forward,
-            (false, false) => Transform::Inverse,
+            (false, true) => FourierOp::Forward,
+            (false, false) => FourierOp::Inverse,
         };
         let (rows, length) =
             (x.swapaxes(axes[i], -1)?, options.lengths.as_ref().map(|all| &all[i]));
-        x = FourierOp { transform, scale }.along_last_axis(&rows, length)?.swapaxes(axes[i], -1)?;
+        x = along_last_axis(transform, scale, rows, length)?.swapaxes(axes[i], -1)?;
     }
     Ok(x)
+}
+
+fn along_last_axis(
+    op: FourierOp,
+    scale: FourierScale,
+    x: Array,
+    length: Option<&Dim>,
+) -> Result<Array> {
+    let (own, is_half) = (x.dim(-1)?, op == FourierOp::ToReal);
+    let (points, x) = match length.map(|length| length.maximum(0)) {
+        None if is_half => (((own - 1) * 2).maximum(0), x),
+        None => (own, x),
+        Some(points) => {
+            let taken = if is_half { points.floor_div(2) + 1 } else { points.clone() };
+            (points, padded(&x, Padding::new(0, taken - own))?)
+        }
+    };
+    one_result(Op::Fourier { op, length: points.expr().clone(), scale }, [x])
 }

@@ -1,17 +1,14 @@
 //! Functions of a matrix that are put together from its decomposition.
 //!
 //! Each is a plain product of the factors. Its derivatives hold where values coincide because a
-//! [coupling](crate::spectrum) joins the values in such products.
+//! [coupling](tenloom_ops::Op::Track) joins the values in such products.
 
-use tenloom_array::{Array, Result, call_as, impl_tree, select};
+use tenloom_array::{Array, Result, call_as, impl_tree, select, stop_gradient};
+use tenloom_ops::linalg::{Decomposition, MatrixOp, epsilon};
 
-use crate::lu::RightSide;
-use crate::matrix::{Matrices, matrices, precision, solution_for, system};
-use crate::op::MatrixOp;
+use crate::matrix::{Matrices, matrices, one_result, solution_for, system, tracked};
 use crate::svd::constant_factors;
-use crate::tracking::Spectral;
 use crate::truncation::Weight;
-use crate::unit::unit;
 use crate::{Eigen, Hermitian, Svd, Truncation, eigh_with, svd};
 
 /// `a = unitary · positive`.
@@ -83,7 +80,8 @@ pub fn lstsq_with(a: &Array, b: &Array, truncation: Truncation) -> Result<LeastS
 
 fn least_squares(a: &Array, b: &Array, truncation: Option<Truncation>) -> Result<LeastSquares> {
     let [a, columns] = system(a, b)?;
-    let (inverse, columns) = (Inverse::of(&a, truncation)?, RightSide.one_of([columns])?);
+    let (inverse, columns) =
+        (Inverse::of(&a, truncation)?, one_result(MatrixOp::CheckRightSide, [columns])?);
     let (Kept { u, s, keeps, .. }, unit) = (&inverse.kept, &inverse.unit);
     let solution = inverse.scaled_v()?.matmul(&u.h()?.matmul(&columns.over(unit)?)?)?;
     Ok(LeastSquares {
@@ -105,7 +103,7 @@ impl Kept {
     fn of(a: &Array, choose: impl FnOnce(&Array) -> Result<Array>) -> Result<Self> {
         let factors = constant_factors(a)?;
         let keeps = choose(&factors[1])?;
-        let [u, s, vh] = Spectral::Singular.track(a, factors, Some(&keeps))?;
+        let [u, s, vh] = tracked(Decomposition::Svd, a, factors, Some(&keeps))?;
         Ok(Self { u, s, vh, keeps })
     }
 }
@@ -118,14 +116,15 @@ struct Inverse {
 
 impl Inverse {
     fn of(a: &Array, truncation: Option<Truncation>) -> Result<Self> {
-        let unit = unit(a)?;
+        let unit =
+            one_result(MatrixOp::Scale, [stop_gradient(a.clone())?])?.expand_dims([-2, -1])?;
         let choose = |s: &Array| match truncation {
             Some(truncation) => truncation
                 .keeps(&s.multiply(unit.squeeze(-1)?)?, Weight::Square)?
                 .bitwise_and(s.greater(0)?),
             None => {
                 let size = a.dim(-1)?.maximum(a.dim(-2)?);
-                s.greater(s.peak()?.multiply(precision(s.dtype()))?.multiply(size)?)
+                s.greater(s.peak()?.multiply(epsilon(s.dtype()))?.multiply(size)?)
             }
         };
         Ok(Self { kept: Kept::of(&a.over(&unit)?, choose)?, unit })
@@ -134,7 +133,8 @@ impl Inverse {
     /// V times the inverse of the values.
     fn scaled_v(&self) -> Result<Array> {
         let Kept { s, vh, keeps, .. } = &self.kept;
-        vh.h()?.multiply(s.reciprocal_unless(&keeps.invert()?)?.row()?)
+        let reciprocals = select(keeps, s.full_like(1)?.divide(select(keeps, s, 1)?)?, 0)?;
+        vh.h()?.multiply(reciprocals.row()?)
     }
 
     fn matrix(&self) -> Result<Array> {

@@ -1,15 +1,10 @@
 //! Which Hermitian matrix an array stands for.
 
 use tenloom_array::{Array, Result, stop_gradient};
-use tenloom_ops::Effect;
+use tenloom_ops::linalg::{MatrixOp, epsilon};
 use tenloom_tensor::DType;
 
-use crate::Defect;
-use crate::dense::{self, Field};
-use crate::matrix::{Matrices, matrices, precision};
-use crate::op::Element::Same;
-use crate::op::Extent::N;
-use crate::op::{Item, MatrixOp, Piece, Signature, Slot};
+use crate::matrix::{Matrices, matrices, results};
 
 /// How a function that needs a Hermitian matrix reads its argument.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -32,7 +27,7 @@ impl Hermitian {
         let (given, a) = (a.dtype(), matrices(a)?);
         let mirrored = |beside: Array, with_diagonal: Array| with_diagonal.add(beside.h()?);
         match self {
-            Self::Checked => HermitianCheck.of([to_check(&a, given)?]).map(|[]| a),
+            Self::Checked => results(MatrixOp::CheckHermitian, [to_check(&a, given)?]).map(|[]| a),
             Self::Part => Ok(a),
             Self::Lower => mirrored(a.tril(-1)?, a.tril(0)?),
             Self::Upper => mirrored(a.triu(1)?, a.triu(0)?),
@@ -48,30 +43,6 @@ fn to_check(a: &Array, given: DType) -> Result<Array> {
         DType::BF16 => 2_f64.powi(-7),
         _ => return Ok(a),
     };
-    let part = a.hermitian_part()?;
-    a.subtract(&part)?.multiply((precision(a.dtype()) / spacing).sqrt())?.add(part)
-}
-
-/// Fails unless its matrices are Hermitian.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct HermitianCheck;
-
-impl MatrixOp for HermitianCheck {
-    fn identity(self) -> &'static str {
-        "tenloom.linalg.check_hermitian.v1"
-    }
-
-    fn signature(self) -> Signature {
-        Signature { operands: &[Slot(Same, &[N, N])], results: &[] }
-    }
-
-    fn compute<T: Field>(self, item: &Item<'_>) -> Result<Vec<Piece>, Defect> {
-        let is_hermitian =
-            dense::hermitian::is_hermitian(item.matrix::<T>(0)?.get(), item.precision);
-        if is_hermitian { Ok(Vec::new()) } else { Err(Defect::NotHermitian) }
-    }
-
-    fn effects(self) -> &'static [Effect] {
-        &[Effect::Check]
-    }
+    let part = a.multiply(0.5)?.add(a.h()?.multiply(0.5)?)?;
+    a.subtract(&part)?.multiply((epsilon(a.dtype()) / spacing).sqrt())?.add(part)
 }

@@ -20,37 +20,23 @@
 
 #![forbid(unsafe_code)]
 
-mod cholesky;
-mod dense;
-mod determinant;
 mod eigen;
-mod error;
+mod elimination;
 mod exponential;
 mod fourier;
 mod functions;
 mod hermitian;
-mod lu;
 mod matrix;
 mod norm;
-mod op;
-mod product;
 mod qr;
-mod refusal;
-mod resolver;
-mod rules;
-mod spectrum;
 mod split;
 mod svd;
-mod tracking;
-mod triangular;
 mod truncation;
-mod turning;
-mod unit;
 
-pub use cholesky::{cholesky, cholesky_with};
-pub use determinant::{LogDet, det, slogdet};
 pub use eigen::{Eigen, eig, eigh, eigh_with, eigvalsh, eigvalsh_with};
-pub use error::{Defect, MatrixError};
+pub use elimination::{
+    LogDet, Lu, cholesky, cholesky_with, det, inv, lu, slogdet, solve, solve_triangular,
+};
 pub use exponential::expm;
 pub use fourier::{
     FftOptions, Normalization, fft, fft_with, ifft, ifft_with, irfft, irfft_with, rfft, rfft_with,
@@ -60,13 +46,13 @@ pub use functions::{
     pinv, pinv_with, polar,
 };
 pub use hermitian::Hermitian;
-pub use lu::{Lu, inv, lu, solve};
 pub use norm::{Norm, matrix_norm};
 pub use qr::{Lq, PivotedQr, Qr, lq, pivoted_qr, qr};
-pub use resolver::LinalgOps;
 pub use split::{Absorb, Split, split, split_qr, split_svd};
 pub use svd::{Svd, full_svd, svd, svdvals};
-pub use triangular::{Triangular, solve_triangular};
+/// A resolver for saved programs of linear algebra, whose ops are all built in.
+pub use tenloom_ops::BuiltInOnly as LinalgOps;
+pub use tenloom_ops::linalg::{Defect, MatrixError, Triangular};
 pub use truncation::{
     TruncatedEigen, TruncatedSvd, Truncation, truncated_eigh, truncated_eigh_with, truncated_svd,
 };

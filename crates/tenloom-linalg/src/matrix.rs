@@ -1,6 +1,8 @@
 //! Arrays as stacks of matrices.
 
-use tenloom_array::{Array, Dim, ErrorKind, Padding, Result, keepdims, s, select, stop_gradient};
+use tenloom_array::{Array, Dim, ErrorKind, Padding, Result, apply_op, keepdims, s};
+use tenloom_ops::Op;
+use tenloom_ops::linalg::{Decomposition, TrackMasks, VectorUse};
 use tenloom_tensor::{DType, Kind};
 
 /// Shorthands that formulas are written in.
@@ -10,14 +12,10 @@ pub(crate) trait Matrices {
     /// The conjugate transpose.
     fn h(&self) -> Result<Array>;
 
-    fn hermitian_part(&self) -> Result<Array>;
-
     /// Vectors as matrices of one row, which scale another matrix's columns.
     fn row(&self) -> Result<Array>;
 
     fn column(&self) -> Result<Array>;
-
-    fn main_diagonal(&self) -> Result<Array>;
 
     fn first_rows(&self, count: &Dim) -> Result<Array>;
 
@@ -26,17 +24,8 @@ pub(crate) trait Matrices {
     /// The largest modulus along the last axis, which stays. That of no elements is 0.
     fn peak(&self) -> Result<Array>;
 
-    /// Each element moves to the next position along the last axis, and `first` takes the first.
-    fn shifted(&self, first: i64) -> Result<Array>;
-
-    /// The reciprocal, and 0 where `is_left_out`.
-    fn reciprocal_unless(&self, is_left_out: &Array) -> Result<Array>;
-
     /// Each part over a real divisor. A complex quotient could overflow on the way.
     fn over(&self, divisor: &Array) -> Result<Array>;
-
-    /// Zero, as a function of the array whose derivative of this order is NaN.
-    fn cusp(&self, order: u8) -> Result<Array>;
 
     fn is_complex(&self) -> bool;
 }
@@ -50,20 +39,12 @@ impl Matrices for Array {
         self.t()?.conj()
     }
 
-    fn hermitian_part(&self) -> Result<Array> {
-        self.multiply(0.5)?.add(self.h()?.multiply(0.5)?)
-    }
-
     fn row(&self) -> Result<Array> {
         self.expand_dims(-2)
     }
 
     fn column(&self) -> Result<Array> {
         self.expand_dims(-1)
-    }
-
-    fn main_diagonal(&self) -> Result<Array> {
-        self.diagonal(0, [-2, -1])
     }
 
     fn first_rows(&self, count: &Dim) -> Result<Array> {
@@ -75,15 +56,7 @@ impl Matrices for Array {
     }
 
     fn peak(&self) -> Result<Array> {
-        padded(&self.abs()?, Padding::new(0, 1), 0)?.max(keepdims(-1))
-    }
-
-    fn shifted(&self, first: i64) -> Result<Array> {
-        padded(self, Padding::new(1, -1), first)
-    }
-
-    fn reciprocal_unless(&self, is_left_out: &Array) -> Result<Array> {
-        select(is_left_out, 0, self.full_like(1)?.divide(select(is_left_out, 1, self)?)?)
+        padded(&self.abs()?, Padding::new(0, 1))?.max(keepdims(-1))
     }
 
     fn over(&self, divisor: &Array) -> Result<Array> {
@@ -93,19 +66,14 @@ impl Matrices for Array {
         }
     }
 
-    fn cusp(&self, order: u8) -> Result<Array> {
-        let zero = self.subtract(stop_gradient(self.clone())?)?;
-        zero.pow(f64::from(order) - 0.5)?.subtract(zero.pow(f64::from(order) - 0.25)?)
-    }
-
     fn is_complex(&self) -> bool {
         self.dtype().kind() == Kind::Complex
     }
 }
 
-/// Along the last axis.
-pub(crate) fn padded(x: &Array, padding: Padding, filler: i64) -> Result<Array> {
-    x.pad(std::iter::repeat_n(Padding::new(0, 0), x.rank() - 1).chain([padding]), filler)
+/// Pads the last axis with zeros.
+pub(crate) fn padded(x: &Array, padding: Padding) -> Result<Array> {
+    x.pad(std::iter::repeat_n(Padding::new(0, 0), x.rank() - 1).chain([padding]), 0)
 }
 
 /// The array in the dtype that it is computed with: integers count as `f64`, and 16-bit floats as `f32`.
@@ -126,17 +94,6 @@ pub(crate) fn matrices(a: &Array) -> Result<Array> {
         );
     }
     inexact(a)
-}
-
-/// The spacing of a dtype's numbers near 1.
-pub(crate) fn precision(dtype: DType) -> f64 {
-    if dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
-}
-
-/// The share of a norm that rounding alone may leave in a value that should be zero. Single-precision matrices are
-/// factorised in double precision, so only their own rounding counts.
-pub(crate) fn rounding(dtype: DType) -> f64 {
-    precision(dtype) * if dtype.real() == DType::F32 { 8.0 } else { 64.0 }
 }
 
 /// Matrices and right-hand sides, in one dtype. As in NumPy, `b` is a vector only if it has one axis.
@@ -166,4 +123,36 @@ pub(crate) fn in_one_batch<const N: usize>(arrays: [(&Array, usize); N]) -> Resu
         _ => array.broadcast_to([&batch.dims(), &array.dims()[array.rank() - rank..]].concat()),
     };
     arrays.into_iter().map(stretched).collect()
+}
+
+/// Applies an op that has `N` results.
+pub(crate) fn results<const N: usize>(
+    op: impl Into<Op>,
+    operands: impl IntoIterator<Item: AsRef<Array>>,
+) -> Result<[Array; N]> {
+    let wrong_count = |_| ErrorKind::Argument("an op gave another number of results").into();
+    apply_op(op.into(), operands)?.try_into().map_err(wrong_count)
+}
+
+pub(crate) fn one_result(
+    op: impl Into<Op>,
+    operands: impl IntoIterator<Item: AsRef<Array>>,
+) -> Result<Array> {
+    results(op, operands).map(|[result]| result)
+}
+
+/// Constant factors of `a` as functions of it. The caller may use only the values that it `keeps`, with their vectors.
+pub(crate) fn tracked<const N: usize>(
+    of: Decomposition,
+    a: &Array,
+    factors: [Array; N],
+    keeps: Option<&Array>,
+) -> Result<[Array; N]> {
+    if !a.is_traced() {
+        return Ok(factors);
+    }
+    let masks = if keeps.is_some() { TrackMasks::Kept } else { TrackMasks::None };
+    let op = Op::Track { of, usage: VectorUse::Unknown, masks };
+    let results = apply_op(op, [a].into_iter().chain(&factors).chain(keeps))?;
+    Ok(std::array::from_fn(|i| results[i].clone()))
 }

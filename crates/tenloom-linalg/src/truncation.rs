@@ -1,17 +1,15 @@
 //! Keeping the largest values of a decomposition.
 
 use tenloom_array::{
-    Array, Axis, Dim, ErrorKind, Result, call_as, impl_tree, keepdims, select, stop_gradient,
-    truncate,
+    Array, Axis, Dim, ErrorKind, Padding, Result, call_as, impl_tree, keepdims, select,
+    stop_gradient, truncate,
 };
 use tenloom_ops::Direction;
+use tenloom_ops::linalg::{Decomposition, MatrixOp};
 
 use crate::Hermitian;
-use crate::eigen::EigenOp;
-use crate::matrix::{Matrices, matrices};
-use crate::op::MatrixOp;
+use crate::matrix::{Matrices, matrices, padded, results, tracked};
 use crate::svd::constant_factors;
-use crate::tracking::Spectral;
 
 /// Which values to keep: the largest, as many as every limit that is set allows. By default that is all.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -89,8 +87,10 @@ impl Truncation {
         let Some(tolerance) = self.group_tolerance else {
             return keeps.bitwise_and(positions.less(limit)?);
         };
-        let groups =
-            moduli.less(moduli.shifted(0)?.multiply(1.0 - tolerance)?)?.cumsum(-1)?.add(1)?;
+        let groups = moduli
+            .less(padded(&moduli, Padding::new(1, -1))?.multiply(1.0 - tolerance)?)?
+            .cumsum(-1)?
+            .add(1)?;
         // Groups count from 1. The last of those that are wanted, and the first that does not fit:
         let wanted = select(&keeps, &groups, 0)?.peak()?;
         let (fits, total) = (positions.less(limit)?, groups.peak()?.add(1)?);
@@ -186,7 +186,7 @@ pub fn truncated_svd(a: &Array, truncation: Truncation) -> Result<TruncatedSvd> 
         let a = matrices(a)?;
         let factors = constant_factors(&a)?;
         let keeps = truncation.keeps(&factors[1], Weight::Square)?;
-        let [u, s, vh] = Spectral::Singular.track(&a, factors, Some(&keeps))?;
+        let [u, s, vh] = tracked(Decomposition::Svd, &a, factors, Some(&keeps))?;
         let ([u, s, vh], [rank, discarded_weight]) =
             truncation.cut([&s, &keeps], Weight::Square, [(u, -1), (s.clone(), -1), (vh, -2)])?;
         Ok(TruncatedSvd { u, s, vh, rank, discarded_weight })
@@ -208,12 +208,12 @@ pub fn truncated_eigh_with(
 ) -> Result<TruncatedEigen> {
     call_as("truncated_eigh_with", || {
         let a = reading.read(a)?;
-        let [vectors, values] = EigenOp::Hermitian.of([stop_gradient(a.clone())?])?;
+        let [vectors, values] = results(MatrixOp::Eigh, [stop_gradient(a.clone())?])?;
         let order = values.abs()?.argsort_with(-1, Direction::Descending)?;
         let (values, vectors) =
             (values.take_along_axis(&order, -1)?, vectors.take_along_axis(&order.row()?, -1)?);
         let keeps = truncation.keeps(&values.abs()?, Weight::Modulus)?;
-        let [vectors, values] = Spectral::Hermitian.track(&a, [vectors, values], Some(&keeps))?;
+        let [vectors, values] = tracked(Decomposition::Eigh, &a, [vectors, values], Some(&keeps))?;
         let ([values, vectors], [rank, discarded_weight]) = truncation.cut(
             [&values.abs()?, &keeps],
             Weight::Modulus,

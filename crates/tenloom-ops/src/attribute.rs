@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tenloom_tensor::{Complex64, DType, Kind, Scalar};
 
+use crate::linalg::{Basis, FourierScale, TrackMasks, Triangular, VectorUse};
 use crate::{DimExpr, Direction, DotAxes, EinsumDerivative, ExtensionOp, IndexAxes, Mode};
 
 /// The value of one field of an op.
@@ -35,7 +36,7 @@ pub trait Resolver {
 }
 
 /// The [`Resolver`] for programs without extension ops or caller-defined dtypes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct BuiltInOnly;
 
 impl Resolver for BuiltInOnly {}
@@ -198,24 +199,31 @@ field_as! {
     i64 as DimExpr: |value| (*value).into(), |size, _| size.as_constant();
     usize as DimExpr: |value| (*value).into(), |size, _| size.as_constant()?.try_into().ok();
     [usize; 2] as Vec<usize>: |pair| pair.to_vec(), |items, _| items.try_into().ok();
-    Direction as String:
-        |direction| format!("{direction:?}").to_lowercase(),
-        |text, _| match text.as_str() {
-            "ascending" => Some(Direction::Ascending),
-            "descending" => Some(Direction::Descending),
-            _ => None,
-        };
-    Mode as String:
-        |mode| format!("{mode:?}").to_lowercase(),
-        |text, _| match text.as_str() {
-            "forward" => Some(Mode::Forward),
-            "reverse" => Some(Mode::Reverse),
-            _ => None,
-        };
     DType as String:
         |dtype| format!("{}{dtype}", if dtype.kind() == Kind::Custom { CUSTOM } else { "" }),
         |text, resolver| text.strip_prefix(CUSTOM).map_or(DType::from_name(&text), |name| resolver.custom_dtype(name));
     Scalar as String: |value| scalar_text(*value), |text, _| parse_scalar(&text);
+}
+
+/// Implements [`Field`] for enums whose variants are written as words.
+macro_rules! words {
+    ($($Enum:ident { $($Variant:ident $word:literal),+ })+) => {
+        field_as! {$(
+            $Enum as String:
+                |value| String::from(match value { $($Enum::$Variant => $word),+ }),
+                |text, _| match text.as_str() { $($word => Some($Enum::$Variant),)+ _ => None };
+        )+}
+    };
+}
+
+words! {
+    Direction { Ascending "ascending", Descending "descending" }
+    Mode { Forward "forward", Reverse "reverse" }
+    Triangular { Lower "lower", Upper "upper", UnitLower "unit_lower", UnitUpper "unit_upper" }
+    FourierScale { One "1", OverRoot "1/sqrt(n)", OverLength "1/n" }
+    VectorUse { Unknown "unknown", Single "single", Invariant "invariant" }
+    TrackMasks { None "none", Kept "kept", Coupled "coupled" }
+    Basis { Orthonormal "orthonormal", Oblique "oblique", Completion "completion" }
 }
 
 /// Text from which [`parse_scalar`] recovers every bit.

@@ -5,6 +5,7 @@ use std::fmt;
 use tenloom_tensor::{DType, Kind};
 
 use crate::attribute::{Field, Record};
+use crate::linalg::{Basis, Decomposition, FourierOp, MatrixOp, MissingDerivative};
 use crate::{
     Attribute, AttributeError, BinaryOp, Comparison, CumulativeOp, DimExpr, Extreme, Op, ReduceOp,
     Resolver, ScatterOp, Triangle, UnaryOp,
@@ -20,6 +21,18 @@ pub struct OpInfo {
     pub accepts: DTypeSet,
     /// What the op computes, in a sentence or two.
     pub summary: &'static str,
+    /// For an elementwise op, the StableHLO or CHLO op that means the same.
+    pub stablehlo: Option<&'static str>,
+}
+
+impl OpInfo {
+    pub(crate) const fn new(name: &'static str, accepts: DTypeSet, summary: &'static str) -> Self {
+        Self { name, accepts, summary, stablehlo: None }
+    }
+
+    pub(crate) const fn known_as(self, stablehlo: &'static str) -> Self {
+        Self { stablehlo: Some(stablehlo), ..self }
+    }
 }
 
 /// A set of dtypes with a description.
@@ -45,6 +58,7 @@ dtype_sets! {
     NUMBERS "numbers" [Signed, Unsigned, Float, Complex] 1;
     REAL_NUMBERS "integers and floats" [Signed, Unsigned, Float] 1;
     INEXACT "floats and complex numbers" [Float, Complex] 1;
+    WIDE "f32, f64 and complex numbers" [Float, Complex] 4;
     FLOATS "floats" [Float] 1;
     COMPLEX_PARTS "f32 and f64" [Float] 4;
     COMPLEX "complex numbers" [Complex] 1;
@@ -77,7 +91,7 @@ macro_rules! catalog {
         impl Op {
             /// Every op name there is.
             pub fn catalog() -> impl Iterator<Item = &'static OpInfo> {
-                const OTHERS: &[OpInfo] = &[$(OpInfo { name: $name, accepts: DTypeSet::$accepts, summary: $summary }),+];
+                const OTHERS: &[OpInfo] = &[$(OpInfo::new($name, DTypeSet::$accepts, $summary)),+];
                 std::iter::empty()$(.chain($Family::ALL.iter().map(|member| member.info())))+.chain(OTHERS).chain([&EXTENSION])
             }
 
@@ -85,7 +99,7 @@ macro_rules! catalog {
             pub fn info(&self) -> &'static OpInfo {
                 match self {
                     $(Self::$Variant { $member: member, .. } => member.info(),)+
-                    $(Self::$Other { .. } => &OpInfo { name: $name, accepts: DTypeSet::$accepts, summary: $summary },)+
+                    $(Self::$Other { .. } => &const { OpInfo::new($name, DTypeSet::$accepts, $summary) },)+
                     Self::Extension(_) => &EXTENSION,
                 }
             }
@@ -119,27 +133,26 @@ macro_rules! catalog {
             /// Every size that the op holds.
             pub fn sizes(&self) -> Vec<&DimExpr> {
                 match self {
+                    $(Self::$Variant { $($family_field,)* .. } => std::iter::empty()$(.chain($family_field.sizes()))*.collect(),)+
                     $(Self::$Other { $($field),* } => std::iter::empty()$(.chain($field.sizes()))*.collect(),)+
-                    _ => Vec::new(),
+                    Self::Extension(_) => Vec::new(),
                 }
             }
 
             /// Every size that the op holds, for replacing.
             pub fn sizes_mut(&mut self) -> Vec<&mut DimExpr> {
                 match self {
+                    $(Self::$Variant { $($family_field,)* .. } => std::iter::empty()$(.chain($family_field.sizes_mut()))*.collect(),)+
                     $(Self::$Other { $($field),* } => std::iter::empty()$(.chain($field.sizes_mut()))*.collect(),)+
-                    _ => Vec::new(),
+                    Self::Extension(_) => Vec::new(),
                 }
             }
         }
     };
 }
 
-const EXTENSION: OpInfo = OpInfo {
-    name: "extension",
-    accepts: DTypeSet::ANY,
-    summary: "An op that another crate defines.",
-};
+const EXTENSION: OpInfo =
+    OpInfo::new("extension", DTypeSet::ANY, "An op that another crate defines.");
 
 catalog! {
     families {
@@ -151,6 +164,11 @@ catalog! {
         Cumulative { op: CumulativeOp, axis }
         Triangle { keep: Triangle, shift }
         Scatter { op: ScatterOp, axes }
+        Fourier { op: FourierOp, length, scale }
+        Matrix { 0: MatrixOp }
+        Track { of: Decomposition, usage, masks }
+        MissingDerivative { 0: MissingDerivative }
+        DivideByGapsTransposed { basis: Basis }
     }
     others {
         Select {} "select" ANY "Takes each element from one of two operands, as a mask says."
@@ -180,6 +198,8 @@ catalog! {
         DotGeneral { axes } "dot_general" PRIMITIVES "A batched contraction of two operands."
         Einsum { equation } "einsum" PRIMITIVES "A sum of products of any number of operands."
         EinsumDerivative { derivative } "einsum_derivative" INEXACT "Derivatives of an `einsum`, of any order and for any of its operands, which share intermediates."
+        TriangularSolve { form } "triangular_solve" WIDE "`a⁻¹ b` for a triangular `a`."
+        DivideByGaps { basis } "divide_by_gaps" WIDE "How a change rotates the vectors of close values: the change over their gaps, and the change again."
         Cond {} "cond" ANY "Runs one of two sub-programs."
         While {} "while" ANY "Repeats a sub-program while another says so."
         Scan { carries, length, direction } "scan" ANY "Runs a sub-program on each row of some sequences, carrying values along."

@@ -31,7 +31,7 @@ pub struct EinsumDerivative {
 /// A tensor's derivative along each subset of the directions, which is a bit set. `None` is zero.
 type Jet<'a> = Vec<Option<Term<'a>>>;
 
-/// With a label for each axis.
+/// A term, and a label for each of its axes.
 type Labelled<'a, 'l> = (Term<'a>, &'l [usize]);
 
 impl EinsumDerivative {
@@ -119,11 +119,8 @@ impl EinsumDerivative {
         let mut around = walk.jets(&found.take(), &sums);
         walk.down(&network, &jets, &mut around, Steps::Once);
         let zeros = |slot| operands[0].zeros(&network.shape(self.labels(slot)));
-        Ok(self
-            .wanted
-            .iter()
-            .map(|&slot| around[tensor_of(slot)][all].unwrap_or_else(|| zeros(slot)))
-            .collect())
+        let result = |&slot: &usize| around[tensor_of(slot)][all].unwrap_or_else(|| zeros(slot));
+        Ok(self.wanted.iter().map(result).collect())
     }
 }
 
@@ -168,11 +165,7 @@ impl<'l> Walk<'l> {
     fn network(&self, parts: &[Part], terms: &[Term<'_>]) -> Network {
         let mut sizes = vec![DimExpr::from(0); self.tree.sizes().len()];
         for (&(tensor, _), term) in parts.iter().zip(terms).rev() {
-            let of = term.value_type();
-            self.labels(tensor)
-                .iter()
-                .zip(of.shape())
-                .for_each(|(&label, size)| sizes[label] = size.clone());
+            self.labels(tensor).iter().zip(term.shape()).for_each(|(&label, n)| sizes[label] = n);
         }
         Network { sizes }
     }
@@ -187,7 +180,7 @@ impl<'l> Walk<'l> {
         jets
     }
 
-    /// Those that are not zero.
+    /// The parts of these tensors that are not zero.
     fn parts_of(&self, jets: &[Jet<'_>], tensors: &[usize]) -> impl Iterator<Item = Part> {
         let all = tensors
             .iter()
@@ -235,7 +228,7 @@ impl<'l> Walk<'l> {
 }
 
 struct Network {
-    /// By label.
+    /// The size of each label.
     sizes: Vec<DimExpr>,
 }
 

@@ -8,10 +8,7 @@ use std::sync::Arc;
 
 use tenloom_tensor::Tensor;
 
-use crate::{
-    Batched, Coupled, Decomposition, DimExpr, Dual, Problem, Role, RuleError, ShapeContext, Term,
-    Usage, ValueType,
-};
+use crate::{Batched, DimExpr, Dual, Problem, Role, RuleError, ShapeContext, Term, ValueType};
 
 /// Why an extension's evaluation failed.
 pub type ExtensionError = Box<dyn std::error::Error + Send + Sync>;
@@ -99,16 +96,6 @@ pub trait Extension: Any + Debug + Send + Sync {
         _operands: &[Batched<'a>],
         _size: &DimExpr,
     ) -> Result<Vec<Term<'a>>, RuleError> {
-        Err(RuleError::Missing)
-    }
-
-    /// Says that the op is a spectral decomposition, which [`Self::coupled`] replaces before it is differentiated.
-    fn decomposition(&self) -> Option<Decomposition> {
-        None
-    }
-
-    /// A decomposition with its coupling, in ops that are not decompositions themselves.
-    fn coupled<'a>(&self, _operands: &[Term<'a>], _usage: Usage) -> Result<Coupled<'a>, RuleError> {
         Err(RuleError::Missing)
     }
 }

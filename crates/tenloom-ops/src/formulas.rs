@@ -8,8 +8,6 @@ mod statistic;
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
-use tenloom_tensor::{DType, Kind};
-
 use crate::{IntoTerm, Term};
 pub use statistic::statistic;
 
@@ -65,11 +63,7 @@ fn by_kind<'a>(
     real: fn(Term<'a>) -> Term<'a>,
     complex: fn(Term<'a>) -> Term<'a>,
 ) -> Term<'a> {
-    match x.dtype() {
-        narrow @ (DType::F16 | DType::BF16) => real(x.convert(DType::F32)).convert(narrow),
-        dtype if dtype.kind() == Kind::Complex => complex(x),
-        _ => real(x),
-    }
+    if x.is_complex() { complex(x) } else { real(x.widened()).convert(x.dtype()) }
 }
 
 /// `2 sinh(x/2) cosh(x/2)`.
@@ -143,7 +137,7 @@ fn has_sign_bit(x: Term<'_>) -> Term<'_> {
     x.less(0.0) | (1.0 / x).less(0.0)
 }
 
-/// Unlike `abs` and `sign`, this has the right slope at 0.
+/// Unlike `abs` and `sign`, this has the right derivative at 0.
 fn negated_where<'a>(mask: Term<'a>, x: Term<'a>) -> Term<'a> {
     x.unless(mask, -x)
 }

@@ -30,9 +30,9 @@ mod extension;
 mod families;
 pub mod formulas;
 mod guard;
+pub mod linalg;
 mod op;
 mod rules;
-mod spectral;
 mod term;
 mod transform_rules;
 mod value_type;
@@ -49,7 +49,6 @@ pub use families::{
 };
 pub use guard::{Guard, Relation};
 pub use op::{Direction, DotAxes, IndexAxes, Mode, Op};
-pub use spectral::{Coupled, Decomposition, Usage, VectorUsage};
 pub use term::{Emitter, Id, IntoTerm, Term};
 pub use transform_rules::{Batched, Dual, Role, RuleError};
 pub use value_type::{ValueType, ValueTypes};

@@ -5,6 +5,10 @@ use std::sync::Arc;
 use tenloom_einsum::Equation;
 use tenloom_tensor::{DType, Scalar};
 
+use crate::linalg::{
+    Basis, Decomposition, FourierOp, FourierScale, MatrixOp, MissingDerivative, TrackMasks,
+    Triangular, VectorUse,
+};
 use crate::{
     Alias, BinaryOp, Comparison, CumulativeOp, DimExpr, Effect, EinsumDerivative, ExtensionOp,
     Extreme, ReduceOp, ScatterOp, Triangle, UnaryOp,
@@ -166,6 +170,39 @@ pub enum Op {
         derivative: Arc<EinsumDerivative>,
     },
 
+    /// A transform of `length` points along the last axis.
+    Fourier {
+        op: FourierOp,
+        length: DimExpr,
+        scale: FourierScale,
+    },
+    Matrix(MatrixOp),
+    /// Square matrices and right-hand sides.
+    TriangularSolve {
+        form: Triangular,
+    },
+    /// A matrix, the factors of its decomposition as constants, and the `masks`. Gives the factors as functions of the
+    /// matrix, so that a program can first read the values and choose which to keep.
+    ///
+    /// The further results are zeros that have a derivative. The first is the *coupling*: what a change adds beside the
+    /// diagonal of values. An SVD whose `usage` is known has two more, like `u` and `vh`, for values that vanish.
+    Track {
+        of: Decomposition,
+        usage: VectorUse,
+        masks: TrackMasks,
+    },
+    /// A matrix that gives the result its shape, and the tangent or cotangent that must be zero.
+    MissingDerivative(MissingDerivative),
+    /// The gaps between values, the values' scale as a matrix of one element, and a change. Gives the change over the gaps,
+    /// which is zero where a gap is zero or infinite, and the change again, so that the transpose sees the whole gradient.
+    DivideByGaps {
+        basis: Basis,
+    },
+    /// The gaps, the scale, the gradient so far and the cotangent of the quotient. Gives what that adds to the gradient.
+    DivideByGapsTransposed {
+        basis: Basis,
+    },
+
     /// A `bool` of rank 0, and two bodies without parameters, for true and for false.
     Cond,
     /// The first carries, and two bodies that take them: the step, which gives the next carries,
@@ -296,6 +333,21 @@ impl Op {
         )
     }
 
+    /// Whether it is a Fourier transform, or works on each matrix of a batch. The shapes of its results follow from those
+    /// of its operands, and it may fail with a [`MatrixError`](crate::linalg::MatrixError).
+    pub fn is_linalg(&self) -> bool {
+        matches!(
+            self,
+            Self::Fourier { .. }
+                | Self::Matrix(_)
+                | Self::TriangularSolve { .. }
+                | Self::Track { .. }
+                | Self::MissingDerivative(_)
+                | Self::DivideByGaps { .. }
+                | Self::DivideByGapsTransposed { .. }
+        )
+    }
+
     /// How many sub-programs the op takes.
     pub fn body_count(&self) -> usize {
         match self {
@@ -308,7 +360,7 @@ impl Op {
     /// What the op itself does besides computing its results.
     pub fn effects(&self) -> &[Effect] {
         match self {
-            Self::Check { .. } => &[Effect::Check],
+            Self::Check { .. } | Self::Matrix(MatrixOp::CheckHermitian) => &[Effect::Check],
             Self::Extension(extension) => extension.effects(),
             _ => &[],
         }

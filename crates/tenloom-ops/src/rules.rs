@@ -3,6 +3,7 @@
 mod arithmetic;
 mod control;
 mod indexing;
+mod linalg;
 mod structure;
 
 use smallvec::smallvec;
@@ -90,6 +91,13 @@ impl<'a> Rule<'a> {
             Op::DotGeneral { axes } => self.dot_general(axes),
             Op::Einsum { equation } => self.einsum(equation),
             Op::EinsumDerivative { derivative } => return self.einsum_derivative(derivative),
+            Op::Fourier { op, length, .. } => self.fourier(*op, length),
+            Op::Matrix(op) => return self.matrix(*op),
+            Op::TriangularSolve { .. } => return self.triangular_solve(),
+            Op::Track { of, usage, masks } => return self.track(*of, *usage, *masks),
+            Op::MissingDerivative(_) => return self.like_first_matrix(),
+            Op::DivideByGaps { .. } => return self.divide_by_gaps(),
+            Op::DivideByGapsTransposed { .. } => return self.divide_by_gaps_transposed(),
             Op::Cond => return self.cond(),
             Op::While => return self.while_loop(),
             Op::Scan { carries, length, .. } => return self.scan(*carries, length),

@@ -1,8 +1,11 @@
 //! Writing ops as formulas, for whatever records, runs or prints them.
 
+mod axes;
+mod matrices;
+
 use std::ops;
 
-use tenloom_tensor::{DType, Scalar, Tensor};
+use tenloom_tensor::{DType, Kind, Scalar, Tensor};
 
 use crate::{BinaryOp, Comparison, DimExpr, Guard, Op, UnaryOp, ValueType};
 
@@ -95,7 +98,7 @@ macro_rules! shorthands {
 }
 
 shorthands! {
-    abs Abs, real Real, imag Imag, exp Exp, expm1 Expm1, log Log, log1p Log1p, sin Sin, cos Cos, sqrt Sqrt;
+    abs Abs, real Real, imag Imag, exp Exp, expm1 Expm1, log Log, log1p Log1p, sin Sin, cos Cos, sqrt Sqrt, is_finite IsFinite;
     absorbing_mul AbsorbingMul, left_absorbing_mul LeftAbsorbingMul, pow Pow, atan2 Atan2, maximum Maximum, minimum Minimum, complex Complex;
     equal Equal, not_equal NotEqual, less Less, less_equal LessEqual, greater Greater, greater_equal GreaterEqual
 }
@@ -153,6 +156,32 @@ impl<'a> Term<'a> {
         self.value_type().dtype()
     }
 
+    /// The extent of each axis.
+    pub fn shape(self) -> Vec<DimExpr> {
+        self.value_type().shape().into()
+    }
+
+    /// The number of axes.
+    pub fn rank(self) -> usize {
+        self.value_type().rank()
+    }
+
+    /// Whether the dtype is a complex one.
+    pub fn is_complex(self) -> bool {
+        self.dtype().kind() == Kind::Complex
+    }
+
+    /// A size as a value of rank 0, of the same emitter.
+    pub fn size(self, dtype: DType, size: DimExpr) -> Self {
+        Self::of(self.emitter, Op::Size { dtype, size }, &[])
+    }
+
+    /// All `N` results of an op of this term and then the `others`.
+    pub fn results<const N: usize>(self, op: Op, others: &[Self]) -> [Self; N] {
+        let all = Self::all_of(self.emitter, op, &[&[self], others].concat());
+        all.and_then(|all| all.try_into().ok()).unwrap_or([Self { id: None, ..self }; N])
+    }
+
     /// The first result of an op of this term and then the `others`.
     pub fn apply(self, op: Op, others: &[Self]) -> Self {
         Self::of(self.emitter, op, &[&[self], others].concat())
@@ -178,6 +207,11 @@ impl<'a> Term<'a> {
         mask.elementwise(Op::Select, &[other.beside(self), self])
     }
 
+    /// This term where `mask` is true, and zero elsewhere.
+    pub fn masked(self, mask: Self) -> Self {
+        0.beside(self).unless(mask, self)
+    }
+
     /// As [`Self::apply`], with operands of rank 0 repeated to the others' shape.
     pub fn elementwise(self, op: Op, others: &[Self]) -> Self {
         let mut operands = [&[self], others].concat();
@@ -200,54 +234,33 @@ impl<'a> Term<'a> {
         if dtype == self.dtype() { self } else { self.apply(Op::Bitcast { dtype }, &[]) }
     }
 
-    /// The same elements under another shape.
-    pub fn reshape(self, shape: &[DimExpr]) -> Self {
-        if shape == self.value_type().shape() {
-            self
+    /// A 16-bit float as an `f32`, for sums and derivatives that its own digits or range cannot hold.
+    pub fn widened(self) -> Self {
+        if matches!(self.dtype(), DType::F16 | DType::BF16) {
+            self.convert(DType::F32)
         } else {
-            self.apply(Op::Reshape { shape: shape.into() }, &[])
-        }
-    }
-
-    /// Axis `i` of the result is axis `axes[i]` of this term.
-    pub fn transpose(self, axes: &[usize]) -> Self {
-        if axes.iter().copied().eq(0..self.value_type().rank()) {
             self
-        } else {
-            self.apply(Op::Transpose { axes: axes.into() }, &[])
         }
     }
 
-    /// See [`Op::Broadcast`].
-    pub fn broadcast(self, shape: &[DimExpr], axes: &[usize]) -> Self {
-        if axes.iter().copied().eq(0..shape.len()) && shape == self.value_type().shape() {
-            return self;
-        }
-        self.apply(Op::Broadcast { shape: shape.into(), axes: axes.into() }, &[])
+    /// The real part. A real term stays as it is.
+    pub fn real_part(self) -> Self {
+        if self.is_complex() { self.real() } else { self }
     }
 
-    /// Along one axis, `size` elements from `start` on, `step` apart.
-    pub fn slice(
-        self,
-        axis: usize,
-        start: impl Into<DimExpr>,
-        size: impl Into<DimExpr>,
-        step: usize,
-    ) -> Self {
-        let mut sizes = self.value_type().shape().to_vec();
-        // An axis that does not exist makes the op fail.
-        sizes.resize(sizes.len().max(axis + 1), 0.into());
-        let (mut starts, mut steps) = (vec![0.into(); sizes.len()], vec![1; sizes.len()]);
-        (starts[axis], sizes[axis], steps[axis]) = (start.into(), size.into(), step);
-        self.apply(Op::Slice { starts, sizes, steps }, &[])
+    /// The complex conjugate. A real term stays as it is.
+    pub fn conj(self) -> Self {
+        if self.is_complex() { self.unary(UnaryOp::Conj) } else { self }
     }
 
-    /// Each element's `i64` position along an axis.
-    pub fn positions(self, axis: usize) -> Self {
-        let of = self.value_type();
-        let length = of.shape().get(axis).cloned().unwrap_or(0.into());
-        Self::of(self.emitter, Op::Iota { dtype: DType::I64, length }, &[])
-            .broadcast(of.shape(), &[axis])
+    /// Whether some part of each element is NaN.
+    pub fn is_nan(self) -> Self {
+        self.not_equal(self)
+    }
+
+    /// The same value, as a constant to derivatives.
+    pub fn stop_gradient(self) -> Self {
+        self.apply(Op::StopGradient, &[])
     }
 }
 

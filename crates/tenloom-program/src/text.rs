@@ -2,6 +2,7 @@
 
 mod expression;
 mod lexer;
+mod migration;
 mod parser;
 mod printer;
 mod tensor_data;

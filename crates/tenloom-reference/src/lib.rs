@@ -1,7 +1,8 @@
 //! A naive, obviously right backend that tests compare against.
 //!
 //! It computes each element of each result on its own, straight from the op's definition, in
-//! 128-bit integers and `f64`. It shares no kernel and no planning with any other backend.
+//! 128-bit integers and `f64`. It shares no kernel and no planning with any other backend. Of the ops of
+//! linear algebra it has only the Fourier transforms.
 //!
 //! ```
 //! use tenloom_ops::{Op, UnaryOp};
@@ -17,6 +18,7 @@
 #![forbid(unsafe_code)]
 
 mod elements;
+mod fourier;
 mod indexing;
 mod interpreter;
 mod math;

@@ -12,6 +12,7 @@ use tenloom_runtime::{Error, Result};
 use tenloom_tensor::{Complex64, DType, Kind, Primitive, Scalar, Tensor};
 
 use crate::elements::{Index, assemble, compute, indices, integer, rearrange, value, with};
+use crate::fourier::fourier;
 use crate::product::product;
 use crate::{math, structure, unsupported};
 
@@ -48,6 +49,7 @@ pub(crate) fn evaluate(
         Op::Extension(extension) => extension
             .evaluate(x)
             .map_err(|source| Error::Extension { op: op.name().into(), source }),
+        _ if op.is_linalg() && !matches!(op, Op::Fourier { .. }) => Err(unsupported(op)),
         _ => Ok(vec![single(op, x, results[0].dtype(), &Sizes::default().shape(&results[0])?)?]),
     }
 }
@@ -63,6 +65,7 @@ fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tenso
         Op::Constant { value, .. } => each(&|_| Some(*value)),
         Op::Size { size, .. } => each(&|_| Some(Scalar::Int(size.as_constant()?.into()))),
         Op::Iota { .. } => compute(dtype, shape, |at| Ok(Scalar::Int(at[0] as i128))),
+        Op::Fourier { .. } => compute(dtype, shape, |at| fourier(op, x[0], at)),
         Op::Convert { .. } => each(&|v| Some(v[0])),
         Op::Unary(op) => each(&|v| math::unary(*op, v[0])),
         Op::Binary(op) => each(&|v| math::binary(*op, dtype, v[0], v[1])),
@@ -193,11 +196,14 @@ fn sum_of_products(
     dtype: DType,
     terms: impl Iterator<Item = Result<Vec<Scalar>>>,
 ) -> Result<Scalar> {
-    let fold = |op, terms| {
+    let combine = |op, terms| {
         reduce(op, dtype, terms).ok_or(tenloom_tensor::Error::NotPrimitive { dtype }.into())
     };
     // The factors of a term are multiplied plainly, so that an overflow among them stays one.
-    fold(ReduceOp::Sum, terms.map(|factors| fold(ReduceOp::All, factors?)).collect::<Result<_>>()?)
+    combine(
+        ReduceOp::Sum,
+        terms.map(|factors| combine(ReduceOp::All, factors?)).collect::<Result<_>>()?,
+    )
 }
 
 fn dot_general(axes: &DotAxes, x: &[&Tensor], shape: &[usize]) -> Result<Tensor> {

@@ -88,9 +88,9 @@ fn at_shapes(program: &Program, shapes: &[&[usize]], constants: &[&Tensor]) -> R
 
 #[derive(Default)]
 struct Printer {
-    /// Of the innermost open region.
+    /// The text of the innermost open region.
     text: RefCell<String>,
-    /// By [`Id`], which is also a value's number in the text.
+    /// The type of each value, indexed by its [`Id`], which is also its number in the text.
     types: RefCell<Vec<ValueType>>,
     failure: Cell<Option<Error>>,
     options: ExportOptions,
@@ -120,6 +120,7 @@ impl Printer {
                 .collect();
             let results = match op {
                 Op::Extension(_) => Err(refusal(op.name(), "StableHLO has no such op")),
+                _ if op.is_linalg() => Err(refusal(op.name(), "linear algebra is not exported")),
                 _ if !instruction.symbols().is_empty() => Err(refusal(
                     op.name(),
                     "its result has an extent that is known only at run time",

@@ -28,7 +28,7 @@ use crate::syntax::{Name, Operation, Parameter, Region};
 use crate::{MAX_NESTING, Module, Problem};
 use recorder::Recorder;
 
-pub(crate) use elementwise::{BINARY, COMPARISONS, UNARY};
+pub(crate) use elementwise::COMPARISONS;
 
 pub(crate) fn function(module: &Module<'_>, function: &Operation<'_>) -> Outcome<BoundProgram> {
     let (recorder, region) = (Recorder::new(module.text.len()), only_region(function)?);
@@ -228,14 +228,9 @@ impl<'r> Use<'_, 'r> {
         let shape = arguments.iter().map(|term| term.value_type()).max_by_key(ValueType::rank);
         let results = self.scope.inner(Extent::Lifted).run(region, arguments)?;
         let shape = shape.as_ref().map_or(&[][..], ValueType::shape);
-        Ok(results
-            .into_iter()
-            .map(
-                |term| {
-                    if term.value_type().rank() == 0 { term.broadcast(shape, &[]) } else { term }
-                },
-            )
-            .collect())
+        let whole =
+            |term: Term<'r>| if term.rank() == 0 { term.broadcast(shape, &[]) } else { term };
+        Ok(results.into_iter().map(whole).collect())
     }
 }
 

@@ -4,9 +4,10 @@
 use std::sync::Arc;
 
 use tenloom_ops::{DimExpr, Direction, IndexAxes, Op, ScatterOp, Term};
+use tenloom_tensor::DType;
 
-use crate::indexing::{reordered, side_by_side, widened};
-use crate::terms::{TermExt, other_axes};
+use crate::indexing::widened;
+use crate::terms::other_axes;
 
 /// Sorting one key costs about as much as clearing this many entries of a table.
 const ENTRIES_PER_KEY: usize = 64;
@@ -18,7 +19,7 @@ pub(crate) struct Arrivals<'a> {
     updates: Vec<DimExpr>,
     /// The axes of the updates that tell slices apart.
     outer: Vec<usize>,
-    /// Those of a gather that has an index for each slice.
+    /// The axes of a gather that has an index for each slice.
     axes: IndexAxes,
     /// For each slice, its position along each indexed axis.
     positions: Vec<Term<'a>>,
@@ -73,7 +74,7 @@ impl<'a> Arrivals<'a> {
         });
         let indices = match self.positions[..] {
             [] => self.origin.zeros(&[self.origin.shape(), vec![0.into()]].concat()),
-            _ => side_by_side(&self.positions),
+            [first, ref others @ ..] => first.stack(others),
         };
         let window = self.axes.window.iter().map(|&axis| self.updates[axis].clone()).collect();
         let read =
@@ -95,7 +96,7 @@ impl<'a> Arrivals<'a> {
         let (few, entries) = (&count * &is_sparse, &largest - &largest * &is_sparse + 1);
         let by_sort = recurs_by_sort(keys.slice(0, 0, &few, 1));
         let by_table = recurs_by_table(keys.slice(0, 0, count - few, 1), entries);
-        let recurs = by_sort.apply(Op::Concatenate { axis: 0 }, &[by_table]);
+        let recurs = by_sort.concatenate(0, &[by_table]);
         self.zeroed(x, Some(recurs.like(self.origin)))
     }
 
@@ -107,16 +108,19 @@ impl<'a> Arrivals<'a> {
         let (keys, largest) = batch.chain(indexed).fold(
             (self.origin, DimExpr::from(1)),
             |(keys, size), (axis, at)| {
-                (keys * at.size(self.target[axis].clone()) + at, size * &self.target[axis])
+                (
+                    keys * at.size(DType::I64, self.target[axis].clone()) + at,
+                    size * &self.target[axis],
+                )
             },
         );
         (self.is_dropped().map_or(keys + 1, |mask| (keys + 1).unless(mask, 0)), largest)
     }
 
-    /// For each slice, or `None` if no slice can be.
+    /// Whether each slice is out of range, or `None` if no slice can be.
     fn is_dropped(&self) -> Option<Term<'a>> {
         let is_outside = |(&at, &axis): (&Term<'a>, &usize)| {
-            at.less(0) | at.greater_equal(at.size(self.target[axis].clone()))
+            at.less(0) | at.greater_equal(at.size(DType::I64, self.target[axis].clone()))
         };
         self.positions.iter().zip(&self.axes.indexed).map(is_outside).reduce(|any, next| any | next)
     }
@@ -130,7 +134,7 @@ impl<'a> Arrivals<'a> {
 /// Whether each key of a vector comes again later. A stable sort puts its next occurrence right after it.
 fn recurs_by_sort(keys: Term<'_>) -> Term<'_> {
     let order = keys.apply(Op::Argsort { axis: 0, direction: Direction::Ascending }, &[]);
-    let sorted = reordered(keys, order, 0);
+    let sorted = keys.take_along(0, order);
     let recurs = sorted.equal(sorted.padded(0, (-1).into(), 1.into()));
     written(recurs.zeros_like(), order, recurs)
 }
@@ -138,12 +142,12 @@ fn recurs_by_sort(keys: Term<'_>) -> Term<'_> {
 /// The same for keys below `entries`. Each writes its position to a table, where the last one stays.
 fn recurs_by_table(keys: Term<'_>, entries: DimExpr) -> Term<'_> {
     let positions = keys.positions(0);
-    reordered(written(keys.zeros(&[entries]), keys, positions), keys, 0).not_equal(positions)
+    written(keys.zeros(&[entries]), keys, positions).take_along(0, keys).not_equal(positions)
 }
 
 /// A vector with `values` set at `positions`.
 fn written<'a>(vector: Term<'a>, positions: Term<'a>, values: Term<'a>) -> Term<'a> {
     let axes = IndexAxes { collapsed: vec![0], indexed: vec![0], ..IndexAxes::default() };
     let set = Op::Scatter { op: ScatterOp::Set, axes: Arc::new(axes) };
-    vector.apply(set, &[side_by_side(&[positions]), values])
+    vector.apply(set, &[positions.stack(&[]), values])
 }

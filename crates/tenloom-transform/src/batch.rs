@@ -10,7 +10,6 @@ use tenloom_program::{Body, Instruction, Program, TraceContext, Value};
 use crate::Result;
 use crate::builder::{Builder, Copying, Terms, Verbatim, carry_count, varying_axes};
 use crate::marks::{Flow, Marks};
-use crate::terms::TermExt;
 
 /// Records `function` for each of `size` examples, which lie along the first axis of every argument and of
 /// every result.
@@ -83,6 +82,7 @@ fn is_ragged(program: &Program, marks: &Marks) -> bool {
 fn is_harmless(program: &Program) -> bool {
     let is_harmless = |instruction: &Instruction| {
         !matches!(instruction.op(), Op::While | Op::Extension(_))
+            && !instruction.op().is_linalg()
             && instruction.guards().is_empty()
             && instruction.bodies().iter().all(|body| is_harmless(body.program()))
     };

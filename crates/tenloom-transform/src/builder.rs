@@ -27,7 +27,7 @@ pub(crate) type Terms<'b> = Vec<Term<'b>>;
 #[derive(Default)]
 pub(crate) struct Builder {
     trace: RefCell<TraceContext>,
-    /// By id.
+    /// The trace's value for each [`Id`].
     values: RefCell<Vec<Value>>,
     renaming: RefCell<Renaming>,
     /// Where the source's current instruction was traced.

@@ -11,7 +11,6 @@ use tenloom_program::{Instruction, Program, Sizes};
 use crate::builder::{Builder, Copying, Terms, contains};
 use crate::networks::{contract, shapes_of, tree_for};
 use crate::sums::{LONGEST_PLAIN_SUM, two_sum};
-use crate::terms::TermExt;
 use crate::{Error, Result};
 
 /// Whether [`expand`] writes the op in terms of others, whatever its sizes.

@@ -2,7 +2,7 @@
 
 mod contractions;
 mod elementwise;
-mod folds;
+mod reductions;
 mod rules;
 
 use tenloom_ops::{Dual, Mode, Op, Term};
@@ -13,7 +13,7 @@ use crate::builder::{Builder, Copying, Support, Terms, Verbatim, varying_axes};
 use crate::marks::{Flow, Marks};
 use crate::reverse::transposed_rule;
 use crate::smoothing::smoothed;
-use crate::terms::{TermExt, total};
+use crate::terms::total;
 pub(crate) use contractions::{derivative, equation_of};
 pub(crate) use rules::{is_linear, may_be_singular, tangents};
 
@@ -133,7 +133,7 @@ fn packed<'b>(duals: &[Dual<'b>], active: &[bool]) -> Terms<'b> {
     duals.iter().zip(active).flat_map(pair).flatten().collect()
 }
 
-/// For each term that is [`packed`].
+/// Whether each term that [`packed`] gives is a tangent.
 fn are_tangents(active: &[bool]) -> Vec<bool> {
     active
         .iter()
@@ -185,10 +185,10 @@ fn custom<'b>(
             .map(Some)
             .collect()
     } else {
-        let tangents = Vec::from_iter(arguments.iter().map(|x| x.tangent.map(TermExt::conj)));
+        let tangents = Vec::from_iter(arguments.iter().map(|x| x.tangent.map(Term::conj)));
         transposed_rule(builder, rule, [&point, results, &captured], &tangents)?
             .into_iter()
-            .map(|t| t.map(TermExt::conj))
+            .map(|t| t.map(Term::conj))
             .collect()
     };
     Ok(of_captures.into_iter().zip(by_rule).map(|(own, ruled)| total([own, ruled])).collect())

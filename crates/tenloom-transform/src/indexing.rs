@@ -1,12 +1,9 @@
 //! Formulas for indexed ops that several rules share.
 
-use std::sync::Arc;
-
-use tenloom_ops::{DimExpr, IndexAxes, Op, Term};
+use tenloom_ops::{DimExpr, IndexAxes, Term};
 use tenloom_tensor::DType;
 
 use crate::arrivals::Arrivals;
-use crate::terms::{TermExt, other_axes};
 
 /// Integers as `i64`. Those that are too large for one saturate.
 pub(crate) fn widened(indices: Term<'_>) -> Term<'_> {
@@ -15,20 +12,13 @@ pub(crate) fn widened(indices: Term<'_>) -> Term<'_> {
     fitting.convert(DType::I64)
 }
 
-/// Puts terms of one shape side by side along a new last axis.
-pub(crate) fn side_by_side<'a>(terms: &[Term<'a>]) -> Term<'a> {
-    let shape = [terms[0].shape(), vec![1.into()]].concat();
-    let columns = Vec::from_iter(terms.iter().map(|term| term.reshape(&shape)));
-    columns[0].apply(Op::Concatenate { axis: shape.len() - 1 }, &columns[1..])
-}
-
 /// `sizes` for the components of every index.
 fn per_component<'a>(indices: Term<'a>, sizes: impl Iterator<Item = DimExpr>) -> Term<'a> {
-    match Vec::from_iter(sizes.map(|size| indices.size(size)))[..] {
+    match Vec::from_iter(sizes.map(|size| indices.size(DType::I64, size)))[..] {
         [] => indices,
         [only] => only,
-        ref each => {
-            side_by_side(each).broadcast(&indices.shape(), &[indices.rank().saturating_sub(1)])
+        [first, ref others @ ..] => {
+            first.stack(others).broadcast(&indices.shape(), &[indices.last_axis()])
         }
     }
 }
@@ -64,11 +54,4 @@ pub(crate) fn destinations<'a>(
     updates: &[DimExpr],
 ) -> Term<'a> {
     Arrivals::new(&target.shape(), indices, axes, updates).read(target)
-}
-
-/// Each lane of `x` along an axis, in the order of the same lane of `positions`.
-pub(crate) fn reordered<'a>(x: Term<'a>, positions: Term<'a>, axis: usize) -> Term<'a> {
-    let batch = other_axes(&[axis], x.rank()).into_iter().map(|other| [other; 2]).collect();
-    let axes = IndexAxes { window: Vec::new(), collapsed: vec![axis], batch, indexed: vec![axis] };
-    x.apply(Op::Gather { axes: Arc::new(axes), window: Vec::new() }, &[side_by_side(&[positions])])
 }

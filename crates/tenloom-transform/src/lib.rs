@@ -33,8 +33,8 @@
 //! let sine = trace.apply(Op::Unary(UnaryOp::Sin), &parameters)?;
 //! let function = trace.close_body(&sine)?;
 //!
-//! let (_, slope) = tenloom_transform::value_and_grad(&mut trace, &function, &[x])?;
-//! let program = tenloom_transform::simplify(trace.freeze(&slope)?.program(), &|_, _| None)?;
+//! let (_, derivative) = tenloom_transform::value_and_grad(&mut trace, &function, &[x])?;
+//! let program = tenloom_transform::simplify(trace.freeze(&derivative)?.program(), &|_, _| None)?;
 //! assert!(program.to_string().ends_with("%1: f64[] = cos(%0)\nreturn %1\n"));
 //! # Ok::<(), tenloom_transform::Error>(())
 //! ```
@@ -49,6 +49,7 @@ mod error;
 mod expand;
 mod forward;
 mod indexing;
+mod linalg;
 mod marks;
 mod networks;
 mod products;

@@ -14,7 +14,7 @@ use crate::builder::carry_count;
 /// goes on from where it stood, and nested loops take no exponential time.
 pub(crate) struct Marks {
     values: Vec<bool>,
-    /// By the number of their instruction.
+    /// The marks in the bodies, keyed by the number of their instruction.
     bodies: FxHashMap<usize, Vec<Marks>>,
 }
 
@@ -109,7 +109,7 @@ impl Marks {
                     result,
                     is_reached
                         && (flow == Flow::Elements
-                            || has_slope(op, dtype(operands[0])?, dtype(result)?)),
+                            || has_derivative(op, dtype(operands[0])?, dtype(result)?)),
                 );
             }
         }
@@ -176,7 +176,7 @@ impl Marks {
 }
 
 /// Whether a result can have a derivative, given its dtype and that of the first operand.
-fn has_slope(op: &Op, from: DType, to: DType) -> bool {
+fn has_derivative(op: &Op, from: DType, to: DType) -> bool {
     use UnaryOp::{Ceil, Floor, RoundTiesAway, RoundTiesEven, Sign};
     to.is_inexact()
         && match op {

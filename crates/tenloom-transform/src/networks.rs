@@ -12,7 +12,6 @@ use slices::Slices;
 
 use crate::Result;
 use crate::builder::{Builder, Terms};
-use crate::terms::TermExt;
 
 /// An extent that `sizes` does not know counts as the largest that it does.
 pub(crate) fn shapes_of(

@@ -4,8 +4,6 @@
 use tenloom_ops::{CumulativeOp, Op, ReduceOp, Term};
 use tenloom_tensor::DType;
 
-use crate::terms::TermExt;
-
 /// For each element, the product of the others along an axis.
 pub(crate) fn product_of_others<'a>(x: Term<'a>, axis: usize) -> Term<'a> {
     let (dtype, x) = (x.dtype(), x.widened());
@@ -28,10 +26,10 @@ pub(crate) fn product_of_others<'a>(x: Term<'a>, axis: usize) -> Term<'a> {
 
 /// The tangent of `y`, the running product of `x` along an axis, for a tangent `t` of `x`.
 pub(crate) fn running_product_tangent<'a>([x, y, t]: [Term<'a>; 3], axis: usize) -> Term<'a> {
-    let (dtype, [x, y, t]) = (x.dtype(), [x, y, t].map(TermExt::widened));
+    let (dtype, [x, y, t]) = (x.dtype(), [x, y, t].map(Term::widened));
     // The transposed recurrence forms the quotients of running products. In a lane where one of those may
     // be out of range, the terms are divided by `x` and multiplied by `y` instead, and the factors are 1.
-    let (size, earlier) = (y.abs().apply(Op::StopGradient, &[]), y.shifted(axis, 1.0));
+    let (size, earlier) = (y.abs().stop_gradient(), y.shifted(axis, 1.0));
     let is_ordinary = is_normal(size);
     let extreme = |op| size.unless(!is_ordinary, 1.0).reduce(op, &[axis]);
     let any = |mask: Term<'a>| mask.reduce(ReduceOp::Any, &[axis]);

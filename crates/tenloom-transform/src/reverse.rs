@@ -19,7 +19,7 @@ use crate::builder::{Builder, Copying, Images, Replay, Support, Terms, Verbatim}
 use crate::forward::through_captures;
 use crate::marks::{Flow, Marks};
 use crate::smoothing::smoothed;
-use crate::terms::{TermExt, total};
+use crate::terms::total;
 use crate::{Error, Result};
 
 /// A cotangent, or `None` for zero.
@@ -163,7 +163,7 @@ impl<'b, 'p> Pass<'b, 'p> {
         Ok(sums
             .into_iter()
             .zip(self.values.of(self.program.inputs()))
-            .map(|(sum, x)| or_zero(sum.map(TermExt::conj), x))
+            .map(|(sum, x)| or_zero(sum.map(Term::conj), x))
             .collect())
     }
 
@@ -257,7 +257,7 @@ impl<'b, 'p> Pass<'b, 'p> {
                             cotangents
                                 .iter()
                                 .zip(&results)
-                                .map(|(c, &y)| or_zero(c.map(TermExt::conj), y)),
+                                .map(|(c, &y)| or_zero(c.map(Term::conj), y)),
                         );
                         let given = Verbatim.outputs(
                             builder,

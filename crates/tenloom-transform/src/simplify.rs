@@ -7,6 +7,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
+use tenloom_ops::linalg::MatrixOp;
 use tenloom_ops::{Op, ReduceOp, ValueType};
 use tenloom_program::{Body, Program, Provenance, Result, Rewriter, TraceContext, Value};
 use tenloom_tensor::{DType, Scalar};
@@ -19,8 +20,8 @@ pub type Evaluator<'a> = &'a dyn Fn(&Op, &[(DType, Scalar)]) -> Option<Scalar>;
 /// A program with the same arguments, outputs and effects, that does less.
 ///
 /// Dead code and repeated work go, constants are folded, chains of views become one, and elementwise
-/// ops are applied before their operands are broadcast. It is a program to run: `stop_gradient` and custom
-/// derivatives go too.
+/// ops are applied before their operands are broadcast. It is a program to run: `stop_gradient`, custom
+/// derivatives and the tracking of factors go too.
 pub fn simplify(program: &Program, evaluate: Evaluator<'_>) -> crate::Result<Program> {
     let mut known = Known {
         evaluate,
@@ -75,6 +76,15 @@ impl Rewriter for Known<'_> {
             Op::Check { .. } => simplifier.check(op, operands),
             Op::StopGradient => Ok(operands.into()),
             Op::CustomDerivative { arguments, .. } => Ok(operands[arguments..].into()),
+            Op::Matrix(MatrixOp::ExtraVectors) => Ok(vec![operands[0]]),
+            Op::Track { of, .. } => {
+                simplifier.passed_on(op, operands, &operands[1..=of.factor_count()])
+            }
+            Op::Matrix(MatrixOp::AbsorbingMatmul)
+                if operands.iter().any(|&x| simplifier.is_zero(x)) =>
+            {
+                simplifier.passed_on(op, operands, &[])
+            }
             _ if bodies.is_empty() && op.effects().is_empty() => simplifier.apply(op, operands),
             _ => simplifier.trace.apply_with(op, operands, bodies, simplifier.provenance),
         }
@@ -124,7 +134,7 @@ impl Simplifier<'_, '_> {
         Ok(self.apply(op, operands)?[0])
     }
 
-    /// A check that always passes goes. Any other gets a single `bool`, whose fold can be fused.
+    /// A check that always passes goes. Any other gets a single `bool`, whose reduction can be fused.
     fn check(mut self, op: Op, operands: &[Value]) -> Result<Vec<Value>> {
         if self.splat(operands[0]) == Some(Scalar::Bool(true)) {
             return Ok(Vec::new());
@@ -132,6 +142,28 @@ impl Simplifier<'_, '_> {
         let axes = (0..self.type_of(operands[0])?.rank()).collect();
         let all = self.one(Op::Reduce { op: ReduceOp::All, axes }, &operands[..1])?;
         self.trace.apply_with(op, &[&[all], &operands[1..]].concat(), Vec::new(), self.provenance)
+    }
+
+    /// The results of an op that gives these `values` and then zeros.
+    fn passed_on(mut self, op: Op, operands: &[Value], values: &[Value]) -> Result<Vec<Value>> {
+        // It is recorded for the types of its results, and goes with the dead code.
+        let mut results =
+            self.trace.apply_with(op, operands, Vec::new(), self.provenance.clone())?;
+        results[..values.len()].copy_from_slice(values);
+        for result in &mut results[values.len()..] {
+            let of = self.type_of(*result)?.clone();
+            let zero = self.one(
+                Op::Constant { dtype: of.dtype(), value: Scalar::Int(0).cast(of.dtype()) },
+                &[],
+            )?;
+            *result =
+                self.one(Op::Broadcast { shape: of.shape().into(), axes: Vec::new() }, &[zero])?;
+        }
+        Ok(results)
+    }
+
+    fn is_zero(&self, value: Value) -> bool {
+        self.splat(value).is_some_and(|all| all.cast(DType::Bool) == Scalar::Bool(false))
     }
 
     /// The op that made a value, and its first operand or else the value itself.

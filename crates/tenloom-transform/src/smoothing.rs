@@ -11,9 +11,9 @@ mod squares;
 use tenloom_ops::{Op, Term};
 use tenloom_program::{Body, Definition, Instruction, Parameter, Program, TraceContext, Value};
 
-use crate::Result;
 use crate::builder::{Builder, Copying, Terms, Verbatim, contains, varying_axes};
 use crate::marks::{Flow, Marks};
+use crate::{Result, linalg};
 
 /// A function with the same results at these arguments, whose ops have the derivatives that it has.
 pub(crate) fn smoothed(
@@ -21,7 +21,7 @@ pub(crate) fn smoothed(
     function: &Body,
     arguments: &[Value],
 ) -> Result<Body> {
-    let is_rough = |op: &Op| squares::is_magnitude(op) || bonds::decomposition(op).is_some();
+    let is_rough = |op: &Op| squares::is_magnitude(op) || linalg::factors(op).is_some();
     let program = function.program();
     if !contains(program, &is_rough) {
         return Ok(function.clone());

@@ -17,7 +17,6 @@ pub(crate) use self::corrections::two_sum;
 use self::corrections::{Clock, Pair};
 use crate::Result;
 use crate::builder::{Builder, Copying, Terms, varying_axes};
-use crate::terms::TermExt;
 
 /// A sum of at most this many terms stays as it is.
 pub(crate) const LONGEST_PLAIN_SUM: usize = 1024;
@@ -61,9 +60,9 @@ struct Compensation<'a> {
 /// Which elements of a carry are corrected, and how often.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Correction {
-    /// All, once in this many steps.
+    /// Corrects all elements, once in this many steps.
     Whole(usize),
-    /// Those that a step has touched, once in [`BLOCK`] steps.
+    /// Corrects the elements that a step has touched, once in [`BLOCK`] steps.
     Touched,
 }
 

@@ -1,136 +1,15 @@
-//! Shorthands for the ops that rules are written in.
+//! What the rules share beyond the methods of [`Term`].
 
-use tenloom_ops::{DimExpr, IntoTerm, Op, ReduceOp, RuleError, Term, UnaryOp, ValueType};
-use tenloom_tensor::{DType, Kind};
+use tenloom_ops::{DimExpr, Guard, Op, RuleError, Term, ValueType};
 
-pub(crate) trait TermExt<'a>: Copy {
-    fn shape(self) -> Vec<DimExpr>;
-
-    fn rank(self) -> usize;
-
-    /// The same elements, with the shape spelled as that of `other`.
-    fn like(self, other: Self) -> Self;
-
-    /// A 16-bit float as an `f32`, for sums and slopes that its own digits or range cannot hold.
-    fn widened(self) -> Self;
-
-    /// A real term stays as it is.
-    fn real_part(self) -> Self;
-
-    /// For a term that is zero: zero, as a function of it whose derivative of this order is NaN.
-    fn cusp(self, order: u8) -> Self;
-
-    /// A real term stays as it is.
-    fn conj(self) -> Self;
-
-    fn reduce(self, op: ReduceOp, axes: &[usize]) -> Self;
-
-    fn sum(self, axes: &[usize]) -> Self;
-
-    /// Repeats a reduction along the axes that it took out of `shape`.
-    fn unreduce(self, shape: &[DimExpr], axes: &[usize]) -> Self;
-
-    fn reversed(self, axis: usize) -> Self;
-
-    /// Along one axis; zeros come before and after.
-    fn padded(self, axis: usize, low: DimExpr, high: DimExpr) -> Self;
-
-    /// Cut, or padded with zeros, at the end of each axis.
-    fn resized(self, shape: &[DimExpr]) -> Self;
-
-    /// Each element moves to the next position along an axis, and `first` takes the first.
-    fn shifted(self, axis: usize, first: f64) -> Self;
-
-    fn with_axis_moved(self, from: usize, to: usize) -> Self;
-
-    /// A size as an `i64` of the same emitter.
-    fn size(self, size: DimExpr) -> Self;
+/// For a term that is zero: zero, as a function of it whose derivative of this order is NaN.
+pub(crate) fn cusp(zero: Term<'_>, order: u8) -> Term<'_> {
+    zero.pow(f64::from(order) - 0.5) - zero.pow(f64::from(order) - 0.25)
 }
 
-impl<'a> TermExt<'a> for Term<'a> {
-    fn shape(self) -> Vec<DimExpr> {
-        self.value_type().shape().into()
-    }
-
-    fn rank(self) -> usize {
-        self.value_type().rank()
-    }
-
-    fn like(self, other: Self) -> Self {
-        self.reshape(other.value_type().shape())
-    }
-
-    fn widened(self) -> Self {
-        if matches!(self.dtype(), DType::F16 | DType::BF16) {
-            self.convert(DType::F32)
-        } else {
-            self
-        }
-    }
-
-    fn cusp(self, order: u8) -> Self {
-        self.pow(f64::from(order) - 0.5) - self.pow(f64::from(order) - 0.25)
-    }
-
-    fn real_part(self) -> Self {
-        if is_complex(self) { self.real() } else { self }
-    }
-
-    fn conj(self) -> Self {
-        if is_complex(self) { self.unary(UnaryOp::Conj) } else { self }
-    }
-
-    fn reduce(self, op: ReduceOp, axes: &[usize]) -> Self {
-        if axes.is_empty() { self } else { self.apply(Op::Reduce { op, axes: axes.into() }, &[]) }
-    }
-
-    fn sum(self, axes: &[usize]) -> Self {
-        self.reduce(ReduceOp::Sum, axes)
-    }
-
-    fn unreduce(self, shape: &[DimExpr], axes: &[usize]) -> Self {
-        self.broadcast(shape, &other_axes(axes, shape.len()))
-    }
-
-    fn reversed(self, axis: usize) -> Self {
-        self.apply(Op::Reverse { axes: vec![axis] }, &[])
-    }
-
-    fn padded(self, axis: usize, low: DimExpr, high: DimExpr) -> Self {
-        pad(self, axis, [low, high], 0.0)
-    }
-
-    fn resized(self, shape: &[DimExpr]) -> Self {
-        let changed =
-            self.shape().into_iter().zip(shape).enumerate().filter(|(_, (own, new))| own != *new);
-        changed.fold(self, |x, (axis, (own, new))| x.padded(axis, 0.into(), new - own))
-    }
-
-    fn shifted(self, axis: usize, first: f64) -> Self {
-        pad(self, axis, [1.into(), (-1).into()], first)
-    }
-
-    fn with_axis_moved(self, from: usize, to: usize) -> Self {
-        let mut axes = other_axes(&[from], self.rank());
-        axes.insert(to.min(axes.len()), from);
-        self.transpose(&axes)
-    }
-
-    fn size(self, size: DimExpr) -> Self {
-        Term::of(self.emitter(), Op::Size { dtype: DType::I64, size }, &[])
-    }
-}
-
-fn pad(x: Term<'_>, axis: usize, amounts: [DimExpr; 2], filler: f64) -> Term<'_> {
-    let along_axis = |amount: DimExpr| {
-        (0..x.rank()).map(|a| if a == axis { amount.clone() } else { 0.into() }).collect()
-    };
-    let [low, high] = amounts.map(along_axis);
-    x.apply(Op::Pad { low, high, interior: vec![0; x.rank()] }, &[filler.beside(x)])
-}
-
-pub(crate) fn is_complex(x: Term<'_>) -> bool {
-    x.dtype().kind() == Kind::Complex
+/// Zeros, whose derivative of this order in the chosen values is NaN.
+pub(crate) fn cusp_where<'a>(is_chosen: Term<'a>, values: Term<'a>, order: u8) -> Term<'a> {
+    cusp(values - values.stop_gradient(), order).masked(is_chosen)
 }
 
 /// The axes below `rank` that are not among these.
@@ -148,6 +27,14 @@ pub(crate) fn ascending_order(list: &[usize]) -> Vec<usize> {
 /// The sum of some terms. `None` is zero.
 pub(crate) fn total<'a>(terms: impl IntoIterator<Item = Option<Term<'a>>>) -> Option<Term<'a>> {
     terms.into_iter().flatten().reduce(|sum, term| sum + term)
+}
+
+/// `None` is zero.
+pub(crate) fn difference<'a>(left: Option<Term<'a>>, right: Option<Term<'a>>) -> Option<Term<'a>> {
+    match (left, right) {
+        (Some(left), Some(right)) => Some(left - right),
+        _ => left.or_else(|| right.map(|right| -right)),
+    }
 }
 
 /// All results of an op.
@@ -171,10 +58,7 @@ pub(crate) fn checked<'a>(
             x == y
                 || term
                     .emitter()
-                    .require(
-                        tenloom_ops::Guard::equal(x, y),
-                        "a rule's result must have its value's shape",
-                    )
+                    .require(Guard::equal(x, y), "a rule's result must have its value's shape")
                     .is_some()
         };
         if (found.dtype(), found.rank()) == (needed.dtype(), needed.rank())

@@ -98,7 +98,7 @@ fn a_program_of_every_op() -> Outcome {
         "every_op.safetensors",
     )?;
 
-    // The next test has extensions.
+    // An extension needs its own crate.
     let mut names = HashSet::from(["extension"]);
     for file in fs::read_dir(saved(""))? {
         if let Ok(bound) = BoundProgram::load(file?.path(), &BuiltInOnly) {
@@ -115,7 +115,50 @@ fn a_program_of_every_op() -> Outcome {
 #[test]
 fn a_program_of_linear_algebra() -> Outcome {
     let program = BoundProgram::load(saved("linalg.tenloom"), &tenloom::linalg::LinalgOps)?;
-    assert_gives(&program, "linalg.npz")
+    assert_gives(&program, "linalg.npz")?;
+
+    // The first file names the ops as extensions, and this one as they are written now.
+    let current = BoundProgram::load(saved("linalg_ops.tenloom"), &BuiltInOnly)?;
+    assert_eq!(current.program(), program.program());
+    Ok(())
+}
+
+#[cfg(feature = "linalg")]
+#[test]
+fn a_program_of_the_ops_in_derivatives_of_linear_algebra() -> Outcome {
+    let text = fs::read_to_string(saved("linalg_derivative_ops.tenloom"))?;
+    let program = BoundProgram::parse(&text, &BuiltInOnly)?;
+    let gaps = Array::from_vec([2, 2], vec![0.0, 2.0, 2.0, 0.0])?;
+    let change = Array::from_vec([2, 2], vec![1.0, 2.0, 3.0, 5.0])?;
+    let results = run(&program, [gaps, change, Array::ones([1, 1])?])?;
+    let found = results.iter().map(Array::to_vec::<f64>).collect::<Result<Vec<_>, _>>()?;
+    let (product, quotient, skew) =
+        ([6.0, 10.0, 2.0, 4.0], [0.0, 1.0, 1.5, 0.0], [0.0, -0.25, 0.25, 0.0]);
+    assert_eq!(found, [&[4.0][..], &product, &quotient, &[1.0; 4], &[0.0], &skew, &skew]);
+
+    let as_extensions = [
+        ("check_hermitian(%0)", "%0", "check_hermitian"),
+        ("matrix_scale(%1)", "%1", "unit"),
+        ("check_right_side(%1)", "%1", "right_side"),
+        ("absorbing_matmul(%0, %4)", "%0, %4", "absorbing_product"),
+        ("divide_by_gaps(%0, %2, %1, basis=\"orthonormal\")", "%0, %2, %1", "turn"),
+        ("eig_divide_by_gaps_transposed(%1, %2, %0, %7)", "%1, %2, %0, %7", "eig.turn_back"),
+        ("divide_by_gaps_transposed(%0, %2, %0, %1)", "%0, %2, %0, %1", "turn_back"),
+        ("qr_divide_by_gaps_transposed(%0, %2, %1, %1)", "%0, %2, %1, %1", "qr.turn_back"),
+        ("qr_derivative(%9, %9)", "%9", "qr.derivative"),
+        ("lu_derivative(%10, %10)", "%10", "lu.derivative"),
+        ("eig_derivative(%11, %11)", "%11", "eig.derivative"),
+        ("full_svd_derivative(%2, %12)", "%2, %12", "extra_vectors_change"),
+    ];
+    let earlier = as_extensions.iter().fold(text, |text, (op, operands, name)| {
+        assert!(text.contains(op));
+        let identity = format!("tenloom.linalg.{name}.v1");
+        text.replace(op, &format!("extension({operands}, identity={identity:?}, parameters=\"\")"))
+    });
+    assert_eq!(BoundProgram::parse(&earlier, &BuiltInOnly)?.program(), program.program());
+    let unknown = BoundProgram::parse(&earlier.replace("unit.v1", "unit.v2"), &BuiltInOnly);
+    assert!(unknown.unwrap_err().to_string().contains("does not know the extension op"));
+    Ok(())
 }
 
 #[test]

@@ -85,7 +85,7 @@ pub fn check_gradients_with<In: Tree, Out: Tree>(
 
 /// A derivative by differences, and the error that is allowed beside it.
 struct Estimate {
-    slope: Array,
+    derivative: Array,
     allowed: f64,
 }
 
@@ -125,13 +125,17 @@ impl GradientCheckOptions {
             let point = [x, if mode == Mode::Forward { &tangents } else { &cotangents }].concat();
             let found = derivative(point.clone())?.arrays;
             if mode == Mode::Forward {
-                for (found, Estimate { slope, allowed }) in found.iter().zip(&estimates) {
-                    agree(norm(&precise(found)?.subtract(slope)?)?, *allowed, norm(slope)?)?;
+                for (found, Estimate { derivative, allowed }) in found.iter().zip(&estimates) {
+                    agree(
+                        norm(&precise(found)?.subtract(derivative)?)?,
+                        *allowed,
+                        norm(derivative)?,
+                    )?;
                 }
             } else {
                 let (mut expected, mut allowed) = (0.0, 0.0);
                 for (cotangent, estimate) in cotangents.iter().zip(&estimates) {
-                    expected += inner_product(cotangent, &estimate.slope)?;
+                    expected += inner_product(cotangent, &estimate.derivative)?;
                     // Along a random direction, an error shows with about its own length, however many elements it has.
                     allowed += norm(cotangent)?.min(5.0) * estimate.allowed;
                 }
@@ -174,12 +178,12 @@ impl GradientCheckOptions {
                 .map(precise)
                 .collect::<Result<Vec<_>>>()
         };
-        let slopes = |step: f64| {
+        let derivatives = |step: f64| {
             at(step)?
                 .iter()
                 .zip(at(-step)?)
                 .map(|(above, below)| {
-                    // An infinity that stays, such as a mask's, has no slope.
+                    // An infinity that stays, such as a mask's, has no derivative.
                     select(&above.equal(&below)?, 0.0, above.subtract(&below)?)?.divide(2.0 * step)
                 })
                 .collect::<Result<Vec<_>>>()
@@ -190,11 +194,14 @@ impl GradientCheckOptions {
                 norm(&change)?.is_finite(),
                 "the function is not finite within two steps of the point; give a smaller `step`",
             )?;
-            let (slope, rounding) =
+            let (derivative, rounding) =
                 (near.add(change.divide(3)?)?, 8.0 * precision * finite_norm(y)?.max(floor) / step);
-            Ok(Estimate { allowed: tolerance * norm(&slope)? + norm(&change)? + rounding, slope })
+            Ok(Estimate {
+                allowed: tolerance * norm(&derivative)? + norm(&change)? + rounding,
+                derivative,
+            })
         };
-        slopes(step)?.into_iter().zip(slopes(2.0 * step)?).zip(y).map(estimate).collect()
+        derivatives(step)?.into_iter().zip(derivatives(2.0 * step)?).zip(y).map(estimate).collect()
     }
 }
 

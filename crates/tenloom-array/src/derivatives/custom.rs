@@ -18,8 +18,8 @@ use crate::{Array, Flattened, Result, Tree, check};
 ///
 /// // Rounds on the way forward, and lets the gradient straight through.
 /// let quantise = custom_jvp(|x: Array| x.round(), |_, _, tangent| Ok(tangent));
-/// let slope = grad(|x: Array| quantise(x)?.pow(2))(Array::scalar(2.6)?)?;
-/// assert_eq!(slope.item::<f64>()?, 6.0);
+/// let derivative = grad(|x: Array| quantise(x)?.pow(2))(Array::scalar(2.6)?)?;
+/// assert_eq!(derivative.item::<f64>()?, 6.0);
 /// # Ok::<(), tenloom_array::Error>(())
 /// ```
 #[track_caller]

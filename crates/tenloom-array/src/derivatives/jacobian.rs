@@ -4,7 +4,7 @@ use tenloom_ops::{Mode, Op};
 use tenloom_tensor::DType;
 
 use super::pullback::Linearized;
-use super::{NEEDS_INEXACT, push_forward, slope};
+use super::{NEEDS_INEXACT, gradient_of, push_forward};
 use crate::dim::exprs;
 use crate::dispatch::emit_sized;
 use crate::error::ensure;
@@ -68,7 +68,7 @@ fn second_derivatives<In: Tree>(
 ) -> impl Fn(In) -> Result<Vec<In>> {
     move |arguments| {
         let x = Flattened::of(&arguments);
-        site.call(|| trees(&x, blocks(&slope(&function, &x), &x.arrays, Mode::Forward)?))
+        site.call(|| trees(&x, blocks(&gradient_of(&function, &x), &x.arrays, Mode::Forward)?))
     }
 }
 

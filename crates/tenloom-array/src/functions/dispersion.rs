@@ -68,7 +68,7 @@ impl Dispersion {
             Measure::Variance => {
                 let offset = first.subtract(x)?.mean(axes.kept())?;
                 let variance =
-                    x.subtract(first)?.add(offset)?.fold(ReduceOp::MeanOfSquares, axes)?;
+                    x.subtract(first)?.add(offset)?.reduce(ReduceOp::MeanOfSquares, axes)?;
                 if ddof == 0 {
                     return Ok(variance);
                 }
@@ -82,7 +82,7 @@ impl Dispersion {
                     .multiply(0.5)?
                     .subtract(first)?
                     .add(offset)?
-                    .fold(ReduceOp::RootMeanSquare, axes)?;
+                    .reduce(ReduceOp::RootMeanSquare, axes)?;
                 if ddof == 0 {
                     return half.multiply(2);
                 }

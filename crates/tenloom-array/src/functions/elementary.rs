@@ -40,23 +40,6 @@ unary_functions! {
     /// The argument, from -π to π.
     angle(x) { x.imag()?.atan2(x.real()?) }
 
-    /// The exponential. Like the other transcendental functions, it turns integers into the
-    /// narrowest floats that hold them.
-    exp(x) { transcendental(UnaryOp::Exp, x) }
-    /// `exp(x) - 1`, accurate near 0.
-    expm1(x) { transcendental(UnaryOp::Expm1, x) }
-    /// The natural logarithm.
-    log(x) { transcendental(UnaryOp::Log, x) }
-    /// `log(1 + x)`, accurate near 0.
-    log1p(x) { transcendental(UnaryOp::Log1p, x) }
-    /// The sine.
-    sin(x) { transcendental(UnaryOp::Sin, x) }
-    /// The cosine.
-    cos(x) { transcendental(UnaryOp::Cos, x) }
-    /// The tangent.
-    tan(x) { transcendental(UnaryOp::Tan, x) }
-    /// The hyperbolic tangent.
-    tanh(x) { transcendental(UnaryOp::Tanh, x) }
     /// The hyperbolic sine.
     sinh(x) { composed(formulas::sinh, x) }
     /// The hyperbolic cosine.
@@ -73,16 +56,6 @@ unary_functions! {
     acosh(x) { composed(formulas::acosh, x) }
     /// The inverse hyperbolic tangent.
     atanh(x) { composed(formulas::atanh, x) }
-    /// The sigmoid `1 / (1 + exp(-x))`.
-    logistic(x) { transcendental(UnaryOp::Logistic, x) }
-    /// The square root.
-    sqrt(x) { transcendental(UnaryOp::Sqrt, x) }
-    /// `1 / sqrt(x)`.
-    rsqrt(x) { transcendental(UnaryOp::Rsqrt, x) }
-    /// The real cube root, or the principal one of a complex number.
-    cbrt(x) { transcendental(UnaryOp::Cbrt, x) }
-    /// The error function of real numbers.
-    erf(x) { transcendental(UnaryOp::Erf, x) }
 
     /// Rounds down. Like the other roundings, it leaves integers as they are.
     floor(x) { rounding(UnaryOp::Floor, x) }
@@ -104,6 +77,18 @@ unary_functions! {
         if is_complex(x.dtype()) { in_real.bitwise_or(is_infinite(x.imag()?)?) } else { Ok(in_real) }
     }
 }
+
+macro_rules! transcendental_methods {
+    ($($Op:ident $name:ident $accepts:ident $summary:literal $(=> $stablehlo:literal)?,)+) => {
+        unary_functions! {$(
+            #[doc = $summary]
+            ///
+            /// Integers become the narrowest floats that hold them.
+            $name(x) { transcendental(UnaryOp::$Op, x) }
+        )+}
+    };
+}
+tenloom_ops::transcendental_functions!(transcendental_methods);
 
 impl Array {
     /// Converts the elements. Integers wrap; floats truncate and saturate to integers; complex

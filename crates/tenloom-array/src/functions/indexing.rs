@@ -156,7 +156,7 @@ pub(super) fn checked_indices(indices: &Array, extent: &Dim) -> Result<Array> {
     let given = signed_indices(indices)?;
     let wrapped = select(&given.less(0)?, given.add(extent)?, &given)?;
     let is_within = wrapped.greater_equal(0)?.bitwise_and(wrapped.less(extent)?)?;
-    let culprit = select(&is_within, i64::MIN, given)?.fold(ReduceOp::Max, &(..).into())?;
+    let culprit = select(&is_within, i64::MIN, given)?.reduce(ReduceOp::Max, &(..).into())?;
     let message =
         format!("{}: index {{}} is out of range for an axis of extent {{}}", function_name());
     check(&is_within, &message, &[&culprit, &extent.to_array()?]).map(|()| wrapped)

@@ -104,7 +104,7 @@ impl Source {
 }
 
 fn mix(x: &Array) -> Result<Array> {
-    let fold = |x: &Array, shift: i32| x.bitwise_xor(x.right_shift(shift)?);
-    let x = fold(x, 30)?.multiply(0xbf58_476d_1ce4_e5b9_u64)?;
-    fold(&fold(&x, 27)?.multiply(0x94d0_49bb_1331_11eb_u64)?, 31)
+    let mix = |x: &Array, shift: i32| x.bitwise_xor(x.right_shift(shift)?);
+    let x = mix(x, 30)?.multiply(0xbf58_476d_1ce4_e5b9_u64)?;
+    mix(&mix(&x, 27)?.multiply(0x94d0_49bb_1331_11eb_u64)?, 31)
 }

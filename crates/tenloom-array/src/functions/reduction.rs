@@ -1,4 +1,4 @@
-//! Folds along axes.
+//! Reductions along axes.
 
 use std::convert::identity;
 
@@ -28,19 +28,19 @@ pub(super) use reductions;
 
 reductions! {
     /// The sum, taken pairwise. Booleans and integers are widened to 64 bits.
-    sum(x, axes) { x.astype(accumulated(x.dtype()))?.fold(ReduceOp::Sum, axes) }
+    sum(x, axes) { x.astype(accumulated(x.dtype()))?.reduce(ReduceOp::Sum, axes) }
     /// The sum of squared magnitudes, which is real for complex numbers.
-    sum_of_squares(x, axes) { x.astype(accumulated(x.dtype()))?.fold(ReduceOp::SumOfSquares, axes) }
+    sum_of_squares(x, axes) { x.astype(accumulated(x.dtype()))?.reduce(ReduceOp::SumOfSquares, axes) }
     /// The product. Booleans and integers are widened to 64 bits.
-    prod(x, axes) { x.astype(accumulated(x.dtype()))?.fold(ReduceOp::Product, axes) }
+    prod(x, axes) { x.astype(accumulated(x.dtype()))?.reduce(ReduceOp::Product, axes) }
     /// The largest element, or NaN if there is one. An empty axis is an error.
-    max(x, axes) { x.not_empty_along(axes)?.fold(ReduceOp::Max, axes) }
+    max(x, axes) { x.not_empty_along(axes)?.reduce(ReduceOp::Max, axes) }
     /// The smallest element, or NaN if there is one. An empty axis is an error.
-    min(x, axes) { x.not_empty_along(axes)?.fold(ReduceOp::Min, axes) }
+    min(x, axes) { x.not_empty_along(axes)?.reduce(ReduceOp::Min, axes) }
     /// Whether any element is true or not zero.
-    any(x, axes) { x.astype(DType::Bool)?.fold(ReduceOp::Any, axes) }
+    any(x, axes) { x.astype(DType::Bool)?.reduce(ReduceOp::Any, axes) }
     /// Whether every element is true or not zero.
-    all(x, axes) { x.astype(DType::Bool)?.fold(ReduceOp::All, axes) }
+    all(x, axes) { x.astype(DType::Bool)?.reduce(ReduceOp::All, axes) }
     /// The position of the first NaN, or else of the first largest element. Several axes count as
     /// one, in row-major order.
     argmax(x, axes) { x.not_empty_along(axes)?.position_of(Extreme::Max, axes) }
@@ -72,13 +72,13 @@ cumulative! {
 }
 
 impl Array {
-    pub(super) fn fold(&self, op: ReduceOp, axes: &ReducedAxes) -> Result<Array> {
+    pub(super) fn reduce(&self, op: ReduceOp, axes: &ReducedAxes) -> Result<Array> {
         let mut reduced = axes.resolve(self.rank())?;
         reduced.sort_unstable();
         self.restore(emit(Op::Reduce { op, axes: reduced }, &[self])?, axes)
     }
 
-    /// The number of elements that a reduction folds into one.
+    /// The number of elements that a reduction combines into one.
     pub(super) fn count_along(&self, axes: &ReducedAxes) -> Result<Dim> {
         Ok(axes.resolve(self.rank())?.into_iter().map(|axis| self.extent(axis)).product())
     }

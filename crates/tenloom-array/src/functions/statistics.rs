@@ -16,13 +16,13 @@ pub struct Ddof(pub usize);
 
 reductions! {
     /// The mean. Integers give `f64`, and an empty axis gives NaN.
-    mean(x, axes) { widened(x, |x| x.fold(ReduceOp::Mean, axes)) }
+    mean(x, axes) { widened(x, |x| x.reduce(ReduceOp::Mean, axes)) }
     /// The mean squared distance from the mean.
     var(x, axes) { x.var_with(axes.clone(), Ddof(0)) }
     /// The square root of [`var`](Self::var).
     std(x, axes) { x.std_with(axes.clone(), Ddof(0)) }
     /// The Euclidean norm; over two axes, the Frobenius norm.
-    norm(x, axes) { widened(x, |x| x.fold(ReduceOp::Norm, axes)) }
+    norm(x, axes) { widened(x, |x| x.reduce(ReduceOp::Norm, axes)) }
     /// `exp(x)` over its sum along the axes, without overflow.
     softmax(x, axes) {
         widened(x, |x| {
@@ -76,7 +76,7 @@ pub(super) fn widened(x: &Array, f: impl FnOnce(&Array) -> Result<Array>) -> Res
 
 /// The largest real part along the axes, which are kept; of no elements, minus infinity.
 fn peak(x: &Array, axes: &ReducedAxes) -> Result<Array> {
-    x.real()?.fold(ReduceOp::Max, &axes.kept())
+    x.real()?.reduce(ReduceOp::Max, &axes.kept())
 }
 
 /// `exp(x - shift)`, and a finite shift that brings the finite elements to 0 at most.

@@ -19,7 +19,7 @@ use crate::{Array, ErrorKind, Result};
 #[derive(Default)]
 pub(super) struct Recording {
     pub context: TraceContext,
-    /// By address, which stays theirs because the context keeps the tensors.
+    /// Keyed by address, which stays valid because the context keeps the tensors.
     constants: HashMap<(usize, DType, Layout), Value>,
     /// The inputs' extents.
     pub sizes: Vec<DimExpr>,
@@ -27,7 +27,7 @@ pub(super) struct Recording {
     pub device: Option<Device>,
     /// Only a trace for one call has values.
     pub preview: Option<Preview>,
-    /// By [`Enclosure`](super::Enclosure).
+    /// How deep the trace is inside each kind of [`Enclosure`](super::Enclosure).
     pub depths: [usize; 4],
     /// The thread that has sub-programs open, and how many.
     pub open_bodies: (Option<ThreadId>, usize),

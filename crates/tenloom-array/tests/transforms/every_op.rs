@@ -11,7 +11,7 @@ use tenloom_tensor::{DType, Element, Kind, Tensor};
 use crate::compare::{Outcome, compare};
 use crate::draw::{Draw, Triple, Values};
 use crate::generator::{Generator, Known};
-use crate::table::{Case, row};
+use crate::table::{Case, is_linalg, row};
 
 /// `TENLOOM_ROUNDS=100` draws a hundred times as many.
 fn seeds(count: u64) -> std::ops::Range<u64> {
@@ -19,7 +19,8 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
 }
 
 fn for_each_case(dtypes: &[DType], count: u64, check: impl Fn(&Case, &mut Draw) -> Outcome<()>) {
-    for (number, info) in Op::catalog().enumerate() {
+    // The ops of linear algebra need suitable matrices, and have a table of their own in tenloom-linalg.
+    for (number, info) in Op::catalog().enumerate().filter(|(_, info)| !is_linalg(info.name)) {
         for &dtype in dtypes.iter().filter(|&&dtype| info.accepts.contains(dtype)) {
             for seed in seeds(count) {
                 let mut draw =

@@ -53,7 +53,16 @@ fn check(case: &Case, [tested, reference]: &[Runtime; 2]) -> Outcome<()> {
     if Program::parse(&program.to_string(), &TestTypes)? != program {
         return Err(format!("the text does not round-trip:\n{program}").into());
     }
-    let expected = reference.run(&program, &case.operands).map_err(|error| error.to_string());
+    // The reference has no factorisations. NumPy checks their values in tenloom-linalg, and here they must not depend on strides.
+    let is_factorisation = case.op.is_linalg() && !matches!(case.op, Op::Fourier { .. });
+    let reference = if is_factorisation { tested } else { reference };
+    let expected = if is_factorisation {
+        let dense = case.operands.iter().map(row_major).collect::<Outcome<Vec<_>>>()?;
+        on(tested, &dense, |x| tested.run(&program, x))
+    } else {
+        reference.run(&program, &case.operands)
+    };
+    let expected = expected.map_err(|error| error.to_string());
     let mut candidates = vec![on(tested, &case.operands, |x| tested.run(&program, x))];
     let types: Vec<_> = case.operands.iter().map(|x| (x.dtype(), x.shape())).collect();
     let mut sizes = Sizes::of_call(&program, &types)?;
@@ -69,7 +78,8 @@ fn check(case: &Case, [tested, reference]: &[Runtime; 2]) -> Outcome<()> {
                 found.iter().zip(expected).try_for_each(|(x, y)| compare(x, y, case.ulps))?
             }
             (Err(error), Err(expected))
-                if matches!(case.op, Op::Check { .. }) && error.to_string() == *expected => {}
+                if (is_factorisation || matches!(case.op, Op::Check { .. }))
+                    && error.to_string() == *expected => {}
             (found, _) => return Err(format!("gave {found:?}, not {expected:?}").into()),
         }
     }
@@ -83,6 +93,12 @@ fn check(case: &Case, [tested, reference]: &[Runtime; 2]) -> Outcome<()> {
         }
     }
     Ok(())
+}
+
+fn row_major(x: &Tensor) -> Outcome<Tensor> {
+    let mut dense = Tensor::zeros(x.dtype(), x.shape())?;
+    dense.view_mut()?.copy_from(&x.view()?)?;
+    Ok(dense)
 }
 
 /// From host tensors to host tensors.

@@ -3,6 +3,7 @@
 mod agreement;
 mod compare;
 mod draw;
+mod linalg;
 mod table;
 
 use tenloom_cpu::CpuBackend;

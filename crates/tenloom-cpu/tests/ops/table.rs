@@ -2,6 +2,8 @@
 
 #[path = "table/control.rs"]
 mod control;
+#[path = "table/linalg.rs"]
+mod linalg;
 #[path = "table/products.rs"]
 mod products;
 
@@ -60,8 +62,8 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         | "round_ties_away" | "is_finite" | "not" => {
             each(d, Op::Unary(member!(UnaryOp)), 1, Values::Wild, 0.0)
         }
-        "abs" | "sign" | "exp" | "expm1" | "log" | "log1p" | "sin" | "cos" | "tan" | "tanh"
-        | "logistic" | "sqrt" | "rsqrt" | "cbrt" | "erf" => {
+        "abs" | "sign" => each(d, Op::Unary(member!(UnaryOp)), 1, Values::Regular, rounded),
+        _ if UnaryOp::ALL.iter().any(|op| op.is_transcendental() && op.info().name == name) => {
             each(d, Op::Unary(member!(UnaryOp)), 1, Values::Regular, rounded)
         }
         "add"
@@ -161,8 +163,12 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
             let x = any(d, 0);
             case(Op::Extension(ExtensionOp::new(Twice)), [x.clone()], &[&[2], x.shape()].concat())
         }
-        _ => return None,
+        _ => return linalg::row(name, d),
     })
+}
+
+pub(crate) fn is_linalg(name: &str) -> bool {
+    linalg::row(name, &mut Draw::new(0, DType::F64, 1)).is_some_and(|case| case.op.is_linalg())
 }
 
 fn any(d: &mut Draw, least_rank: usize) -> Tensor {

@@ -348,17 +348,17 @@ fn a_deficient_matrix_has_the_gradient_of_its_qr_if_q_is_square() -> Result<()> 
     fails(
         grad(|a| qr(&a)?.q.slice(s![.., 2])?.sum(..)),
         &deficient([4, 4], DType::F64),
-        "qr.turn_back.v1: the matrix has less than full rank",
+        "qr_divide_by_gaps_transposed: the matrix has less than full rank",
     );
     let tall = deficient([5, 3], DType::F64);
-    fails(grad(weighted(product)), &tall, "qr.derivative.v1: the matrix has less than full rank");
+    fails(grad(weighted(product)), &tall, "qr_derivative: the matrix has less than full rank");
     let first = |a: Array| a.slice(s![.., 0])?.sum(..)?.divide(a.slice(s![.., 0])?.norm(..)?);
     gives(grad(|a| qr(&a)?.q.slice(s![.., 0])?.sum(..)), &tall, &grad(first)(tall.clone())?, 1e-13);
     let of_lu = |a: &Array| lu(a).and_then(|x| x.l.matmul(&x.u));
     fails(
         grad(weighted(of_lu)),
         &deficient([4, 4], DType::F64),
-        "lu.derivative.v1: the matrix has less than full rank",
+        "lu_derivative: the matrix has less than full rank",
     );
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Means and norms in terms of plain sums.
 
-use tenloom_tensor::{DType, Kind};
+use tenloom_tensor::DType;
 
 use crate::{DimExpr, IntoTerm, Op, ReduceOp, Term};
 
@@ -13,8 +13,7 @@ pub fn statistic<'a>(op: ReduceOp, x: Term<'a>, axes: &[usize]) -> Term<'a> {
         return statistic(op, x.convert(DType::F32), axes).convert(dtype);
     }
     let reduce = |x: Term<'a>, op| x.apply(Op::Reduce { op, axes: axes.into() }, &[]);
-    let is_complex = dtype.kind() == Kind::Complex;
-    let parts = if is_complex { vec![x.real(), x.imag()] } else { vec![x] };
+    let parts = if x.is_complex() { vec![x.real(), x.imag()] } else { vec![x] };
     let sizes = parts[1..].iter().fold(parts[0].abs(), |size, part| size.maximum(part.abs()));
     let peak = reduce(sizes, ReduceOp::Max);
 
@@ -25,10 +24,9 @@ pub fn statistic<'a>(op: ReduceOp, x: Term<'a>, axes: &[usize]) -> Term<'a> {
             .unless(peak.greater(2_f64.powi(moderate)), 2_f64.powi(sign * down))
             .unless(peak.less(2_f64.powi(-moderate)), 2_f64.powi(sign * up))
     };
-    let kept = Vec::from_iter((0..of.rank()).filter(|axis| !axes.contains(axis)));
-    let (scale, unit) = (power_of_two(1).broadcast(of.shape(), &kept), power_of_two(-1));
+    let (scale, unit) = (power_of_two(1).unreduce(of.shape(), axes), power_of_two(-1));
     let size = axes.iter().map(|&axis| &of.shape()[axis]).product::<DimExpr>();
-    let count = Term::of(x.emitter(), Op::Size { dtype: dtype.real(), size }, &[]);
+    let count = x.size(dtype.real(), size);
 
     let mean = |part: Term<'a>| reduce(part * scale, ReduceOp::Sum) / count * unit;
     let squares = || {
@@ -36,7 +34,7 @@ pub fn statistic<'a>(op: ReduceOp, x: Term<'a>, axes: &[usize]) -> Term<'a> {
         parts[1..].iter().fold(of_part(parts[0]), |sum, &part| sum + of_part(part))
     };
     match op {
-        ReduceOp::Mean if is_complex => mean(parts[0]).complex(mean(parts[1])),
+        ReduceOp::Mean if x.is_complex() => mean(parts[0]).complex(mean(parts[1])),
         ReduceOp::Mean => mean(x),
         ReduceOp::MeanOfSquares => squares() / count * unit * unit,
         ReduceOp::RootMeanSquare => (squares() / count).sqrt() * unit,

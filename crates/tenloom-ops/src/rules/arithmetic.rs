@@ -102,13 +102,9 @@ impl Rule<'_> {
             [0, 1].map(|side| pairs().map(|pair| pair[side]).collect::<Vec<_>>());
         distinct_axes(&in_left, left.rank())?;
         distinct_axes(&in_right, right.rank())?;
-        let unify = |&[l, r]: &[usize; 2]| {
-            self.context.unify(
-                &left.shape()[l],
-                &right.shape()[r],
-                "paired axes must have equal extents",
-            )
-        };
+        const NEED: &str = "paired axes must have equal extents";
+        let unify =
+            |&[l, r]: &[usize; 2]| self.context.unify(&left.shape()[l], &right.shape()[r], NEED);
         let paired = pairs().map(unify).collect::<Result<Vec<_>>>()?;
         let free = other_extents(left, &in_left).chain(other_extents(right, &in_right));
         Ok(ValueType::new(dtype, paired[..axes.batch.len()].iter().chain(free)))
@@ -117,10 +113,8 @@ impl Rule<'_> {
     pub(super) fn einsum(&mut self, equation: &Equation) -> Result<ValueType> {
         let sizes =
             self.label_sizes(&Vec::from_iter(equation.inputs().iter().map(Vec::as_slice)))?;
-        Ok(ValueType::new(
-            self.common_dtype(0)?,
-            equation.output().iter().map(|&label| &sizes[label]),
-        ))
+        let shape = equation.output().iter().map(|&label| &sizes[label]);
+        Ok(ValueType::new(self.common_dtype(0)?, shape))
     }
 
     pub(super) fn einsum_derivative(&mut self, op: &EinsumDerivative) -> Result<ValueTypes> {

@@ -7,6 +7,7 @@ use tenloom_tensor::DType;
 
 use super::expression::Expressions;
 use super::lexer::Lexer;
+use super::migration::migrated;
 use super::{VERSION, tensor_data};
 use crate::{
     Assumption, Bindings, Body, Definition, Input, Parameter, Program, Provenance, Result,
@@ -126,7 +127,8 @@ impl<'a> Parser<'a> {
             }
             Ok(())
         })?;
-        let op = Op::from_attributes(name, &attributes, self.resolver)
+        let op = migrated(name, &attributes, &mut operands, &self.trace)
+            .map_or_else(|| Op::from_attributes(name, &attributes, self.resolver), Ok)
             .map_err(|error| at.error(error))?;
         let bodies = (0..op.body_count()).map(|_| self.body()).collect::<Result<_>>()?;
         let results = self.trace.apply_with(op, &operands, bodies, Provenance::default());

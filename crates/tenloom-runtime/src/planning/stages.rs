@@ -50,6 +50,7 @@ pub fn is_static(instruction: &Instruction) -> bool {
     };
     instruction.symbols().is_empty()
         && !matches!(instruction.op(), Op::Extension(_) | Op::Truncate { .. })
+        && !instruction.op().is_linalg()
         && instruction.bodies().iter().all(|body| is_static_body(body.program()))
 }
 

@@ -3,7 +3,7 @@
 //! One flag says whether every check so far has passed. Loops carry it, branches return it, and at the
 //! end it selects between the outputs and NaN.
 
-use tenloom_ops::{Effect, Op, ReduceOp, Term};
+use tenloom_ops::{Effect, ReduceOp, Term};
 use tenloom_program::Program;
 use tenloom_tensor::{Complex64, DType, Scalar};
 
@@ -38,10 +38,7 @@ impl Printer {
             return;
         }
         self.first_check.get_or_init(|| message.into());
-        let all = match of.rank() {
-            0 => holds,
-            rank => holds.apply(Op::Reduce { op: ReduceOp::All, axes: (0..rank).collect() }, &[]),
-        };
+        let all = holds.reduce(ReduceOp::All, &Vec::from_iter(0..of.rank()));
         self.passed.set(self.and_passed(all).id());
     }
 

@@ -3,16 +3,12 @@
 use std::sync::Arc;
 
 use tenloom_ops::{
-    BinaryOp, Comparison, DimExpr, Emitter, IndexAxes, IntoTerm, Op, ReduceOp, Term, Triangle,
-    UnaryOp, ValueType, formulas,
+    BinaryOp, Comparison, DimExpr, IndexAxes, IntoTerm, Op, ReduceOp, Term, Triangle, UnaryOp,
+    ValueType, formulas,
 };
 use tenloom_tensor::{DType, Kind, Scalar};
 
 use super::Printer;
-
-pub(super) fn is_nan(x: Term<'_>) -> Term<'_> {
-    x.not_equal(x)
-}
 
 impl Printer {
     /// `None` if the op can be printed as it is.
@@ -57,12 +53,8 @@ impl Printer {
             &Op::Recurrence { axis } => recurrence(x, operands[1], axis)?,
             Op::Binary(op @ (BinaryOp::Maximum | BinaryOp::Minimum)) if is_complex => {
                 let y = operands[1];
-                x.unless(
-                    !is_nan(x)
-                        & (is_nan(y)
-                            | if *op == BinaryOp::Maximum { x.less(y) } else { x.greater(y) }),
-                    y,
-                )
+                let loses = if *op == BinaryOp::Maximum { x.less(y) } else { x.greater(y) };
+                x.unless(!x.is_nan() & (y.is_nan() | loses), y)
             }
             Op::Compare(comparison) if is_complex => lexicographic(*comparison, x, operands[1])?,
             Op::Clamp => operands[1].maximum(x).minimum(operands[2]),
@@ -94,41 +86,24 @@ impl Printer {
             Op::Reduce { op: ReduceOp::SumOfSquares, axes } => {
                 let squares =
                     if is_complex { x.real() * x.real() + x.imag() * x.imag() } else { x * x };
-                squares.apply(Op::Reduce { op: ReduceOp::Sum, axes: axes.clone() }, &[])
+                squares.sum(axes)
             }
             &Op::Argsort { axis, direction } => {
-                let ids: Option<Vec<_>> =
-                    operands.iter().chain([&x.positions(axis)]).map(|term| term.id()).collect();
-                let sorted =
-                    self.emit(Op::Sort { axis, keys: operands.len(), direction }, &ids?)?;
-                Term::new(self, *sorted.last()?)
+                let sort = Op::Sort { axis, keys: operands.len(), direction };
+                Term::all_of(self, sort, &[operands, &[x.positions(axis)]].concat())?.pop()?
             }
             Op::Diagonal { axes } => diagonal(x, *axes),
             Op::EmbedDiagonal => {
-                let rank = of.rank();
-                let rows = x.broadcast(shape, &Vec::from_iter(0..rank));
-                rows.unless(rows.positions(rank - 1).not_equal(rows.positions(rank)), zero())
+                let rows = x.broadcast(shape, &Vec::from_iter(0..of.rank()));
+                rows.masked(rows.is_diagonal())
             }
             &Op::Triangle { keep, shift } => {
-                let (offset, shift) =
-                    (x.positions(of.rank() - 1) - x.positions(of.rank() - 2), i128::from(shift));
-                x.unless(
-                    if keep == Triangle::Lower {
-                        offset.greater(shift)
-                    } else {
-                        offset.less(shift)
-                    },
-                    zero(),
-                )
+                let offset = x.positions(x.last_axis()) - x.positions(x.row_axis());
+                let beyond =
+                    if keep == Triangle::Lower { Comparison::Greater } else { Comparison::Less };
+                x.unless(offset.compare(beyond, i128::from(shift)), zero())
             }
-            Op::PadTo { .. } => {
-                let high =
-                    shape.iter().zip(of.shape()).map(|(after, before)| after - before).collect();
-                x.apply(
-                    Op::Pad { low: vec![0.into(); of.rank()], high, interior: vec![0; of.rank()] },
-                    &[zero()],
-                )
-            }
+            Op::PadTo { .. } => x.resized(shape),
             Op::Einsum { equation } => super::einsum::pairwise(equation, operands)?,
             _ => return None,
         })
@@ -166,8 +141,8 @@ fn lexicographic<'p>(comparison: Comparison, x: Term<'p>, y: Term<'p>) -> Option
     let by_real = x.real().compare(comparison, y.real());
     Some(
         by_real.unless(x.real().equal(y.real()), x.imag().compare(comparison, y.imag()))
-            & !is_nan(x)
-            & !is_nan(y),
+            & !x.is_nan()
+            & !y.is_nan(),
     )
 }
 
@@ -175,11 +150,8 @@ fn lexicographic<'p>(comparison: Comparison, x: Term<'p>, y: Term<'p>) -> Option
 fn bitcast_by_parts<'p>(x: Term<'p>, result: &ValueType) -> Term<'p> {
     let (dtype, count) = (result.dtype(), x.value_type().element_count());
     let column = x.reshape(&[count.clone(), 1.into()]);
-    let reals = if x.dtype().kind() == Kind::Complex {
-        column.real().apply(Op::Concatenate { axis: 1 }, &[column.imag()])
-    } else {
-        column
-    };
+    let reals =
+        if x.is_complex() { column.real().concatenate(1, &[column.imag()]) } else { column };
     let (part, bytes) = (dtype.real(), count * x.dtype().size());
     let pieces = [bytes.floor_div(part.size()), part.size().into()];
     let parts = reals
@@ -215,10 +187,7 @@ fn recurrence<'p>(mut a: Term<'p>, mut b: Term<'p>, axis: usize) -> Option<Term<
     for reach in std::iter::successors(Some(1_i64), |reach| reach.checked_mul(2))
         .take_while(|&reach| reach < length)
     {
-        let earlier = |x: Term<'p>| {
-            let (front, rest) = (x.slice(axis, 0, reach, 1), x.slice(axis, 0, length - reach, 1));
-            front.zeros_like().apply(Op::Concatenate { axis }, &[rest])
-        };
+        let earlier = |x: Term<'p>| x.padded(axis, reach.into(), (-reach).into());
         (a, b) = (a.absorbing_mul(earlier(a)), a.absorbing_mul(earlier(b)) + b);
     }
     Some(b)

@@ -6,10 +6,9 @@ use tenloom_ops::{
 };
 use tenloom_tensor::{Complex64, DType, Scalar, Tensor};
 
-use super::expand::is_nan;
 use super::{Printer, Terms, joined, refusal};
 use crate::Result;
-use crate::import::{BINARY, COMPARISONS, UNARY};
+use crate::import::COMPARISONS;
 use crate::syntax::{GATHER_FIELDS, SCATTER_FIELDS};
 
 fn name_in<T: PartialEq>(table: &[(&'static str, T)], member: &T) -> Option<&'static str> {
@@ -35,7 +34,7 @@ fn dimension_numbers(axes: &IndexAxes, indices: Term<'_>, names: [&str; 5]) -> S
         joined(&axes.indexed),
     ];
     let fields = names.into_iter().zip(lists).map(|(name, list)| format!("{name} = [{list}]"));
-    format!("{}, index_vector_dim = {}", joined(fields), indices.value_type().rank() - 1)
+    format!("{}, index_vector_dim = {}", joined(fields), indices.rank() - 1)
 }
 
 impl Printer {
@@ -55,8 +54,7 @@ impl Printer {
                 &Tensor::from_scalar(*dtype, *value).map_err(tenloom_program::Error::from)?,
             )?]),
             Op::Iota { .. } => with("iota", "iota_dimension = 0 : i64".into()),
-            Op::Unary(op) => plain(name_in(UNARY, op).ok_or_else(unknown)?),
-            Op::Binary(op) => plain(name_in(BINARY, op).ok_or_else(unknown)?),
+            Op::Unary(_) | Op::Binary(_) => plain(op.info().stablehlo.ok_or_else(unknown)?),
             Op::Compare(op) => with(
                 "compare",
                 format!(
@@ -116,7 +114,7 @@ impl Printer {
                 )
             }
             Op::Gather { axes, window } => {
-                let mut slice = vec![DimExpr::from(1); x[0].value_type().rank()];
+                let mut slice = vec![DimExpr::from(1); x[0].rank()];
                 axes.window_in_operand(slice.len())
                     .zip(window)
                     .for_each(|(axis, size)| slice[axis] = size.clone());
@@ -155,7 +153,13 @@ impl Printer {
                     ReduceOp::Min | ReduceOp::All => BinaryOp::Minimum,
                     _ => return Err(unknown()),
                 };
-                self.fold("stablehlo.reduce", x[0], combine, array("dimensions", axes), results)
+                self.reduction(
+                    "stablehlo.reduce",
+                    x[0],
+                    combine,
+                    array("dimensions", axes),
+                    results,
+                )
             }
             Op::Cumulative { op, axis } => {
                 let combine = match op {
@@ -174,7 +178,7 @@ impl Printer {
                     array("window_dimensions", window.shape()),
                     window.rank()
                 );
-                self.fold("stablehlo.reduce_window", x[0], combine, properties, results)
+                self.reduction("stablehlo.reduce_window", x[0], combine, properties, results)
             }
             Op::ArgReduce { extreme, axis } => self.search(x[0], *extreme, *axis, &results[0]),
             Op::Sort { axis, keys, direction } => {
@@ -188,7 +192,7 @@ impl Printer {
                             [pair[1], pair[0]]
                         }
                     });
-                    let sooner = |[a, b]: [Term<'p>; 2]| a.less(b) | (is_nan(b) & !is_nan(a));
+                    let sooner = |[a, b]: [Term<'p>; 2]| a.less(b) | (b.is_nan() & !a.is_nan());
                     Ok(Vec::from_iter(pairs.rev().fold(None, |later, [a, b]| {
                         Some(later.map_or_else(
                             || sooner([a, b]),
@@ -233,7 +237,7 @@ impl Printer {
         )
     }
 
-    fn fold<'p>(
+    fn reduction<'p>(
         &'p self,
         name: &str,
         x: Term<'p>,
@@ -258,7 +262,7 @@ impl Printer {
         let (is_max, inputs) = (extreme == Extreme::Max, [x, x.positions(axis)]);
         let region = self.for_pairs(&inputs, |a, b| {
             let beats = |x: Term<'p>, y: Term<'p>| {
-                (if is_max { x.greater(y) } else { x.less(y) }) | (is_nan(x) & !is_nan(y))
+                (if is_max { x.greater(y) } else { x.less(y) }) | (x.is_nan() & !y.is_nan())
             };
             let wins = beats(a[0], b[0]) | (!beats(b[0], a[0]) & a[1].less(b[1]));
             vec![b[0].unless(wins, a[0]), b[1].unless(wins, a[1])]

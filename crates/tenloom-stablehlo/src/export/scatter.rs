@@ -16,7 +16,7 @@ impl Printer {
         operands: &[Term<'p>],
     ) -> Option<Term<'p>> {
         let &[target, indices, updates] = operands else { return None };
-        let (of, mut outer) = (target.value_type(), indices.value_type().shape().to_vec());
+        let (of, mut outer) = (target.value_type(), indices.shape());
         if axes.indexed.is_empty() {
             // With empty indices it keeps only the last update, or fails to compile. So they index a new first axis.
             *outer.last_mut()? = 1.into();

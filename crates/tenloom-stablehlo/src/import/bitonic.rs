@@ -4,12 +4,10 @@
 //! permutation even if the comparator is not an order.
 
 use std::iter::{once, successors};
-use std::sync::Arc;
 
-use tenloom_ops::{Direction, IndexAxes, IntoTerm, Op, Term};
+use tenloom_ops::{Direction, IntoTerm, Op, Term};
 use tenloom_tensor::Tensor;
 
-use super::indexing::as_indices;
 use super::{Terms, Use, extents};
 use crate::Problem;
 use crate::error::Outcome;
@@ -29,12 +27,12 @@ pub(super) fn sort<'r>(it: &Use<'_, 'r>, axis: usize) -> Terms<'r> {
         let (order, partners) = (state[0], positions ^ state[1]);
         // A partner past the end counts as larger than all, so nothing swaps with it.
         let partners = partners.unless(partners.greater_equal(shape[axis] as i128), positions);
-        let (others, is_low) = (take_along(order, partners, axis), positions.less(partners));
+        let (others, is_low) = (order.take_along(axis, partners), positions.less(partners));
         let (low, high) = (others.unless(is_low, order), order.unless(is_low, others));
         Ok(vec![order.unless(precedes(it, high, low, axis)?, others)])
     })?;
     let order = recorder.apply(scan, &[positions, masks], vec![stage])?[0];
-    Ok(it.operands.iter().map(|&x| take_along(x, order, axis)).collect())
+    Ok(it.operands.iter().map(|&x| x.take_along(axis, order)).collect())
 }
 
 /// In each stage, position `i` is paired with `i ^ mask`, and the smaller element goes first. To merge
@@ -51,7 +49,7 @@ fn stages(length: usize) -> Vec<i64> {
 /// the comparator is false both ways, as `<` is, or true both ways, as `<=` is.
 fn precedes<'r>(it: &Use<'_, 'r>, a: Term<'r>, b: Term<'r>, axis: usize) -> Outcome<Term<'r>> {
     let pairs: Vec<_> =
-        it.operands.iter().map(|&x| [a, b].map(|at| take_along(x, at, axis))).collect();
+        it.operands.iter().map(|&x| [a, b].map(|at| x.take_along(axis, at))).collect();
     let compare = |first: usize| -> Outcome<Term<'r>> {
         let arguments: Vec<_> =
             pairs.iter().flat_map(|pair| [pair[first], pair[1 - first]]).collect();
@@ -60,16 +58,4 @@ fn precedes<'r>(it: &Use<'_, 'r>, a: Term<'r>, b: Term<'r>, axis: usize) -> Outc
     };
     let (forwards, backwards) = (compare(0)?, compare(1)?);
     Ok(forwards.unless(forwards.equal(backwards), a.less(b)))
-}
-
-/// The elements of `x` at these positions along one axis, which have the shape of `x`.
-fn take_along<'r>(x: Term<'r>, positions: Term<'r>, axis: usize) -> Term<'r> {
-    let others = (0..x.value_type().rank()).filter(|&other| other != axis);
-    let axes = IndexAxes {
-        window: Vec::new(),
-        collapsed: vec![axis],
-        batch: others.map(|other| [other; 2]).collect(),
-        indexed: vec![axis],
-    };
-    x.apply(Op::Gather { axes: Arc::new(axes), window: Vec::new() }, &[as_indices(positions)])
 }

@@ -1,6 +1,6 @@
 //! Ops that are defined on the bits of their elements.
 
-use tenloom_ops::{BinaryOp, Op, ReduceOp, Term, UnaryOp};
+use tenloom_ops::{BinaryOp, Term, UnaryOp};
 use tenloom_tensor::{DType, Kind};
 
 use super::{Terms, Use};
@@ -51,7 +51,7 @@ pub(super) fn bitcast<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         ((words >> words.positions(last).convert(word)) & 1).convert(to)
     } else {
         let weighted = x.convert(word) << x.positions(last).convert(word);
-        weighted.apply(Op::Reduce { op: ReduceOp::Sum, axes: vec![last] }, &[]).bitcast(to)
+        weighted.sum(&[last]).bitcast(to)
     }])
 }
 
@@ -90,7 +90,7 @@ pub(super) fn next_after<'a>(x: Term<'a>, target: Term<'a>) -> Term<'a> {
     neighbour
         .bitcast(x.dtype())
         .unless(x.equal(target), target)
-        .unless(x.not_equal(x) | target.not_equal(target), f64::NAN)
+        .unless(x.is_nan() | target.is_nan(), f64::NAN)
 }
 
 /// Rounds to fewer digits, ties to even. What the narrower exponent cannot hold becomes infinite or 0.
@@ -114,5 +114,5 @@ pub(super) fn reduce_precision(x: Term<'_>, exponent_bits: u8, mantissa_bits: u8
             rounded.unless(magnitude.greater_equal(2_f64.powi(bias + 1)), sign * f64::INFINITY);
         rounded = rounded.unless(magnitude.less(2_f64.powi(1 - bias)), sign * 0.0);
     }
-    rounded.unless(x.not_equal(x), x)
+    rounded.unless(x.is_nan(), x)
 }

@@ -1,6 +1,6 @@
 //! The `check` dialect, in which StableHLO's tests state what they expect.
 
-use tenloom_ops::{Extreme, Op, Term, UnaryOp};
+use tenloom_ops::{Extreme, Op, Term};
 use tenloom_tensor::{DType, Kind};
 
 use super::bits::as_integer;
@@ -75,13 +75,13 @@ pub(super) fn expect<'r>(it: &Use<'_, 'r>, name: &str) -> Terms<'r> {
 }
 
 fn are_same<'r>(x: Term<'r>, y: Term<'r>) -> Term<'r> {
-    x.equal(y) | (x.not_equal(x) & y.not_equal(y))
+    x.equal(y) | (x.is_nan() & y.is_nan())
 }
 
 /// The number of floats from one to the other. An infinity or a NaN is as far as can be from all else.
 fn ulps_between<'r>(x: Term<'r>, y: Term<'r>) -> Term<'r> {
     let [a, b] = [x, y].map(|x| as_integer(x.abs(), Kind::Unsigned).convert(DType::U64));
     let distance = (a.maximum(b) - a.minimum(b)).unless(x.less(0.0) ^ y.less(0.0), a + b);
-    let are_finite = x.unary(UnaryOp::IsFinite) & y.unary(UnaryOp::IsFinite);
+    let are_finite = x.is_finite() & y.is_finite();
     distance.unless(!are_finite, i128::from(u64::MAX)).unless(are_same(x, y), 0)
 }

@@ -6,54 +6,16 @@ use tenloom_tensor::{DType, Kind};
 use super::{Terms, Use, bits, derivatives, special};
 use crate::Problem;
 
-/// StableHLO's names for ops that mean the same here.
-pub(crate) const UNARY: &[(&str, UnaryOp)] = &[
-    ("stablehlo.abs", UnaryOp::Abs),
-    ("stablehlo.cbrt", UnaryOp::Cbrt),
-    ("stablehlo.ceil", UnaryOp::Ceil),
-    ("stablehlo.cosine", UnaryOp::Cos),
-    ("stablehlo.exponential", UnaryOp::Exp),
-    ("stablehlo.exponential_minus_one", UnaryOp::Expm1),
-    ("stablehlo.floor", UnaryOp::Floor),
-    ("stablehlo.imag", UnaryOp::Imag),
-    ("stablehlo.is_finite", UnaryOp::IsFinite),
-    ("stablehlo.log", UnaryOp::Log),
-    ("stablehlo.log_plus_one", UnaryOp::Log1p),
-    ("stablehlo.logistic", UnaryOp::Logistic),
-    ("stablehlo.negate", UnaryOp::Neg),
-    ("stablehlo.not", UnaryOp::Not),
-    ("stablehlo.real", UnaryOp::Real),
-    ("stablehlo.round_nearest_afz", UnaryOp::RoundTiesAway),
-    ("stablehlo.round_nearest_even", UnaryOp::RoundTiesEven),
-    ("stablehlo.rsqrt", UnaryOp::Rsqrt),
-    ("stablehlo.sign", UnaryOp::Sign),
-    ("stablehlo.sine", UnaryOp::Sin),
-    ("stablehlo.sqrt", UnaryOp::Sqrt),
-    ("stablehlo.tan", UnaryOp::Tan),
-    ("stablehlo.tanh", UnaryOp::Tanh),
-    ("chlo.conj", UnaryOp::Conj),
-    ("chlo.erf", UnaryOp::Erf),
-    ("chlo.tan", UnaryOp::Tan),
-];
+/// The op whose row names this StableHLO op as meaning the same.
+fn unary(name: &str) -> Option<UnaryOp> {
+    let name = if name == "chlo.tan" { "stablehlo.tan" } else { name };
+    UnaryOp::ALL.iter().copied().find(|op| op.info().stablehlo == Some(name))
+}
 
-pub(crate) const BINARY: &[(&str, BinaryOp)] = &[
-    ("stablehlo.add", BinaryOp::Add),
-    ("stablehlo.and", BinaryOp::And),
-    ("stablehlo.atan2", BinaryOp::Atan2),
-    ("stablehlo.complex", BinaryOp::Complex),
-    ("stablehlo.divide", BinaryOp::Div),
-    ("stablehlo.maximum", BinaryOp::Maximum),
-    ("stablehlo.minimum", BinaryOp::Minimum),
-    ("stablehlo.multiply", BinaryOp::Mul),
-    ("stablehlo.or", BinaryOp::Or),
-    ("stablehlo.power", BinaryOp::Pow),
-    ("stablehlo.remainder", BinaryOp::Rem),
-    ("stablehlo.shift_left", BinaryOp::ShiftLeft),
-    ("stablehlo.shift_right_arithmetic", BinaryOp::ShiftRightArithmetic),
-    ("stablehlo.shift_right_logical", BinaryOp::ShiftRightLogical),
-    ("stablehlo.subtract", BinaryOp::Sub),
-    ("stablehlo.xor", BinaryOp::Xor),
-];
+/// As [`unary`].
+pub(super) fn binary(name: &str) -> Option<BinaryOp> {
+    BinaryOp::ALL.iter().copied().find(|op| op.info().stablehlo == Some(name))
+}
 
 pub(crate) const COMPARISONS: &[(&str, Comparison)] = &[
     ("EQ", Comparison::Equal),
@@ -106,7 +68,7 @@ const OTHERS: &[&str] = &[
 
 /// The real part of a complex square cancels before it can overflow.
 fn square(x: Term<'_>) -> Term<'_> {
-    if x.dtype().kind() != Kind::Complex {
+    if !x.is_complex() {
         return x * x;
     }
     let (re, im) = (x.real(), x.imag());
@@ -118,8 +80,8 @@ pub(super) fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
 }
 
 pub(super) fn knows(name: &str) -> bool {
-    find(BINARY, name).is_some()
-        || find(UNARY, name).is_some()
+    binary(name).is_some()
+        || unary(name).is_some()
         || OTHERS.contains(&name)
         || find(FORMULAS, name).is_some()
         || find(FORMULAS_OF_TWO, name).is_some()
@@ -130,14 +92,14 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     // A move to a nearby float is a rounding, so it has the derivative of a conversion.
     let one = |_, y: Term<'r>| 1.0.beside(y).broadcast(y.value_type().shape(), &[]);
     Ok(vec![match (name, it.operands) {
-        (_, &[x]) if let Some(op) = find(UNARY, name) => match op {
+        (_, &[x]) if let Some(op) = unary(name) => match op {
             UnaryOp::Real | UnaryOp::Conj if x.dtype().kind() == Kind::Float => x,
             UnaryOp::Imag if x.dtype().kind() == Kind::Float => {
                 0.0.beside(x).broadcast(x.value_type().shape(), &[])
             }
             _ => x.unary(op),
         },
-        (_, &[x, y]) if let Some(op) = find(BINARY, name) => x.binary(op, y),
+        (_, &[x, y]) if let Some(op) = binary(name) => x.binary(op, y),
         (_, &[x]) if let Some(formula) = find(FORMULAS, name) => {
             match find(derivatives::OF_FLOATS, name).filter(|_| x.dtype().kind() == Kind::Float) {
                 Some(derivative) => {
@@ -149,14 +111,14 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         }
         (_, &[x, y]) if let Some(formula) = find(FORMULAS_OF_TWO, name) => formula(x, y),
         ("chlo.next_after", &[x, target]) => {
-            let target = target.apply(Op::StopGradient, &[]);
+            let target = target.stop_gradient();
             recorder.with_derivative(x, |x| bits::next_after(x, target), one)?
         }
         ("stablehlo.clamp", &[low, x, high]) => low.elementwise(Op::Clamp, &[x, high]),
         ("stablehlo.select", &[mask, x, y]) => y.unless(mask, x),
         // Even for a `bool`, the imaginary part is dropped.
         ("stablehlo.convert", &[x])
-            if x.dtype().kind() == Kind::Complex && op.result_type()?.dtype() == DType::Bool =>
+            if x.is_complex() && op.result_type()?.dtype() == DType::Bool =>
         {
             x.real().convert(DType::Bool)
         }

@@ -20,10 +20,7 @@ pub(super) fn dynamic_slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 pub(super) fn dynamic_update_slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     match *it.operands {
         [target, row, ..] if it.scope.recorder.known(target) == Some(Known::Blank) => {
-            let of = target.value_type();
-            Ok(vec![
-                row.reshape(&of.shape()[1..]).broadcast(of.shape(), &Vec::from_iter(1..of.rank())),
-            ])
+            Ok(vec![row.reshape(&target.shape()[1..]).unreduce(&target.shape(), &[0])])
         }
         _ => it.emit(Op::DynamicUpdateSlice),
     }
@@ -117,8 +114,9 @@ fn in_rounds<'r>(
         Ok([waiting, winners(waiting)].into_iter().chain(new).collect())
     })?;
     let any_left = recorder.body(&state, |state| {
-        let axes = (0..state[1].value_type().rank()).collect();
-        Ok(vec![state[1].not_equal(none).apply(Op::Reduce { op: ReduceOp::Any, axes }, &[])])
+        Ok(vec![
+            state[1].not_equal(none).reduce(ReduceOp::Any, &Vec::from_iter(0..state[1].rank())),
+        ])
     })?;
     Ok(recorder.apply(Op::While, &state, vec![step, any_left])?.split_off(2))
 }
@@ -126,11 +124,6 @@ fn in_rounds<'r>(
 /// How indices of one component address the elements of a vector.
 pub(super) fn flat_axes() -> Arc<IndexAxes> {
     Arc::new(IndexAxes { collapsed: vec![0], indexed: vec![0], ..IndexAxes::default() })
-}
-
-/// Makes each position an index of one component.
-pub(super) fn as_indices(positions: Term<'_>) -> Term<'_> {
-    positions.reshape(&[positions.value_type().shape(), &[1.into()]].concat())
 }
 
 /// Each element's position in row-major order.
@@ -143,7 +136,7 @@ pub(super) fn flat_positions(x: Term<'_>) -> Term<'_> {
 pub(super) fn take_flat<'r>(source: Term<'r>, positions: Term<'r>) -> Term<'r> {
     source
         .reshape(&[source.value_type().element_count()])
-        .apply(Op::Gather { axes: flat_axes(), window: Vec::new() }, &[as_indices(positions)])
+        .apply(Op::Gather { axes: flat_axes(), window: Vec::new() }, &[positions.stack(&[])])
 }
 
 /// Reads the dimension numbers, and moves the axis of the indices' components to the end.
@@ -154,10 +147,8 @@ fn index_axes<'r>(
 ) -> Outcome<(Arc<IndexAxes>, Term<'r>)> {
     let (shape, components) = (extents(indices), it.op.integer("index_vector_dim", Some(0_usize))?);
     let indices = match components.cmp(&shape.len()) {
-        Ordering::Less => indices.transpose(&Vec::from_iter(
-            (0..shape.len()).filter(|&axis| axis != components).chain([components]),
-        )),
-        Ordering::Equal => indices.reshape(&sizes(shape.into_iter().chain([1]))),
+        Ordering::Less => indices.with_axis_moved(components, shape.len() - 1),
+        Ordering::Equal => indices.stack(&[]),
         Ordering::Greater => {
             return Err(Problem::Attribute {
                 name: "index_vector_dim",

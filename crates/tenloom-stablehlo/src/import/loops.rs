@@ -73,7 +73,7 @@ pub(super) fn while_loop<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let mut results = recorder.apply(scan(first.len()), &first, vec![body])?;
     for (result, (_, direction)) in results[first.len()..].iter_mut().zip(stacks) {
         if direction == Direction::Descending {
-            *result = result.apply(Op::Reverse { axes: vec![0] }, &[]);
+            *result = result.reversed(0);
         }
     }
     Ok(replaced(it.operands, &[carried, filled].concat(), results))

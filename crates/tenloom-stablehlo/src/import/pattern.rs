@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use tenloom_ops::BinaryOp;
 
-use super::BINARY;
-use super::elementwise::find;
+use super::elementwise::binary;
 use crate::syntax::{Name, Region};
 
 /// How a region for pairs makes one of its results from that result's own two parameters.
@@ -24,7 +23,7 @@ pub(super) fn combiner(region: &Region<'_>, result: usize) -> Option<Combiner> {
     }
     let definition = region.definition(name)?;
     let (op, [x, y]) = (
-        find(BINARY, definition.name)?,
+        binary(definition.name)?,
         <[_; 2]>::try_from(&definition.operands[..]).ok()?.map(|name| region.parameter(name)),
     );
     let commutes = matches!(

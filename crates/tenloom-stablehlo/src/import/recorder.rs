@@ -20,7 +20,7 @@ const AXES_PER_OP: usize = 16;
 
 pub(super) struct Recorder {
     context: RefCell<TraceContext>,
-    /// By [`Id`].
+    /// Indexed by [`Id`].
     values: RefCell<Vec<Entry>>,
     failure: Cell<Option<Failure>>,
     ops: Cell<usize>,
@@ -112,7 +112,7 @@ impl Recorder {
         derivative: impl FnOnce(Term<'r>, Term<'r>) -> Term<'r>,
     ) -> Outcome<Term<'r>> {
         ensure(x.dtype().kind() == Kind::Float, "the operand must be a float")?;
-        let y = function(x.apply(Op::StopGradient, &[]));
+        let y = function(x.stop_gradient());
         let rule = self.body(&[x, y, x], |parameters| {
             let [x, y, tangent] = [0, 1, 2].map(|i| parameters[i]);
             Ok(vec![tangent.absorbing_mul(derivative(x, y))])

@@ -33,7 +33,7 @@ pub(super) fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
 }
 
 /// A region's op that has a reduction and a running form.
-pub(super) struct Fold {
+pub(super) struct Reduction {
     op: BinaryOp,
     total: ReduceOp,
     pub running: CumulativeOp,
@@ -41,8 +41,8 @@ pub(super) struct Fold {
     pub neutral: Scalar,
 }
 
-pub(super) fn folds(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Fold>> {
-    let fold = |(i, input): (usize, &Input<'_>)| {
+pub(super) fn reductions(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Reduction>> {
+    let reduction = |(i, input): (usize, &Input<'_>)| {
         let (Combiner::Op(op), is_bool) =
             (combiner(only_region(it.op).ok()?, i)?, input.values.dtype() == DType::Bool)
         else {
@@ -57,9 +57,14 @@ pub(super) fn folds(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Fold>>
             BinaryOp::Minimum => (ReduceOp::Min, CumulativeOp::Min, f64::INFINITY),
             _ => return None,
         };
-        Some(Fold { op, total, running, neutral: Scalar::Real(neutral).cast(input.values.dtype()) })
+        Some(Reduction {
+            op,
+            total,
+            running,
+            neutral: Scalar::Real(neutral).cast(input.values.dtype()),
+        })
     };
-    inputs.iter().enumerate().map(fold).collect()
+    inputs.iter().enumerate().map(reduction).collect()
 }
 
 pub(super) fn starts_at(it: &Use<'_, '_>, input: &Input<'_>, value: Scalar) -> bool {
@@ -69,16 +74,16 @@ pub(super) fn starts_at(it: &Use<'_, '_>, input: &Input<'_>, value: Scalar) -> b
 pub(super) fn reduce<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let (inputs, mut axes) = (inputs(it)?, it.op.integers::<usize>("dimensions")?);
     axes.sort_unstable();
-    if let Some(folds) = folds(it, &inputs) {
-        let apply = |(input, fold): (&Input<'r>, Fold)| {
-            let total = input.values.apply(Op::Reduce { op: fold.total, axes: axes.clone() }, &[]);
-            if starts_at(it, input, fold.neutral) {
+    if let Some(reductions) = reductions(it, &inputs) {
+        let apply = |(input, reduction): (&Input<'r>, Reduction)| {
+            let total = input.values.reduce(reduction.total, &axes);
+            if starts_at(it, input, reduction.neutral) {
                 total
             } else {
-                total.binary(fold.op, input.initial)
+                total.binary(reduction.op, input.initial)
             }
         };
-        return Ok(inputs.iter().zip(folds).map(apply).collect());
+        return Ok(inputs.iter().zip(reductions).map(apply).collect());
     }
     search(it, &inputs, &axes).map_or_else(|| by_halving(it, &inputs, &axes), Ok)
 }
@@ -120,7 +125,7 @@ fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<
             .values
             .apply(Op::ArgReduce { extreme, axis }, &[])
             .convert(positions.values.dtype());
-        vec![found.values.apply(Op::Reduce { op, axes: vec![axis] }, &[]), position]
+        vec![found.values.reduce(op, &[axis]), position]
     })
 }
 

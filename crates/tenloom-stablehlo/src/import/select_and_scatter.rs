@@ -5,7 +5,7 @@
 
 use tenloom_ops::{Direction, IntoTerm, Op, Term};
 
-use super::indexing::{as_indices, flat_axes, flat_positions, scatter_by, take_flat};
+use super::indexing::{flat_axes, flat_positions, scatter_by, take_flat};
 use super::windows::{Window, padded, windows};
 use super::{Terms, Use, extents, sizes};
 use crate::Problem;
@@ -27,7 +27,7 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let (of, positions) = (x.value_type(), flat_positions(x));
     let windows = windows(it, of.rank())?;
     let all = [
-        padded(x.apply(Op::StopGradient, &[]), 0.beside(x), &windows),
+        padded(x.stop_gradient(), 0.beside(x), &windows),
         padded(positions, NOWHERE.beside(positions), &windows),
     ];
     let counts = windows.iter().zip(extents(all[0])).map(|(window, length)| window.count(length));
@@ -39,7 +39,7 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         choose(it, select, all, &windows, &extents(source))?
     };
     let target = initial.broadcast(&[of.element_count()], &[]);
-    let flat = scatter_by(it, scatter, &flat_axes(), &[target], as_indices(chosen), &[source])?;
+    let flat = scatter_by(it, scatter, &flat_axes(), &[target], chosen.stack(&[]), &[source])?;
     Ok(flat.into_iter().map(|result| result.reshape(of.shape())).collect())
 }
 

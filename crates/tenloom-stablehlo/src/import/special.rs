@@ -7,7 +7,7 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI, TAU};
 
-use tenloom_ops::{IntoTerm, Op, Term, UnaryOp};
+use tenloom_ops::{IntoTerm, Term, UnaryOp};
 use tenloom_tensor::DType;
 
 /// B₂, B₄, and so on.
@@ -81,7 +81,7 @@ pub(super) fn lgamma(x: Term<'_>) -> Term<'_> {
 /// derivative of 0; this way, its derivatives in `argument` are infinite or NaN too.
 fn singular_where<'a>(y: Term<'a>, mask: Term<'a>, argument: Term<'a>, value: f64) -> Term<'a> {
     let argument = 0.0.beside(y).unless(mask, argument);
-    let one = (argument - argument.apply(Op::StopGradient, &[])).exp();
+    let one = (argument - argument.stop_gradient()).exp();
     y.unless(mask, one * 1.0.beside(y).unless(mask, value))
 }
 
@@ -133,7 +133,7 @@ fn positive_zeta<'a>(s: Term<'a>, q: Term<'a>, unit: Term<'a>) -> Term<'a> {
 
 /// DLMF 25.11.12.
 pub(super) fn polygamma<'a>(n: Term<'a>, x: Term<'a>) -> Term<'a> {
-    let s = n.apply(Op::StopGradient, &[]).maximum(1.0) + 1.0;
+    let s = n.stop_gradient().maximum(1.0) + 1.0;
     // A large factorial goes into each term, or it would overflow while the sum underflows.
     let (log_factorial, is_large) = (lgamma(s), s.greater(16.0));
     let factorial = log_factorial.exp().unary(UnaryOp::RoundTiesEven).unless(is_large, 1.0);

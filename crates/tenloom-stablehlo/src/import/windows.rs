@@ -2,7 +2,7 @@
 
 use tenloom_ops::{Op, Term};
 
-use super::reduction::{Fold, Input, folds, inputs, starts_at};
+use super::reduction::{inputs, reductions, starts_at};
 use super::{Terms, Use, extents};
 use crate::error::{Outcome, ensure};
 
@@ -56,29 +56,27 @@ pub(super) fn reduce_window<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let windows = windows(it, shape.len())?;
 
     let moving: Vec<_> = (0..shape.len()).filter(|&axis| windows[axis] != SINGLE).collect();
-    if let [axis] = moving[..] {
-        let (length, reach) = (shape[axis], shape[axis] as i64 - 1);
-        for (padding, flipped) in [([reach, 0], Vec::new()), ([0, reach], vec![axis])] {
-            if windows[axis] == (Window { size: length, padding, ..SINGLE }) {
-                let flip = |x: Term<'r>| {
-                    if flipped.is_empty() {
-                        x
-                    } else {
-                        x.apply(Op::Reverse { axes: flipped.clone() }, &[])
-                    }
-                };
-                if let Some(folds) = folds(it, &inputs).filter(|folds| {
-                    inputs.iter().zip(folds).all(|(input, fold)| starts_at(it, input, fold.neutral))
-                }) {
-                    let run = |(input, fold): (&Input<'r>, Fold)| {
-                        flip(
-                            flip(input.values)
-                                .apply(Op::Cumulative { op: fold.running, axis }, &[]),
-                        )
-                    };
-                    return Ok(inputs.iter().zip(folds).map(run).collect());
-                }
-            }
+    // A window over all earlier elements, or all later ones, is a cumulative op.
+    if let [axis] = moving[..]
+        && let Some(reductions) = reductions(it, &inputs)
+        && inputs
+            .iter()
+            .zip(&reductions)
+            .all(|(input, reduction)| starts_at(it, input, reduction.neutral))
+    {
+        let reach = shape[axis] as i64 - 1;
+        let has_padding =
+            |padding| windows[axis] == Window { size: shape[axis], padding, ..SINGLE };
+        let pairs = inputs
+            .iter()
+            .zip(reductions)
+            .map(|(input, reduction)| (input.values, reduction.running));
+        if has_padding([reach, 0]) {
+            return Ok(pairs.map(|(x, op)| x.cumulative(op, axis)).collect());
+        } else if has_padding([0, reach]) {
+            return Ok(pairs
+                .map(|(x, op)| x.reversed(axis).cumulative(op, axis).reversed(axis))
+                .collect());
         }
     }
     let mut parts: Vec<_> =

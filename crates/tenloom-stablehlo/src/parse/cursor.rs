@@ -16,7 +16,7 @@ pub(super) struct Cursor<'t> {
     rest: &'t str,
     end: usize,
     depth: usize,
-    /// Of the outermost open attribute.
+    /// How many attributes the outermost open one holds so far, itself included.
     parts: Option<usize>,
 }
 

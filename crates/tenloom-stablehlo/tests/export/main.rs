@@ -64,7 +64,9 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
                     bound.program().instructions().iter().any(|step| !step.symbols().is_empty());
                 match export(&bound, &shapes) {
                     Err(Error::Export { what, .. })
-                        if has_open_size || what.starts_with("test.") => {}
+                        if has_open_size
+                            || what.starts_with("test.")
+                            || what == info.name && table::is_linalg(&what) => {}
                     // The program of this row has no output that could be NaN.
                     Err(Error::Check { output: None, .. }) if info.name == "check" => {}
                     Err(error) => panic!("{:?}: {error}", case.op),

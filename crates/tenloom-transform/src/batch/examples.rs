@@ -2,11 +2,11 @@
 
 use tenloom_ops::{Batched, DimExpr, Direction, Extent, Op, ReduceOp, Term};
 use tenloom_program::Body;
+use tenloom_tensor::DType;
 
 use super::Batch;
 use crate::Result;
 use crate::builder::{Copying, Replay, Terms, Verbatim};
-use crate::terms::TermExt;
 
 impl<'b> Batch<'b, '_> {
     fn scan(self) -> Op {
@@ -55,9 +55,7 @@ impl<'b> Batch<'b, '_> {
             Some(bounds) => bounds,
             None => {
                 let fixed = Vec::from_iter(
-                    arguments
-                        .iter()
-                        .map(|&x| Batched { term: x.term.apply(Op::StopGradient, &[]), ..x }),
+                    arguments.iter().map(|&x| Batched { term: x.term.stop_gradient(), ..x }),
                 );
                 self.builder.largest_sizes(
                     self.scan(),
@@ -80,8 +78,9 @@ impl<'b> Batch<'b, '_> {
 
         let mut stacks = self.one_by_one(arguments, |arguments| {
             let mut outputs = Verbatim.outputs(self.builder, program, arguments)?;
-            let sizes =
-                Vec::from_iter(extents(&outputs).into_iter().map(|extent| outputs[0].size(extent)));
+            let sizes = Vec::from_iter(
+                extents(&outputs).into_iter().map(|extent| outputs[0].size(DType::I64, extent)),
+            );
             for ((.., places), length) in ragged.iter().zip(&room) {
                 for &(result, axis) in places {
                     outputs[result] =

@@ -7,8 +7,6 @@ use tenloom_ops::{Batched, Op, ReduceOp, Term};
 use tenloom_program::Program;
 use tenloom_tensor::{DType, Kind};
 
-use crate::terms::TermExt;
-
 /// A branch's arguments, in which each example outside the `mask` has the values of one within it, as constants.
 pub(super) fn shielded<'b>(
     branch: &Program,
@@ -27,7 +25,7 @@ pub(super) fn shielded<'b>(
     );
     let shield = |&Batched { term: x, is_batched }: &Batched<'b>| {
         let (shape, constant) =
-            (x.shape(), if x.dtype().is_inexact() { x.apply(Op::StopGradient, &[]) } else { x });
+            (x.shape(), if x.dtype().is_inexact() { x.stop_gradient() } else { x });
         let term = match (is_batched, x.dtype().kind()) {
             (false, Kind::Float | Kind::Complex) => constant.unless(any.broadcast(&shape, &[]), x),
             (false, _) | (_, Kind::Custom) => x,

@@ -10,8 +10,8 @@ use tenloom_ops::{
 use tenloom_tensor::{DType, Scalar};
 
 use crate::forward::equation_of;
-use crate::indexing::{clamped, side_by_side};
-use crate::terms::{TermExt, checked, results_of};
+use crate::indexing::clamped;
+use crate::terms::{checked, results_of};
 
 type Outcome<'a> = Result<Vec<Term<'a>>, RuleError>;
 
@@ -20,7 +20,7 @@ pub(super) fn apply<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'
     let later = |axes: &[usize]| Vec::from_iter(axes.iter().map(|axis| axis + 1));
     let (first, zero) = (std::slice::from_ref(size), &[DimExpr::from(0)][..]);
     let shifted = match *op {
-        _ if op.is_elementwise() => op.clone(),
+        _ if op.is_elementwise() || op.is_linalg() => op.clone(),
         Op::Bitcast { .. } | Op::EmbedDiagonal | Op::Triangle { .. } | Op::StopGradient => {
             op.clone()
         }
@@ -168,13 +168,16 @@ fn as_index<'a>(starts: &[Batched<'a>], size: &DimExpr) -> Option<(IndexAxes, Te
     starts.iter().any(|start| start.is_batched).then(|| {
         let all = Vec::from_iter(0..starts.len());
         let axes = IndexAxes { window: all.clone(), indexed: all, ..IndexAxes::default() };
-        (axes, side_by_side(&Vec::from_iter(starts.iter().map(|start| start.spread(size)))))
+        let starts = Vec::from_iter(starts.iter().map(|start| start.spread(size)));
+        (axes, starts[0].stack(&starts[1..]))
     })
 }
 
 /// Starts that the examples share, after one for the axis of examples.
 fn shared_starts<'a>(starts: &[Batched<'a>], beside: Term<'a>) -> Vec<Term<'a>> {
-    let zero = starts.first().map_or_else(|| beside.size(0.into()), |start| 0.beside(start.term));
+    let zero = starts
+        .first()
+        .map_or_else(|| beside.size(DType::I64, 0.into()), |start| 0.beside(start.term));
     [zero].into_iter().chain(starts.iter().map(|start| start.term)).collect()
 }
 

@@ -6,7 +6,6 @@ use tenloom_tensor::{DType, Scalar};
 
 use super::{Builder, Terms};
 use crate::Result;
-use crate::terms::TermExt;
 
 /// For each axis of a loop's carry, whether a step may change its extent.
 pub(crate) type Varying = Vec<bool>;
@@ -29,7 +28,7 @@ pub(crate) fn carry_count(instruction: &Instruction) -> usize {
     }
 }
 
-/// For each carry of an instruction, which has none unless it is a loop.
+/// The axes that vary in each carry of an instruction, which has none unless it is a loop.
 pub(crate) fn varying_axes(instruction: &Instruction) -> Vec<Varying> {
     let Some(step) = instruction.bodies().first().map(|body| body.signature()) else {
         return Vec::new();

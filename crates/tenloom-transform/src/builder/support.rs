@@ -14,7 +14,7 @@ use tenloom_tensor::{DType, Scalar};
 use super::{Builder, Terms, Varying, contains};
 use crate::Result;
 use crate::forward::{equation_of, is_linear, may_be_singular};
-use crate::terms::{TermExt, other_axes};
+use crate::terms::other_axes;
 
 /// Where a derivative is not structurally zero.
 #[derive(Clone, Copy, PartialEq)]
@@ -275,7 +275,7 @@ fn brings_zeros(op: &Op, operand_count: usize) -> bool {
 
 type Labels = Vec<Vec<usize>>;
 
-/// Those of a contraction's operands, and of its results.
+/// The labels of a contraction's operands, and of its results.
 fn labels(op: &Op, operands: &[ValueType]) -> Option<(Labels, Labels)> {
     let Op::EinsumDerivative { derivative } = op else {
         let equation = equation_of(op, operands).ok()?;

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_2_SQRT_PI;
 use tenloom_ops::{BinaryOp, Comparison, Dual, IntoTerm, Mode, Op, RuleError, Term, UnaryOp};
 
 use super::rules::{Chain, Tangent};
-use crate::terms::{TermExt, is_complex, total};
+use crate::terms::{difference, total};
 
 pub(super) fn unary<'a>(
     op: UnaryOp,
@@ -14,10 +14,10 @@ pub(super) fn unary<'a>(
 ) -> Result<Tangent<'a>, RuleError> {
     let x = operand.value;
     let singular = |partial: Term<'a>| operand.tangent.map(|t| t * partial);
-    let slope = match op {
+    let derivative = match op {
         UnaryOp::Abs => {
-            let slope = x.unary(UnaryOp::Sign).conj() + kink(y).convert(x.dtype());
-            return Ok(singular(slope).map(TermExt::real_part));
+            let derivative = x.unary(UnaryOp::Sign).conj() + kink(y).convert(x.dtype());
+            return Ok(singular(derivative).map(Term::real_part));
         }
         // Only a complex sign moves: it turns with the angle.
         UnaryOp::Sign => {
@@ -35,14 +35,20 @@ pub(super) fn unary<'a>(
         UnaryOp::Expm1 => x.exp(),
         UnaryOp::Sin => x.cos(),
         UnaryOp::Cos => -x.sin(),
-        UnaryOp::Tan if is_complex(x) => sech_squared((-x.imag()).complex(x.real())),
+        UnaryOp::Tan if x.is_complex() => sech_squared((-x.imag()).complex(x.real())),
         UnaryOp::Tan => y * y + 1.0,
         UnaryOp::Tanh => sech_squared(x.widened()).convert(x.dtype()),
         UnaryOp::Logistic => y * (-x).unary(UnaryOp::Logistic),
         UnaryOp::Erf => (FRAC_2_SQRT_PI * (-(x.widened() * x.widened())).exp()).convert(x.dtype()),
         _ => return Err(RuleError::Missing),
     };
-    Ok(operand.times(|| slope))
+    Ok(operand.times(|| derivative))
+}
+
+/// Whether the function's derivative may be infinite where the function is not.
+pub(super) fn may_be_singular(op: UnaryOp) -> bool {
+    use UnaryOp::{Abs, Cbrt, Log, Log1p, Rsqrt, Sign, Sqrt};
+    matches!(op, Abs | Sign | Log | Log1p | Sqrt | Rsqrt | Cbrt)
 }
 
 /// Zero, as a function of a magnitude `y` whose derivative is NaN where `y` is 0. A subgradient at a kink adds it, or
@@ -85,8 +91,8 @@ pub(super) fn binary<'a>(
         ]),
         BinaryOp::Atan2 => {
             // Any constant scale cancels, and this one keeps the squares in range.
-            let larger = a.abs().maximum(b.abs()).apply(Op::StopGradient, &[]);
-            let finite = 1.0.beside(larger).unless(larger.unary(UnaryOp::IsFinite), larger);
+            let larger = a.abs().maximum(b.abs()).stop_gradient();
+            let finite = 1.0.beside(larger).unless(larger.is_finite(), larger);
             let scale = finite.unless(finite.equal(0.0), 1.0).convert(a.dtype());
             let (a, b) = (a / scale, b / scale);
             let square = a * a + b * b;
@@ -114,11 +120,4 @@ fn winner<'a>(beats: Comparison, left: Dual<'a>, right: Dual<'a>) -> Tangent<'a>
         left.times_constant(|| share(left.value, right.value)),
         right.times_constant(|| share(right.value, left.value)),
     ])
-}
-
-fn difference<'a>(left: Tangent<'a>, right: Tangent<'a>) -> Tangent<'a> {
-    match (left, right) {
-        (Some(left), Some(right)) => Some(left - right),
-        _ => left.or_else(|| right.map(|right| -right)),
-    }
 }

@@ -13,9 +13,9 @@ use tenloom_ops::{
     BinaryOp, CumulativeOp, Dual, Op, ReduceOp, RuleError, ScatterOp, Term, UnaryOp,
 };
 
-use super::{contractions, elementwise, folds};
-use crate::indexing::reordered;
-use crate::terms::{TermExt, checked};
+use super::{contractions, elementwise, reductions};
+use crate::linalg;
+use crate::terms::checked;
 
 /// A tangent, or `None` for zero.
 pub(super) type Tangent<'a> = Option<Term<'a>>;
@@ -60,13 +60,14 @@ pub(crate) fn tangents<'a>(
             };
             Some(Term::of(y[0].emitter(), op.clone(), &Vec::from_iter(x.iter().map(operand))))
         }
+        _ if op.is_linalg() => return linalg::tangents(op, x, y),
         Op::Unary(op) => elementwise::unary(op, x[0], y[0])?,
         Op::Binary(op) => elementwise::binary(op, x[0], x[1], y[0])?,
         Op::Clamp => elementwise::clamp(x[0], x[1], x[2]),
-        Op::Reduce { op, ref axes } => folds::reduce(op, axes, x[0], y[0])?,
-        Op::Cumulative { op, axis } => folds::cumulative(op, axis, x[0], y[0])?,
-        Op::Recurrence { axis } => folds::recurrence(axis, x[0], x[1], y[0]),
-        Op::Scatter { op, ref axes } => folds::scatter(op, axes, [x[0], x[1], x[2]], y[0])?,
+        Op::Reduce { op, ref axes } => reductions::reduce(op, axes, x[0], y[0])?,
+        Op::Cumulative { op, axis } => reductions::cumulative(op, axis, x[0], y[0])?,
+        Op::Recurrence { axis } => reductions::recurrence(axis, x[0], x[1], y[0]),
+        Op::Scatter { op, ref axes } => reductions::scatter(op, axes, [x[0], x[1], x[2]], y[0])?,
         Op::DotGeneral { .. } | Op::Einsum { .. } => contractions::einsum(op, x)?,
         Op::EinsumDerivative { ref derivative } => {
             return contractions::einsum_derivative(derivative, x);
@@ -77,7 +78,7 @@ pub(crate) fn tangents<'a>(
                 Op::Argsort { axis, direction },
                 &Vec::from_iter(x[..keys].iter().map(|key| key.value)),
             );
-            return Ok(x.iter().map(|x| x.tangent.map(|t| reordered(t, order, axis))).collect());
+            return Ok(x.iter().map(|x| x.tangent.map(|t| t.take_along(axis, order))).collect());
         }
         Op::Truncate { ref axes } => {
             let length = &y[0].shape()[axes[0]];
@@ -103,16 +104,18 @@ pub(crate) fn tangents<'a>(
 
 /// Whether the op's rule may multiply a tangent with `*` or `/`.
 pub(crate) fn may_be_singular(op: &Op) -> bool {
-    use UnaryOp::{Abs, Cbrt, Log, Log1p, Rsqrt, Sign, Sqrt};
-    matches!(
-        op,
-        Op::Unary(Abs | Sign | Log | Log1p | Sqrt | Rsqrt | Cbrt)
-            | Op::Binary(BinaryOp::Div | BinaryOp::Pow | BinaryOp::Atan2)
-            | Op::Reduce { op: ReduceOp::Norm | ReduceOp::RootMeanSquare, .. }
-            | Op::Scatter { op: ScatterOp::Mul, .. }
-            | Op::CustomDerivative { .. }
-            | Op::Extension(_)
-    )
+    if let Op::Unary(op) = *op {
+        return elementwise::may_be_singular(op);
+    }
+    op.is_linalg()
+        || matches!(
+            op,
+            Op::Binary(BinaryOp::Div | BinaryOp::Pow | BinaryOp::Atan2)
+                | Op::Reduce { op: ReduceOp::Norm | ReduceOp::RootMeanSquare, .. }
+                | Op::Scatter { op: ScatterOp::Mul, .. }
+                | Op::CustomDerivative { .. }
+                | Op::Extension(_)
+        )
 }
 
 /// Whether the op is linear over the reals in all its float and complex operands together.

@@ -10,7 +10,6 @@ use tenloom_tensor::{DType, Scalar};
 use super::slices::{Slice, Slices, integer};
 use crate::Result;
 use crate::builder::Builder;
-use crate::terms::{TermExt, is_complex};
 
 /// The exponent of an error that is not there. Adding real exponents to it leaves it far below them.
 const NO_ERROR: i128 = -(1 << 61);
@@ -155,7 +154,7 @@ impl<'b> Scaled<'b> {
         let Format { integer, fraction_bits, bias } = Format::of(real);
         let power = (self.exponent - exponent).maximum(1 - bias).minimum(bias);
         let factor = ((power + bias).convert(integer) << fraction_bits).bitcast(real);
-        let mantissa = if is_complex(self.mantissa) {
+        let mantissa = if self.mantissa.is_complex() {
             (self.mantissa.real() * factor).complex(self.mantissa.imag() * factor)
         } else {
             self.mantissa * factor
@@ -185,7 +184,7 @@ impl<'b> Scaled<'b> {
 /// The magnitude of each element's larger part. It has no derivative.
 fn magnitudes(x: Term<'_>) -> Term<'_> {
     let x = x.apply(Op::StopGradient, &[]);
-    if is_complex(x) { x.real().abs().maximum(x.imag().abs()) } else { x.abs() }
+    if x.is_complex() { x.real().abs().maximum(x.imag().abs()) } else { x.abs() }
 }
 
 /// The largest of the [`magnitudes`].

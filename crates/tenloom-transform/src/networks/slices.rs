@@ -8,7 +8,6 @@ use tenloom_tensor::{DType, Scalar};
 
 use crate::Result;
 use crate::builder::{Builder, Terms};
-use crate::terms::TermExt;
 
 /// More turns are summed in blocks, so that rounding errors grow slowly.
 const LONGEST_PLAIN_SUM: usize = 256;

@@ -6,7 +6,6 @@ use tenloom_program::{Body, Instruction, Program, Value};
 use tenloom_tensor::DType;
 
 use crate::indexing::clamped;
-use crate::terms::TermExt;
 
 /// A slice is narrow if it has at most one in this many positions of some axis.
 const NARROWNESS: i64 = 4;
@@ -83,5 +82,5 @@ fn added_to_window<'a>(sum: Term<'a>, c: Term<'a>, starts: &[Term<'a>]) -> Term<
 fn start<'a>(beside: Term<'a>, position: &DimExpr) -> Term<'a> {
     let fits = Guard::at_most(position, i64::from(u32::MAX));
     _ = beside.emitter().require(fits, "a narrow slice must start below 2^32 to have a gradient");
-    Term::of(beside.emitter(), Op::Size { dtype: DType::U32, size: position.clone() }, &[])
+    beside.size(DType::U32, position.clone())
 }

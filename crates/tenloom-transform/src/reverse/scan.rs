@@ -6,13 +6,14 @@
 use rustc_hash::FxHashMap;
 use tenloom_ops::{BinaryOp, DimExpr, Direction, Effect, Op, Term, UnaryOp};
 use tenloom_program::{Instruction, Program};
+use tenloom_tensor::DType;
 
 use super::reads::{is_only_read_sparsely, reads_sparsely};
 use super::{Cotangent, Pass, or_zero};
 use crate::Result;
 use crate::builder::{Builder, Copying, Replay, Terms, Varying, carry_count, varying_axes};
 use crate::marks::{Flow, Marks};
-use crate::terms::{TermExt, total};
+use crate::terms::total;
 
 pub(super) fn keeps_history(instruction: &Instruction, marks: &Marks) -> bool {
     matches!(instruction.op(), Op::Scan { .. }) && marks.any(instruction.results())
@@ -20,11 +21,8 @@ pub(super) fn keeps_history(instruction: &Instruction, marks: &Marks) -> bool {
 
 /// Whether an op takes longer than reading its results from memory would.
 fn is_costly(op: &Op) -> bool {
-    use UnaryOp::{Cbrt, Cos, Erf, Exp, Expm1, Log, Log1p, Logistic, Sin, Tan, Tanh};
     match op {
-        Op::Unary(op) => {
-            matches!(op, Exp | Expm1 | Log | Log1p | Sin | Cos | Tan | Tanh | Logistic | Cbrt | Erf)
-        }
+        Op::Unary(op) => op.is_transcendental() && !matches!(op, UnaryOp::Sqrt | UnaryOp::Rsqrt),
         Op::Binary(op) => matches!(op, BinaryOp::Atan2),
         Op::Reduce { .. }
         | Op::ArgReduce { .. }
@@ -33,7 +31,7 @@ fn is_costly(op: &Op) -> bool {
         | Op::Extension(_) => true,
         Op::DotGeneral { .. } | Op::Einsum { .. } | Op::EinsumDerivative { .. } => true,
         Op::Cond | Op::While | Op::Scan { .. } | Op::Checkpoint => true,
-        _ => false,
+        _ => op.is_linalg(),
     }
 }
 
@@ -104,7 +102,8 @@ impl<'b, 'p> Scan<'b, 'p> {
             for ((carry, axis), length) in self.varying_extents().zip(&room) {
                 history[carry] =
                     history[carry].apply(Op::PadTo { axis, length: length.clone() }, &[]);
-                history.push(inputs[carry].size(inputs[carry].shape().swap_remove(axis)));
+                history
+                    .push(inputs[carry].size(DType::I64, inputs[carry].shape().swap_remove(axis)));
             }
             history.extend(
                 self.kept
@@ -122,7 +121,7 @@ impl<'b, 'p> Scan<'b, 'p> {
         if count == 0 {
             return Ok(Vec::new());
         }
-        let uses = Vec::from_iter(uses.iter().map(|x| x.apply(Op::StopGradient, &[])));
+        let uses = Vec::from_iter(uses.iter().map(|x| x.stop_gradient()));
         let (operands, captured) = uses.split_at(self.step.inputs().len());
         self.builder.largest_sizes(self.op.clone(), &self.varying, operands, count, |inputs| {
             let mut next = Replay.outputs(self.builder, self.step, &[inputs, captured].concat())?;

@@ -92,7 +92,7 @@ fn number_of(Id(id): Id) -> Option<usize> {
 /// An emitter that only notes the ops on tangents, and passes the others on.
 struct Tape<'b> {
     builder: &'b Builder,
-    /// Of each tangent.
+    /// The type of each tangent.
     types: RefCell<Vec<ValueType>>,
     steps: RefCell<Vec<Step>>,
 }

@@ -12,8 +12,9 @@ use super::reads::{added_in_place, is_sparse_read};
 use crate::arrivals::Arrivals;
 use crate::forward::{derivative, equation_of};
 use crate::indexing::destinations;
+use crate::linalg;
 use crate::networks::tree_for;
-use crate::terms::{TermExt, ascending_order, checked, other_axes, results_of, total};
+use crate::terms::{ascending_order, checked, other_axes, results_of, total};
 
 /// Adds to the `sums` of the linear operands what the results' cotangents give them, of which there must be
 /// one at least. Gives `None` if the op is not linear in those operands.
@@ -25,6 +26,10 @@ pub(super) fn transpose<'a>(
 ) -> Option<Result<(), RuleError>> {
     let c = cotangents.iter().flatten().copied().next()?;
     let linear = Vec::from_iter((0..x.len()).filter(|&i| fixed(&x[i]).is_none()));
+    let all_cotangents = || {
+        let pairs = cotangents.iter().zip(types);
+        Vec::from_iter(pairs.map(|(given, of)| given.unwrap_or_else(|| zeros(c, of))))
+    };
     let terms = match (op, &linear[..]) {
         // The first of an array's slices has nothing to be added to, and is padded.
         (Op::Gather { .. } | Op::DynamicSlice { .. } | Op::Slice { .. }, [0])
@@ -40,12 +45,11 @@ pub(super) fn transpose<'a>(
             einsum_derivative(derivative, x, &linear, cotangents)?
         }
         (Op::Extension(extension), _) => {
-            let or_zero =
-                |(given, of): (&Cotangent<'a>, &ValueType)| given.unwrap_or_else(|| zeros(c, of));
             let needed = Vec::from_iter(linear.iter().map(|&i| Some(type_of(&x[i]))));
-            extension
-                .transpose(x, &Vec::from_iter(cotangents.iter().zip(types).map(or_zero)))
-                .and_then(|given| checked(given, &needed))
+            extension.transpose(x, &all_cotangents()).and_then(|given| checked(given, &needed))
+        }
+        _ if op.is_linalg() => {
+            Ok(linalg::transpose(op, &with_zeros(x, c), &linear, &all_cotangents())?)
         }
         (Op::Concatenate { axis }, _) => {
             let (mut start, mut parts) = (DimExpr::from(0), Vec::new());
@@ -90,6 +94,11 @@ fn zeros<'a>(beside: Term<'a>, of: &ValueType) -> Term<'a> {
     Term::constant(beside.emitter(), of.dtype(), Scalar::Int(0)).broadcast(of.shape(), &[])
 }
 
+/// The operands, with zeros for those that are linear.
+fn with_zeros<'a>(x: &[Role<'a>], beside: Term<'a>) -> Vec<Term<'a>> {
+    x.iter().map(|role| fixed(role).unwrap_or_else(|| zeros(beside, &type_of(role)))).collect()
+}
+
 /// The cotangent of operand `i`, for that of the only result.
 fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term<'a>> {
     let of = type_of(&x[i]);
@@ -115,13 +124,13 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
         (Op::Binary(BinaryOp::Div), 0) => c / fixed(&x[1])?,
         (Op::Binary(BinaryOp::Complex), 0) => c.real(),
         (Op::Binary(BinaryOp::Complex), _) => -c.imag(),
-        (Op::Select, 1) => 0.0.beside(c).unless(fixed(&x[0])?, c),
+        (Op::Select, 1) => c.masked(fixed(&x[0])?),
         (Op::Select, 2) => c.unless(fixed(&x[0])?, 0.0),
 
         (Op::Reduce { op: ReduceOp::Sum, axes }, _) => c.unreduce(shape, axes),
         (Op::Reduce { op: ReduceOp::Mean, axes }, _) => {
             let (c, size) = (c.widened(), axes.iter().map(|&axis| &shape[axis]).product());
-            let count = Term::of(c.emitter(), Op::Size { dtype: c.dtype().real(), size }, &[]);
+            let count = c.size(c.dtype().real(), size);
             (c / count.convert(c.dtype())).convert(of.dtype()).unreduce(shape, axes)
         }
         (&Op::Cumulative { op: CumulativeOp::Sum, axis }, _) => {
@@ -167,12 +176,10 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
                 square.apply(Op::PadTo { axis, length: shape[order[axis]].clone() }, &[])
             };
             (shape.len() - 2..shape.len())
-                .fold(c.apply(Op::EmbedDiagonal, &[]), widen)
+                .fold(c.embed_diagonal(), widen)
                 .transpose(&ascending_order(&order))
         }
-        (Op::EmbedDiagonal, _) => {
-            c.apply(Op::Diagonal { axes: [shape.len() - 1, shape.len()] }, &[]).reshape(shape)
-        }
+        (Op::EmbedDiagonal, _) => c.diagonal().reshape(shape),
 
         (Op::Scatter { op: ScatterOp::Add, .. }, 0) => c,
         (Op::Scatter { op: ScatterOp::Add, axes }, 2) => {
@@ -221,9 +228,7 @@ fn einsum<'a>(
     c: Term<'a>,
 ) -> Result<Vec<Term<'a>>, RuleError> {
     // The gradient for a slot does not read what is in it.
-    let operands = Vec::from_iter(
-        x.iter().map(|role| fixed(role).unwrap_or_else(|| zeros(c, &type_of(role)))),
-    );
+    let operands = with_zeros(x, c);
     let (derivative, operands) = derivative(
         &equation_of(op, &Vec::from_iter(x.iter().map(type_of)))?,
         &operands,

@@ -4,22 +4,19 @@
 //! else is done with the bond.
 
 use rustc_hash::FxHashMap;
-use tenloom_ops::{BinaryOp, Decomposition, DimExpr, Op, ReduceOp, UnaryOp, Usage, VectorUsage};
+use tenloom_ops::{BinaryOp, DimExpr, Op, ReduceOp, UnaryOp};
 use tenloom_program::{Instruction, Program, Value};
 use tenloom_tensor::Kind;
 
 use super::maker;
 use crate::Result;
 use crate::forward::equation_of;
+use crate::linalg::{BondUsage, Factors, Usage, factors};
 use crate::marks::Marks;
 
 mod role;
 
 pub(super) use role::{Cut, Part, Role, Side};
-
-pub(super) fn decomposition(op: &Op) -> Option<Decomposition> {
-    if let Op::Extension(extension) = op { extension.decomposition() } else { None }
-}
 
 /// Where an instruction needs the coupling. The numbers are positions among its operands.
 #[derive(Clone, Copy)]
@@ -44,9 +41,9 @@ pub(super) struct Findings {
 #[derive(Default)]
 pub(super) struct Bonds {
     pub roles: FxHashMap<Value, Role>,
-    /// By the number of the decomposition's instruction.
+    /// Keyed by the number of the decomposition's instruction.
     pub findings: FxHashMap<usize, Findings>,
-    /// By the number of their instruction.
+    /// Keyed by the number of their instruction.
     pub sites: FxHashMap<usize, Vec<Site>>,
     /// The instructions that do something unknown with their operands' bonds.
     pub escapes: Vec<usize>,
@@ -61,11 +58,7 @@ struct Analysis<'p> {
 impl Bonds {
     /// Only the values that carry a derivative from the `marks` to an output are followed.
     pub(super) fn of(program: &Program, marks: &Marks) -> Result<Self> {
-        if !program
-            .instructions()
-            .iter()
-            .any(|instruction| decomposition(instruction.op()).is_some())
-        {
+        if !program.instructions().iter().any(|instruction| factors(instruction.op()).is_some()) {
             return Ok(Self::default());
         }
         let mut live = Marks::none(program);
@@ -87,7 +80,7 @@ impl Bonds {
                 instruction.uses().for_each(|value| analysis.escape(value));
             }
             if let Some(parts) =
-                decomposition(instruction.op()).filter(|_| marks.any(instruction.results()))
+                factors(instruction.op()).filter(|_| marks.any(instruction.results()))
             {
                 analysis.start(number, instruction, parts, &live)?;
             }
@@ -115,7 +108,7 @@ impl Analysis<'_> {
         &mut self,
         number: usize,
         instruction: &Instruction,
-        parts: Decomposition,
+        parts: Factors,
         live: &Marks,
     ) -> Result<()> {
         let results = Vec::from_iter(instruction.results());
@@ -142,7 +135,7 @@ impl Analysis<'_> {
             let part = Part::Vectors { side, is_conjugate: false };
             self.bonds.roles.extend(vectors.map(|vectors| (vectors, role(axis, part))));
         }
-        let usage = Usage { is_invariant: true, vectors: VectorUsage::OneSided };
+        let usage = Usage { is_invariant: true, vectors: BondUsage::OneSided };
         let uses_vectors = live.any(vectors.into_iter().flatten());
         self.bonds.findings.insert(number, Findings { usage, uses_vectors, has_pieces: false });
         Ok(())
@@ -167,7 +160,7 @@ impl Analysis<'_> {
         let usage = self.usage(role);
         usage.is_invariant = false;
         if role.is_vectors() {
-            usage.vectors = VectorUsage::Unknown;
+            usage.vectors = BondUsage::Unknown;
         }
     }
 
@@ -182,8 +175,7 @@ impl Analysis<'_> {
     /// Whether a decomposition's values are complex, so that only holomorphic functions extend to its matrix.
     fn has_complex_values(&self, role: &Role) -> bool {
         let source = &self.program.instructions()[role.source];
-        let values =
-            decomposition(source.op()).and_then(|parts| source.results().nth(parts.values));
+        let values = factors(source.op()).and_then(|parts| source.results().nth(parts.values));
         values.is_some_and(|values| self.is_complex(values))
     }
 
@@ -217,7 +209,7 @@ impl Analysis<'_> {
         };
         for (position, (result, role)) in results.into_iter().zip(found).enumerate() {
             let Some(mut role) = role else { continue };
-            let parts = decomposition(self.program.instructions()[role.source].op())?;
+            let parts = factors(self.program.instructions()[role.source].op())?;
             self.usage(&role).is_invariant &= role.cuts.len() <= usize::from(parts.expects_cut);
             if let Part::Values { core } = &mut role.part
                 && *core == operands[position]
@@ -398,9 +390,9 @@ impl Analysis<'_> {
             usage.is_invariant &=
                 !is_complex || (side == other) != (is_conjugate == is_other_conjugate);
             usage.vectors = usage.vectors.max(if side == other {
-                VectorUsage::OneSided
+                BondUsage::OneSided
             } else {
-                VectorUsage::Rebuilt
+                BondUsage::Rebuilt
             });
         }
         self.bonds.sites.insert(number, sites);

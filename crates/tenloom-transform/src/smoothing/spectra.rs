@@ -4,22 +4,23 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use tenloom_einsum::Equation;
-use tenloom_ops::{BinaryOp, Coupled, Dual, Op, ReduceOp, Term};
+use tenloom_ops::{BinaryOp, Dual, Op, ReduceOp, Term};
 use tenloom_program::{Instruction, Parameter, Value};
 use tenloom_tensor::{DType, Kind};
 
-use super::bonds::{Bonds, Cut, Part, Role, Side, Site, decomposition};
+use super::bonds::{Bonds, Cut, Part, Role, Side, Site};
 use super::coupling::Expansion;
 use super::{Source, maker};
 use crate::builder::{Builder, Terms};
+use crate::linalg::{Coupled, coupled};
 use crate::marks::{Flow, Marks};
-use crate::terms::{TermExt, other_axes};
+use crate::terms::{cusp_where, other_axes};
 use crate::{Result, forward};
 
 pub(super) struct Spectra<'b> {
     bonds: Bonds,
-    /// Each decomposition with its values, by the number of its instruction.
-    coupled: FxHashMap<usize, (Coupled<'b>, Term<'b>)>,
+    /// Each decomposition, keyed by the number of its instruction.
+    coupled: FxHashMap<usize, Coupled<'b>>,
 }
 
 type Function<'b, 'f> = &'f dyn Fn(Term<'b>) -> Result<Term<'b>>;
@@ -43,15 +44,11 @@ impl<'b> Spectra<'b> {
         uses: &[Term<'b>],
     ) -> Result<Option<Terms<'b>>> {
         let (builder, op, operands) = (source.builder, instruction.op(), instruction.operands());
-        if let (Op::Extension(extension), Some(parts), Some(findings)) =
-            (op, decomposition(op), self.bonds.findings.get(&number))
-        {
+        if let Some(findings) = self.bonds.findings.get(&number) {
             let uses = self.uses(source, number, instruction, uses);
             let coupled =
-                builder.ruled(op, "differentiated", extension.coupled(&uses, findings.usage))?;
-            let results = coupled.results.clone();
-            self.coupled.insert(number, (coupled, results[parts.values]));
-            return Ok(Some(results));
+                builder.ruled(op, "differentiated", coupled(op, &uses, findings.usage))?;
+            return Ok(Some(self.coupled.entry(number).or_insert(coupled).results.clone()));
         }
         let Some(sites) = self.bonds.sites.get(&number) else { return Ok(None) };
         let mut uses = uses.to_vec();
@@ -128,7 +125,7 @@ impl<'b> Spectra<'b> {
         let Some(role) = self.bonds.roles.get(&value).filter(|role| !role.is_vectors()) else {
             return term;
         };
-        let (coupled, values) = &self.coupled[&role.source];
+        let coupled @ Coupled { values, .. } = &self.coupled[&role.source];
         let is_repeated = coupled.are_repeated.reduce(ReduceOp::Any, &[values.rank()]);
         let cusp = cusp_where(is_repeated, *values, order);
         let cusp = cut(source.builder, cusp, role, &[role.batch.len()]);
@@ -146,11 +143,11 @@ impl<'b> Spectra<'b> {
         if role.cuts.is_empty() {
             return f;
         }
-        let ((coupled, values), last) = (&self.coupled[&role.source], role.batch.len());
+        let (coupled, last) = (&self.coupled[&role.source], role.batch.len());
         let pairs = cut(source.builder, coupled.are_repeated.convert(DType::I32), role, &[last]);
         let [all, left] =
             [pairs, cut(source.builder, pairs, role, &[last + 1])].map(|x| x.sum(&[last + 1]));
-        f + cusp_where(all.greater(left), cut(source.builder, *values, role, &[last]), order)
+        f + cusp_where(all.greater(left), cut(source.builder, coupled.values, role, &[last]), order)
             .convert(f.dtype())
     }
 
@@ -169,9 +166,9 @@ impl<'b> Spectra<'b> {
         else {
             unreachable!("a product's site has vectors and values")
         };
-        let factors = self.coupled[&of_values.source].0.factors;
+        let weights = self.coupled[&of_values.source].weights;
         let mut expansion =
-            self.expansion(source, core, factors, &|f| finish(f.convert(x.dtype())))?;
+            self.expansion(source, core, weights, &|f| finish(f.convert(x.dtype())))?;
         if self.bonds.findings[&of_values.source].has_pieces {
             expansion.value = self.with_cusp_at_cuts(source, expansion.value, of_values, 1);
         }
@@ -183,11 +180,7 @@ impl<'b> Spectra<'b> {
         input[bond] = summed;
         let ends = if side == Side::Left { [summed, bond] } else { [bond, summed] };
         let labels = Vec::from_iter(of_vectors.batch.iter().flatten().copied().chain(ends));
-        let matrix = without_lost_axes(
-            expansion.matrix(&self.coupled[&of_values.source].0.product),
-            of_vectors,
-        )
-        .convert(x.dtype());
+        let matrix = without_lost_axes(expansion.matrix(), of_vectors).convert(x.dtype());
         let equation = Equation::from_labels([input, labels], &output)?.into();
         Ok(x.apply(Op::Einsum { equation }, &[matrix]))
     }
@@ -195,13 +188,13 @@ impl<'b> Spectra<'b> {
     /// A sum along the bond is the trace of the matrix, and a sum of squares that of all its elements.
     fn sum(&self, source: &Source<'b, '_>, op: &Op, core: Value) -> Result<Term<'b>> {
         let (role, x) = (&self.bonds.roles[&core], source.term(core));
-        let values = self.coupled[&role.source].1;
+        let values = self.coupled[&role.source].values;
         let [diagonal, rest] = self.expansion(source, core, values, &|f| f)?.parts();
         let diagonal = self.with_cusp_at_cuts(source, diagonal, role, 2);
         let Op::Reduce { op: op @ (ReduceOp::SumOfSquares | ReduceOp::Norm), axes } = op else {
             return Ok(spread(diagonal.convert(x.dtype()), role, x).apply(op.clone(), &[]));
         };
-        let matrix = without_lost_axes(diagonal.apply(Op::EmbedDiagonal, &[]) + rest, role);
+        let matrix = without_lost_axes(diagonal.embed_diagonal() + rest, role);
         let places =
             Vec::from_iter(role.batch.iter().flatten().copied().chain([role.axis, x.rank()]));
         let shape = [x.shape(), vec![x.shape().swap_remove(role.axis)]].concat();
@@ -220,7 +213,7 @@ impl<'b> Spectra<'b> {
         finish: &dyn Fn(Term<'b>) -> Term<'b>,
     ) -> Result<Expansion<'b>> {
         let (builder, role) = (source.builder, &self.bonds.roles[&core]);
-        let (last, coupling) = (role.batch.len(), self.coupled[&role.source].0.coupling);
+        let (last, coupling) = (role.batch.len(), self.coupled[&role.source].coupling);
         let (at, coupling) =
             (cut(builder, values, role, &[last]), cut(builder, coupling, role, &[last, last + 1]));
         let function = |values| {
@@ -229,12 +222,12 @@ impl<'b> Spectra<'b> {
             let order = [other_axes(&order, f.rank()), order].concat();
             Ok(finish(f.transpose(&order).like(at)))
         };
-        let slope = |values| derivative(builder, &function, values);
-        let (value, curvature) = (function(values)?, derivative(builder, &slope, values)?);
+        let first = |values| derivative(builder, &function, values);
+        let (value, second) = (function(values)?, derivative(builder, &first, values)?);
         let dtype = widest([value.dtype(), coupling.dtype()]);
-        let [at, value, slope, curvature, coupling] =
-            [at, value, slope(values)?, curvature, coupling].map(|x| x.convert(dtype));
-        Ok(Expansion { at, value, slope, curvature, coupling })
+        let [at, value, first, second, coupling] =
+            [at, value, first(values)?, second, coupling].map(|x| x.convert(dtype));
+        Ok(Expansion { at, value, first, second, coupling })
     }
 
     /// Computes a function of a decomposition's values again, from other `values`.
@@ -285,11 +278,6 @@ impl<'b> Spectra<'b> {
     }
 }
 
-/// Zeros, whose derivative of this order in the chosen values is NaN.
-fn cusp_where<'b>(is_chosen: Term<'b>, values: Term<'b>, order: u8) -> Term<'b> {
-    (values - values.apply(Op::StopGradient, &[])).cusp(order).unless(!is_chosen, 0.0)
-}
-
 /// The derivative of a function that acts on each element by itself.
 fn derivative<'b>(
     builder: &'b Builder,
@@ -303,9 +291,9 @@ fn derivative<'b>(
         [point].into_iter().chain(builder.terms(body.captured()).into_iter().map(constant)),
     );
     let marks = Marks::reached(program, Flow::Tangents, program.inputs())?;
-    let slope = forward::run(builder, program, &marks, &arguments)?[0].tangent_or_zero();
+    let tangent = forward::run(builder, program, &marks, &arguments)?[0].tangent_or_zero();
     // To what follows it is a value like any other, and no tangent.
-    Ok(builder.terms(&builder.values(&[slope])?)[0])
+    Ok(builder.terms(&builder.values(&[tangent])?)[0])
 }
 
 /// The dtype that holds both.

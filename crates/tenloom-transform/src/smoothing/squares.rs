@@ -5,7 +5,6 @@ use tenloom_program::{Instruction, Value};
 use tenloom_tensor::{Complex64, Primitive};
 
 use super::{Source, maker};
-use crate::terms::{TermExt, is_complex};
 
 /// How many ops may lie between a magnitude and its square. Beyond that, second derivatives at zero are NaN.
 const REACH: usize = 12;
@@ -34,7 +33,7 @@ pub(super) fn smooth<'b>(
                 .square(x[0], REACH)?
                 .map(|square| if half == 1.0 { square } else { square.pow(half) })
         }
-        Op::Reduce { op: ReduceOp::SumOfSquares, axes } if !is_complex(source.term(x[0])) => {
+        Op::Reduce { op: ReduceOp::SumOfSquares, axes } if !source.term(x[0]).is_complex() => {
             source.square(x[0], REACH)?.map(|square| square.sum(axes))
         }
         _ => return None,
@@ -69,7 +68,7 @@ impl<'b> Source<'b, '_> {
         let of_other = |i: usize| self.term(x[i]) * self.term(x[i]);
         match *op {
             Op::Unary(UnaryOp::Abs) => match self.term(x[0]) {
-                z if is_complex(z) => plain(z.real() * z.real() + z.imag() * z.imag()),
+                z if z.is_complex() => plain(z.real() * z.real() + z.imag() * z.imag()),
                 _ => self.square(x[0], reach).or_else(|| plain(of_other(0))),
             },
             Op::Reduce { op: op @ (ReduceOp::Norm | ReduceOp::RootMeanSquare), ref axes } => {
@@ -78,7 +77,7 @@ impl<'b> Source<'b, '_> {
                     _ => [ReduceOp::Mean, ReduceOp::MeanOfSquares],
                 };
                 let (terms, axes) = (self.term(x[0]), axes.clone());
-                match self.square(x[0], reach).filter(|_| !is_complex(terms)) {
+                match self.square(x[0], reach).filter(|_| !terms.is_complex()) {
                     Some(square) => Some(square.map(|square| square.reduce(sum, &axes))),
                     None => plain(terms.apply(Op::Reduce { op: of_squares, axes }, &[])),
                 }

@@ -1,13 +1,12 @@
 //! Moving the contents of a carry into its companion, which leaves the rounding error in the carry.
 
-use tenloom_ops::{Op, ScatterOp, Term, UnaryOp};
+use tenloom_ops::{Op, ScatterOp, Term};
 use tenloom_program::Instruction;
 use tenloom_tensor::{DType, Scalar};
 
 use crate::Result;
 use crate::builder::{Builder, Images, Terms};
 use crate::indexing::clamped;
-use crate::terms::TermExt;
 
 /// A companion and its carry. What counts is their sum.
 pub(super) type Pair<'b> = [Term<'b>; 2];
@@ -17,7 +16,7 @@ pub(crate) fn two_sum<'b>([x, y]: Pair<'b>) -> Pair<'b> {
     let sum = x + y;
     let absorbed = sum - x;
     let error = (x - (sum - absorbed)) + (y - absorbed);
-    [sum, error.unless(!error.unary(UnaryOp::IsFinite), 0.0)]
+    [sum, error.unless(!error.is_finite(), 0.0)]
 }
 
 /// Corrects every element. As updates, the results tell a backend that they may stay in place.

@@ -7,12 +7,15 @@ use tenloom::tensor::Element;
 use crate::adapter::{gpu_for_every_dtype, with_host};
 use crate::draw::Triple;
 use crate::every_op::check_every_op;
+use crate::table::is_linalg;
 use crate::{einsums, programs};
 
 fn check_small_tensors(dtypes: &[DType]) {
     let Some(gpu) = gpu_for_every_dtype() else { return };
     let rounds: u64 = std::env::var("TENLOOM_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-    check_every_op(&gpu, 0..4 * rounds, dtypes, |name| (name != "extension").then_some(1));
+    check_every_op(&gpu, 0..4 * rounds, dtypes, |name| {
+        (name != "extension" && !is_linalg(name)).then_some(1)
+    });
 }
 
 #[test]
