@@ -132,8 +132,12 @@ pub fn check(holds: &Array, message: &str, shown: &[&Array]) -> Result<()> {
 
 fn check_condition(condition: &Array) -> Result<()> {
     Need("the condition must have rank 0", &[&condition.dims()]).holds(condition.rank() == 0)?;
-    match condition.dtype() {
+    require_bool(condition, "the condition")
+}
+
+pub(crate) fn require_bool(x: &Array, what: &'static str) -> Result<()> {
+    match x.dtype() {
         DType::Bool => Ok(()),
-        found => Err(ErrorKind::DType { what: "the condition", needed: "bool", found }.into()),
+        found => Err(ErrorKind::DType { what, needed: "bool", found }.into()),
     }
 }

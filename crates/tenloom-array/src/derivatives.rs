@@ -87,11 +87,8 @@ pub fn jvp<In: Tree, Out: Tree>(
     move |(arguments, tangents)| {
         let x = Flattened::of(&arguments);
         site.call(|| {
-            let (results, tangents) = push_forward(
-                &flat(&function, &x),
-                &x.arrays,
-                &Flattened::of(&tangents).fitted_to(&x, TANGENTS)?,
-            )?;
+            let tangents = Flattened::of(&tangents).fitted_to(&x, TANGENTS)?;
+            let (results, tangents) = push_forward(&flat(&function, &x), &x.arrays, &tangents)?;
             let tangents = results.structure.rebuild(tangents)?;
             Ok((results.into_tree()?, tangents))
         })

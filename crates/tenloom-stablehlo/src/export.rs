@@ -109,15 +109,10 @@ impl Printer {
         for instruction in program.instructions() {
             let of = |values: &[_]| values.iter().map(|value| terms[value]).collect::<Vec<_>>();
             let (op, operands) = (instruction.op(), of(instruction.operands()));
-            let types = instruction
-                .results()
-                .map(|result| program.value_type(result).cloned())
-                .collect::<Result<Vec<_>, _>>()?;
-            let bodies: Vec<_> = instruction
-                .bodies()
-                .iter()
-                .map(|body| (body.program(), of(body.captured())))
-                .collect();
+            let types = instruction.results().map(|result| program.value_type(result).cloned());
+            let types = types.collect::<Result<Vec<_>, _>>()?;
+            let bodies = instruction.bodies().iter();
+            let bodies = Vec::from_iter(bodies.map(|body| (body.program(), of(body.captured()))));
             let results = match op {
                 Op::Extension(_) => Err(refusal(op.name(), "StableHLO has no such op")),
                 _ if op.is_linalg() => Err(refusal(op.name(), "linear algebra is not exported")),
@@ -204,22 +199,14 @@ impl Printer {
     }
 
     fn parameters(&self, terms: &[Term<'_>]) -> String {
-        joined(
-            terms
-                .iter()
-                .map(|&term| format!("{}: {}", value_name(term), type_name(&term.value_type()))),
-        )
+        joined(terms.iter().map(|&term| format!("{}: {}", value_name(term), types(&[term]))))
     }
 
     fn constant(&self, tensor: &Tensor) -> Result<Term<'_>> {
         let of = ValueType::of(tensor);
         let elements = elements(tensor).map_err(tenloom_program::Error::from)?;
-        Ok(self.operation(
-            "stablehlo.constant",
-            &[],
-            &format!("<{{value = dense<{elements}> : {}}}>", type_name(&of)),
-            &[of],
-        )?[0])
+        let value = format!("<{{value = dense<{elements}> : {}}}>", type_name(&of));
+        Ok(self.operation("stablehlo.constant", &[], &value, &[of])?[0])
     }
 }
 
@@ -231,12 +218,8 @@ impl Emitter for Printer {
         let results = inferred
             .map_err(|error| Error::Program(error.into()))
             .and_then(|results| self.op(&op, &operands, &results));
-        results
-            .map_err(|error| self.failure.set(Some(error)))
-            .ok()?
-            .into_iter()
-            .map(Term::id)
-            .collect()
+        let results = results.map_err(|error| self.failure.set(Some(error))).ok()?;
+        results.into_iter().map(Term::id).collect()
     }
 
     fn value_type(&self, Id(id): Id) -> Option<ValueType> {
@@ -284,11 +267,8 @@ fn types(terms: &[Term<'_>]) -> String {
 }
 
 fn type_name(of: &ValueType) -> String {
-    format!(
-        "tensor<{}{}>",
-        of.shape().iter().map(|extent| format!("{extent}x")).collect::<String>(),
-        element_name(of.dtype())
-    )
+    let extents: String = of.shape().iter().map(|extent| format!("{extent}x")).collect();
+    format!("tensor<{extents}{}>", element_name(of.dtype()))
 }
 
 pub(crate) fn element_name(dtype: DType) -> &'static str {

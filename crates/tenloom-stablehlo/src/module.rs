@@ -54,6 +54,7 @@ impl<'t> Module<'t> {
         for operation in operations {
             let (kind, at) = (operation.name, operation.at);
             let here = |failure: Failure| failure.in_op(kind, at);
+            let invalid = |why| Err(here(Problem::Invalid(why).into()));
             match kind {
                 "builtin.module" => operation
                     .regions
@@ -62,19 +63,13 @@ impl<'t> Module<'t> {
                 "func.func" => {
                     let name = operation.word("sym_name").map_err(here)?;
                     if self.positions.insert(name, self.functions.len()).is_some() {
-                        return Err(here(
-                            Problem::Invalid("another function has this name").into(),
-                        ));
+                        return invalid("another function has this name");
                     }
                     self.functions.push((name, operation));
                 }
                 // A device mesh means nothing on one device.
                 "sdy.mesh" => {}
-                _ => {
-                    return Err(here(
-                        Problem::Invalid("only functions may stand in a module").into(),
-                    ));
-                }
+                _ => return invalid("only functions may stand in a module"),
             }
         }
         Ok(())

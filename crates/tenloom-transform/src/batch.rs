@@ -4,12 +4,13 @@ mod examples;
 mod idle;
 mod rules;
 
-use tenloom_ops::{Batched, DimExpr, Op, ReduceOp, RuleError, Term, UnaryOp};
+use tenloom_ops::{Batched, DimExpr, Guard, Op, ReduceOp, RuleError, Term};
 use tenloom_program::{Body, Instruction, Program, TraceContext, Value};
 
 use crate::Result;
 use crate::builder::{Builder, Copying, Terms, Verbatim, carry_count, varying_axes};
 use crate::marks::{Flow, Marks};
+use crate::terms::terms_of;
 
 /// Records `function` for each of `size` examples, which lie along the first axis of every argument and of
 /// every result.
@@ -24,13 +25,9 @@ pub fn batch(
 ) -> Result<Vec<Value>> {
     Builder::within(trace, |builder| {
         let (program, batch) = (function.program(), Batch { builder, size });
-        let examples = builder
-            .arguments(function, arguments, 1)?
-            .into_iter()
-            .map(|x| batched(batch.respelled(x)));
-        let arguments = Vec::from_iter(
-            examples.chain(builder.terms(function.captured()).into_iter().map(shared)),
-        );
+        let examples = builder.arguments(function, arguments, 1)?.into_iter();
+        let mut arguments = Vec::from_iter(examples.map(|x| batched(batch.respelled(x))));
+        arguments.extend(builder.terms(function.captured()).into_iter().map(shared));
         let marks = Marks::reached(program, Flow::Elements, program.inputs())?;
         builder.status()?;
         builder.values(&if is_ragged(program, &marks) {
@@ -69,12 +66,9 @@ fn is_ragged(program: &Program, marks: &Marks) -> bool {
             Op::Extension(_) => marks.any(instruction.uses()),
             _ => diverges(instruction, marks, bodies),
         };
+        let mut inner = instruction.bodies().iter().zip(bodies);
         depends_on_example && !instruction.symbols().is_empty()
-            || instruction
-                .bodies()
-                .iter()
-                .zip(bodies)
-                .any(|(body, marks)| is_ragged(body.program(), marks))
+            || inner.any(|(body, marks)| is_ragged(body.program(), marks))
     })
 }
 
@@ -102,10 +96,8 @@ impl<'b> Batch<'b, '_> {
     fn respelled(self, x: Term<'b>) -> Term<'b> {
         let mut shape = x.shape();
         if shape[0] != *self.size {
-            x.emitter().require(
-                tenloom_ops::Guard::equal(&shape[0], self.size),
-                "the arguments must have one number of examples",
-            );
+            const NEED: &str = "the arguments must have one number of examples";
+            x.emitter().require(Guard::equal(&shape[0], self.size), NEED);
             shape[0] = self.size.clone();
         }
         x.reshape(&shape)
@@ -120,11 +112,7 @@ impl<'b> Batch<'b, '_> {
         let builder = self.builder;
         let values = builder.walk(program, arguments, |number, instruction, uses| {
             if uses.iter().all(|x| !x.is_batched) {
-                let results = Verbatim.instruction(
-                    builder,
-                    instruction,
-                    &Vec::from_iter(uses.iter().map(|x| x.term)),
-                )?;
+                let results = Verbatim.instruction(builder, instruction, &terms_of(uses))?;
                 return Ok(results.into_iter().map(shared).collect());
             }
             let (op, bodies) = (builder.renamed(instruction.op()), marks.bodies(number));
@@ -138,30 +126,10 @@ impl<'b> Batch<'b, '_> {
                     }
                 }
                 _ if op.body_count() > 0 => {
-                    return self.control(
-                        instruction,
-                        bodies,
-                        &marks.of(instruction.results()),
-                        uses,
-                    );
+                    let are_batched = marks.of(instruction.results());
+                    return self.control(instruction, bodies, &are_batched, uses);
                 }
-                Op::Truncate { axes } => {
-                    let axes = axes
-                        .iter()
-                        .zip(uses)
-                        .map(|(axis, x)| axis + usize::from(x.is_batched))
-                        .collect();
-                    let results = builder.apply(
-                        Op::Truncate { axes },
-                        &Vec::from_iter(uses.iter().map(|x| x.term)),
-                        Vec::new(),
-                    )?;
-                    return Ok(results
-                        .into_iter()
-                        .zip(uses)
-                        .map(|(term, &x)| Batched { term, ..x })
-                        .collect());
-                }
+                Op::Truncate { axes } => return self.truncate(&axes, uses),
                 _ => match rules::apply(&op, uses, self.size) {
                     Err(RuleError::Missing) => builder.status().and_then(|()| one_by_one())?,
                     outcome => builder.ruled(&op, "batched", outcome)?,
@@ -170,6 +138,14 @@ impl<'b> Batch<'b, '_> {
             Ok(results.into_iter().map(batched).collect())
         })?;
         Ok(values.of(program.outputs()))
+    }
+
+    /// A truncation to one length for all examples, which leaves shared operands shared.
+    fn truncate(self, axes: &[usize], uses: &[Batched<'b>]) -> Result<Vec<Batched<'b>>> {
+        let axes =
+            axes.iter().zip(uses).map(|(axis, x)| axis + usize::from(x.is_batched)).collect();
+        let results = self.builder.apply(Op::Truncate { axes }, &terms_of(uses), Vec::new())?;
+        Ok(results.into_iter().zip(uses).map(|(term, &x)| Batched { term, ..x }).collect())
     }
 
     /// A loop or a branch whose path is the same for all examples. `results` says which are batched.
@@ -187,48 +163,34 @@ impl<'b> Batch<'b, '_> {
         // A scan's rows come before the examples.
         let swapped = |terms: Terms<'b>, are_batched: &[bool]| -> Terms<'b> {
             let is_stack = |i: usize| matches!(op, Op::Scan { .. }) && i >= count && are_batched[i];
-            terms
-                .into_iter()
-                .enumerate()
-                .map(|(i, x)| if is_stack(i) { x.with_axis_moved(0, 1) } else { x })
-                .collect()
+            let swap =
+                |(i, x): (_, Term<'b>)| if is_stack(i) { x.with_axis_moved(0, 1) } else { x };
+            terms.into_iter().enumerate().map(swap).collect()
         };
         let mut varying = varying_axes(instruction);
-        varying
-            .iter_mut()
-            .zip(&inputs)
-            .filter(|(_, is_batched)| **is_batched)
-            .for_each(|(axes, _)| axes.insert(0, false));
-        let terms = self.builder.control(
-            self.builder.renamed(op),
-            &varying,
-            &swapped(self.packed(operands, &inputs), &inputs),
-            |number, given| {
-                let arguments = [&unpacked(given, &inputs), captured[number]].concat();
-                let outputs =
-                    self.run(instruction.bodies()[number].program(), &marks[number], &arguments)?;
-                Ok(match op {
-                    Op::While if number == 1 => vec![outputs[0].term],
-                    Op::CustomDerivative { .. } => {
-                        self.packed(&outputs, &vec![true; outputs.len()])
-                    }
-                    _ => self.packed(&outputs, results),
-                })
-            },
-        )?;
+        for (axes, _) in varying.iter_mut().zip(&inputs).filter(|(_, is_batched)| **is_batched) {
+            axes.insert(0, false);
+        }
+        let (renamed, first) =
+            (self.builder.renamed(op), swapped(self.packed(operands, &inputs), &inputs));
+        let terms = self.builder.control(renamed, &varying, &first, |number, given| {
+            let arguments = [&unpacked(given, &inputs), captured[number]].concat();
+            let outputs =
+                self.run(instruction.bodies()[number].program(), &marks[number], &arguments)?;
+            Ok(match op {
+                Op::While if number == 1 => vec![outputs[0].term],
+                Op::CustomDerivative { .. } => self.packed(&outputs, &vec![true; outputs.len()]),
+                _ => self.packed(&outputs, results),
+            })
+        })?;
         Ok(unpacked(&swapped(terms, results), results))
     }
 
     fn packed(self, values: &[Batched<'b>], are_batched: &[bool]) -> Terms<'b> {
-        values
-            .iter()
-            .zip(are_batched)
-            .map(
-                |(x, &is_batched)| {
-                    if is_batched { self.respelled(x.spread(self.size)) } else { x.term }
-                },
-            )
-            .collect()
+        let term = |(x, &is_batched): (&Batched<'b>, _)| {
+            if is_batched { self.respelled(x.spread(self.size)) } else { x.term }
+        };
+        values.iter().zip(are_batched).map(term).collect()
     }
 
     /// All examples take both branches, or every step that one of them takes, and each keeps what it needs.
@@ -246,27 +208,18 @@ impl<'b> Batch<'b, '_> {
             self.run(program(number), &marks[number], arguments).map(|outputs| spread(&outputs))
         };
         let call = |number: usize, inputs: &[Term<'b>]| {
-            run(
-                number,
-                &Vec::from_iter(
-                    inputs.iter().copied().map(batched).chain(captured[number].iter().copied()),
-                ),
-            )
+            let inputs = Vec::from_iter(inputs.iter().copied().map(batched));
+            run(number, &[&inputs, captured[number]].concat())
         };
         let choose = |mask: Term<'b>, then: &[Term<'b>], otherwise: &[Term<'b>]| -> Terms<'b> {
-            then.iter()
-                .zip(otherwise)
-                .map(|(&x, y)| y.unless(mask.broadcast(&x.shape(), &[0]), x))
-                .collect()
+            then.iter().zip(otherwise).map(|(&x, y)| y.unless(mask.repeated(x), x)).collect()
         };
         let operands = spread(operands);
         if *instruction.op() == Op::Cond {
             let branch = |number: usize, mask| {
                 run(number, &idle::shielded(program(number), captured[number], mask))
             };
-            let (then, otherwise) =
-                (branch(0, operands[0])?, branch(1, operands[0].unary(UnaryOp::Not))?);
-            return Ok(choose(operands[0], &then, &otherwise));
+            return Ok(choose(operands[0], &branch(0, operands[0])?, &branch(1, !operands[0])?));
         }
         // The first carry says which examples go on.
         let with_mask = |carries: Terms<'b>| call(1, &carries).map(|mask| [mask, carries].concat());

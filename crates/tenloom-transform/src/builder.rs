@@ -10,7 +10,8 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 use tenloom_ops::{DimExpr, Emitter, Guard, Id, Op, RuleError, Term, ValueType};
 use tenloom_program::{
-    Assumption, Body, Parameter, Program, Provenance, Renaming, TraceContext, Value,
+    Assumption, Body, Error as ProgramError, Parameter, Program, Provenance, Renaming,
+    TraceContext, Value,
 };
 use tenloom_tensor::Tensor;
 
@@ -69,35 +70,29 @@ impl Builder {
     ) -> Result<Terms<'_>> {
         let parameters = function.signature().parameters;
         if parameters.len() != given.len() {
-            return Err(tenloom_program::Error::InputCount {
-                needed: parameters.len(),
-                found: given.len(),
-            }
-            .into());
+            let (needed, found) = (parameters.len(), given.len());
+            return Err(ProgramError::InputCount { needed, found }.into());
         }
         for (input, (needed, &value)) in parameters.into_iter().zip(given).enumerate() {
             let found = self.trace.borrow().value_type(value)?.clone();
             if (found.dtype(), found.rank()) != (needed.dtype(), needed.rank() + leading) {
-                return Err(tenloom_program::Error::InputType {
-                    input,
-                    needed: needed.into(),
-                    found: found.into(),
-                }
-                .into());
+                let (needed, found) = (needed.into(), found.into());
+                return Err(ProgramError::InputType { input, needed, found }.into());
             }
             for (extent, size) in needed.shape().iter().zip(&found.shape()[leading..]) {
-                if !extent
-                    .as_symbol()
-                    .is_some_and(|symbol| function.program().input_symbols().contains(&symbol))
-                {
-                    self.require(
-                        Guard::equal(extent, size),
-                        "an argument must have its parameter's extents",
-                    );
+                const NEED: &str = "an argument must have its parameter's extents";
+                let is_free = |symbol| function.program().input_symbols().contains(&symbol);
+                if !extent.as_symbol().is_some_and(is_free) {
+                    self.require(Guard::equal(extent, size), NEED);
                 }
             }
         }
         self.status().map(|()| self.terms(given))
+    }
+
+    /// The terms for a function's arguments, and then for what it captures.
+    pub(crate) fn with_captures(&self, function: &Body, given: &[Value]) -> Result<Terms<'_>> {
+        Ok([self.arguments(function, given, 0)?, self.terms(function.captured())].concat())
     }
 
     pub(crate) fn terms(&self, values: &[Value]) -> Terms<'_> {
@@ -107,11 +102,7 @@ impl Builder {
     pub(crate) fn values(&self, terms: &[Term<'_>]) -> Result<Vec<Value>> {
         self.status()?;
         let value = |term: &Term<'_>| self.value(term.id()?);
-        Ok(terms
-            .iter()
-            .map(value)
-            .collect::<Option<_>>()
-            .ok_or(tenloom_program::Error::ForeignValue)?)
+        Ok(terms.iter().map(value).collect::<Option<_>>().ok_or(ProgramError::ForeignValue)?)
     }
 
     /// An op of the source in the trace's terms.

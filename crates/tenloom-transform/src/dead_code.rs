@@ -73,23 +73,17 @@ fn mark_through(
     while std::mem::take(&mut has_changed) {
         for (number, (marks, body)) in bodies.iter_mut().zip(instruction.bodies()).enumerate() {
             let program = body.program();
-            let outputs = program.outputs().iter().zip(kept_outputs(instruction, number, needed));
-            outputs.for_each(|(&output, is_kept)| _ = marks.add(output, is_kept));
+            marks.add_all(program.outputs(), kept_outputs(instruction, number, needed));
             mark(program, marks, symbols)?;
             for (result, &carry) in
                 instruction.results().zip(&program.inputs()[..carry_count(instruction)])
             {
                 has_changed |= needed.add(result, marks[carry]);
             }
-            program
-                .captures()
-                .iter()
-                .zip(body.captured())
-                .for_each(|(&own, &outer)| _ = needed.add(outer, marks[own]));
+            needed.add_all(body.captured(), program.captures().iter().map(|&own| marks[own]));
         }
     }
-    let operands = instruction.operands().iter().zip(kept_operands(instruction, needed, bodies));
-    operands.for_each(|(&operand, is_kept)| _ = needed.add(operand, is_kept));
+    needed.add_all(instruction.operands(), kept_operands(instruction, needed, bodies));
     Ok(())
 }
 
@@ -113,15 +107,12 @@ fn kept_operands(instruction: &Instruction, needed: &Marks, bodies: &[Marks]) ->
 fn has_dead_code(program: &Program, needed: &Marks) -> bool {
     program.instructions().iter().enumerate().any(|(number, instruction)| {
         let bodies = needed.bodies(number);
+        let mut inner = instruction.bodies().iter().zip(bodies);
         !is_live(instruction, needed)
             || is_divisible(instruction.op())
                 && (needed.of(instruction.results()).contains(&false)
                     || kept_operands(instruction, needed, bodies).contains(&false)
-                    || instruction
-                        .bodies()
-                        .iter()
-                        .zip(bodies)
-                        .any(|(body, needed)| has_dead_code(body.program(), needed)))
+                    || inner.any(|(body, needed)| has_dead_code(body.program(), needed)))
     })
 }
 
@@ -140,34 +131,21 @@ fn prune<'b>(
         }
         if !is_divisible(instruction.op()) {
             let uses = Vec::from_iter(uses.iter().flatten().copied());
-            return Ok(Verbatim
-                .instruction(builder, instruction, &uses)?
-                .into_iter()
-                .map(Some)
-                .collect());
+            let results = Verbatim.instruction(builder, instruction, &uses)?;
+            return Ok(results.into_iter().map(Some).collect());
         }
         let (bodies, (operands, captured)) = (needed.bodies(number), instruction.split_uses(uses));
         let kept = kept_operands(instruction, needed, bodies);
-        let varying = Vec::from_iter(
-            varying_axes(instruction)
-                .into_iter()
-                .zip(&kept)
-                .filter_map(|(axes, is_kept)| is_kept.then_some(axes)),
-        );
-        let results = builder.control(
-            builder.renamed(instruction.op()),
-            &varying,
-            &packed(operands, &kept),
-            |body, inputs| {
-                let program = instruction.bodies()[body].program();
-                let arguments =
-                    [&unpacked(inputs, &kept[..program.inputs().len()]), captured[body]].concat();
-                Ok(packed(
-                    &prune(builder, program, &bodies[body], &arguments)?,
-                    &kept_outputs(instruction, body, needed),
-                ))
-            },
-        )?;
+        let carries = varying_axes(instruction).into_iter().zip(&kept);
+        let varying = Vec::from_iter(carries.filter_map(|(axes, is_kept)| is_kept.then_some(axes)));
+        let op = builder.renamed(instruction.op());
+        let results = builder.control(op, &varying, &packed(operands, &kept), |body, inputs| {
+            let program = instruction.bodies()[body].program();
+            let inputs = unpacked(inputs, &kept[..program.inputs().len()]);
+            let outputs =
+                prune(builder, program, &bodies[body], &[&inputs, captured[body]].concat())?;
+            Ok(packed(&outputs, &kept_outputs(instruction, body, needed)))
+        })?;
         Ok(unpacked(&results, &needed.of(instruction.results())))
     })?;
     Ok(values.of(program.outputs()))

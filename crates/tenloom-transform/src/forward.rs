@@ -10,10 +10,10 @@ use tenloom_program::{Body, Instruction, Program, TraceContext, Value};
 
 use crate::Result;
 use crate::builder::{Builder, Copying, Support, Terms, Verbatim, varying_axes};
-use crate::marks::{Flow, Marks};
+use crate::marks::Marks;
 use crate::reverse::transposed_rule;
 use crate::smoothing::smoothed;
-use crate::terms::total;
+use crate::terms::{total, values_of};
 pub(crate) use contractions::{derivative, equation_of};
 pub(crate) use rules::{is_linear, may_be_singular, tangents};
 
@@ -30,21 +30,13 @@ pub fn jvp(
     Builder::within(trace, |builder| {
         let program = function.program();
         builder.differentiating(program);
-        let (marks, tangents) = (
-            Marks::reached(program, Flow::Tangents, program.inputs())?,
-            builder.arguments(function, tangents, 0)?,
-        );
-        let values =
-            [builder.arguments(function, arguments, 0)?, builder.terms(function.captured())]
-                .concat();
+        let marks = Marks::differentiated(program)?;
+        let tangents = builder.arguments(function, tangents, 0)?;
+        let values = builder.with_captures(function, arguments)?;
         let dual =
             |(number, (own, value))| Dual { value, tangent: marks[own].then(|| tangents[number]) };
-        let outputs = run(
-            builder,
-            program,
-            &marks,
-            &Vec::from_iter(program.arguments().zip(values).enumerate().map(dual)),
-        )?;
+        let duals = Vec::from_iter(program.arguments().zip(values).enumerate().map(dual));
+        let outputs = run(builder, program, &marks, &duals)?;
         let (values, tangents): (Vec<_>, Vec<_>) =
             outputs.into_iter().map(|y| (y.value, y.tangent_or_zero().like(y.value))).unzip();
         Ok((builder.values(&values)?, builder.values(&tangents)?))
@@ -66,21 +58,16 @@ pub(crate) fn run<'b>(
         if is_needed && !marks.bodies(number).is_empty() {
             return control(builder, instruction, marks.bodies(number), &active, uses);
         }
-        let results = Verbatim.instruction(
-            builder,
-            instruction,
-            &Vec::from_iter(uses.iter().map(|x| x.value)),
-        )?;
+        let results = Verbatim.instruction(builder, instruction, &values_of(uses))?;
         let tangents = match *op {
             _ if !is_needed => vec![None; results.len()],
             Op::CustomDerivative { arguments, mode } => {
                 custom(builder, instruction, arguments, mode, uses, &results)?
             }
-            _ => builder.ruled(
-                op,
-                "differentiated",
-                tangents(&builder.renamed(op), uses, &results),
-            )?,
+            _ => {
+                let found = tangents(&builder.renamed(op), uses, &results);
+                builder.ruled(op, "differentiated", found)?
+            }
         };
         let dual = |((value, tangent), is_active): ((_, Option<_>), bool)| Dual {
             value,
@@ -112,12 +99,8 @@ fn control<'b>(
         (&packed(operands, &active), &are_tangents(&active)),
         &mut |number, inputs| {
             let program = instruction.bodies()[number].program();
-            let outputs = run(
-                builder,
-                program,
-                &marks[number],
-                &[&unpacked(inputs, &active), captured[number]].concat(),
-            )?;
+            let arguments = [&unpacked(inputs, &active), captured[number]].concat();
+            let outputs = run(builder, program, &marks[number], &arguments)?;
             let active =
                 if *instruction.op() == Op::While && number == 1 { &[false] } else { results };
             Ok((packed(&outputs, active), are_tangents(active)))
@@ -164,32 +147,24 @@ fn custom<'b>(
 ) -> Result<Vec<Option<Term<'b>>>> {
     let (operands, captured) = instruction.split_uses(uses);
     let (arguments, values) = operands.split_at(count);
-    let plain = |duals: &[Dual<'b>]| Vec::from_iter(duals.iter().map(|x| x.value));
+
     let of_captures = |y: &Dual<'b>| {
-        y.tangent.map(|t| through_captures(builder, &plain(arguments), t)).transpose()
+        y.tangent.map(|t| through_captures(builder, &values_of(arguments), t)).transpose()
     };
     let of_captures = values.iter().map(of_captures).collect::<Result<Vec<_>>>()?;
     if arguments.iter().all(|x| x.tangent.is_none()) {
         return Ok(of_captures);
     }
-    let (rule, point, captured) = (
-        instruction.bodies()[0].program(),
-        [&plain(arguments), results].concat(),
-        plain(captured[0]),
-    );
+    let (rule, captured) = (instruction.bodies()[0].program(), values_of(captured[0]));
+    let point = [&values_of(arguments), results].concat();
     let by_rule: Vec<_> = if mode == Mode::Forward {
         let tangents = arguments.iter().map(|x| x.tangent_or_zero()).collect();
-        Verbatim
-            .outputs(builder, rule, &[point, tangents, captured].concat())?
-            .into_iter()
-            .map(Some)
-            .collect()
+        let given = Verbatim.outputs(builder, rule, &[point, tangents, captured].concat())?;
+        given.into_iter().map(Some).collect()
     } else {
         let tangents = Vec::from_iter(arguments.iter().map(|x| x.tangent.map(Term::conj)));
-        transposed_rule(builder, rule, [&point, results, &captured], &tangents)?
-            .into_iter()
-            .map(|t| t.map(Term::conj))
-            .collect()
+        let given = transposed_rule(builder, rule, [&point, results, &captured], &tangents)?;
+        given.into_iter().map(|t| t.map(Term::conj)).collect()
     };
     Ok(of_captures.into_iter().zip(by_rule).map(|(own, ruled)| total([own, ruled])).collect())
 }

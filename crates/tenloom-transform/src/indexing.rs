@@ -38,12 +38,8 @@ pub(crate) fn clamped<'a>(
     window: &[DimExpr],
 ) -> Term<'a> {
     let (indices, window) = (widened(indices), full_window(axes, shape.len(), window));
-    indices
-        .minimum(per_component(
-            indices,
-            axes.indexed.iter().map(|&axis| &shape[axis] - &window[axis]),
-        ))
-        .maximum(0)
+    let highest = axes.indexed.iter().map(|&axis| &shape[axis] - &window[axis]);
+    indices.minimum(per_component(indices, highest)).maximum(0)
 }
 
 /// The element of `target` that each update of a scatter goes to, or zero if the update is dropped.

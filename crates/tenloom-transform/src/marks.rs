@@ -44,12 +44,20 @@ impl Marks {
     pub(crate) fn reached(program: &Program, flow: Flow, from: &[Value]) -> Result<Self> {
         let mut marks = Self::none(program);
         for &argument in from {
-            marks.add(
-                argument,
-                flow == Flow::Elements || program.value_type(argument)?.dtype().is_inexact(),
-            );
+            let is_inexact = program.value_type(argument)?.dtype().is_inexact();
+            marks.add(argument, flow == Flow::Elements || is_inexact);
         }
         marks.spread(program, flow).map(|()| marks)
+    }
+
+    /// The values that have a derivative in the program's inputs.
+    pub(crate) fn differentiated(program: &Program) -> Result<Self> {
+        Self::reached(program, Flow::Tangents, program.inputs())
+    }
+
+    /// Adds each value whose flag is true.
+    pub(crate) fn add_all(&mut self, values: &[Value], are_due: impl IntoIterator<Item = bool>) {
+        values.iter().zip(are_due).for_each(|(&value, is_due)| _ = self.add(value, is_due));
     }
 
     /// Adds the value if `is_due`, and says whether that changed anything.
@@ -135,24 +143,13 @@ impl Marks {
         loop {
             for (marks, body) in bodies.iter_mut().zip(instruction.bodies()) {
                 let program = body.program();
-                program
-                    .inputs()
-                    .iter()
-                    .zip(&inputs)
-                    .for_each(|(&input, &is_due)| _ = marks.add(input, is_due));
-                program
-                    .captures()
-                    .iter()
-                    .zip(body.captured())
-                    .for_each(|(&own, &outer)| _ = marks.add(own, self[outer]));
+                marks.add_all(program.inputs(), inputs.iter().copied());
+                marks.add_all(program.captures(), body.captured().iter().map(|&outer| self[outer]));
                 marks.spread(program, flow)?;
             }
             let decides_the_end = *instruction.op() == Op::While && outputs(bodies, 1)[0];
             let (before, next) = (inputs.clone(), outputs(bodies, 0));
-            inputs[..count]
-                .iter_mut()
-                .zip(next)
-                .for_each(|(carry, next)| *carry |= next || decides_the_end);
+            (0..count).for_each(|i| inputs[i] |= next[i] || decides_the_end);
             // What an earlier visit has found needs no further round.
             if (0..count).all(|i| inputs[i] == before[i] || bodies[0][programs[0].inputs()[i]]) {
                 break;
@@ -161,16 +158,15 @@ impl Marks {
         let mut results = outputs(bodies, 0);
         results[..count].copy_from_slice(&inputs[..count]);
         if *instruction.op() == Op::Cond {
-            results
-                .iter_mut()
-                .zip(outputs(bodies, 1))
-                .for_each(|(result, other)| *result |= other || inputs[0]);
+            for (result, other) in results.iter_mut().zip(outputs(bodies, 1)) {
+                *result |= other || inputs[0];
+            }
         }
         let results = results.into_iter().chain(std::iter::repeat(false));
-        instruction
-            .results()
-            .zip(results)
-            .for_each(|(result, is_due)| _ = self.add(result, is_due || is_rule));
+        self.add_all(
+            &Vec::from_iter(instruction.results()),
+            results.map(|is_due| is_due || is_rule),
+        );
         Ok(())
     }
 }

@@ -37,8 +37,7 @@ pub fn vjp(
 ) -> Result<(Vec<Value>, Body)> {
     let function = &smoothed(trace, function, arguments)?;
     Builder::within(trace, |builder| {
-        let marks =
-            Marks::reached(function.program(), Flow::Tangents, function.program().inputs())?;
+        let marks = Marks::differentiated(function.program())?;
         let pass = Pass::of_function(builder, function, &marks, arguments)?;
         let results = pass.outputs();
         let parameters =
@@ -61,8 +60,7 @@ pub fn value_and_grad(
     };
     let function = &smoothed(trace, function, arguments)?;
     Builder::within(trace, |builder| {
-        let marks =
-            Marks::reached(function.program(), Flow::Tangents, function.program().inputs())?;
+        let marks = Marks::differentiated(function.program())?;
         let pass = Pass::of_function(builder, function, &marks, arguments)?;
         let one = Term::constant(builder, dtype, Scalar::Int(1));
         builder.note_derivative(one, Support::Everywhere);
@@ -82,14 +80,8 @@ pub(crate) fn transposed_rule<'b>(
     let marks = Marks::reached(rule, Flow::Tangents, &rule.inputs()[point.len()..])?;
     linearity::check(rule, &marks)?;
     let zeros = Vec::from_iter(linear.iter().map(|x| x.zeros_like()));
-    let pass = Pass::forward(
-        builder,
-        rule,
-        &marks,
-        &Verbatim,
-        &[point, &zeros, captured].concat(),
-        &FxHashMap::default(),
-    )?;
+    let arguments = [point, &zeros, captured].concat();
+    let pass = Pass::forward(builder, rule, &marks, &Verbatim, &arguments, &[])?;
     let pass = Pass { is_rule: true, ..pass };
     Ok(pass.backward(cotangents, &[])?[point.len()..][..linear.len()].into())
 }
@@ -114,32 +106,23 @@ impl<'b, 'p> Pass<'b, 'p> {
         arguments: &[Value],
     ) -> Result<Self> {
         builder.differentiating(function.program());
-        let arguments =
-            [builder.arguments(function, arguments, 0)?, builder.terms(function.captured())]
-                .concat();
-        Self::forward(
-            builder,
-            function.program(),
-            marks,
-            &Verbatim,
-            &arguments,
-            &FxHashMap::default(),
-        )
+        let arguments = builder.with_captures(function, arguments)?;
+        Self::forward(builder, function.program(), marks, &Verbatim, &arguments, &[])
     }
 
-    /// The instructions whose results are `known` are left out.
+    /// The instructions whose results are `known`, which ascend by number, are left out.
     fn forward(
         builder: &'b Builder,
         program: &'p Program,
         marks: &'p Marks,
         copying: &impl Copying,
         arguments: &[Term<'b>],
-        known: &FxHashMap<usize, &[Term<'b>]>,
+        known: &[(usize, &[Term<'b>])],
     ) -> Result<Self> {
         let mut histories = FxHashMap::default();
         let values = builder.walk(program, arguments, |number, instruction, uses| {
-            if let Some(&results) = known.get(&number) {
-                return Ok(results.into());
+            if let Ok(position) = known.binary_search_by_key(&number, |entry| entry.0) {
+                return Ok(known[position].1.into());
             }
             if !scan::keeps_history(instruction, marks) {
                 return copying.instruction(builder, instruction, uses);
@@ -160,11 +143,8 @@ impl<'b, 'p> Pass<'b, 'p> {
     fn gradients(&self, cotangents: &[Term<'b>]) -> Result<Terms<'b>> {
         let sums =
             self.backward(&Vec::from_iter(cotangents.iter().map(|c| Some(c.conj()))), &[])?;
-        Ok(sums
-            .into_iter()
-            .zip(self.values.of(self.program.inputs()))
-            .map(|(sum, x)| or_zero(sum.map(Term::conj), x))
-            .collect())
+        let pairs = sums.into_iter().zip(self.values.of(self.program.inputs()));
+        Ok(pairs.map(|(sum, x)| or_zero(sum.map(Term::conj), x)).collect())
     }
 
     /// The arguments' cotangents for those of the leading outputs. The captures' start from `so_far`, so that
@@ -241,11 +221,8 @@ impl<'b, 'p> Pass<'b, 'p> {
                 scan.backward([&uses, &results, &self.histories[&number]], cotangents, sums)
             }
             Op::CustomDerivative { arguments: count, mode } => {
-                let (rule, arguments, captured) = (
-                    instruction.bodies()[0].program(),
-                    &uses[..count],
-                    &uses[instruction.operands().len()..],
-                );
+                let rule = instruction.bodies()[0].program();
+                let (arguments, captured) = (&uses[..count], &uses[instruction.operands().len()..]);
                 let point = [arguments, &results].concat();
                 let by_rule = match mode {
                     _ if !self.marks.any(instruction.uses().take(count)) => vec![None; count],
@@ -253,17 +230,10 @@ impl<'b, 'p> Pass<'b, 'p> {
                         transposed_rule(builder, rule, [&point, arguments, captured], cotangents)?
                     }
                     Mode::Reverse => {
-                        let uphill = Vec::from_iter(
-                            cotangents
-                                .iter()
-                                .zip(&results)
-                                .map(|(c, &y)| or_zero(c.map(Term::conj), y)),
-                        );
-                        let given = Verbatim.outputs(
-                            builder,
-                            rule,
-                            &[&point, &uphill, captured].concat(),
-                        )?;
+                        let pairs = cotangents.iter().zip(&results);
+                        let uphill = pairs.map(|(c, &y)| or_zero(c.map(Term::conj), y)).collect();
+                        let inputs = [point, uphill, captured.into()].concat();
+                        let given = Verbatim.outputs(builder, rule, &inputs)?;
                         given.into_iter().map(|c| Some(c.conj())).collect()
                     }
                 };
@@ -279,14 +249,10 @@ impl<'b, 'p> Pass<'b, 'p> {
                     .for_each(|(sum, &term)| *sum = total([*sum, term]));
                 Ok(())
             }
-            ref op => tape::pull_back(
-                builder,
-                &builder.renamed(op),
-                [&uses, &results],
-                &self.marks.of(instruction.uses()),
-                cotangents,
-                sums,
-            ),
+            ref op => {
+                let (op, active) = (builder.renamed(op), self.marks.of(instruction.uses()));
+                tape::pull_back(builder, &op, [&uses, &results], &active, cotangents, sums)
+            }
         }
     }
 
@@ -305,42 +271,25 @@ impl<'b, 'p> Pass<'b, 'p> {
         });
         let active = Vec::from_iter(active);
         let condition = self.values.of(instruction.operands());
-        let operands = (&condition[..], &[false][..condition.len()]);
-        let updated = self.builder.control_of_derivatives(
-            instruction.op().clone(),
-            &[],
-            operands,
-            &mut |branch, _| {
-                let (body, mut sums) = (&instruction.bodies()[branch], sums.to_vec());
-                let (marks, arguments) =
-                    (&self.marks.bodies(number)[branch], self.values.of(body.captured()));
-                let pass = Pass::forward(
-                    self.builder,
-                    body.program(),
-                    marks,
-                    &Replay,
-                    &arguments,
-                    &FxHashMap::default(),
-                )?;
-                let positions = Vec::from_iter(
-                    body.captured().iter().map(|value| first_use.get(value).copied()),
-                );
-                let so_far =
-                    Vec::from_iter(positions.iter().map(|&position| sums[position?].take()));
-                // The branches' results may differ in shape, and the one that is not taken must be valid too.
-                let fitted = |(c, y): (&Cotangent<'b>, Term<'b>)| c.map(|c| c.resized(&y.shape()));
-                let cotangents = Vec::from_iter(cotangents.iter().zip(pass.outputs()).map(fitted));
-                for (position, sum) in
-                    positions.into_iter().zip(pass.backward(&cotangents, &so_far)?)
-                {
-                    position.inspect(|&position| sums[position] = total([sums[position], sum]));
-                }
-                let sum = |&(position, value): &(usize, Value)| {
-                    or_zero(sums[position], self.values[value])
-                };
-                Ok((active.iter().map(sum).collect(), vec![true; active.len()]))
-            },
-        )?;
+        let (builder, operands) = (self.builder, (&condition[..], &[false][..condition.len()]));
+        let op = instruction.op().clone();
+        let updated = builder.control_of_derivatives(op, &[], operands, &mut |branch, _| {
+            let (body, mut sums) = (&instruction.bodies()[branch], sums.to_vec());
+            let (marks, arguments) =
+                (&self.marks.bodies(number)[branch], self.values.of(body.captured()));
+            let pass = Pass::forward(builder, body.program(), marks, &Replay, &arguments, &[])?;
+            let positions =
+                Vec::from_iter(body.captured().iter().map(|x| first_use.get(x).copied()));
+            let so_far = Vec::from_iter(positions.iter().map(|&position| sums[position?].take()));
+            // The branches' results may differ in shape, and the one that is not taken must be valid too.
+            let fitted = |(c, y): (&Cotangent<'b>, Term<'b>)| c.map(|c| c.resized(&y.shape()));
+            let cotangents = Vec::from_iter(cotangents.iter().zip(pass.outputs()).map(fitted));
+            for (position, sum) in positions.into_iter().zip(pass.backward(&cotangents, &so_far)?) {
+                position.inspect(|&position| sums[position] = total([sums[position], sum]));
+            }
+            let sum = |&(position, x): &(usize, Value)| or_zero(sums[position], self.values[x]);
+            Ok((active.iter().map(sum).collect(), vec![true; active.len()]))
+        })?;
         active.iter().zip(updated).for_each(|(&(position, _), sum)| sums[position] = Some(sum));
         Ok(())
     }

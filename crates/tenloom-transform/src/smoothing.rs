@@ -12,7 +12,7 @@ use tenloom_ops::{Op, Term};
 use tenloom_program::{Body, Definition, Instruction, Parameter, Program, TraceContext, Value};
 
 use crate::builder::{Builder, Copying, Terms, Verbatim, contains, varying_axes};
-use crate::marks::{Flow, Marks};
+use crate::marks::Marks;
 use crate::{Result, linalg};
 
 /// A function with the same results at these arguments, whose ops have the derivatives that it has.
@@ -26,17 +26,13 @@ pub(crate) fn smoothed(
     if !contains(program, &is_rough) {
         return Ok(function.clone());
     }
-    let marks = Marks::reached(program, Flow::Tangents, program.inputs())?;
+    let marks = Marks::differentiated(program)?;
     Builder::within(trace, |builder| {
         let arguments = builder.arguments(function, arguments, 0)?;
         let parameters = Vec::from_iter(arguments.iter().map(|x| Parameter::from(&x.value_type())));
         builder.body(&parameters, |inputs| {
-            rewrite(
-                builder,
-                program,
-                &marks,
-                &[inputs, &builder.terms(function.captured())].concat(),
-            )
+            let captured = builder.terms(function.captured());
+            rewrite(builder, program, &marks, &[inputs, &captured].concat())
         })
     })
 }

@@ -1,6 +1,7 @@
 //! What the rules share beyond the methods of [`Term`].
 
-use tenloom_ops::{DimExpr, Guard, Op, RuleError, Term, ValueType};
+use tenloom_ops::{Batched, DimExpr, Dual, Guard, Op, RuleError, Term, ValueType};
+use tenloom_tensor::{DType, Scalar};
 
 /// For a term that is zero: zero, as a function of it whose derivative of this order is NaN.
 pub(crate) fn cusp(zero: Term<'_>, order: u8) -> Term<'_> {
@@ -37,6 +38,20 @@ pub(crate) fn difference<'a>(left: Option<Term<'a>>, right: Option<Term<'a>>) ->
     }
 }
 
+pub(crate) fn values_of<'a>(duals: &[Dual<'a>]) -> Vec<Term<'a>> {
+    duals.iter().map(|x| x.value).collect()
+}
+
+pub(crate) fn terms_of<'a>(operands: &[Batched<'a>]) -> Vec<Term<'a>> {
+    operands.iter().map(|x| x.term).collect()
+}
+
+/// Whether each element of a `pad`'s result comes from its operand, which has this shape.
+pub(crate) fn is_unpadded<'a>(pad: &Op, shape: &[DimExpr], beside: Term<'a>) -> Term<'a> {
+    let truth = |truth| Term::constant(beside.emitter(), DType::Bool, Scalar::Bool(truth));
+    truth(true).broadcast(shape, &[]).apply(pad.clone(), &[truth(false)])
+}
+
 /// All results of an op.
 pub(crate) fn results_of<'a>(op: Op, operands: &[Term<'a>]) -> Result<Vec<Term<'a>>, RuleError> {
     Term::all_of(operands[0].emitter(), op, operands).ok_or(RuleError::Missing)
@@ -47,26 +62,20 @@ pub(crate) fn checked<'a>(
     given: Vec<Term<'a>>,
     needed: &[Option<ValueType>],
 ) -> Result<Vec<Term<'a>>, RuleError> {
+    let failed = |why: String| RuleError::Failed(format!("its rule gave {why}").into());
     if given.len() != needed.len() {
-        return Err(RuleError::Failed(
-            format!("its rule gave {} result(s), not {}", given.len(), needed.len()).into(),
-        ));
+        return Err(failed(format!("{} result(s), not {}", given.len(), needed.len())));
     }
-    let check = |(term, needed): (Term<'a>, &Option<ValueType>)| {
-        let (Some(needed), found) = (needed, term.value_type()) else { return Ok(term) };
-        let can_be_equal = |(x, y): (&DimExpr, &DimExpr)| {
-            x == y
-                || term
-                    .emitter()
-                    .require(Guard::equal(x, y), "a rule's result must have its value's shape")
-                    .is_some()
-        };
-        if (found.dtype(), found.rank()) == (needed.dtype(), needed.rank())
-            && found.shape().iter().zip(needed.shape()).all(can_be_equal)
+    for (term, needed) in given.iter().zip(needed) {
+        const NEED: &str = "a rule's result must have its value's shape";
+        let (Some(needed), found) = (needed, term.value_type()) else { continue };
+        let can_be_equal =
+            |(x, y)| x == y || term.emitter().require(Guard::equal(x, y), NEED).is_some();
+        if (found.dtype(), found.rank()) != (needed.dtype(), needed.rank())
+            || !found.shape().iter().zip(needed.shape()).all(can_be_equal)
         {
-            return Ok(term);
+            return Err(failed(format!("{found}, not {needed}")));
         }
-        Err(RuleError::Failed(format!("its rule gave {found}, not {needed}").into()))
-    };
-    given.into_iter().zip(needed).map(check).collect()
+    }
+    Ok(given)
 }

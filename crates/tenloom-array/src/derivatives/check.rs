@@ -94,16 +94,10 @@ impl GradientCheckOptions {
     /// results, whose rounding errors its own may have.
     fn check(&self, function: Function<'_>, x: &[Array], inner: &[Mode], floor: f64) -> Result<()> {
         let (y, seed) = (function(x.into())?.arrays, 2000 * inner.len());
-        let tangents = x
-            .iter()
-            .zip(seed..)
-            .map(|(x, seed)| random_like(x, seed, typical_size(x)?))
-            .collect::<Result<Vec<_>>>()?;
-        let cotangents = y
-            .iter()
-            .zip(seed + 1000..)
-            .map(|(y, seed)| random_like(y, seed, 1.0))
-            .collect::<Result<Vec<_>>>()?;
+        let tangents = x.iter().zip(seed..).map(|(x, seed)| random_like(x, seed, typical_size(x)?));
+        let cotangents = y.iter().zip(seed + 1000..).map(|(y, seed)| random_like(y, seed, 1.0));
+        let (tangents, cotangents): (Vec<_>, Vec<_>) =
+            (tangents.collect::<Result<_>>()?, cotangents.collect::<Result<_>>()?);
         let estimates = self.differences(function, [x, &tangents, &y], floor)?;
         let floor =
             y.iter().try_fold(floor, |floor, y| finite_norm(y).map(|size| size.max(floor)))?;
@@ -126,11 +120,8 @@ impl GradientCheckOptions {
             let found = derivative(point.clone())?.arrays;
             if mode == Mode::Forward {
                 for (found, Estimate { derivative, allowed }) in found.iter().zip(&estimates) {
-                    agree(
-                        norm(&precise(found)?.subtract(derivative)?)?,
-                        *allowed,
-                        norm(derivative)?,
-                    )?;
+                    let gap = norm(&precise(found)?.subtract(derivative)?)?;
+                    agree(gap, *allowed, norm(derivative)?)?;
                 }
             } else {
                 let (mut expected, mut allowed) = (0.0, 0.0);
@@ -139,11 +130,8 @@ impl GradientCheckOptions {
                     // Along a random direction, an error shows with about its own length, however many elements it has.
                     allowed += norm(cotangent)?.min(5.0) * estimate.allowed;
                 }
-                let found = found
-                    .iter()
-                    .zip(&tangents)
-                    .map(|(gradient, tangent)| inner_product(gradient, tangent))
-                    .sum::<Result<f64>>()?;
+                let products = found.iter().zip(&tangents).map(|(x, y)| inner_product(x, y));
+                let found = products.sum::<Result<f64>>()?;
                 agree((found - expected).abs(), allowed, expected.abs())?;
             }
             if modes.len() < self.order {
@@ -172,21 +160,15 @@ impl GradientCheckOptions {
                     Ok(x.clone())
                 }
             };
-            function(x.iter().zip(tangents).map(moved).collect::<Result<_>>()?)?
-                .arrays
-                .iter()
-                .map(precise)
-                .collect::<Result<Vec<_>>>()
+            let results = function(x.iter().zip(tangents).map(moved).collect::<Result<_>>()?)?;
+            results.arrays.iter().map(precise).collect::<Result<Vec<_>>>()
         };
-        let derivatives = |step: f64| {
-            at(step)?
-                .iter()
-                .zip(at(-step)?)
-                .map(|(above, below)| {
-                    // An infinity that stays, such as a mask's, has no derivative.
-                    select(&above.equal(&below)?, 0.0, above.subtract(&below)?)?.divide(2.0 * step)
-                })
-                .collect::<Result<Vec<_>>>()
+        let quotients = |step: f64| {
+            // An infinity that stays, such as a mask's, has no derivative.
+            let quotient = |(above, below): (&Array, Array)| {
+                select(&above.equal(&below)?, 0.0, above.subtract(&below)?)?.divide(2.0 * step)
+            };
+            at(step)?.iter().zip(at(-step)?).map(quotient).collect::<Result<Vec<_>>>()
         };
         let estimate = |((near, far), y): ((Array, Array), &Array)| {
             let change = near.subtract(far)?;
@@ -196,12 +178,10 @@ impl GradientCheckOptions {
             )?;
             let (derivative, rounding) =
                 (near.add(change.divide(3)?)?, 8.0 * precision * finite_norm(y)?.max(floor) / step);
-            Ok(Estimate {
-                allowed: tolerance * norm(&derivative)? + norm(&change)? + rounding,
-                derivative,
-            })
+            let allowed = tolerance * norm(&derivative)? + norm(&change)? + rounding;
+            Ok(Estimate { derivative, allowed })
         };
-        derivatives(step)?.into_iter().zip(derivatives(2.0 * step)?).zip(y).map(estimate).collect()
+        quotients(step)?.into_iter().zip(quotients(2.0 * step)?).zip(y).map(estimate).collect()
     }
 }
 

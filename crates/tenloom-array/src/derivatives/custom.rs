@@ -70,35 +70,29 @@ fn attach(mode: Mode, function: Function<'_>, rule: Rule<'_>, x: &Flattened) -> 
     let y = function(as_constants(&x.arrays)?)?;
     let (operands, count) = ([&x.arrays[..], &y.arrays].concat(), x.arrays.len());
     let (taken, given) = if mode == Mode::Forward { (x, &y) } else { (&y, x) };
-    let checked_rule =
-        |parameters: Vec<Array>| {
-            let trees = [
-                x.with(&parameters[..count]),
-                y.with(&parameters[count..operands.len()]),
-                taken.with(&parameters[operands.len()..]),
-            ];
-            if is_too_deep {
-                check(&Array::scalar(false)?, TOO_DEEP, &[])?;
-                let zeros = given.arrays.iter().map(|value| value.full_like(0));
-                return Ok(given.with(zeros.collect::<Result<Vec<_>>>()?));
-            }
-            let mut results = rule(trace, trees)?;
-            // Whatever stands for an integer's derivative is ignored.
-            let pairs = results.arrays.iter_mut().zip(&given.arrays);
-            pairs
-                .filter(|(_, value)| !value.dtype().is_inexact())
-                .for_each(|(result, value)| result.clone_from(value));
-            Ok(given.with(results.fitted_to(
-                given,
-                "the rule's results and the values that they are derivatives of",
-            )?))
-        };
+    let checked_rule = |parameters: Vec<Array>| {
+        let trees = [
+            x.with(&parameters[..count]),
+            y.with(&parameters[count..operands.len()]),
+            taken.with(&parameters[operands.len()..]),
+        ];
+        if is_too_deep {
+            check(&Array::scalar(false)?, TOO_DEEP, &[])?;
+            let zeros = given.arrays.iter().map(|value| value.full_like(0));
+            return Ok(given.with(zeros.collect::<Result<Vec<_>>>()?));
+        }
+        let mut results = rule(trace, trees)?;
+        // Whatever stands for an integer's derivative is ignored.
+        let pairs = results.arrays.iter_mut().zip(&given.arrays);
+        pairs
+            .filter(|(_, value)| !value.dtype().is_inexact())
+            .for_each(|(result, value)| result.clone_from(value));
+        const WHAT: &str = "the rule's results and the values that they are derivatives of";
+        Ok(given.with(results.fitted_to(given, WHAT)?))
+    };
     let parameters = parameters_like(operands.iter().chain(&taken.arrays));
     let (body, _) = trace
         .inside(Enclosure::CustomRule, || record(trace, &checked_rule, &parameters, &operands))?;
-    Ok(y.with(trace.apply(
-        Op::CustomDerivative { arguments: count, mode },
-        &Vec::from_iter(&operands),
-        vec![body],
-    )?))
+    let op = Op::CustomDerivative { arguments: count, mode };
+    Ok(y.with(trace.apply(op, &Vec::from_iter(&operands), vec![body])?))
 }

@@ -121,10 +121,8 @@ fn by_rows(function: Function<'_>, x: &[Array]) -> Result<Vec<Array>> {
     if basis.arrays.is_empty() {
         return Ok(blocks);
     }
-    let rows = over_examples(
-        &|cotangents| Ok(Flattened::of(&linear.pull_back(&cotangents)?)),
-        &basis.vectors()?,
-    )?;
+    let row = |cotangents: Vec<Array>| Ok(Flattened::of(&linear.pull_back(&cotangents)?));
+    let rows = over_examples(&row, &basis.vectors()?)?;
     for (number, dtype) in dtypes.take().into_iter().enumerate() {
         for rows in &rows.arrays {
             let block = basis.block(rows, number)?;

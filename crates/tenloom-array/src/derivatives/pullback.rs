@@ -105,26 +105,18 @@ impl Linearized {
             sizes.insert(symbol, size.item::<i64>()?.into());
         }
         let captured = arrays.split_off(backward.inputs().len());
-        Ok(Self {
-            results: Flattened { arrays: arrays.into(), structure },
-            backward,
-            captured,
-            trace,
-            sizes,
-        })
+        let results = Flattened { arrays: arrays.into(), structure };
+        Ok(Self { results, backward, captured, trace, sizes })
     }
 
     pub(super) fn pull_back(&self, cotangents: &[Array]) -> Result<Vec<Array>> {
         let arguments = [cotangents, &self.captured].concat();
-        staged(
-            self.trace.clone().or(enclosing_trace(&arguments)?),
-            &arguments,
-            |trace, arguments| {
-                trace.transform(&arguments, |context, arguments| {
-                    Ok(context.copy_program(&self.backward, arguments, &mut self.sizes.clone())?)
-                })
-            },
-        )
+        let trace = self.trace.clone().or(enclosing_trace(&arguments)?);
+        staged(trace, &arguments, |trace, arguments| {
+            trace.transform(&arguments, |context, arguments| {
+                Ok(context.copy_program(&self.backward, arguments, &mut self.sizes.clone())?)
+            })
+        })
     }
 }
 
@@ -141,11 +133,8 @@ fn outer_symbols(body: &Body) -> tenloom_program::Result<BTreeSet<Symbol>> {
         .for_each(|instruction| instruction.for_each_symbol(&mut |symbol| _ = note(symbol)));
     program.guards().iter().for_each(|assumption| _ = assumption.guard().find_symbol(&mut note));
     for argument in program.arguments() {
-        program
-            .value_type(argument)?
-            .shape()
-            .iter()
-            .for_each(|extent| _ = extent.find_symbol(&mut note));
+        let shape = program.value_type(argument)?.shape();
+        shape.iter().for_each(|extent| _ = extent.find_symbol(&mut note));
     }
     Ok(symbols)
 }

@@ -6,6 +6,7 @@ use tenloom_ops::{IndexAxes, Op, ReduceOp, ScatterOp};
 use tenloom_tensor::DType;
 
 use crate::broadcast::common_shape;
+use crate::control::require_bool;
 use crate::dim::exprs;
 use crate::dispatch::{emit_beside, emit_sized};
 use crate::promotion::is_integer;
@@ -39,11 +40,8 @@ impl Array {
                 [&rows[..axis], std::slice::from_ref(extent), &rows[axis..]].concat()
             };
             let indices = checked_indices(indices, &extent)?.stretched(&with(&count))?;
-            self.stretched(&with(&extent))?.gather(
-                &indices.expand_dims(-1)?,
-                along_axis(self.rank(), axis),
-                (),
-            )
+            let axes = along_axis(self.rank(), axis);
+            self.stretched(&with(&extent))?.gather(&indices.expand_dims(-1)?, axes, ())
         })
     }
 
@@ -52,14 +50,7 @@ impl Array {
     #[track_caller]
     pub fn extract(&self, mask: &Array) -> Result<Array> {
         call("extract", || {
-            if mask.dtype() != DType::Bool {
-                return Err(ErrorKind::DType {
-                    what: "the mask",
-                    needed: "bool",
-                    found: mask.dtype(),
-                }
-                .into());
-            }
+            require_bool(mask, "the mask")?;
             let (own, covered) = (self.dims(), mask.dims());
             let need =
                 Need("the mask must have the extents of the leading axes", &[&own, &covered]);
@@ -118,11 +109,8 @@ impl Array {
     fn rows_at(&self, indices: &Array, axis: usize) -> Result<Array> {
         let mut window = self.dims();
         window.remove(axis);
-        self.gather(
-            &indices.expand_dims(-1)?,
-            whole_rows(self.rank(), axis, indices.rank()),
-            window,
-        )
+        let axes = whole_rows(self.rank(), axis, indices.rank());
+        self.gather(&indices.expand_dims(-1)?, axes, window)
     }
 
     pub(super) fn window_starts(&self, starts: Vec<Operand>) -> Result<Vec<Array>> {

@@ -111,10 +111,7 @@ pub(super) fn aligned(
     if is_kept.iter().flatten().any(|is_kept| !is_kept) {
         equation = equation.retain_axes(|operand, axis| is_kept[operand][axis])?.into();
         for ((operand, shape), is_kept) in operands.iter_mut().zip(shapes).zip(&is_kept) {
-            let kept = shape
-                .into_iter()
-                .zip(is_kept)
-                .filter_map(|(extent, is_kept)| is_kept.then_some(extent));
+            let kept = shape.into_iter().zip(is_kept).filter_map(|(n, stays)| stays.then_some(n));
             *operand = operand.reshaped(&kept.collect::<Vec<_>>())?;
         }
     }

@@ -62,10 +62,8 @@ impl Array {
         let starts = starts.into_iter().map(Into::into).collect();
         call("dynamic_update_slice", || {
             let (starts, values) = (self.window_starts(starts)?, values.astype(self.dtype())?);
-            emit(
-                Op::DynamicUpdateSlice,
-                &[self, &values].into_iter().chain(&starts).collect::<Vec<_>>(),
-            )
+            let operands = Vec::from_iter([self, &values].into_iter().chain(&starts));
+            emit(Op::DynamicUpdateSlice, &operands)
         })
     }
 

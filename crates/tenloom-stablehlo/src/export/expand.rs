@@ -72,12 +72,8 @@ impl Printer {
             | Op::Einsum { .. }
                 if matches!(from, DType::F16 | DType::BF16) =>
             {
-                Term::of(
-                    self,
-                    op.clone(),
-                    &Vec::from_iter(operands.iter().map(|x| x.convert(DType::F32))),
-                )
-                .convert(dtype)
+                let wide = Vec::from_iter(operands.iter().map(|x| x.widened()));
+                Term::of(self, op.clone(), &wide).convert(dtype)
             }
             Op::DotGeneral { .. } if from == DType::Bool => x
                 .convert(DType::I64)
@@ -139,11 +135,8 @@ fn lexicographic<'p>(comparison: Comparison, x: Term<'p>, y: Term<'p>) -> Option
         return None;
     }
     let by_real = x.real().compare(comparison, y.real());
-    Some(
-        by_real.unless(x.real().equal(y.real()), x.imag().compare(comparison, y.imag()))
-            & !x.is_nan()
-            & !y.is_nan(),
-    )
+    let by_imag = x.imag().compare(comparison, y.imag());
+    Some(by_real.unless(x.real().equal(y.real()), by_imag) & !x.is_nan() & !y.is_nan())
 }
 
 /// StableHLO does not bitcast between complex and other types, so this goes by way of flat bytes.
@@ -172,12 +165,8 @@ fn diagonal(x: Term<'_>, axes: [usize; 2]) -> Term<'_> {
         .map(|axis| of.shape()[axis].clone())
         .collect();
     let sorted = vec![axes[0].min(axes[1]), axes[0].max(axes[1])];
-    let axes = IndexAxes {
-        window: (0..window.len()).collect(),
-        collapsed: sorted.clone(),
-        batch: Vec::new(),
-        indexed: sorted,
-    };
+    let (dense, batch) = ((0..window.len()).collect(), Vec::new());
+    let axes = IndexAxes { window: dense, collapsed: sorted.clone(), batch, indexed: sorted };
     x.apply(Op::Gather { axes: Arc::new(axes), window }, &[indices])
 }
 

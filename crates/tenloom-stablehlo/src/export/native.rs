@@ -11,10 +11,6 @@ use crate::Result;
 use crate::import::COMPARISONS;
 use crate::syntax::{GATHER_FIELDS, SCATTER_FIELDS};
 
-fn name_in<T: PartialEq>(table: &[(&'static str, T)], member: &T) -> Option<&'static str> {
-    table.iter().find(|(_, known)| known == member).map(|&(name, _)| name)
-}
-
 /// `name = array<i64: ...>`
 fn array(name: &str, items: impl IntoIterator<Item: ToString>) -> String {
     let items = joined(items);
@@ -55,13 +51,13 @@ impl Printer {
             )?]),
             Op::Iota { .. } => with("iota", "iota_dimension = 0 : i64".into()),
             Op::Unary(_) | Op::Binary(_) => plain(op.info().stablehlo.ok_or_else(unknown)?),
-            Op::Compare(op) => with(
-                "compare",
-                format!(
-                    "comparison_direction = #stablehlo<comparison_direction {}>",
-                    name_in(COMPARISONS, op).ok_or_else(unknown)?
-                ),
-            ),
+            Op::Compare(op) => {
+                let name = COMPARISONS.iter().find(|row| row.1 == *op).ok_or_else(unknown)?.0;
+                with(
+                    "compare",
+                    format!("comparison_direction = #stablehlo<comparison_direction {name}>"),
+                )
+            }
             Op::Select => plain("stablehlo.select"),
             Op::Convert { .. } => plain("stablehlo.convert"),
             Op::Bitcast { .. } => plain("stablehlo.bitcast_convert"),
@@ -74,58 +70,37 @@ impl Printer {
             Op::Reverse { axes } => with("reverse", array("dimensions", axes)),
             Op::Concatenate { axis } => with("concatenate", format!("dimension = {axis} : i64")),
             Op::DynamicSlice { sizes } => with("dynamic_slice", array("slice_sizes", sizes)),
-            Op::Pad { low, high, interior } => with(
-                "pad",
-                joined([
-                    array("edge_padding_low", low),
-                    array("edge_padding_high", high),
-                    array("interior_padding", interior),
-                ]),
-            ),
+            Op::Pad { low, high, interior } => {
+                let (low, high) =
+                    (array("edge_padding_low", low), array("edge_padding_high", high));
+                with("pad", joined([low, high, array("interior_padding", interior)]))
+            }
             Op::Slice { starts, sizes, steps } => {
-                let limits = (0..starts.len())
-                    .map(|axis| &starts[axis] + (&sizes[axis] - 1) * steps[axis] + 1);
+                let limit = |axis: usize| &starts[axis] + (&sizes[axis] - 1) * steps[axis] + 1;
+                let limits = array("limit_indices", (0..starts.len()).map(limit));
                 with(
                     "slice",
-                    joined([
-                        array("start_indices", starts),
-                        array("limit_indices", limits),
-                        array("strides", steps),
-                    ]),
+                    joined([array("start_indices", starts), limits, array("strides", steps)]),
                 )
             }
             Op::DotGeneral { axes } => {
-                let lists = [("batching", &axes.batch), ("contracting", &axes.contracted)].map(
-                    |(role, pairs)| {
-                        format!(
-                            "lhs_{role}_dimensions = [{}], rhs_{role}_dimensions = [{}]",
-                            side(pairs, 0),
-                            side(pairs, 1)
-                        )
-                    },
-                );
-                let precision = "#stablehlo<precision HIGHEST>";
-                with(
-                    "dot_general",
-                    format!(
-                        "dot_dimension_numbers = #stablehlo.dot<{}>, precision_config = [{precision}, {precision}]",
-                        joined(lists)
-                    ),
-                )
+                let roles = [("batching", &axes.batch), ("contracting", &axes.contracted)];
+                let lists = joined(roles.map(|(role, pairs)| {
+                    let [left, right] = [0, 1].map(|which| side(pairs, which));
+                    format!("lhs_{role}_dimensions = [{left}], rhs_{role}_dimensions = [{right}]")
+                }));
+                let numbers = format!("dot_dimension_numbers = #stablehlo.dot<{lists}>");
+                let precisions = joined(["#stablehlo<precision HIGHEST>"; 2]);
+                with("dot_general", format!("{numbers}, precision_config = [{precisions}]"))
             }
             Op::Gather { axes, window } => {
                 let mut slice = vec![DimExpr::from(1); x[0].rank()];
                 axes.window_in_operand(slice.len())
                     .zip(window)
                     .for_each(|(axis, size)| slice[axis] = size.clone());
-                with(
-                    "gather",
-                    format!(
-                        "dimension_numbers = #stablehlo.gather<{}>, {}",
-                        dimension_numbers(axes, x[1], GATHER_FIELDS),
-                        array("slice_sizes", slice)
-                    ),
-                )
+                let (numbers, sizes) =
+                    (dimension_numbers(axes, x[1], GATHER_FIELDS), array("slice_sizes", slice));
+                with("gather", format!("dimension_numbers = #stablehlo.gather<{numbers}>, {sizes}"))
             }
             Op::Scatter { op, axes } => {
                 let combine = match op {
@@ -185,27 +160,17 @@ impl Printer {
                 let types: Vec<_> =
                     x.iter().flat_map(|x| [x; 2]).map(|x| ValueType::scalar(x.dtype())).collect();
                 let comparator = self.region(&types, |p| {
-                    let pairs = p.chunks(2).take(*keys).map(|pair| {
-                        if *direction == Direction::Ascending {
-                            [pair[0], pair[1]]
-                        } else {
-                            [pair[1], pair[0]]
-                        }
-                    });
+                    let first = usize::from(*direction == Direction::Descending);
+                    let pairs = p.chunks(2).take(*keys).map(|pair| [pair[first], pair[1 - first]]);
                     let sooner = |[a, b]: [Term<'p>; 2]| a.less(b) | (b.is_nan() & !a.is_nan());
-                    Ok(Vec::from_iter(pairs.rev().fold(None, |later, [a, b]| {
-                        Some(later.map_or_else(
-                            || sooner([a, b]),
-                            |later| sooner([a, b]) | (!sooner([b, a]) & later),
-                        ))
+                    Ok(Vec::from_iter(pairs.rev().fold(None, |later, [a, b]| match later {
+                        None => Some(sooner([a, b])),
+                        Some(later) => Some(sooner([a, b]) | (!sooner([b, a]) & later)),
                     })))
                 })?;
-                self.operation(
-                    "stablehlo.sort",
-                    x,
-                    &format!("<{{dimension = {axis} : i64, is_stable = true}}> ({comparator})"),
-                    results,
-                )
+                let middle =
+                    format!("<{{dimension = {axis} : i64, is_stable = true}}> ({comparator})");
+                self.operation("stablehlo.sort", x, &middle, results)
             }
             _ => Err(unknown()),
         }
@@ -225,16 +190,13 @@ impl Printer {
 
     fn neutral(&self, op: BinaryOp, dtype: DType) -> Term<'_> {
         let end = |part: f64| Scalar::Complex(Complex64::new(part, part));
-        Term::constant(
-            self,
-            dtype,
-            match op {
-                BinaryOp::Mul => Scalar::Int(1),
-                BinaryOp::Minimum => end(f64::INFINITY),
-                BinaryOp::Maximum if dtype != DType::Bool => end(f64::NEG_INFINITY),
-                _ => Scalar::Int(0),
-            },
-        )
+        let value = match op {
+            BinaryOp::Mul => Scalar::Int(1),
+            BinaryOp::Minimum => end(f64::INFINITY),
+            BinaryOp::Maximum if dtype != DType::Bool => end(f64::NEG_INFINITY),
+            _ => Scalar::Int(0),
+        };
+        Term::constant(self, dtype, value)
     }
 
     fn reduction<'p>(
@@ -245,10 +207,8 @@ impl Printer {
         properties: String,
         results: &[ValueType],
     ) -> Terms<'p> {
-        let (initial, region) = (
-            self.neutral(op, x.dtype()),
-            self.for_pairs(&[x], |a, b| vec![a[0].binary(op, b[0])])?,
-        );
+        let initial = self.neutral(op, x.dtype());
+        let region = self.for_pairs(&[x], |a, b| vec![a[0].binary(op, b[0])])?;
         self.operation(name, &[x, initial], &format!("<{{{properties}}}> ({region})"), results)
     }
 
@@ -271,12 +231,9 @@ impl Printer {
             self.neutral(if is_max { BinaryOp::Maximum } else { BinaryOp::Minimum }, x.dtype()),
             self.neutral(BinaryOp::Minimum, DType::I64),
         ];
-        let (middle, results) = (
-            format!("<{{{}}}> ({region})", array("dimensions", [axis])),
-            [result.with_dtype(x.dtype()), result.clone()],
-        );
-        Ok(self
-            .operation("stablehlo.reduce", &[inputs, initial].concat(), &middle, &results)?
-            .split_off(1))
+        let middle = format!("<{{{}}}> ({region})", array("dimensions", [axis]));
+        let (operands, results) =
+            ([inputs, initial].concat(), [result.with_dtype(x.dtype()), result.clone()]);
+        Ok(self.operation("stablehlo.reduce", &operands, &middle, &results)?.split_off(1))
     }
 }

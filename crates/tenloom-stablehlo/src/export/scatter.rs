@@ -30,22 +30,18 @@ impl Printer {
                 indexed: vec![0],
             });
             let zeros = 0.beside(indices).broadcast(&outer, &[]);
+            let target = target.reshape(&[&[1.into()], of.shape()].concat());
             return Some(
-                target
-                    .reshape(&[&[1.into()], of.shape()].concat())
-                    .apply(Op::Scatter { op, axes }, &[zeros, updates])
-                    .reshape(of.shape()),
+                target.apply(Op::Scatter { op, axes }, &[zeros, updates]).reshape(of.shape()),
             );
         }
 
         // It drops the whole of a window that reaches outside, so the target gets a margin.
         let mut margins = vec![0; of.rank()];
         for (axis, &dense) in axes.window_in_operand(of.rank()).zip(&axes.window) {
-            margins[axis] = if axes.indexed.contains(&axis) {
-                updates.value_type().shape()[dense].as_constant()? - 1
-            } else {
-                0
-            };
+            if axes.indexed.contains(&axis) {
+                margins[axis] = updates.shape()[dense].as_constant()? - 1;
+            }
         }
         let widest = *margins.iter().max().filter(|&&margin| margin > 0)?;
         let pad = |x: Term<'p>, margin: i64| {
@@ -61,11 +57,8 @@ impl Printer {
         let signed = if indices.dtype() == DType::U64 { indices.minimum(highest) } else { indices }
             .convert(DType::I64);
         let (padded, shifted) = (pad(target, widest), signed.minimum(highest) + i128::from(widest));
-        let scattered = self.native(
-            &Op::Scatter { op, axes: axes.clone().into() },
-            &[padded, shifted, updates],
-            &[padded.value_type()],
-        );
+        let op = Op::Scatter { op, axes: axes.clone().into() };
+        let scattered = self.native(&op, &[padded, shifted, updates], &[padded.value_type()]);
         Some(pad(scattered.map_err(|error| self.failure.set(Some(error))).ok()?[0], -widest))
     }
 }

@@ -67,11 +67,8 @@ pub(super) fn expect<'r>(it: &Use<'_, 'r>, name: &str) -> Terms<'r> {
     let message = format!(
         "line {line}, column {column}: {name} failed: element {{}} is {{}}, but {{}} was expected"
     );
-    it.scope.recorder.apply(
-        Op::Check { message },
-        &[holds, first, element(found), element(expected)],
-        Vec::new(),
-    )
+    let operands = [holds, first, element(found), element(expected)];
+    it.scope.recorder.apply(Op::Check { message }, &operands, Vec::new())
 }
 
 fn are_same<'r>(x: Term<'r>, y: Term<'r>) -> Term<'r> {

@@ -94,17 +94,14 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     Ok(vec![match (name, it.operands) {
         (_, &[x]) if let Some(op) = unary(name) => match op {
             UnaryOp::Real | UnaryOp::Conj if x.dtype().kind() == Kind::Float => x,
-            UnaryOp::Imag if x.dtype().kind() == Kind::Float => {
-                0.0.beside(x).broadcast(x.value_type().shape(), &[])
-            }
+            UnaryOp::Imag if x.dtype().kind() == Kind::Float => x.zeros_like(),
             _ => x.unary(op),
         },
         (_, &[x, y]) if let Some(op) = binary(name) => x.binary(op, y),
         (_, &[x]) if let Some(formula) = find(FORMULAS, name) => {
             match find(derivatives::OF_FLOATS, name).filter(|_| x.dtype().kind() == Kind::Float) {
-                Some(derivative) => {
-                    let wide = if x.dtype().size() < 4 { x.convert(DType::F32) } else { x };
-                    recorder.with_derivative(wide, formula, derivative)?.convert(x.dtype())
+                Some(rule) => {
+                    recorder.with_derivative(x.widened(), formula, rule)?.convert(x.dtype())
                 }
                 None => formula(x),
             }

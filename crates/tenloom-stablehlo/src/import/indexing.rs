@@ -150,11 +150,8 @@ fn index_axes<'r>(
         Ordering::Less => indices.with_axis_moved(components, shape.len() - 1),
         Ordering::Equal => indices.stack(&[]),
         Ordering::Greater => {
-            return Err(Problem::Attribute {
-                name: "index_vector_dim",
-                needed: "at most the indices' rank",
-            }
-            .into());
+            let needed = "at most the indices' rank";
+            return Err(Problem::Attribute { name: "index_vector_dim", needed }.into());
         }
     };
     let mut batch = it.pairs(batch, indices_batch)?;

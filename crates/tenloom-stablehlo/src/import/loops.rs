@@ -29,28 +29,17 @@ pub(super) fn while_loop<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         let condition = recorder.body(&first, |carries| run(condition, &state(carries)))?;
         return recorder.apply(Op::While, &first, vec![step, condition]).map(state);
     };
-    let scan = |carries| Op::Scan {
-        carries,
-        length: counter.steps.into(),
-        direction: Direction::Ascending,
-    };
+    let (length, direction) = (counter.steps, Direction::Ascending);
+    let scan = |carries| Op::Scan { carries, length: length.into(), direction };
     let mut stacks = Vec::new();
     let body = recorder.body(&first, |carries| {
         let before = state(carries);
-        recorder.learn(
-            before[counter.position],
-            Known::Counter {
-                of: before[counter.position].id(),
-                start: counter.start,
-                stride: counter.stride,
-            },
-        );
+        let Counter { position, start, stride, .. } = counter;
+        recorder
+            .learn(before[position], Known::Counter { of: before[position].id(), start, stride });
         let after = run(step, &before)?;
-        stacks.extend(
-            changing
-                .iter()
-                .filter_map(|&i| Some((i, fill_direction(it, &counter, &before, &after, i)?))),
-        );
+        let stack = |&i: &usize| Some((i, fill_direction(it, &counter, &before, &after, i)?));
+        stacks.extend(changing.iter().filter_map(stack));
         Ok(picked(&after, &changing))
     })?;
     if stacks.is_empty() {
@@ -176,10 +165,6 @@ fn counter<'t>(
     let steps = ((end - start + stride - stride.signum()) / stride).max(0);
     // A counter that wraps would go on.
     let last = Scalar::Int(start + steps * stride);
-    (last.cast(counter.dtype()) == last).then_some(Counter {
-        position,
-        start,
-        stride,
-        steps: steps.try_into().ok()?,
-    })
+    let steps = steps.try_into().ok()?;
+    (last.cast(counter.dtype()) == last).then_some(Counter { position, start, stride, steps })
 }

@@ -16,25 +16,16 @@ pub(super) enum Combiner {
 
 /// The region takes all first parameters, and then all second ones.
 pub(super) fn combiner(region: &Region<'_>, result: usize) -> Option<Combiner> {
+    use BinaryOp::{Add, And, Maximum, Minimum, Mul, Or};
     let returned = region.split().ok()?.1;
     let (name, pair) = (*returned.get(result)?, [result, returned.len() + result].map(Some));
     if region.parameter(name) == pair[1] {
         return Some(Combiner::Second);
     }
     let definition = region.definition(name)?;
-    let (op, [x, y]) = (
-        binary(definition.name)?,
-        <[_; 2]>::try_from(&definition.operands[..]).ok()?.map(|name| region.parameter(name)),
-    );
-    let commutes = matches!(
-        op,
-        BinaryOp::Add
-            | BinaryOp::Mul
-            | BinaryOp::Maximum
-            | BinaryOp::Minimum
-            | BinaryOp::And
-            | BinaryOp::Or
-    );
+    let op = binary(definition.name)?;
+    let [x, y] = <[_; 2]>::try_from(&definition.operands[..]).ok()?.map(|x| region.parameter(x));
+    let commutes = matches!(op, Add | Mul | Maximum | Minimum | And | Or);
     ([x, y] == pair || commutes && [y, x] == pair).then_some(Combiner::Op(op))
 }
 
@@ -45,20 +36,14 @@ pub(super) fn formulas<'t>(
     spell: impl Fn(usize) -> String,
 ) -> HashMap<Name<'t>, String> {
     const LONGEST: usize = 1000;
-    let mut known: HashMap<_, _> = region
-        .parameters
-        .iter()
-        .enumerate()
-        .map(|(i, parameter)| (parameter.name, spell(i)))
-        .collect();
+    let names = region.parameters.iter().map(|parameter| parameter.name);
+    let mut known: HashMap<_, _> = names.zip((0..).map(spell)).collect();
     for op in &region.operations {
         let head = match (op.name.trim_start_matches("stablehlo."), op.splat()) {
             (_, Some(value)) => Some(format!("{:?}{value:?}", op.result_types)),
             ("compare", _) => op.word("comparison_direction").ok().map(|direction| {
-                format!(
-                    "{direction}{}",
-                    if op.word("compare_type").ok() == Some("TOTALORDER") { "!" } else { "" }
-                )
+                let is_total = op.word("compare_type").ok() == Some("TOTALORDER");
+                format!("{direction}{}", if is_total { "!" } else { "" })
             }),
             (name @ ("convert" | "bitcast_convert"), _) => {
                 Some(format!("{name}{:?}", op.result_types))
@@ -74,11 +59,8 @@ pub(super) fn formulas<'t>(
         };
         let operands: Option<Vec<_>> = op.operands.iter().map(operand).collect();
         if let (Some(head), Some(operands), [result]) = (head, operands, &op.results[..]) {
-            known.extend(
-                Some(format!("{head}({})", operands.join(",")))
-                    .filter(|formula| formula.len() <= LONGEST)
-                    .map(|formula| (*result, formula)),
-            );
+            let formula = format!("{head}({})", operands.join(","));
+            known.extend((formula.len() <= LONGEST).then_some((*result, formula)));
         }
     }
     known

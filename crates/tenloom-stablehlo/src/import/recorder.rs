@@ -139,8 +139,8 @@ impl Recorder {
 
     /// A [`Known::Blank`] of this type, which takes no memory.
     pub(super) fn blank(&self, like: Term<'_>) -> Term<'_> {
-        let blank = Term::constant(self, like.dtype(), Scalar::Int(0))
-            .broadcast(like.value_type().shape(), &[]);
+        let blank =
+            Term::constant(self, like.dtype(), Scalar::Int(0)).broadcast(&like.shape(), &[]);
         self.learn(blank, Known::Blank);
         blank
     }
@@ -170,17 +170,13 @@ impl Recorder {
             }
             (Op::DynamicUpdateSlice, _) => {
                 let [target, row, index, ..] = *operands else { return None };
-                let Known::Counter { of, start, stride } = self.known(index)? else { return None };
-                let is_a_row = row.value_type()
-                    == target
-                        .value_type()
-                        .map_extents(|axis, size| if axis == 0 { 1.into() } else { size.clone() });
-                is_a_row.then_some(Known::RowWritten {
-                    target: target.id(),
-                    counter: of,
-                    start,
-                    stride,
-                })
+                let Known::Counter { of: counter, start, stride } = self.known(index)? else {
+                    return None;
+                };
+                let mut one_row = target.shape();
+                *one_row.first_mut()? = 1.into();
+                let written = Known::RowWritten { target: target.id(), counter, start, stride };
+                (row.shape() == one_row).then_some(written)
             }
             _ => None,
         }
@@ -194,11 +190,8 @@ impl Recorder {
             entry.uses += 1;
             Some(entry.value)
         };
-        Ok(terms
-            .iter()
-            .map(value)
-            .collect::<Option<_>>()
-            .ok_or(Problem::Invalid("an operand is missing"))?)
+        let values: Option<_> = terms.iter().map(value).collect();
+        Ok(values.ok_or(Problem::Invalid("an operand is missing"))?)
     }
 
     pub(super) fn take_failure(&self) -> Outcome<()> {
@@ -227,10 +220,8 @@ impl Emitter for Recorder {
     fn emit(&self, op: Op, operands: &[Id]) -> Option<Vec<Id>> {
         let operands: Vec<_> = operands.iter().map(|&id| Term::new(self, id)).collect();
         // An earlier failure comes out of `apply` first, and goes back in here.
-        let results = self
-            .apply(op, &operands, Vec::new())
-            .map_err(|failure| self.failure.set(Some(failure)))
-            .ok()?;
+        let results = self.apply(op, &operands, Vec::new());
+        let results = results.map_err(|failure| self.failure.set(Some(failure))).ok()?;
         results.into_iter().map(Term::id).collect()
     }
 

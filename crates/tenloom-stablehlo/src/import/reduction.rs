@@ -96,13 +96,8 @@ fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<
     let formulas = formulas(region, |parameter| {
         ["x", "i", "y", "j"].get(parameter).unwrap_or(&"?").to_string()
     });
-    let returned: Vec<_> = region
-        .split()
-        .ok()?
-        .1
-        .iter()
-        .map(|name| formulas.get(name).cloned())
-        .collect::<Option<_>>()?;
+    let returned = region.split().ok()?.1.iter().map(|name| formulas.get(name).cloned());
+    let returned: Vec<_> = returned.collect::<Option<_>>()?;
     let is_bool = found.values.dtype() == DType::Bool;
     let searches = [
         ("GT", Extreme::Max, ReduceOp::Max, if is_bool { 0.0 } else { f64::NEG_INFINITY }),
@@ -121,11 +116,8 @@ fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<
         && starts_at(it, &positions, Scalar::Int(0))
         && extents(found.values)[axis] > 0;
     is_plain.then(|| {
-        let position = found
-            .values
-            .apply(Op::ArgReduce { extreme, axis }, &[])
-            .convert(positions.values.dtype());
-        vec![found.values.reduce(op, &[axis]), position]
+        let position = found.values.apply(Op::ArgReduce { extreme, axis }, &[]);
+        vec![found.values.reduce(op, &[axis]), position.convert(positions.values.dtype())]
     })
 }
 

@@ -39,11 +39,8 @@ pub(super) fn sort<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         && keys.iter().zip(it.operands).all(|(key, operand)| key.id() == operand.id());
     let (op, extra) =
         (Op::Sort { axis, keys: keys.len(), direction }, if is_own { &[][..] } else { &keys });
-    Ok(it
-        .scope
-        .recorder
-        .apply(op, &[extra, it.operands].concat(), Vec::new())?
-        .split_off(extra.len()))
+    let mut sorted = it.scope.recorder.apply(op, &[extra, it.operands].concat(), Vec::new())?;
+    Ok(sorted.split_off(extra.len()))
 }
 
 /// Reads the comparator as `f(a) < f(b) or (f(a) == f(b) and ...)`, and gives each `<`.
@@ -71,15 +68,10 @@ fn comparisons<'s, 't>(region: &'s Region<'t>) -> Option<(Vec<&'s Operation<'t>>
             next = Some(rest);
         }
     }
-    let all_are = |direction| {
-        comparisons
-            .iter()
-            .all(|comparison| comparison.word("comparison_direction").ok() == Some(direction))
-    };
-    let direction = [("LT", Direction::Ascending), ("GT", Direction::Descending)]
-        .into_iter()
-        .find(|(name, _)| all_are(name))?
-        .1;
+    let all_are =
+        |name| comparisons.iter().all(|op| op.word("comparison_direction").ok() == Some(name));
+    let directions = [("LT", Direction::Ascending), ("GT", Direction::Descending)];
+    let (_, direction) = directions.into_iter().find(|&(name, _)| all_are(name))?;
     Some((comparisons, direction))
 }
 
@@ -140,27 +132,16 @@ fn keys<'r>(it: &Use<'_, 'r>, comparisons: &[&Operation<'_>]) -> Terms<'r> {
         }
     }
     let arguments: Vec<_> = it.operands.iter().flat_map(|&operand| [operand; 2]).collect();
-    let keys = it.scope.inner(Extent::Lifted).run_part(
-        region,
-        operations.into_iter().rev(),
-        &arguments,
-        &wanted,
-    )?;
-    Ok(keys
-        .into_iter()
-        .zip(comparisons)
-        .map(|(key, comparison)| ordered_as(comparison, key))
-        .collect())
+    let scope = it.scope.inner(Extent::Lifted);
+    let keys = scope.run_part(region, operations.into_iter().rev(), &arguments, &wanted)?;
+    Ok(comparisons.iter().zip(keys).map(|(op, key)| ordered_as(op, key)).collect())
 }
 
 pub(super) fn top_k<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let ([x], count): (_, usize) = (it.exactly()?, it.op.integer("k", None)?);
     let axis = extents(x).len().saturating_sub(1);
     let op = Op::Sort { axis, keys: 1, direction: Direction::Descending };
-    let sorted = it.scope.recorder.apply(
-        op,
-        &[totally_ordered(x), x, x.positions(axis).convert(DType::I32)],
-        Vec::new(),
-    )?;
+    let operands = [totally_ordered(x), x, x.positions(axis).convert(DType::I32)];
+    let sorted = it.scope.recorder.apply(op, &operands, Vec::new())?;
     Ok(sorted[1..].iter().map(|part| part.slice(axis, 0, count, 1)).collect())
 }

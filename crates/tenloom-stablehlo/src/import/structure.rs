@@ -16,20 +16,15 @@ pub(super) fn constant<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 pub(super) fn iota<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let (of, axis): (_, usize) = (it.op.result_type()?, it.op.integer("iota_dimension", None)?);
     let length = of.shape().get(axis).ok_or(Problem::Invalid("the axis must exist"))?.clone();
-    Ok(vec![
-        Term::of(it.scope.recorder, Op::Iota { dtype: of.dtype(), length }, &[])
-            .broadcast(of.shape(), &[axis]),
-    ])
+    let counts = Term::of(it.scope.recorder, Op::Iota { dtype: of.dtype(), length }, &[]);
+    Ok(vec![counts.broadcast(of.shape(), &[axis])])
 }
 
 pub(super) fn dimension_size<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let ([x], axis): (_, usize) = (it.exactly()?, it.op.integer("dimension", None)?);
     let extent = *extents(x).get(axis).ok_or(Problem::Invalid("the axis must exist"))?;
-    Ok(vec![Term::constant(
-        it.scope.recorder,
-        it.op.result_type()?.dtype(),
-        Scalar::Int(extent as i128),
-    )])
+    let dtype = it.op.result_type()?.dtype();
+    Ok(vec![Term::constant(it.scope.recorder, dtype, Scalar::Int(extent as i128))])
 }
 
 /// Unlike ours, this op also stretches axes of extent 1.
@@ -75,11 +70,8 @@ pub(super) fn slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         starts.iter().zip(&limits).all(|(start, limit)| start <= limit),
         "a start must not be past its limit",
     )?;
-    let counts = limits
-        .into_iter()
-        .zip(&starts)
-        .zip(&steps)
-        .map(|((limit, &start), &step)| (limit - start).div_ceil(step.max(1)));
+    let lengths = limits.iter().zip(&starts).map(|(limit, start)| limit - start);
+    let counts = lengths.zip(&steps).map(|(length, &step)| length.div_ceil(step.max(1)));
     it.emit(Op::Slice { sizes: sizes(counts), starts: sizes(starts), steps })
 }
 

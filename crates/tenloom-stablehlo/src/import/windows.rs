@@ -39,13 +39,8 @@ pub(super) fn windows(it: &Use<'_, '_>, rank: usize) -> Outcome<Vec<Window>> {
     let window = |axis: usize| {
         let [size, stride, base_dilation, dilation] =
             [0, 1, 2, 3].map(|list| lists[list].get(axis).map_or(1, |&value| value as usize));
-        Window {
-            size,
-            stride,
-            base_dilation,
-            dilation,
-            padding: [0, 1].map(|end| padding.get(2 * axis + end).copied().unwrap_or(0)),
-        }
+        let padding = [0, 1].map(|end| padding.get(2 * axis + end).copied().unwrap_or(0));
+        Window { size, stride, base_dilation, dilation, padding }
     };
     Ok((0..rank).map(window).collect())
 }
@@ -104,10 +99,8 @@ fn slide<'r>(it: &Use<'_, 'r>, mut spans: Vec<Term<'r>>, axis: usize, window: Wi
     };
     let count = window.count(length(&spans));
     let cut = |parts: &[Term<'r>], start: usize, size: usize, step| -> Vec<_> {
-        parts
-            .iter()
-            .map(|part| part.slice(axis, if size == 0 { 0 } else { start }, size, step))
-            .collect()
+        let start = if size == 0 { 0 } else { start };
+        parts.iter().map(|part| part.slice(axis, start, size, step)).collect()
     };
     let mut joined = Vec::new();
     for width in (0..=window.size.ilog2()).map(|power| 1_usize << power) {

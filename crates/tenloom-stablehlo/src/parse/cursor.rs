@@ -26,12 +26,8 @@ fn is_in_word(letter: char) -> bool {
 
 impl<'t> Cursor<'t> {
     pub(super) fn new(text: &'t str, start: usize) -> Self {
-        Self {
-            rest: text[start..].trim_start_matches('\u{feff}'),
-            end: text.len(),
-            depth: 0,
-            parts: None,
-        }
+        let rest = text[start..].trim_start_matches('\u{feff}');
+        Self { rest, end: text.len(), depth: 0, parts: None }
     }
 
     pub(super) fn offset(&self) -> usize {

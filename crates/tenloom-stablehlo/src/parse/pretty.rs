@@ -87,10 +87,8 @@ impl<'t> Cursor<'t> {
                     }
                     word @ Attribute::Word(_) if operation.name == "stablehlo.compare" => {
                         let is_first = operation.attribute("comparison_direction").is_none();
-                        operation.attributes.push((
-                            if is_first { "comparison_direction" } else { "compare_type" },
-                            word,
-                        ));
+                        let name = if is_first { "comparison_direction" } else { "compare_type" };
+                        operation.attributes.push((name, word));
                     }
                     _ => {}
                 },
@@ -120,10 +118,8 @@ impl<'t> Cursor<'t> {
             ("batching_dims", _) => ["lhs_batching_dimensions", "rhs_batching_dimensions"],
             ("contracting_dims", _) => ["lhs_contracting_dimensions", "rhs_contracting_dimensions"],
             ("format", Attribute::Word(format)) => {
-                let widths = format
-                    .trim_start_matches('e')
-                    .split('m')
-                    .map(|bits| bits.parse().map_or(Attribute::Other, Attribute::Integer));
+                let width = |bits: &str| bits.parse().map_or(Attribute::Other, Attribute::Integer);
+                let widths = format.trim_start_matches('e').split('m').map(width);
                 operation
                     .attributes
                     .extend(["exponent_bits", "mantissa_bits"].into_iter().zip(widths));
@@ -219,14 +215,8 @@ impl<'t> Cursor<'t> {
 fn applying<'t>(name: &'t str, reduce: &Operation<'t>) -> Outcome<Region<'t>> {
     let ([x, y, z], at) = ([0, 1, 2].map(|position| ("", position)), reduce.at);
     let of = ValueType::scalar(reduce.result_type()?.dtype());
-    let apply = Operation {
-        name,
-        at,
-        results: vec![z],
-        operands: vec![x, y],
-        result_types: vec![of.clone()],
-        ..Operation::default()
-    };
+    let (results, operands, result_types) = (vec![z], vec![x, y], vec![of.clone()]);
+    let apply = Operation { name, at, results, operands, result_types, ..Operation::default() };
     let end = Operation { name: "stablehlo.return", at, operands: vec![z], ..Operation::default() };
     let parameters = vec![Parameter::new(x, of.clone()), Parameter::new(y, of)];
     Ok(Region { parameters, operations: vec![apply, end] })

@@ -36,43 +36,27 @@ impl<'b> Batch<'b, '_> {
                 match ragged.iter_mut().find(|other| other.0 == extent) {
                     _ if !signature.is_local(extent) => {}
                     Some(other) => other.2.push((result, axis)),
-                    None => ragged.push((
-                        extent,
-                        if let Extent::AtMost(bound) = known { Some(bound) } else { None },
-                        vec![(result, axis)],
-                    )),
+                    None => {
+                        let bound =
+                            if let Extent::AtMost(bound) = known { Some(bound) } else { None };
+                        ragged.push((extent, bound, vec![(result, axis)]));
+                    }
                 }
             }
         }
+        let firsts = Vec::from_iter(ragged.iter().map(|(.., positions)| positions[0]));
         let extents = |outputs: &[Term<'b>]| {
-            Vec::from_iter(
-                ragged
-                    .iter()
-                    .map(|(.., places)| outputs[places[0].0].shape().swap_remove(places[0].1)),
-            )
+            Vec::from_iter(firsts.iter().map(|&(y, axis)| outputs[y].shape().swap_remove(axis)))
         };
         let room = match ragged.iter().map(|(_, bound, _)| bound.clone()).collect() {
             Some(bounds) => bounds,
             None => {
-                let fixed = Vec::from_iter(
-                    arguments.iter().map(|&x| Batched { term: x.term.stop_gradient(), ..x }),
-                );
-                self.builder.largest_sizes(
-                    self.scan(),
-                    &[],
-                    &sequences(&fixed),
-                    ragged.len(),
-                    |rows| {
-                        Ok((
-                            Vec::new(),
-                            extents(&Replay.outputs(
-                                self.builder,
-                                program,
-                                &example(&fixed, rows),
-                            )?),
-                        ))
-                    },
-                )?
+                let constant = |&x: &Batched<'b>| Batched { term: x.term.stop_gradient(), ..x };
+                let (fixed, count) = (Vec::from_iter(arguments.iter().map(constant)), ragged.len());
+                self.builder.largest_sizes(self.scan(), &[], &sequences(&fixed), count, |rows| {
+                    let outputs = Replay.outputs(self.builder, program, &example(&fixed, rows))?;
+                    Ok((Vec::new(), extents(&outputs)))
+                })?
             }
         };
 
@@ -81,15 +65,15 @@ impl<'b> Batch<'b, '_> {
             let sizes = Vec::from_iter(
                 extents(&outputs).into_iter().map(|extent| outputs[0].size(DType::I64, extent)),
             );
-            for ((.., places), length) in ragged.iter().zip(&room) {
-                for &(result, axis) in places {
+            for ((.., positions), length) in ragged.iter().zip(&room) {
+                for &(result, axis) in positions {
                     outputs[result] =
                         outputs[result].apply(Op::PadTo { axis, length: length.clone() }, &[]);
                 }
             }
             Ok([outputs, sizes].concat())
         })?;
-        for (((.., places), length), sizes) in
+        for (((.., positions), length), sizes) in
             ragged.iter().zip(room).zip(stacks.split_off(program.outputs().len()))
         {
             let largest = self
@@ -97,7 +81,7 @@ impl<'b> Batch<'b, '_> {
                 .empty(&[length])
                 .apply(Op::Truncate { axes: vec![0] }, &[sizes.reduce(ReduceOp::Max, &[0])]);
             self.builder.status()?;
-            places.iter().for_each(|&(result, axis)| {
+            positions.iter().for_each(|&(result, axis)| {
                 stacks[result] = stacks[result].slice(axis + 1, 0, &largest.shape()[0], 1)
             });
         }

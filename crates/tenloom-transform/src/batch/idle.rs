@@ -5,7 +5,7 @@
 
 use tenloom_ops::{Batched, Op, ReduceOp, Term};
 use tenloom_program::Program;
-use tenloom_tensor::{DType, Kind};
+use tenloom_tensor::Kind;
 
 /// A branch's arguments, in which each example outside the `mask` has the values of one within it, as constants.
 pub(super) fn shielded<'b>(
@@ -17,12 +17,8 @@ pub(super) fn shielded<'b>(
         return arguments.into();
     }
     let size = mask.shape().remove(0);
-    let numbers =
-        Term::of(mask.emitter(), Op::Iota { dtype: DType::I64, length: size.clone() }, &[]);
-    let (any, model) = (
-        mask.reduce(ReduceOp::Any, &[0]),
-        numbers.zeros_like().unless(mask, numbers).reduce(ReduceOp::Max, &[0]),
-    );
+    let any = mask.reduce(ReduceOp::Any, &[0]);
+    let model = mask.positions(0).masked(mask).reduce(ReduceOp::Max, &[0]);
     let shield = |&Batched { term: x, is_batched }: &Batched<'b>| {
         let (shape, constant) =
             (x.shape(), if x.dtype().is_inexact() { x.stop_gradient() } else { x });
@@ -31,10 +27,8 @@ pub(super) fn shielded<'b>(
             (false, _) | (_, Kind::Custom) => x,
             (true, kind) => {
                 // An empty batch has no row to take, so the one row is summed.
-                let (sizes, mut starts) = (
-                    [&[size.minimum(1)], &shape[1..]].concat(),
-                    vec![model.zeros_like(); shape.len()],
-                );
+                let sizes = [&[size.minimum(1)], &shape[1..]].concat();
+                let mut starts = vec![model.zeros_like(); shape.len()];
                 starts[0] = model;
                 let row = constant
                     .apply(Op::DynamicSlice { sizes }, &starts)

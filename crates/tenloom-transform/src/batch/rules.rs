@@ -7,11 +7,11 @@ use tenloom_ops::{
     Batched, DimExpr, EinsumDerivative, Extreme, IndexAxes, IntoTerm, Op, ReduceOp, RuleError,
     ScatterOp, ShapeContext, Term, ValueType,
 };
-use tenloom_tensor::{DType, Scalar};
+use tenloom_tensor::DType;
 
 use crate::forward::equation_of;
 use crate::indexing::clamped;
-use crate::terms::{checked, results_of};
+use crate::terms::{checked, is_unpadded, results_of, terms_of};
 
 type Outcome<'a> = Result<Vec<Term<'a>>, RuleError>;
 
@@ -19,6 +19,7 @@ type Outcome<'a> = Result<Vec<Term<'a>>, RuleError>;
 pub(super) fn apply<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'a> {
     let later = |axes: &[usize]| Vec::from_iter(axes.iter().map(|axis| axis + 1));
     let (first, zero) = (std::slice::from_ref(size), &[DimExpr::from(0)][..]);
+    let examples = || Vec::from_iter(x.iter().map(example_type));
     let shifted = match *op {
         _ if op.is_elementwise() || op.is_linalg() => op.clone(),
         Op::Bitcast { .. } | Op::EmbedDiagonal | Op::Triangle { .. } | Op::StopGradient => {
@@ -64,32 +65,18 @@ pub(super) fn apply<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'
         }
         Op::DynamicUpdateSlice => return Ok(vec![dynamic_update_slice(x[0], x[1], &x[2..], size)]),
         Op::DotGeneral { .. } | Op::Einsum { .. } => {
-            let examples = Vec::from_iter(x.iter().map(example_type));
-            let equation = with_example_label(
-                &*equation_of(op, &examples)?,
-                &Vec::from_iter(x.iter().map(|x| x.is_batched)),
-            )?;
-            return results_of(Op::Einsum { equation }, &Vec::from_iter(x.iter().map(|x| x.term)));
+            let are_batched = Vec::from_iter(x.iter().map(|x| x.is_batched));
+            let equation = with_example_label(&*equation_of(op, &examples())?, &are_batched)?;
+            return results_of(Op::Einsum { equation }, &terms_of(x));
         }
         Op::EinsumDerivative { ref derivative } => return einsum_derivative(derivative, x, size),
         Op::Check { .. } => return check(op, x, size),
         Op::Extension(ref extension) => {
             let given = extension.batch(x, size)?;
-            let types = op.infer(
-                &Vec::from_iter(&Vec::from_iter(x.iter().map(example_type))),
-                &mut ShapeContext::default(),
-            );
-            let stacked =
-                |of: ValueType| Some(ValueType::new(of.dtype(), [first, of.shape()].concat()));
-            return checked(
-                given,
-                &Vec::from_iter(
-                    types
-                        .map_err(|error| RuleError::Failed(error.into()))?
-                        .into_iter()
-                        .map(stacked),
-                ),
-            );
+            let types = op.infer(&Vec::from_iter(&examples()), &mut ShapeContext::default());
+            let types = types.map_err(|error| RuleError::Failed(error.into()))?;
+            let stacked = |of: &ValueType| ValueType::new(of.dtype(), [first, of.shape()].concat());
+            return checked(given, &Vec::from_iter(types.iter().map(stacked).map(Some)));
         }
         _ => return Err(RuleError::Missing),
     };
@@ -104,15 +91,10 @@ fn pad<'a>(op: Op, x: Term<'a>, filler: Batched<'a>) -> Term<'a> {
     if !filler.is_batched {
         return x.apply(op, &[filler.term]);
     }
-    let [inside, outside] =
-        [true, false].map(|truth| Term::constant(x.emitter(), DType::Bool, Scalar::Bool(truth)));
-    let is_operand = inside.broadcast(&x.shape(), &[]).apply(op.clone(), &[outside]);
+    let is_operand = is_unpadded(&op, &x.shape(), x);
     // Any element will do to pad with, since it is replaced. A caller's dtype has no constants.
-    let any = filler
-        .term
-        .apply(Op::PadTo { axis: 0, length: filler.term.shape()[0].maximum(1) }, &[])
-        .slice(0, 0, 1, 1)
-        .reshape(&[]);
+    let length = filler.term.shape()[0].maximum(1);
+    let any = filler.term.apply(Op::PadTo { axis: 0, length }, &[]).slice(0, 0, 1, 1).reshape(&[]);
     filler.term.broadcast(&is_operand.shape(), &[0]).unless(is_operand, x.apply(op, &[any]))
 }
 
@@ -157,10 +139,8 @@ fn scatter<'a>(
     size: &DimExpr,
 ) -> Term<'a> {
     let target = super::batched(target.spread(size));
-    target.term.apply(
-        Op::Scatter { op, axes: index_axes(axes, target, indices) },
-        &[indices.term, updates.spread(size)],
-    )
+    let axes = index_axes(axes, target, indices);
+    target.term.apply(Op::Scatter { op, axes }, &[indices.term, updates.spread(size)])
 }
 
 /// Starts that differ between the examples, as the index of one window that has every axis.
@@ -220,16 +200,11 @@ fn with_example_label(
     equation: &Equation,
     are_batched: &[bool],
 ) -> Result<Arc<Equation>, RuleError> {
-    let labelled = |labels: &[usize], is_batched: bool| {
-        Vec::from_iter(
-            is_batched.then_some(equation.names().len()).into_iter().chain(labels.iter().copied()),
-        )
-    };
-    let inputs = equation
-        .inputs()
-        .iter()
-        .zip(are_batched)
-        .map(|(labels, &is_batched)| labelled(labels, is_batched));
+    let example = [equation.names().len()];
+    let labelled =
+        |labels: &[usize], is_batched: bool| [&example[..is_batched.into()], labels].concat();
+    let inputs = equation.inputs().iter().zip(are_batched);
+    let inputs = inputs.map(|(labels, &is_batched)| labelled(labels, is_batched));
     let batched = Equation::from_labels(inputs, &labelled(equation.output(), true))
         .and_then(|batched| batched.ordered_as(equation));
     batched.map(Arc::new).map_err(|error| RuleError::Failed(error.into()))
@@ -241,14 +216,11 @@ fn einsum_derivative<'a>(op: &EinsumDerivative, x: &[Batched<'a>], size: &DimExp
     let given = op.operand_slots().zip(x).filter_map(|(slot, x)| x.is_batched.then_some(slot));
     given.chain(op.wanted.iter().copied()).chain([last]).for_each(|slot| are_batched[slot] = true);
     are_batched[0] |= !are_batched[..last].contains(&true);
-    let derivative = Arc::new(EinsumDerivative {
-        equation: with_example_label(&op.equation, &are_batched)?,
-        ..op.clone()
-    });
-    let operands = op
-        .operand_slots()
-        .zip(x)
-        .map(|(slot, x)| if are_batched[slot] { x.spread(size) } else { x.term });
+    let equation = with_example_label(&op.equation, &are_batched)?;
+    let derivative = Arc::new(EinsumDerivative { equation, ..op.clone() });
+    let operands = op.operand_slots().zip(x);
+    let operands =
+        operands.map(|(slot, x)| if are_batched[slot] { x.spread(size) } else { x.term });
     results_of(Op::EinsumDerivative { derivative }, &Vec::from_iter(operands))
 }
 

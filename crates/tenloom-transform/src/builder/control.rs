@@ -1,6 +1,6 @@
 //! Recording ops that have bodies.
 
-use tenloom_ops::{DimExpr, Mode, Op, Term};
+use tenloom_ops::{DimExpr, Mode, Op, Term, ValueType};
 use tenloom_program::{Instruction, Parameter, Program};
 use tenloom_tensor::{DType, Scalar};
 
@@ -33,11 +33,8 @@ pub(crate) fn varying_axes(instruction: &Instruction) -> Vec<Varying> {
     let Some(step) = instruction.bodies().first().map(|body| body.signature()) else {
         return Vec::new();
     };
-    let carries = &step.parameters[..carry_count(instruction)];
-    carries
-        .iter()
-        .map(|of| of.shape().iter().map(|extent| step.is_local(extent)).collect())
-        .collect()
+    let varying = |of: &ValueType| of.shape().iter().map(|extent| step.is_local(extent)).collect();
+    step.parameters[..carry_count(instruction)].iter().map(varying).collect()
 }
 
 impl Builder {
@@ -63,21 +60,15 @@ impl Builder {
     ) -> Result<Terms<'b>> {
         self.status()?;
         let steady = |(first, varying): (&Term<'b>, &Varying)| -> Vec<_> {
-            first
-                .shape()
-                .into_iter()
-                .zip(varying)
-                .map(|(extent, varies)| (!varies).then_some(extent))
-                .collect()
+            let axes = first.shape().into_iter().zip(varying);
+            axes.map(|(extent, varies)| (!varies).then_some(extent)).collect()
         };
         let exact = |term: &Term<'b>| Vec::from_iter(term.shape().into_iter().map(Some));
         // The extents that the first body's leading outputs must have.
         let mut needed: Vec<_> = operands.iter().zip(varying).map(steady).collect();
-        let mut parameters: Vec<_> = operands
-            .iter()
-            .zip(&needed)
-            .map(|(first, shape)| Parameter::new(first.dtype(), shape.clone()))
-            .collect();
+        let parameter =
+            |(first, shape): (&Term<'b>, &Vec<_>)| Parameter::new(first.dtype(), shape.clone());
+        let mut parameters = Vec::from_iter(operands.iter().zip(&needed).map(parameter));
         match op {
             Op::Scan { ref mut carries, .. } => {
                 *carries = varying.len();

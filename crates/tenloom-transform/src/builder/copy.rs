@@ -31,11 +31,8 @@ pub(crate) trait Copying: Sized {
         }
         let (operands, captured) = instruction.split_uses(uses);
         builder.control(op, &varying_axes(instruction), operands, |number, inputs| {
-            self.outputs(
-                builder,
-                instruction.bodies()[number].program(),
-                &[inputs, captured[number]].concat(),
-            )
+            let program = instruction.bodies()[number].program();
+            self.outputs(builder, program, &[inputs, captured[number]].concat())
         })
     }
 

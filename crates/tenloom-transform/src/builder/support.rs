@@ -90,12 +90,8 @@ impl Builder {
                 .left_absorbing_mul(if binary == BinaryOp::Mul { p } else { 1.0 / p })
                 .unless(self.mask(derivative, support), t.binary(binary, p)),
         };
-        let scaling = Op::Binary(BinaryOp::LeftAbsorbingMul);
-        self.derivatives.borrow_mut().record(
-            scaling,
-            &[derivative, partial],
-            product.id().as_slice(),
-        );
+        let (scaling, operands) = (Op::Binary(BinaryOp::LeftAbsorbingMul), [derivative, partial]);
+        self.derivatives.borrow_mut().record(scaling, &operands, product.id().as_slice());
         Some(product)
     }
 
@@ -122,18 +118,13 @@ impl Builder {
                 vec![axes.clone(); 1 + usize::from(is_derivative)]
             }));
         let mut of_results = None;
-        let results = self.control(
-            op,
-            &varying,
-            &self.with_masks(operands, are_derivatives),
-            |body, inputs| {
-                let (outputs, of_outputs) =
-                    fill(body, &self.without_masks(inputs, are_derivatives))?;
-                let outputs = self.with_masks(&outputs, &of_outputs);
-                of_results.get_or_insert(of_outputs);
-                Ok(outputs)
-            },
-        )?;
+        let operands = self.with_masks(operands, are_derivatives);
+        let results = self.control(op, &varying, &operands, |body, inputs| {
+            let (outputs, of_outputs) = fill(body, &self.without_masks(inputs, are_derivatives))?;
+            let outputs = self.with_masks(&outputs, &of_outputs);
+            of_results.get_or_insert(of_outputs);
+            Ok(outputs)
+        })?;
         Ok(self.without_masks(&results, &of_results.unwrap_or_default()))
     }
 
@@ -281,12 +272,9 @@ fn labels(op: &Op, operands: &[ValueType]) -> Option<(Labels, Labels)> {
         let equation = equation_of(op, operands).ok()?;
         return Some((equation.inputs().into(), vec![equation.output().into()]));
     };
-    let equation = &derivative.equation;
-    let of_slot =
-        |slot: usize| equation.inputs().get(slot).map_or(equation.output(), Vec::as_slice).to_vec();
-    let slots =
-        (0..derivative.output_slot()).chain(derivative.directions.iter().flatten().copied());
-    Some((slots.map(of_slot).collect(), derivative.wanted.iter().copied().map(of_slot).collect()))
+    let labels = |slot: usize| derivative.labels(slot).to_vec();
+    let wanted = derivative.wanted.iter().copied();
+    Some((derivative.operand_slots().map(labels).collect(), wanted.map(labels).collect()))
 }
 
 /// The elements of a contraction's result that some true element of an operand's mask goes into.

@@ -6,7 +6,7 @@ use tenloom_einsum::Equation;
 use tenloom_ops::{Dual, EinsumDerivative, Op, RuleError, Term, ValueType};
 
 use super::rules::Tangent;
-use crate::terms::{results_of, total};
+use crate::terms::{results_of, total, values_of};
 
 /// A tensor for each slot in which a direction is not zero.
 pub(crate) type Direction<'a> = Vec<(usize, Term<'a>)>;
@@ -47,15 +47,10 @@ fn tangents_in<'a>(slots: impl IntoIterator<Item = usize>, x: &[Dual<'a>]) -> Di
 }
 
 pub(super) fn einsum<'a>(op: &Op, x: &[Dual<'a>]) -> Result<Tangent<'a>, RuleError> {
-    let (values, direction) = (Vec::from_iter(x.iter().map(|x| x.value)), tangents_in(0.., x));
+    let (values, direction) = (values_of(x), tangents_in(0.., x));
     if x.len() > 2 {
-        return Ok(apply(derivative(
-            &equation_of(op, &Vec::from_iter(values.iter().map(|x| x.value_type())))?,
-            &values,
-            &[direction],
-            vec![x.len()],
-        ))?
-        .pop());
+        let equation = equation_of(op, &Vec::from_iter(values.iter().map(|x| x.value_type())))?;
+        return Ok(apply(derivative(&equation, &values, &[direction], vec![x.len()]))?.pop());
     }
     Ok(total(direction.into_iter().map(|(slot, tangent)| {
         let mut operands = values.clone();
@@ -79,8 +74,7 @@ pub(super) fn einsum_derivative<'a>(
     }
     tangents.push(tangents_in(0.., point));
 
-    let (point, mut sums) =
-        (Vec::from_iter(point.iter().map(|x| x.value)), vec![None; op.wanted.len()]);
+    let (point, mut sums) = (values_of(point), vec![None; op.wanted.len()]);
     for (number, tangent) in
         tangents.into_iter().enumerate().filter(|(_, tangent)| !tangent.is_empty())
     {

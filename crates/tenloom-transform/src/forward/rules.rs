@@ -15,7 +15,7 @@ use tenloom_ops::{
 
 use super::{contractions, elementwise, reductions};
 use crate::linalg;
-use crate::terms::checked;
+use crate::terms::{checked, values_of};
 
 /// A tangent, or `None` for zero.
 pub(super) type Tangent<'a> = Option<Term<'a>>;
@@ -73,30 +73,20 @@ pub(crate) fn tangents<'a>(
             return contractions::einsum_derivative(derivative, x);
         }
         Op::Sort { axis, keys, direction } => {
-            let order = Term::of(
-                y[0].emitter(),
-                Op::Argsort { axis, direction },
-                &Vec::from_iter(x[..keys].iter().map(|key| key.value)),
-            );
+            let order =
+                Term::of(y[0].emitter(), Op::Argsort { axis, direction }, &values_of(&x[..keys]));
             return Ok(x.iter().map(|x| x.tangent.map(|t| t.take_along(axis, order))).collect());
         }
         Op::Truncate { ref axes } => {
             let length = &y[0].shape()[axes[0]];
-            return Ok(x
-                .iter()
-                .zip(axes)
-                .map(|(x, &axis)| x.tangent.map(|t| t.slice(axis, 0, length, 1)))
-                .collect());
+            let cut = |(x, &axis): (&Dual<'a>, _)| x.tangent.map(|t| t.slice(axis, 0, length, 1));
+            return Ok(x.iter().zip(axes).map(cut).collect());
         }
         Op::Extension(ref extension) => {
             let types =
                 Vec::from_iter(y.iter().map(|y| y.dtype().is_inexact().then(|| y.value_type())));
-            let given = checked(extension.jvp(x, y)?, &types)?;
-            return Ok(given
-                .into_iter()
-                .zip(types)
-                .map(|(tangent, of)| of.and(Some(tangent)))
-                .collect());
+            let given = checked(extension.jvp(x, y)?, &types)?.into_iter().zip(types);
+            return Ok(given.map(|(tangent, of)| of.and(Some(tangent))).collect());
         }
         _ => return Err(RuleError::Missing),
     }])

@@ -12,7 +12,7 @@ use tenloom_tensor::DType;
 
 use super::spectrum::{Groups, Spectrum, sums};
 use super::{I, guarded, identity, peak, quotient, quotient_unless, reciprocal_unless, solve};
-use crate::terms::{cusp_where, results_of};
+use crate::terms::{cusp_where, results_of, values_of};
 
 /// Which of an op's results make up `left · diag(values) · right`. Axes before theirs are a batch.
 #[derive(Clone, Copy)]
@@ -130,7 +130,7 @@ pub(super) fn tangents<'a>(
     y: &[Term<'a>],
 ) -> Vec<Term<'a>> {
     let (da, count, vectors) = (x[0].tangent_or_zero(), of.factor_count(), y[0]);
-    let groups = Groups::new(of, usage, masks, &Vec::from_iter(x.iter().map(|x| x.value)));
+    let groups = Groups::new(of, usage, masks, &values_of(x));
     let values = if of == Decomposition::Svd { groups.raised(y[1]) } else { y[1] };
     let spectrum = &Spectrum { values, coupling: y[count], groups };
     let mut tangents = match of {

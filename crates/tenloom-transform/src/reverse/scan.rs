@@ -3,7 +3,6 @@
 //! The history has each step's carries, and the results of its costly instructions. The rest is computed again.
 //! What the second scan turns out not to read is dead code, and is never stored.
 
-use rustc_hash::FxHashMap;
 use tenloom_ops::{BinaryOp, DimExpr, Direction, Effect, Op, Term, UnaryOp};
 use tenloom_program::{Instruction, Program};
 use tenloom_tensor::DType;
@@ -74,14 +73,8 @@ impl<'b, 'p> Scan<'b, 'p> {
         let kept = (0..step.instructions().len())
             .filter(|&number| is_kept(&step.instructions()[number]))
             .collect();
-        Ok(Self {
-            builder,
-            op: builder.renamed(instruction.op()),
-            step,
-            marks,
-            varying: varying_axes(instruction),
-            kept,
-        })
+        let (op, varying) = (builder.renamed(instruction.op()), varying_axes(instruction));
+        Ok(Self { builder, op, step, marks, varying, kept })
     }
 
     /// Each pair of a carry and an axis whose extent may change.
@@ -105,12 +98,8 @@ impl<'b, 'p> Scan<'b, 'p> {
                 history
                     .push(inputs[carry].size(DType::I64, inputs[carry].shape().swap_remove(axis)));
             }
-            history.extend(
-                self.kept
-                    .iter()
-                    .flat_map(|&number| self.step.instructions()[number].results())
-                    .map(|result| values[result]),
-            );
+            let kept = self.kept.iter().map(|&number| &self.step.instructions()[number]);
+            history.extend(kept.flat_map(Instruction::results).map(|result| values[result]));
             Ok([values.of(self.step.outputs()), history].concat())
         })
     }
@@ -126,12 +115,8 @@ impl<'b, 'p> Scan<'b, 'p> {
         self.builder.largest_sizes(self.op.clone(), &self.varying, operands, count, |inputs| {
             let mut next = Replay.outputs(self.builder, self.step, &[inputs, captured].concat())?;
             next.truncate(self.varying.len());
-            Ok((
-                next,
-                self.varying_extents()
-                    .map(|(carry, axis)| inputs[carry].shape().swap_remove(axis))
-                    .collect(),
-            ))
+            let extent = |(carry, axis): (usize, usize)| inputs[carry].shape().swap_remove(axis);
+            Ok((next, self.varying_extents().map(extent).collect()))
         })
     }
 
@@ -171,11 +156,9 @@ impl<'b, 'p> Scan<'b, 'p> {
         let operands = (&operands[..], &are_cotangents[..]);
         let last =
             self.builder.control_of_derivatives(op, &varying, operands, &mut |_, given| {
-                let (mut given, mut of_outputs, mut so_far) = (
-                    given.iter().copied(),
-                    vec![None; results.len()],
-                    vec![None; uses.len() - inputs],
-                );
+                let (mut given, mut of_outputs) =
+                    (given.iter().copied(), vec![None; results.len()]);
+                let mut so_far = vec![None; uses.len() - inputs];
                 carries.iter().for_each(|&i| of_outputs[i] = given.next());
                 // The sum for a 16-bit capture is kept in `f32`. Sparse reads can add to that in place, and
                 // anything else is summed apart within a step.
@@ -239,19 +222,13 @@ impl<'b, 'p> Scan<'b, 'p> {
         for ((carry, axis), &extent) in self.varying_extents().zip(extents) {
             carries[carry] = carries[carry].apply(Op::Truncate { axes: vec![axis] }, &[extent]);
         }
-        let mut known = FxHashMap::default();
+        let mut known = Vec::new();
         for &number in &self.kept {
             let own;
             (own, results) = results.split_at(self.step.instructions()[number].results().len());
-            known.insert(number, own);
+            known.push((number, own));
         }
-        Pass::forward(
-            self.builder,
-            self.step,
-            self.marks,
-            &Replay,
-            &[&carries, rows, captured].concat(),
-            &known,
-        )
+        let arguments = [&carries, rows, captured].concat();
+        Pass::forward(self.builder, self.step, self.marks, &Replay, &arguments, &known)
     }
 }

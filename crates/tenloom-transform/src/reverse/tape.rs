@@ -29,10 +29,8 @@ pub(super) fn pull_back<'b>(
         value: on_tape(x),
         tangent: is_active.then(|| Term::new(&tape, tape.tangent(x.value_type()))),
     };
-    let (duals, results) = (
-        Vec::from_iter(operands.iter().zip(active).map(dual)),
-        Vec::from_iter(results.iter().map(on_tape)),
-    );
+    let duals = Vec::from_iter(operands.iter().zip(active).map(dual));
+    let results = Vec::from_iter(results.iter().map(on_tape));
     let outputs = builder.ruled(op, "differentiated", tangents(op, &duals, &results))?;
 
     let number = |tangent: Option<Term<'_>>| number_of(tangent?.id()?);
@@ -44,24 +42,19 @@ pub(super) fn pull_back<'b>(
     {
         add(&mut of_tangents, number, term);
     }
-    for Step { op, operands, results } in tape.steps.take().into_iter().rev() {
+    for LinearOp { op, operands, results } in tape.steps.take().into_iter().rev() {
         if of_tangents[results.clone()].iter().all(Option::is_none) {
             continue;
         }
-        let role = |&id: &Id| {
-            number_of(id).map_or_else(
-                || Role::Fixed(Term::new(builder, id)),
-                |number| Role::Linear(types[number].clone()),
-            )
+        let role = |&id: &Id| match number_of(id) {
+            Some(number) => Role::Linear(types[number].clone()),
+            None => Role::Fixed(Term::new(builder, id)),
         };
+        let roles = Vec::from_iter(operands.iter().map(role));
         let mut sums =
             Vec::from_iter(operands.iter().map(|&id| of_tangents[number_of(id)?].take()));
-        let outcome = transpose(
-            &op,
-            &Vec::from_iter(operands.iter().map(role)),
-            (&of_tangents[results.clone()], &types[results]),
-            &mut sums,
-        );
+        let outcome =
+            transpose(&op, &roles, (&of_tangents[results.clone()], &types[results]), &mut sums);
         builder
             .ruled(&op, "transposed", outcome.transpose())?
             .ok_or_else(|| Error::NotLinear { op: op.name().into(), at: builder.here() })?;
@@ -94,10 +87,10 @@ struct Tape<'b> {
     builder: &'b Builder,
     /// The type of each tangent.
     types: RefCell<Vec<ValueType>>,
-    steps: RefCell<Vec<Step>>,
+    steps: RefCell<Vec<LinearOp>>,
 }
 
-struct Step {
+struct LinearOp {
     op: Op,
     operands: Vec<Id>,
     results: Range<usize>,
@@ -128,11 +121,8 @@ impl Emitter for Tape<'_> {
             return None;
         }
         let first = self.types.borrow().len();
-        self.steps.borrow_mut().push(Step {
-            op,
-            operands: operands.into(),
-            results: first..first + inferred.len(),
-        });
+        let (operands, results) = (operands.into(), first..first + inferred.len());
+        self.steps.borrow_mut().push(LinearOp { op, operands, results });
         Some(inferred.into_iter().map(|of| self.tangent(of)).collect())
     }
 

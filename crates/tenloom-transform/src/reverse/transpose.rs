@@ -5,7 +5,7 @@ use tenloom_ops::{
     ScatterOp, Term, UnaryOp, ValueType,
 };
 use tenloom_program::Sizes;
-use tenloom_tensor::{DType, Scalar};
+use tenloom_tensor::Scalar;
 
 use super::Cotangent;
 use super::reads::{added_in_place, is_sparse_read};
@@ -14,7 +14,7 @@ use crate::forward::{derivative, equation_of};
 use crate::indexing::destinations;
 use crate::linalg;
 use crate::networks::tree_for;
-use crate::terms::{ascending_order, checked, other_axes, results_of, total};
+use crate::terms::{ascending_order, checked, is_unpadded, other_axes, results_of, total};
 
 /// Adds to the `sums` of the linear operands what the results' cotangents give them, of which there must be
 /// one at least. Gives `None` if the op is not linear in those operands.
@@ -61,14 +61,10 @@ pub(super) fn transpose<'a>(
             Ok(parts)
         }
         // An update is read before its place is cleared, so that clearing needs no copy.
-        _ => Ok(linear
-            .iter()
-            .rev()
-            .map(|&i| of_operand(op, x, i, c))
-            .collect::<Option<Vec<_>>>()?
-            .into_iter()
-            .rev()
-            .collect()),
+        _ => {
+            let terms = linear.iter().rev().map(|&i| of_operand(op, x, i, c));
+            Ok(terms.collect::<Option<Vec<_>>>()?.into_iter().rev().collect())
+        }
     };
     Some(terms.map(|terms| {
         linear.iter().zip(terms).for_each(|(&i, term)| sums[i] = total([sums[i], Some(term)]))
@@ -152,21 +148,12 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
             let rest = |a: usize| {
                 &shape[a] - &starts[a] - &sizes[a] - (&sizes[a] - 1).maximum(0) * interior[a]
             };
-            c.reshape(sizes).apply(
-                Op::Pad {
-                    low: starts.clone(),
-                    high: (0..shape.len()).map(rest).collect(),
-                    interior,
-                },
-                &[0.0.beside(c)],
-            )
+            let (low, high) = (starts.clone(), (0..shape.len()).map(rest).collect());
+            c.reshape(sizes).apply(Op::Pad { low, high, interior }, &[0.0.beside(c)])
         }
         (Op::Pad { low, high, interior }, 0) => unpadded(c, [low, high], interior, shape),
         (Op::Pad { .. }, _) => {
-            let [inside, outside] = [true, false]
-                .map(|truth| Term::constant(c.emitter(), DType::Bool, Scalar::Bool(truth)));
-            let is_operand =
-                inside.broadcast(type_of(&x[0]).shape(), &[]).apply(op.clone(), &[outside]);
+            let is_operand = is_unpadded(op, type_of(&x[0]).shape(), c);
             c.unless(is_operand, 0.0).sum(&Vec::from_iter(0..c.rank()))
         }
         (&Op::PadTo { axis, .. }, _) => c.slice(axis, 0, &shape[axis], 1),
@@ -229,12 +216,9 @@ fn einsum<'a>(
 ) -> Result<Vec<Term<'a>>, RuleError> {
     // The gradient for a slot does not read what is in it.
     let operands = with_zeros(x, c);
-    let (derivative, operands) = derivative(
-        &equation_of(op, &Vec::from_iter(x.iter().map(type_of)))?,
-        &operands,
-        &[vec![(x.len(), c)]],
-        vec![slot],
-    );
+    let equation = equation_of(op, &Vec::from_iter(x.iter().map(type_of)))?;
+    let (derivative, operands) =
+        derivative(&equation, &operands, &[vec![(x.len(), c)]], vec![slot]);
     if x.len() > 2 || derivative.equation.may_slice() {
         results_of(Op::EinsumDerivative { derivative }, &operands)
     } else {
@@ -258,23 +242,14 @@ fn einsum_derivative<'a>(
         match all_fixed(own) {
             Some(terms) => directions.push(slots.iter().copied().zip(terms).collect()),
             None => {
-                wanted = Some(Vec::from_iter(
-                    slots
-                        .iter()
-                        .zip(own)
-                        .filter_map(|(&slot, role)| fixed(role).is_none().then_some(slot)),
-                ))
+                let linear = slots.iter().zip(own).filter(|(_, role)| fixed(role).is_none());
+                wanted = Some(Vec::from_iter(linear.map(|(&slot, _)| slot)));
             }
         }
     }
-    directions.push(
-        op.wanted.iter().zip(cotangents).filter_map(|(&slot, &c)| Some((slot, c?))).collect(),
-    );
-    let (derivative, operands) = derivative(
-        &op.equation,
-        &all_fixed(point)?,
-        &directions,
-        wanted.filter(|slots| slots.len() == linear.len())?,
-    );
+    let given = op.wanted.iter().zip(cotangents);
+    directions.push(given.filter_map(|(&slot, &c)| Some((slot, c?))).collect());
+    let wanted = wanted.filter(|slots| slots.len() == linear.len())?;
+    let (derivative, operands) = derivative(&op.equation, &all_fixed(point)?, &directions, wanted);
     Some(results_of(Op::EinsumDerivative { derivative }, &operands))
 }

@@ -142,12 +142,8 @@ impl Analysis<'_> {
     }
 
     fn usage(&mut self, role: &Role) -> &mut Usage {
-        &mut self
-            .bonds
-            .findings
-            .get_mut(&role.source)
-            .expect("a role comes from a decomposition")
-            .usage
+        let findings = self.bonds.findings.get_mut(&role.source);
+        &mut findings.expect("a role comes from a decomposition").usage
     }
 
     fn escape(&mut self, value: Value) {
@@ -201,11 +197,10 @@ impl Analysis<'_> {
             _ if op.is_elementwise() => {
                 vec![Some(self.elementwise(number, instruction, &roles)?)]
             }
-            _ => vec![Some(
-                roles[0]
-                    .clone()?
-                    .viewed(op, [self.shape(operands[0])?, self.shape(results[0])?])?,
-            )],
+            _ => {
+                let shapes = [self.shape(operands[0])?, self.shape(results[0])?];
+                vec![Some(roles[0].clone()?.viewed(op, shapes)?)]
+            }
         };
         for (position, (result, role)) in results.into_iter().zip(found).enumerate() {
             let Some(mut role) = role else { continue };
@@ -299,10 +294,8 @@ impl Analysis<'_> {
                 (Op::Binary(Mul | Div), [_, _]) => {
                     matches!(roles[1 - position].as_ref()?.part, Part::Values { .. })
                         .then_some(())?;
-                    self.bonds.sites.insert(
-                        number,
-                        vec![Site::Product { vectors: position, values: 1 - position }],
-                    );
+                    let site = Site::Product { vectors: position, values: 1 - position };
+                    self.bonds.sites.insert(number, vec![site]);
                     Some(Role { is_weighted: true, ..first.clone() })
                 }
                 (Op::Binary(Mul | Div) | Op::Select, [_]) => {
@@ -389,11 +382,9 @@ impl Analysis<'_> {
             let usage = self.usage(first);
             usage.is_invariant &=
                 !is_complex || (side == other) != (is_conjugate == is_other_conjugate);
-            usage.vectors = usage.vectors.max(if side == other {
-                BondUsage::OneSided
-            } else {
-                BondUsage::Rebuilt
-            });
+            if side != other {
+                usage.vectors = usage.vectors.max(BondUsage::Rebuilt);
+            }
         }
         self.bonds.sites.insert(number, sites);
         let place = |label: usize| output.iter().position(|&own| own == label);

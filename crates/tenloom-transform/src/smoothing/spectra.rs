@@ -13,7 +13,7 @@ use super::coupling::Expansion;
 use super::{Source, maker};
 use crate::builder::{Builder, Terms};
 use crate::linalg::{Coupled, coupled};
-use crate::marks::{Flow, Marks};
+use crate::marks::Marks;
 use crate::terms::{cusp_where, other_axes};
 use crate::{Result, forward};
 
@@ -232,7 +232,7 @@ impl<'b> Spectra<'b> {
 
     /// Computes a function of a decomposition's values again, from other `values`.
     fn replay(&self, source: &Source<'b, '_>, result: Value, values: Term<'b>) -> Result<Term<'b>> {
-        let (program, origin) = (source.program, self.bonds.roles[&result].source);
+        let (&Source { builder, program, .. }, origin) = (source, self.bonds.roles[&result].source);
         // Each step with the position of its result, in the order of the program.
         let (mut steps, mut wanted) = (BTreeSet::new(), vec![result]);
         while let Some(value) = wanted.pop() {
@@ -259,18 +259,17 @@ impl<'b> Spectra<'b> {
             };
             let (operands, made) =
                 (instruction.operands(), Vec::from_iter(instruction.results())[position]);
-            let term = match instruction.op() {
+            let term = match builder.renamed(instruction.op()) {
                 Op::Truncate { axes } => {
-                    let length = source
-                        .builder
-                        .renamed_size(&program.value_type(made)?.shape()[axes[position]]);
-                    term(&operands[position]).slice(axes[position], 0, length, 1)
+                    let length = &program.value_type(made)?.shape()[axes[position]];
+                    term(&operands[position]).slice(
+                        axes[position],
+                        0,
+                        builder.renamed_size(length),
+                        1,
+                    )
                 }
-                op => Term::of(
-                    source.builder,
-                    source.builder.renamed(op),
-                    &Vec::from_iter(operands.iter().map(term)),
-                ),
+                op => Term::of(builder, op, &Vec::from_iter(operands.iter().map(term))),
             };
             replayed.insert(made, term);
         }
@@ -286,11 +285,9 @@ fn derivative<'b>(
 ) -> Result<Term<'b>> {
     let body = builder.body(&[Parameter::from(&at.value_type())], |x| Ok(vec![function(x[0])?]))?;
     let (program, constant) = (body.program(), |value| Dual { value, tangent: None });
-    let point = Dual { value: at, tangent: Some(at.zeros_like() + 1.0) };
-    let arguments = Vec::from_iter(
-        [point].into_iter().chain(builder.terms(body.captured()).into_iter().map(constant)),
-    );
-    let marks = Marks::reached(program, Flow::Tangents, program.inputs())?;
+    let mut arguments = vec![Dual { value: at, tangent: Some(at.zeros_like() + 1.0) }];
+    arguments.extend(builder.terms(body.captured()).into_iter().map(constant));
+    let marks = Marks::differentiated(program)?;
     let tangent = forward::run(builder, program, &marks, &arguments)?[0].tangent_or_zero();
     // To what follows it is a value like any other, and no tangent.
     Ok(builder.terms(&builder.values(&[tangent])?)[0])
@@ -320,9 +317,8 @@ fn cut<'b>(builder: &Builder, x: Term<'b>, role: &Role, axes: &[usize]) -> Term<
 /// Drops the axes of the batch that a role no longer has.
 fn without_lost_axes<'b>(x: Term<'b>, role: &Role) -> Term<'b> {
     let is_kept = |&(axis, _): &(usize, _)| role.batch.get(axis).is_none_or(Option::is_some);
-    x.reshape(&Vec::from_iter(
-        x.shape().into_iter().enumerate().filter(is_kept).map(|(_, extent)| extent),
-    ))
+    let kept = x.shape().into_iter().enumerate().filter(is_kept);
+    x.reshape(&Vec::from_iter(kept.map(|(_, extent)| extent)))
 }
 
 /// A batch of vectors, repeated to the shape of a term that has this role.
