@@ -3,6 +3,7 @@
 A library may offer several ways to run a case. Each gives a row-major result, and the fastest counts.
 """
 
+import functools
 import json
 import os
 import sys
@@ -15,14 +16,19 @@ if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 
 import numpy as np
-import opt_einsum
 
 import functions
 from dmrg import Chain
 
 
+def order(path):
+    return [tuple(step) for step in path] if path else "auto"
+
+
 def along(path, einsum, operands):
-    return opt_einsum.contract_expression(einsum, *(x.shape for x in operands), optimize=[tuple(step) for step in path])
+    import opt_einsum
+
+    return opt_einsum.contract_expression(einsum, *(x.shape for x in operands), optimize=order(path))
 
 
 def factorise(xp, name, a):
@@ -49,7 +55,7 @@ def with_numpy(operands, phase, path, einsum=None, function=None, factors=None, 
     if einsum == "ij,jk->ik":
         return [lambda: np.matmul(*operands)]
     path = np.einsum_path(einsum, *operands, optimize="greedy")[0]
-    expression = opt_einsum.contract_expression(einsum, *(x.shape for x in operands))
+    expression = along(None, einsum, operands)
     return [
         lambda: np.asarray(np.einsum(einsum, *operands, optimize=path), order="C"),
         lambda: np.asarray(expression(*operands), order="C"),
@@ -78,7 +84,6 @@ def with_torch(operands, phase, path, einsum=None, function=None, factors=None, 
 def with_jax(operands, phase, path, result, einsum=None, function=None, gradient=None, **_):
     import jax
 
-    jax.config.update("jax_enable_x64", True)
     if phase == "Eager":
         return []
     arrays = [jax.numpy.asarray(x) for x in operands]
@@ -94,8 +99,7 @@ def with_jax(operands, phase, path, result, einsum=None, function=None, gradient
             return jax.jit(lambda *xs: with_gradients(*xs))
         if function:
             return jax.jit(lambda *xs: getattr(functions, function.replace("-", "_"))(jax.numpy, *xs))
-        order = [tuple(step) for step in path] if path else "auto"
-        return jax.jit(lambda *xs: jax.numpy.einsum(einsum, *xs, optimize=order))
+        return jax.jit(lambda *xs: jax.numpy.einsum(einsum, *xs, optimize=order(path)))
 
     compiled = traced_afresh()
     if phase == "Prepare":
@@ -150,9 +154,28 @@ def load_on_gpu(operands, result, **case):
     return [gpu.finished(way) for way in ways]
 
 
+@functools.cache
+def jax_runs_on(processor):
+    """Left alone, JAX takes a GPU wherever there is one, and most of its memory."""
+    os.environ["JAX_PLATFORMS"] = "cpu" if processor == "Cpu" else ""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    # As for PyTorch, f32 arithmetic may not use tensor cores.
+    jax.config.update("jax_default_matmul_precision", "highest" if processor == "Gpu" else None)
+    device = jax.devices()[0]
+    if processor == "Gpu":
+        print("jax:", "JAX has no GPU" if device.platform == "cpu" else device.device_kind, file=sys.stderr)
+    return (device.platform == "cpu") == (processor == "Cpu")
+
+
 def load(operands, result, processor, **case):
     operands = [np.load(path) for path in operands]
-    if processor == "Gpu":
+    if sys.argv[1] == "jax":
+        if not jax_runs_on(processor):
+            return []
+    elif processor == "Gpu":
         return load_on_gpu(operands, result, **case)
     ways = globals()["with_" + sys.argv[1]](operands, result=result, **case)
     for way in ways:

@@ -8,6 +8,7 @@ mod bench;
 mod ci;
 mod codegen;
 mod fuzz;
+mod kit;
 mod layers;
 mod process;
 mod workspace;
@@ -44,6 +45,8 @@ enum Task {
     },
     /// Run the criterion benchmarks, or compare with other libraries
     Bench(bench::Arguments),
+    /// Make target/kit, which tests and measures on a Linux machine with no network and no Rust
+    Kit,
     /// Fuzz the parsers and the kernels' entry points under AddressSanitizer
     Fuzz(fuzz::Arguments),
 }
@@ -71,6 +74,7 @@ fn run(task: Task) -> Result {
         Task::Api { check: false } => api::write(),
         Task::Conformance { arguments } => ci::conformance(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
+        Task::Kit => kit::build(),
         Task::Fuzz(arguments) => fuzz::run(&arguments),
     }
 }

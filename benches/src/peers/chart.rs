@@ -1,6 +1,5 @@
 //! A table as a picture: for each case, every peer's time as a multiple of ours.
 
-use crate::contestant::Contestant;
 use crate::table::Row;
 
 const COLOURS: [&str; 8] =
@@ -11,7 +10,7 @@ const ROW: f64 = 18.0;
 /// The scale runs from 1/2 to 16, with this many pixels for each doubling.
 const DOUBLING: f64 = 110.0;
 
-pub(crate) fn draw(title: &str, contestants: &[Contestant], rows: &[Row]) -> String {
+pub(crate) fn draw(title: &str, peers: &[&str], rows: &[Row]) -> String {
     let x = |ratio: f64| LEFT + DOUBLING * (ratio.log2() + 1.0).clamp(0.0, 5.0);
     let (bottom, width) = (TOP + ROW * rows.len() as f64, x(16.0) + 30.0);
     let text = |x: f64, y: f64, anchor: &str, content: &str| {
@@ -42,12 +41,9 @@ pub(crate) fn draw(title: &str, contestants: &[Contestant], rows: &[Row]) -> Str
         ));
         parts.push(text(x(ratio), bottom + 16.0, "middle", &format!("{ratio}×")));
     }
-    for (peer, contestant) in contestants[1..].iter().enumerate() {
+    for (peer, label) in peers.iter().enumerate() {
         let left = LEFT + 4.0 + 80.0 * peer as f64;
-        parts.extend([
-            dot(left, 40.0, peer),
-            text(left + 8.0, 44.0, "start", &contestant.to_string()),
-        ]);
+        parts.extend([dot(left, 40.0, peer), text(left + 8.0, 44.0, "start", label)]);
     }
     for (row, (case, times)) in rows.iter().enumerate() {
         let y = TOP + ROW * row as f64;

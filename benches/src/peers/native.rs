@@ -26,7 +26,7 @@ trait Call {
         (0..count).try_for_each(|_| self.call())
     }
 
-    /// Of the last call.
+    /// The result of the last call.
     fn result(&self) -> Result<Array>;
 }
 
