@@ -32,7 +32,7 @@ pub struct Case {
     /// The order that every contestant follows.
     #[serde(default)]
     pub path: Option<Steps>,
-    /// Of the operands, unless the case runs in any.
+    /// The operands' dtype, or `None` if the case runs in any.
     #[serde(skip)]
     pub dtype: Option<DType>,
     #[serde(skip)]
@@ -46,7 +46,7 @@ pub type Steps = Vec<Vec<usize>>;
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Work {
-    /// With these subscripts.
+    /// The einsum with these subscripts.
     Einsum(String),
     /// The function of this name.
     Function(String),
@@ -175,7 +175,7 @@ impl Case {
                 }
                 Work::Gradient(_) => values.divide((shape.iter().product::<usize>() as f64).sqrt()),
                 Work::Factors(Factorisation::Eigh) => values.add(values.transpose(..)?.conj()?),
-                // As the chain draws them.
+                // The example starts its chain from the same values.
                 Work::Dmrg(_) => Array::normal(shape, dtype, seed),
                 _ => Ok(values),
             }

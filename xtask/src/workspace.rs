@@ -16,7 +16,7 @@ pub(crate) struct Package {
     pub name: String,
     pub is_published: bool,
     pub has_library: bool,
-    /// But for those of its tests alone.
+    /// The names of its dependencies, without the dev-dependencies.
     pub dependencies: Vec<String>,
 }
 

@@ -11,14 +11,14 @@ use std::collections::BTreeMap;
 use tenloom::io::ArrayFile;
 use tenloom::{Array, Format};
 
+use crate::argument::FileArgument;
 use crate::error::Result;
-use crate::source::Source;
 pub(crate) use error::Error;
 pub(crate) use signature::Signature;
 use signature::number_of;
 
-/// One array for each input, with defaults for those that `sources` leave out.
-pub(crate) fn bind(signature: Signature<'_>, sources: &[Source]) -> Result<Vec<Array>> {
+/// One array for each input, with defaults for those that `arguments` leave out.
+pub(crate) fn bind(signature: Signature<'_>, arguments: &[FileArgument]) -> Result<Vec<Array>> {
     let mut binder = Binder {
         signature,
         chosen: BTreeMap::new(),
@@ -26,20 +26,20 @@ pub(crate) fn bind(signature: Signature<'_>, sources: &[Source]) -> Result<Vec<A
         waiting: Vec::new(),
         unused: None,
     };
-    sources.iter().try_for_each(|source| binder.read(source))?;
+    arguments.iter().try_for_each(|argument| binder.read(argument))?;
     binder.finish()
 }
 
 /// An array with the argument that would choose it.
 struct Given {
     array: Array,
-    source: Source,
+    argument: FileArgument,
 }
 
 /// Arrays that take the next free inputs.
 enum Waiting {
     InOrder(Vec<Given>),
-    /// Those of one file, which only their types can tell apart.
+    /// The arrays of one file, which only their types can tell apart.
     Unordered(Vec<Given>),
 }
 
@@ -51,28 +51,28 @@ struct Binder<'p> {
     named: BTreeMap<usize, Given>,
     waiting: Vec<Waiting>,
     /// An array that was passed over, in a file whose other arrays are named after inputs.
-    unused: Option<Source>,
+    unused: Option<FileArgument>,
 }
 
 impl Binder<'_> {
-    fn read(&mut self, source: &Source) -> Result<()> {
-        let mut file = ArrayFile::open(&source.path)?;
+    fn read(&mut self, argument: &FileArgument) -> Result<()> {
+        let mut file = ArrayFile::open(&argument.path)?;
         let (names, format) = (file.names().to_vec(), file.format());
         let mut given = |name: &str| -> Result<Given> {
-            let source =
-                if names.len() == 1 { source.clone() } else { source.choosing(None, name) };
-            Ok(Given { array: file.read(name)?.into(), source })
+            let argument =
+                if names.len() == 1 { argument.clone() } else { argument.choosing(None, name) };
+            Ok(Given { array: file.read(name)?.into(), argument })
         };
-        if let Some(input) = &source.input {
+        if let Some(input) = &argument.input {
             let number = self.signature.find(input)?;
-            let name = match (&source.array, &names[..]) {
+            let name = match (&argument.array, &names[..]) {
                 (Some(name), _) | (None, [name]) => name,
                 _ if names.contains(input) => input,
-                _ => return Err(Error::SeveralArrays { argument: source.clone(), names }.into()),
+                _ => return Err(Error::SeveralArrays { argument: argument.clone(), names }.into()),
             };
             return insert(&mut self.chosen, number, given(name)?, self.signature);
         }
-        if let Some(name) = &source.array {
+        if let Some(name) = &argument.array {
             return match self.signature.labelled(name) {
                 Some(number) => insert(&mut self.named, number, given(name)?, self.signature),
                 None => {
@@ -102,7 +102,7 @@ impl Binder<'_> {
             for (name, input) in names.iter().zip(inputs) {
                 match input {
                     Some(number) => insert(&mut self.named, number, given(name)?, self.signature)?,
-                    None => _ = self.unused.get_or_insert_with(|| source.choosing(None, name)),
+                    None => _ = self.unused.get_or_insert_with(|| argument.choosing(None, name)),
                 }
             }
         } else if let [only] = &names[..] {
@@ -112,7 +112,7 @@ impl Binder<'_> {
             self.waiting.push(Waiting::Unordered(arrays.collect::<Result<_>>()?));
         } else {
             // No types could tell these apart, so they need not be read.
-            let arrays = names.iter().map(|name| source.choosing(None, name));
+            let arrays = names.iter().map(|name| argument.choosing(None, name));
             return Err(self.signature.unordered(arrays.collect(), 0..).into());
         }
         Ok(())
@@ -146,7 +146,7 @@ impl Binder<'_> {
             });
         }
         match bound.into_values().next() {
-            Some(Given { source, .. }) => Err(Error::Surplus { argument: source, count }.into()),
+            Some(Given { argument, .. }) => Err(Error::Surplus { argument, count }.into()),
             None => Ok(arrays),
         }
     }
@@ -158,9 +158,9 @@ fn insert(
     given: Given,
     signature: Signature<'_>,
 ) -> Result<()> {
-    let second = given.source.clone();
+    let second = given.argument.clone();
     bound.insert(number, given).map_or(Ok(()), |first| {
-        let arguments = Box::new([first.source, second]);
+        let arguments = Box::new([first.argument, second]);
         Err(Error::Twice { input: signature.name(number), arguments }.into())
     })
 }
@@ -175,8 +175,8 @@ fn by_type(signature: Signature<'_>, arrays: &[Given], free: &[usize]) -> Result
         match (fitting.next(), fitting.next()) {
             (Some(&number), None) if !inputs.contains(&number) => inputs.push(number),
             _ => {
-                let sources = arrays.iter().map(|given| given.source.clone()).collect();
-                return Err(signature.unordered(sources, free.iter().copied()).into());
+                let arguments = arrays.iter().map(|given| given.argument.clone()).collect();
+                return Err(signature.unordered(arguments, free.iter().copied()).into());
             }
         }
     }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use tenloom::{Array, Format, Path, Subscripts, einsum_with};
 
+use crate::argument::FileArgument;
 use crate::binding::{Signature, bind};
 use crate::error::{Result, invalid};
 use crate::execution::{Options, Timings};
 use crate::output::ArrayOutput;
 use crate::path::Cap;
-use crate::source::Source;
 use crate::text::read_text;
 
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub(crate) struct Arguments {
 
     /// The operands, in order: a .npy file, FILE:NAME for one array of a .npz or safetensors file, or a whole file of arr_0, arr_1, ...
     #[arg(value_name = "FILE[:NAME]", required = true)]
-    files: Vec<Source>,
+    files: Vec<FileArgument>,
 
     /// Write the result to this .npy, .npz or .safetensors file instead of printing it; - is standard output
     #[arg(short, long, value_name = "OUT.npy")]
@@ -39,7 +39,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let files = arguments.files.iter().map(|source| &source.path).chain(&arguments.path);
+    let files = arguments.files.iter().map(|argument| &argument.path).chain(&arguments.path);
     let files: Vec<_> = files.map(PathBuf::as_path).collect();
     let output = arguments.output.as_ref().map(|path| ArrayOutput::new(path, Format::Npy, &files));
     let output = output.transpose()?;

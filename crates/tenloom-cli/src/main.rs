@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod argument;
 mod binding;
 mod device;
 mod einsum;
@@ -16,7 +17,6 @@ mod progress;
 mod ranks;
 mod run;
 mod show;
-mod source;
 mod text;
 
 use std::io::{ErrorKind, Write};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use tenloom::einsum::{ContractionTree, SearchProgress};
+use tenloom::einsum::{ContractionTree, SearchProgress, Steps};
 use tenloom::{EinsumOptions, Network, Objective};
 
 use crate::error::{Result, invalid};
@@ -137,19 +137,15 @@ fn print_table(tree: &ContractionTree, out: &mut dyn Write) -> std::io::Result<(
             Vec::from_iter(tree.sliced().iter().map(|&label| tree.names()[label].to_string()));
         writeln!(out, "slices     2^{:.2}, of {}", tree.log2_slices(), labels.join(" "))?;
     }
-    let mut steps = Vec::from_iter(
-        tree.steps()
-            .iter()
-            .enumerate()
-            .map(|(number, step)| (tree.log2_cost_of(number), number, step)),
-    );
+    let steps = tree.walk(Steps::All).enumerate();
+    let mut steps =
+        Vec::from_iter(steps.map(|(number, step)| (tree.log2_cost_of(number), number, step)));
     steps.sort_by(|a, b| b.0.total_cmp(&a.0));
     if !steps.is_empty() {
         writeln!(out, "\n  step  log2 cost   share  log2 sizes")?;
     }
-    for (cost, number, step) in steps.into_iter().take(STEPS_IN_TABLE) {
-        let [left, right, result] =
-            [step.left, step.right, operands + number].map(|tensor| tree.log2_size_of(tensor));
+    for (cost, number, (result, [left, right])) in steps.into_iter().take(STEPS_IN_TABLE) {
+        let [left, right, result] = [left, right, result].map(|tensor| tree.log2_size_of(tensor));
         let share = 100.0 * (cost - total).exp2();
         writeln!(out, "{number:6} {cost:10.2} {share:6.1}%  {left:.1}, {right:.1} -> {result:.1}")?;
     }

@@ -1,6 +1,6 @@
 //! A contraction tree as SVG.
 
-use tenloom::einsum::ContractionTree;
+use tenloom::einsum::{ContractionTree, Steps};
 
 const WIDTH: f64 = 1200.0;
 const HEIGHT: f64 = 720.0;
@@ -13,9 +13,9 @@ const VISIBLE_BITS: f64 = 16.0;
 pub(crate) fn picture(tree: &ContractionTree) -> String {
     let (points, total, largest) = (points(tree), tree.log2_cost(), tree.log2_size().max(1.0));
     let (mut lines, mut marks) = (String::new(), String::new());
-    for (number, step) in tree.steps().iter().enumerate() {
-        let [x, y] = points[tree.operand_count() + number];
-        for tensor in [step.left, step.right] {
+    for (number, (result, factors)) in tree.walk(Steps::All).enumerate() {
+        let [x, y] = points[result];
+        for tensor in factors {
             let ([from_x, from_y], size) = (points[tensor], tree.log2_size_of(tensor));
             let width = 0.4 + 4.0 * (size / largest).clamp(0.0, 1.0).powi(2);
             let colour = if tree.depends_on_slice(tensor) { "#2563eb" } else { "#64748b" };
@@ -49,31 +49,27 @@ pub(crate) fn picture(tree: &ContractionTree) -> String {
     )
 }
 
-/// Of each tensor. The larger subtree goes left, so that no lines cross and the stem is a diagonal.
+/// The position of each tensor. The larger subtree goes left, so that no lines cross and the stem is a diagonal.
 fn points(tree: &ContractionTree) -> Vec<[f64; 2]> {
     let operands = tree.operand_count();
     let (mut leaves, mut levels) = (vec![1; operands], vec![0; operands]);
-    for step in tree.steps() {
-        leaves.push(leaves[step.left] + leaves[step.right]);
-        levels.push(1 + levels[step.left].max(levels[step.right]));
+    for (_, [left, right]) in tree.walk(Steps::All) {
+        leaves.push(leaves[left] + leaves[right]);
+        levels.push(1 + levels[left].max(levels[right]));
     }
     let mut first_leaves = vec![0; leaves.len()];
-    for (number, step) in tree.steps().iter().enumerate().rev() {
-        let [left, right] = if leaves[step.left] < leaves[step.right] {
-            [step.right, step.left]
-        } else {
-            [step.left, step.right]
-        };
-        first_leaves[left] = first_leaves[operands + number];
+    for (result, [a, b]) in tree.walk(Steps::All).rev() {
+        let [left, right] = if leaves[a] < leaves[b] { [b, a] } else { [a, b] };
+        first_leaves[left] = first_leaves[result];
         first_leaves[right] = first_leaves[left] + leaves[left];
     }
     let mut across = Vec::from_iter(
         first_leaves[..operands].iter().map(|&leaf| (f64::from(leaf) + 0.5) / operands as f64),
     );
-    tree.steps()
-        .iter()
-        .for_each(|step| across.push(across[step.left].midpoint(across[step.right])));
-    let top = f64::from(levels[levels.len() - 1].max(1));
+    for (_, [left, right]) in tree.walk(Steps::All) {
+        across.push(across[left].midpoint(across[right]));
+    }
+    let top = f64::from(levels[tree.root()].max(1));
     let point = |(across, level): (f64, i32)| {
         [
             MARGIN + across * (WIDTH - 2.0 * MARGIN),

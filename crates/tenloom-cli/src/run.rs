@@ -11,12 +11,12 @@ use tenloom::program::Sizes;
 use tenloom::stablehlo::Module;
 use tenloom::{Array, BoundProgram, Format};
 
+use crate::argument::FileArgument;
 use crate::binding::{Signature, bind};
 use crate::error::{Result, invalid};
 use crate::execution::Options;
 use crate::gradient::gradient;
 use crate::output::ArrayOutput;
-use crate::source::Source;
 use crate::text::read_text;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub(crate) struct Arguments {
     ///
     /// An array goes to the input that has its name: a label in tenloom's text form, or an argument of a JAX function printed with `as_text(debug_info=True)`. INPUT= chooses the input, by name or by number from 0. The other arrays fill the other inputs in the order of the command line, and arr_0, arr_1, ... in the order of their numbers.
     #[arg(value_name = "[INPUT=]FILE[:NAME]")]
-    files: Vec<Source>,
+    files: Vec<FileArgument>,
 
     /// Write the outputs to this .npz, .safetensors or .npy file, as arr_0, arr_1, ..., instead of printing them; - is standard output
     #[arg(short, long, value_name = "OUT.npz")]
@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let files = arguments.files.iter().map(|source| &source.path).chain([&arguments.program]);
+    let files = arguments.files.iter().map(|argument| &argument.path).chain([&arguments.program]);
     let files: Vec<_> = files.map(PathBuf::as_path).collect();
     let output = arguments.output.as_ref().map(|path| ArrayOutput::new(path, Format::Npz, &files));
     let output = output.transpose()?;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{Error, Result};
 
-/// Of a value that a message shows.
+/// A message shows at most this much of a value.
 const MOST_CHARACTERS: usize = 40;
 
 /// Ten times what a lattice of 20,000 tensors takes. Reading can need 300 bytes for each.
@@ -33,7 +33,7 @@ pub(crate) fn whole_number(value: &Value) -> Option<usize> {
     value.as_u64().or_else(|| Some(value.as_f64().filter(is_whole)? as u64))?.try_into().ok()
 }
 
-/// Of the entry `at` of a list. An integer is the same label as its digits.
+/// The text of the label at position `at` of a list. An integer is the same label as its digits.
 pub(crate) fn label_text(list: &str, at: usize, label: &Value) -> Result<String> {
     match label {
         Value::String(text) => Ok(text.clone()),

@@ -39,4 +39,4 @@ pub use path::Path;
 pub use search::SearchProgress;
 pub use slices::{Cut, SliceLoop};
 pub use subscripts::{Label, Subscripts};
-pub use tree::{ContractionTree, Step};
+pub use tree::{ContractionTree, Step, Steps};

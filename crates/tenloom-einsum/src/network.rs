@@ -103,7 +103,7 @@ impl Network {
         &self.shapes
     }
 
-    /// See [`ContractionTree::search`].
+    /// Searches for an order of contraction.
     pub fn search(&self, options: EinsumOptions) -> Result<ContractionTree> {
         ContractionTree::search(
             &self.equation.clone().with_options(options)?,
@@ -111,14 +111,15 @@ impl Network {
         )
     }
 
-    /// See [`ContractionTree::search_watched`].
+    /// As [`Self::search`], with a callback that one of the threads calls some 20 times a second. If that breaks,
+    /// the search ends with the best order so far.
     pub fn search_watched(
         &self,
         options: EinsumOptions,
-        callback: impl FnMut(SearchProgress) -> ControlFlow<()> + Send,
+        mut callback: impl FnMut(SearchProgress) -> ControlFlow<()> + Send,
     ) -> Result<ContractionTree> {
         let equation = self.equation.clone().with_options(options)?;
-        ContractionTree::search_watched(&equation, &borrowed(&self.shapes), callback)
+        ContractionTree::new(&equation, &borrowed(&self.shapes), Some(&mut callback))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finding an order.
 //!
 //! A few tensors get the best order there is. More get a greedy one, and then as many rounds as the effort allows.
-//! A round draws orders from random greedy search and from elimination, anneals the best of them in a knockout,
+//! A round draws orders from random greedy search and from elimination, anneals them while halving their number,
 //! slices the survivors while they adapt, and reconfigures the subtrees of the winner, or of a better sweep.
 
 mod anneal;
@@ -32,7 +32,7 @@ use random::Random;
 use reconfigure::reconfigure;
 use simplify::Simplified;
 
-/// So many tensors are ordered exactly, whatever their contraction costs.
+/// Networks of up to this many tensors are ordered exactly, whatever their contraction costs.
 const ALWAYS_EXACT: usize = 12;
 const FIRST_ROUND_SECONDS: f64 = 0.3;
 /// The most work of a search that is given no time.
@@ -194,9 +194,9 @@ fn round(
     let share = 0.82 / (1 + widths.len()) as f64;
 
     let drawn = effort.spread(0.05, width, &|number, effort| {
-        best_drawn(core, free, effort, |turn, effort| {
+        best_drawn(core, free, effort, |attempt, effort| {
             (number % 2 == 1)
-                .then(|| by_elimination(core, turn, effort))
+                .then(|| by_elimination(core, attempt, effort))
                 .flatten()
                 .unwrap_or_else(|| by_greed(core, effort))
         })
@@ -253,16 +253,17 @@ fn round(
     polished.into_iter().chain(field).reduce(Candidate::or_better).expect("there are candidates")
 }
 
-/// Draws orders until the effort is spent, and one at least.
+/// The best of the orders that are drawn until the effort is spent. At least one is drawn.
 fn best_drawn(
     graph: &Graph,
     goal: Goal,
     effort: &mut Effort<'_, '_>,
     draw: impl Fn(usize, &mut Effort<'_, '_>) -> Contraction,
 ) -> Candidate {
-    let (mut best, mut turn) = (weigh(graph, goal, draw(0, effort), effort), 1);
+    let (mut best, mut attempt) = (weigh(graph, goal, draw(0, effort), effort), 1);
     while effort.is_left() {
-        (best, turn) = (best.or_better(weigh(graph, goal, draw(turn, effort), effort)), turn + 1);
+        (best, attempt) =
+            (best.or_better(weigh(graph, goal, draw(attempt, effort), effort)), attempt + 1);
     }
     best
 }
@@ -273,12 +274,16 @@ fn by_greed(graph: &Graph, effort: &mut Effort<'_, '_>) -> Contraction {
     greedy::contract(graph, heuristic, noise, &mut effort.random)
 }
 
-fn by_elimination(graph: &Graph, turn: usize, effort: &mut Effort<'_, '_>) -> Option<Contraction> {
-    let rule = [Rule::LeastDegree, Rule::LeastFill][turn % 2];
+fn by_elimination(
+    graph: &Graph,
+    attempt: usize,
+    effort: &mut Effort<'_, '_>,
+) -> Option<Contraction> {
+    let rule = [Rule::LeastDegree, Rule::LeastFill][attempt % 2];
     elimination::contract(graph, rule, effort.random.between(-2.0, 2.0).exp2(), effort)
 }
 
-/// Counts the work of finding a tree too.
+/// Measures a tree, and charges the effort for finding and measuring it.
 fn weigh(graph: &Graph, goal: Goal, tree: Contraction, effort: &mut Effort<'_, '_>) -> Candidate {
     effort.spend(greedy::work(graph, &tree));
     Candidate::of(graph, goal, &tree, Vec::new())

@@ -1,7 +1,7 @@
 //! The loops that run a tree's slices.
 
 use crate::search::sorted_set;
-use crate::{ContractionTree, EinsumOptions, Error, Result};
+use crate::{ContractionTree, EinsumOptions, Error, Result, Steps};
 
 /// Each label that leaves a remainder doubles the number of loops.
 const MOST_REMAINDERS: usize = 2;
@@ -10,42 +10,37 @@ const MOST_REMAINDERS: usize = 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cut {
-    #[allow(missing_docs)]
+    /// The number of the label.
     pub label: usize,
     /// Where the first range starts.
     pub start: usize,
-    /// The length of each.
+    /// The length of each range.
     pub width: usize,
-    /// How many there are.
+    /// The number of ranges.
     pub count: usize,
 }
 
-/// A loop whose turns are combinations of one range from each cut, numbered with the last cut fastest.
+/// A loop whose iterations are combinations of one range from each cut, numbered with the last cut fastest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct SliceLoop {
+    /// One for each sliced label.
     pub cuts: Vec<Cut>,
-    pub turns: std::ops::Range<usize>,
+    /// The numbers of the combinations to run.
+    pub iterations: std::ops::Range<usize>,
 }
 
 impl ContractionTree {
     /// The tensors that go into the work on a slice, ascending: the operands that have a sliced label, and the last
     /// results of the steps that are done once.
     pub fn slice_inputs(&self) -> Vec<usize> {
-        let results = self.operand_count()..self.operand_count() + self.steps().len();
-        let repeated = self
-            .steps()
-            .iter()
-            .zip(results.clone())
-            .filter(|&(_, result)| self.depends_on_slice(result));
-        let read = repeated.flat_map(|(step, _)| [step.left, step.right]).chain([results.end - 1]);
+        let read = self.walk(Steps::PerSlice).flat_map(|(_, factors)| factors).chain([self.root()]);
         sorted_set(
-            read.filter(|tensor| !(results.contains(tensor) && self.depends_on_slice(*tensor))),
+            read.filter(|&tensor| tensor < self.operand_count() || !self.depends_on_slice(tensor)),
         )
     }
 
-    /// Loops that cover each slice of the options' part once. A turn takes as many neighbouring slices as the cap
+    /// Loops that cover each slice of the options' part once. An iteration takes as many neighbouring slices as the cap
     /// has room for, so that a long label still gives matrix products.
     pub fn slice_loops(&self, options: &EinsumOptions) -> Result<Vec<SliceLoop>> {
         let mut loops = vec![Vec::new()];
@@ -76,21 +71,22 @@ impl ContractionTree {
         let counts =
             counts.ok_or(Error::TooManySlices { log2_slices: self.log2_slices() as u64 })?;
 
-        // The parts divide the turns of all loops together.
+        // The parts divide the iterations of all loops together.
         let total = counts.iter().sum::<usize>() as u128;
         let [mut first, mut end] = [0, 1].map(|next| {
             (total * (options.part.index + next) as u128)
                 .div_ceil(options.part.count.max(1) as u128) as usize
         });
         let own = loops.into_iter().zip(counts).map(|(cuts, count)| {
-            let turns = first.min(count)..end.min(count);
+            let iterations = first.min(count)..end.min(count);
             (first, end) = (first.saturating_sub(count), end.saturating_sub(count));
-            SliceLoop { cuts, turns }
+            SliceLoop { cuts, iterations }
         });
-        Ok(own.filter(|own| !own.turns.is_empty()).collect())
+        Ok(own.filter(|own| !own.iterations.is_empty()).collect())
     }
 
-    /// For each sliced label. They double in turn, as long as the cap holds and every part keeps a turn.
+    /// How many values of each sliced label one iteration takes. The widths are doubled one after another, as long
+    /// as the cap holds and every part keeps an iteration.
     fn widths(&self, options: &EinsumOptions) -> Vec<usize> {
         let mut widths = vec![1; self.sliced().len()];
         // Without a cap, no tensor grows past the largest that the tree has.
@@ -101,13 +97,13 @@ impl ContractionTree {
         let mut has_grown = true;
         while std::mem::take(&mut has_grown) {
             for (at, &label) in self.sliced().iter().enumerate() {
-                let turns = widths
+                let iterations = widths
                     .iter()
                     .zip(self.sliced())
                     .map(|(width, &label)| (self.sizes()[label] / width) as f64);
                 let has_it = |labels: &[usize]| labels.binary_search(&label).is_ok();
                 if 2 * widths[at] < self.sizes()[label]
-                    && turns.product::<f64>() >= 2.0 * options.part.count as f64
+                    && iterations.product::<f64>() >= 2.0 * options.part.count as f64
                     && sizes.iter().all(|&(labels, size)| size + 1.0 <= cap || !has_it(labels))
                 {
                     sizes

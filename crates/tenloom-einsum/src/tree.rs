@@ -1,10 +1,9 @@
 //! An einsum broken into pairwise contractions.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::search::{self, Callback, Graph, log_total, merged, sorted_set};
-use crate::{Equation, Error, Label, Path, Result, SearchProgress};
+use crate::{Equation, Error, Label, Path, Result};
 
 /// One pairwise contraction, by the numbers of its two tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +12,17 @@ use crate::{Equation, Error, Label, Path, Result, SearchProgress};
 pub struct Step {
     pub left: usize,
     pub right: usize,
+}
+
+/// Which steps of a tree to [walk](ContractionTree::walk).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Steps {
+    /// Every step.
+    All,
+    /// The steps that depend on no sliced label, and so are done once.
+    Once,
+    /// The steps that are done again for each slice.
+    PerSlice,
 }
 
 /// An order of pairwise contractions for an [`Equation`] at given sizes, with the labels that it slices.
@@ -28,7 +38,7 @@ pub struct ContractionTree {
     own_labels: Vec<Vec<usize>>,
     steps: Vec<Step>,
     sliced: Vec<usize>,
-    /// For each tensor.
+    /// Whether each tensor has a sliced label, or is made from one that has.
     depends_on_slice: Vec<bool>,
 }
 
@@ -39,17 +49,7 @@ impl ContractionTree {
         Self::new(equation, shapes, None)
     }
 
-    /// As [`Self::search`], with a callback that one of the threads calls some 20 times a second. If that breaks,
-    /// the search ends with the best order so far.
-    pub fn search_watched(
-        equation: &Equation,
-        shapes: &[&[usize]],
-        mut callback: impl FnMut(SearchProgress) -> ControlFlow<()> + Send,
-    ) -> Result<Self> {
-        Self::new(equation, shapes, Some(&mut callback))
-    }
-
-    fn new(
+    pub(crate) fn new(
         equation: &Equation,
         shapes: &[&[usize]],
         callback: Option<Callback<'_>>,
@@ -110,6 +110,24 @@ impl ContractionTree {
         &self.steps
     }
 
+    /// The result and the two factors of each chosen step, as numbers of tensors.
+    ///
+    /// A step comes after those that make its factors. Reversed, the walk goes down from the [root](Self::root).
+    pub fn walk(&self, which: Steps) -> impl DoubleEndedIterator<Item = (usize, [usize; 2])> {
+        let steps = (self.operand_count()..self.root() + 1).zip(&self.steps);
+        let is_chosen = move |result: usize| {
+            which == Steps::All || self.depends_on_slice(result) == (which == Steps::PerSlice)
+        };
+        steps.filter_map(move |(result, step)| {
+            is_chosen(result).then_some((result, [step.left, step.right]))
+        })
+    }
+
+    /// The number of the last tensor, which is the only operand if there are no steps.
+    pub fn root(&self) -> usize {
+        self.labels.len() - 1
+    }
+
     /// The sliced labels, ascending.
     pub fn sliced(&self) -> &[usize] {
         &self.sliced
@@ -145,7 +163,7 @@ impl ContractionTree {
         )
     }
 
-    /// The same for one step, in all the slices that it is done for.
+    /// The logarithm of the cost of one step, in all the slices that it is done for.
     pub fn log2_cost_of(&self, step: usize) -> f64 {
         let Step { left, right } = self.steps[step];
         let own =
@@ -158,11 +176,11 @@ impl ContractionTree {
 
     /// The logarithm of the number of elements in the largest result of a step, in one slice.
     pub fn log2_size(&self) -> f64 {
-        let first = self.operand_count().min(self.labels.len() - 1);
+        let first = self.operand_count().min(self.root());
         (first..self.labels.len()).map(|tensor| self.log2_size_of(tensor)).fold(0.0, f64::max)
     }
 
-    /// The same for one tensor.
+    /// The logarithm of the number of elements of one tensor, in one slice.
     pub fn log2_size_of(&self, tensor: usize) -> f64 {
         self.log2_volume_in_slice(self.labels(tensor).iter().copied())
     }
@@ -174,17 +192,17 @@ impl ContractionTree {
 
     /// Fails if the result or the tensors of some step, at `element_bytes` an element, take more than `available` bytes.
     pub fn check_fit(&self, element_bytes: usize, available: usize) -> Result<()> {
-        let result = self.labels[self.labels.len() - 1]
+        let result = self
+            .labels(self.root())
             .iter()
             .map(|&label| (self.sizes[label] as f64).log2())
             .sum::<f64>();
         if result.exp2() * element_bytes as f64 > available as f64 && !self.sizes.contains(&0) {
             return Err(Error::ResultTooLarge { log2_size: result.ceil() as u64, available });
         }
-        let needs = self.steps.iter().zip(self.operand_count()..).map(|(step, result)| {
-            let made = [step.left, step.right, result]
-                .into_iter()
-                .filter(|&tensor| tensor >= self.operand_count());
+        let needs = self.walk(Steps::All).map(|(result, [left, right])| {
+            let made =
+                [left, right, result].into_iter().filter(|&tensor| tensor >= self.operand_count());
             log_total(made.map(|tensor| self.log2_size_of(tensor)))
         });
         let needed = (needs.fold(0.0, f64::max).exp2() * element_bytes as f64).round();
@@ -202,17 +220,15 @@ impl ContractionTree {
     /// The order in opt_einsum's notation, with the sliced labels.
     pub fn path(&self) -> Path {
         let mut remaining: Vec<usize> = (0..self.operand_count()).collect();
-        let path =
-            Path::new(self.steps.iter().zip(self.operand_count()..).map(|(step, result)| {
-                // Results join in ascending order, so the list stays sorted.
-                let mut pair =
-                    [step.left, step.right].map(|t| remaining.partition_point(|&r| r < t));
-                pair.sort_unstable();
-                remaining.remove(pair[1]);
-                remaining.remove(pair[0]);
-                remaining.push(result);
-                pair
-            }));
+        let path = Path::new(self.walk(Steps::All).map(|(result, factors)| {
+            // Results join in ascending order, so the list stays sorted.
+            let mut pair = factors.map(|t| remaining.partition_point(|&r| r < t));
+            pair.sort_unstable();
+            remaining.remove(pair[1]);
+            remaining.remove(pair[0]);
+            remaining.push(result);
+            pair
+        }));
         path.with_sliced(self.sliced.iter().map(|&label| self.names[label].text()))
     }
 

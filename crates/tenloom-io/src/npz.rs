@@ -10,7 +10,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 use crate::elements::Stored;
 use crate::{Format, Problem, npy};
 
-/// Of an archive with members, and of an empty one.
+/// The first bytes of an archive with members, and of an empty one.
 pub(crate) const MAGICS: [&[u8]; 2] = [b"PK\x03\x04", b"PK\x05\x06"];
 
 /// Deflate cannot shrink data by more than this factor.

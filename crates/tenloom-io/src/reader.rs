@@ -36,7 +36,7 @@ pub struct ArrayFile {
     path: PathBuf,
     format: Format,
     names: Vec<String>,
-    /// Of each name, among `names`.
+    /// The position of each name in `names`.
     indices: HashMap<String, usize>,
     contents: Contents,
 }
@@ -51,14 +51,14 @@ pub struct Entry {
     pub layout: Layout,
 }
 
-trait Source: Read + Seek + Send + Sync {}
+trait ReadSeek: Read + Seek + Send + Sync {}
 
-impl<T: Read + Seek + Send + Sync> Source for T {}
+impl<T: Read + Seek + Send + Sync> ReadSeek for T {}
 
 enum Contents {
-    Npy { source: Box<dyn Source>, size: u64 },
-    Npz { archive: npz::Archive<Box<dyn Source>>, positions: Vec<usize> },
-    Safetensors { source: Box<dyn Source>, records: Vec<safetensors::Record> },
+    Npy { source: Box<dyn ReadSeek>, size: u64 },
+    Npz { archive: npz::Archive<Box<dyn ReadSeek>>, positions: Vec<usize> },
+    Safetensors { source: Box<dyn ReadSeek>, records: Vec<safetensors::Record> },
 }
 
 impl ArrayFile {
@@ -126,7 +126,7 @@ fn open(path: &Path) -> Result<(Format, Vec<String>, Contents), Problem> {
         start if npz::MAGICS.iter().any(|magic| start.starts_with(magic)) => Format::Npz,
         _ => return Err(Problem::UnknownFormat),
     };
-    let mut source: Box<dyn Source> = if file.metadata()?.is_file() {
+    let mut source: Box<dyn ReadSeek> = if file.metadata()?.is_file() {
         Box::new(BufReader::new(file))
     } else {
         // A pipe has no size and cannot be rewound.
@@ -152,7 +152,7 @@ fn open(path: &Path) -> Result<(Format, Vec<String>, Contents), Problem> {
 }
 
 impl Contents {
-    /// Leaves a plain source at the array's first element.
+    /// Reads how an array is stored. Unless the file is an archive, its first element is then the next to be read.
     fn describe(&mut self, index: usize) -> Result<Stored, Problem> {
         match self {
             Self::Npy { source, size } => {

@@ -19,7 +19,7 @@ const IN_HEADER_ORDER: &str = r#"{"tenloom.order":"header"}"#;
 
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
-/// Of one array.
+/// The most bytes of one array's entry in the header.
 const LONGEST_ENTRY: usize = 1 << 20;
 const MOST_ARRAYS: usize = 1 << 19;
 
@@ -48,7 +48,7 @@ pub(crate) fn may_start_with(bytes: &[u8]) -> bool {
 /// One array of the header.
 pub(crate) struct Record {
     pub name: String,
-    /// From the start of the file.
+    /// The position of the array's first byte in the file.
     pub offset: u64,
     bytes: u64,
     dtype: String,
@@ -56,7 +56,7 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// Its offset counts from the start of the data.
+    /// Reads one entry. The record's offset still counts from the start of the data, not of the file.
     fn parse(name: String, text: &str) -> Result<Self, String> {
         if text.len() > LONGEST_ENTRY {
             return Err(format!("the entry of {name:?} has more than {LONGEST_ENTRY} bytes"));
@@ -118,9 +118,9 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record
     if let Some(second) = records.iter().find(|record| !names.insert(&record.name)) {
         return Err(Problem::Header(format!("two arrays are named {:?}", second.name)));
     }
-    let place = |record: &Record| (record.offset, record.bytes);
+    let range = |record: &Record| (record.offset, record.bytes);
     let mut by_data = Vec::from_iter(&records);
-    by_data.sort_by_key(|record| place(record));
+    by_data.sort_by_key(|record| range(record));
     // Shared bytes would let a small file ask for any amount of memory.
     if let Some(pair) =
         by_data.windows(2).find(|pair| pair[0].offset + pair[0].bytes > pair[1].offset)
@@ -128,7 +128,7 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record
         return Err(Problem::Header(format!("{:?} and {:?} overlap", pair[0].name, pair[1].name)));
     }
     if order == ArrayOrder::Data {
-        records.sort_by_key(place);
+        records.sort_by_key(range);
     }
     Ok(records)
 }

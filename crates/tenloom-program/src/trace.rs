@@ -34,7 +34,7 @@ pub const MAX_NESTING: usize = 64;
 pub struct TraceContext {
     /// The program, then each open sub-program.
     scopes: Vec<Scope>,
-    /// By number.
+    /// The run-time symbols, indexed by their numbers.
     symbols: Vec<SymbolInfo>,
     /// The example shape of each input that has one.
     examples: Vec<Option<Vec<usize>>>,
@@ -44,9 +44,9 @@ pub struct TraceContext {
 #[derive(Debug)]
 struct SymbolInfo {
     scope: ScopeId,
-    /// `None` if a parameter defines the symbol.
+    /// The instruction that defines the symbol, or `None` if a parameter does.
     instruction: Option<usize>,
-    /// In terms of the inputs' sizes.
+    /// The symbol's upper bound, in terms of the inputs' sizes.
     bound: Option<DimExpr>,
 }
 

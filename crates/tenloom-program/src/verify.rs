@@ -16,7 +16,7 @@ impl Program {
     /// 4. Each guard that a shape rule needs is checked before the instruction runs.
     /// 5. Each symbol is defined once, and is used only after that, in its scope.
     /// 6. A sub-program's captures have the types of the values that they stand for.
-    pub fn verify(&self) -> Result<()> {
+    pub(crate) fn verify(&self) -> Result<()> {
         if self.0.is_sub_program {
             return Err(Error::SubProgram);
         }
@@ -147,7 +147,7 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    /// Whether the fact is new.
+    /// Records a fact, and returns whether it is new.
     fn learn(&mut self, fact: Fact<'a>) -> bool {
         let is_new = self.known.insert(fact);
         self.log.extend(is_new.then_some(fact));

@@ -83,31 +83,31 @@ impl fmt::Display for Domain {
 }
 
 /// The memory of a tensor or of a view.
-pub trait Located: sealed::Whereabouts {}
+pub trait Located: sealed::Memory {}
 
 impl Located for Storage {}
 impl<T> Located for Borrowed<'_, T> {}
 impl<T> Located for BorrowedMut<'_, T> {}
 
 pub(crate) mod sealed {
-    pub trait Whereabouts {
+    pub trait Memory {
         #[inline]
         fn domain(&self) -> super::Domain {
             super::Domain::HOST
         }
 
-        /// Of position 0, if it is on the host and needs no waiting for.
+        /// The address of position 0, if the memory is on the host and is not pending.
         fn address(&self) -> Option<usize>;
     }
 }
 
-impl<T> sealed::Whereabouts for Borrowed<'_, T> {
+impl<T> sealed::Memory for Borrowed<'_, T> {
     fn address(&self) -> Option<usize> {
         Some(self.0.addr().get())
     }
 }
 
-impl<T> sealed::Whereabouts for BorrowedMut<'_, T> {
+impl<T> sealed::Memory for BorrowedMut<'_, T> {
     fn address(&self) -> Option<usize> {
         Some(self.0.addr().get())
     }

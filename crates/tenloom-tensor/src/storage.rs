@@ -6,7 +6,7 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::{Arc, atomic};
 
-use crate::domain::sealed::Whereabouts;
+use crate::domain::sealed::Memory;
 use crate::promise::Pending;
 use crate::{Domain, Element, Error, Result};
 
@@ -18,7 +18,7 @@ use crate::{Domain, Element, Error, Result};
 pub struct Storage {
     location: Location,
     bytes: usize,
-    /// A host owner is not borrowed again while its pointer is in use, which so stays valid.
+    /// A host owner is not borrowed again while its pointer is in use, so the pointer stays valid.
     owner: Arc<OwnerCell<dyn Any + Send + Sync>>,
 }
 
@@ -201,7 +201,7 @@ impl Storage {
     }
 }
 
-impl Whereabouts for Storage {
+impl Memory for Storage {
     #[inline]
     fn domain(&self) -> Domain {
         match (self.owner_off_host::<Remote>(), self.as_pending()) {

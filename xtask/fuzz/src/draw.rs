@@ -7,7 +7,7 @@ use tenloom::{Complex64, DType, Tensor};
 
 use crate::Outcome;
 
-/// Of a tensor that is allocated, and of the indices of work that is run.
+/// The most elements of a tensor that is allocated, and the most indices of work that is run.
 pub(crate) const MOST_ELEMENTS: usize = 1 << 18;
 
 pub(crate) struct Draw<'a>(pub Unstructured<'a>);

@@ -12,7 +12,7 @@ use tenloom::{BoundProgram, Runtime, RuntimeOptions, Tensor};
 use crate::Outcome;
 
 const MOST_ELEMENTS: i64 = 1 << 12;
-/// Of an input's axis that the program leaves open.
+/// The extent of an input's axis that the program leaves open.
 const EXTENT: usize = 3;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {

@@ -12,7 +12,7 @@ const LONGEST: usize = 3000;
 
 type Seeds = Vec<Vec<u8>>;
 
-/// From the files that the compatibility tests keep.
+/// Seeds from the files that the compatibility tests keep.
 pub(crate) fn own(target: &str) -> Outcome<Seeds> {
     let saved = |extensions: &[&str]| {
         let mut files = files_in("crates/tenloom/tests/saved");

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::source::Source;
+use crate::argument::FileArgument;
 
 /// Why arrays could not be bound to inputs. An `input` is a label or a number.
 #[derive(Debug, thiserror::Error)]
@@ -9,14 +9,14 @@ pub(crate) enum Error {
         "{}: its arrays {names:?} are not named after inputs, and their order in a file means nothing; \
          choose them by name in the order that you mean, as in: {}",
         path.display(),
-        Vec::from_iter(example.iter().map(Source::to_string)).join(" ")
+        Vec::from_iter(example.iter().map(FileArgument::to_string)).join(" ")
     )]
-    Unordered { path: PathBuf, names: Vec<String>, example: Vec<Source> },
+    Unordered { path: PathBuf, names: Vec<String>, example: Vec<FileArgument> },
 
     #[error(
         "{argument}: one array is needed, but the file has {names:?}; choose one with FILE:NAME"
     )]
-    SeveralArrays { argument: Source, names: Vec<String> },
+    SeveralArrays { argument: FileArgument, names: Vec<String> },
 
     #[error("there is no input {}; {}", name.escape_debug(), match inputs {
         Some(inputs) => format!("the inputs are {inputs:?}"),
@@ -25,7 +25,7 @@ pub(crate) enum Error {
     NoSuchInput { name: String, inputs: Option<Vec<String>> },
 
     #[error("input {} is given twice, by {} and by {}", input.escape_debug(), arguments[0], arguments[1])]
-    Twice { input: String, arguments: Box<[Source; 2]> },
+    Twice { input: String, arguments: Box<[FileArgument; 2]> },
 
     #[error("no array is given for input {}{}", input.escape_debug(), needed.map_or(String::new(), |needed| {
         format!(": the program takes {needed} input(s), but {given} were given")
@@ -36,8 +36,8 @@ pub(crate) enum Error {
         "no array is named after input {}, while others go unused; choose one, as in: {example}",
         input.escape_debug()
     )]
-    Misnamed { input: String, example: Source },
+    Misnamed { input: String, example: FileArgument },
 
     #[error("{argument}: no input is left for this; the program takes {count}")]
-    Surplus { argument: Source, count: usize },
+    Surplus { argument: FileArgument, count: usize },
 }

@@ -3,7 +3,7 @@
 use tenloom::{BoundProgram, DType, Tensor};
 
 use super::Error;
-use crate::source::Source;
+use crate::argument::FileArgument;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Signature<'p> {
@@ -70,30 +70,41 @@ impl<'p> Signature<'p> {
     }
 
     /// The error for `arrays` that cannot be told apart, with an example that gives them to the `free` inputs.
-    pub(super) fn unordered(self, arrays: Vec<Source>, free: impl Iterator<Item = usize>) -> Error {
-        let names = arrays.iter().filter_map(|source| source.array.clone()).collect();
-        let choose = |(source, number): (Source, usize)| Source {
+    pub(super) fn unordered(
+        self,
+        arrays: Vec<FileArgument>,
+        free: impl Iterator<Item = usize>,
+    ) -> Error {
+        let names = arrays.iter().filter_map(|argument| argument.array.clone()).collect();
+        let choose = |(argument, number): (FileArgument, usize)| FileArgument {
             input: self.label(number).map(|_| self.name(number)),
-            ..source
+            ..argument
         };
-        let path = arrays.first().map(|source| source.path.clone()).unwrap_or_default();
+        let path = arrays.first().map(|argument| argument.path.clone()).unwrap_or_default();
         let example =
             arrays.into_iter().zip(free).map(choose).take(self.count().unwrap_or(usize::MAX));
         match example.collect::<Vec<_>>() {
-            example if example.is_empty() => {
-                Error::Surplus { argument: Source { input: None, path, array: None }, count: 0 }
-            }
+            example if example.is_empty() => Error::Surplus {
+                argument: FileArgument { input: None, path, array: None },
+                count: 0,
+            },
             example => Error::Unordered { path, names, example },
         }
     }
 
     /// The error for an input that got none of the `given` arrays.
-    pub(super) fn missing(self, number: usize, given: usize, unused: Option<Source>) -> Error {
+    pub(super) fn missing(
+        self,
+        number: usize,
+        given: usize,
+        unused: Option<FileArgument>,
+    ) -> Error {
         let input = self.name(number);
         match unused {
-            Some(unused) => {
-                Error::Misnamed { example: Source { input: Some(input.clone()), ..unused }, input }
-            }
+            Some(unused) => Error::Misnamed {
+                example: FileArgument { input: Some(input.clone()), ..unused },
+                input,
+            },
             None => Error::Missing { input, needed: self.count(), given },
         }
     }

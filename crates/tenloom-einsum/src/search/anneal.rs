@@ -23,15 +23,15 @@ const WORK_PER_MOVE: usize = 25;
 pub(super) struct Cooling(f64, f64);
 
 impl Cooling {
-    /// Melts the tree.
+    /// Lets the whole tree change.
     pub(super) const HOT: Self = Self(1.0, 15.0);
-    /// Keeps its outline.
+    /// Keeps the tree's large-scale structure.
     pub(super) const WARM: Self = Self(4.0, 20.0);
-    /// Polishes it.
+    /// Makes only local improvements.
     pub(super) const COLD: Self = Self(10.0, 100.0);
 }
 
-/// The best tree that the run came by, which may still be above the goal's cap. `None` if the graph is too large.
+/// The best tree that the run finds, which may still be above the goal's cap. `None` if the graph is too large.
 pub(super) fn anneal(
     graph: &Graph,
     goal: Goal,
@@ -67,7 +67,7 @@ pub(super) fn anneal(
 
 #[derive(Clone, Copy, Default)]
 struct Node {
-    /// Which stretches of its set of labels have any.
+    /// A bit for each block of words in its label set, which is set if the block has a label.
     occupied: u64,
     children: [u32; 2],
     size: i32,
@@ -86,11 +86,11 @@ struct Tree {
     /// For each node, a bit for each of its labels.
     sets: Vec<u64>,
     words: usize,
-    /// The words of one stretch.
-    stretch: usize,
+    /// The number of words in a block.
+    block: usize,
     /// For each word, the sizes of its labels.
     sizes: Vec<[i32; 64]>,
-    /// What an element of an intermediate counts as, unless that is nothing.
+    /// The logarithm of the cost of one element of an intermediate, or `None` if elements are free.
     element: Option<i32>,
     cap: i32,
     seeks_size: bool,
@@ -99,9 +99,9 @@ struct Tree {
 
 impl Tree {
     fn new(graph: &Graph, goal: Goal, steps: &[Step], sliced: &[usize]) -> Option<Self> {
-        let stretch = graph.bits.len().div_ceil(64 * 64).max(1);
+        let block = graph.bits.len().div_ceil(64 * 64).max(1);
         let (operands, words) =
-            (graph.tensors.len(), graph.bits.len().div_ceil(64).next_multiple_of(stretch));
+            (graph.tensors.len(), graph.bits.len().div_ceil(64).next_multiple_of(block));
         if operands < 3 || 2 * operands * words > MOST_WORDS {
             return None;
         }
@@ -126,7 +126,7 @@ impl Tree {
         for (at, (node, labels)) in nodes.iter_mut().zip(&start.labels).enumerate() {
             for number in labels.iter().filter_map(|&label| numbers[label]) {
                 sets[at * words + number / 64] |= 1 << (number % 64);
-                node.occupied |= 1 << (number / 64 / stretch);
+                node.occupied |= 1 << (number / 64 / block);
                 node.size += sizes[number / 64][number % 64];
             }
         }
@@ -136,7 +136,7 @@ impl Tree {
             .filter(|bits| bits.is_finite());
         let (element, cap, tables) = (element.map(in_units), in_units(goal.cap), &*TABLES);
         let mut tree =
-            Self { nodes, operands, sets, words, stretch, sizes, element, cap, seeks_size, tables };
+            Self { nodes, operands, sets, words, block, sizes, element, cap, seeks_size, tables };
         for (at, &Step { left, right }) in (operands..).zip(steps) {
             let (shared, ..) = tree.overlap([left, right], [at, at]);
             let cost = tree.nodes[left].size + tree.nodes[right].size - shared;
@@ -150,8 +150,8 @@ impl Tree {
     #[inline(always)]
     fn overlap(&self, [a, b]: [usize; 2], others: [usize; 2]) -> (i32, i32, usize) {
         let (mut shared, mut summed, mut work) = (0, 0, 0);
-        for stretch in ones(self.nodes[a].occupied & self.nodes[b].occupied) {
-            for word in stretch * self.stretch..(stretch + 1) * self.stretch {
+        for block in ones(self.nodes[a].occupied & self.nodes[b].occupied) {
+            for word in block * self.block..(block + 1) * self.block {
                 let of = |node: usize| self.sets[node * self.words + word];
                 let (needed, sizes) = (of(others[0]) | of(others[1]), &self.sizes[word]);
                 for bit in ones(of(a) & of(b)) {
@@ -190,12 +190,12 @@ impl Tree {
         }
         let mut occupied = 0;
         let touched = self.nodes[a].occupied | self.nodes[c].occupied | below.occupied;
-        for stretch in ones(touched) {
-            for word in stretch * self.stretch..(stretch + 1) * self.stretch {
+        for block in ones(touched) {
+            for word in block * self.block..(block + 1) * self.block {
                 let of = |node: usize| self.sets[node * self.words + word];
                 let labels = (of(a) | of(c)) & (of(b) | of(parent));
                 self.sets[child * self.words + word] = labels;
-                occupied |= u64::from(labels != 0) << stretch;
+                occupied |= u64::from(labels != 0) << block;
             }
         }
         self.nodes[child] =
@@ -205,7 +205,7 @@ impl Tree {
         2 * WORK_PER_MOVE + 2 * work
     }
 
-    /// Of two steps and the tensor between them.
+    /// The energy of two steps with these costs, and of the tensor between them with this size.
     #[inline(always)]
     fn energy(&self, first: i32, second: i32, size: i32) -> i32 {
         let steps = self.tables.sum(first, second);

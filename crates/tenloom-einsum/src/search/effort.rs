@@ -17,9 +17,9 @@ const BETWEEN_REPORTS: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SearchProgress {
-    /// From 0 to 1. A search may end early.
+    /// The part of the effort that is spent, from 0 to 1. A search may end early.
     pub fraction: f64,
-    /// Of the best order so far.
+    /// The logarithm of the cost of the best order so far.
     pub log2_cost: f64,
 }
 
@@ -27,12 +27,12 @@ pub(crate) type Callback<'a> = &'a mut (dyn FnMut(SearchProgress) -> ControlFlow
 
 /// What the threads of one search share with its caller.
 pub(super) struct Observer<'a> {
-    /// With the time of its last call.
+    /// The caller's callback, and the time of its last call.
     callback: Option<Mutex<(Callback<'a>, Option<Instant>)>>,
     whole: Limit,
     start: Instant,
     work: AtomicU64,
-    /// NaN until there is an order.
+    /// The bits of the best order's cost as an `f64`, which is NaN until there is an order.
     log2_cost: AtomicU64,
     is_stopped: AtomicBool,
 }
@@ -79,7 +79,7 @@ impl Limit {
     }
 
     fn fraction(self, start: Instant, work: f64) -> f64 {
-        // Of nothing, all is used: `min` drops the NaN.
+        // A limit of zero counts as used up: `min` drops the NaN of 0 / 0.
         match self {
             Self::Work(limit) => (work / limit).min(1.0),
             Self::Seconds(limit) => (start.elapsed().as_secs_f64() / limit).min(1.0),
@@ -122,7 +122,7 @@ impl<'o, 'a> Effort<'o, 'a> {
         self.observer.tell(work as f64);
     }
 
-    /// From 0 to 1.
+    /// The part of the limit that is spent, from 0 to 1.
     pub(super) fn used(&self) -> f64 {
         if self.is_stopped() { 1.0 } else { self.limit.fraction(self.start, self.work) }
     }

@@ -30,10 +30,11 @@ pub(super) fn contract(
 ) -> Option<Contraction> {
     let order =
         (graph.bits.len() <= MOST_LABELS).then(|| label_order(graph, rule, noise, effort))??;
-    let mut turns = vec![order.len(); graph.bits.len()];
-    order.iter().enumerate().for_each(|(turn, &label)| turns[label] = turn);
-    let first_turn =
-        |labels: &[usize]| labels.iter().map(|&label| turns[label]).fold(order.len(), usize::min);
+    let mut positions = vec![order.len(); graph.bits.len()];
+    order.iter().enumerate().for_each(|(position, &label)| positions[label] = position);
+    let first_bucket = |labels: &[usize]| {
+        labels.iter().map(|&label| positions[label]).fold(order.len(), usize::min)
+    };
 
     // A tensor waits for the first of its labels to go. The last bucket has those with none.
     let (mut tree, mut buckets) = (Contraction::new(graph), vec![Vec::new(); order.len() + 1]);
@@ -41,9 +42,9 @@ pub(super) fn contract(
         .tensors
         .iter()
         .enumerate()
-        .for_each(|(tensor, labels)| buckets[first_turn(labels)].push(tensor));
-    for turn in 0..buckets.len() {
-        let members = std::mem::take(&mut buckets[turn]);
+        .for_each(|(tensor, labels)| buckets[first_bucket(labels)].push(tensor));
+    for bucket in 0..buckets.len() {
+        let members = std::mem::take(&mut buckets[bucket]);
         let product = if members.len() > 2 {
             let part = tree.part(&graph.bits, &members);
             let steps =
@@ -55,7 +56,7 @@ pub(super) fn contract(
         };
         product
             .into_iter()
-            .for_each(|product| buckets[first_turn(&tree.labels[product])].push(product));
+            .for_each(|product| buckets[first_bucket(&tree.labels[product])].push(product));
     }
     Some(tree)
 }
@@ -72,9 +73,7 @@ fn label_order(
         let (mut score, mut work) = (offsets[label], 20);
         for other in neighbours.of(label) {
             let (added, steps) = match rule {
-                Rule::LeastFill => {
-                    (neighbours.strangers_to(other, label) as f64, 2 * neighbours.words)
-                }
+                Rule::LeastFill => (neighbours.fill_in(other, label) as f64, 2 * neighbours.words),
                 Rule::LeastDegree => (graph.bits[other], 2),
             };
             (score, work) = (score + added, work + steps);
@@ -135,8 +134,8 @@ impl Neighbours {
         words.flat_map(|(at, &word)| ones(word).map(move |bit| 64 * at + bit))
     }
 
-    /// How many neighbours of `label` are none of `other`.
-    fn strangers_to(&self, other: usize, label: usize) -> u32 {
+    /// The number of neighbours of `label` that are not neighbours of `other`.
+    fn fill_in(&self, other: usize, label: usize) -> u32 {
         self.row(label)
             .iter()
             .zip(self.row(other))

@@ -45,11 +45,11 @@ pub(super) fn best_order(graph: &Graph, goal: Goal) -> Option<(Vec<Step>, f64)> 
     })
 }
 
-/// For each subset of the tensors, in bits.
+/// Logarithms of sizes, indexed by the bit mask of a subset of the tensors.
 struct Subsets {
-    /// Of their contraction.
+    /// The size of the subset's contraction.
     size: Vec<f64>,
-    /// Of the labels that it has summed over.
+    /// The joint size of the labels that the contraction sums over.
     inner: Vec<f64>,
 }
 

@@ -6,15 +6,15 @@ use crate::{EinsumOptions, Objective, Step};
 #[derive(Clone, Copy)]
 pub(super) struct Goal {
     pub objective: Objective,
-    /// The most bits of an intermediate.
+    /// The logarithm of the largest size that an intermediate may have.
     pub cap: f64,
-    /// The fewest bits of the number of slices.
+    /// The logarithm of the smallest number of slices that is acceptable.
     pub least_slices: f64,
 }
 
 impl Goal {
     pub(super) fn of(options: &EinsumOptions) -> Self {
-        // The halves keep rounding from deciding.
+        // Half a unit of slack keeps rounding errors from deciding a comparison.
         let cap = options.max_size.map_or(f64::INFINITY, |size| (size as f64 + 0.5).log2());
         let least_slices = (options.part.count as f64 - 0.5).log2();
         Self { objective: options.objective, cap, least_slices }
@@ -49,9 +49,10 @@ pub(super) struct Candidate {
 impl Candidate {
     pub(super) fn of(graph: &Graph, goal: Goal, tree: &Contraction, sliced: Vec<usize>) -> Self {
         let (measures, slices) = (measure(graph, tree, &sliced), size_of(&graph.bits, &sliced));
-        let turns = |step: &Measure| if step.repeats { slices } else { 0.0 };
-        let costs = measures.iter().map(|step| step.cost + turns(step));
-        let elements = measures.iter().map(|step| step.size + turns(step) + goal.element_bits());
+        let repetitions = |step: &Measure| if step.repeats { slices } else { 0.0 };
+        let costs = measures.iter().map(|step| step.cost + repetitions(step));
+        let elements =
+            measures.iter().map(|step| step.size + repetitions(step) + goal.element_bits());
         Self {
             steps: tree.steps.clone(),
             sliced,
@@ -73,7 +74,7 @@ impl Candidate {
     }
 }
 
-/// One step in one slice, in bits.
+/// The logarithms of a step's cost and of its result's size, in one slice.
 pub(super) struct Measure {
     pub cost: f64,
     pub size: f64,

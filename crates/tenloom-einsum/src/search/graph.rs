@@ -7,9 +7,9 @@ use crate::Step;
 pub(crate) struct Graph {
     /// The logarithm of each label's size. They are rounded so that their sums are exact.
     pub bits: Vec<f64>,
-    /// Each one's labels, ascending.
+    /// The labels of each tensor, ascending.
     pub tensors: Vec<Vec<usize>>,
-    /// Ascending.
+    /// The labels of the result, ascending.
     pub output: Vec<usize>,
 }
 
@@ -23,7 +23,7 @@ impl Graph {
     }
 
     /// The network of some tensors that are contracted with each other, into one with the labels `output`.
-    /// Its labels have numbers of their own.
+    /// Its labels are numbered again from 0.
     pub(super) fn of_part(bits: &[f64], tensors: &[&[usize]], output: &[usize]) -> Self {
         let known = sorted_set(tensors.iter().copied().flatten().copied());
         let renumbered = |labels: &[usize]| {
@@ -60,7 +60,7 @@ fn holder_counts(labels: usize, tensors: &[Vec<usize>], output: &[usize]) -> Vec
 /// A graph as it is being contracted. Tensors are numbered as in a [`ContractionTree`](crate::ContractionTree).
 #[derive(Clone)]
 pub(crate) struct Contraction {
-    /// Of each tensor so far, ascending.
+    /// The labels of each tensor so far, ascending.
     pub labels: Vec<Vec<usize>>,
     pub steps: Vec<Step>,
     /// For each label, how many uncontracted tensors have it. The output counts as one.

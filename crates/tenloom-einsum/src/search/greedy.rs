@@ -9,7 +9,7 @@ use super::random::Random;
 /// A tensor is compared with at most this many others per label, which keeps the search near-linear when
 /// thousands of tensors share one.
 const PARTNERS_PER_LABEL: usize = 16;
-/// They are sought among so many, since those that are gone may all lie together.
+/// Partners are sought among this many of a label's tensors, since a long run of them may be contracted already.
 const HOLDERS_SEARCHED: usize = 64 * PARTNERS_PER_LABEL;
 
 /// What makes a pair look good. Each is fooled by networks that another gets right.
@@ -107,15 +107,15 @@ struct Search<'a> {
     random: &'a mut Random,
     sizes: Vec<f64>,
     is_left: Vec<bool>,
-    /// For each label, ascending. Up to half are no longer left.
+    /// The tensors that have each label, ascending. Up to half may have been contracted already.
     holders: Vec<Vec<usize>>,
-    /// With the tensor that is looking for a partner.
+    /// Each tensor's overlap with the one that is looking for a partner.
     overlaps: Vec<Option<Overlap>>,
     /// Each tensor with its best partner among the older ones, which may be gone by now.
     pairs: BinaryHeap<Reverse<Pair>>,
 }
 
-/// The bits of the labels that two tensors share, and of those among them that nothing else needs.
+/// The logarithm of the joint size of the labels that two tensors share, and of those among them that nothing else needs.
 #[derive(Clone, Copy, Default)]
 struct Overlap {
     shared: f64,

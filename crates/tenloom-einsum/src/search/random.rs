@@ -1,6 +1,7 @@
 //! The search's random numbers.
 
-/// Wang Yi's `wyrand` generator.
+/// Wang Yi's `wyrand` generator. A seed must give the same order with any version of the dependencies, and
+/// `fastrand` has changed its sequence within a major version.
 pub(super) struct Random(u64);
 
 impl Random {

@@ -52,7 +52,7 @@ pub(super) fn reconfigure(
 struct Tree {
     bits: Vec<f64>,
     labels: Vec<Vec<usize>>,
-    /// Of each tensor past the operands.
+    /// The two factors of each intermediate.
     children: Vec<Step>,
     goal: Goal,
 }
@@ -62,7 +62,7 @@ impl Tree {
         tensor.checked_sub(self.children.len() + 1).map(|step| self.children[step])
     }
 
-    /// Of the step that makes a tensor.
+    /// The cost of the step that makes a tensor.
     fn cost(&self, tensor: usize) -> f64 {
         self.step(tensor).map_or(f64::NEG_INFINITY, |Step { left, right }| {
             merged(&self.labels[left], &self.labels[right]).map(|(label, _)| self.bits[label]).sum()

@@ -10,9 +10,9 @@ pub(super) struct Simplified {
     /// What is left to order.
     pub graph: Graph,
     absorbed: Contraction,
-    /// The number there of each of the graph's tensors.
+    /// The number in `absorbed` of each of the graph's tensors.
     members: Vec<usize>,
-    /// The same for its labels.
+    /// The original number of each label of the simplified graph.
     labels: Vec<usize>,
 }
 

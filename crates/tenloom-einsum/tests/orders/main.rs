@@ -197,13 +197,13 @@ proptest! {
             let tree = network.search(options).unwrap();
             slices = tree.log2_slices().exp2().round();
             for own in tree.slice_loops(&options).unwrap() {
-                for mut turn in own.turns {
+                for mut iteration in own.iterations {
                     let mut values = vec![Vec::new()];
                     for cut in own.cuts.iter().rev() {
-                        let start = cut.start + turn % cut.count * cut.width;
+                        let start = cut.start + iteration % cut.count * cut.width;
                         prop_assert!(start + cut.width <= tree.sizes()[cut.label]);
                         values = values.iter().flat_map(|rest| (start..start + cut.width).map(move |v| [rest, &[v][..]].concat())).collect();
-                        turn /= cut.count;
+                        iteration /= cut.count;
                     }
                     covered.append(&mut values);
                 }

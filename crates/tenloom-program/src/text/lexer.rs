@@ -11,7 +11,7 @@ pub(super) struct Lexer<'a> {
     text: &'a str,
     /// Always starts at a token, or is empty.
     rest: &'a str,
-    /// Of the outermost open list, with those of the lists within it.
+    /// The number of items in the outermost open list and in the lists within it.
     items: Option<usize>,
 }
 

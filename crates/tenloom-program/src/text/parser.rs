@@ -231,7 +231,7 @@ impl<'a> Parser<'a> {
         while !self.lexer.is_at_end() {
             self.lexer.expect("bind")?;
             let (at, value) = (self.lexer, read_value(&mut self.lexer, &self.values)?);
-            let place = match program.definition(value) {
+            let slot = match program.definition(value) {
                 Ok(Definition::Input(input)) => &mut defaults[input],
                 Ok(Definition::Capture(constant)) => &mut constants[constant],
                 _ => return Err(at.error("only the program's inputs and constants can be bound")),
@@ -244,7 +244,7 @@ impl<'a> Parser<'a> {
                 &shape,
                 &self.lexer.string()?,
             );
-            if place.replace(tensor.map_err(|why| at.error(why))?).is_some() {
+            if slot.replace(tensor.map_err(|why| at.error(why))?).is_some() {
                 return Err(at.error("the value is bound twice"));
             }
         }

@@ -37,7 +37,7 @@ impl TraceContext {
         };
         let mut fitted = Vec::with_capacity(needed);
         for (input, (parameter, &argument)) in program.arguments().zip(arguments).enumerate() {
-            fitted.push(copier.pass(input, program.0.type_of(parameter), argument)?);
+            fitted.push(copier.check_argument(input, program.0.type_of(parameter), argument)?);
         }
         copier.copy(program, &fitted)
     }
@@ -81,7 +81,7 @@ pub trait Rewriter {
     /// Called as the program or a sub-program begins.
     fn enter(&mut self) {}
 
-    /// Called as it ends, and its values with it.
+    /// Called as the program or a sub-program ends. Its values cannot be used afterwards.
     fn leave(&mut self) {}
 
     /// Records an op, or anything that gives the same results.
@@ -140,7 +140,12 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    fn pass(&mut self, input: usize, needed: &ValueType, argument: Value) -> Result<Value> {
+    fn check_argument(
+        &mut self,
+        input: usize,
+        needed: &ValueType,
+        argument: Value,
+    ) -> Result<Value> {
         let found = self.trace.value_type(argument)?.clone();
         if (found.dtype(), found.rank()) != (needed.dtype(), needed.rank()) {
             return Err(Error::InputType {

@@ -59,7 +59,7 @@ impl Renaming {
         })
     }
 
-    /// Names the new symbols of a type after the extents that its copy is `found` to have.
+    /// Maps each new symbol in the type `of` to the extent of the same axis in its copy's shape, `found`.
     pub fn adopt(&mut self, of: &ValueType, found: &[DimExpr], is_new: &dyn Fn(Symbol) -> bool) {
         for (extent, size) in of.shape().iter().zip(found) {
             let symbol = extent.as_symbol().filter(|&symbol| is_new(symbol));
@@ -67,8 +67,8 @@ impl Renaming {
         }
     }
 
-    /// The shape of a type in the trace's terms, unless its copy is `found` to be spelled so already.
-    /// Loops compare shapes by spelling, so the copy must then be reshaped.
+    /// The shape of the type `of` in the trace's terms, or `None` if its copy's shape, `found`, has the same expressions.
+    /// Loops compare shapes as expressions and not by value, so otherwise the copy must be reshaped.
     pub fn respelling(&self, of: &ValueType, found: &[DimExpr]) -> Option<Vec<DimExpr>> {
         let shape = || of.shape().iter().map(|size| self.size(size));
         (!shape().eq(found.iter().cloned())).then(|| shape().collect())

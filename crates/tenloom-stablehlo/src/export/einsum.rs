@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenloom_einsum::{ContractionTree, Equation};
+use tenloom_einsum::{ContractionTree, Equation, Steps};
 use tenloom_ops::{DimExpr, DotAxes, EinsumDerivative, Op, ReduceOp, Term};
 use tenloom_program::Sizes;
 
@@ -39,12 +39,8 @@ pub(super) fn pairwise<'p>(equation: &Equation, operands: &[Term<'p>]) -> Option
             tree.labels(tensors.len()),
         ));
     }
-    for step in tree.steps() {
-        tensors.push(contract(
-            &tensors[step.left],
-            &tensors[step.right],
-            tree.labels(tensors.len()),
-        ));
+    for (result, [left, right]) in tree.walk(Steps::All) {
+        tensors.push(contract(&tensors[left], &tensors[right], tree.labels(result)));
     }
 
     let ((result, labels), output) = (tensors.pop()?, equation.output());

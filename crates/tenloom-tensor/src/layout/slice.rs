@@ -34,11 +34,12 @@ impl Slice {
             1 => (0, extent),
             _ => (extent - 1, -1),
         };
-        let place = |bound: isize| {
+        let position = |bound: isize| {
             let from_start = if bound < 0 { bound + extent } else { bound };
             from_start.clamp(first.min(past_last), first.max(past_last))
         };
-        let (start, stop) = (self.start.map_or(first, place), self.stop.map_or(past_last, place));
+        let (start, stop) =
+            (self.start.map_or(first, position), self.stop.map_or(past_last, position));
         let distance = ((stop - start) * self.step.signum()).max(0) as usize;
         Ok((start, distance.div_ceil(self.step.unsigned_abs())))
     }

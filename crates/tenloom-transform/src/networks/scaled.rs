@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenloom_einsum::{ContractionTree, Equation};
+use tenloom_einsum::{ContractionTree, Equation, Steps};
 use tenloom_ops::{Op, ReduceOp, Term};
 use tenloom_program::{TraceContext, Value};
 use tenloom_tensor::{DType, Scalar};
@@ -69,23 +69,20 @@ fn contract<'b>(
             error,
         })
     };
-    let take_steps = |tensors: &mut [Scaled<'b>], is_due: &dyn Fn(usize) -> bool| -> Result<()> {
-        for (step, result) in
-            tree.steps().iter().zip(operands.len()..).filter(|&(_, result)| is_due(result))
-        {
+    let take_steps = |tensors: &mut [Scaled<'b>], which: Steps| -> Result<()> {
+        for (result, factors) in tree.walk(which) {
             tensors[result] =
-                einsum(&[step.left, step.right].map(|at| (at, tensors[at])), labels(result))?
-                    .normalised();
+                einsum(&factors.map(|at| (at, tensors[at])), labels(result))?.normalised();
         }
         Ok(())
     };
-    let (root, zero) = (operands.len() + tree.steps().len() - 1, integer(builder, 0));
+    let (root, zero) = (tree.root(), integer(builder, 0));
     let mut tensors =
         Vec::from_iter(operands.iter().map(|x| {
             Scaled { mantissa: x.widened(), exponent: zero, error: no_error }.normalised()
         }));
     tensors.resize(root + 1, tensors[0]);
-    take_steps(&mut tensors, &|result| !tree.depends_on_slice(result))?;
+    take_steps(&mut tensors, Steps::Once)?;
     if tree.sliced().is_empty() && equation.options().part.count == 1 {
         return einsum(&[(root, tensors[root])], equation.output());
     }
@@ -95,10 +92,10 @@ fn contract<'b>(
         for at in tree.slice_inputs() {
             tensors[at].mantissa = slice.of((tensors[at].mantissa, labels(at)));
         }
-        take_steps(&mut tensors, &|result| tree.depends_on_slice(result))?;
+        take_steps(&mut tensors, Steps::PerSlice)?;
         Ok(einsum(&[(root, tensors[root])], equation.output())?.terms())
     };
-    let turn = |slice: &Slice<'b>, sum: &[Term<'b>]| {
+    let body = |slice: &Slice<'b>, sum: &[Term<'b>]| {
         // A gradient then holds the intermediates of one slice at a time.
         let share = builder.control(Op::Checkpoint, &[], &[], |_, _| share_in(slice))?;
         Ok(Scaled::of(sum)
@@ -109,10 +106,10 @@ fn contract<'b>(
     let zeros = [tensors[0].mantissa.zeros(&shape), zero, no_error];
     let merge =
         |a: &[Term<'b>], b: &[Term<'b>]| Scaled::of(a).add(Scaled::of(b), |a, b| a + b).terms();
-    Ok(Scaled::of(&Slices::new(builder, tree, equation.options())?.fold(
+    Ok(Scaled::of(&Slices::new(builder, tree, equation.options())?.reduce(
         &zeros,
         &[equation.output()],
-        &turn,
+        &body,
         &merge,
     )?))
 }

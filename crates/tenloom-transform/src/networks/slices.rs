@@ -9,23 +9,23 @@ use tenloom_tensor::{DType, Scalar};
 use crate::Result;
 use crate::builder::{Builder, Terms};
 
-/// More turns are summed in blocks, so that rounding errors grow slowly.
+/// More iterations are summed in blocks, so that rounding errors grow slowly.
 const LONGEST_PLAIN_SUM: usize = 256;
 
-/// With a label for each axis.
+/// A term with a label for each axis.
 pub(super) type Labelled<'b, 'l> = (Term<'b>, &'l [usize]);
 
 /// The carries after a slice, from those before it.
-type Turn<'t, 'b> = &'t dyn Fn(&Slice<'b>, &[Term<'b>]) -> Result<Terms<'b>>;
+type LoopBody<'t, 'b> = &'t dyn Fn(&Slice<'b>, &[Term<'b>]) -> Result<Terms<'b>>;
 
 /// The sum of two sets of carries.
 type Merge<'t, 'b> = &'t dyn Fn(&[Term<'b>], &[Term<'b>]) -> Terms<'b>;
 
-/// How to sum a block of turns.
+/// How to sum a block of iterations.
 struct Blocks<'t, 'b> {
     zeros: &'t [Term<'b>],
-    /// The carries after the turn of this number, from those before it.
-    turn: &'t dyn Fn(Term<'b>, &[Term<'b>]) -> Result<Terms<'b>>,
+    /// The carries after the iteration of this number, from those before it.
+    body: &'t dyn Fn(Term<'b>, &[Term<'b>]) -> Result<Terms<'b>>,
     merge: Merge<'t, 'b>,
 }
 
@@ -60,14 +60,14 @@ impl<'b, 't> Slices<'b, 't> {
         let examples = shares_in(&Slice { builder: self.builder, ranges: thinnest.collect() });
         let zeros = Vec::from_iter(examples.iter().map(|&example| self.zeros_around(example)));
         let labels = Vec::from_iter(examples.iter().map(|example| example.1));
-        let turn = |slice: &Slice<'b>, sums: &[Term<'b>]| {
+        let body = |slice: &Slice<'b>, sums: &[Term<'b>]| {
             Ok(sums
                 .iter()
                 .zip(shares_in(slice))
                 .map(|(&sum, share)| slice.add(sum, share))
                 .collect())
         };
-        self.fold(&zeros, &labels, &turn, &|a, b| a.iter().zip(b).map(|(&a, &b)| a + b).collect())
+        self.reduce(&zeros, &labels, &body, &|a, b| a.iter().zip(b).map(|(&a, &b)| a + b).collect())
     }
 
     /// Zeros for the tensor that this is a slice of.
@@ -82,17 +82,17 @@ impl<'b, 't> Slices<'b, 't> {
         slice.zeros(&Vec::from_iter(slice.shape().into_iter().zip(labels).map(extent)))
     }
 
-    /// Takes a turn for every slice. `labels` are those of each tensor that is summed.
-    pub(super) fn fold(
+    /// Runs `body` for every slice. `labels` are those of each tensor that is summed.
+    pub(super) fn reduce(
         &self,
         zeros: &[Term<'b>],
         labels: &[&[usize]],
-        turn: Turn<'_, 'b>,
+        body: LoopBody<'_, 'b>,
         merge: Merge<'_, 'b>,
     ) -> Result<Terms<'b>> {
         let mut carries = zeros.to_vec();
-        for SliceLoop { cuts, turns: Range { start, end }, .. } in &self.loops {
-            // A tensor that has a sliced label takes each of its slices in another place.
+        for SliceLoop { cuts, iterations: Range { start, end }, .. } in &self.loops {
+            // A tensor that has a sliced label gets each of those slices in other elements.
             let terms = |own: &&[usize]| {
                 cuts.iter()
                     .filter(|cut| !own.contains(&cut.label))
@@ -102,7 +102,7 @@ impl<'b, 't> Slices<'b, 't> {
             let blocks = Blocks {
                 zeros,
                 merge,
-                turn: &|number, carries| turn(&Slice::new(self.builder, cuts, number), carries),
+                body: &|number, carries| body(&Slice::new(self.builder, cuts, number), carries),
             };
             let (first, terms) = (integer(self.builder, *start), labels.iter().map(terms).max());
             carries = self.in_blocks(&blocks, first, end - start, terms.unwrap_or(0), &carries)?;
@@ -110,7 +110,7 @@ impl<'b, 't> Slices<'b, 't> {
         Ok(carries)
     }
 
-    /// Takes `count` turns from number `first` on, in which an element gets at most so many `terms`. Long
+    /// Runs `count` iterations from number `first` on, in which an element gets at most this many `terms`. Long
     /// sums are cut into blocks, and long blocks again.
     fn in_blocks(
         &self,
@@ -122,7 +122,7 @@ impl<'b, 't> Slices<'b, 't> {
     ) -> Result<Terms<'b>> {
         let terms = terms.min(count);
         if terms <= LONGEST_PLAIN_SUM {
-            return self.repeat(first, count, 1, carries, blocks.turn);
+            return self.repeat(first, count, 1, carries, blocks.body);
         }
         let mut block = 1 << count.ilog2().div_ceil(2);
         if terms > LONGEST_PLAIN_SUM.pow(2) {
@@ -139,7 +139,7 @@ impl<'b, 't> Slices<'b, 't> {
         // What is left over forms a short block, unless it has few terms.
         let (first, rest) = (first + (count - count % block) as i128, count % block);
         if within.min(rest) <= LONGEST_PLAIN_SUM {
-            return self.repeat(first, rest, 1, &carries, blocks.turn);
+            return self.repeat(first, rest, 1, &carries, blocks.body);
         }
         Ok((blocks.merge)(&carries, &self.in_blocks(blocks, first, rest, within, blocks.zeros)?))
     }
@@ -151,11 +151,11 @@ impl<'b, 't> Slices<'b, 't> {
         count: usize,
         stride: usize,
         carries: &[Term<'b>],
-        turn: &dyn Fn(Term<'b>, &[Term<'b>]) -> Result<Terms<'b>>,
+        body: &dyn Fn(Term<'b>, &[Term<'b>]) -> Result<Terms<'b>>,
     ) -> Result<Terms<'b>> {
         match count {
             0 => return Ok(carries.into()),
-            1 => return turn(first, carries),
+            1 => return body(first, carries),
             _ => {}
         }
         let operands = [&[first], carries].concat();
@@ -166,7 +166,7 @@ impl<'b, 't> Slices<'b, 't> {
             direction: Direction::Ascending,
         };
         let mut last = self.builder.control(scan, &steady, &operands, |_, inputs| {
-            Ok([vec![inputs[0] + stride as i128], turn(inputs[0], &inputs[1..])?].concat())
+            Ok([vec![inputs[0] + stride as i128], body(inputs[0], &inputs[1..])?].concat())
         })?;
         Ok(last.split_off(1))
     }
@@ -180,10 +180,10 @@ pub(super) struct Slice<'b> {
 }
 
 impl<'b> Slice<'b> {
-    fn new(builder: &'b Builder, cuts: &[Cut], turn: Term<'b>) -> Self {
+    fn new(builder: &'b Builder, cuts: &[Cut], iteration: Term<'b>) -> Self {
         let (mut ranges, mut stride) = (Vec::new(), 1);
         for &Cut { label, start, width, count, .. } in cuts.iter().rev() {
-            let digit = (turn / stride).binary(BinaryOp::Rem, count as i128);
+            let digit = (iteration / stride).binary(BinaryOp::Rem, count as i128);
             ranges.push((label, digit * width as i128 + start as i128, width));
             stride *= count as i128;
         }
@@ -217,7 +217,7 @@ impl<'b> Slice<'b> {
         Some((start, length))
     }
 
-    /// For each axis, unless none is sliced.
+    /// Where the slice starts on each axis, or `None` if no axis is sliced.
     fn starts(&self, labels: &[usize]) -> Option<Terms<'b>> {
         let zero =
             labels.iter().find_map(|&label| self.range(label)).map(|_| integer(self.builder, 0))?;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Source {
+pub(crate) struct FileArgument {
     /// The input that the array is for, by name or number.
     pub input: Option<String>,
     pub path: PathBuf,
@@ -15,7 +15,7 @@ pub(crate) struct Source {
 
 /// A file's name may hold `=` and `:` too, so the file is the longest candidate that exists. If none
 /// does, it is the whole argument, and opening it reports that.
-impl From<OsString> for Source {
+impl From<OsString> for FileArgument {
     fn from(argument: OsString) -> Self {
         let text = argument.to_str().unwrap_or_default();
         let inputs = text.match_indices('=').map(|(at, _)| (Some(&text[..at]), &text[at + 1..]));
@@ -36,15 +36,15 @@ impl From<OsString> for Source {
     }
 }
 
-impl Source {
+impl FileArgument {
     /// The argument that gives one array of this file to `input`.
     pub(crate) fn choosing(&self, input: Option<&str>, array: &str) -> Self {
         Self { input: input.map(Into::into), path: self.path.clone(), array: Some(array.into()) }
     }
 }
 
-/// As it is typed, in quotes if a shell would need them.
-impl fmt::Display for Source {
+/// Prints the argument as it is typed, in quotes if a shell would need them.
+impl fmt::Display for FileArgument {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let input = self.input.as_ref().map_or(String::new(), |input| format!("{input}="));
         let array = self.array.as_ref().map_or(String::new(), |array| format!(":{array}"));
