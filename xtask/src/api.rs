@@ -1,4 +1,4 @@
-//! The snapshot of each published crate's public API.
+//! The snapshot of each published crate's public API, which makes every change to it show in review.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -15,6 +15,11 @@ use crate::workspace::Workspace;
 /// Rustdoc gives JSON only with `RUSTC_BOOTSTRAP` set, and build scripts that see that run again. So cargo is told
 /// that this program is rustdoc, and this variable tells it to act so.
 pub(crate) const AS_RUSTDOC: &str = "XTASK_AS_RUSTDOC";
+
+/// Documents every library. With an example among the targets, cargo gives the dependencies the features that they
+/// had under clippy, and does not check them again. The command has no docs, since the library has its name.
+pub(crate) const DOC: &str =
+    "doc --locked --quiet --no-deps --workspace --exclude tenloom-cli --lib --example colourings";
 
 /// Traits that follow from others, or that no program can name.
 const UNLISTED_TRAITS: [&str; 6] =
@@ -47,7 +52,8 @@ pub(crate) fn check() -> Result {
     if changes.is_empty() {
         return Ok(());
     }
-    let advice = "What was released must stay. To record an addition, run `cargo xtask api`.";
+    let advice =
+        "Programs that follow the user docs must keep working. If they do, run `cargo xtask api`.";
     Err(format!("the public API has changed:\n{}{advice}", changes.concat()).into())
 }
 
@@ -55,8 +61,7 @@ pub(crate) fn check() -> Result {
 fn snapshots() -> Result<Vec<(PathBuf, String)>> {
     let workspace = Workspace::read()?;
     let libraries = Vec::from_iter(workspace.published().filter(|package| package.has_library));
-    // The whole workspace, whose dependencies other checks have built with the same features.
-    let mut command = cargo("doc --locked --quiet --workspace --lib --no-deps --all-features");
+    let mut command = cargo(&format!("{DOC} --all-features"));
     // The flag tells these builds from those of the HTML.
     command.env("RUSTDOCFLAGS", "--cap-lints allow");
     process::run(command.env("RUSTDOC", std::env::current_exe()?).env(AS_RUSTDOC, "1"))?;

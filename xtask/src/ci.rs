@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::process::{self, cargo, root};
 use crate::workspace::Workspace;
-use crate::{Result, api, assembly, codegen, layers};
+use crate::{Result, api, assembly, codegen, features, layers};
 
 const ALL_FEATURES: &str = "--all-features";
 
@@ -13,19 +13,29 @@ pub(crate) fn run() -> Result {
     process::run(&mut cargo("fmt --all --check"))?;
     codegen::check()?;
     layers::check()?;
-    let features = features();
+    features::check()?;
+    // The release build has a folder of its own, so it waits for no other, and uses a core whenever they leave one idle.
+    concurrently(lint_and_test, assembly::check)
+}
+
+fn concurrently(first: impl FnOnce() -> Result, second: impl FnOnce() -> Result + Send) -> Result {
+    std::thread::scope(|scope| {
+        let second = scope.spawn(|| second().map_err(|error| error.to_string()));
+        first()?;
+        Ok(second.join().map_err(|_| "a check panicked")??)
+    })
+}
+
+fn lint_and_test() -> Result {
+    let features = available_features();
     process::run(&mut cargo(&format!(
         "clippy --locked --workspace --all-targets {features} -- --deny warnings"
     )))?;
     let tested = format!("--locked --workspace --exclude tenloom-benches {features}");
     process::run(&mut cargo(&format!("test {tested} --no-run")))?;
-    // Each leaves a core idle for much of its time.
-    std::thread::scope(|scope| {
-        let others =
-            scope.spawn(|| other_checks(&tested, features).map_err(|error| error.to_string()));
-        process::run(&mut cargo(&format!("test {tested}")))?;
-        Ok(others.join().map_err(|_| "a check panicked")??)
-    })
+    // The tests and the other checks each leave a core idle for much of their time.
+    let test = || process::run(&mut cargo(&format!("test {tested}")));
+    concurrently(test, || other_checks(&tested, features))
 }
 
 fn other_checks(tested: &str, features: &str) -> Result {
@@ -39,7 +49,7 @@ fn other_checks(tested: &str, features: &str) -> Result {
             "== the API's snapshot is skipped: it needs mpicc, and the oldest Rust supported"
         );
     }
-    assembly::check()
+    Ok(())
 }
 
 /// In a whole-workspace build, one crate can lean on a feature that only another asks for.
@@ -53,8 +63,7 @@ fn crates_alone() -> Result {
 
 fn documentation(features: &str) -> Result {
     process::run(
-        cargo(&format!("doc --locked --quiet --workspace --no-deps {features}"))
-            .env("RUSTDOCFLAGS", "--deny warnings"),
+        cargo(&format!("{} --bins {features}", api::DOC)).env("RUSTDOCFLAGS", "--deny warnings"),
     )
 }
 
@@ -75,8 +84,8 @@ fn outside_suite(tested: &str) -> Result {
     })
 }
 
-/// All of them, but for `mpi` where there is no MPI.
-fn features() -> &'static str {
+/// All features, but for `mpi` where there is no MPI.
+fn available_features() -> &'static str {
     if Command::new("mpicc").arg("--version").output().is_ok() {
         return ALL_FEATURES;
     }

@@ -7,6 +7,7 @@ mod assembly;
 mod bench;
 mod ci;
 mod codegen;
+mod features;
 mod fuzz;
 mod kit;
 mod layers;

@@ -46,18 +46,19 @@ fn bad_name<'n>(arrays: &[(&'n str, &Tensor)], format: Format) -> Option<&'n str
 
 /// Writes a text, such as a program or an order of contraction, whole or not at all.
 pub fn save_text(path: impl AsRef<Path>, text: &str) -> Result<()> {
-    let write =
-        |sink: &mut dyn Sink| Ok(sink.write_all(text.as_bytes()).and_then(|()| sink.flush())?);
+    let write = |sink: &mut dyn WriteSeek| {
+        Ok(sink.write_all(text.as_bytes()).and_then(|()| sink.flush())?)
+    };
     replace(path.as_ref(), &write).map_err(|problem| problem.at(path.as_ref(), None))
 }
 
-trait Sink: Write + Seek {}
+trait WriteSeek: Write + Seek {}
 
-impl<T: Write + Seek> Sink for T {}
+impl<T: Write + Seek> WriteSeek for T {}
 
 fn replace(
     path: &Path,
-    write: &dyn Fn(&mut dyn Sink) -> Result<(), Problem>,
+    write: &dyn Fn(&mut dyn WriteSeek) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
@@ -84,14 +85,14 @@ fn replace(
 fn encode(
     arrays: &[(&str, &Tensor)],
     format: Format,
-    mut sink: impl Write + Seek,
+    sink: &mut dyn WriteSeek,
 ) -> Result<(), Problem> {
     match (format, arrays) {
-        (Format::Npy, [(_, tensor)]) => npy::write(tensor, &mut sink)?,
+        (Format::Npy, [(_, tensor)]) => npy::write(tensor, sink)?,
         (Format::Npy, _) => return Err(Problem::ArrayCount { found: arrays.len() }),
-        (Format::Npz, _) => npz::write(arrays, CompressionMethod::Stored, &mut sink)?,
-        (Format::NpzCompressed, _) => npz::write(arrays, CompressionMethod::Deflated, &mut sink)?,
-        (Format::Safetensors, _) => safetensors::write(arrays, &mut sink)?,
+        (Format::Npz, _) => npz::write(arrays, CompressionMethod::Stored, &mut *sink)?,
+        (Format::NpzCompressed, _) => npz::write(arrays, CompressionMethod::Deflated, &mut *sink)?,
+        (Format::Safetensors, _) => safetensors::write(arrays, sink)?,
     }
     Ok(sink.flush()?)
 }
