@@ -6,7 +6,7 @@ use std::ops::Range;
 use faer::{MatRef, Par, c32, c64};
 use smallvec::SmallVec;
 use tenloom_ops::Op;
-use tenloom_ops::linalg::{Defect, MatrixError, epsilon};
+use tenloom_ops::linalg::{Defect, MatrixError, MatrixOp, epsilon};
 use tenloom_tensor::{DType, Element, Kind, View, ViewMut};
 
 use super::dense::{Field, Result};
@@ -27,12 +27,37 @@ pub(super) fn evaluate(op: &Op, operands: &[View<'_>], results: &mut [ViewMut<'_
     if !is_check && results.iter().all(|result| result.layout().is_empty()) {
         return Ok(());
     }
+    // Derivatives give these ops zeros nearly always, and one look at a whole batch is quicker than one at each matrix.
+    let absorbing = match op {
+        Op::Matrix(MatrixOp::AbsorbingMatmul) => operands,
+        Op::MissingDerivative(_) => &operands[1..],
+        _ => &[],
+    };
+    let absorb = match operands[0].dtype() {
+        DType::F32 => absorb::<f32>,
+        DType::F64 => absorb::<f64>,
+        DType::Complex32 => absorb::<c32>,
+        _ => absorb::<c64>,
+    };
+    if absorbing.iter().rev().any(|x| absorb(x, &mut results[0]).is_some()) {
+        return Ok(());
+    }
     let (shape, matrix) = operands[0].shape().split_at(operands[0].rank() - 2);
     let item_len = |x: &View<'_>| x.shape()[shape.len()..].iter().product::<usize>();
     let work =
         operands.iter().map(item_len).fold(0, usize::max).saturating_mul(matrix[0].min(matrix[1]));
     let outputs = results.iter_mut().map(Output::of).collect::<std::result::Result<_, _>>()?;
     Ok(Batch { op, operands, shape, work }.run(0..shape.iter().product(), outputs)?)
+}
+
+/// Fills the result with zeros if `x` is all zeros, and gives `None` if that is not so or not quick to tell.
+fn absorb<T: Element + Default + PartialEq>(x: &View<'_>, result: &mut ViewMut<'_>) -> Option<()> {
+    let x = x.clone().typed::<T>().ok()?;
+    let is_zero = match x.as_slice() {
+        Some(dense) => dense.iter().all(|x| *x == T::default()),
+        None => x.layout().span() == 1 && x.iter().next() == Some(T::default()),
+    };
+    is_zero.then(|| elements(result).ok())?.map(|all| all.fill(T::default()))
 }
 
 struct Batch<'a> {
