@@ -15,13 +15,12 @@ if hasattr(os, "sched_setaffinity"):
     # JAX has no other way to limit its threads.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 
-import numpy as np
-
 import functions
+import numpy as np
 from dmrg import Chain
 
 
-def order(path):
+def order(path: list[list[int]] | None) -> list[tuple[int, ...]] | str:
     return [tuple(step) for step in path] if path else "auto"
 
 
@@ -155,8 +154,8 @@ def load_on_gpu(operands, result, **case):
 
 
 @functools.cache
-def jax_runs_on(processor):
-    """Left alone, JAX takes a GPU wherever there is one, and most of its memory."""
+def jax_runs_on(processor: str) -> bool:
+    """Starts JAX, and tells whether it has this processor. By default it takes any GPU, and most of its memory."""
     os.environ["JAX_PLATFORMS"] = "cpu" if processor == "Cpu" else ""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
