@@ -4,16 +4,17 @@ use crate::Result;
 use crate::workspace::{Package, Workspace};
 
 /// Each crate with those directly below it, less `tenloom-`. It may also use whatever they may.
-const LAYERS: [(&str, &[&str]); 16] = [
+const LAYERS: [(&str, &[&str]); 17] = [
     ("tensor", &[]),
     ("einsum", &[]),
     ("io", &["tensor"]),
-    ("kernels", &["ops"]),
     ("ops", &["tensor", "einsum"]),
+    ("schedule", &["ops"]),
+    ("kernels", &["schedule"]),
     ("program", &["ops"]),
     ("transform", &["program"]),
     ("stablehlo", &["program"]),
-    ("runtime", &["transform"]),
+    ("runtime", &["transform", "schedule"]),
     ("cpu", &["runtime", "kernels"]),
     ("gpu", &["runtime"]),
     ("reference", &["runtime"]),

@@ -185,12 +185,13 @@ impl Array {
     /// As [`Self::plain`], if the array has no clone.
     #[inline]
     pub(crate) fn plain_mut(&mut self) -> Option<&mut Tensor> {
-        let unshared = Some(&mut self.0).filter(|repr| Arc::strong_count(repr) == 1);
-        if let Repr::Concrete(tensor, None) = Arc::get_mut(unshared?)? {
-            Some(tensor)
-        } else {
-            None
-        }
+        if let Repr::Concrete(tensor, None) = self.unshared_repr()? { Some(tensor) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn unshared_repr(&mut self) -> Option<&mut Repr> {
+        // Reading the count is cheaper than the atomic exchange that `get_mut` makes.
+        Arc::get_mut(Some(&mut self.0).filter(|repr| Arc::strong_count(repr) == 1)?)
     }
 
     pub(crate) fn extent(&self, axis: usize) -> Dim {

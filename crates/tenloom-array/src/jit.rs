@@ -6,13 +6,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use tenloom_program::{BoundProgram, Sizes};
-use tenloom_runtime::planning::Recent;
-use tenloom_runtime::{Completion, Device, Explanation};
+use tenloom_runtime::{Completion, Device, Explanation, PerThread, Recent};
 
 use crate::array::Repr;
 use crate::dispatch::common_device;
 use crate::error::ensure;
-use crate::lanes::Lanes;
 use crate::program::{Launch, inputs_like, record};
 use crate::staging::enclosing_trace;
 use crate::thread_state::{active_trace, call};
@@ -31,7 +29,7 @@ pub fn jit<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>>(function: F) -> Jit<In
         device: None,
         traces: Recent::default(),
         launches: Recent::default(),
-        latest: Lanes::new(),
+        latest: PerThread::default(),
         trees: PhantomData,
     }
 }
@@ -45,7 +43,7 @@ pub struct Jit<In, Out, F = fn(In) -> Result<Out>> {
     traces: Recent<Arc<Traced>, 64>,
     launches: Recent<Arc<Launched>, 16>,
     /// What each thread called last.
-    latest: Box<Lanes<Option<Arc<Launched>>>>,
+    latest: PerThread<Option<Arc<Launched>>>,
     trees: PhantomData<fn(In) -> Out>,
 }
 

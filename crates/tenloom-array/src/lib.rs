@@ -24,6 +24,7 @@ mod axes;
 mod broadcast;
 mod control;
 mod derivatives;
+mod device_plan;
 mod dim;
 mod dispatch;
 mod equations;
@@ -31,7 +32,6 @@ mod error;
 mod formula;
 mod functions;
 mod jit;
-mod lanes;
 mod operand;
 mod operators;
 mod program;
@@ -53,6 +53,7 @@ pub use derivatives::{
     custom_vjp, grad, hessian, hessians, hvp, jacobian, jacobians, jvp, stop_gradient,
     value_and_grad, value_and_grad_with_aux, vjp,
 };
+pub use device_plan::{DevicePlan, PlanOperand};
 pub use dim::Dim;
 pub use dispatch::{apply, apply_op, default_device};
 pub use error::{Error, ErrorKind, Result};

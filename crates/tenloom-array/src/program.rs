@@ -119,16 +119,12 @@ impl Launch {
             let Repr::Concrete(tensor, on) = input.repr() else {
                 return Err(ErrorKind::Traced.into());
             };
-            signatures.push((InputSignature::of(tensor), on.clone()));
+            let signature = InputSignature::new(tensor.dtype(), tensor.layout());
+            signatures.push((signature.with_domain(tensor.domain()), on.clone()));
             arguments.push(InputSignature::of(&*input.tensor_on(device)?));
         }
         arguments.extend(bound.iter().map(InputSignature::of));
         let prepared = isolated(|| runtime.prepare(program.program(), &arguments))?;
-        // An input need be no better aligned than the plan asks.
-        for ((signature, _), planned) in signatures.iter_mut().zip(prepared.signatures()) {
-            *signature =
-                signature.clone().with_alignment(planned.alignment().min(signature.alignment()))?;
-        }
         Ok(Self { prepared, bound, signatures, device: device.cloned() })
     }
 

@@ -1,4 +1,4 @@
-//! The CPU backend: lowers programs to the plans of `tenloom-kernels`.
+//! The CPU backend: runs schedules with the kernels of `tenloom-kernels`.
 //!
 //! ```
 //! use tenloom_ops::{Op, ReduceOp};
@@ -11,57 +11,53 @@
 //! assert_eq!(column_sums[0].to_vec::<f32>()?, [4.0, 6.0]);
 //! # Ok::<(), tenloom_runtime::Error>(())
 //! ```
-//!
-//! A program becomes one schedule of fused kernels, loops and branches included. One that finds sizes
-//! as it runs, or calls extensions, becomes a schedule for each stretch between those points.
 
 #![forbid(unsafe_code)]
 
-mod compiled;
-mod eager;
-mod host;
-mod lower;
-mod memory;
-mod stager;
+mod generator;
+mod linked;
 
+use tenloom_kernels::{apply_directly, apply_directly_into};
 use tenloom_ops::Op;
 use tenloom_program::{Program, Sizes};
-use tenloom_runtime::planning::{StagedProgram, is_static};
-use tenloom_runtime::{Backend, Error, Executable, InputSignature, Result, RunContext, Tensors};
+use tenloom_runtime::{Backend, Compiler, Executable, InputSignature, Result, RunContext, Tensors};
 use tenloom_tensor::Tensor;
 
-use compiled::StaticProgram;
-use stager::CpuStager;
+use self::generator::CpuGenerator;
 
 /// Computes on the caller's rayon pool, with the best instructions that the processor has.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct CpuBackend {}
+#[derive(Debug)]
+pub struct CpuBackend {
+    compiler: Compiler,
+}
 
 impl CpuBackend {
     /// The backend, to give to a [`Runtime`](tenloom_runtime::Runtime).
     pub fn new() -> Self {
-        Self::default()
+        Self { compiler: Compiler::new(CpuGenerator::default()) }
     }
 
     /// Runs an elementwise op on a few elements in row-major order, into a tensor that is like its
     /// result and shares its memory with no other. For anything else it does nothing, and gives `false`.
     #[inline(always)]
     pub fn run_small_into(op: &Op, operands: &[&Tensor], result: &mut Tensor) -> bool {
-        eager::direct_function(op, operands)
-            .is_some_and(|function| function.apply_directly_into(operands, result))
+        apply_directly_into(op, operands, result)
     }
 }
 
-const NAME: &str = "cpu";
+impl Default for CpuBackend {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Backend for CpuBackend {
     fn name(&self) -> &str {
-        NAME
+        "cpu"
     }
 
-    fn computes_statistics(&self) -> bool {
-        true
+    fn compiler(&self) -> Option<&Compiler> {
+        Some(&self.compiler)
     }
 
     fn prepare(
@@ -70,50 +66,15 @@ impl Backend for CpuBackend {
         arguments: &[InputSignature],
         sizes: Sizes,
     ) -> Result<Box<dyn Executable>> {
-        if program.instructions().iter().all(is_static) {
-            Ok(Box::new(StaticProgram::new(program, arguments, &sizes)?))
-        } else {
-            Ok(Box::new(StagedProgram::new(CpuStager, program, arguments, sizes)?))
-        }
+        self.compiler.prepare(program, arguments, sizes)
     }
 
     fn run_op(&self, op: &Op, operands: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors> {
-        eager::run(op, operands, context.memory())
-    }
-}
-
-fn unsupported(op: &Op) -> Error {
-    Error::Unsupported { backend: NAME.into(), op: op.name().into() }
-}
-
-/// An error of the runtime's or of the kernels', neither of which knows the other.
-struct Failure(Box<Error>);
-
-type Outcome<T> = std::result::Result<T, Failure>;
-
-impl From<tenloom_kernels::Error> for Failure {
-    fn from(error: tenloom_kernels::Error) -> Self {
-        match error {
-            tenloom_kernels::Error::Tensor(error) => error.into(),
-            tenloom_kernels::Error::Cancelled => Error::Cancelled.into(),
-            error => Error::Backend(error.into()).into(),
+        if !context.memory().counts_all()
+            && let Some(result) = apply_directly(op, operands)
+        {
+            return Ok([result].into());
         }
-    }
-}
-
-macro_rules! failure_from {
-    ($($Error:ty),+) => {$(
-        impl From<$Error> for Failure {
-            fn from(error: $Error) -> Self {
-                Self(Box::new(error.into()))
-            }
-        }
-    )+};
-}
-failure_from!(Error, tenloom_tensor::Error, tenloom_program::Error);
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        *failure.0
+        self.compiler.run_op(op, operands, context.memory())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use tenloom_ops::Op;
 use tenloom_tensor::{DType, Layout};
 use wgpu::{DeviceType, Features, Limits};
 
@@ -79,14 +78,20 @@ impl Adapter {
         })
     }
 
-    /// Fails unless it can run an op without bodies, whose operands and results have these dtypes.
-    pub(crate) fn check(&self, op: &Op, dtypes: &[DType]) -> Result<(), Error> {
-        if matches!(op, Op::Extension(_)) || op.is_linalg() {
-            return Err(Error::UnsupportedOp { op: op.name().into() });
-        }
-        dtypes.iter().find(|&&dtype| !self.has(dtype)).map_or(Ok(()), |&dtype| {
-            Err(Error::UnsupportedDType { op: op.name().into(), dtype, adapter: self.name.clone() })
+    /// Fails unless it can compute in all these dtypes. `op` is for the error.
+    pub(crate) fn need_dtypes(
+        &self,
+        op: &str,
+        mut dtypes: impl Iterator<Item = DType>,
+    ) -> Result<(), Error> {
+        dtypes.find(|&dtype| !self.has(dtype)).map_or(Ok(()), |dtype| {
+            Err(Error::UnsupportedDType { op: op.into(), dtype, adapter: self.name.clone() })
         })
+    }
+
+    /// The most buffers that one shader can have.
+    pub(crate) fn most_bindings(&self) -> usize {
+        self.limits.max_storage_buffers_per_shader_stage as usize
     }
 
     /// The length of a buffer for a layout, which is never 0.

@@ -3,20 +3,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use tenloom_ops::Op;
-use tenloom_program::{Program, Provenance, Sizes};
-use tenloom_runtime::planning::{StagedProgram, Stager};
-use tenloom_runtime::{Backend, Executable, InputSignature, Memory, Result, RunContext, Tensors};
+use tenloom_program::{Program, Sizes};
+use tenloom_runtime::{
+    Backend, Compiler, Executable, InputSignature, Memory, Result, RunContext, Tensors,
+};
 use tenloom_tensor::{DType, Domain, Tensor};
 
+use crate::generator::GpuGenerator;
 use crate::queue::Queue;
-use crate::stager::GpuStager;
 use crate::{Error, GpuOptions, transfer};
 
 /// An open GPU, to give to a [`Runtime`](tenloom_runtime::Runtime). Clones share the device, its tensors and its
 /// compiled shaders.
 #[derive(Clone)]
 pub struct GpuBackend {
-    pub(crate) stager: GpuStager,
+    pub(crate) queue: Arc<Queue>,
+    compiler: Compiler,
 }
 
 impl GpuBackend {
@@ -27,34 +29,36 @@ impl GpuBackend {
 
     /// As [`Self::new`], with choices of your own.
     pub fn with_options(options: GpuOptions) -> Result<Self, Error> {
+        let queue = Arc::new(Queue::open(&options)?);
         Ok(Self {
-            stager: GpuStager { queue: Arc::new(Queue::open(&options)?), host: options.host },
+            compiler: Compiler::new(GpuGenerator { queue: queue.clone(), host: options.host }),
+            queue,
         })
     }
 
     /// The adapter's name, as its driver gives it.
     pub fn adapter(&self) -> &str {
-        &self.stager.queue.adapter.name
+        &self.queue.adapter.name
     }
 
     /// Whether the adapter is a driver that computes on the CPU.
     pub fn is_software(&self) -> bool {
-        self.stager.queue.adapter.is_software
+        self.queue.adapter.is_software
     }
 
     /// Whether ops on this dtype run on the device. Only those with 64-bit parts may not.
     pub fn supports(&self, dtype: DType) -> bool {
-        self.stager.queue.adapter.has(dtype)
+        self.queue.adapter.has(dtype)
     }
 
     /// The most bytes of one tensor, in which an element takes four at least.
     pub fn max_tensor_bytes(&self) -> usize {
-        self.stager.queue.adapter.limits.max_buffer_size as usize
+        self.queue.adapter.limits.max_buffer_size as usize
     }
 
     /// How many shaders have been compiled so far.
     pub fn compiled_shaders(&self) -> usize {
-        self.stager.queue.compiled_shaders.load(Ordering::Relaxed)
+        self.queue.compiled_shaders.load(Ordering::Relaxed)
     }
 }
 
@@ -63,8 +67,12 @@ impl Backend for GpuBackend {
         "gpu"
     }
 
+    fn compiler(&self) -> Option<&Compiler> {
+        Some(&self.compiler)
+    }
+
     fn domain(&self) -> Domain {
-        self.stager.queue.domain
+        self.queue.domain
     }
 
     fn prepare(
@@ -73,24 +81,23 @@ impl Backend for GpuBackend {
         arguments: &[InputSignature],
         sizes: Sizes,
     ) -> Result<Box<dyn Executable>> {
-        self.stager.admit(program)?;
-        Ok(Box::new(StagedProgram::new(self.stager.clone(), program, arguments, sizes)?))
+        self.compiler.prepare(program, arguments, sizes)
     }
 
     fn run_op(&self, op: &Op, operands: &[&Tensor], context: &RunContext<'_>) -> Result<Tensors> {
-        self.stager.run_alone(op, operands, &Provenance::default(), context)
+        self.compiler.run_op(op, operands, context.memory())
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.stager.queue.wait()
+        self.queue.wait()
     }
 
     fn upload(&self, tensor: &Tensor, memory: &Memory) -> Result<Tensor> {
-        transfer::upload(&self.stager.queue, tensor, memory)
+        transfer::upload(&self.queue, tensor, memory)
     }
 
     fn download(&self, tensor: &Tensor, memory: &Memory) -> Result<Tensor> {
-        transfer::download(&self.stager.queue, tensor, memory)
+        transfer::download(&self.queue, tensor, memory)
     }
 }
 

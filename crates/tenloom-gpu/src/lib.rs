@@ -14,23 +14,22 @@
 //! # Ok::<(), tenloom_runtime::Error>(())
 //! ```
 //!
-//! Each stretch of a program between loops, branches and checks becomes a schedule of dispatches. A run queues
-//! them and returns; a download waits for them.
+//! Each step of a schedule becomes one dispatch, or a few. A run queues them and returns; a download waits for them.
 
 #![forbid(unsafe_code)]
 
 mod adapter;
 mod backend;
-mod builder;
+mod encoder;
 mod error;
+mod generator;
 mod kernels;
-mod lower;
+mod linked;
+mod operand;
 mod options;
-mod place;
 mod queue;
-mod schedule;
 mod shader;
-mod stager;
+mod steps;
 mod transfer;
 
 pub use backend::GpuBackend;

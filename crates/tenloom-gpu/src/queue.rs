@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 
 use rustc_hash::FxHashMap;
 use tenloom_runtime::{Memory, Pooled};
-use tenloom_tensor::Domain;
+use tenloom_tensor::{Domain, Tensor};
 use wgpu::{BufferUsages, ErrorFilter};
 
 use crate::adapter::Adapter;
@@ -28,6 +28,10 @@ const PIECE_BYTES: usize = 32 << 20;
 /// The owner of a device tensor's storage.
 pub(crate) type Buffer = Arc<Pooled<wgpu::Buffer>>;
 
+pub(crate) fn is_unshared(tensor: &mut Tensor) -> bool {
+    tensor.unshared_device_buffer::<Buffer>().is_some_and(|it| Arc::strong_count(it) == 1)
+}
+
 #[derive(Debug)]
 pub(crate) struct Pipeline {
     compiled: wgpu::ComputePipeline,
@@ -38,7 +42,7 @@ pub(crate) struct Pipeline {
 pub(crate) struct Launch<'a> {
     pub pipeline: &'a Pipeline,
     pub parameters: Vec<u32>,
-    pub buffers: Vec<&'a Buffer>,
+    pub buffers: Vec<Buffer>,
     pub workgroups: u32,
 }
 
@@ -342,7 +346,7 @@ mod tests {
         let x = runtime.upload(&host).unwrap();
         let negate = || runtime.run_op(&Op::Unary(UnaryOp::Neg), &[&x]).map(drop);
         negate().unwrap();
-        backend.stager.queue.device.destroy();
+        backend.queue.device.destroy();
         for outcome in [
             negate(),
             runtime.download(&x).map(drop),

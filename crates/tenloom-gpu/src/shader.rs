@@ -9,10 +9,11 @@ mod walk;
 
 use std::fmt::Write;
 
+use tenloom_schedule::{Definition, Formula};
 use tenloom_tensor::{DType, Kind, Scalar};
 
-use crate::place::Source;
-use crate::{Error, Outcome};
+use crate::operand::{Operand, OperandSource};
+use crate::{Error, Outcome, unsupported};
 pub(crate) use types::{Type, WORD, widened, word_count};
 pub(crate) use walk::{Axis, Walk};
 
@@ -29,6 +30,14 @@ pub(crate) struct Binding {
     element: Type,
 }
 
+/// A parameter that is a position in a buffer, counted in elements of `dtype`. A run adds where the buffer starts.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Position {
+    pub parameter: usize,
+    pub buffer: usize,
+    pub dtype: DType,
+}
+
 /// One run of a shader.
 #[derive(Debug)]
 pub(crate) struct Dispatch {
@@ -36,8 +45,7 @@ pub(crate) struct Dispatch {
     pub code: String,
     pub bindings: Vec<Binding>,
     pub parameters: Vec<u32>,
-    /// Each parameter that is a position in a buffer, with that buffer. A run adds where its argument starts.
-    pub positions: Vec<(usize, usize)>,
+    pub positions: Vec<Position>,
     pub workgroups: u32,
 }
 
@@ -47,7 +55,7 @@ pub(crate) struct Shader {
     bindings: Vec<Binding>,
     /// They start with the number of workgroups and [`library::TWO_OVER_PI`].
     scalars: Vec<u32>,
-    positions: Vec<(usize, usize)>,
+    positions: Vec<Position>,
     /// They follow the scalars, whose places so do not depend on ranks.
     tables: Vec<u32>,
     /// The scalars that are places among the tables.
@@ -83,12 +91,46 @@ impl Shader {
         format!("({} != 0u)", self.word(holds.into()))
     }
 
-    /// An expression for a position in a source.
-    pub(crate) fn position(&mut self, source: Source, offset: usize) -> String {
-        if let Source::Buffer(buffer) = source {
-            self.positions.push((self.scalars.len(), buffer));
+    /// An expression for the position of an operand's first element.
+    pub(crate) fn position(&mut self, operand: &Operand) -> String {
+        if let OperandSource::Buffer(buffer) = operand.source {
+            self.positions.push(Position {
+                parameter: self.scalars.len(),
+                buffer,
+                dtype: operand.dtype,
+            });
         }
-        self.word(offset as u32)
+        self.word(operand.layout.offset() as u32)
+    }
+
+    /// An expression for a factor's element in `dtype`, given one for the stored element.
+    pub(crate) fn prologue(
+        &mut self,
+        prologue: Option<&Formula>,
+        (stored, element): (DType, String),
+        dtype: DType,
+    ) -> Outcome<String> {
+        let Some(formula) = prologue else {
+            return Ok(functions::convert(&element, stored, dtype));
+        };
+        let mut values = Vec::<String>::new();
+        for node in formula.nodes() {
+            let value = match &node.definition {
+                Definition::Input(_) => element.clone(),
+                Definition::Constant(value) => {
+                    self.constant(node.dtype, *value, Type::of(node.dtype))
+                }
+                Definition::Apply(op, ids) => {
+                    let operands = Vec::from_iter(ids.iter().map(|id| values[id.0].clone()));
+                    let found =
+                        functions::expression(op, formula.dtype(ids[ids.len() - 1])?, &operands);
+                    found.ok_or_else(|| unsupported(op))?.1
+                }
+            };
+            values.push(format!("({value})"));
+        }
+        let result = formula.outputs()[0];
+        Ok(functions::convert(&values[result.node.0], result.dtype, dtype))
     }
 
     /// An expression for a constant. Of a caller-defined dtype there is only zero.
@@ -101,17 +143,25 @@ impl Shader {
     }
 
     /// An expression for a source's element at a position. A counter's is a `u32`, converted.
-    pub(crate) fn load(&mut self, source: Source, dtype: DType, element: Type, at: &str) -> String {
+    pub(crate) fn load(
+        &mut self,
+        source: OperandSource,
+        dtype: DType,
+        element: Type,
+        at: &str,
+    ) -> String {
         match source {
-            Source::Buffer(buffer) => format!("b{}[{at}]", self.bind(buffer, element)),
-            Source::Constant(value) => self.constant(dtype, value, element),
-            Source::Counter => functions::convert(&format!("({at})"), DType::U32, dtype),
+            OperandSource::Buffer(buffer) => format!("b{}[{at}]", self.bind(buffer, element)),
+            OperandSource::Constant(value) => self.constant(dtype, value, element),
+            OperandSource::Counter => functions::convert(&format!("({at})"), DType::U32, dtype),
         }
     }
 
     /// The name of a buffer's array, to write to. The shader must read that buffer as no other type.
-    pub(crate) fn output(&mut self, source: Source, element: Type) -> String {
-        let Source::Buffer(buffer) = source else { unreachable!("results are given buffers") };
+    pub(crate) fn output(&mut self, source: OperandSource, element: Type) -> String {
+        let OperandSource::Buffer(buffer) = source else {
+            unreachable!("results are given buffers")
+        };
         let number = self.bind(buffer, element);
         self.bindings[number].is_written = true;
         format!("b{number}")

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use tenloom_runtime::{InputSignature, Memory};
-use tenloom_tensor::{self as tensor, DType, Layout, Tensor, f16};
+use tenloom_runtime::{Linked, Memory};
+use tenloom_schedule::{Builder, Watch};
+use tenloom_tensor::{self as tensor, DType, Layout, Scalar, Tensor, f16};
 
 use crate::Outcome;
-use crate::builder::Builder;
+use crate::linked::GpuSchedule;
 use crate::queue::{Buffer, Queue};
 use crate::shader::{WORD, word_count};
 
@@ -65,11 +66,17 @@ pub(crate) fn download(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> 
     Ok(Tensor::from_bytes(dtype, layout, bytes)?)
 }
 
-/// A row-major copy on the device, which nothing shares.
-pub(crate) fn dense_copy(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
-    let (mut builder, places) = Builder::new(queue, vec![InputSignature::of(tensor)]);
-    let copy = builder.dense_copy(&places[0])?;
-    Ok(builder.finish(vec![copy])?.enqueue(&[tensor], memory)?.swap_remove(0))
+pub(crate) fn read_scalar(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> Outcome<Scalar> {
+    Ok(download(queue, tensor, memory)?.view()?.scalar(&[])?)
+}
+
+/// A row-major copy on the device.
+fn dense_copy(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
+    let mut builder = Builder::new(&queue.adapter);
+    let copy =
+        builder.input(tensor.dtype(), tensor.layout()).and_then(|it| builder.dense_copy(&it))?;
+    let linked = GpuSchedule::new(queue, builder.finish(vec![copy])?)?;
+    Ok(linked.run(&[tensor], &mut [], memory, &mut Watch::default())?.swap_remove(0))
 }
 
 // Devices are little-endian, and so is every host that wgpu runs on.

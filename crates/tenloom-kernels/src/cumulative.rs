@@ -1,73 +1,73 @@
-//! Running folds along one axis.
+//! Running reductions along one axis.
 
 mod tiles;
 
 use std::ops::Range;
 
+use tenloom_ops::{BinaryOp, CumulativeOp, Op};
+use tenloom_schedule::{BufferView, Combining};
 use tenloom_tensor::{Complex32, Complex64, DType};
 
 use self::tiles::{add_errors, are_in_range, scan, scan_products, scan_sums, scan_totals};
-use crate::lanes::Lanes;
-use crate::loops::Loop;
-use crate::math::totals::{Inexact, Scaled, Total, by_inexact};
-use crate::math::{Number, by_number};
-use crate::parallel::{chunks, for_each_range};
-use crate::plan::{Bound, BoundPlan, Signature};
-use crate::scratch::Scratch;
-use crate::stream::{Reader, TILE, TILE_BYTES, Writer};
-use crate::walk::distance;
-use crate::{Descriptor, Fold, Result, widened};
+use crate::executor::parallel::{chunks, for_each_range};
+use crate::executor::scratch::Scratch;
+use crate::executor::{Addresses, OpKernel};
+use crate::fused::functions::loop_for;
+use crate::simd::loops::{Loop, widened};
+use crate::simd::math::totals::{Inexact, Scaled, Total, by_inexact};
+use crate::simd::math::{Number, by_number};
+use crate::strides::lanes::Lanes;
+use crate::strides::tiles::{Reader, TILE, TILE_BYTES, Writer};
+use crate::strides::{distance, fastest_first};
+use crate::{Error, Result};
 
 /// With this many lanes side by side in memory, a vector loop runs across them.
-const FEWEST_ABREAST: usize = 8;
+const FEWEST_ACROSS: usize = 8;
 
-/// See [`Scheduler::cumulative`](crate::schedule::Scheduler::cumulative).
-///
-/// Floats are folded in [`Total`]s, so that a sum loses no small terms and a product no range.
+/// Floats are combined in [`Total`]s, so that a sum loses no small terms and a product no range.
 #[derive(Debug)]
 pub(crate) struct Cumulative {
-    fold: Fold,
+    combiner: BinaryOp,
     join: Loop,
     lanes: Lanes,
     /// The input's and the output's stride along the axis, if tiles lie across the lanes.
-    abreast: Option<[isize; 2]>,
+    across: Option<[isize; 2]>,
     reader: Reader,
     writer: Writer,
 }
 
 impl Cumulative {
+    /// The views are those of a verified step.
     pub(crate) fn new(
-        fold: Fold,
-        input: &Descriptor,
+        op: CumulativeOp,
+        input: &BufferView,
         axis: usize,
-        output: &Descriptor,
+        output: &BufferView,
     ) -> Result<Self> {
-        let signature = Signature::new("cumulative", std::slice::from_ref(input), output);
-        signature.need_shape(output, input.shape())?;
-        let (others, dtype) = (signature.other_axes(input, &[axis])?, widened(input.dtype()));
-        let (lanes, across) = (
-            Lanes::new(&signature.inputs, axis, &others, output),
-            input.fastest_first(others.iter().copied()),
-        );
-        let is_abreast = lanes.count() >= FEWEST_ABREAST
-            && (lanes.length < FEWEST_ABREAST
-                || distance(input.byte_stride(across[0])) < distance(input.byte_stride(axis)));
-        let tiled = if is_abreast { &across[..] } else { &[axis] };
+        let dtype = widened(input.dtype);
+        let parts = op.combiner().and_then(|it| Some((it, loop_for(&Op::Binary(it), dtype)?)));
+        let (combiner, join) = parts.ok_or(Error::Unsupported { plan: op.info().name, dtype })?;
+        let lanes = Lanes::new(std::slice::from_ref(input), axis, output);
+        let others = fastest_first(input, (0..input.rank()).filter(|&other| other != axis));
+        let is_across = lanes.count() >= FEWEST_ACROSS
+            && (lanes.length < FEWEST_ACROSS
+                || distance(input.byte_stride(others[0])) < distance(input.byte_stride(axis)));
+        let tiled = if is_across { &others[..] } else { &[axis] };
         Ok(Self {
-            fold,
-            join: fold.function().loop_for(dtype).ok_or_else(|| signature.unsupported(dtype))?,
+            combiner,
+            join,
             lanes,
-            abreast: is_abreast.then(|| [input, output].map(|tensor| tensor.byte_stride(axis))),
-            reader: Reader::new(&signature, input, tiled, dtype)?,
-            writer: Writer::new(&signature, tiled, dtype)?,
+            across: is_across.then(|| [input, output].map(|tensor| tensor.byte_stride(axis))),
+            reader: Reader::new(input, tiled, dtype)?,
+            writer: Writer::new(output, tiled, dtype)?,
         })
     }
 
-    /// `scan_tile` folds the next values of a lane into a carry, which is `None` at the lane's start, and
+    /// `scan_tile` takes the next values of a lane into a carry, which is `None` at the lane's start, and
     /// writes a result for each. `T` must be the widened dtype of the input.
-    fn scan_lanes<T: Number, A>(
+    unsafe fn scan_lanes<T: Number, A>(
         &self,
-        bound: &Bound,
+        addresses: Addresses<'_>,
         lanes: Range<usize>,
         scan_tile: impl Fn(Option<A>, &[T], &mut [T]) -> A,
     ) -> Result<()> {
@@ -75,13 +75,13 @@ impl Cumulative {
         for lane in lanes {
             let mut carry = None;
             for tile in chunks(0..self.lanes.length, TILE) {
-                // SAFETY: the tensors are bound, no other task has this lane, and the reader and
+                // SAFETY: the addresses are bound, no other task has this lane, and the reader and
                 // the writer deal in `T`, for which any bytes are valid.
                 unsafe {
-                    let first = bound.inputs[0].offset(self.lanes.input_offset(0, lane));
+                    let first = addresses.input(0).offset(self.lanes.input_offset(0, lane));
                     let values = self.reader.read(first, tile.clone(), [a, b]).cast::<T>();
                     let values = std::slice::from_raw_parts(values, tile.len());
-                    let first = bound.output.offset(self.lanes.output_offset(lane));
+                    let first = addresses.output().offset(self.lanes.output_offset(lane));
                     self.writer.write_with(first, tile, [c, d], |results| {
                         let results = std::slice::from_raw_parts_mut(results.cast(), values.len());
                         carry = Some(scan_tile(carry.take(), values, results));
@@ -92,31 +92,38 @@ impl Cumulative {
         Ok(())
     }
 
-    fn scan_along(&self, bound: &Bound, lanes: Range<usize>) -> Result<()> {
-        let (fold, dtype) = (self.fold, self.join.output);
-        match (fold, dtype) {
-            (Fold::Sum, DType::F32) => self.scan_lanes(bound, lanes, scan_totals::<f32, f64>),
-            (Fold::Sum, DType::Complex32) => {
-                self.scan_lanes(bound, lanes, scan_totals::<Complex32, Complex64>)
-            }
-            (Fold::Sum, DType::F64) => self.scan_lanes(bound, lanes, scan_sums::<f64>),
-            (Fold::Sum, DType::Complex64) => self.scan_lanes(bound, lanes, scan_sums::<Complex64>),
-            (Fold::Product, _) if dtype.is_inexact() => {
-                by_inexact!(dtype, T => self.scan_lanes(bound, lanes, scan_products::<T>), _ => Ok(()))
-            }
-            _ => {
-                by_number!(dtype, T => self.scan_lanes::<T, T>(bound, lanes, |carry, values, results| {
-                scan(carry, values, results, |x, y| fold.apply(x, y), |total| total)
+    unsafe fn scan_along(&self, addresses: Addresses<'_>, lanes: Range<usize>) -> Result<()> {
+        let (op, dtype) = (self.combiner, self.join.output);
+        // SAFETY: passed on to the caller, and each `T` is the widened dtype.
+        unsafe {
+            match (op, dtype) {
+                (BinaryOp::Add, DType::F32) => {
+                    self.scan_lanes(addresses, lanes, scan_totals::<f32, f64>)
+                }
+                (BinaryOp::Add, DType::Complex32) => {
+                    self.scan_lanes(addresses, lanes, scan_totals::<Complex32, Complex64>)
+                }
+                (BinaryOp::Add, DType::F64) => self.scan_lanes(addresses, lanes, scan_sums::<f64>),
+                (BinaryOp::Add, DType::Complex64) => {
+                    self.scan_lanes(addresses, lanes, scan_sums::<Complex64>)
+                }
+                (BinaryOp::Mul, _) if dtype.is_inexact() => {
+                    by_inexact!(dtype, T => self.scan_lanes(addresses, lanes, scan_products::<T>), _ => Ok(()))
+                }
+                _ => {
+                    by_number!(dtype, T => self.scan_lanes::<T, T>(addresses, lanes, |carry, values, results| {
+                scan(carry, values, results, |x, y| x.combine(op, y), |total| total)
             }), _ => Ok(()))
+                }
             }
         }
     }
 
-    /// Goes on with the products of [`Self::scan_abreast`] from step `first`, where plain ones left the
+    /// Goes on with the products of [`Self::scan_across`] from step `first`, where plain ones left the
     /// range. `earlier` is the tile of the products before that step, and `T` their dtype.
-    fn multiply_abreast<T: Inexact>(
+    unsafe fn multiply_across<T: Inexact>(
         &self,
-        bound: &Bound,
+        addresses: Addresses<'_>,
         lanes: Range<usize>,
         [from, to]: [isize; 2],
         (first, earlier): (usize, &[T]),
@@ -124,13 +131,13 @@ impl Cumulative {
         let (_scratch, [a, b, c, d]) = Scratch::carve([TILE_BYTES; 4])?;
         let mut totals = Vec::from_iter(earlier.iter().map(|&product| Scaled::of(product)));
         for step in first as isize..self.lanes.length as isize {
-            // SAFETY: the tensors are bound, no other task has these lanes, and the reader and the writer
+            // SAFETY: the addresses are bound, no other task has these lanes, and the reader and the writer
             // deal in tiles of `T` with an element for each.
             unsafe {
                 let values =
-                    self.reader.read(bound.inputs[0].offset(step * from), lanes.clone(), [a, b]);
+                    self.reader.read(addresses.input(0).offset(step * from), lanes.clone(), [a, b]);
                 self.writer.write_with(
-                    bound.output.offset(step * to),
+                    addresses.output().offset(step * to),
                     lanes.clone(),
                     [c, d],
                     |results| {
@@ -147,22 +154,22 @@ impl Cumulative {
 
     /// The lanes must be no more than a tile. A sum restarts after each [`TILE`] terms, from the rounding
     /// error of the earlier total, and adds that total last.
-    fn scan_abreast(
+    unsafe fn scan_across(
         &self,
-        bound: &Bound,
+        addresses: Addresses<'_>,
         lanes: Range<usize>,
         [from, to]: [isize; 2],
     ) -> Result<()> {
         let (_scratch, [a, b, c, d, mut running, mut spare, mut earlier, mut total]) =
             Scratch::carve([TILE_BYTES; 8])?;
         let (len, bytes) = (lanes.len(), lanes.len() * self.join.output.size());
-        let period = if self.fold == Fold::Sum { TILE } else { usize::MAX };
+        let period = if self.combiner == BinaryOp::Add { TILE } else { usize::MAX };
         for step in 0..self.lanes.length {
-            // SAFETY: the tensors are bound, no other task has these lanes, and each loop writes to a
+            // SAFETY: the addresses are bound, no other task has these lanes, and each loop writes to a
             // tile that it does not read.
             unsafe {
                 let values = self.reader.read(
-                    bound.inputs[0].offset(step as isize * from),
+                    addresses.input(0).offset(step as isize * from),
                     lanes.clone(),
                     [a, b],
                 );
@@ -178,11 +185,11 @@ impl Cumulative {
                     values.copy_to_nonoverlapping(running, bytes);
                 } else {
                     (self.join.run)([running, values, values], spare, len);
-                    if self.fold == Fold::Product {
+                    if self.combiner == BinaryOp::Mul {
                         by_inexact!(self.join.output, T => {
                             let tile = |at: *mut u8| std::slice::from_raw_parts(at.cast::<T>(), len);
                             if !are_in_range(tile(spare)) {
-                                return self.multiply_abreast(bound, lanes, [from, to], (step, tile(running)));
+                                return self.multiply_across(addresses, lanes, [from, to], (step, tile(running)));
                             }
                         }, _ => ());
                     }
@@ -192,7 +199,7 @@ impl Cumulative {
                     (self.join.run)([running, earlier, earlier], total, len);
                 }
                 self.writer.write(
-                    bound.output.offset(step as isize * to),
+                    addresses.output().offset(step as isize * to),
                     lanes.clone(),
                     if step >= period { total } else { running },
                     [c, d],
@@ -203,15 +210,18 @@ impl Cumulative {
     }
 }
 
-impl BoundPlan for Cumulative {
-    fn run_bound(&self, bound: &Bound) -> Result<()> {
+impl OpKernel for Cumulative {
+    unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
         let (count, work) = (self.lanes.count(), self.lanes.count() * self.lanes.length);
-        match self.abreast {
-            Some(strides) => for_each_range(count.div_ceil(TILE), work, &|tiles| {
-                chunks(tiles.start * TILE..count.min(tiles.end * TILE), TILE)
-                    .try_for_each(|lanes| self.scan_abreast(bound, lanes, strides))
-            }),
-            None => for_each_range(count, work, &|lanes| self.scan_along(bound, lanes)),
+        // SAFETY: passed on to the caller, and each task has lanes of its own.
+        unsafe {
+            match self.across {
+                Some(strides) => for_each_range(count.div_ceil(TILE), work, &|tiles| {
+                    chunks(tiles.start * TILE..count.min(tiles.end * TILE), TILE)
+                        .try_for_each(|lanes| self.scan_across(addresses, lanes, strides))
+                }),
+                None => for_each_range(count, work, &|lanes| self.scan_along(addresses, lanes)),
+            }
         }
     }
 }

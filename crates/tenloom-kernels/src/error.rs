@@ -1,3 +1,4 @@
+use tenloom_ops::linalg::MatrixError;
 use tenloom_tensor::{DType, Scalar};
 
 use crate::{Descriptor, InstructionSet, Mode};
@@ -34,17 +35,11 @@ pub enum Error {
     #[error("{plan}: not defined for {dtype}")]
     Unsupported { plan: &'static str, dtype: DType },
 
-    #[error("{plan}: {axes:?} are not distinct axes of shape {shape:?}")]
-    Axes { plan: &'static str, axes: Vec<usize>, shape: Vec<usize> },
-
     #[error("shape {shape:?} needs one mode per axis, but has {modes}")]
     ModeCount { modes: usize, shape: Vec<usize> },
 
     #[error("mode {mode} has both extent {} and extent {}", extents[0], extents[1])]
     ModeExtent { mode: Mode, extents: [usize; 2] },
-
-    #[error("mode {mode} is repeated in the output")]
-    RepeatedOutputMode { mode: Mode },
 
     #[error("mode {mode} is missing from the output, and nothing here sums over it")]
     UnknownMode { mode: Mode },
@@ -55,23 +50,31 @@ pub enum Error {
     #[error("the factor {value} is no value of the compute type {dtype}")]
     Scale { value: Scalar, dtype: DType },
 
-    #[error(transparent)]
-    Einsum(tenloom_einsum::Error),
+    #[error("{op}: {source}")]
+    Matrix { op: &'static str, source: Box<MatrixError> },
 
+    /// Any other failure of a factorisation or a Fourier transform.
+    #[error("{op}: {message}")]
+    Linalg { op: &'static str, message: String },
+
+    #[error(transparent)]
+    Schedule(tenloom_schedule::Error),
     #[error("{0}")]
     Invalid(&'static str),
 
-    #[error("{plan}: axis {axis} of shape {shape:?} cannot be indexed so: {reason}")]
-    Indexing { plan: &'static str, axis: usize, shape: Vec<usize>, reason: &'static str },
-
-    /// A schedule's [requirement](crate::schedule::Scheduler::require) of this number does not hold.
-    #[error("requirement {number} does not hold")]
-    Requirement { number: usize, shown: Vec<Scalar> },
-
-    /// A schedule's [`Watch`](crate::schedule::Watch) asked for that.
-    #[error("the run was cancelled")]
-    Cancelled,
-
     #[error("this processor does not have {0:?}")]
     InstructionSet(InstructionSet),
+}
+
+impl From<tenloom_schedule::Error> for Error {
+    #[cold]
+    fn from(error: tenloom_schedule::Error) -> Self {
+        match error {
+            tenloom_schedule::Error::Tensor(error) => error.into(),
+            tenloom_schedule::Error::Unsupported { op, dtype } => {
+                Self::Unsupported { plan: op, dtype }
+            }
+            error => Self::Schedule(error),
+        }
+    }
 }

@@ -1,30 +1,23 @@
 //! Finding elements at positions that are data.
 //!
 //! Both plans pair each element of a *dense* tensor, which is a gather's output or a scatter's
-//! updates, with one element of an *indexed* tensor. The indices have the dense tensor's shape and
-//! one more axis for the components of an index; broadcast them along a window.
+//! updates, with one element of an *indexed* tensor.
 
 mod gather;
 mod scatter;
 mod totals;
+mod window;
 
 use smallvec::SmallVec;
+use tenloom_ops::IndexAxes;
+use tenloom_schedule::{BufferView, followed_axes};
 use tenloom_tensor::DType;
 
 pub(crate) use self::gather::Gather;
 pub(crate) use self::scatter::Scatter;
-use crate::plan::Signature;
-use crate::walk::{Axes, Axis, coalesce};
-use crate::{Descriptor, Error, Result};
-
-/// How the position along one axis of the indexed tensor is found: the sum of two optional terms.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct IndexedAxis {
-    /// The position along this axis of the dense tensor.
-    pub follows: Option<usize>,
-    /// This component of the index.
-    pub component: Option<usize>,
-}
+pub(crate) use self::window::{Iota, Window};
+use crate::strides::{Axes, Axis, coalesce};
+use crate::{Error, Result};
 
 /// The order of the tensors in [`Addressing::loops`].
 const DENSE: usize = 0;
@@ -44,7 +37,7 @@ struct Addressing {
 /// An axis of the indexed tensor whose position has a term from the index.
 #[derive(Clone, Copy, Debug)]
 struct Component {
-    /// Of the term, within an index.
+    /// The offset of the term within an index.
     offset: isize,
     stride: isize,
     extent: i64,
@@ -54,65 +47,43 @@ struct Component {
 }
 
 impl Addressing {
-    fn new(
-        signature: &Signature,
-        [indexed, indices, dense]: [&Descriptor; 3],
-        axes: &[IndexedAxis],
-    ) -> Result<Self> {
-        let (shape, components) = (dense.shape(), indices.shape().last().copied().unwrap_or(0));
-        signature.need_shape(indices, &[shape, &[components]].concat())?;
-        if indices.dtype() != DType::U64 {
-            signature.need_dtype(indices, DType::I64)?;
+    /// The views must fit the shape rule of an op with these axes.
+    fn new(axes: &IndexAxes, [indexed, indices, dense]: [&BufferView; 3]) -> Result<Self> {
+        if !matches!(indices.dtype, DType::I64 | DType::U64) {
+            return Err(Error::DType {
+                plan: "indexing",
+                found: indices.dtype,
+                needed: DType::I64,
+            });
         }
-        let followed: Vec<_> = axes.iter().filter_map(|axis| axis.follows).collect();
-        signature.other_axes(dense, &followed)?;
-        let refuse = |axis, reason| {
-            Err(Error::Indexing {
-                plan: signature.plan,
-                axis,
-                shape: indexed.shape().into(),
-                reason,
-            })
-        };
-        if axes.len() != indexed.shape().len() {
-            return refuse(axes.len(), "there must be one rule per axis");
-        }
-        if let Some(axis) = axes.iter().position(|axis| axis.component >= Some(components)) {
-            return refuse(axis, "the indices have no such component");
-        }
-        let window = |axis: usize| axes[axis].follows.map_or(1, |followed| shape[followed]);
-        let may_overhang =
-            |axis: usize| axes[axis].component.is_some() && signature.plan == Scatter::NAME;
-        let too_short = (0..axes.len())
-            .find(|&axis| window(axis) > indexed.shape()[axis] && !may_overhang(axis));
-        if let Some(axis) = too_short.filter(|_| !dense.layout().is_empty()) {
-            return refuse(axis, "the window does not fit");
-        }
-
-        let follower = |followed| axes.iter().position(|axis| axis.follows == Some(followed));
+        let (shape, follows) = (dense.shape(), followed_axes(axes, indexed.rank(), dense.rank()));
+        let window = |axis: usize| follows[axis].map_or(1, |followed| shape[followed]);
+        let outer = Vec::from_iter(axes.indices_in_dense(dense.rank()));
+        let stride =
+            |view: &BufferView, axis: Option<usize>| axis.map_or(0, |axis| view.byte_stride(axis));
         let loops = coalesce((0..shape.len()).rev().map(|axis| Axis {
             extent: shape[axis],
             strides: [
                 dense.byte_stride(axis),
-                indices.byte_stride(axis),
-                follower(axis).map_or(0, |own| indexed.byte_stride(own)),
+                stride(indices, outer.iter().position(|&it| it == axis)),
+                stride(indexed, follows.iter().position(|&it| it == Some(axis))),
             ],
         }));
-        let components = axes.iter().enumerate().filter_map(|(axis, rule)| {
-            let later = &shape[rule.follows.map_or(shape.len(), |followed| followed + 1)..];
-            Some(Component {
-                offset: rule.component? as isize * indices.byte_stride(shape.len()),
+        let components = axes.indexed.iter().enumerate().map(|(component, &axis)| {
+            let later = &shape[follows[axis].map_or(shape.len(), |followed| followed + 1)..];
+            Component {
+                offset: component as isize * indices.byte_stride(outer.len()),
                 stride: indexed.byte_stride(axis),
                 extent: indexed.shape()[axis] as i64,
                 window: window(axis) as i64,
                 period: later.iter().fold(1, |period, &extent| period.saturating_mul(extent)),
-            })
+            }
         });
-        let (len, size) = (dense.layout().len(), dense.dtype().size());
+        let (len, size) = (dense.layout.len(), dense.dtype.size());
         Ok(Self {
             loops,
             components: components.collect(),
-            is_unsigned: indices.dtype() == DType::U64,
+            is_unsigned: indices.dtype == DType::U64,
             len,
             size,
         })
@@ -123,7 +94,7 @@ impl Addressing {
     /// `index` must lead to one of the bound indices.
     #[inline(always)]
     unsafe fn term(&self, index: *const u8, component: &Component) -> i64 {
-        // SAFETY: `new` checked the component, and that the dtype has 64 bits.
+        // SAFETY: the shape rule gave the indices this component, and `new` found that they have 64 bits.
         let term = unsafe { index.offset(component.offset).cast::<i64>().read() };
         if self.is_unsigned && term < 0 { i64::MAX } else { term }
     }

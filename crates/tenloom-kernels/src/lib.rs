@@ -19,8 +19,8 @@
 //! # Ok::<(), tenloom_kernels::Error>(())
 //! ```
 //!
-//! [`TensorPlan`], [`ElementwisePlan`] and [`SemiringPlan`] take named modes. The module [`schedule`] is for
-//! backends: it joins fused formulas, contractions, indexing and loops over shared buffers.
+//! [`TensorPlan`], [`ElementwisePlan`] and [`SemiringPlan`] take named modes. A [`LinkedSchedule`] runs any
+//! schedule of `tenloom-schedule`, which is how the first two and the CPU backend use the kernels.
 //!
 //! Large work runs on the caller's rayon pool, and small work stays on the calling thread. Sums are
 //! split by shape and never by worker, so a result has the same bits at any thread count.
@@ -30,52 +30,26 @@
 
 #![allow(unsafe_code)]
 
-mod blend;
-mod contraction;
-mod copy;
+mod copies;
 mod cumulative;
 mod error;
-mod fold;
-mod footprint;
-mod forms;
-mod formula;
-mod function;
+mod executor;
+mod fused;
 mod indexing;
-mod isa;
-mod lanes;
 mod linalg;
-mod loops;
-mod math;
-mod operand;
-mod ordering;
-mod parallel;
-mod pass;
-mod pipeline;
-mod plan;
-mod pointwise;
-pub mod schedule;
-mod scratch;
+mod plans;
+mod products;
 mod simd;
-mod statistic;
-mod stream;
-mod tiling;
-mod transposition;
-mod walk;
-mod window;
+mod sorting;
+mod strides;
 
-pub use contraction::{Semiring, SemiringPlan};
-pub use copy::copy;
+pub use copies::copy;
 pub use error::{Error, Result};
-pub use fold::Fold;
-pub use forms::{
-    Addend, Combination, ElementwisePlan, Form, Input, PlanOptions, TensorPlan, binary, contract,
-    contract_in, permute, reduce, trinary,
+pub use executor::{Allocator, CpuTarget, LinkedSchedule};
+pub use fused::{apply_directly, apply_directly_into};
+pub use plans::{
+    Addend, Case, Descriptor, ElementwisePlan, Fold, Form, Input, IntoModes, Mode, Operand,
+    PlanOptions, TensorPlan, Transform, binary, contract, contract_in, permute, reduce, trinary,
 };
-pub use isa::InstructionSet;
-pub use linalg::evaluate_linalg;
-pub use operand::{IntoModes, Mode, Operand, Transform};
-pub use plan::Descriptor;
-
-use contraction::Contraction;
-use copy::StridedCopy;
-use schedule::{Direction, Formula, Function, IndexedAxis, Term, widened};
+pub use products::{Semiring, SemiringPlan};
+pub use simd::isa::InstructionSet;

@@ -1,7 +1,5 @@
 //! Factorisations, solvers and Fourier transforms, behind the feature `linalg`.
 
-#![deny(unsafe_code)]
-
 #[cfg(feature = "linalg")]
 mod batch;
 #[cfg(feature = "linalg")]
@@ -11,62 +9,71 @@ mod fourier;
 #[cfg(feature = "linalg")]
 mod matrix_ops;
 
-use std::borrow::Cow;
+use std::ptr::NonNull;
 
 use smallvec::SmallVec;
-use tenloom_ops::linalg::{FourierOp, MatrixOp};
-use tenloom_ops::{Op, ShapeContext, ValueType};
-use tenloom_tensor::{Tensor, View, ViewMut};
+use tenloom_ops::Op;
+use tenloom_ops::linalg::{MatrixError, MatrixOp};
+use tenloom_schedule::{BufferView, Step};
+use tenloom_tensor::{DType, Tensor, View, ViewMut};
 
-use crate::copy;
+use crate::executor::{Addresses, OpKernel};
+use crate::{Error, Result, copy};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// Computes an op for which [`Op::is_linalg`] holds, and writes every element of its results.
-///
-/// Operands and results may have any strides. A result that is not row-major costs one more copy. A bad matrix gives a
-/// [`MatrixError`](tenloom_ops::linalg::MatrixError), which the error downcasts to.
-pub fn evaluate_linalg(
-    op: &Op,
-    operands: &[View<'_>],
-    results: &mut [ViewMut<'_>],
-) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    check(op, operands, results)?;
-    match *op {
-        Op::Track { of, .. } => pass_on(&operands[1..=of.factor_count()], results),
-        Op::Matrix(MatrixOp::ExtraVectors) => pass_on(&operands[..1], results),
-        _ if results.iter().all(|y| y.layout().is_row_major()) => compute(op, operands, results),
-        _ => {
-            let rows = results.iter().map(|y| Tensor::zeros(y.dtype(), y.shape()));
-            let mut rows = rows.collect::<Result<Vec<_>, _>>()?;
-            let views = rows.iter_mut().map(Tensor::view_mut);
-            compute(op, operands, &mut views.collect::<Result<Vec<_>, _>>()?)?;
-            rows.iter().zip(results).try_for_each(|(from, to)| Ok(copy(from.view()?, to)?))
+/// The kernel of a verified step whose op [is linear algebra](Op::is_linalg).
+#[derive(Debug)]
+pub(crate) struct LinearAlgebra {
+    op: Op,
+    inputs: Vec<BufferView>,
+    outputs: Vec<BufferView>,
+}
+
+impl LinearAlgebra {
+    pub(crate) fn new(op: &Op, step: &Step) -> Result<Self> {
+        // A view of bools would have to be checked for other bytes.
+        let has_numbers = step.views().all(|view| view.dtype != DType::Bool);
+        if !has_numbers || !step.outputs.iter().all(|output| output.layout.is_row_major()) {
+            return Err(Error::Invalid(
+                "linear algebra takes numbers, and writes row-major outputs",
+            ));
         }
+        Ok(Self { op: op.clone(), inputs: step.inputs.clone(), outputs: step.outputs.clone() })
     }
 }
 
-/// Holds the arguments to the op's shape rule.
-fn check(op: &Op, operands: &[View<'_>], results: &[ViewMut<'_>]) -> Outcome {
-    if !op.is_linalg() {
-        return Err("it is not an op of linear algebra".into());
+impl OpKernel for LinearAlgebra {
+    unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
+        let mut firsts = addresses.all().iter();
+        // A view without elements need have no memory.
+        let mut base = |view: &BufferView| {
+            let base =
+                firsts.next().and_then(|it| NonNull::new(it.wrapping_sub(view.byte_offset())));
+            base.unwrap_or(NonNull::<u128>::dangling().cast())
+        };
+        let (mut operands, mut results) =
+            (SmallVec::<[View<'_>; 4]>::new(), SmallVec::<[_; 3]>::new());
+        for view in &self.inputs {
+            // SAFETY: the addresses are bound, and any bytes are valid numbers.
+            operands.push(unsafe { View::from_raw(base(view), view.dtype, view.layout.clone()) });
+        }
+        for view in &self.outputs {
+            // SAFETY: as above, and a verified output shares its buffer with no other view.
+            results
+                .push(unsafe { ViewMut::from_raw(base(view), view.dtype, view.layout.clone()) }?);
+        }
+        let outcome = match self.op {
+            Op::Track { of, .. } => pass_on(&operands[1..=of.factor_count()], &mut results),
+            Op::Matrix(MatrixOp::ExtraVectors) => pass_on(&operands[..1], &mut results),
+            _ => compute(&self.op, &operands, &mut results),
+        };
+        let op = self.op.info().name;
+        outcome.map_err(|error| match error.downcast::<MatrixError>() {
+            Ok(source) => Error::Matrix { op, source },
+            Err(other) => Error::Linalg { op, message: other.to_string() },
+        })
     }
-    let mut op = Cow::Borrowed(op);
-    // The arguments tell a length that is still a symbol.
-    if let (Op::Fourier { op: transform, length, scale }, [x], [y]) = (&*op, operands, results)
-        && length.as_constant().is_none()
-        && let Some(&n) = if *transform == FourierOp::ToReal { y.shape() } else { x.shape() }.last()
-    {
-        op = Cow::Owned(Op::Fourier { op: *transform, length: n.into(), scale: *scale });
-    }
-    let types: SmallVec<[_; 4]> = operands.iter().map(ValueType::of).collect();
-    let types: SmallVec<[_; 4]> = types.iter().collect();
-    let needed = op.infer(&types, &mut ShapeContext::default())?;
-    let found: SmallVec<[_; 4]> = results.iter().map(ValueType::of).collect();
-    if found[..] != needed[..] {
-        return Err(format!("the results must be {needed:?}, not {found:?}").into());
-    }
-    Ok(())
 }
 
 /// Copies the operands to the leading results, and fills the others with zeros.

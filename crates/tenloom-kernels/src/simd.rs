@@ -2,8 +2,11 @@
 
 #[cfg(feature = "emulation")]
 mod emulated;
+pub(crate) mod isa;
 #[cfg(any(feature = "emulation", target_arch = "aarch64"))]
 mod lanes;
+pub(crate) mod loops;
+pub(crate) mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod plain;

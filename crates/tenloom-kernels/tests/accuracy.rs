@@ -2,28 +2,29 @@
 
 use std::ops::Range;
 
-use tenloom_kernels::schedule::Function;
+use tenloom_kernels::apply_directly;
+use tenloom_ops::{BinaryOp, Op, UnaryOp};
 use tenloom_tensor::{Primitive, Scalar, Tensor};
 
 /// The function, what it should give, where its operands are densely drawn from, and its bounds in
 /// `f32` and in `f64`.
-type Row = (Function, fn(f64, f64) -> f64, &'static [Range<f64>], [f64; 2]);
+type Row = (Op, fn(f64, f64) -> f64, &'static [Range<f64>], [f64; 2]);
 
 const ROWS: &[Row] = &[
-    (Function::EXP, |x, _| x.exp(), &[-110.0..110.0], [1.5, 1.0]),
-    (Function::EXP, |x, _| x.exp(), &[-750.0..750.0], [1.5, 1.0]),
-    (Function::EXPM1, |x, _| x.exp_m1(), &[-3.0..3.0], [2.0, 2.0]),
-    (Function::LOG, |x, _| x.ln(), &[0.0..3.0], [1.5, 1.0]),
-    (Function::LOG1P, |x, _| x.ln_1p(), &[-1.0..3.0], [1.5, 2.0]),
-    (Function::SIN, |x, _| x.sin(), &[-10.0..10.0], [2.0, 2.0]),
-    (Function::SIN, |x, _| x.sin(), &[-2e5..2e5], [2.0, 2.0]),
-    (Function::COS, |x, _| x.cos(), &[-10.0..10.0], [2.0, 2.0]),
-    (Function::COS, |x, _| x.cos(), &[-2e9..2e9], [2.0, 2.0]),
-    (Function::TANH, |x, _| x.tanh(), &[-3.0..3.0], [3.0, 4.0]),
-    (Function::LOGISTIC, |x, _| logistic(x), &[-40.0..40.0], [3.0, 4.0]),
-    (Function::ERF, |x, _| libm::erf(x), &[-6.0..6.0], [1.5, 2.0]),
-    (Function::POW, f64::powf, &[0.0..4.0, -60.0..60.0], [1.0, 1.0]),
-    (Function::POW, f64::powf, &[0.99..1.01, -6e4..6e4], [1.0, 1.0]),
+    (Op::Unary(UnaryOp::Exp), |x, _| x.exp(), &[-110.0..110.0], [1.5, 1.0]),
+    (Op::Unary(UnaryOp::Exp), |x, _| x.exp(), &[-750.0..750.0], [1.5, 1.0]),
+    (Op::Unary(UnaryOp::Expm1), |x, _| x.exp_m1(), &[-3.0..3.0], [2.0, 2.0]),
+    (Op::Unary(UnaryOp::Log), |x, _| x.ln(), &[0.0..3.0], [1.5, 1.0]),
+    (Op::Unary(UnaryOp::Log1p), |x, _| x.ln_1p(), &[-1.0..3.0], [1.5, 2.0]),
+    (Op::Unary(UnaryOp::Sin), |x, _| x.sin(), &[-10.0..10.0], [2.0, 2.0]),
+    (Op::Unary(UnaryOp::Sin), |x, _| x.sin(), &[-2e5..2e5], [2.0, 2.0]),
+    (Op::Unary(UnaryOp::Cos), |x, _| x.cos(), &[-10.0..10.0], [2.0, 2.0]),
+    (Op::Unary(UnaryOp::Cos), |x, _| x.cos(), &[-2e9..2e9], [2.0, 2.0]),
+    (Op::Unary(UnaryOp::Tanh), |x, _| x.tanh(), &[-3.0..3.0], [3.0, 4.0]),
+    (Op::Unary(UnaryOp::Logistic), |x, _| logistic(x), &[-40.0..40.0], [3.0, 4.0]),
+    (Op::Unary(UnaryOp::Erf), |x, _| libm::erf(x), &[-6.0..6.0], [1.5, 2.0]),
+    (Op::Binary(BinaryOp::Pow), f64::powf, &[0.0..4.0, -60.0..60.0], [1.0, 1.0]),
+    (Op::Binary(BinaryOp::Pow), f64::powf, &[0.99..1.01, -6e4..6e4], [1.0, 1.0]),
 ];
 
 fn logistic(x: f64) -> f64 {
@@ -36,7 +37,7 @@ const SPECIAL: [f64; 10] =
 #[test]
 fn vector_functions_keep_their_bounds() {
     let mut failures = Vec::new();
-    for row @ &(function, .., [single, double]) in ROWS {
+    for row @ &(ref function, .., [single, double]) in ROWS {
         let worst = [
             worst_error(row, |bits| f32::from_bits(bits as u32), f32::MIN_POSITIVE.into(), 24),
             worst_error(row, f64::from_bits, f64::MIN_POSITIVE, 53),
@@ -50,7 +51,7 @@ fn vector_functions_keep_their_bounds() {
 
 /// In units in the last place, with the operands. A third of them are any bits at all.
 fn worst_error<T: Primitive + Into<f64>>(
-    &(function, exact, ranges, _): &Row,
+    &(ref function, exact, ranges, _): &Row,
     from_bits: fn(u64) -> T,
     smallest_normal: f64,
     digits: i32,
@@ -72,7 +73,7 @@ fn worst_error<T: Primitive + Into<f64>>(
         let operands: Vec<Vec<T>> =
             ranges.iter().map(|range| (0..1001).map(|_| draw(range)).collect()).collect();
         let tensors = operands.iter().map(|x| Tensor::from_vec(&[x.len()], x.clone()).unwrap());
-        let found = function.apply_directly(&Vec::from_iter(&Vec::from_iter(tensors))).unwrap();
+        let found = apply_directly(function, &Vec::from_iter(&Vec::from_iter(tensors))).unwrap();
         for (i, found) in found.to_vec::<T>().unwrap().into_iter().enumerate() {
             let at = [0, operands.len() - 1].map(|operand| operands[operand][i].into());
             let expected = exact(at[0], at[1]);

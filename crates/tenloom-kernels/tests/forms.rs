@@ -520,3 +520,45 @@ fn integer_factors_wrap_and_an_empty_fold_gives_the_stored_types_extreme()
     assert!(plan.workspace_bytes(1) < 12 << 20);
     Ok(())
 }
+
+fn described(tensor: &Tensor, modes: impl tenloom_kernels::IntoModes) -> Operand {
+    Descriptor::of(tensor).with_modes(modes)
+}
+
+#[test]
+fn a_mode_of_one_input_is_summed_in_the_compute_type() -> Result<(), Box<dyn std::error::Error>> {
+    let ones = Tensor::from_vec(&[2], vec![1.0_f64; 2])?;
+    for (a, sum) in [
+        (Tensor::from_vec(&[2, 3], vec![true; 6])?, 3.0),
+        (Tensor::from_vec(&[2, 3], vec![2_f32.powi(127); 6])?, 3.0 * 2_f64.powi(127)),
+        (Tensor::from_vec(&[2, 3], vec![1_i64 << 62; 6])?, 3.0 * 2_f64.powi(62)),
+    ] {
+        let (inputs, mut d) =
+            ([described(&a, "ij"), described(&ones, "i")], Tensor::zeros(DType::F64, &[2])?);
+        let plan = TensorPlan::contraction(inputs, described(&d, "i"), PlanOptions::default())?;
+        plan.run(1.0, &[a.view()?, ones.view()?], Addend::Zero, &mut d.view_mut()?)?;
+        assert_eq!(d.to_vec::<f64>()?, [sum; 2], "{}", a.dtype());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_large_output_of_short_axes_is_updated_in_pieces() -> Result<(), Box<dyn std::error::Error>> {
+    let (modes, counts) = (Vec::from_iter(0..20), || (0..1 << 20).map(|n| (n % 1000) as f32));
+    let a = Tensor::from_vec(&[2; 20], counts().collect())?;
+    let mut d = Tensor::from_vec(&[2; 20], vec![1_f32; 1 << 20])?;
+    let inputs = [described(&a, &modes), described(&a, &modes)];
+    let plan = TensorPlan::contraction(inputs, described(&d, &modes), PlanOptions::default())?;
+    plan.run(1.0, &[a.view()?, a.view()?], Addend::output(1.0), &mut d.view_mut()?)?;
+    assert!(d.to_vec::<f32>()?.into_iter().eq(counts().map(|x| x * x + 1.0)));
+    Ok(())
+}
+
+#[test]
+fn products_of_integers_count_as_operations() -> Result<(), Box<dyn std::error::Error>> {
+    let x = Tensor::zeros(DType::I32, &[20, 20])?;
+    let inputs = [described(&x, "ik"), described(&x, "kj")];
+    let plan = TensorPlan::contraction(inputs, described(&x, "ij"), PlanOptions::default())?;
+    assert_eq!(plan.flops(), 2.0 * 20.0 * 20.0 * 20.0);
+    Ok(())
+}

@@ -173,14 +173,6 @@ impl DimExpr {
     pub fn node_count(&self) -> usize {
         if let Repr::Polynomial(polynomial) = &self.0 { polynomial.weight } else { 0 }
     }
-
-    /// Roughly the bytes that the expression keeps alive beyond its own.
-    pub fn heap_bytes(&self) -> usize {
-        match self.node_count() {
-            0 => 0,
-            nodes => size_of::<Polynomial>() + nodes * size_of::<Atom>(),
-        }
-    }
 }
 
 impl From<Symbol> for DimExpr {

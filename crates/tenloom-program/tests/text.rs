@@ -57,7 +57,6 @@ fn programs_save_and_load_with_strided_tensors() {
     let mut trace = TraceContext::new();
     let constant = trace.constant(columns).unwrap();
     let bound = trace.freeze(&[constant]).unwrap();
-    assert_eq!(bound.retained_bytes().unwrap(), bound.program().retained_bytes().unwrap() + 16);
 
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("saved.tenloom");

@@ -176,7 +176,7 @@ fn a_long_chain_needs_no_deep_stack_and_retains_linear_memory() {
             program,
             Program::parse(&program.to_string(), &tenloom_ops::BuiltInOnly).unwrap()
         );
-        program.retained_bytes().unwrap()
+        program.retained_bytes()
     };
     let worker = std::thread::Builder::new().stack_size(256 << 10);
     let [short, long] = worker.spawn(move || [10_000, 100_000].map(chain)).unwrap().join().unwrap();

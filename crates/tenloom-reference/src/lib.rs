@@ -29,8 +29,7 @@ mod structure;
 use tenloom_ops::Op;
 use tenloom_program::{Program, Provenance, Sizes};
 use tenloom_runtime::{
-    Backend, Error, Executable, InputSignature, Result, RunContext, Specialization, StrideDetail,
-    Tensors, result_types,
+    Backend, Error, Executable, InputSignature, Result, RunContext, Tensors, result_types,
 };
 use tenloom_tensor::Tensor;
 
@@ -49,10 +48,6 @@ impl Backend for ReferenceBackend {
 
     fn computes_statistics(&self) -> bool {
         true
-    }
-
-    fn specialization(&self) -> Specialization {
-        Specialization::default().strides(StrideDetail::Ignored)
     }
 
     fn prepare(

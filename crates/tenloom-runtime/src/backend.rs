@@ -10,7 +10,7 @@ use tenloom_program::{Program, Sizes};
 use tenloom_tensor::{Domain, Layout, Tensor, View, ViewMut};
 
 use crate::timeline::{Activity, Recorder};
-use crate::{Error, Explanation, InputSignature, Memory, Result, Specialization};
+use crate::{Compiler, Error, Explanation, InputSignature, Memory, Result};
 
 /// The results of an op or a program. One needs no allocation.
 pub type Tensors = SmallVec<[Tensor; 1]>;
@@ -37,10 +37,15 @@ pub trait Backend: Send + Sync + 'static {
         true
     }
 
-    /// Whether it runs the reductions that are [statistics](tenloom_ops::ReduceOp::is_statistic). If not, it gets
-    /// them as two passes of plain reductions.
+    /// The compiler of a backend that runs schedules.
+    fn compiler(&self) -> Option<&Compiler> {
+        None
+    }
+
+    /// Whether it runs the reductions that are [statistics](tenloom_ops::ReduceOp::is_statistic), as every schedule
+    /// may have them. If not, it gets them as two passes of plain reductions.
     fn computes_statistics(&self) -> bool {
-        false
+        self.compiler().is_some()
     }
 
     /// The domain of the tensors that it takes and gives. By default that is the host's.
@@ -48,13 +53,7 @@ pub trait Backend: Send + Sync + 'static {
         Domain::HOST
     }
 
-    /// What its plans depend on.
-    fn specialization(&self) -> Specialization {
-        Specialization::default()
-    }
-
-    /// Plans `program` for arguments with these signatures, from which `sizes` were taken. The plan also gets
-    /// arguments that differ from them in what the [specialization](Self::specialization) leaves out.
+    /// Plans `program` for arguments with these signatures, from which `sizes` were taken.
     fn prepare(
         &self,
         program: &Program,
@@ -138,6 +137,7 @@ pub struct RunContext<'a> {
     pub(crate) memory: &'a Memory,
     pub(crate) stop: Option<&'a AtomicBool>,
     pub(crate) recorder: Option<&'a Recorder>,
+    /// Hears, as often as is cheap, which fraction of a watched run is done.
     pub(crate) progress: Option<&'a (dyn Fn(f64) + Sync)>,
 }
 
@@ -148,31 +148,13 @@ impl<'a> RunContext<'a> {
         self.memory
     }
 
-    /// For a run that can be cancelled. Once it is set, the run should fail with [`Error::Cancelled`].
-    #[inline]
-    pub fn stop_flag(&self) -> Option<&'a AtomicBool> {
-        self.stop
-    }
-
-    /// Fails if the [flag](Self::stop_flag) is set.
+    /// Fails with [`Error::Cancelled`] once the run has been cancelled.
     pub fn check_cancelled(&self) -> Result<()> {
         if self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
             Err(Error::Cancelled)
         } else {
             Ok(())
         }
-    }
-
-    /// For a run that is watched: what to tell, as often as is cheap, which fraction of it is done.
-    #[inline]
-    pub fn progress(&self) -> Option<&'a (dyn Fn(f64) + Sync)> {
-        self.progress
-    }
-
-    /// Whether a timeline is being recorded.
-    #[inline]
-    pub fn is_recording(&self) -> bool {
-        self.recorder.is_some()
     }
 
     /// Adds a kernel that ends now to the timeline, if there is one.

@@ -81,12 +81,12 @@ impl<K: Clone + Eq, V: Weighed> Cache<K, V> {
         Self { bounds, state: Monitor::new(state) }
     }
 
-    /// While another thread makes the value, this one waits for as long as `patience` lasts, and then makes one
+    /// While another thread makes the value, this one waits for as long as `timeout` lasts, and then makes one
     /// for itself. If the other fails, this one tries.
     pub(crate) fn get_or_make<E>(
         &self,
         key: &K,
-        patience: Duration,
+        timeout: Duration,
         make: impl FnOnce() -> Result<V, E>,
     ) -> Result<V, E> {
         loop {
@@ -106,7 +106,7 @@ impl<K: Clone + Eq, V: Weighed> Cache<K, V> {
                 Progress::Underway => None,
                 Progress::Ended(value) => Some(value.clone()),
             };
-            match progress.wait_for(patience, ended) {
+            match progress.wait_for(timeout, ended) {
                 Some(Some(value)) => {
                     self.state.with(|state| state.statistics.hits += 1);
                     return Ok(value);

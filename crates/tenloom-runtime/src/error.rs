@@ -40,11 +40,6 @@ pub enum Error {
     )]
     Domain { argument: usize, found: Domain, needed: Domain },
 
-    #[error(
-        "argument {argument} is aligned to {found} bytes, but the program was prepared for {needed}"
-    )]
-    Misaligned { argument: usize, found: usize, needed: usize },
-
     #[error("an alignment for {dtype} must be a power of two from {} up, not {bytes}", dtype.alignment())]
     Alignment { bytes: usize, dtype: DType },
 
@@ -100,6 +95,7 @@ pub enum Error {
     #[error("{message}{provenance}")]
     Check { message: String, provenance: Provenance },
 
+    /// An extension op, a factorisation or a Fourier transform failed.
     #[error("{op}: {source}")]
     Extension { op: String, source: ExtensionError },
 
@@ -136,6 +132,18 @@ impl From<tenloom_transform::Error> for Error {
         match error {
             tenloom_transform::Error::Program(error) => error.into(),
             tenloom_transform::Error::Einsum(error) => error.into(),
+            error => Self::Backend(error.into()),
+        }
+    }
+}
+
+impl From<tenloom_schedule::Error> for Error {
+    #[cold]
+    fn from(error: tenloom_schedule::Error) -> Self {
+        match error {
+            tenloom_schedule::Error::Tensor(error) => error.into(),
+            tenloom_schedule::Error::Einsum(error) => error.into(),
+            tenloom_schedule::Error::Cancelled => Self::Cancelled,
             error => Self::Backend(error.into()),
         }
     }

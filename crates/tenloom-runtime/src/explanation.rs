@@ -1,9 +1,8 @@
 //! What a prepared program does, for people to read.
 
 use std::fmt;
-use std::time::Duration;
 
-use tenloom_tensor::{DType, Layout};
+use tenloom_schedule::{Kernel, Schedule};
 
 /// The kernels of a prepared program in their order, and what it takes to run. It prints as a list.
 #[derive(Clone, Debug, Default)]
@@ -14,25 +13,8 @@ pub struct Explanation {
     /// The outputs and the intermediates, without the few cache blocks that each thread uses. For a program
     /// that is cut where it finds a size or calls an extension, it is the largest of the parts planned so far.
     pub peak_bytes: usize,
-}
-
-/// One entry of an [`Explanation`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Kernel {
-    /// What it does, in words that may change between releases.
-    pub name: String,
-    /// The number of loops, branches and blocks around it.
-    pub depth: usize,
-    /// What it reads. Along an axis without a stride, an input repeats.
-    pub inputs: Vec<(DType, Layout)>,
-    /// What it writes. Along an axis without a stride, an output is folded.
-    pub outputs: Vec<(DType, Layout)>,
-    /// Floating-point operations in one call. A function such as `exp` counts as one, a loop of
-    /// unknown length as one turn, and either branch as taken.
-    pub flops: f64,
-    /// In a profile, its time in that call. The kernels of a block are timed as a whole.
-    pub time: Option<Duration>,
+    /// The schedule of each part that has been planned. Each prints in full, with its buffers.
+    pub schedules: Vec<Schedule>,
 }
 
 impl Explanation {
@@ -52,8 +34,8 @@ impl fmt::Display for Explanation {
             }
             kernel.time.map_or(Ok(()), |time| write!(f, " [{time:.1?}]"))?;
             writeln!(f)?;
-            for (verb, places) in [("reads ", &kernel.inputs), ("writes", &kernel.outputs)] {
-                for (dtype, layout) in places {
+            for (verb, views) in [("reads ", &kernel.inputs), ("writes", &kernel.outputs)] {
+                for (dtype, layout) in views {
                     writeln!(
                         f,
                         "{indent}  {verb} {dtype}{:?} strides {:?}",

@@ -1,5 +1,5 @@
-//! What runs programs: the backend interface, the prepare cache, the memory budget, submissions and slots, and the
-//! planning that backends share.
+//! What runs programs: the backend interface, the lowering from programs to schedules, the prepare cache, the memory
+//! budget, submissions and slots.
 //!
 //! Run a program on any [`Backend`]. Here that is the reference interpreter; `tenloom-cpu` has the
 //! fast one.
@@ -24,33 +24,43 @@
 
 mod backend;
 mod cache;
+mod compiled;
+mod compiler;
 mod completion;
 mod error;
 mod explanation;
+mod footprint;
+mod lower;
 mod memory;
 #[cfg(test)]
 mod models;
 mod monitor;
 mod options;
-pub mod planning;
+mod per_thread;
 mod prepared;
 mod queue;
+mod recent;
 mod runtime;
 mod services;
 mod signature;
 mod slots;
+mod staged;
 mod timeline;
 mod workers;
 
 pub use backend::{Backend, Executable, RunContext, Tensors, result_types};
 pub use cache::CacheStatistics;
+pub use compiler::{CodeGenerator, Compiler, Linked, Site};
 pub use completion::{Completion, Outcome};
 pub use error::{Error, Result};
-pub use explanation::{Explanation, Kernel};
+pub use explanation::Explanation;
 pub use memory::{Charge, Memory, MemoryStatistics, Pooled};
 pub use options::RuntimeOptions;
+pub use per_thread::PerThread;
 pub use prepared::Prepared;
+pub use recent::Recent;
 pub use runtime::{Device, Runtime};
-pub use signature::{InputSignature, LayoutClass, Specialization, StrideDetail};
+pub use signature::{InputSignature, LayoutClass};
 pub use slots::{Slot, Slots};
+pub use tenloom_schedule::Kernel;
 pub use timeline::Timeline;

@@ -1,7 +1,7 @@
 //! Counting tensor memory against a budget, and reusing buffers.
 
 mod device;
-mod shelf;
+mod private;
 mod system;
 
 use std::any::Any;
@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use tenloom_tensor::{Buffer, DType, Error, Layout, Result, Tensor};
 
 pub use device::Pooled;
-use shelf::Shelf;
+use private::PrivatePool;
 
 /// The system's allocator reuses smaller buffers well, and one counter for them would make threads wait on each other.
 const SMALLEST_COUNTED: usize = 32 << 10;
@@ -25,9 +25,9 @@ const MOST_IDLE_BUFFERS: usize = 512;
 /// never exceed the budget, and idle ones never exceed 1 GiB. Without a budget, a tensor under 32 KiB is not counted.
 #[derive(Clone)]
 pub struct Memory {
-    ledger: Arc<Ledger>,
-    /// That of a slot, which serves before the ledger does.
-    shelf: Option<Arc<Shelf>>,
+    pool: Arc<Pool>,
+    /// That of a slot, which serves before the pool does.
+    private: Option<Arc<PrivatePool>>,
 }
 
 /// The counters of a [`Memory`].
@@ -46,13 +46,13 @@ pub struct MemoryStatistics {
     pub downloaded_bytes: u64,
 }
 
-struct Ledger {
+struct Pool {
     budget: Option<usize>,
-    books: Mutex<Books>,
+    state: Mutex<PoolState>,
 }
 
 #[derive(Default)]
-struct Books {
+struct PoolState {
     counters: MemoryStatistics,
     /// Most recently freed first.
     idle: VecDeque<Idle>,
@@ -77,53 +77,53 @@ impl Idle {
 #[derive(Debug)]
 #[must_use]
 pub struct Charge {
-    ledger: Weak<Ledger>,
+    pool: Weak<Pool>,
     bytes: usize,
 }
 
 impl Memory {
     pub(crate) fn new(budget: Option<usize>) -> Self {
-        Self { ledger: Arc::new(Ledger { budget, books: Mutex::default() }), shelf: None }
+        Self { pool: Arc::new(Pool { budget, state: Mutex::default() }), private: None }
     }
 
     /// The same memory with private buffers of these sizes, which stay live between their uses.
-    pub(crate) fn with_shelf(&self, sizes: &[usize]) -> Result<Self> {
-        let loans = sizes.iter().filter(|&&bytes| bytes > 0).map(|&bytes| self.lend(bytes));
+    pub(crate) fn with_private_pool(&self, sizes: &[usize]) -> Result<Self> {
+        let buffers = sizes.iter().filter(|&&bytes| bytes > 0).map(|&bytes| self.lend(bytes));
         Ok(Self {
-            ledger: self.ledger.clone(),
-            shelf: Some(Shelf::new(loans.collect::<Result<_>>()?)),
+            pool: self.pool.clone(),
+            private: Some(PrivatePool::new(buffers.collect::<Result<_>>()?)),
         })
     }
 
     /// The most bytes that may be live.
     pub fn budget(&self) -> Option<usize> {
-        self.ledger.budget
+        self.pool.budget
     }
 
     /// The most bytes that any run can have: the budget, or else what the system allows the process.
     pub fn limit(&self) -> usize {
-        self.ledger.budget.unwrap_or_else(|| *system::SYSTEM_BYTES)
+        self.pool.budget.unwrap_or_else(|| *system::SYSTEM_BYTES)
     }
 
     /// The counters as they stand.
     pub fn statistics(&self) -> MemoryStatistics {
-        self.ledger.books().counters
+        self.pool.state().counters
     }
 
     /// Gives the idle buffers back to the system.
     pub fn release_idle(&self) {
-        self.ledger.books().shrink_idle_to(0);
+        self.pool.state().shrink_idle_to(0);
     }
 
     /// Whether a backend must take even its smallest tensors from here.
     #[inline]
     pub fn counts_all(&self) -> bool {
-        self.ledger.budget.is_some() || self.shelf.is_some()
+        self.pool.budget.is_some() || self.private.is_some()
     }
 
     /// Counts memory that the caller is about to allocate by itself. Idle buffers make way for it.
     pub fn reserve(&self, bytes: usize) -> Result<Charge> {
-        self.ledger.books().reserve(bytes, self.ledger.budget)?;
+        self.pool.state().reserve(bytes, self.pool.budget)?;
         Ok(self.charge(bytes))
     }
 
@@ -146,7 +146,7 @@ impl Memory {
     }
 
     pub(crate) fn count(&self, change: impl FnOnce(&mut MemoryStatistics)) {
-        change(&mut self.ledger.books().counters);
+        change(&mut self.pool.state().counters);
     }
 
     #[inline]
@@ -155,27 +155,27 @@ impl Memory {
     }
 
     fn allocate_counted(&self, dtype: DType, layout: Layout, bytes: usize) -> Result<Tensor> {
-        match self.shelf.as_ref().and_then(|shelf| shelf.take(bytes)) {
-            Some(shelved) => tensor_in(shelved, dtype, layout),
+        match self.private.as_ref().and_then(|private| private.take(bytes)) {
+            Some(kept) => tensor_in(kept, dtype, layout),
             None => tensor_in(self.lend(bytes)?, dtype, layout),
         }
     }
 
-    fn lend(&self, bytes: usize) -> Result<Loan> {
-        let (buffer, charge) = match self.revive(bytes, |idle| matches!(idle, Idle::Host(_))) {
+    fn lend(&self, bytes: usize) -> Result<HostBuffer> {
+        let (buffer, charge) = match self.take_idle(bytes, |idle| matches!(idle, Idle::Host(_))) {
             Some(Idle::Host(buffer)) => {
                 let charge = self.charge(buffer.len());
                 (buffer, charge)
             }
             _ => self.create(bytes, || Buffer::zeroed(bytes))?,
         };
-        Ok(Loan { buffer, bytes, charge })
+        Ok(HostBuffer { buffer, bytes, charge })
     }
 
-    fn revive(&self, bytes: usize, is_alike: impl Fn(&Idle) -> bool) -> Option<Idle> {
+    fn take_idle(&self, bytes: usize, is_alike: impl Fn(&Idle) -> bool) -> Option<Idle> {
         // Under a budget only an exact fit serves, so that earlier runs cannot make a later one need more.
         let largest = if self.budget().is_some() { bytes } else { bytes.saturating_add(bytes / 2) };
-        self.ledger.books().revive(bytes..=largest, is_alike)
+        self.pool.state().take_idle(bytes..=largest, is_alike)
     }
 
     fn create<B, E: From<Error>>(
@@ -200,7 +200,7 @@ impl Memory {
     }
 
     fn charge(&self, bytes: usize) -> Charge {
-        Charge { ledger: Arc::downgrade(&self.ledger), bytes }
+        Charge { pool: Arc::downgrade(&self.pool), bytes }
     }
 }
 
@@ -216,14 +216,14 @@ fn tensor_in(
     Tensor::from_bytes(dtype, layout, buffer)
 }
 
-impl Ledger {
-    fn books(&self) -> MutexGuard<'_, Books> {
-        // The books are whole wherever a panic could arise.
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+impl Pool {
+    fn state(&self) -> MutexGuard<'_, PoolState> {
+        // The state is whole wherever a panic could arise.
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Books {
+impl PoolState {
     fn reserve(&mut self, bytes: usize, budget: Option<usize>) -> Result<()> {
         let live = self.counters.live_bytes;
         let Some(spare) = (budget.unwrap_or(usize::MAX) - live).checked_sub(bytes) else {
@@ -239,7 +239,7 @@ impl Books {
     }
 
     /// The smallest idle buffer of such a size, which is then live.
-    fn revive(
+    fn take_idle(
         &mut self,
         sizes: std::ops::RangeInclusive<usize>,
         is_alike: impl Fn(&Idle) -> bool,
@@ -257,7 +257,7 @@ impl Books {
         self.idle.remove(position)
     }
 
-    fn retire(&mut self, buffer: Idle) {
+    fn make_idle(&mut self, buffer: Idle) {
         self.counters.live_bytes -= buffer.len();
         if buffer.len() <= MOST_IDLE_BYTES {
             self.counters.idle_bytes += buffer.len();
@@ -281,38 +281,38 @@ impl Books {
 
 impl Charge {
     /// Ends the charge, and makes the buffer that it was for idle.
-    fn retire(&mut self, buffer: Idle) {
-        if let Some(ledger) = std::mem::take(&mut self.ledger).upgrade() {
-            ledger.books().retire(buffer);
+    fn make_idle(&mut self, buffer: Idle) {
+        if let Some(pool) = std::mem::take(&mut self.pool).upgrade() {
+            pool.state().make_idle(buffer);
         }
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        if let Some(ledger) = self.ledger.upgrade() {
-            ledger.books().counters.live_bytes -= self.bytes;
+        if let Some(pool) = self.pool.upgrade() {
+            pool.state().counters.live_bytes -= self.bytes;
         }
     }
 }
 
 /// The first `bytes` of a buffer, which becomes idle when this is dropped.
-struct Loan {
+struct HostBuffer {
     buffer: Buffer,
     bytes: usize,
     /// For the whole buffer.
     charge: Charge,
 }
 
-impl AsMut<[u8]> for Loan {
+impl AsMut<[u8]> for HostBuffer {
     fn as_mut(&mut self) -> &mut [u8] {
         &mut self.buffer.as_mut()[..self.bytes]
     }
 }
 
-impl Drop for Loan {
+impl Drop for HostBuffer {
     fn drop(&mut self) {
-        self.charge.retire(Idle::Host(std::mem::take(&mut self.buffer)));
+        self.charge.make_idle(Idle::Host(std::mem::take(&mut self.buffer)));
     }
 }
 

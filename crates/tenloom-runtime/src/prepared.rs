@@ -22,7 +22,7 @@ use crate::{Error, Executable, Explanation, InputSignature, Result, RunContext, 
 pub struct Prepared(Arc<Plan>);
 
 struct Plan {
-    source: Arc<Source>,
+    source: Arc<SourceProgram>,
     /// The program that the executable was made from, if that is not the source's simplified one.
     _expanded: Option<Program>,
     signatures: Vec<InputSignature>,
@@ -35,7 +35,7 @@ struct Plan {
 }
 
 /// What all plans of one program share.
-struct Source {
+struct SourceProgram {
     program: Program,
     simplified: Program,
     bytes: usize,
@@ -47,8 +47,7 @@ impl Prepared {
         &self.0.source.program
     }
 
-    /// The signature of each of the program's [`arguments`](Program::arguments). An argument may differ in what the
-    /// backend's [`Specialization`](crate::Specialization) leaves out.
+    /// The signature of each of the program's [`arguments`](Program::arguments).
     pub fn signatures(&self) -> &[InputSignature] {
         &self.0.signatures
     }
@@ -150,7 +149,7 @@ impl Prepared {
     #[inline]
     pub(crate) fn check_one<M: Located>(&self, argument: usize, tensor: &Strided<M>) -> Result<()> {
         let needed = &self.signatures()[argument];
-        if needed.serves(tensor, self.0.services.specialization) {
+        if needed.matches(tensor) {
             Ok(())
         } else {
             Err(misfit(argument, needed, InputSignature::of(tensor)))
@@ -162,8 +161,6 @@ impl Prepared {
 fn misfit(argument: usize, needed: &InputSignature, found: InputSignature) -> Error {
     if found.domain() != needed.domain() {
         Error::Domain { argument, found: found.domain(), needed: needed.domain() }
-    } else if found.dtype() == needed.dtype() && found.alignment() < needed.alignment() {
-        Error::Misaligned { argument, found: found.alignment(), needed: needed.alignment() }
     } else {
         Error::Signature { argument, needed: needed.clone().into(), found: found.into() }
     }

@@ -14,8 +14,8 @@ use crate::prepared::{PreparedCache, Preparer};
 use crate::services::Services;
 use crate::timeline::Activity;
 use crate::{
-    Backend, CacheStatistics, Completion, Error, InputSignature, Memory, Prepared, Result,
-    RuntimeOptions, Tensors, Timeline,
+    Backend, CacheStatistics, Compiler, Completion, Error, InputSignature, Memory, Prepared,
+    Result, RuntimeOptions, Tensors, Timeline,
 };
 
 /// A backend with its memory, its cache of prepared programs and its queue. Threads can share it. Clones share
@@ -50,6 +50,11 @@ impl Runtime {
         self.0.services.domain
     }
 
+    /// The compiler of its backend, if that runs schedules.
+    pub fn compiler(&self) -> Option<&Compiler> {
+        self.0.services.backend.compiler()
+    }
+
     /// Its budget, its counters and its idle buffers.
     pub fn memory(&self) -> &Memory {
         &self.0.services.memory
@@ -60,13 +65,9 @@ impl Runtime {
     /// The plan is cached. Threads that ask for the same one together prepare it once.
     pub fn prepare(&self, program: &Program, arguments: &[InputSignature]) -> Result<Prepared> {
         let Shared { cache, services } = &*self.0;
-        Preparer {
-            backend: &*services.backend,
-            services,
-            cache,
-            fold: &|op, operands| self.fold(op, operands),
-        }
-        .prepare(program, arguments)
+        let evaluate = &|op: &Op, operands: &[(DType, Scalar)]| self.evaluate(op, operands);
+        Preparer { backend: &*services.backend, services, cache, evaluate }
+            .prepare(program, arguments)
     }
 
     /// What the cache of prepared programs holds, and how it has been used.
@@ -90,7 +91,7 @@ impl Runtime {
     }
 
     /// Constants are folded by the backend, so that folding changes no bit.
-    fn fold(&self, op: &Op, operands: &[(DType, Scalar)]) -> Option<Scalar> {
+    fn evaluate(&self, op: &Op, operands: &[(DType, Scalar)]) -> Option<Scalar> {
         let upload = |&(dtype, value)| self.upload(&Tensor::from_scalar(dtype, value).ok()?).ok();
         let operands: Vec<_> = operands.iter().map(upload).collect::<Option<_>>()?;
         let results = self.run_op(op, &Vec::from_iter(&operands)).ok()?;

@@ -10,12 +10,11 @@ use crate::error::catching;
 use crate::queue::Queue;
 use crate::runtime::check_domain;
 use crate::timeline::{Activity, Recorder};
-use crate::{Backend, Memory, Result, RunContext, RuntimeOptions, Specialization, workers};
+use crate::{Backend, Memory, Result, RunContext, RuntimeOptions, workers};
 
 pub(crate) struct Services {
     pub backend: Box<dyn Backend>,
     pub domain: Domain,
-    pub specialization: Specialization,
     pub memory: Memory,
     pub recorder: Recorder,
     options: RuntimeOptions,
@@ -27,7 +26,6 @@ impl Services {
     pub(crate) fn new(backend: Box<dyn Backend>, options: RuntimeOptions) -> Self {
         Self {
             domain: backend.domain(),
-            specialization: backend.specialization(),
             memory: Memory::new(options.memory_budget),
             recorder: Recorder::default(),
             options,

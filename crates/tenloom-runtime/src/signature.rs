@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use smallvec::SmallVec;
 use tenloom_tensor::{Buffer, DType, Domain, Layout, Located, Placement, Strided};
 
 use crate::{Error, Result};
@@ -16,7 +15,7 @@ pub struct InputSignature {
     domain: Domain,
 }
 
-/// The kinds of layout that a backend may tell apart.
+/// The kinds of layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LayoutClass {
@@ -26,48 +25,6 @@ pub enum LayoutClass {
     ColumnMajor,
     /// Any other.
     Strided,
-}
-
-/// How much of an argument's strides a backend's plans depend on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum StrideDetail {
-    /// Every stride.
-    #[default]
-    Exact,
-    /// Only the [`LayoutClass`].
-    Class,
-    /// Nothing.
-    Ignored,
-}
-
-/// What a backend's plans depend on, besides each argument's dtype and shape. Arguments that agree in these share a plan.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Specialization {
-    strides: StrideDetail,
-    alignment: usize,
-}
-
-impl Specialization {
-    /// By default plans depend on every stride.
-    pub fn strides(self, strides: StrideDetail) -> Self {
-        Self { strides, ..self }
-    }
-
-    /// Plans depend on the alignment, up to so many bytes. By default they do not.
-    pub fn alignment(self, bytes: usize) -> Self {
-        Self { alignment: bytes.checked_ilog2().map_or(0, |log| 1 << log), ..self }
-    }
-}
-
-/// The parts of a signature that a [`Specialization`] asks for.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct SignatureKey {
-    dtype: DType,
-    alignment: usize,
-    class: Option<LayoutClass>,
-    /// Each extent with its stride, which is 0 where it does not count.
-    axes: SmallVec<[(usize, isize); 4]>,
 }
 
 impl InputSignature {
@@ -129,7 +86,11 @@ impl InputSignature {
 
     /// The kind of layout.
     pub fn layout_class(&self) -> LayoutClass {
-        class_of(&self.layout)
+        match (self.layout.is_row_major(), self.layout.is_column_major()) {
+            (true, _) => LayoutClass::RowMajor,
+            (_, true) => LayoutClass::ColumnMajor,
+            _ => LayoutClass::Strided,
+        }
     }
 
     /// The power of two that the first element's address is a multiple of.
@@ -150,51 +111,17 @@ impl InputSignature {
     /// Whether a tensor or a view has this signature. It may be better aligned.
     #[inline]
     pub fn matches<M: Located>(&self, tensor: &Strided<M>) -> bool {
-        self.serves(tensor, Specialization::default())
-    }
-
-    /// Whether a plan for this signature is one for `tensor` too.
-    #[inline]
-    pub(crate) fn serves<M: Located>(&self, tensor: &Strided<M>, plans: Specialization) -> bool {
-        let layout = tensor.layout();
         self.dtype == tensor.dtype()
             && self.domain == tensor.domain()
             && self.alignment <= tensor.alignment()
-            && match plans.strides {
-                StrideDetail::Exact => self.layout.is_like(layout),
-                StrideDetail::Class => {
-                    self.layout.shape() == layout.shape() && self.layout_class() == class_of(layout)
-                }
-                StrideDetail::Ignored => self.layout.shape() == layout.shape(),
-            }
+            && self.layout.is_like(tensor.layout())
     }
 
-    /// Without the alignment that plans do not depend on.
-    pub(crate) fn relaxed(&self, plans: Specialization) -> Self {
-        Self {
-            alignment: self.alignment.min(plans.alignment.max(self.dtype.alignment())),
-            ..self.clone()
-        }
-    }
-
-    pub(crate) fn key(&self, plans: Specialization) -> SignatureKey {
-        let axis = |(&extent, &stride): (&usize, &isize)| {
-            (extent, if plans.strides == StrideDetail::Exact && extent > 1 { stride } else { 0 })
-        };
-        SignatureKey {
-            dtype: self.dtype,
-            alignment: self.alignment,
-            class: (plans.strides == StrideDetail::Class).then(|| self.layout_class()),
-            axes: self.layout.shape().iter().zip(self.layout.strides()).map(axis).collect(),
-        }
-    }
-}
-
-fn class_of(layout: &Layout) -> LayoutClass {
-    match (layout.is_row_major(), layout.is_column_major()) {
-        (true, _) => LayoutClass::RowMajor,
-        (_, true) => LayoutClass::ColumnMajor,
-        _ => LayoutClass::Strided,
+    /// What a plan depends on: not the alignment, nor the stride of an axis that takes no step.
+    pub(crate) fn for_planning(&self) -> Result<Self> {
+        let (shape, mut strides) = (self.layout.shape(), self.layout.strides().to_vec());
+        (0..shape.len()).filter(|&axis| shape[axis] <= 1).for_each(|axis| strides[axis] = 0);
+        Ok(Self::strided(self.dtype, shape, &strides)?.with_domain(self.domain))
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tenloom_tensor::{Domain, Tensor, ViewMut};
 
 use crate::monitor::{Monitor, Ticket};
-use crate::workers::patience;
+use crate::workers::safe_timeout;
 use crate::{Completion, Error, InputSignature, Memory, Prepared, Result, Tensors};
 
 /// A prepared program with several private sets of input, output and scratch buffers. Clones share them.
@@ -77,8 +77,8 @@ impl Prepared {
 impl Buffers {
     /// For the program's first so many arguments.
     fn new(prepared: &Prepared, inputs: usize) -> Result<Self> {
-        // With a shelf, even small inputs are counted and aligned.
-        let memory = prepared.services().memory.with_shelf(&[])?;
+        // With a private pool, even small inputs are counted and aligned.
+        let memory = prepared.services().memory.with_private_pool(&[])?;
         let input = |(input, signature): (usize, &InputSignature)| {
             if !signature.layout().is_non_overlapping() {
                 return Err(Error::OverlappingSlotInput { input });
@@ -94,7 +94,7 @@ impl Buffers {
         } else {
             Vec::new()
         };
-        Ok(Self { inputs, memory: memory.with_shelf(&own)?, is_extra: false })
+        Ok(Self { inputs, memory: memory.with_private_pool(&own)?, is_extra: false })
     }
 }
 
@@ -121,7 +121,7 @@ impl Slots {
         let Shared { prepared, constants, free } = &*self.0;
         let extra = || Buffers::new(prepared, prepared.signatures().len() - constants.len()).ok();
         loop {
-            let found = free.wait_for(patience(), Vec::pop);
+            let found = free.wait_for(safe_timeout(), Vec::pop);
             if let Some(buffers) = found.or_else(|| Some(Buffers { is_extra: true, ..extra()? })) {
                 return self.lease(buffers);
             }

@@ -1,13 +1,14 @@
 //! Recording what ran when, for a trace viewer.
 
 use std::collections::VecDeque;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
+use serde_json::json;
 
 /// The preparations, runs and kernels of a [`Runtime`](crate::Runtime) over some time, thread by thread.
 ///
@@ -56,68 +57,32 @@ impl Timeline {
 
 impl fmt::Display for Timeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"{"displayTimeUnit": "ns", "traceEvents": ["#)?;
-        f.write_str("\n")?;
-        f.write_str(
-            r#"{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "tenloom"}}"#,
-        )?;
         let (mut events, mut threads) = (Vec::from_iter(&self.events), FxHashMap::default());
         // A viewer takes the first of two events that start together for the outer one.
         events.sort_by_key(|event| (event.start, std::cmp::Reverse(event.end)));
-        for event in &events {
+        let micros = |from: Instant, to: Instant| (to - from).as_nanos() as f64 / 1e3;
+        let mut entries =
+            vec![json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "tenloom"}})];
+        for Event { activity, name, thread, start, end, live_bytes } in &events {
             let next = threads.len() + 1;
-            let tid = *threads.entry(event.thread.id()).or_insert(next);
+            let tid = *threads.entry(thread.id()).or_insert(next);
             if tid == next {
-                let name = Quoted(event.thread.name().unwrap_or("thread"));
-                write!(
-                    f,
-                    r#",{LINE}{{"ph": "M", "pid": 1, "tid": {tid}, "name": "thread_name", "args": {{"name": {name}}}}}"#
-                )?;
+                let args = json!({"name": thread.name().unwrap_or("thread")});
+                entries.push(
+                    json!({"ph": "M", "pid": 1, "tid": tid, "name": "thread_name", "args": args}),
+                );
             }
-            let (category, name) =
-                (format!("{:?}", event.activity).to_lowercase(), Quoted(&event.name));
-            let [start, end, length] = [
-                event.start - events[0].start,
-                event.end - events[0].start,
-                event.end - event.start,
-            ]
-            .map(Micros);
-            write!(
-                f,
-                r#",{LINE}{{"ph": "X", "pid": 1, "tid": {tid}, "cat": "{category}", "name": {name}, "ts": {start}, "dur": {length}}}"#
-            )?;
-            if let Some(live) = event.live_bytes {
-                write!(
-                    f,
-                    r#",{LINE}{{"ph": "C", "pid": 1, "name": "memory", "ts": {end}, "args": {{"live bytes": {live}}}}}"#
-                )?;
+            let cat = format!("{activity:?}").to_lowercase();
+            let (ts, dur) = (micros(events[0].start, *start), micros(*start, *end));
+            entries.push(json!({"ph": "X", "pid": 1, "tid": tid, "cat": cat, "name": name, "ts": ts, "dur": dur}));
+            if let Some(live) = live_bytes {
+                let args = json!({"live bytes": live});
+                entries.push(
+                    json!({"ph": "C", "pid": 1, "name": "memory", "ts": ts + dur, "args": args}),
+                );
             }
         }
-        f.write_str("\n]}\n")
-    }
-}
-
-const LINE: char = '\n';
-
-struct Micros(Duration);
-
-impl fmt::Display for Micros {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:03}", self.0.as_micros(), self.0.subsec_nanos() % 1000)
-    }
-}
-
-/// A JSON string.
-struct Quoted<'a>(&'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_char('"')?;
-        self.0.chars().try_for_each(|c| match c {
-            '"' | '\\' | ..' ' => write!(f, "\\u{:04x}", u32::from(c)),
-            c => f.write_char(c),
-        })?;
-        f.write_char('"')
+        writeln!(f, "{}", json!({"displayTimeUnit": "ns", "traceEvents": entries}))
     }
 }
 
@@ -148,14 +113,8 @@ impl Recorder {
         start: Instant,
         live_bytes: Option<usize>,
     ) {
-        let event = Event {
-            activity,
-            name,
-            end: Instant::now(),
-            thread: thread::current(),
-            start,
-            live_bytes,
-        };
+        let (end, thread) = (Instant::now(), thread::current());
+        let event = Event { activity, name, thread, start, end, live_bytes };
         let mut timeline = self.timeline();
         timeline.events.push_back(event);
         if timeline.events.len() > timeline.capacity {

@@ -17,7 +17,7 @@ thread_local! {
 }
 
 /// How long this thread may wait for another that could be using its pool: a rayon worker may be what that one needs.
-pub(crate) fn patience() -> Duration {
+pub(crate) fn safe_timeout() -> Duration {
     rayon::current_thread_index().map_or(Duration::MAX, |_| Duration::from_secs(2))
 }
 

@@ -11,32 +11,26 @@ use tenloom_program::{Program, Sizes};
 use tenloom_reference::ReferenceBackend;
 use tenloom_runtime::{
     Backend, Error, Executable, InputSignature, LayoutClass, Memory, Result, RunContext, Runtime,
-    RuntimeOptions, Specialization, StrideDetail, Tensors,
+    RuntimeOptions, Tensors,
 };
 use tenloom_tensor::{Buffer, DType, Domain, Layout, Placement, Tensor};
 
 /// The reference backend, with a function that hears how often it has prepared before.
 struct Observed<F> {
-    specialization: Specialization,
     count: AtomicUsize,
     on_prepare: F,
 }
 
 fn observed(
-    specialization: Specialization,
     options: RuntimeOptions,
     on_prepare: impl Fn(usize) + Send + Sync + 'static,
 ) -> Runtime {
-    Runtime::with_options(Observed { specialization, count: 0.into(), on_prepare }, options)
+    Runtime::with_options(Observed { count: 0.into(), on_prepare }, options)
 }
 
 impl<F: Fn(usize) + Send + Sync + 'static> Backend for Observed<F> {
     fn name(&self) -> &str {
         "observed"
-    }
-
-    fn specialization(&self) -> Specialization {
-        self.specialization
     }
 
     fn prepare(
@@ -73,8 +67,7 @@ fn prepare(runtime: &Runtime, length: usize) -> Result<()> {
 
 #[test]
 fn the_least_recently_used_plan_goes_first() {
-    let runtime =
-        observed(Specialization::default(), RuntimeOptions::default().cache_entries(3), |_| {});
+    let runtime = observed(RuntimeOptions::default().cache_entries(3), |_| {});
     let misses = [1, 2, 3, 1, 4, 1, 3, 2, 4].map(|length| {
         prepare(&runtime, length).map(|()| runtime.cache_statistics().misses).unwrap()
     });
@@ -90,8 +83,7 @@ fn the_least_recently_used_plan_goes_first() {
 
 #[test]
 fn the_cache_keeps_within_its_bytes_and_one_large_plan_evicts_nothing() {
-    let runtime =
-        observed(Specialization::default(), RuntimeOptions::default().cache_bytes(10_000), |_| {});
+    let runtime = observed(RuntimeOptions::default().cache_bytes(10_000), |_| {});
     (0..100).try_for_each(|length| prepare(&runtime, length)).unwrap();
     let full = runtime.cache_statistics();
     assert!((8000..=10_000).contains(&full.retained_bytes) && full.entries < 100, "{full:?}");
@@ -105,7 +97,7 @@ fn the_cache_keeps_within_its_bytes_and_one_large_plan_evicts_nothing() {
 }
 
 #[test]
-fn plans_are_told_apart_only_by_what_the_backend_asks_for() {
+fn plans_are_told_apart_by_strides_but_not_by_alignment() {
     let layouts = [
         ([3, 1], 0),
         ([3, 1], 1),
@@ -123,27 +115,11 @@ fn plans_are_told_apart_only_by_what_the_backend_asks_for() {
         )
         .unwrap()
     });
-    let any = Specialization::default().strides(StrideDetail::Ignored);
-    for (specialization, plans) in [
-        (Specialization::default(), 4),
-        (any.strides(StrideDetail::Class), 3),
-        (any, 1),
-        (any.alignment(16), 2),
-        (any.alignment(64), 3),
-    ] {
-        let runtime = observed(specialization, RuntimeOptions::default(), |_| {});
-        for tensor in &tensors {
-            runtime.run(&negation(2), std::slice::from_ref(tensor)).unwrap();
-        }
-        assert_eq!(runtime.cache_statistics().misses, plans, "{specialization:?}");
+    let runtime = observed(RuntimeOptions::default(), |_| {});
+    for tensor in &tensors {
+        runtime.run(&negation(2), std::slice::from_ref(tensor)).unwrap();
     }
-    let aligned = observed(any.alignment(16), RuntimeOptions::default(), |_| {})
-        .prepare(&negation(2), &[InputSignature::of(&tensors[0])])
-        .unwrap();
-    assert_eq!(
-        aligned.run(&tensors[1..2]).unwrap_err().to_string(),
-        "argument 0 is aligned to 4 bytes, but the program was prepared for 16"
-    );
+    assert_eq!(runtime.cache_statistics().misses, 4);
 }
 
 #[test]
@@ -163,7 +139,7 @@ fn signatures_are_built_by_hand_with_checks() {
 
 #[test]
 fn threads_prepare_once_and_a_panic_harms_only_its_caller() {
-    let runtime = observed(Specialization::default(), RuntimeOptions::default(), |earlier| {
+    let runtime = observed(RuntimeOptions::default(), |earlier| {
         std::thread::sleep(Duration::from_millis(20));
         assert!(earlier > 0, "the first time");
     });
@@ -181,7 +157,7 @@ fn a_backend_may_prepare_on_a_pool_whose_workers_wait_for_it() {
     let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap());
     let (started, has_started) = std::sync::mpsc::channel();
     let for_backend = pool.clone();
-    let runtime = observed(Specialization::default(), RuntimeOptions::default(), move |earlier| {
+    let runtime = observed(RuntimeOptions::default(), move |earlier| {
         if earlier == 0 {
             started.send(()).unwrap();
             std::thread::sleep(Duration::from_millis(50));

@@ -70,15 +70,6 @@ impl Layout {
         Ok(Self { shape: copied(shape), strides: copied(strides), offset, convention: None })
     }
 
-    /// The bytes that a layout of many axes keeps outside itself.
-    pub fn heap_bytes(&self) -> usize {
-        if self.shape.spilled() {
-            (self.shape.capacity() + self.strides.capacity()) * size_of::<usize>()
-        } else {
-            0
-        }
-    }
-
     /// A layout with any strides, whose lowest position is 0.
     pub fn strided(shape: &[usize], strides: &[isize]) -> Result<Self> {
         Self::new(shape, strides, reach(shape, strides).0)

@@ -33,10 +33,13 @@ unsafe impl<T> Send for BorrowedMut<'_, T> {}
 unsafe impl<T> Sync for BorrowedMut<'_, T> {}
 
 impl<'a, T> View<'a, T> {
+    /// A view of memory that no slice can stand for, as when others may write between its elements.
+    ///
     /// # Safety
     ///
-    /// Invariants 1 and 2 of [`Strided`] must hold for `'a`, and `T` must be `Erased` or `dtype`.
-    pub(crate) unsafe fn from_raw(base: NonNull<u8>, dtype: DType, layout: Layout) -> Self {
+    /// During `'a`, each position of the layout, counted from `base`, must hold an aligned, valid value of `dtype` that
+    /// nothing writes to. The layout's bytes must be within one allocation, and `T` must be `Erased` or `dtype`.
+    pub unsafe fn from_raw(base: NonNull<u8>, dtype: DType, layout: Layout) -> Self {
         Self { memory: Borrowed(base, PhantomData), dtype, layout }
     }
 
@@ -132,10 +135,12 @@ impl<'a, T: Element> View<'a, T> {
 }
 
 impl<'a, T> ViewMut<'a, T> {
+    /// As [`View::from_raw`], for writing. It fails if elements overlap.
+    ///
     /// # Safety
     ///
     /// As for [`View::from_raw`], and nothing else may reach the positions during `'a`.
-    pub(crate) unsafe fn from_raw(base: NonNull<u8>, dtype: DType, layout: Layout) -> Result<Self> {
+    pub unsafe fn from_raw(base: NonNull<u8>, dtype: DType, layout: Layout) -> Result<Self> {
         if !layout.is_non_overlapping() {
             return Err(Error::Overlap { layout: layout.into() });
         }

@@ -29,12 +29,10 @@
 
 #![forbid(unsafe_code)]
 
-mod device_plan;
 mod files;
 #[cfg(feature = "mpi")]
 pub mod mpi;
 
-pub use device_plan::DevicePlan;
 pub use files::{load, load_all, save, save_all};
 pub use tenloom_array::*;
 pub use tenloom_einsum::{EinsumOptions, Network, Objective, Path, Subscripts};
@@ -50,7 +48,8 @@ pub use tenloom_tensor::{Complex32, Complex64, DType, Order, Tensor, bf16, f16};
 pub use {
     tenloom_cpu as cpu, tenloom_einsum as einsum, tenloom_io as io, tenloom_kernels as kernels,
     tenloom_ops as ops, tenloom_program as program, tenloom_runtime as runtime,
-    tenloom_stablehlo as stablehlo, tenloom_tensor as tensor, tenloom_transform as transform,
+    tenloom_schedule as schedule, tenloom_stablehlo as stablehlo, tenloom_tensor as tensor,
+    tenloom_transform as transform,
 };
 
 /// Compiles and runs the examples in the manual.

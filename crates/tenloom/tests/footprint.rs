@@ -48,6 +48,7 @@ fn functions() -> [fn(Array) -> Result<Array>; 8] {
 }
 
 fn retained_bytes_are_within_a_quarter_of_the_truth() {
+    let mut ratios = Vec::new();
     for (number, function) in functions().into_iter().enumerate() {
         for sizes in [&[2][..], &[40], &[300], &Vec::from_iter(2..30)] {
             let runtime = cpu(RuntimeOptions::default());
@@ -66,9 +67,10 @@ fn retained_bytes_are_within_a_quarter_of_the_truth() {
                 sizes.len(),
                 sizes[0]
             );
-            assert!((0.75..=1.25).contains(&ratio));
+            ratios.push(ratio);
         }
     }
+    assert!(ratios.iter().all(|ratio| (0.75..=1.25).contains(ratio)));
 }
 
 fn a_warm_slot_allocates_no_tensor_memory() {

@@ -28,7 +28,7 @@ impl Semiring for MaxPlus {
 enum AnyPlan {
     Tensor(TensorPlan),
     Elementwise(ElementwisePlan),
-    Semiring(SemiringPlan<MaxPlus>),
+    Semiring(Box<SemiringPlan<MaxPlus>>),
 }
 
 pub(crate) fn any_form(input: &[u8]) -> Outcome {
@@ -54,7 +54,7 @@ pub(crate) fn any_form(input: &[u8]) -> Outcome {
         4 => AnyPlan::Tensor(TensorPlan::permutation(a, d, options)?),
         5 => AnyPlan::Elementwise(ElementwisePlan::binary(a, folds[0], d, options)?),
         6 => AnyPlan::Elementwise(ElementwisePlan::trinary([a, b], folds, d, options)?),
-        _ => AnyPlan::Semiring(SemiringPlan::new([a, b], d)?),
+        _ => AnyPlan::Semiring(SemiringPlan::new([a, b], d)?.into()),
     };
     let shapes = operands.iter().flat_map(|operand| operand.descriptor().layout().shape());
     let odd = shapes.filter(|extent| !extents.contains(extent));

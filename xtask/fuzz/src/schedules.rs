@@ -1,91 +1,87 @@
-//! A scheduler that is given any steps on any places. It goes on after those that it refuses.
+//! A builder that is given any steps on any views. It goes on after those that it refuses.
 
 use arbitrary::Unstructured;
-use tenloom::kernels::Descriptor;
-use tenloom::kernels::schedule::{
-    Direction, Factor, Formula, Function, IndexedAxis, Place, Repeat, Scheduler,
-};
+use tenloom::kernels::{CpuTarget, LinkedSchedule};
+use tenloom::ops::{BinaryOp, Comparison, CumulativeOp, Extreme, Op, ReduceOp, UnaryOp};
+use tenloom::schedule::{BufferView, Builder, Formula, Repeat, Watch};
 use tenloom::tensor::Layout;
-use tenloom::{DType, Tensor};
+use tenloom::{DType, Direction, IndexAxes, ScatterOp, Tensor};
 
 use crate::Outcome;
 use crate::draw::{Draw, MOST_ELEMENTS};
 
-const FUNCTIONS: [(Function, usize); 8] = [
-    (Function::ADD, 2),
-    (Function::MUL, 2),
-    (Function::DIV, 2),
-    (Function::LESS, 2),
-    (Function::SHIFT_LEFT, 2),
-    (Function::ABS, 1),
-    (Function::EXP, 1),
-    (Function::SELECT, 3),
-];
-
-struct Builder<'a> {
+struct Steps<'a> {
     draw: Draw<'a>,
-    scheduler: Scheduler,
-    places: Vec<Place>,
+    builder: Builder<'a>,
+    views: Vec<BufferView>,
 }
 
 pub(crate) fn steps(input: &[u8]) -> Outcome {
-    let (mut draw, mut arguments) = (Draw(Unstructured::new(input)), Vec::new());
-    for _ in 0..=draw.below(3) {
-        let (dtype, shape) = (draw.dtype(), draw.shape());
-        let layout = draw.layout(&shape)?;
-        arguments.push(draw.tensor(dtype, &layout)?);
+    let (cpu, mut arguments) = (CpuTarget::default(), Vec::new());
+    let mut steps = Steps {
+        draw: Draw(Unstructured::new(input)),
+        builder: Builder::new(&cpu),
+        views: Vec::new(),
+    };
+    for _ in 0..=steps.draw.below(3) {
+        let (dtype, shape) = (steps.draw.dtype(), steps.draw.shape());
+        let layout = steps.draw.layout(&shape)?;
+        arguments.push(steps.draw.tensor(dtype, &layout)?);
+        steps.views.push(steps.builder.input(dtype, &layout)?);
     }
-    let (scheduler, places) = Scheduler::new(arguments.iter().map(Descriptor::of).collect());
-    let mut builder = Builder { draw, scheduler, places };
-    for _ in 0..builder.draw.below(16) {
-        let made = builder.step().unwrap_or_default();
-        builder.places.extend(made);
+    for _ in 0..steps.draw.below(16) {
+        let made = steps.step().unwrap_or_default();
+        steps.views.extend(made);
     }
-    let results = builder.some_places();
-    let schedule = builder.scheduler.finish(results)?;
-    let report = schedule.report();
-    let tensors = report.iter().flat_map(|step| step.inputs.iter().chain(&step.outputs));
-    let largest = tensors.map(|tensor| tensor.1.len()).max().unwrap_or(0);
-    if largest.max(schedule.peak_bytes()) <= MOST_ELEMENTS {
+    let results = steps.some_views();
+    let linked = LinkedSchedule::new(steps.builder.finish(results)?, cpu)?;
+    let views = linked.schedule().steps().iter().flat_map(|step| step.views());
+    if views
+        .map(|view| view.layout.len())
+        .chain(linked.buffer_bytes())
+        .all(|it| it <= MOST_ELEMENTS)
+    {
         let allocate = |dtype: DType, layout: &Layout| Tensor::zeros_in(dtype, layout.clone());
-        for result in schedule.run(&Vec::from_iter(&arguments), &allocate)? {
+        for result in
+            linked.run(&Vec::from_iter(&arguments), &mut [], &allocate, &mut Watch::default())?
+        {
             drop(result.to_string());
         }
     }
     Ok(())
 }
 
-impl Builder<'_> {
+impl Steps<'_> {
     /// The latest is the likeliest.
-    fn place(&mut self) -> Place {
-        self.places[self.places.len() - 1 - self.draw.below(self.places.len())].clone()
+    fn view(&mut self) -> BufferView {
+        self.views[self.views.len() - 1 - self.draw.below(self.views.len())].clone()
     }
 
-    fn some_places(&mut self) -> Vec<Place> {
-        (0..self.draw.below(4)).map(|_| self.place()).collect()
+    fn some_views(&mut self) -> Vec<BufferView> {
+        (0..self.draw.below(4)).map(|_| self.view()).collect()
     }
 
-    fn output(&mut self, dtype: DType, shape: &[usize]) -> Outcome<Place> {
+    fn output(&mut self, dtype: DType, shape: &[usize]) -> Outcome<BufferView> {
         if self.draw.one_in(4) {
-            return Ok(self.place());
+            return Ok(self.view());
         }
         let layout = self.draw.layout(shape)?;
-        Ok(self.scheduler.scratch(dtype, &[layout.span()])?.with_layout(layout))
+        Ok(self.builder.scratch(dtype, &[layout.span()])?.with_layout(layout))
     }
 
-    fn step(&mut self) -> Outcome<Vec<Place>> {
-        let x = self.place();
+    fn step(&mut self) -> Outcome<Vec<BufferView>> {
+        let x = self.view();
         match self.draw.below(5) {
-            0 => self.view(&x).map(|view| vec![view]),
-            1 => self.formula(&x),
+            0 => self.rearranged(&x).map(|view| vec![view]),
+            1 => self.fused(&x),
             2 => self.control(&x),
             3 => self.indexing(&x).map(|output| vec![output]),
-            _ => self.lanes(&x).map(|output| vec![output]),
+            _ => self.along_axis(&x).map(|output| vec![output]),
         }
     }
 
-    fn view(&mut self, x: &Place) -> Outcome<Place> {
-        let Self { draw, scheduler, .. } = self;
+    fn rearranged(&mut self, x: &BufferView) -> Outcome<BufferView> {
+        let Self { draw, builder, .. } = self;
         let shape = draw.shape();
         Ok(match draw.below(8) {
             0 => Ok(x.with_layout(draw.layout(&shape)?)),
@@ -93,76 +89,78 @@ impl Builder<'_> {
             2 => x.repeat_to(&[&shape, x.shape()].concat()),
             3 => x.narrow(draw.axis(), draw.size(), draw.size(), draw.size()),
             4 => x.index_axis(draw.axis(), draw.size()),
-            5 => x.pieces(draw.dtype()),
-            6 => scheduler.scalar(draw.dtype(), draw.scalar()),
-            _ => scheduler.scratch_in_order(draw.dtype(), &shape, &draw.list(4, Draw::axis)),
+            5 => x.parts(draw.dtype()),
+            6 => builder.scalar(draw.dtype(), draw.scalar()),
+            _ => builder.scratch_in_order(draw.dtype(), &shape, &draw.list(4, Draw::axis)),
         }?)
     }
 
-    fn formula(&mut self, x: &Place) -> Outcome<Vec<Place>> {
-        let (inputs, mut formula) = ([x.clone(), self.place()], Formula::default());
-        let mut terms = vec![formula.input(x.dtype())?, formula.input(inputs[1].dtype())?];
+    fn fused(&mut self, x: &BufferView) -> Outcome<Vec<BufferView>> {
+        let (inputs, mut formula) = ([x.clone(), self.view()], Formula::default());
+        let mut nodes = vec![formula.input(x.dtype)?, formula.input(inputs[1].dtype)?];
         for _ in 0..self.draw.below(5) {
-            let (function, arity) = self.draw.pick(&FUNCTIONS);
-            let operands = Vec::from_iter((0..arity).map(|_| self.draw.pick(&terms)));
-            let dtype = if self.draw.one_in(3) { self.draw.dtype() } else { x.dtype() };
-            terms.extend(match self.draw.below(4) {
-                0 => formula.convert(operands[0], dtype),
-                _ => formula.apply(function, &operands, dtype),
-            });
+            let (op, count) = match self.draw.below(5) {
+                0 => (Op::Unary(self.draw.pick(UnaryOp::ALL)), 1),
+                1 => (Op::Binary(self.draw.pick(BinaryOp::ALL)), 2),
+                2 => (Op::Compare(self.draw.pick(Comparison::ALL)), 2),
+                3 => (Op::Convert { dtype: self.draw.dtype() }, 1),
+                _ => (Op::Select, 3),
+            };
+            let operands = Vec::from_iter((0..count).map(|_| self.draw.pick(&nodes)));
+            nodes.extend(formula.apply(&op, &operands));
         }
         let mut outputs = Vec::new();
-        for &term in terms.iter().rev().take(1 + self.draw.below(2)) {
+        for &node in nodes.iter().rev().take(1 + self.draw.below(2)) {
             match self.draw.below(2) {
-                0 => formula.store(term)?,
-                _ => formula.fold(self.draw.fold(), term, formula.dtype(term)?)?,
+                0 => formula.store(node)?,
+                _ => formula.reduce(self.draw.pick(ReduceOp::ALL), node, self.draw.dtype())?,
             }
-            outputs.push(self.draw.one_in(3).then(|| self.place()));
+            outputs.push(self.draw.one_in(3).then(|| self.view()));
         }
-        let folded = self.draw.list(3, Draw::axis);
-        Ok(self.scheduler.compute(formula, x.shape(), &inputs, &folded, &outputs)?)
+        let reduced = self.draw.list(3, Draw::axis);
+        Ok(self.builder.fused(formula, x.shape(), &inputs, &reduced, &outputs)?)
     }
 
-    fn control(&mut self, x: &Place) -> Outcome<Vec<Place>> {
-        let (some, sequences) = (self.some_places(), &self.some_places());
+    fn control(&mut self, x: &BufferView) -> Outcome<Vec<BufferView>> {
+        let (some, sequences) = (self.some_views(), &self.some_views());
         let (count, direction) = (self.draw.below(4), self.direction());
-        let scheduler = &mut self.scheduler;
+        let builder = &mut self.builder;
         match self.draw.below(7) {
-            0 => {
-                return Ok(
-                    scheduler.open_loop(&some, Repeat::Rows { count, sequences, direction })?
-                );
-            }
-            1 => return Ok(scheduler.close_loop(&some)?),
-            2 => scheduler.exit_unless(x),
-            3 => scheduler.open_branch(x),
-            4 => scheduler.otherwise(),
-            5 => scheduler.close_branch(),
-            _ => scheduler.require(count, x, &some),
+            0 => return Ok(builder.open_loop(&some, Repeat::Rows { count, sequences, direction })?),
+            1 => return Ok(builder.close_loop(&some)?),
+            2 => builder.exit_unless(x),
+            3 => builder.open_branch(x),
+            4 => builder.otherwise(),
+            5 => builder.close_branch(),
+            _ => builder.check(count, x, &some),
         }?;
         Ok(Vec::new())
     }
 
-    fn indexing(&mut self, x: &Place) -> Outcome<Place> {
+    fn indexing(&mut self, x: &BufferView) -> Outcome<BufferView> {
         let shape = self.draw.shape();
-        let (output, starts) = (self.output(x.dtype(), &shape)?, self.some_places());
-        let (indices, components) = (self.place(), self.draw.below(3));
-        let for_each = |of: &Place| indices.repeat_to(&[of.shape(), &[components]].concat());
-        let rules = self.draw.list(4, |draw| IndexedAxis {
-            follows: draw.one_in(2).then(|| draw.axis()),
-            component: draw.one_in(2).then(|| draw.axis()),
-        });
-        let fold = self.draw.one_in(2).then(|| self.draw.fold());
-        match self.draw.below(4) {
-            0 => self.scheduler.gather(x, &rules, &for_each(&output)?, &output),
-            1 => self.scheduler.scatter(fold, x, &for_each(x)?, &rules, &output),
-            2 => self.scheduler.read_window(x, &starts, &output),
-            _ => self.scheduler.write_window(x, &starts, &output),
-        }?;
-        Ok(output)
+        let (output, starts, indices) =
+            (self.output(x.dtype, &shape)?, self.some_views(), self.view());
+        let [window, collapsed, indexed] = [(); 3].map(|()| self.draw.list(3, Draw::axis));
+        let batch = self.draw.list(2, |draw| [draw.axis(), draw.axis()]);
+        let extents = window.iter().filter_map(|&axis| Some((*shape.get(axis)?).into())).collect();
+        let axes = IndexAxes { window, collapsed, batch, indexed }.into();
+        let with_starts = [std::slice::from_ref(x), &starts].concat();
+        let (op, inputs) = match self.draw.below(4) {
+            0 => (Op::Gather { axes, window: extents }, vec![x.clone(), indices]),
+            1 => {
+                (Op::Scatter { op: self.draw.pick(ScatterOp::ALL), axes }, vec![indices, x.clone()])
+            }
+            2 => (
+                Op::DynamicSlice { sizes: shape.iter().map(|&it| it.into()).collect() },
+                with_starts,
+            ),
+            _ => (Op::DynamicUpdateSlice, with_starts),
+        };
+        Ok(self.builder.op(op, inputs, vec![output.clone()]).map(|()| output)?)
     }
 
-    fn lanes(&mut self, x: &Place) -> Outcome<Place> {
+    fn along_axis(&mut self, x: &BufferView) -> Outcome<BufferView> {
         let (kind, axis, direction) = (self.draw.below(6), self.draw.axis(), self.direction());
         let mut shape = x.shape().to_vec();
         match kind {
@@ -170,19 +168,24 @@ impl Builder<'_> {
             3 if axis < shape.len() => drop(shape.remove(axis)),
             _ => {}
         }
-        let output = self.output(if kind < 3 { x.dtype() } else { DType::I64 }, &shape)?;
-        let factors = [x.clone(), self.place()].map(|place| Factor {
-            place,
-            transform: self.draw.transform(),
-            scale: self.draw.one_in(3).then(|| self.draw.scalar()),
-        });
+        let (output, other) =
+            (self.output(if kind < 3 { x.dtype } else { DType::I64 }, &shape)?, self.view());
+        let (builder, inputs, outputs) = (&mut self.builder, vec![x.clone()], vec![output.clone()]);
         match kind {
-            0 => self.scheduler.contract(factors, &output),
-            1 => self.scheduler.copy(x, &output),
-            2 => self.scheduler.cumulative(self.draw.fold(), x, axis, &output),
-            3 => self.scheduler.arg_first(x, axis, direction, &output),
-            4 => self.scheduler.argsort(&[x, &factors[1].place], axis, direction, &output),
-            _ => self.scheduler.count(&output),
+            0 => builder.product([x.clone().into(), other.into()], &output),
+            1 => builder.copy(x, &output),
+            2 => builder.op(
+                Op::Cumulative { op: self.draw.pick(CumulativeOp::ALL), axis },
+                inputs,
+                outputs,
+            ),
+            3 => builder.op(
+                Op::ArgReduce { extreme: self.draw.pick(Extreme::ALL), axis },
+                inputs,
+                outputs,
+            ),
+            4 => builder.op(Op::Argsort { axis, direction }, vec![x.clone(), other], outputs),
+            _ => return Ok(builder.iota(x.dtype, self.draw.size())?),
         }?;
         Ok(output)
     }

@@ -8,7 +8,7 @@ use tenloom_ops::ScatterOp;
 use tenloom_runtime::Kernel;
 use tenloom_tensor::DType;
 
-use crate::long_folds::{gives, into_first};
+use crate::long_reductions::{gives, into_first};
 
 const TENTH: f64 = 0.1_f32 as f64;
 

@@ -8,7 +8,7 @@ mod compare;
 mod draw;
 mod einsum;
 mod generator;
-mod long_folds;
+mod long_reductions;
 mod long_sums;
 mod plans;
 mod random;

@@ -62,7 +62,7 @@ fn a_contraction_takes_its_scaling_and_its_epilogue_along() {
     let function: Function = |x| (einsum("ik,jk->ij", [&(&x[0] * 0.5), &x[1]])? + &x[2]).tanh();
     insta::assert_snapshot!(explained(function, &[&[2048, 64], &[256, 64], &[256]]), @r"
     2048 rows in blocks of 128
-      contraction, scaling: 67108864 flop
+      contraction(mul): 67108864 flop
         reads  f64[128, 256, 64] strides [64, 0, 1]
         reads  f64[128, 256, 64] strides [0, 64, 1]
         writes f64[128, 256, 64] strides [256, 1, 0]

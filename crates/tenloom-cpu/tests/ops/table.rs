@@ -167,10 +167,6 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
     })
 }
 
-pub(crate) fn is_linalg(name: &str) -> bool {
-    linalg::row(name, &mut Draw::new(0, DType::F64, 1)).is_some_and(|case| case.op.is_linalg())
-}
-
 fn any(d: &mut Draw, least_rank: usize) -> Tensor {
     let shape = d.shape(least_rank);
     d.tensor(&shape, Values::Wild)

@@ -4,16 +4,16 @@ use tenloom_ops::Direction;
 use tenloom_tensor::DType;
 
 use crate::Outcome;
-use crate::builder::{Builder, Summary};
-use crate::place::Place;
+use crate::encoder::Encoder;
+use crate::operand::Operand;
 use crate::shader::{Shader, THREADS, Type};
 
 /// Joins pairs of sorted runs of this width along the last axis. Each side is the keys and a `u32` that moves with
 /// each, in row-major buffers of their own. NaN is the largest key.
 pub(crate) fn merge(
-    builder: &mut Builder<'_>,
-    from: &[Place; 2],
-    to: &[Place; 2],
+    encoder: &mut Encoder<'_>,
+    from: &[Operand; 2],
+    to: &[Operand; 2],
     width: usize,
     direction: Direction,
 ) -> Outcome<()> {
@@ -54,8 +54,5 @@ pub(crate) fn merge(
         {sorted_keys}[place] = key;
         {payloads}[place] = {payload};"
     );
-    let mut summary = Summary::named("merge");
-    from.iter().for_each(|place| summary.reads(place));
-    to.iter().for_each(|place| summary.writes(place));
-    builder.push(shader.finish(keys.layout.len().div_ceil(THREADS), &main)?, summary)
+    encoder.push("merge", shader.finish(keys.layout.len().div_ceil(THREADS), &main)?)
 }

@@ -1,17 +1,19 @@
 //! A pairwise contraction as a batch of matrix products whose rows, columns and depth are each a group of axes.
 //!
-//! A workgroup makes one square tile of the result. It copies slivers of both inputs to shared memory through tables
+//! A workgroup makes one square tile of the result. It copies slabs of both inputs to shared memory through tables
 //! of positions, so any strides will do, and each thread keeps a small square of sums in registers.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use tenloom_ops::BinaryOp;
-use tenloom_tensor::{DType, Kind, Layout};
+use tenloom_schedule::Formula;
+use tenloom_tensor::{DType, Layout};
 
-use super::Pass;
+use super::FusedLoop;
 use crate::Outcome;
-use crate::builder::{Builder, Summary};
-use crate::place::Place;
+use crate::encoder::Encoder;
+use crate::operand::Operand;
 use crate::shader::{Shader, THREADS, Type, Walk, word_count};
 
 const A: usize = 0;
@@ -20,26 +22,28 @@ const D: usize = 2;
 
 /// The threads along a tile's side.
 const SIDE: usize = THREADS.isqrt();
-/// The depth of a sliver.
-const SLIVER: usize = 8;
+/// The depth of a slab.
+const SLAB: usize = 8;
 /// The depths that one workgroup may sum. With a lower limit, the partial results of a deep product could outgrow
 /// its inputs.
 const LONGEST_SUM: usize = 1024;
-const SHORTEST_SUM: usize = 256;
+const SHORTEST_SUM: usize = 512;
 /// With fewer tiles than this, the depth is shared out too.
 const ENOUGH_TILES: usize = 256;
 /// Thinner products would leave most of a tile empty.
 const THINNEST: usize = 8;
 
-/// Two inputs and a result of one wide dtype and one shape. Each repeats along the axes that it lacks.
+/// Two factors and a result of one shape. Each repeats along the axes that it lacks, and the result's dtype is wide.
 pub(crate) struct Product {
-    pub places: [Place; 3],
-    /// The axes from here on are summed.
-    pub kept: usize,
+    pub operands: [Operand; 3],
+    pub prologues: Prologues,
 }
 
+type Prologues = [Option<Arc<Formula>>; 2];
+
 struct Matrices {
-    places: [Place; 3],
+    operands: [Operand; 3],
+    prologues: Prologues,
     batch: Walk,
     rows: Walk,
     columns: Walk,
@@ -57,82 +61,98 @@ struct Sums {
 }
 
 impl Product {
-    pub(crate) fn finish(self, builder: &mut Builder<'_>) -> Outcome<()> {
-        let mut matrices = self.matrices(self.places.clone());
+    pub(crate) fn finish(self, encoder: &mut Encoder<'_>) -> Outcome<()> {
+        let mut matrices = self.matrices(self.operands.clone());
         if matrices.rows.len().min(matrices.columns.len()).min(2 * matrices.depth.len()) < THINNEST
         {
-            let mut pass = Pass::new("thin contraction", self.places[D].shape());
-            let [a, b] = [A, B].map(|input| pass.load(&self.places[input]));
-            let term = pass.binary(BinaryOp::Mul, a, b)?;
-            if matrices.depth.len() == 1 {
-                pass.store(term, &self.places[D]);
-            } else {
-                pass.fold(BinaryOp::Add, term, &self.places[D]);
-            }
-            return pass.finish_folding(&Vec::from_iter(self.kept..self.places[D].rank()), builder);
+            return self.finish_thin(encoder);
         }
-
         let (depth, tiles) = (matrices.depth.len(), matrices.tiles().iter().product::<usize>());
         let length = depth
             .div_ceil(ENOUGH_TILES.div_ceil(tiles))
-            .next_multiple_of(SLIVER)
+            .next_multiple_of(SLAB)
             .clamp(SHORTEST_SUM, LONGEST_SUM);
         let count = depth.div_ceil(length);
         if count == 1 || tiles >= ENOUGH_TILES {
             return (0..count).try_for_each(|part| {
-                matrices.launch(&Sums { start: part * length, length, count: 1 }, builder)
+                matrices.launch(&Sums { start: part * length, length, count: 1 }, encoder)
             });
         }
-        let [a, b, d] = &self.places;
-        let shape = [&[count], &d.shape()[..self.kept]].concat();
-        let partial = builder.scratch(d.dtype, &shape)?;
-        let first = partial
-            .with_layout(Layout::row_major(&shape[1..])?)
-            .spread(&Vec::from_iter(0..self.kept), d.shape())?;
-        matrices = self.matrices([a.clone(), b.clone(), first]);
-        matrices.launch(&Sums { start: 0, length, count }, builder)?;
-        let mut pass = Pass::new("fold of the parts", &shape);
-        let term = pass.load(&partial);
-        pass.fold(
-            BinaryOp::Add,
-            term,
-            &d.following(&shape, |axis| (axis < self.kept).then_some(axis + 1))?,
+        let [a, b, d] = &self.operands;
+        let kept = Vec::from_iter(
+            (0..d.rank()).map(|axis| if self.is_summed(axis) { 1 } else { d.shape()[axis] }),
         );
-        pass.finish_folding(&[0], builder)
+        let shape = [&[count], &kept[..]].concat();
+        let partial = encoder.scratch(d.dtype, &shape)?;
+        let first = partial.with_layout(Layout::row_major(&kept)?.broadcast(d.shape())?);
+        matrices = self.matrices([a.clone(), b.clone(), first]);
+        matrices.launch(&Sums { start: 0, length, count }, encoder)?;
+        let mut fused = FusedLoop::new("reduction of the parts", &shape);
+        let term = fused.load(&partial);
+        fused.combine(BinaryOp::Add, term, &d.following(&shape, |axis| Some(axis + 1))?);
+        fused.finish_reducing(&[0], encoder)
+    }
+
+    fn is_summed(&self, axis: usize) -> bool {
+        self.operands[D].strides()[axis] == 0 && self.operands[D].shape()[axis] > 1
+    }
+
+    /// Multiplies index by index.
+    fn finish_thin(&self, encoder: &mut Encoder<'_>) -> Outcome<()> {
+        let result = &self.operands[D];
+        let mut fused = FusedLoop::new("thin contraction", result.shape());
+        let [a, b] = [A, B].map(|input| {
+            let element = fused.load(&self.operands[input]);
+            let stored = (element.dtype, element.to_string());
+            let value =
+                fused.shader.prologue(self.prologues[input].as_deref(), stored, result.dtype)?;
+            Outcome::Ok(fused.define(result.dtype, &value))
+        });
+        let term = fused.binary(BinaryOp::Mul, a?, b?)?;
+        let summed = Vec::from_iter((0..result.rank()).filter(|&axis| self.is_summed(axis)));
+        if summed.is_empty() {
+            fused.store(term, result)
+        } else {
+            fused.combine(BinaryOp::Add, term, result)
+        }
+        fused.finish_reducing(&summed, encoder)
     }
 
     /// The columns have the result's fastest axis, if the rows could have had it.
-    fn matrices(&self, mut places: [Place; 3]) -> Matrices {
-        let walks = |places: &[Place; 3]| {
-            let (shape, strides) = (places[D].shape(), places.each_ref().map(Place::strides));
+    fn matrices(&self, mut operands: [Operand; 3]) -> Matrices {
+        let walks = |operands: &[Operand; 3]| {
+            let (shape, strides) = (operands[D].shape(), operands.each_ref().map(Operand::strides));
             // An axis that neither input moves along counts as a row.
             let role = |axis: usize| match [A, B].map(|input| strides[input][axis] != 0) {
-                _ if axis >= self.kept => 3,
+                _ if self.is_summed(axis) => 3,
                 [true, true] => 0,
                 [_, false] => 1,
                 [false, true] => 2,
             };
             [0, 1, 2, 3].map(|wanted| Walk::new(shape, &strides, |axis| role(axis) == wanted))
         };
-        if let [_, rows, columns, _] = walks(&places)
-            && rows.pace(D) < columns.pace(D)
+        let mut prologues = self.prologues.clone();
+        if let [_, rows, columns, _] = walks(&operands)
+            && rows.distance(D) < columns.distance(D)
         {
-            places.swap(A, B);
+            operands.swap(A, B);
+            prologues.swap(A, B);
         }
-        let [batch, rows, columns, depth] = walks(&places);
-        let row_order = if rows.pace(A) < depth.pace(A) { A } else { D };
-        let depth_order = if depth.pace(A) < rows.pace(A) { A } else { B };
+        let [batch, rows, columns, depth] = walks(&operands);
+        let row_order = if rows.distance(A) < depth.distance(A) { A } else { D };
+        let depth_order = if depth.distance(A) < rows.distance(A) { A } else { B };
         let shorter = rows.len().min(columns.len());
         let is_large =
             shorter >= 128 && rows.len() * columns.len() * batch.len() >= ENOUGH_TILES << 13;
-        let registers = match word_count(places[D].dtype) {
+        let registers = match word_count(operands[D].dtype) {
             1 if is_large => 8,
             1 | 2 if shorter > 32 => 4,
             _ => 2,
         };
         let (rows, depth) = (rows.following(row_order), depth.following(depth_order));
         Matrices {
-            places,
+            operands,
+            prologues,
             batch: batch.following(D),
             rows,
             columns: columns.following(D),
@@ -150,19 +170,15 @@ impl Matrices {
     }
 
     /// Sum `n` goes `n` whole results further on.
-    fn launch(&self, sums: &Sums, builder: &mut Builder<'_>) -> Outcome<()> {
+    fn launch(&self, sums: &Sums, encoder: &mut Encoder<'_>) -> Outcome<()> {
         let (mut shader, dtype, tile) =
-            (Shader::new(), self.places[D].dtype, SIDE * self.registers);
+            (Shader::new(), self.operands[D].dtype, SIDE * self.registers);
         let own = Type::of(dtype);
         for name in ["rows", "columns"] {
             shader.share(name, "vec3<u32>", tile);
         }
-        shader.share("depths", "vec2<u32>", SLIVER);
-        let starts = self
-            .places
-            .each_ref()
-            .map(|place| shader.position(place.source, place.layout.offset()))
-            .join(", ");
+        shader.share("depths", "vec2<u32>", SLAB);
+        let starts = self.operands.each_ref().map(|it| shader.position(it)).join(", ");
         let mut advance = |walk, steps| shader.advance(walk, steps, &["at.x", "at.y", "at.z"]);
         let to_matrix = advance(&self.batch, "matrix")?;
         let (to_row, to_column) = (
@@ -177,9 +193,10 @@ impl Matrices {
         let (n_matrices, n_depth) = (shader.count(matrices)?, shader.count(self.depth.len())?);
         let (start, length) = (shader.count(sums.start)?, shader.count(sums.length)?);
         let [a, b] = [(A, &self.rows), (B, &self.columns)]
-            .map(|(input, side)| self.feed(&mut shader, input, side));
+            .map(|(input, side)| self.loader(&mut shader, input, side));
+        let (a, b) = (a?, b?);
         let Square { declarations, products, stores } =
-            self.square(&shader.output(self.places[D].source, own), &start);
+            self.square(&shader.output(self.operands[D].source, own), &start);
         let main = format!(
             "let corner = vec2(group / {n_column_tiles} % {n_row_tiles}, group % {n_column_tiles}) * {tile}u;
             let matrix = group / ({n_row_tiles} * {n_column_tiles}) % {n_matrices};
@@ -199,80 +216,74 @@ impl Matrices {
             {} {} {declarations}
             let first = {start} + part * {length};
             let end = min(first + {length}, {n_depth});
-            // Each turn asks for a sliver, and multiplies the one before while that arrives.
-            for (var next = first; next < end + {SLIVER}u; next += {SLIVER}u) {{
+            // Each turn asks for a slab, and multiplies the one before while that arrives.
+            for (var next = first; next < end + {SLAB}u; next += {SLAB}u) {{
                 {} {}
-                if thread < {SLIVER}u {{ var at = vec2(0u); {to_depth} depths[thread] = at; }}
+                if thread < {SLAB}u {{ var at = vec2(0u); {to_depth} depths[thread] = at; }}
                 workgroupBarrier();
                 {} {}
-                if next > first {{ for (var k = 0u; k < {SLIVER}u; k++) {{ {products} }} }}
+                if next > first {{ for (var k = 0u; k < {SLAB}u; k++) {{ {products} }} }}
                 workgroupBarrier();
             }}
             {stores}",
             a.declarations, b.declarations, a.stores, b.stores, a.loads, b.loads
         );
-        let mut summary = Summary::named("tiled contraction");
-        self.places[..D].iter().for_each(|place| summary.reads(place));
-        summary.writes(&self.places[D]);
-        let depth = (sums.length * sums.count).min(self.depth.len() - sums.start);
-        let each = if dtype.kind() == Kind::Complex { 8.0 } else { 2.0 };
-        summary.flops =
-            [rows, columns, matrices, depth].iter().fold(each, |flops, &n| flops * n as f64);
-        builder
-            .push(shader.finish(row_tiles * column_tiles * matrices * sums.count, &main)?, summary)
+        encoder.push(
+            "tiled contraction",
+            shader.finish(row_tiles * column_tiles * matrices * sums.count, &main)?,
+        )
     }
 
-    /// A sliver's width in shared memory. The excess spreads a column over the banks.
+    /// A slab's width in shared memory. The excess spreads a column over the banks.
     fn pitch(&self) -> usize {
         SIDE * self.registers + 4
     }
 
     /// Neighbouring threads load along the side or along the depth, whichever is nearer in memory.
-    fn feed(&self, shader: &mut Shader, input: usize, side: &Walk) -> Feed {
+    fn loader(&self, shader: &mut Shader, input: usize, side: &Walk) -> Outcome<SlabLoader> {
         let (name, table, part) = [("a", "rows", "x"), ("b", "columns", "y")][input];
-        let (place, tile, pitch) = (&self.places[input], SIDE * self.registers, self.pitch());
+        let (factor, tile, pitch) = (&self.operands[input], SIDE * self.registers, self.pitch());
+        let dtype = self.operands[D].dtype;
         let (own, is_along_side) =
-            (Type::of(place.dtype), shader.flag(side.pace(input) < self.depth.pace(input)));
-        shader.share(&format!("sliver_{name}"), own, SLIVER * pitch);
-        let element = shader.load(
-            place.source,
-            place.dtype,
-            own,
-            &format!("{table}[at.x].{part} + depths[at.y].{part}"),
-        );
-        let mut feed = Feed::default();
-        for turn in 0..tile * SLIVER / THREADS {
+            (Type::of(dtype), shader.flag(side.distance(input) < self.depth.distance(input)));
+        shader.share(&format!("slab_{name}"), own, SLAB * pitch);
+        let at = format!("{table}[at.x].{part} + depths[at.y].{part}");
+        let stored = shader.load(factor.source, factor.dtype, Type::of(factor.dtype), &at);
+        let element =
+            shader.prologue(self.prologues[input].as_deref(), (factor.dtype, stored), dtype)?;
+        let mut loader = SlabLoader::default();
+        for turn in 0..tile * SLAB / THREADS {
             let number = format!("(thread + {}u)", turn * THREADS);
             _ = writeln!(
-                feed.declarations,
+                loader.declarations,
                 "var {name}_next{turn} = {own}();
-                let {name}_at{turn} = select(vec2({number} / {SLIVER}u, {number} % {SLIVER}u), vec2({number} % {tile}u, {number} / {tile}u), {is_along_side});"
+                let {name}_at{turn} = select(vec2({number} / {SLAB}u, {number} % {SLAB}u), vec2({number} % {tile}u, {number} / {tile}u), {is_along_side});"
             );
             _ = writeln!(
-                feed.loads,
+                loader.loads,
                 "{{ let at = {name}_at{turn};
                 {name}_next{turn} = {own}();
                 if at.x < left.{part} && next + at.y < end {{ {name}_next{turn} = {element}; }} }}"
             );
             _ = writeln!(
-                feed.stores,
-                "sliver_{name}[{name}_at{turn}.y * {pitch}u + {name}_at{turn}.x] = {name}_next{turn};"
+                loader.stores,
+                "slab_{name}[{name}_at{turn}.y * {pitch}u + {name}_at{turn}.x] = {name}_next{turn};"
             );
         }
-        feed
+        Ok(loader)
     }
 
     /// A thread's rows, and its columns, come in runs of up to four, which a compiler can load as one vector.
     fn square(&self, output: &str, start: &str) -> Square {
-        let (dtype, run, pitch) = (self.places[D].dtype, self.registers.min(4), self.pitch());
+        let (dtype, run, pitch) = (self.operands[D].dtype, self.registers.min(4), self.pitch());
         let own = Type::of(dtype);
         let line = |part: &str, i: usize| {
             format!("(place.{part} * {run}u + {}u)", i / run * run * SIDE + i % run)
         };
         let mut square = Square::default();
         for i in 0..self.registers {
-            _ = writeln!(square.products, "let a{i}_ = sliver_a[k * {pitch}u + {}];", line("x", i));
-            _ = writeln!(square.products, "let b{i}_ = sliver_b[k * {pitch}u + {}];", line("y", i));
+            _ = writeln!(square.products, "let a{i}_ = slab_a[k * {pitch}u + {}];", line("x", i));
+            _ = writeln!(square.products, "let b{i}_ = slab_b[k * {pitch}u + {}];", line("y", i));
         }
         for (i, j) in (0..self.registers.pow(2)).map(|n| (n / self.registers, n % self.registers)) {
             let (sum, a, b, row, column) = (
@@ -304,9 +315,9 @@ impl Matrices {
     }
 }
 
-/// The statements that bring one input's slivers to shared memory by way of registers.
+/// The statements that bring one input's slabs to shared memory by way of registers.
 #[derive(Default)]
-struct Feed {
+struct SlabLoader {
     declarations: String,
     loads: String,
     stores: String,

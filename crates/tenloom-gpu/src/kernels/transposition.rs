@@ -1,10 +1,10 @@
 //! Copies. One that changes the fastest axis goes through tiles that a workgroup shares, so that it both reads and
 //! writes whole lines.
 
-use super::Pass;
+use super::FusedLoop;
 use crate::Outcome;
-use crate::builder::{Builder, Summary};
-use crate::place::{Place, Source};
+use crate::encoder::Encoder;
+use crate::operand::{Operand, OperandSource};
 use crate::shader::{Axis, Shader, THREADS, Type, Walk, word_count};
 
 const FROM: usize = 0;
@@ -13,18 +13,19 @@ const TO: usize = 1;
 const SHORTEST_SIDE: usize = 8;
 
 /// Copies between places of one shape and dtype.
-pub(crate) fn copy(builder: &mut Builder<'_>, from: &Place, to: &Place) -> Outcome<()> {
-    let (words, is_stored) = (word_count(from.dtype), matches!(from.source, Source::Buffer(_)));
+pub(crate) fn copy(encoder: &mut Encoder<'_>, from: &Operand, to: &Operand) -> Outcome<()> {
+    let (words, is_stored) =
+        (word_count(from.dtype), matches!(from.source, OperandSource::Buffer(_)));
     // A tile must fit the 16 KiB that every adapter has.
     let side = if words <= 2 { 32 } else { 16 };
     let axes = Walk::new(to.shape(), &[from.strides(), to.strides()], |_| true).following(TO);
     match split(axes, side).filter(|_| is_stored && words <= 4 && !to.layout.is_empty()) {
-        Some(walks) => transpose(builder, [from, to], walks, side),
+        Some(walks) => transpose(encoder, [from, to], walks, side),
         None => {
-            let mut pass = Pass::new("copy", to.shape());
-            let element = pass.load_raw(from, None);
-            pass.store(element, to);
-            pass.finish(builder)
+            let mut fused = FusedLoop::new("copy", to.shape());
+            let element = fused.load_raw(from, None);
+            fused.store(element, to);
+            fused.finish(encoder)
         }
     }
 }
@@ -32,7 +33,7 @@ pub(crate) fn copy(builder: &mut Builder<'_>, from: &Place, to: &Place) -> Outco
 /// The axes that are fastest in the source, those that are in the target, and the rest; unless the first two agree.
 fn split(Walk(mut axes): Walk, side: usize) -> Option<[Walk; 3]> {
     let fastest =
-        |axes: &[Axis], tensor| (0..axes.len()).min_by_key(|&axis| axes[axis].pace(tensor));
+        |axes: &[Axis], tensor| (0..axes.len()).min_by_key(|&axis| axes[axis].distance(tensor));
     let first = fastest(&axes, FROM)?;
     if first == 0 || axes[0].strides[FROM] == 0 {
         return None;
@@ -48,8 +49,8 @@ fn split(Walk(mut axes): Walk, side: usize) -> Option<[Walk; 3]> {
 }
 
 fn transpose(
-    builder: &mut Builder<'_>,
-    [from, to]: [&Place; 2],
+    encoder: &mut Encoder<'_>,
+    [from, to]: [&Operand; 2],
     [rows, columns, rest]: [Walk; 3],
     side: usize,
 ) -> Outcome<()> {
@@ -59,8 +60,7 @@ fn transpose(
     shader.share("tile", element, side * (side + 1));
     shader.share("rows", "vec2<u32>", side);
     shader.share("columns", "vec2<u32>", side);
-    let [source, target] =
-        [from, to].map(|place| shader.position(place.source, place.layout.offset()));
+    let [source, target] = [from, to].map(|operand| shader.position(operand));
     let (row_count, column_count) = (shader.count(rows.len())?, shader.count(columns.len())?);
     let (row_tiles, column_tiles) = (shader.count(tiles[0])?, shader.count(tiles[1])?);
     let mut advance = |walk, steps| shader.advance(walk, steps, &["at.x", "at.y"]);
@@ -92,8 +92,5 @@ fn transpose(
             if y < left.x && x < left.y {{ {output}[rows[y].y + columns[x].y] = tile[x * ({side}u + 1u) + y]; }}
         }}"
     );
-    let mut summary = Summary::named("tiled permutation");
-    summary.reads(from);
-    summary.writes(to);
-    builder.push(shader.finish(tiles[0] * tiles[1] * rest.len(), &main)?, summary)
+    encoder.push("tiled permutation", shader.finish(tiles[0] * tiles[1] * rest.len(), &main)?)
 }

@@ -39,6 +39,7 @@ static ITEMS: LazyLock<FxHashMap<String, String>> = LazyLock::new(|| {
             include_str!("library/real.wgsl"),
             include_str!("library/elementary.wgsl"),
             include_str!("library/complex.wgsl"),
+            include_str!("library/statistics.wgsl"),
         ];
         texts.extend(of_floats.map(|text| for_width(text, bits)));
         for text in [include_str!("library/integer.wgsl"), &truncations[0], &truncations[1]] {

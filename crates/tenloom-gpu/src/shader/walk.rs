@@ -35,7 +35,7 @@ impl Walk {
 
     /// In the order of one tensor's memory, with axes joined where every tensor allows it.
     pub(crate) fn following(mut self, tensor: usize) -> Self {
-        self.0.sort_by_key(|axis| axis.pace(tensor));
+        self.0.sort_by_key(|axis| axis.distance(tensor));
         self.0.dedup_by(|slower, faster| {
             let mut pairs = faster.strides.iter().zip(&slower.strides);
             let joins =
@@ -50,15 +50,15 @@ impl Walk {
         self.0.iter().map(|axis| axis.extent).product()
     }
 
-    /// The least [pace](Axis::pace) of its axes.
-    pub(crate) fn pace(&self, tensor: usize) -> usize {
-        self.0.iter().map(|axis| axis.pace(tensor)).min().unwrap_or(usize::MAX)
+    /// The least [distance](Axis::distance) of its axes.
+    pub(crate) fn distance(&self, tensor: usize) -> usize {
+        self.0.iter().map(|axis| axis.distance(tensor)).min().unwrap_or(usize::MAX)
     }
 }
 
 impl Axis {
     /// How far a step moves in a tensor's memory. One that stays in place counts as the longest.
-    pub(crate) fn pace(&self, tensor: usize) -> usize {
+    pub(crate) fn distance(&self, tensor: usize) -> usize {
         self.strides[tensor].unsigned_abs().wrapping_sub(1)
     }
 }

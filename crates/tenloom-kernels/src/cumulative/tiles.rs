@@ -1,13 +1,13 @@
-//! Running folds of one tile.
+//! Running reductions of one tile.
 //!
 //! Each scan takes the carry of the tiles before it, if there are any, and returns the next one. It
 //! writes a result for each value, of which there must be one at least.
 
-use crate::isa::widest;
-use crate::loops::element;
-use crate::math::totals::{Compensated, Inexact, Scaled, Total};
+use crate::simd::isa::widest;
+use crate::simd::loops::element;
+use crate::simd::math::totals::{Compensated, Inexact, Scaled, Total};
 
-/// A result is `finish` of the running fold.
+/// A result is `finish` of the running total.
 #[inline(always)]
 pub(super) fn scan<T: Copy>(
     carry: Option<T>,

@@ -1,44 +1,40 @@
 //! Reading at positions that are data.
 
-use super::{Addressing, Component, DENSE, INDEXED, INDICES, IndexedAxis};
-use crate::parallel::for_each_range;
-use crate::plan::{Bound, BoundPlan, Signature};
+use tenloom_ops::IndexAxes;
+use tenloom_schedule::BufferView;
+
+use super::{Addressing, Component, DENSE, INDEXED, INDICES};
+use crate::Result;
+use crate::executor::parallel::for_each_range;
+use crate::executor::{Addresses, OpKernel};
 use crate::simd::prefetch;
-use crate::walk::{by_size, copy_run, for_each_run};
-use crate::{Descriptor, Result};
+use crate::strides::{by_size, copy_run, for_each_run};
 
 const WINDOWS_AHEAD: usize = 8;
 
-/// See [`Scheduler::gather`](crate::schedule::Scheduler::gather).
 #[derive(Debug)]
 pub(crate) struct Gather(Addressing);
 
 impl Gather {
-    pub(crate) fn new(
-        source: &Descriptor,
-        axes: &[IndexedAxis],
-        indices: &Descriptor,
-        output: &Descriptor,
-    ) -> Result<Self> {
-        let signature = Signature::new("gather", &[], output);
-        signature.need_dtype(output, source.dtype())?;
-        Addressing::new(&signature, [source, indices, output], axes).map(Self)
+    /// The views are the source, the indices and the output of a verified step.
+    pub(crate) fn new(axes: &IndexAxes, views: [&BufferView; 3]) -> Result<Self> {
+        Addressing::new(axes, views).map(Self)
     }
 }
 
-impl BoundPlan for Gather {
-    fn run_bound(&self, bound: &Bound) -> Result<()> {
+impl OpKernel for Gather {
+    unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
         let Self(plan) = self;
         let steps = plan.loops[0].strides;
         let work = plan.len.saturating_mul(if steps[INDICES] == 0 { 1 } else { 8 });
         for_each_range(plan.len, work, &|elements| {
-            // SAFETY: the tensors are bound, no other task has these elements, and a clamped index
-            // leaves room for the window, which `new` checked to fit.
+            // SAFETY: the addresses are bound, no other task has these elements, and a clamped index
+            // leaves room for the window, which fits by the shape rule.
             for_each_run(&plan.loops, elements, |at, run| unsafe {
                 let (source, index, output) = (
-                    bound.inputs[0].offset(at[INDEXED]),
-                    bound.inputs[1].wrapping_offset(at[INDICES]),
-                    bound.output.offset(at[DENSE]),
+                    addresses.input(0).offset(at[INDEXED]),
+                    addresses.input(1).wrapping_offset(at[INDICES]),
+                    addresses.output().offset(at[DENSE]),
                 );
                 if steps[INDICES] == 0 {
                     // The processor cannot foresee where a later window is.

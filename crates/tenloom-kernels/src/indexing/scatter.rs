@@ -1,21 +1,24 @@
 //! Writing at positions that are data.
 
+use tenloom_ops::{BinaryOp, IndexAxes, ScatterOp};
+use tenloom_schedule::{BufferView, Combining};
 use tenloom_tensor::{DType, Layout};
 
 use super::totals::{LONGEST_PLAIN_SUM, TABLE_ENTRY_BYTES};
-use super::{Addressing, DENSE, INDEXED, INDICES, IndexedAxis};
-use crate::loops::{Run, conversion};
-use crate::math::totals::{Inexact, Scaled, by_inexact};
-use crate::math::{Number, by_number};
-use crate::plan::{Bound, BoundPlan, Signature};
-use crate::walk::{Axes, by_size, for_each_run, loops_over};
-use crate::{Descriptor, Fold, Result, widened};
+use super::{Addressing, DENSE, INDEXED, INDICES};
+use crate::executor::{Addresses, OpKernel};
+use crate::simd::loops::{Run, conversion, widened};
+use crate::simd::math::totals::{Inexact, Scaled, by_inexact};
+use crate::simd::math::{Number, by_number};
+use crate::strides::{Axes, by_size, fastest_first, for_each_run, loops_over};
+use crate::{Error, Result};
 
-/// See [`Scheduler::scatter`](crate::schedule::Scheduler::scatter). It runs on one thread, to keep its order.
+/// Updates elements of a target in the row-major order of the updates, on one thread. Updates that are combined have
+/// the target's [`widened`] dtype, and each element of a narrow target is rounded once.
 #[derive(Debug)]
 pub(crate) struct Scatter {
     pub(super) addressing: Addressing,
-    fold: Option<Fold>,
+    combiner: Option<BinaryOp>,
     /// The dtype of the updates.
     dtype: DType,
     /// The loops from the target's dtype to that of the updates and back, if the two differ.
@@ -28,35 +31,28 @@ pub(crate) struct Scatter {
 }
 
 impl Scatter {
-    pub(super) const NAME: &str = "scatter";
-
-    pub(crate) fn new(
-        fold: Option<Fold>,
-        updates: &Descriptor,
-        indices: &Descriptor,
-        axes: &[IndexedAxis],
-        output: &Descriptor,
-    ) -> Result<Self> {
-        let (signature, stored) = (Signature::new(Self::NAME, &[], output), output.dtype());
-        let dtype = if fold.is_some() { widened(stored) } else { stored };
-        if fold.is_some() && by_number!(dtype, _T => false, _ => true) {
-            return Err(signature.unsupported(dtype));
+    /// The views are the target, the indices and the updates of a verified step.
+    pub(crate) fn new(op: ScatterOp, axes: &IndexAxes, views: [&BufferView; 3]) -> Result<Self> {
+        let ([output, _, updates], combiner, plan) = (views, op.combiner(), op.info().name);
+        let stored = output.dtype;
+        let dtype = if combiner.is_some() { widened(stored) } else { stored };
+        if updates.dtype != dtype {
+            return Err(Error::DType { plan, found: updates.dtype, needed: dtype });
         }
-        signature.need_dtype(updates, dtype)?;
         let convert = |from, to| {
-            conversion(from, to).map(|it| it.run).ok_or_else(|| signature.unsupported(stored))
+            conversion(from, to).map(|it| it.run).ok_or(Error::Unsupported { plan, dtype })
         };
         let conversions = match dtype == stored {
             true => None,
             false => Some([convert(stored, dtype)?, convert(dtype, stored)?]),
         };
-        let tight = Layout::strided(output.shape(), output.layout().strides())?;
+        let tight = Layout::strided(output.shape(), output.layout.strides())?;
         Ok(Self {
-            addressing: Addressing::new(&signature, [output, indices, updates], axes)?,
-            fold,
+            addressing: Addressing::new(axes, views)?,
+            combiner,
             dtype,
             conversions,
-            elements: loops_over([output], &output.fastest_first(0..tight.rank())),
+            elements: loops_over([output], &fastest_first(output, 0..tight.rank())),
             span: tight.byte_span(stored)?,
             bytes_before: tight.offset() * stored.size(),
         })
@@ -75,9 +71,9 @@ impl Scatter {
     /// Calls `apply(update, offset)` for each update that is in range, with the offset in bytes of its
     /// element in the target. Tensors with a stride of `size` get faster loops.
     #[inline(always)]
-    pub(super) fn for_each_target(
+    pub(super) unsafe fn for_each_target(
         &self,
-        bound: &Bound,
+        addresses: Addresses<'_>,
         size: usize,
         mut apply: impl FnMut(*const u8, isize),
     ) {
@@ -86,8 +82,8 @@ impl Scatter {
         // SAFETY: the indices are bound, and only those of the updates are read.
         for_each_run(&plan.loops, 0..plan.len, |at, run| unsafe {
             let offset = |t: usize, i: usize| at[t] + i as isize * steps[t];
-            let update = |i| bound.inputs[0].wrapping_offset(offset(DENSE, i));
-            let index = |i| bound.inputs[1].wrapping_offset(offset(INDICES, i));
+            let update = |i| addresses.input(1).wrapping_offset(offset(DENSE, i));
+            let index = |i| addresses.input(0).wrapping_offset(offset(INDICES, i));
             if let Some(window) = (steps[INDICES] == 0).then(|| plan.inside(index(0))).flatten() {
                 let (from, to) = (update(0), at[INDEXED] + window);
                 let mut row = |[from_step, to_step]: [isize; 2]| {
@@ -123,34 +119,43 @@ impl Scatter {
     }
 
     /// `T` must be the dtype of both tensors.
-    fn fold_in_place<T: Number>(&self, bound: &Bound, join: impl Fn(T, T) -> T) -> Result<()> {
-        let target = bound.output;
+    unsafe fn combine_in_place<T: Number>(
+        &self,
+        addresses: Addresses<'_>,
+        join: impl Fn(T, T) -> T,
+    ) -> Result<()> {
+        let target = addresses.output();
         // SAFETY: both addresses lead to elements of bound tensors, whose dtype is `T`.
-        self.for_each_target(bound, size_of::<T>(), move |update, offset| unsafe {
-            let element = target.wrapping_offset(offset).cast::<T>();
-            element.write(join(element.read(), update.cast::<T>().read()))
-        });
+        unsafe {
+            self.for_each_target(addresses, size_of::<T>(), move |update, offset| {
+                let element = target.wrapping_offset(offset).cast::<T>();
+                element.write(join(element.read(), update.cast::<T>().read()))
+            });
+        }
         Ok(())
     }
 
-    fn add<T: Inexact>(&self, bound: &Bound) -> Result<()> {
+    unsafe fn add<T: Inexact>(&self, addresses: Addresses<'_>) -> Result<()> {
         let is_narrow = self.conversions.is_some();
-        if !is_narrow && !self.is_crowded(bound)? {
-            self.fold_in_place(bound, T::plus)
-        } else if !is_narrow && self.copy_bytes() <= self.table_bytes() {
-            self.add_in_copy::<T>(bound)
-        } else {
-            self.total_in_table::<T, T::Sum>(bound)
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if !is_narrow && !self.is_crowded(addresses)? {
+                self.combine_in_place(addresses, T::plus)
+            } else if !is_narrow && self.copy_bytes() <= self.table_bytes() {
+                self.add_in_copy::<T>(addresses)
+            } else {
+                self.total_in_table::<T, T::Sum>(addresses)
+            }
         }
     }
 
-    fn set(&self, bound: &Bound) {
-        let (size, target) = (self.addressing.size, bound.output);
+    unsafe fn set(&self, addresses: Addresses<'_>) {
+        let (size, target) = (self.addressing.size, addresses.output());
         // SAFETY: both addresses lead to elements of bound tensors, which have this size.
         unsafe {
-            by_size!(size, Bytes => self.for_each_target(bound, size_of::<Bytes>(), move |from, to| {
+            by_size!(size, Bytes => self.for_each_target(addresses, size_of::<Bytes>(), move |from, to| {
                 target.wrapping_offset(to).cast::<Bytes>().write(from.cast::<Bytes>().read())
-            }), _ => self.for_each_target(bound, 0, |from, to| from.copy_to_nonoverlapping(target.offset(to), size)))
+            }), _ => self.for_each_target(addresses, 0, |from, to| from.copy_to_nonoverlapping(target.offset(to), size)))
         }
     }
 }
@@ -183,37 +188,40 @@ unsafe fn while_inside(
     len
 }
 
-impl BoundPlan for Scatter {
-    fn run_bound(&self, bound: &Bound) -> Result<()> {
+impl OpKernel for Scatter {
+    unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
         let (dtype, is_narrow) = (self.dtype, self.conversions.is_some());
-        match self.fold {
-            _ if self.addressing.len == 0 => Ok(()),
-            None => {
-                self.set(bound);
-                Ok(())
-            }
-            Some(Fold::Sum) if dtype.is_inexact() => {
-                by_inexact!(dtype, T => self.add::<T>(bound), _ => Ok(()))
-            }
-            Some(Fold::Product) if dtype == DType::F32 && is_narrow => {
-                self.total_in_table::<f32, Scaled<f32>>(bound)
-            }
-            Some(Fold::Product) if dtype.is_inexact() => {
-                by_inexact!(dtype, T => self.multiply::<T>(bound), _ => Ok(()))
-            }
-            Some(fold) if is_narrow => by_number!(dtype, T => {
-                self.fold_in_table::<T, T>(bound, |x| x, |x, y| fold.apply(x, y), |x| x)
-            }, _ => Ok(())),
-            // Wrapping sums have the same bits with a sign and without.
-            Some(Fold::Sum) => self.fold_in_place(bound, u64::plus),
-            Some(fold) => {
-                by_number!(dtype, T => self.fold_in_place::<T>(bound, |x, y| fold.apply(x, y)), _ => Ok(()))
+        // SAFETY: passed on to the caller, and each `T` is the dtype of the updates.
+        unsafe {
+            match self.combiner {
+                _ if self.addressing.len == 0 => Ok(()),
+                None => {
+                    self.set(addresses);
+                    Ok(())
+                }
+                Some(BinaryOp::Add) if dtype.is_inexact() => {
+                    by_inexact!(dtype, T => self.add::<T>(addresses), _ => Ok(()))
+                }
+                Some(BinaryOp::Mul) if dtype == DType::F32 && is_narrow => {
+                    self.total_in_table::<f32, Scaled<f32>>(addresses)
+                }
+                Some(BinaryOp::Mul) if dtype.is_inexact() => {
+                    by_inexact!(dtype, T => self.multiply::<T>(addresses), _ => Ok(()))
+                }
+                Some(op) if is_narrow => by_number!(dtype, T => {
+                    self.combine_in_table::<T, T>(addresses, |x| x, |x, y| x.combine(op, y), |x| x)
+                }, _ => Ok(())),
+                // Wrapping sums have the same bits with a sign and without.
+                Some(BinaryOp::Add) => self.combine_in_place(addresses, u64::plus),
+                Some(op) => {
+                    by_number!(dtype, T => self.combine_in_place::<T>(addresses, |x, y| x.combine(op, y)), _ => Ok(()))
+                }
             }
         }
     }
 
     fn workspace_bytes(&self) -> usize {
-        let may_be_crowded = self.fold == Some(Fold::Sum)
+        let may_be_crowded = self.combiner == Some(BinaryOp::Add)
             && self.dtype.is_inexact()
             && self.addressing.len > LONGEST_PLAIN_SUM;
         match self.conversions {

@@ -1,18 +1,18 @@
 //! Scatters that keep their running totals apart from the target: sums with more digits, products with
-//! more range, and any fold of a narrow dtype.
+//! more range, and any combination of a narrow dtype.
 
 use rustc_hash::FxHashMap;
 
 use super::scatter::Scatter;
 use super::{INDEXED, INDICES};
-use crate::loops::Run;
-use crate::math::Number;
-use crate::math::totals::{Inexact, Scaled, Total};
-use crate::parallel::chunks;
-use crate::plan::Bound;
-use crate::scratch::Scratch;
+use crate::executor::Addresses;
+use crate::executor::parallel::chunks;
+use crate::executor::scratch::Scratch;
+use crate::simd::loops::Run;
+use crate::simd::math::Number;
+use crate::simd::math::totals::{Inexact, Scaled, Total};
 use crate::simd::prefetch;
-use crate::walk::{for_each_run, offsets_at, volume};
+use crate::strides::{for_each_run, offsets_at, volume};
 use crate::{Error, Result};
 
 /// This many terms are added in their own dtype, as in one block of a blocked sum.
@@ -29,7 +29,7 @@ pub(super) const TABLE_ENTRY_BYTES: usize = 80;
 impl Scatter {
     /// Whether some element gets so many updates that a plain sum would lose digits. Counting them all
     /// would take as long as the scatter, so this goes by a fixed, irregular sample.
-    pub(super) fn is_crowded(&self, bound: &Bound) -> Result<bool> {
+    pub(super) unsafe fn is_crowded(&self, addresses: Addresses<'_>) -> Result<bool> {
         let plan = &self.addressing;
         if plan.len / LONGEST_PLAIN_SUM > volume(&self.elements) {
             return Ok(true);
@@ -44,7 +44,7 @@ impl Scatter {
         // SAFETY: the scratch has this many initialised bytes, and outlives the slice.
         let counts = unsafe { std::slice::from_raw_parts_mut(counts, counters) };
         counts.fill(0);
-        let mut pending = [(0, bound.inputs[1], 0); SAMPLES_AT_ONCE];
+        let mut pending = [(0, addresses.input(0), 0); SAMPLES_AT_ONCE];
         for batch in chunks(0..samples, SAMPLES_AT_ONCE) {
             for (entry, sample) in pending.iter_mut().zip(batch.clone()) {
                 let update = sample * SAMPLING + hash(sample) % SAMPLING;
@@ -52,7 +52,7 @@ impl Scatter {
                     [only] => only.strides.map(|stride| stride * update as isize),
                     _ => offsets_at(&plan.loops, update),
                 };
-                *entry = (update, bound.inputs[1].wrapping_offset(at[INDICES]), at[INDEXED]);
+                *entry = (update, addresses.input(0).wrapping_offset(at[INDICES]), at[INDEXED]);
                 prefetch(entry.1);
             }
             for &(update, index, within) in &pending[..batch.len()] {
@@ -72,18 +72,18 @@ impl Scatter {
     }
 
     /// Adds in a copy of the target that has twice the digits. `T` must be the dtype of both tensors.
-    pub(super) fn add_in_copy<T: Inexact>(&self, bound: &Bound) -> Result<()> {
+    pub(super) unsafe fn add_in_copy<T: Inexact>(&self, addresses: Addresses<'_>) -> Result<()> {
         const { assert!(size_of::<T::Sum>() == 2 * size_of::<T>()) };
         let (_scratch, [copy]) = Scratch::carve([self.copy_bytes()])?;
-        let (first, target) = (copy.wrapping_add(2 * self.bytes_before), bound.output);
+        let (first, target) = (copy.wrapping_add(2 * self.bytes_before), addresses.output());
         let sum =
             move |offset: isize| first.wrapping_offset(offset.wrapping_mul(2)).cast::<T::Sum>();
         let element = move |offset| target.wrapping_offset(offset).cast::<T>();
-        // SAFETY: the tensors are bound. The copy spans twice the target's bytes, so each element has a
+        // SAFETY: the addresses are bound. The copy spans twice the target's bytes, so each element has a
         // sum at twice its offset, which is written before it is read.
         unsafe {
             self.for_each_element(|at| sum(at).write(Total::of(element(at).read())));
-            self.for_each_target(bound, size_of::<T>(), move |update, at| {
+            self.for_each_target(addresses, size_of::<T>(), move |update, at| {
                 sum(at).write(sum(at).read().join(update.cast::<T>().read()))
             });
             self.for_each_element(|at| element(at).write(sum(at).read().value()));
@@ -102,10 +102,11 @@ impl Scatter {
 
     /// Multiplies in place. An element that would leave the range keeps a mantissa, and gets its
     /// exponent back at the end. `T` must be the dtype of both tensors.
-    pub(super) fn multiply<T: Inexact>(&self, bound: &Bound) -> Result<()> {
-        let (mut exponents, mut outcome, target) = (FxHashMap::default(), Ok(()), bound.output);
+    pub(super) unsafe fn multiply<T: Inexact>(&self, addresses: Addresses<'_>) -> Result<()> {
+        let (mut exponents, mut outcome, target) =
+            (FxHashMap::default(), Ok(()), addresses.output());
         let element = move |offset| target.wrapping_offset(offset).cast::<T>();
-        self.for_each_target(bound, size_of::<T>(), |update, at| {
+        let multiply = |update: *const u8, at| {
             // SAFETY: both addresses lead to elements of bound tensors.
             let exponent = unsafe {
                 let product = Scaled::of(element(at).read()).join(update.cast::<T>().read());
@@ -115,7 +116,9 @@ impl Scatter {
             if exponent != 0 && outcome.is_ok() {
                 outcome = add_exponent(&mut exponents, at, exponent);
             }
-        });
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { self.for_each_target(addresses, size_of::<T>(), multiply) };
         for (at, exponent) in exponents {
             // SAFETY: an update went to this element.
             unsafe { element(at).write(element(at).read().scaled(exponent)) };
@@ -123,16 +126,20 @@ impl Scatter {
         outcome
     }
 
-    /// As [`Self::fold_in_table`], with a kind of total.
-    pub(super) fn total_in_table<T: Number, A: Total<T>>(&self, bound: &Bound) -> Result<()> {
-        self.fold_in_table::<T, A>(bound, A::of, A::join, A::value)
+    /// As [`Self::combine_in_table`], with a kind of total.
+    pub(super) unsafe fn total_in_table<T: Number, A: Total<T>>(
+        &self,
+        addresses: Addresses<'_>,
+    ) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.combine_in_table::<T, A>(addresses, A::of, A::join, A::value) }
     }
 
     /// Keeps a total for each element that gets an update, so the target's size does not matter. `T`
     /// must be the dtype of the updates.
-    pub(super) fn fold_in_table<T: Number, A: Copy>(
+    pub(super) unsafe fn combine_in_table<T: Number, A: Copy>(
         &self,
-        bound: &Bound,
+        addresses: Addresses<'_>,
         start: impl Fn(T) -> A,
         join: impl Fn(A, T) -> A,
         finish: impl Fn(A) -> T,
@@ -141,29 +148,36 @@ impl Scatter {
         let len = self.addressing.len;
         slots.try_reserve(len).and(totals.try_reserve_exact(len)).map_err(|_| no_room_for(len))?;
         let [widen, narrow] = self.conversions.unwrap_or([copy_one::<T> as Run; 2]);
-        self.for_each_target_slowly(bound, &mut |update, at| {
+        let mut absorb = |update: *const u8, at| {
             let slot = *slots.entry(at).or_insert_with(|| {
                 let mut old = T::default();
                 // SAFETY: the offset is that of an element of the bound target, which `widen` makes a `T`.
-                unsafe { widen([bound.output.offset(at); 3], (&raw mut old).cast(), 1) };
+                unsafe { widen([addresses.output().offset(at); 3], (&raw mut old).cast(), 1) };
                 totals.push(start(old));
                 totals.len() - 1
             });
             // SAFETY: the updates are bound.
             totals[slot] = join(totals[slot], unsafe { update.cast::<T>().read() });
-        });
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { self.for_each_target_slowly(addresses, &mut absorb) };
         for (at, slot) in slots {
             let new = finish(totals[slot]);
             // SAFETY: as above, and `narrow` makes an element of the target from a `T`.
-            unsafe { narrow([(&raw const new).cast(); 3], bound.output.offset(at), 1) };
+            unsafe { narrow([(&raw const new).cast(); 3], addresses.output().offset(at), 1) };
         }
         Ok(())
     }
 
     /// As [`Self::for_each_target`], but compiled once.
     #[inline(never)]
-    fn for_each_target_slowly(&self, bound: &Bound, apply: &mut dyn FnMut(*const u8, isize)) {
-        self.for_each_target(bound, 0, apply);
+    unsafe fn for_each_target_slowly(
+        &self,
+        addresses: Addresses<'_>,
+        apply: &mut dyn FnMut(*const u8, isize),
+    ) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.for_each_target(addresses, 0, apply) };
     }
 }
 

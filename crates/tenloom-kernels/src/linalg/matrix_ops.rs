@@ -59,7 +59,7 @@ pub(super) fn compute<T: Field>(op: &Op, item: &mut Item<'_, '_>) -> Result<()> 
             item.write(1, change);
         }
         Op::DivideByGapsTransposed { basis } => divide_by_gaps_transposed::<T>(basis, item)?,
-        _ => unreachable!("`evaluate_linalg` computes the other ops itself"),
+        _ => unreachable!("the kernel computes the other ops itself"),
     }
     Ok(())
 }

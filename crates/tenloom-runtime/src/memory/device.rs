@@ -23,7 +23,7 @@ impl Memory {
         create: impl Fn() -> Result<B, E>,
     ) -> Result<Pooled<B>, E> {
         let is_alike = |idle: &Idle| matches!(idle, Idle::Device(buffer, _) if buffer.is::<B>());
-        let (buffer, charge) = match self.revive(bytes, is_alike) {
+        let (buffer, charge) = match self.take_idle(bytes, is_alike) {
             Some(Idle::Device(buffer, bytes)) => (buffer.downcast().ok(), self.charge(bytes)),
             _ => self.create(bytes, create).map(|(new, charge)| (Some(Box::new(new)), charge))?,
         };
@@ -42,7 +42,7 @@ impl<B: Any + Send + Sync> Deref for Pooled<B> {
 impl<B: Any + Send + Sync> Drop for Pooled<B> {
     fn drop(&mut self) {
         if let Some(buffer) = self.buffer.take() {
-            self.charge.retire(Idle::Device(buffer, self.charge.bytes));
+            self.charge.make_idle(Idle::Device(buffer, self.charge.bytes));
         }
     }
 }

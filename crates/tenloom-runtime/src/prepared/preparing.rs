@@ -9,23 +9,22 @@ use tenloom_transform::{
     Branches, Evaluator, compensate_sums, expand, expand_statistics, simplify,
 };
 
-use super::{Plan, Prepared, Source, label};
+use super::{Plan, Prepared, SourceProgram, label};
 use crate::cache::{Cache, Weighed};
 use crate::error::catching;
 use crate::services::Services;
-use crate::signature::SignatureKey;
 use crate::timeline::Activity;
-use crate::workers::patience;
+use crate::workers::safe_timeout;
 use crate::{Backend, Error, InputSignature, Result};
 
-pub(crate) type PreparedCache = Cache<(Fingerprint, Vec<SignatureKey>), Prepared>;
+pub(crate) type PreparedCache = Cache<(Fingerprint, Vec<InputSignature>), Prepared>;
 
 pub(crate) struct Preparer<'a> {
     pub backend: &'a dyn Backend,
     pub services: &'a Arc<Services>,
     pub cache: &'a PreparedCache,
     /// Computes an op on constants.
-    pub fold: Evaluator<'a>,
+    pub evaluate: Evaluator<'a>,
 }
 
 impl Preparer<'_> {
@@ -34,11 +33,12 @@ impl Preparer<'_> {
         program: &Program,
         arguments: &[InputSignature],
     ) -> Result<Prepared> {
-        let Services { domain: needed, specialization, .. } = **self.services;
+        let needed = self.services.domain;
         if let Some(argument) = arguments.iter().position(|given| given.domain() != needed) {
             return Err(Error::Domain { argument, found: arguments[argument].domain(), needed });
         }
-        let arguments = Vec::from_iter(arguments.iter().map(|given| given.relaxed(specialization)));
+        let arguments =
+            arguments.iter().map(InputSignature::for_planning).collect::<Result<Vec<_>>>()?;
         let make = || {
             self.services.context(None).perform(
                 Activity::Prepare,
@@ -48,11 +48,8 @@ impl Preparer<'_> {
         };
         // An extension's code runs in a fingerprint and in a comparison too.
         catching(|| {
-            let key = (
-                program.fingerprint(),
-                arguments.iter().map(|given| given.key(specialization)).collect(),
-            );
-            let found = self.cache.get_or_make(&key, patience(), make)?;
+            let key = (program.fingerprint(), arguments.clone());
+            let found = self.cache.get_or_make(&key, safe_timeout(), make)?;
             if found.program() == program { Ok(found) } else { make() }
         })
     }
@@ -86,9 +83,9 @@ impl Preparer<'_> {
             return Err(Error::NetworkTooLarge { needed, available });
         }
         let bytes = size_of::<Plan>()
-            + arguments.len() * (size_of::<InputSignature>() + size_of::<SignatureKey>())
+            + 2 * size_of_val(arguments)
             + outputs.as_deref().map_or(0, size_of_val)
-            + expanded.as_ref().map_or(Ok(0), Program::retained_bytes)?;
+            + expanded.as_ref().map_or(0, Program::retained_bytes);
         let (signatures, services) = (arguments.into(), self.services.clone());
         Ok(Prepared(Arc::new(Plan {
             source,
@@ -102,7 +99,7 @@ impl Preparer<'_> {
     }
 
     /// A program is simplified once, for as long as any of its plans is in the cache.
-    fn source(&self, program: &Program) -> Result<Arc<Source>> {
+    fn source(&self, program: &Program) -> Result<Arc<SourceProgram>> {
         let fingerprint = program.fingerprint();
         if let Some(sibling) = self
             .cache
@@ -111,15 +108,15 @@ impl Preparer<'_> {
         {
             return Ok(sibling.0.source.clone());
         }
-        let (mut simplified, mut bytes) = (program.clone(), program.retained_bytes()?);
+        let (mut simplified, mut bytes) = (program.clone(), program.retained_bytes());
         if !self.backend.computes_statistics() {
             simplified = expand_statistics(program)?;
         }
         if self.backend.takes_simplified_programs() {
             simplified = self.simplified(&simplified)?;
-            bytes += simplified.retained_bytes()?;
+            bytes += simplified.retained_bytes();
         }
-        Ok(Arc::new(Source { program: program.clone(), simplified, bytes }))
+        Ok(Arc::new(SourceProgram { program: program.clone(), simplified, bytes }))
     }
 
     fn expanded(&self, program: &Program, sizes: &Sizes) -> Result<Option<Program>> {
@@ -138,7 +135,7 @@ impl Preparer<'_> {
 
     fn simplified(&self, program: &Program) -> Result<Program> {
         let _span = tracing::debug_span!("simplify").entered();
-        Ok(simplify(program, self.fold)?)
+        Ok(simplify(program, self.evaluate)?)
     }
 }
 

@@ -109,3 +109,23 @@ fn complex_functions_have_the_special_values_of_the_cpu() {
         }
     }
 }
+
+#[test]
+fn statistics_hold_where_their_sums_leave_the_range() -> tenloom::Result<()> {
+    let Some(gpu) = gpu_with(&[]) else { return Ok(()) };
+    // The longest needs a second dispatch, which joins scaled sums of different sizes.
+    for length in [4, 1000, 40_000] {
+        let pattern = || [3.0, 4.0, 0.0, 1e-6].into_iter().cycle().take(length);
+        let root = pattern().map(|x: f64| x * x).sum::<f64>().sqrt();
+        let mean = pattern().sum::<f64>() / length as f64;
+        for scale in [1e-30, 1e-20, 1.0, 1e20, 1e35] {
+            let x = Array::from_vec([length], pattern().map(|x| (x * scale) as f32).collect())?;
+            let x = x.to(&gpu.device())?;
+            for (found, expected) in [(x.norm(..)?, root * scale), (x.mean(..)?, mean * scale)] {
+                let found = f64::from(found.item::<f32>()?);
+                assert!((found / expected - 1.0).abs() < 2e-6, "{length}: {found} for {expected}");
+            }
+        }
+    }
+    Ok(())
+}

@@ -60,7 +60,8 @@ fn products_with_large_tiles_and_with_long_sums() {
             agree(&gpu, vec![digits(a, DType::F32, 1), digits(b, DType::F32, 2)], |x| {
                 x[0].matmul(&x[1])
             });
-        ["tiled contraction", "fold of the parts"].map(|kernel| explanation.matches(kernel).count())
+        ["tiled contraction", "reduction of the parts"]
+            .map(|kernel| explanation.matches(kernel).count())
     };
     assert_eq!(product(&[1500, 9], &[9, 1450]), [1, 0]);
     assert_eq!(product(&[35, 9001], &[9001, 70]), [1, 1]);
@@ -84,7 +85,7 @@ fn permutations_go_through_tiles() {
 }
 
 #[test]
-fn folds_of_every_proportion() {
+fn reductions_of_every_proportion() {
     let Some(gpu) = gpu() else { return };
     for shape in [[1, 300_000], [300_000, 3], [700, 900], [17, 20_000]] {
         for axis in [0, 1] {

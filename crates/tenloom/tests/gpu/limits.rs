@@ -67,7 +67,7 @@ fn the_host_takes_over_only_when_asked_and_is_named() -> Result<()> {
     );
     let explanation = compiled.explain(x)?.to_string();
     assert!(
-        explanation.contains("exp on the host") && explanation.starts_with("fused sum"),
+        explanation.contains("exp on the host") && explanation.starts_with("fused(sum"),
         "{explanation}"
     );
     Ok(())
@@ -141,4 +141,15 @@ fn an_adapter_that_is_not_there_is_named() {
         matches!(error, Error::NoAdapter) || error.to_string().contains("named like \"abacus\""),
         "{error}"
     );
+}
+
+#[test]
+fn many_long_reductions_fit_the_fewest_bindings() -> Result<()> {
+    let Some(gpu) = baseline() else { return Ok(()) };
+    let x = Array::from_vec([100_000], [1_f32, -2.0].repeat(50_000))?.to(&gpu)?;
+    let all =
+        |x: Array| Ok([x.sum(..)?, (&x * &x).sum(..)?, x.abs()?.sum(..)?, x.max(..)?, x.min(..)?]);
+    let found = jit(all).call(x)?.map(|it| it.item::<f32>().unwrap());
+    assert_eq!(found, [-50_000.0, 250_000.0, 150_000.0, 1.0, -2.0]);
+    Ok(())
 }

@@ -13,9 +13,10 @@ mod every_op;
 #[path = "../../../tenloom-array/tests/compiled/generator.rs"]
 mod generator;
 mod kernels;
+mod launches;
 mod limits;
-#[path = "../../../tenloom-array/tests/compiled/long_folds.rs"]
-mod long_folds;
+#[path = "../../../tenloom-array/tests/compiled/long_reductions.rs"]
+mod long_reductions;
 mod plans;
 #[path = "../../../tenloom-array/tests/compiled/agreement.rs"]
 mod programs;

@@ -1,11 +1,13 @@
 //! The plan API's forms on the GPU, against the same plans on the host.
 
+use tenloom::gpu::GpuOptions;
 use tenloom::kernels::{
     Addend, Descriptor, ElementwisePlan, Fold, Operand, PlanOptions, TensorPlan, Transform,
 };
-use tenloom::{Array, DType, DevicePlan, Tensor};
+use tenloom::tensor::Layout;
+use tenloom::{Array, DType, DevicePlan, Tensor, default_device};
 
-use crate::adapter::gpu;
+use crate::adapter::{gpu, with_host};
 use crate::compare::Outcome;
 use crate::draw::{Draw, Values};
 
@@ -26,7 +28,7 @@ fn operand(draw: &mut Draw, dtype: DType, modes: &[usize]) -> (Tensor, Operand) 
 /// Column-major, and unshared.
 fn output(draw: &mut Draw, dtype: DType, modes: &[usize]) -> Outcome<(Tensor, Array, Operand)> {
     let values = operand(draw, dtype, modes).0;
-    let mut own = Tensor::zeros_in(dtype, tenloom::tensor::Layout::column_major(values.shape())?)?;
+    let mut own = Tensor::zeros_in(dtype, Layout::column_major(values.shape())?)?;
     own.view_mut()?.copy_from(&values.view()?)?;
     let described = Descriptor::of(&own).with_modes(modes);
     Ok((own, values.into(), described))
@@ -120,5 +122,60 @@ fn elementwise_forms_and_their_misuse() -> Outcome<()> {
             device_plan.run(inputs, Addend::Zero, &mut on_device).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
+    Ok(())
+}
+
+#[test]
+fn strided_tensors_are_read_and_written_where_they_lie() -> Outcome<()> {
+    let Some(gpu) = gpu() else { return Ok(()) };
+    let counting = |shape: &[usize]| {
+        let count = shape.iter().product::<usize>();
+        Tensor::from_vec(shape, (0..count).map(|n| (n % 7) as f32).collect())
+    };
+    // Every other row, backwards; a transposed matrix; and a window of a larger output.
+    let layouts = [([9, 12], [-24, 1], 192), ([12, 10], [1, 12], 0), ([9, 10], [20, 1], 43)];
+    let layouts = layouts.map(|(shape, strides, offset)| Layout::new(&shape, &strides, offset));
+    let [a, b, d] = layouts.map(Result::unwrap);
+    let described = |layout: &Layout, modes| {
+        Descriptor::new(DType::F32, layout.clone()).unwrap().with_modes(modes)
+    };
+    let inputs = [described(&a, "ik"), described(&b, "kj")];
+    let plan = TensorPlan::contraction(inputs, described(&d, "ij"), PlanOptions::default())?;
+
+    let (whole, values) = (counting(&[240])?, counting(&[240])?.to_vec::<f32>()?);
+    let mut expected = values.clone();
+    for (i, j) in (0..9).flat_map(|i| (0..10).map(move |j| (i, j))) {
+        let sum: f32 = (0..12).map(|k| values[192 - 24 * i + k] * values[k + 12 * j]).sum();
+        expected[43 + 20 * i + j] = 2.0 * sum - values[43 + 20 * i + j];
+    }
+    for runtime in [gpu, default_device().runtime().clone()] {
+        let view = |layout: &Layout| {
+            Outcome::Ok(runtime.upload(&counting(&[240])?)?.with_layout(layout.clone())?)
+        };
+        let (a, b, mut d) = (view(&a)?, view(&b)?, view(&d)?);
+        let on_device = DevicePlan::new(&plan, &runtime.device());
+        let moved = || runtime.memory().statistics().downloaded_bytes;
+        let before = moved();
+        on_device.run(2.0, &[&a, &b], Addend::output(-1.0), &mut d)?;
+        assert_eq!(moved(), before);
+
+        let shared = d.clone();
+        let refusal = on_device.run(1.0, &[&a, &b], Addend::Zero, &mut d).unwrap_err();
+        assert!(refusal.to_string().contains("share its memory with no other"), "{refusal}");
+        let all = runtime.download(&shared.with_layout(whole.layout().clone())?)?;
+        assert_eq!(all.to_vec::<f32>()?, expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_host_stands_in_for_a_dtype_that_the_device_lacks() -> Outcome<()> {
+    let Some(gpu) = with_host(GpuOptions::default().baseline()) else { return Ok(()) };
+    let host = Tensor::from_vec(&[2], vec![0.1_f64, 0.2])?;
+    let described = || Descriptor::of(&host).with_modes("i");
+    let plan = TensorPlan::permutation(described(), described(), PlanOptions::default())?;
+    let (a, mut d) = (gpu.upload(&host)?, gpu.upload(&host)?);
+    DevicePlan::new(&plan, &gpu.device()).run(2.0, &[&a], Addend::output(2.0), &mut d)?;
+    assert_eq!(gpu.download(&d)?.to_vec::<f64>()?, [0.4, 0.8]);
     Ok(())
 }

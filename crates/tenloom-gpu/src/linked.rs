@@ -1,0 +1,123 @@
+//! A schedule with the dispatches of each step.
+
+mod run;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenloom_runtime::{Kernel, Linked, Memory, Tensors};
+use tenloom_schedule::{Role, Schedule, Watch};
+use tenloom_tensor::{Layout, Tensor};
+
+use self::run::Run;
+use crate::Outcome;
+use crate::encoder::{self, Encoder};
+use crate::queue::{Queue, is_unshared};
+
+pub(crate) struct GpuSchedule {
+    queue: Arc<Queue>,
+    schedule: Schedule,
+    /// The dispatches of each step.
+    kernels: Vec<Vec<encoder::Kernel>>,
+    /// For the start of a loop or a branch, the number of the step that ends it.
+    ends: Vec<usize>,
+    /// The bytes of each device buffer that a run takes, after those of its arguments.
+    allocations: Vec<usize>,
+    /// For each of the schedule's buffers and then each of a step's own, the number of its device buffer.
+    device_buffers: Vec<usize>,
+}
+
+impl GpuSchedule {
+    pub(crate) fn new(queue: &Arc<Queue>, schedule: Schedule) -> Outcome<Self> {
+        let (adapter, given) = (&queue.adapter, schedule.arguments().len());
+        let (mut allocations, mut device_buffers) =
+            (Vec::new(), Vec::from_iter(0..schedule.buffers().len()));
+        for (dtype, layout) in schedule.allocations() {
+            allocations.push(adapter.bytes_for(*dtype, layout)?);
+        }
+        // Scratch buffers that have one offset in the arena share a device buffer.
+        let mut at_offset = BTreeMap::new();
+        for view in schedule.steps().iter().flat_map(|step| step.outputs.iter().chain(&step.inputs))
+        {
+            let buffer = &schedule.buffers()[view.buffer.0];
+            match buffer.role {
+                Role::Result(number) => device_buffers[view.buffer.0] = given + number,
+                Role::Scratch(offset) => {
+                    // If it is too large, the view's shape says more than the buffer's length.
+                    adapter.bytes_for(view.dtype, &view.without_repeats()?.layout)?;
+                    let whole = Layout::row_major(&[buffer.bytes / buffer.dtype.size()])?;
+                    let number = *at_offset.entry(offset).or_insert(allocations.len());
+                    grow(&mut allocations, number, adapter.bytes_for(buffer.dtype, &whole)?);
+                    device_buffers[view.buffer.0] = given + number;
+                }
+                _ => {}
+            }
+        }
+
+        // The steps run in order, so they share the buffers that each takes for itself.
+        let (first_own, mut kernels) = (allocations.len(), Vec::new());
+        for step in schedule.steps() {
+            let mut encoder = Encoder::new(queue, &schedule);
+            encoder.step(step)?;
+            (first_own..)
+                .zip(encoder.workspace)
+                .for_each(|(it, bytes)| grow(&mut allocations, it, bytes));
+            kernels.push(encoder.kernels);
+        }
+        device_buffers.extend(given + first_own..given + allocations.len());
+        Ok(Self {
+            queue: queue.clone(),
+            ends: schedule.ends(),
+            schedule,
+            kernels,
+            allocations,
+            device_buffers,
+        })
+    }
+}
+
+/// Makes an allocation, which may be the next one, at least so large.
+fn grow(allocations: &mut Vec<usize>, number: usize, bytes: usize) {
+    allocations.resize(allocations.len().max(number + 1), 0);
+    allocations[number] = allocations[number].max(bytes);
+}
+
+impl Linked for GpuSchedule {
+    fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
+    /// Returns once the work is queued, with results that are safe to use at once.
+    fn run(
+        &self,
+        inputs: &[&Tensor],
+        outputs: &mut [Tensor],
+        memory: &Memory,
+        watch: &mut Watch<'_>,
+    ) -> Outcome<Tensors> {
+        if !outputs.iter_mut().all(is_unshared) {
+            return Err(tenloom_tensor::Error::Shared.into());
+        }
+        let arguments = Vec::from_iter(inputs.iter().copied().chain(&*outputs));
+        Run::new(self, &arguments, memory)?.all(watch)
+    }
+
+    /// A step's first dispatch stands for the step, and any others follow it one level deeper.
+    fn kernels(&self, times: &[Duration]) -> Vec<Kernel> {
+        let named =
+            self.schedule.steps().iter().zip(&self.kernels).filter(|it| it.0.name().is_some());
+        let mut kernels = Vec::new();
+        for (mut first, (_, own)) in self.schedule.report(times).into_iter().zip(named) {
+            let (mut names, depth) = (own.iter().map(|it| it.name.clone()), first.depth + 1);
+            first.name = names.next().unwrap_or(first.name);
+            kernels.push(first);
+            kernels.extend(names.map(|name| Kernel::named(name, depth)));
+        }
+        kernels
+    }
+
+    fn peak_bytes(&self) -> usize {
+        self.allocations.iter().sum()
+    }
+}

@@ -1,0 +1,238 @@
+//! Moving a tile's strided elements to or from a contiguous buffer.
+
+use smallvec::SmallVec;
+
+use super::grid::{Axis, Grid};
+use crate::simd::isa::widest;
+use crate::simd::loops::Run;
+use crate::strides::{by_size, copy_run};
+
+/// Runs shorter than this cost more to start than to copy.
+const SHORTEST_RUN: usize = 8;
+
+/// How one operand's elements of a tile are found.
+#[derive(Clone, Debug)]
+pub(super) struct Mover {
+    size: usize,
+    /// For each axis of the buffer: its number in the tile, and the operand's stride.
+    axes: SmallVec<[(usize, isize); 2]>,
+    method: Method,
+}
+
+#[derive(Clone, Debug)]
+enum Method {
+    /// One run after another, along this entry of `axes`.
+    Runs(usize),
+    /// The offset of each element, where all axes are short.
+    Table(Vec<isize>),
+    /// A vector loop that reads, for a pattern that is common.
+    Shuffle(Run),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Towards {
+    Buffer,
+    Operand,
+}
+
+impl Mover {
+    /// The buffer has only the tile's axes that are `wanted`.
+    pub(super) fn new(
+        grid: &Grid,
+        operand: usize,
+        towards: Towards,
+        wanted: impl Fn(&Axis) -> bool,
+    ) -> Self {
+        let (size, all) = (grid.sizes[operand], grid.tile_axes());
+        let numbered = all.iter().enumerate().filter(|(_, axis)| wanted(axis));
+        let axes: SmallVec<[_; 2]> =
+            numbered.map(|(number, axis)| (number, axis.strides[operand])).collect();
+        let side = |entry: usize| all[axes[entry].0].side;
+        let shuffle = match axes[..] {
+            _ if towards == Towards::Operand || !grid.has_prefixes() => None,
+            [(_, stride)] if stride > 0 && stride % size as isize == 0 => {
+                shuffle(size, Pattern::Pick, stride as usize / size)
+            }
+            [(_, 0), (_, stride)] if stride == size as isize => {
+                shuffle(size, Pattern::Repeat, side(0))
+            }
+            _ => None,
+        };
+        let long = (0..axes.len()).filter(|&entry| side(entry) >= SHORTEST_RUN);
+        let nearest = long.min_by_key(|&entry| {
+            if entry == 0 || axes[entry].1 != 0 { axes[entry].1.unsigned_abs() } else { usize::MAX }
+        });
+        let method = match (shuffle, nearest) {
+            (Some(run), _) => Method::Shuffle(run),
+            (_, None) if axes.len() > 1 && grid.has_prefixes() => {
+                let mut table = vec![0];
+                for (entry, &(_, stride)) in axes.iter().enumerate() {
+                    let period = table.len();
+                    (period..period * side(entry))
+                        .for_each(|i| table.push(table[i - period] + stride));
+                }
+                Method::Table(table)
+            }
+            (_, nearest) => Method::Runs(nearest.unwrap_or(0)),
+        };
+        Self { size, axes, method }
+    }
+
+    /// # Safety
+    ///
+    /// `first` must be the operand's first element in a tile with these `sides`, the buffer must have room,
+    /// and `towards` must be the one that was planned.
+    pub(super) unsafe fn run(
+        &self,
+        towards: Towards,
+        first: *mut u8,
+        tile: *mut u8,
+        sides: &[usize],
+    ) {
+        let len = || self.axes.iter().map(|&(axis, _)| sides[axis]).product::<usize>();
+        // SAFETY: only the tile's elements and the buffer's are touched.
+        unsafe {
+            match &self.method {
+                Method::Shuffle(run) => {
+                    run([first; 3], tile, sides[self.axes[self.axes.len() - 1].0])
+                }
+                Method::Table(table) => by_size!(self.size, Bytes => {
+                    let pairs = table[..len()].iter().enumerate();
+                    let pairs = pairs.map(|(i, &at)| (first.offset(at).cast::<Bytes>(), tile.cast::<Bytes>().add(i)));
+                    match towards {
+                        Towards::Buffer => pairs.for_each(|(stored, cell)| cell.write(stored.read())),
+                        Towards::Operand => pairs.for_each(|(stored, cell)| stored.write(cell.read())),
+                    }
+                }, _ => unreachable!("a formula has built-in dtypes")),
+                Method::Runs(_) if self.axes.is_empty() => {
+                    self.run_of(towards, (first, 0), (tile, 0), 1)
+                }
+                &Method::Runs(inner) => {
+                    let steps = |entry: usize| {
+                        self.axes[..entry]
+                            .iter()
+                            .fold(self.size, |step, &(axis, _)| step * sides[axis])
+                            as isize
+                    };
+                    let (axis, stride) = self.axes[inner];
+                    let (step, count) = (steps(inner), sides[axis]);
+                    let mut outer = SmallVec::<[_; 4]>::new();
+                    for (entry, &(axis, stride)) in
+                        self.axes.iter().enumerate().filter(|&(entry, _)| entry != inner)
+                    {
+                        outer.push((sides[axis], stride, steps(entry)));
+                    }
+                    for_each_start(&outer, first, tile, &|first, tile| {
+                        self.run_of(towards, (first, stride), (tile, step), count)
+                    });
+                }
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn run_of(
+        &self,
+        towards: Towards,
+        stored: (*mut u8, isize),
+        cells: (*mut u8, isize),
+        count: usize,
+    ) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match towards {
+                Towards::Buffer if stored.1 == 0 && cells.1 == self.size as isize => {
+                    splat(self.size)([stored.0; 3], cells.0, count)
+                }
+                Towards::Buffer => copy_run(self.size, (stored.0, stored.1), cells, count),
+                Towards::Operand => copy_run(self.size, (cells.0, cells.1), stored, count),
+            }
+        }
+    }
+}
+
+/// Each loop is a count, and a stride for each address.
+fn for_each_start(
+    loops: &[(usize, isize, isize)],
+    a: *mut u8,
+    b: *mut u8,
+    visit: &impl Fn(*mut u8, *mut u8),
+) {
+    let Some((&(count, a_stride, b_stride), inner)) = loops.split_last() else {
+        return visit(a, b);
+    };
+    for i in 0..count as isize {
+        let (a, b) = (a.wrapping_offset(i * a_stride), b.wrapping_offset(i * b_stride));
+        if inner.is_empty() { visit(a, b) } else { for_each_start(inner, a, b, visit) }
+    }
+}
+
+/// The loop that fills a tile with its input's one element.
+pub(super) fn splat(size: usize) -> Run {
+    unsafe fn fill<T: Copy>([value, ..]: [*const u8; 3], tile: *mut u8, len: usize) {
+        // SAFETY: by the contract of `Run`.
+        widest(
+            #[inline(always)]
+            move || unsafe {
+                let value = value.cast::<T>().read_unaligned();
+                (0..len).for_each(|i| tile.cast::<T>().add(i).write_unaligned(value));
+            },
+        );
+    }
+    match size {
+        1 => fill::<u8>,
+        2 => fill::<u16>,
+        4 => fill::<u32>,
+        8 => fill::<u64>,
+        _ => fill::<[u64; 2]>,
+    }
+}
+
+enum Pattern {
+    /// Every `K`th element, such as one coordinate of some points.
+    Pick,
+    /// Each element `K` times, such as a weight for all coordinates of a point.
+    Repeat,
+}
+
+/// The loop's length counts the elements that it reads.
+fn shuffle(size: usize, pattern: Pattern, k: usize) -> Option<Run> {
+    unsafe fn pick<T: Copy, const K: usize>([from, ..]: [*const u8; 3], tile: *mut u8, len: usize) {
+        widest(
+            #[inline(always)]
+            move || {
+                // SAFETY: these are the operand's elements, and the tile's.
+                (0..len).for_each(|i| unsafe {
+                    tile.cast::<T>()
+                        .add(i)
+                        .write_unaligned(from.cast::<T>().add(K * i).read_unaligned());
+                })
+            },
+        );
+    }
+    unsafe fn repeat<T: Copy, const K: usize>(
+        [from, ..]: [*const u8; 3],
+        tile: *mut u8,
+        len: usize,
+    ) {
+        widest(
+            #[inline(always)]
+            move || {
+                // SAFETY: as above.
+                (0..len).for_each(|i| unsafe {
+                    let value = from.cast::<T>().add(i).read_unaligned();
+                    (0..K)
+                        .for_each(|copy| tile.cast::<T>().add(K * i + copy).write_unaligned(value));
+                })
+            },
+        );
+    }
+    let loops: [Run; 3] = match (pattern, size) {
+        (Pattern::Pick, 4) => [pick::<u32, 2>, pick::<u32, 3>, pick::<u32, 4>],
+        (Pattern::Pick, 8) => [pick::<u64, 2>, pick::<u64, 3>, pick::<u64, 4>],
+        (Pattern::Repeat, 4) => [repeat::<u32, 2>, repeat::<u32, 3>, repeat::<u32, 4>],
+        (Pattern::Repeat, 8) => [repeat::<u64, 2>, repeat::<u64, 3>, repeat::<u64, 4>],
+        _ => return None,
+    };
+    loops.get(k.checked_sub(2)?).copied()
+}

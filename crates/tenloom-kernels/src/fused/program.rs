@@ -1,0 +1,148 @@
+//! A formula in terms of the loops that are compiled, with conversions around those that exist only for wider dtypes.
+
+use smallvec::SmallVec;
+use tenloom_ops::{BinaryOp, Comparison, Op, ReduceOp};
+use tenloom_schedule::{Definition, Formula, NodeId, Output};
+use tenloom_tensor::{DType, Kind, Scalar};
+
+use super::functions::loop_for;
+use crate::simd::loops::{Loop, MAX_INPUTS, conversion, widened};
+use crate::{Error, Result};
+
+/// The form of a [`Formula`] that every evaluator in this crate starts from.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Program {
+    pub nodes: Vec<Node>,
+    pub input_count: usize,
+    /// A reduction's node has the dtype that it is computed in. `Any` and `All` have become `Max` and `Min`.
+    pub outputs: SmallVec<[Output; 1]>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub dtype: DType,
+    pub definition: Computation,
+    /// The latest conversion of this node, which the next use may want too.
+    converted: Option<NodeId>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Computation {
+    Input(usize),
+    Constant(Scalar),
+    /// An op with fewer operands repeats its first.
+    Apply {
+        op: Op,
+        body: Loop,
+        operands: [NodeId; MAX_INPUTS],
+    },
+}
+
+impl Node {
+    pub(crate) fn operands(&self) -> &[NodeId] {
+        match &self.definition {
+            Computation::Apply { body, operands, .. } => &operands[..body.inputs.len()],
+            _ => &[],
+        }
+    }
+}
+
+impl Program {
+    pub(crate) fn new(formula: &Formula) -> Result<Self> {
+        let (count, input_count) = (formula.nodes().len(), formula.inputs().len());
+        let mut program = Self { nodes: Vec::with_capacity(count), input_count, ..Self::default() };
+        let mut ids = SmallVec::<[NodeId; 16]>::with_capacity(count);
+        for node in formula.nodes() {
+            ids.push(match &node.definition {
+                Definition::Input(number) => program.add(node.dtype, Computation::Input(*number)),
+                Definition::Constant(value) => {
+                    program.add(node.dtype, Computation::Constant(*value))
+                }
+                Definition::Apply(op, operands) => {
+                    let operands: SmallVec<[_; 3]> = operands.iter().map(|id| ids[id.0]).collect();
+                    program.lower(op, &operands, node.dtype)?
+                }
+            });
+        }
+        for output in formula.outputs() {
+            let output = program.output(Output { node: ids[output.node.0], ..*output })?;
+            program.outputs.push(output);
+        }
+        Ok(program)
+    }
+
+    fn lower(&mut self, op: &Op, x: &[NodeId], dtype: DType) -> Result<NodeId> {
+        // A shift fills as the signedness of its operands suggests, so they are converted to `kind`.
+        let mut shift_right = |kind| {
+            let bits = DType::from_kind(kind, dtype.size()).unwrap_or(dtype);
+            let operands = [self.convert(x[0], bits)?, self.convert(x[1], bits)?];
+            self.apply(op, &operands, dtype)
+        };
+        match op {
+            Op::Binary(BinaryOp::ShiftRightLogical) => shift_right(Kind::Unsigned),
+            Op::Binary(BinaryOp::ShiftRightArithmetic) => shift_right(Kind::Signed),
+            Op::Convert { .. } => self.convert(x[0], dtype),
+            Op::Compare(Comparison::Greater) => {
+                self.apply(&Op::Compare(Comparison::Less), &[x[1], x[0]], dtype)
+            }
+            Op::Compare(Comparison::GreaterEqual) => {
+                self.apply(&Op::Compare(Comparison::LessEqual), &[x[1], x[0]], dtype)
+            }
+            _ => self.apply(op, x, dtype),
+        }
+    }
+
+    fn output(&mut self, output: Output) -> Result<Output> {
+        let (Some(op), given) = (output.reduction, self.nodes[output.node.0].dtype) else {
+            return Ok(output);
+        };
+        let (op, node) = match op {
+            ReduceOp::Sum | ReduceOp::Max | ReduceOp::Any if given == DType::Bool => {
+                (ReduceOp::Max, output.node)
+            }
+            _ if given == DType::Bool => (ReduceOp::Min, output.node),
+            ReduceOp::SumOfSquares if !given.is_inexact() => {
+                let square =
+                    self.apply(&Op::Binary(BinaryOp::Mul), &[output.node; 2], widened(given))?;
+                (ReduceOp::Sum, square)
+            }
+            _ => (op, self.convert(output.node, widened(given))?),
+        };
+        Ok(Output { node, reduction: Some(op), ..output })
+    }
+
+    /// The result is converted to `dtype`.
+    fn apply(&mut self, op: &Op, given: &[NodeId], dtype: DType) -> Result<NodeId> {
+        let own = self.nodes[given[given.len() - 1].0].dtype;
+        let body =
+            loop_for(op, own).ok_or(Error::Unsupported { plan: op.info().name, dtype: own })?;
+        let mut operands = [self.convert(given[0], body.inputs[0])?; MAX_INPUTS];
+        for (position, &needed) in body.inputs.iter().enumerate().skip(1) {
+            operands[position] = self.convert(given[position], needed)?;
+        }
+        let result = self.add(body.output, Computation::Apply { op: op.clone(), body, operands });
+        self.convert(result, dtype)
+    }
+
+    fn convert(&mut self, id: NodeId, dtype: DType) -> Result<NodeId> {
+        let node = &self.nodes[id.0];
+        let known = node.converted.filter(|known| self.nodes[known.0].dtype == dtype);
+        let (from, operands) = (node.dtype, [id; MAX_INPUTS]);
+        let definition = match (known, &node.definition, conversion(from, dtype)) {
+            _ if from == dtype => return Ok(id),
+            (Some(known), ..) => return Ok(known),
+            (_, Computation::Constant(value), _) => Computation::Constant(value.cast(dtype)),
+            (.., Some(body)) => Computation::Apply { op: Op::Convert { dtype }, body, operands },
+            // Every built-in dtype converts to its widened one, and that to every other.
+            _ => return self.convert(id, widened(from)).and_then(|wide| self.convert(wide, dtype)),
+        };
+        let result = self.add(dtype, definition);
+        self.nodes[id.0].converted = Some(result);
+        Ok(result)
+    }
+
+    fn add(&mut self, dtype: DType, definition: Computation) -> NodeId {
+        self.nodes.push(Node { dtype, definition, converted: None });
+        NodeId(self.nodes.len() - 1)
+    }
+}

@@ -1,0 +1,304 @@
+//! One thread's share of a loop.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::code::{Instruction, SlotMemory};
+use super::statistic::{Retries, Scaling};
+use super::{FusedLoop, Prefetcher};
+use crate::Result;
+use crate::executor::scratch::Scratch;
+
+/// Enough for the tiles of a small loop, which then need not borrow memory.
+#[repr(align(64))]
+struct OnStack(#[expect(dead_code)] [u8; 3968]);
+
+/// Its `unsafe` methods take the addresses that [`FusedLoop::run`] does, and tiles of the loop that no other
+/// thread has.
+pub(super) struct Worker<'a> {
+    fused: &'a FusedLoop,
+    /// Every buffer in it is written before it is read.
+    memory: *mut u8,
+    slots: &'a mut [*mut u8],
+    /// The current tile's first index along each axis, and its sides.
+    position: SmallVec<[usize; 8]>,
+    sides: SmallVec<[usize; 8]>,
+    prefetcher: Prefetcher,
+    /// Whether the loop runs inside a block, whose prefetcher it then uses.
+    is_in_block: bool,
+    tile_cost: usize,
+    /// What the terms of statistics are multiplied by.
+    scaling: Scaling,
+}
+
+impl Worker<'_> {
+    #[inline]
+    pub(super) fn with(fused: &FusedLoop, work: impl FnOnce(&mut Worker<'_>)) -> Result<()> {
+        let (code, operands) = (&fused.code, fused.grid.sizes.len());
+        let bytes = code.bytes + (operands + code.memories.len()) * size_of::<*mut u8>();
+        let mut on_stack = MaybeUninit::<OnStack>::uninit();
+        let borrowed =
+            (bytes > size_of::<OnStack>()).then(|| Scratch::carve([bytes])).transpose()?;
+        let memory =
+            borrowed.as_ref().map_or(on_stack.as_mut_ptr().cast(), |(_, [memory])| *memory);
+        // SAFETY: the table follows the tiles, on a cache line, and is filled before it is borrowed.
+        let slots = unsafe {
+            let table = memory.add(code.bytes).cast::<*mut u8>();
+            (0..operands).for_each(|operand| table.add(operand).write(memory));
+            for (slot, contents) in (operands..).zip(&code.memories) {
+                table.add(slot).write(match contents {
+                    SlotMemory::Tile(offset) => memory.add(*offset),
+                    SlotMemory::Constant(bytes) => bytes.as_ptr().cast_mut().cast(),
+                });
+            }
+            std::slice::from_raw_parts_mut(table, operands + code.memories.len())
+        };
+        let sides = fused.grid.tile_axes().iter().map(|axis| axis.side).collect();
+        let (position, prefetcher, is_in_block, tile_cost) = Default::default();
+        work(&mut Worker {
+            fused,
+            memory,
+            slots,
+            position,
+            sides,
+            prefetcher,
+            is_in_block,
+            tile_cost,
+            scaling: Scaling::None,
+        });
+        Ok(())
+    }
+
+    /// Runs a loop that has just one tile.
+    #[inline]
+    pub(super) unsafe fn run_only_tile(&mut self, firsts: &[*mut u8]) {
+        self.slots.iter_mut().zip(firsts).for_each(|(slot, &first)| *slot = first);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            self.execute(&self.fused.code.prologue, &[], 0);
+            self.execute(&self.fused.code.body, &[], 0);
+            self.finish_reductions(firsts, 0);
+        }
+    }
+
+    /// Runs some tiles of the kept axes, each with all its tiles of the reduced ones.
+    pub(super) unsafe fn run(&mut self, firsts: &[*mut u8], kept: Range<usize>) {
+        let reduced = self.fused.grid.reduced_tiles;
+        if let Some(prefetcher) = Prefetcher::replace_for_block(None) {
+            (self.prefetcher, self.is_in_block) = (prefetcher, true);
+        }
+        // SAFETY: passed on to the caller.
+        unsafe {
+            self.start(firsts, kept.start * reduced);
+            for number in kept {
+                self.reduce_tiles(reduced);
+                self.finish_reductions(firsts, number);
+                self.advance();
+            }
+        }
+        if self.is_in_block {
+            Prefetcher::replace_for_block(Some(std::mem::take(&mut self.prefetcher)));
+        }
+    }
+
+    /// Runs some tiles of the reduced axes, and leaves their totals in `partial`.
+    pub(super) unsafe fn run_part(
+        &mut self,
+        firsts: &[*mut u8],
+        kept: usize,
+        reduced: Range<usize>,
+        mut partial: *mut u8,
+    ) {
+        // SAFETY: passed on to the caller, who made room for the totals.
+        unsafe {
+            self.start(firsts, kept * self.fused.grid.reduced_tiles + reduced.start);
+            self.reduce_tiles(reduced.len());
+            for (accumulator, offset) in &self.fused.code.accumulators {
+                self.memory.add(*offset).copy_to_nonoverlapping(partial, accumulator.row_bytes());
+                partial = partial.add(accumulator.row_bytes());
+            }
+        }
+    }
+
+    /// Stores the reductions of what [`Self::run_part`] left for one tile of the kept axes.
+    pub(super) unsafe fn merge_parts(
+        &mut self,
+        firsts: &[*mut u8],
+        kept: usize,
+        partials: impl Iterator<Item = *mut u8>,
+    ) {
+        self.seek(firsts, kept * self.fused.grid.reduced_tiles);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            for (part, mut partial) in partials.enumerate() {
+                for (accumulator, offset) in &self.fused.code.accumulators {
+                    match part {
+                        0 => partial.copy_to_nonoverlapping(
+                            self.memory.add(*offset),
+                            accumulator.row_bytes(),
+                        ),
+                        _ => accumulator.absorb(self.memory.add(*offset), partial),
+                    }
+                    partial = partial.add(accumulator.row_bytes());
+                }
+            }
+            self.finish_reductions(firsts, kept);
+        }
+    }
+
+    /// Runs the prologue on the first tile, which is whole, and goes to tile `number`.
+    unsafe fn start(&mut self, firsts: &[*mut u8], number: usize) {
+        self.tile_cost = self.fused.code.cost * self.fused.grid.volume();
+        if !self.fused.code.prologue.is_empty() {
+            self.seek(firsts, 0);
+            // SAFETY: passed on to the caller. The prologue writes only to the worker's buffers.
+            unsafe { self.execute(&self.fused.code.prologue, &[], 0) };
+        }
+        self.seek(firsts, number);
+    }
+
+    /// Runs `count` tiles, and stays at the last.
+    #[inline]
+    unsafe fn reduce_tiles(&mut self, count: usize) {
+        let code = &self.fused.code;
+        // SAFETY: passed on to the caller.
+        unsafe {
+            for done in 0..count {
+                if done > 0 {
+                    self.advance();
+                }
+                if !self.is_in_block {
+                    self.prefetcher.restart(&code.next_tile, self.slots, self.tile_cost);
+                }
+                self.execute(&code.body, &code.costs, done);
+            }
+            for (accumulator, offset) in &self.fused.code.accumulators {
+                accumulator.settle(self.memory.add(*offset), count);
+            }
+        }
+    }
+
+    /// Stores the reductions of tile number `kept` of the kept axes. A statistic that has left the range of its dtype
+    /// has the tiles along the reduced axes run again.
+    #[inline]
+    unsafe fn finish_reductions(&mut self, firsts: &[*mut u8], kept: usize) {
+        // SAFETY: passed on to the caller. A loop with a statistic overwrites no input, so it can be repeated.
+        unsafe {
+            let (Retries { down, up }, reduced) =
+                (self.store_reductions(), self.fused.grid.reduced_tiles);
+            for (scaling, is_due) in [(Scaling::Down, down), (Scaling::Up, up)] {
+                if is_due {
+                    self.scaling = scaling;
+                    self.start(firsts, kept * reduced);
+                    self.reduce_tiles(reduced);
+                    self.store_reductions();
+                    self.scaling = Scaling::None;
+                }
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn store_reductions(&mut self) -> Retries {
+        let mut retries = Retries::default();
+        for (accumulator, offset) in &self.fused.code.accumulators {
+            // SAFETY: passed on to the caller.
+            let own = unsafe {
+                accumulator.store(
+                    self.memory.add(*offset),
+                    self.slots[accumulator.operand],
+                    &self.sides,
+                    &self.fused.grid,
+                    self.scaling,
+                )
+            };
+            retries = Retries { down: retries.down | own.down, up: retries.up | own.up };
+        }
+        retries
+    }
+
+    /// `done` tiles of the current reductions came before this one. Given their `costs`, the instructions
+    /// advance the prefetcher.
+    #[inline]
+    unsafe fn execute(&mut self, instructions: &[Instruction], costs: &[usize], done: usize) {
+        let (code, slots, sides) = (&self.fused.code, &*self.slots, &self.sides[..]);
+        let len: usize = sides.iter().product();
+        for (number, instruction) in instructions.iter().enumerate() {
+            if let Some(cost) = costs.get(number) {
+                self.prefetcher.advance(cost * len);
+            }
+            // SAFETY: an operand stands for a buffer only if it is contiguous in the tile, a uniform term is
+            // read only as one element, and no instruction writes to a slot that it reads.
+            unsafe {
+                match *instruction {
+                    Instruction::Apply { run, inputs: [a, b, c], output, is_uniform } => {
+                        run(
+                            [slots[a], slots[b], slots[c]],
+                            slots[output],
+                            if is_uniform { 1 } else { len },
+                        );
+                    }
+                    Instruction::RegisterChain(ref chain) => chain.run(slots, len),
+                    Instruction::Move { mover, towards, operand, tile } => {
+                        code.movers[mover].run(towards, slots[operand], slots[tile], sides)
+                    }
+                    Instruction::Reduce { accumulator, factors: [a, b] } => {
+                        let (accumulator, offset) = &code.accumulators[accumulator];
+                        let memory = self.memory.add(*offset);
+                        let tile = match self.scaling {
+                            Scaling::None => [slots[a].cast_const(), slots[b]],
+                            scaling => accumulator.rescaled_tile(
+                                memory,
+                                [slots[a], slots[b]],
+                                len,
+                                scaling,
+                            ),
+                        };
+                        accumulator.add(memory, tile, sides, len, done);
+                    }
+                }
+            }
+        }
+    }
+
+    fn seek(&mut self, firsts: &[*mut u8], mut number: usize) {
+        let grid = &self.fused.grid;
+        self.slots[..firsts.len()].copy_from_slice(firsts);
+        self.position.clear();
+        self.position.resize(grid.axes.len(), 0);
+        for &axis in &grid.loops {
+            let (side, count) =
+                (grid.axes[axis].side, grid.axes[axis].extent.div_ceil(grid.axes[axis].side));
+            self.go(axis, if number == 0 { 0 } else { number % count * side });
+            number /= count;
+        }
+    }
+
+    /// Goes to the next tile, or from the last to the first.
+    #[inline]
+    fn advance(&mut self) {
+        let grid = &self.fused.grid;
+        for &axis in &grid.loops {
+            let next = self.position[axis] + grid.axes[axis].side;
+            if next < grid.axes[axis].extent {
+                return self.go(axis, next);
+            }
+            self.go(axis, 0);
+        }
+    }
+
+    #[inline]
+    fn go(&mut self, number: usize, index: usize) {
+        let axis = &self.fused.grid.axes[number];
+        let steps = index as isize - std::mem::replace(&mut self.position[number], index) as isize;
+        self.slots
+            .iter_mut()
+            .zip(&axis.strides)
+            .for_each(|(slot, stride)| *slot = slot.wrapping_offset(steps * stride));
+        if let Some(side) = self.sides.get_mut(number) {
+            *side = axis.side.min(axis.extent - index);
+        }
+    }
+}

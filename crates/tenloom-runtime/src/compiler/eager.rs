@@ -1,0 +1,166 @@
+//! Running one op at once, through a schedule of its own.
+
+use std::hash::{Hash, Hasher};
+
+use rustc_hash::FxHasher;
+use smallvec::SmallVec;
+use tenloom_ops::{Op, ValueType};
+use tenloom_program::{Provenance, Sizes};
+use tenloom_schedule::{BufferView, Builder, Watch};
+use tenloom_tensor::{Layout, Scalar, Tensor};
+
+use super::{Compiler, Linked, Site};
+use crate::compiled::failed_check;
+use crate::lower::{check, lower_op};
+use crate::{Error, Memory, PerThread, Result, Tensors, result_types};
+
+const SLOTS: usize = 256;
+
+/// For each thread, the latest schedule for each hash of an op and its tensors' layouts.
+pub(super) type EagerCache = PerThread<Vec<Option<Box<Entry>>>>;
+
+pub(super) struct Entry {
+    op: Op,
+    input_count: usize,
+    linked: Box<dyn Linked>,
+}
+
+impl Compiler {
+    /// As [`Backend::run_op`](crate::Backend::run_op).
+    #[inline]
+    pub fn run_op(&self, op: &Op, operands: &[&Tensor], memory: &Memory) -> Result<Tensors> {
+        self.run_alone(op, operands, None, memory)
+    }
+
+    /// `provenance` is for the message of a check.
+    #[inline]
+    pub(crate) fn run_alone(
+        &self,
+        op: &Op,
+        operands: &[&Tensor],
+        provenance: Option<&Provenance>,
+        memory: &Memory,
+    ) -> Result<Tensors> {
+        match op {
+            Op::Extension(_) => self.generator().run_on_host(op, operands, memory),
+            Op::Truncate { axes } => {
+                result_types(op, operands).and_then(|_| self.truncate(axes, operands, memory))
+            }
+            Op::Check { message } => self.run(op, operands, &mut [], memory).map_err(|error| {
+                failed_check(error, &[(message.clone(), provenance.cloned().unwrap_or_default())])
+            }),
+            _ => self.run(op, operands, &mut [], memory),
+        }
+    }
+
+    fn truncate(&self, axes: &[usize], operands: &[&Tensor], memory: &Memory) -> Result<Tensors> {
+        let Scalar::Int(wanted) = self.generator().read_scalar(operands[axes.len()], memory)?
+        else {
+            return Err(Error::Backend("truncate: the length is no integer".into()));
+        };
+        let cuts = || operands.iter().zip(axes);
+        let length =
+            cuts().map(|(x, &axis)| x.shape()[axis] as i128).fold(wanted, i128::min).max(0);
+        cuts().map(|(&x, &axis)| Ok(x.clone().slice_axis(axis, ..length as isize)?)).collect()
+    }
+
+    /// Copies to an unshared tensor of the same dtype and shape.
+    pub fn copy(&self, from: &Tensor, to: &mut Tensor, memory: &Memory) -> Result<()> {
+        self.run(&Op::Convert { dtype: from.dtype() }, &[from], std::slice::from_mut(to), memory)
+            .map(drop)
+    }
+
+    /// A row-major copy that nothing shares.
+    pub(crate) fn dense_copy(&self, tensor: &Tensor, memory: &Memory) -> Result<Tensor> {
+        let layout = Layout::row_major(tensor.shape())?;
+        let mut copy = self.generator().allocate(tensor.dtype(), &layout, memory)?;
+        self.copy(tensor, &mut copy, memory).map(|()| copy)
+    }
+
+    /// An [`Op::DynamicUpdateSlice`], in place if nothing else has the target. `rest` are its other operands.
+    pub(crate) fn update_slice(
+        &self,
+        mut target: Tensor,
+        rest: &[&Tensor],
+        memory: &Memory,
+    ) -> Result<Tensors> {
+        if !target.layout().is_non_overlapping() || !self.generator().is_unshared(&mut target) {
+            target = self.dense_copy(&target, memory)?;
+        }
+        let mut outputs = [target];
+        self.run(&Op::DynamicUpdateSlice, rest, &mut outputs, memory).map(|_| outputs.into())
+    }
+
+    /// Given an output, an update changes that in place, and any other op copies its input there.
+    #[inline]
+    fn run(
+        &self,
+        op: &Op,
+        inputs: &[&Tensor],
+        outputs: &mut [Tensor],
+        memory: &Memory,
+    ) -> Result<Tensors> {
+        let (mut hasher, tensors) = (FxHasher::default(), inputs.iter().copied().chain(&*outputs));
+        op.hash(&mut hasher);
+        for tensor in tensors.clone() {
+            hasher.write_usize(tensor.dtype().size());
+            let axes = tensor.shape().iter().zip(tensor.layout().strides());
+            axes.for_each(|axis| axis.hash(&mut hasher));
+        }
+        // If the thread's table is in use, as when it runs another's task while it waits, the op is planned afresh.
+        let (mut table, mut spare) = (self.0.eager.own(), None);
+        let slot = table.as_deref_mut().map_or(&mut spare, |table| {
+            table.resize_with(SLOTS, || None);
+            &mut table[hasher.finish() as usize % SLOTS]
+        });
+        let serves = |entry: &Entry| {
+            let (schedule, mut numbered) = (entry.linked.schedule(), tensors.clone().enumerate());
+            (&entry.op, entry.input_count) == (op, inputs.len())
+                && schedule.arguments().len() == inputs.len() + outputs.len()
+                && numbered.all(|(number, tensor)| schedule.accepts(number, tensor))
+        };
+        let entry = match slot {
+            Some(entry) if serves(entry) => entry,
+            _ => {
+                let Some(linked) = self.link(op, inputs, outputs.first())? else {
+                    return self.generator().run_on_host(op, inputs, memory);
+                };
+                slot.insert(Box::new(Entry { op: op.clone(), input_count: inputs.len(), linked }))
+            }
+        };
+        entry.linked.run(inputs, outputs, memory, &mut Watch::default())
+    }
+
+    /// Gives `None` for an op that runs on the host.
+    fn link(
+        &self,
+        op: &Op,
+        inputs: &[&Tensor],
+        output: Option<&Tensor>,
+    ) -> Result<Option<Box<dyn Linked>>> {
+        let mut builder = Builder::new(self.generator().target());
+        let views = inputs.iter().map(|it| builder.input(it.dtype(), it.layout()));
+        let (views, mut results) = (views.collect::<Result<Vec<BufferView>, _>>()?, Vec::new());
+        if let Some(output) = output {
+            let output = builder.output(output.dtype(), output.layout())?;
+            match op {
+                Op::DynamicUpdateSlice => builder.op(op.clone(), views, vec![output])?,
+                _ => builder.copy(&views[0], &output)?,
+            }
+            return self.generator().link(builder.finish(results)?).map(Some);
+        }
+        let types = result_types(op, inputs)?;
+        let dtypes = inputs.iter().map(|it| it.dtype()).chain(types.iter().map(ValueType::dtype));
+        if self.site_of_op(op, &dtypes.collect::<SmallVec<[_; 4]>>())? != Site::Schedule {
+            return Ok(None);
+        }
+        let shapes = types.iter().map(|of| Sizes::default().shape(of));
+        let shapes = shapes.collect::<Result<Vec<_>, _>>()?;
+        let types = types.iter().map(ValueType::dtype).zip(shapes.iter().map(Vec::as_slice));
+        match op {
+            Op::Check { .. } => check(&mut builder, 0, &views)?,
+            _ => results = lower_op(&mut builder, op, &views, &Vec::from_iter(types))?,
+        }
+        self.generator().link(builder.finish(results)?).map(Some)
+    }
+}

@@ -1,0 +1,39 @@
+//! Estimating the memory that a linked schedule keeps alive, for the cache of prepared programs to bound itself by.
+//!
+//! The schedule's own parts are counted. A device's code grows with them, so it is estimated from them too, with
+//! sizes that were measured on the CPU. A test holds the total within a quarter of what an allocator sees.
+
+use tenloom_schedule::{BufferView, Node, Schedule, Step, Work};
+
+/// The code of a fused loop, that for each node of its formula, and that of any other kernel.
+const LOOP_BYTES: usize = 900;
+const NODE_BYTES: usize = 130;
+const KERNEL_BYTES: usize = 400;
+/// A small product keeps the offsets of its rows, columns and terms, each in two tensors.
+const LONGEST_TABLE: usize = 256;
+const TABLE_ENTRY_BYTES: usize = 2 * size_of::<isize>();
+
+pub(crate) fn schedule_bytes(schedule: &Schedule) -> usize {
+    // A list that grew by doubling is three quarters full on average.
+    let lists = size_of_val(schedule.steps()) + size_of_val(schedule.buffers());
+    2 * size_of::<Schedule>()
+        + lists * 4 / 3
+        + schedule.steps().iter().map(step_bytes).sum::<usize>()
+}
+
+fn step_bytes(step: &Step) -> usize {
+    let code = match (&step.work, step.space()) {
+        (Work::Fused(formula), _) => {
+            LOOP_BYTES + formula.nodes().len() * (size_of::<Node>() + NODE_BYTES)
+        }
+        (Work::Product(_), Some(space)) if space.iter().all(|&extent| extent <= LONGEST_TABLE) => {
+            KERNEL_BYTES + space.iter().sum::<usize>() * TABLE_ENTRY_BYTES
+        }
+        (Work::Blocks(blocks), _) => {
+            blocks.rest.iter().chain([&blocks.whole]).map(schedule_bytes).sum()
+        }
+        (Work::Control(_), _) => 0,
+        _ => KERNEL_BYTES,
+    };
+    code + step.views().count() * size_of::<BufferView>()
+}

@@ -1,0 +1,61 @@
+//! Slices that are better copied than viewed.
+//!
+//! An update works in place only if nothing reads the old array after it. A view that outlasts the update
+//! would have the whole array copied, and keep that copy alive for the sake of a few elements.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tenloom_ops::Op;
+use tenloom_program::{Instruction, Program, Value};
+
+use super::table::ValueTable;
+use super::values::{Facts, is_view};
+
+/// The results of the slices that are read after their source is updated, and have half of it at most.
+pub(super) fn outlasting_slices(
+    program: &Program,
+    instructions: &[usize],
+    outputs: &[Value],
+    facts: &ValueTable<Facts>,
+) -> FxHashSet<Value> {
+    let numbered = || instructions.iter().map(|&number| (number, &program.instructions()[number]));
+    let mut copied = FxHashSet::default();
+    if numbered().all(|(_, instruction)| targets(instruction).next().is_none()) {
+        return copied;
+    }
+    let source = |value| facts.get(value).map_or(value, |facts| facts.source);
+    let len = |value| {
+        facts.get(value).map_or(0, |it| it.shape.iter().fold(1_usize, |n, &m| n.saturating_mul(m)))
+    };
+    // The numbers of the last instruction that reads each value or a view of it, and of its next update.
+    let mut last_read = FxHashMap::from_iter(outputs.iter().map(|&output| (output, usize::MAX)));
+    let mut next_update = FxHashMap::default();
+    for (number, instruction) in numbered().rev() {
+        let mut read_until = number;
+        if let Some(view) = instruction.results().next().filter(|_| is_view(instruction.op())) {
+            let last = last_read.get(&view).copied().unwrap_or(number);
+            if matches!(instruction.op(), Op::Slice { .. })
+                && next_update.get(&source(view)).is_some_and(|&update| update < last)
+                && (1..=len(source(view)) / 2).contains(&len(view))
+            {
+                copied.insert(view);
+            } else {
+                read_until = last;
+            }
+        }
+        for value in instruction.uses() {
+            let last = last_read.entry(value).or_default();
+            *last = read_until.max(*last);
+        }
+        next_update.extend(targets(instruction).map(|target| (source(target), number)));
+    }
+    copied
+}
+
+/// The values that an instruction may update in place.
+fn targets(instruction: &Instruction) -> impl Iterator<Item = Value> {
+    instruction.uses().take(match instruction.op() {
+        Op::DynamicUpdateSlice | Op::Scatter { .. } => 1,
+        Op::Cond => usize::MAX,
+        _ => 0,
+    })
+}

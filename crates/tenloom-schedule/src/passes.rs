@@ -1,0 +1,31 @@
+//! The rewrites between a builder's steps and a finished schedule.
+
+mod blocks;
+mod chains;
+mod copies;
+mod memory;
+
+use crate::{Control, Result, Schedule, Target, Work};
+
+pub(crate) use blocks::first_block;
+pub(crate) use chains::row_length;
+
+impl Schedule {
+    /// Removes copies, forms blocks and plans the memory. The last step must be the return.
+    pub(crate) fn optimize(&mut self, target: &dyn Target) -> Result<()> {
+        if self.steps.len() > 2 {
+            self.write_to_destinations()?;
+            self.elide_round_trips();
+            self.elide_copies();
+            // A branch with several updates of one array has only now become a single round trip.
+            if self.steps.iter().any(|step| matches!(step.work, Work::Control(Control::If))) {
+                self.elide_round_trips();
+            }
+            self.settle_carries()?;
+            self.form_blocks(target)?;
+            self.overwrite_dead_inputs();
+        }
+        self.allocate_results()?;
+        self.plan_arena(target)
+    }
+}

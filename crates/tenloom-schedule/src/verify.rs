@@ -1,0 +1,129 @@
+//! The verifier, which establishes the invariants that are listed at [`Schedule`].
+//!
+//! The builder checks each step as it arrives, so that the passes can rely on it. All is checked again after
+//! the last pass, so that backends need not trust the passes.
+
+mod blocks;
+mod gaps;
+mod nesting;
+mod steps;
+
+use std::collections::BTreeMap;
+
+use tenloom_tensor::DType;
+
+use self::gaps::Elements;
+pub(crate) use self::nesting::DEEPEST_NESTING;
+use self::nesting::Nesting;
+pub(crate) use self::steps::expect;
+use crate::error::ensure;
+use crate::liveness::Event;
+use crate::{Buffer, Control, Error, Result, Role, Schedule, Step, Work};
+
+impl Schedule {
+    /// Checks every invariant. Gives whether a step [reads gaps](Self::reads_gaps).
+    pub(crate) fn verify(&self) -> Result<bool> {
+        let (last, steps) = self.steps.split_last().ok_or(Error::Invalid("there is no return"))?;
+        ensure(matches!(last.work, Work::Control(Control::Return)), "there is no return")?;
+        let mut gapped = BTreeMap::from_iter(
+            self.arguments.iter().filter_map(|view| Some((view.buffer, Elements::of(view)?))),
+        );
+        let (mut nesting, mut reads_gaps) = (Nesting::default(), false);
+        for step in &self.steps {
+            self.verify_step(step)?;
+            nesting.visit(self, step)?;
+            self.verify_apart(step)?;
+            for (position, view) in step.views().enumerate() {
+                if gapped.get(&view.buffer).is_some_and(|elements| !elements.contain(view)) {
+                    let is_input = position < step.inputs.len();
+                    ensure(is_input, "a step writes between the elements of an output")?;
+                    reads_gaps = true;
+                }
+            }
+            match &step.work {
+                Work::Op(op) => steps::verify_op(op, step)?,
+                Work::Blocks(blocks) => self.verify_blocks(step, blocks)?,
+                Work::Control(Control::Loop { rows, .. }) => {
+                    for (&row, sequence) in rows.iter().rev().zip(step.inputs.iter().rev()) {
+                        if gapped.contains_key(&sequence.buffer) {
+                            let whole = sequence.with_layout(sequence.row_layout()?);
+                            gapped.extend(Elements::of(&whole).map(|elements| (row, elements)));
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        let returns_early =
+            steps.iter().any(|it| matches!(it.work, Work::Control(Control::Return)));
+        ensure(!returns_early, "the return is not the last step")?;
+        self.verify_results()?;
+        self.verify_arena()?;
+        Ok(reads_gaps)
+    }
+
+    /// Different roots have different memory, which [`Self::verify_arena`] shows for those in the arena.
+    fn verify_apart(&self, step: &Step) -> Result<()> {
+        if matches!(step.work, Work::Control(_) | Work::Blocks(_)) {
+            return Ok(());
+        }
+        step.outputs.iter().enumerate().try_for_each(|(number, output)| {
+            let is_in_place = matches!(&step.work, Work::Fused(formula) if formula.can_overwrite_with(number))
+                && step.inputs.contains(output);
+            let root = self.root(output.buffer);
+            let sharing = step.views().filter(|view| self.root(view.buffer) == root).count();
+            ensure(
+                sharing == 1 + usize::from(is_in_place),
+                "an output shares a buffer with another view of its step",
+            )
+        })
+    }
+
+    fn verify_results(&self) -> Result<()> {
+        let mut is_taken = vec![false; self.allocations.len()];
+        for buffer in &self.buffers {
+            if let Role::Result(number) = buffer.role {
+                let fits = self.allocations.get(number).is_some_and(|(dtype, layout)| {
+                    *dtype == buffer.dtype && layout.byte_span(*dtype) == Ok(buffer.bytes)
+                });
+                let is_own = fits && !std::mem::replace(&mut is_taken[number], true);
+                ensure(is_own, "a result's buffer has no allocation of its own")?;
+            }
+        }
+        self.results().iter().try_for_each(|result| {
+            let Buffer { role, dtype, .. } = &self.buffers[result.buffer.0];
+            ensure(
+                result.dtype != DType::Bool || *dtype == DType::Bool,
+                "a result takes other bytes for bools",
+            )?;
+            ensure(
+                matches!(role, Role::Input | Role::Result(_)),
+                "a result has no memory of its own",
+            )
+        })
+    }
+
+    fn verify_arena(&self) -> Result<()> {
+        // The start and the end of each buffer that is alive.
+        let mut alive = BTreeMap::new();
+        for (_, event, buffer) in self.scratch_events() {
+            let buffer = &self.buffers[buffer.0];
+            let Role::Scratch(start) = buffer.role else { continue };
+            if event == Event::End {
+                alive.remove(&start);
+                continue;
+            }
+            let end = start.saturating_add(buffer.bytes.max(1));
+            let is_aligned = start.is_multiple_of(tenloom_tensor::Buffer::ALIGNMENT)
+                && buffer.dtype.alignment() <= tenloom_tensor::Buffer::ALIGNMENT;
+            ensure(is_aligned && end <= self.arena_bytes, "a buffer does not fit the arena")?;
+            let is_apart = alive.range(..end).next_back().is_none_or(|(_, &other)| other <= start);
+            ensure(is_apart, "two buffers that are alive at once overlap")?;
+            alive.insert(start, end);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;
