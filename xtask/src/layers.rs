@@ -4,13 +4,14 @@ use crate::Result;
 use crate::workspace::{Package, Workspace};
 
 /// Each crate with those directly below it, less `tenloom-`. It may also use whatever they may.
-const LAYERS: [(&str, &[&str]); 17] = [
+const LAYERS: [(&str, &[&str]); 18] = [
     ("tensor", &[]),
     ("einsum", &[]),
     ("io", &["tensor"]),
     ("ops", &["tensor", "einsum"]),
     ("schedule", &["ops"]),
-    ("kernels", &["schedule"]),
+    ("linalg-kernels", &["ops"]),
+    ("kernels", &["schedule", "linalg-kernels"]),
     ("program", &["ops"]),
     ("transform", &["program"]),
     ("stablehlo", &["program"]),

@@ -3,10 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-#[cfg(feature = "linalg")]
-use tenloom::linalg::LinalgOps as Extensions;
-#[cfg(not(feature = "linalg"))]
-use tenloom::ops::BuiltInOnly as Extensions;
+use tenloom::ops::BuiltInOnly;
 use tenloom::program::Sizes;
 use tenloom::stablehlo::Module;
 use tenloom::{Array, BoundProgram, Format};
@@ -107,7 +104,7 @@ fn read_programs(path: &Path) -> Result<Vec<BoundProgram>> {
         text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
     if first_line.is_some_and(|line| line.starts_with("tenloom")) {
         return Ok(vec![
-            BoundProgram::parse(&text, &Extensions).map_err(|error| invalid(path, error))?,
+            BoundProgram::parse(&text, &BuiltInOnly).map_err(|error| invalid(path, error))?,
         ]);
     }
     let mut programs = Vec::new();

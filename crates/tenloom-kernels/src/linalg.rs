@@ -1,13 +1,4 @@
-//! Factorisations, solvers and Fourier transforms, behind the feature `linalg`.
-
-#[cfg(feature = "linalg")]
-mod batch;
-#[cfg(feature = "linalg")]
-mod dense;
-#[cfg(feature = "linalg")]
-mod fourier;
-#[cfg(feature = "linalg")]
-mod matrix_ops;
+//! Factorisations, solvers and Fourier transforms as steps. Their code comes with the feature `linalg`.
 
 use std::ptr::NonNull;
 
@@ -32,14 +23,15 @@ pub(crate) struct LinearAlgebra {
 
 impl LinearAlgebra {
     pub(crate) fn new(op: &Op, step: &Step) -> Result<Self> {
-        // A view of bools would have to be checked for other bytes.
-        let has_numbers = step.views().all(|view| view.dtype != DType::Bool);
-        if !has_numbers || !step.outputs.iter().all(|output| output.layout.is_row_major()) {
-            return Err(Error::Invalid(
-                "linear algebra takes numbers, and writes row-major outputs",
-            ));
+        let is_fit =
+            |output: &BufferView| output.dtype != DType::Bool && output.layout.is_row_major();
+        if !step.outputs.iter().all(is_fit) {
+            return Err(Error::Invalid("linear algebra writes numbers, in row-major order"));
         }
-        Ok(Self { op: op.clone(), inputs: step.inputs.clone(), outputs: step.outputs.clone() })
+        // No kernel reads a mask, whose bytes need not be valid bools.
+        let mut inputs = step.inputs.clone();
+        inputs.iter_mut().filter(|it| it.dtype == DType::Bool).for_each(|it| it.dtype = DType::U8);
+        Ok(Self { op: op.clone(), inputs, outputs: step.outputs.clone() })
     }
 }
 
@@ -85,15 +77,9 @@ fn pass_on(operands: &[View<'_>], results: &mut [ViewMut<'_>]) -> Outcome {
     Ok(())
 }
 
-/// The results are row-major.
 #[cfg(feature = "linalg")]
 fn compute(op: &Op, operands: &[View<'_>], results: &mut [ViewMut<'_>]) -> Outcome {
-    match *op {
-        Op::Fourier { op, scale, .. } => {
-            fourier::transform(op, scale, &operands[0], &mut results[0])
-        }
-        _ => batch::evaluate(op, operands, results),
-    }
+    tenloom_linalg_kernels::compute(op, operands, results, |from, to| Ok(copy(from, to)?))
 }
 
 #[cfg(not(feature = "linalg"))]

@@ -5,10 +5,12 @@
 
 use tenloom_schedule::{BufferView, Node, Schedule, Step, Work};
 
+/// What every linked schedule takes, however short.
+const SCHEDULE_BYTES: usize = 2400;
 /// The code of a fused loop, that for each node of its formula, and that of any other kernel.
-const LOOP_BYTES: usize = 900;
-const NODE_BYTES: usize = 130;
-const KERNEL_BYTES: usize = 400;
+const LOOP_BYTES: usize = 1900;
+const NODE_BYTES: usize = 180;
+const KERNEL_BYTES: usize = 1200;
 /// A small product keeps the offsets of its rows, columns and terms, each in two tensors.
 const LONGEST_TABLE: usize = 256;
 const TABLE_ENTRY_BYTES: usize = 2 * size_of::<isize>();
@@ -16,9 +18,7 @@ const TABLE_ENTRY_BYTES: usize = 2 * size_of::<isize>();
 pub(crate) fn schedule_bytes(schedule: &Schedule) -> usize {
     // A list that grew by doubling is three quarters full on average.
     let lists = size_of_val(schedule.steps()) + size_of_val(schedule.buffers());
-    2 * size_of::<Schedule>()
-        + lists * 4 / 3
-        + schedule.steps().iter().map(step_bytes).sum::<usize>()
+    SCHEDULE_BYTES + lists * 4 / 3 + schedule.steps().iter().map(step_bytes).sum::<usize>()
 }
 
 fn step_bytes(step: &Step) -> usize {
@@ -30,7 +30,9 @@ fn step_bytes(step: &Step) -> usize {
             KERNEL_BYTES + space.iter().sum::<usize>() * TABLE_ENTRY_BYTES
         }
         (Work::Blocks(blocks), _) => {
-            blocks.rest.iter().chain([&blocks.whole]).map(schedule_bytes).sum()
+            // A body has no tables of arguments and results.
+            let bodies = blocks.rest.iter().chain([&blocks.whole]);
+            bodies.map(|body| schedule_bytes(body) - SCHEDULE_BYTES / 2).sum()
         }
         (Work::Control(_), _) => 0,
         _ => KERNEL_BYTES,

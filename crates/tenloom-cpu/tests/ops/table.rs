@@ -427,3 +427,8 @@ fn truncate(d: &mut Draw) -> Case {
         ..case(Op::Truncate { axes }, [x, y, Tensor::from_vec(&[], vec![wanted]).unwrap()], &[])
     }
 }
+
+#[allow(dead_code, reason = "only other crates' tests of this table leave those ops out")]
+pub(crate) fn is_linalg(name: &str) -> bool {
+    linalg::row(name, &mut Draw::new(0, DType::F64, 1)).is_some_and(|case| case.op.is_linalg())
+}

@@ -7,12 +7,8 @@ use tenloom::tensor::Element;
 use crate::adapter::{gpu_for_every_dtype, with_host};
 use crate::draw::Triple;
 use crate::every_op::check_every_op;
-use crate::table::row;
+use crate::table::is_linalg;
 use crate::{einsums, programs};
-
-fn is_linalg(name: &str) -> bool {
-    row(name, &mut Draw::new(0, DType::F64, 1)).is_some_and(|case| case.op.is_linalg())
-}
 
 fn check_small_tensors(dtypes: &[DType]) {
     let Some(gpu) = gpu_for_every_dtype() else { return };

@@ -4,7 +4,7 @@
 //! vectors. `e[i]` joins positions `i` and `i + 1`. They give `None` if they do not converge.
 
 use super::columns::Columns;
-use crate::linalg::dense::Field;
+use crate::dense::Field;
 
 const MOST_STEPS_PER_VALUE: usize = 40;
 

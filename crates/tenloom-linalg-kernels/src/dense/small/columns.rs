@@ -5,7 +5,7 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 
 use super::vectorized;
-use crate::linalg::dense::Field;
+use crate::dense::Field;
 
 const LANES: usize = 4;
 

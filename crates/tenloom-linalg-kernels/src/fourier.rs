@@ -9,9 +9,8 @@ use rustfft::{Fft, FftNum, FftPlanner};
 use tenloom_ops::linalg::{FourierOp, FourierScale};
 use tenloom_tensor::{DType, Element, Tensor, View, ViewMut};
 
-use super::Outcome;
-use super::batch::elements;
-use crate::copy;
+use crate::batch::elements;
+use crate::{CopyView, Outcome};
 
 /// The fewest points that are worth a thread.
 const TASK_POINTS: usize = 1 << 14;
@@ -58,6 +57,7 @@ pub(super) fn transform(
     scale: FourierScale,
     x: &View<'_>,
     y: &mut ViewMut<'_>,
+    copy: CopyView,
 ) -> Outcome {
     let n = if op == FourierOp::ToReal { y.shape() } else { x.shape() }[x.rank() - 1];
     let factor = match scale {
@@ -67,8 +67,8 @@ pub(super) fn transform(
     };
     match x.dtype().real() {
         _ if y.layout().is_empty() => Ok(()),
-        DType::F32 => transform_rows(&Plan::of(op, n), n, factor as f32, x, y),
-        _ => transform_rows(&Plan::of(op, n), n, factor, x, y),
+        DType::F32 => transform_rows(&Plan::of(op, n), n, factor as f32, x, y, copy),
+        _ => transform_rows(&Plan::of(op, n), n, factor, x, y, copy),
     }
 }
 
@@ -78,6 +78,7 @@ fn transform_rows<R: FftNum + Element>(
     factor: R,
     x: &View<'_>,
     y: &mut ViewMut<'_>,
+    copy: CopyView,
 ) -> Outcome
 where
     Complex<R>: Element,
