@@ -126,41 +126,25 @@ impl Work {
 }
 
 impl Case {
-    fn new(name: &str, einsum: &str, extents: &[usize]) -> Self {
+    fn new(name: &str, work: Work, shapes: Vec<Vec<usize>>) -> Self {
+        Self { name: name.into(), work, shapes, path: None, dtype: None, phase: Phase::Warm }
+    }
+
+    fn einsum(name: &str, einsum: &str, extents: &[usize]) -> Self {
         let labels: BTreeSet<_> = einsum.chars().filter(char::is_ascii_alphabetic).collect();
         let extent = |label: char| extents[labels.range(..label).count()];
         let terms = einsum.split("->").take(1).flat_map(|inputs| inputs.split(','));
         let shapes = terms.map(|term| term.chars().map(extent).collect()).collect();
-        Self {
-            name: name.into(),
-            work: Work::Einsum(einsum.into()),
-            shapes,
-            path: None,
-            dtype: None,
-            phase: Phase::Warm,
-        }
+        Self::new(name, Work::Einsum(einsum.into()), shapes)
     }
 
     fn of(&(name, dtype, shapes, _): &Row) -> Self {
-        let (work, shapes) =
-            (Work::Function(name.into()), shapes.iter().map(|&shape| shape.into()).collect());
-        Self { name: name.into(), work, shapes, path: None, dtype: Some(dtype), phase: Phase::Warm }
+        let shapes = shapes.iter().map(|&shape| shape.into()).collect();
+        Self { dtype: Some(dtype), ..Self::new(name, Work::Function(name.into()), shapes) }
     }
 
-    fn eager(name: String, work: Work, shapes: Vec<Vec<usize>>) -> Self {
-        Self { name, work, shapes, path: None, dtype: None, phase: Phase::Eager }
-    }
-
-    fn gradient_of(loss: &Loss) -> Self {
-        let (name, work) = (loss.name.into(), Work::Gradient(loss.name.into()));
-        Self {
-            name,
-            work,
-            shapes: (loss.shapes)(),
-            path: None,
-            dtype: Some(loss.dtype),
-            phase: Phase::Warm,
-        }
+    fn gradient_of(&Loss { name, dtype, shapes, .. }: &Loss) -> Self {
+        Self { dtype: Some(dtype), ..Self::new(name, Work::Gradient(name.into()), shapes()) }
     }
 
     /// Operands of random values between ½ and 1½, so that no sum cancels. For a gradient they are scaled
@@ -189,9 +173,8 @@ fn share_of_terms(spec: &str, operand: usize, shape: &[usize]) -> f64 {
     let (inputs, output) = spec.split_once("->").unwrap_or((spec, ""));
     let labels = inputs.split(',').nth(operand).unwrap_or_default().chars();
     let summed = labels.zip(shape).filter(|&(label, _)| !output.contains(label));
-    summed
-        .map(|(label, &size)| (size as f64).powf(1.0 / inputs.matches(label).count() as f64))
-        .product()
+    let holders = |label: char| inputs.matches(label).count() as f64;
+    summed.map(|(label, &size)| (size as f64).powf(1.0 / holders(label))).product()
 }
 
 /// The names that [`suite`] knows.
@@ -214,58 +197,43 @@ pub const SUITES: &[&str] = &[
 /// The cases of a suite.
 pub fn suite(name: &str) -> Option<Vec<Case>> {
     let listed = |patterns: &[Pattern]| {
-        patterns.iter().map(|&(name, einsum, extents)| Case::new(name, einsum, extents)).collect()
+        patterns.iter().map(|&(name, spec, extents)| Case::einsum(name, spec, extents)).collect()
     };
     let square =
-        |size: u32| Case::new(&format!("matmul{}", 1 << size), "ij,jk->ik", &[1 << size; 3]);
+        |size: u32| Case::einsum(&format!("matmul{}", 1 << size), "ij,jk->ik", &[1 << size; 3]);
+    let eager = |case| Case { phase: Phase::Eager, ..case };
+    let preparing = |case| Case { phase: Phase::Prepare, ..case };
     Some(match name {
         "contractions" => listed(CONTRACTIONS),
-        "shuffled" => {
-            CONTRACTIONS.iter().zip(1..).map(|(pattern, seed)| shuffled(pattern, seed)).collect()
-        }
+        "shuffled" => CONTRACTIONS.iter().zip(1..).map(|(it, seed)| shuffled(it, seed)).collect(),
         "matmul" => (3..=11).map(square).collect(),
         "permutations" => listed(PERMUTATIONS),
         "shapes" => listed(SHAPES),
         "fused" => FUSED.iter().map(Case::of).collect(),
         "kinds" => KINDS.iter().map(Case::of).collect(),
-        "prepare" => {
-            FUSED.iter().map(|row| Case { phase: Phase::Prepare, ..Case::of(row) }).collect()
-        }
+        "prepare" => FUSED.iter().map(Case::of).map(preparing).collect(),
         "gradients" => LOSSES.iter().map(Case::gradient_of).collect(),
-        "prepare-gradients" => LOSSES
-            .iter()
-            .map(|loss| Case { phase: Phase::Prepare, ..Case::gradient_of(loss) })
-            .collect(),
+        "prepare-gradients" => LOSSES.iter().map(Case::gradient_of).map(preparing).collect(),
         "factors" => {
             let kinds = [Factorisation::Svd, Factorisation::Qr, Factorisation::Eigh];
             let case = |kind, n| {
-                Case::eager(
-                    format!("{kind:?}{n}").to_lowercase(),
-                    Work::Factors(kind),
-                    vec![vec![n; 2]],
-                )
+                let name = format!("{kind:?}{n}").to_lowercase();
+                eager(Case::new(&name, Work::Factors(kind), vec![vec![n; 2]]))
             };
             kinds.into_iter().flat_map(|kind| [16, 64, 512].map(|n| case(kind, n))).collect()
         }
         "dmrg" => Vec::from([16, 128].map(|bond: usize| {
             let size = |i: usize| bond.min(1 << i.min(DMRG_SITES - i).min(30));
             let shapes = (0..DMRG_SITES).map(|i| vec![size(i), 2, size(i + 1)]).collect();
-            Case {
-                dtype: Some(DType::F64),
-                ..Case::eager(format!("dmrg{bond}"), Work::Dmrg(bond), shapes)
-            }
+            let case = Case::new(&format!("dmrg{bond}"), Work::Dmrg(bond), shapes);
+            Case { dtype: Some(DType::F64), ..eager(case) }
         })),
-        "small" => {
-            let products = [
-                Case::new("einsum-of-two", "ij,jk->ik", &[4; 3]),
-                Case::new("einsum-of-three", "ij,jk,kl->il", &[4; 4]),
-            ];
-            let eager = [Case::of(&SMALL[0])].into_iter().chain(products);
-            eager
-                .map(|case| Case { phase: Phase::Eager, ..case })
-                .chain([Case::of(&SMALL[1])])
-                .collect()
-        }
+        "small" => vec![
+            eager(Case::of(&SMALL[0])),
+            eager(Case::einsum("einsum-of-two", "ij,jk->ik", &[4; 3])),
+            eager(Case::einsum("einsum-of-three", "ij,jk,kl->il", &[4; 4])),
+            Case::of(&SMALL[1]),
+        ],
         _ => return None,
     })
 }
@@ -301,5 +269,5 @@ fn shuffled(&(name, einsum, extents): &Pattern, mut state: u64) -> Case {
     for term in letters.split_mut(|letter| !letter.is_ascii_alphabetic()) {
         (1..term.len()).rev().for_each(|i| term.swap(i, below(i + 1)));
     }
-    Case::new(&name.replace("tccg", "odd"), &String::from_utf8_lossy(&letters), &extents)
+    Case::einsum(&name.replace("tccg", "odd"), &String::from_utf8_lossy(&letters), &extents)
 }

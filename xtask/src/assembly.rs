@@ -27,56 +27,47 @@ pub(crate) fn check() -> Result {
     process::run(command.arg(format!("asm={}", file.display())))?;
     let text = std::fs::read_to_string(&file)?;
 
+    let (all, shown) = (functions(&text), file.display());
     for &(set, register, whole_tile) in SETS {
         let name = format!("{}{set}8multiply", set.len());
-        let kernels = functions(&text).into_iter().filter(|lines| lines[0].contains(&name));
-        let mut count = 0;
-        for lines in kernels {
-            let loops = multiplying_loops(&lines);
-            for body in &loops {
-                let fault = body[..body.len() - 1].iter().find(|line| {
-                    let spills = line.contains("sp")
-                        && (line.contains("mm") || line.contains(" q") || line.contains("\tq"));
-                    is_branch(line) || spills || is_multiply_add(line) && !line.contains(register)
-                });
-                if let Some(line) = fault {
-                    return Err(format!(
-                        "an inner loop of the {set} microkernel has `{line}`; see {}",
-                        file.display()
-                    )
-                    .into());
-                }
+        let kernels = Vec::from_iter(all.iter().filter(|lines| lines[0].contains(&name)));
+        for lines in &kernels {
+            let loops = multiplying_loops(lines);
+            let mut instructions = loops.iter().flat_map(|body| &body[..body.len() - 1]);
+            if let Some(line) = instructions.find(|line| is_fault(line, register)) {
+                let why = format!("an inner loop of the {set} microkernel has `{line}`");
+                return Err(format!("{why}; see {shown}").into());
             }
             // One for packed panels, and one for factors in place.
-            let whole = loops.iter().filter(|body| {
-                body.iter().filter(|line| is_multiply_add(line)).count() >= whole_tile
-            });
-            if whole.count() < 2 {
-                return Err(format!(
-                    "the {set} microkernel lacks a loop of {whole_tile} vector multiply-adds"
-                )
-                .into());
+            if loops.iter().filter(|body| multiply_adds(body) >= whole_tile).count() < 2 {
+                let why = format!("lacks a loop of {whole_tile} vector multiply-adds");
+                return Err(format!("the {set} microkernel {why}").into());
             }
             // An index that lives on the stack, say, would make it longer.
-            let has_tight_loop = loops.iter().any(|body| {
-                let count = body.iter().filter(|line| is_multiply_add(line)).count();
-                count > whole_tile && 10 * body.len() <= 23 * count
-            });
-            if !has_tight_loop {
-                return Err(format!(
-                    "the {set} microkernel's unrolled loop is missing or has too many instructions"
-                )
-                .into());
+            let is_tight = |body: &&[&str]| {
+                multiply_adds(body) > whole_tile && 10 * body.len() <= 23 * multiply_adds(body)
+            };
+            if !loops.iter().any(is_tight) {
+                let why = "unrolled loop is missing or has too many instructions";
+                return Err(format!("the {set} microkernel's {why}").into());
             }
-            count += 1;
         }
+        let count = kernels.len();
         if count != DTYPES {
-            return Err(
-                format!("{} has {count} {set} microkernels, not {DTYPES}", file.display()).into()
-            );
+            return Err(format!("{shown} has {count} {set} microkernels, not {DTYPES}").into());
         }
     }
     Ok(())
+}
+
+/// Whether an instruction branches, spills a vector, or multiplies in another kind of register.
+fn is_fault(line: &str, register: &str) -> bool {
+    let spills = line.contains("sp") && ["mm", " q", "\tq"].iter().any(|mark| line.contains(mark));
+    is_branch(line) || spills || is_multiply_add(line) && !line.contains(register)
+}
+
+fn multiply_adds(lines: &[&str]) -> usize {
+    lines.iter().filter(|line| is_multiply_add(line)).count()
 }
 
 /// Each function's label, and then its local labels and instructions.
@@ -99,18 +90,15 @@ fn functions(text: &str) -> Vec<Vec<&str>> {
 fn multiplying_loops<'a>(lines: &'a [&'a str]) -> Vec<&'a [&'a str]> {
     let spans = lines.iter().enumerate().filter_map(|(start, line)| {
         let label = line.strip_suffix(':')?;
-        let length = lines[start..]
-            .iter()
-            .position(|line| is_branch(line) && line.split_whitespace().last() == Some(label))?;
-        Some(start..start + length + 1)
-            .filter(|span| lines[span.clone()].iter().any(|line| is_multiply_add(line)))
+        let jumps_back = |it: &&str| is_branch(it) && it.split_whitespace().last() == Some(label);
+        let length = lines[start..].iter().position(jumps_back)?;
+        Some(start..start + length + 1).filter(|span| multiply_adds(&lines[span.clone()]) > 0)
     });
     let spans: Vec<_> = spans.collect();
     // Blocks are not laid out in the order that they run, so a span counts only if no shorter one meets it.
     let is_innermost = |span: &&Range<usize>| {
-        !spans.iter().any(|other| {
-            other.len() < span.len() && other.start < span.end && span.start < other.end
-        })
+        let meets = |other: &Range<usize>| other.start < span.end && span.start < other.end;
+        !spans.iter().any(|other| other.len() < span.len() && meets(other))
     };
     spans.iter().filter(is_innermost).map(|span| &lines[span.clone()]).collect()
 }

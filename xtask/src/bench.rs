@@ -26,11 +26,8 @@ pub(crate) fn run(Arguments { peers, rivals, rest }: &Arguments) -> Result {
     if !peers {
         return process::run(cargo("bench --package tenloom-benches --").args(rest));
     }
-    let features = if rest.iter().any(|word| word == "gpu" || word == "--device=gpu") {
-        "peers,gpu"
-    } else {
-        "peers"
-    };
+    let wants_gpu = rest.iter().any(|word| word == "gpu" || word == "--device=gpu");
+    let features = if wants_gpu { "peers,gpu" } else { "peers" };
     let mut command = cargo(&format!(
         "run --release --package tenloom-benches --features {features} --bin peers -- --python"
     ));
@@ -45,18 +42,15 @@ pub(crate) fn run(Arguments { peers, rivals, rest }: &Arguments) -> Result {
 
 /// A virtual environment in the target folder, made again when the requirements change.
 fn python_with_peers() -> Result<PathBuf> {
-    let (folder, requirements) =
-        (Workspace::read()?.target.join("peers"), root().join("benches/python/requirements.txt"));
+    let folder = Workspace::read()?.target.join("peers");
+    let requirements = root().join("benches/python/requirements.txt");
     let (system, python) =
         if cfg!(windows) { ("python", "Scripts/python.exe") } else { ("python3", "bin/python") };
     let (python, installed) = (folder.join(python), folder.join("requirements.txt"));
     if std::fs::read(&installed).ok() != Some(std::fs::read(&requirements)?) {
         process::run(Command::new(system).args(["-m", "venv"]).arg(&folder))?;
-        process::run(
-            Command::new(&python)
-                .args(["-m", "pip", "install", "--quiet", "--requirement"])
-                .arg(&requirements),
-        )?;
+        let install = ["-m", "pip", "install", "--quiet", "--requirement"];
+        process::run(Command::new(&python).args(install).arg(&requirements))?;
         std::fs::copy(requirements, installed)?;
     }
     Ok(python)

@@ -57,13 +57,9 @@ fn main() -> ExitCode {
         Some(_) => api::rustdoc(std::env::args_os().skip(1)),
         None => run(Task::parse()),
     };
-    outcome.map_or_else(
-        |error| {
-            eprintln!("xtask: {error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("xtask: {error}");
+    ExitCode::FAILURE
 }
 
 fn run(task: Task) -> Result {

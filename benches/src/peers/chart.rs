@@ -18,10 +18,8 @@ pub(crate) fn draw(title: &str, peers: &[&str], rows: &[Row]) -> String {
         format!(r#"<text x="{x:.0}" y="{y:.0}" text-anchor="{anchor}">{content}</text>"#)
     };
     let dot = |x: f64, y: f64, peer: usize| {
-        format!(
-            r#"<circle cx="{x:.1}" cy="{y:.0}" r="4" fill="{}"/>"#,
-            COLOURS[peer % COLOURS.len()]
-        )
+        let colour = COLOURS[peer % COLOURS.len()];
+        format!(r#"<circle cx="{x:.1}" cy="{y:.0}" r="4" fill="{colour}"/>"#)
     };
 
     let mut parts = vec![
@@ -34,12 +32,9 @@ pub(crate) fn draw(title: &str, peers: &[&str], rows: &[Row]) -> String {
     ];
     for ratio in [0.5, 1.0, 2.0, 4.0, 8.0, 16.0] {
         let stroke = if ratio == 1.0 { "black" } else { "#dddddd" };
-        parts.push(format!(
-            r#"<path d="M{} {}V{bottom}" stroke="{stroke}"/>"#,
-            x(ratio),
-            TOP - ROW / 2.0
-        ));
-        parts.push(text(x(ratio), bottom + 16.0, "middle", &format!("{ratio}×")));
+        let (left, top) = (x(ratio), TOP - ROW / 2.0);
+        parts.push(format!(r#"<path d="M{left} {top}V{bottom}" stroke="{stroke}"/>"#));
+        parts.push(text(left, bottom + 16.0, "middle", &format!("{ratio}×")));
     }
     for (peer, label) in peers.iter().enumerate() {
         let left = LEFT + 4.0 + 80.0 * peer as f64;
@@ -48,12 +43,8 @@ pub(crate) fn draw(title: &str, peers: &[&str], rows: &[Row]) -> String {
     for (row, (case, times)) in rows.iter().enumerate() {
         let y = TOP + ROW * row as f64;
         parts.push(text(LEFT - 10.0, y + 4.0, "end", case));
-        parts.extend(
-            times[1..]
-                .iter()
-                .enumerate()
-                .filter_map(|(peer, &time)| Some(dot(x(time? / times[0]?), y, peer))),
-        );
+        let peers = times[1..].iter().enumerate();
+        parts.extend(peers.filter_map(|(peer, &time)| Some(dot(x(time? / times[0]?), y, peer))));
     }
     parts.join("\n") + "\n</svg>\n"
 }

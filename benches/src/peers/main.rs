@@ -238,15 +238,13 @@ fn as_worker(program: &Path) -> Command {
 
 fn cases(name: &str) -> Result<Vec<Case>> {
     if name.ends_with(".json") {
-        return Ok(serde_json::from_str(
-            &std::fs::read_to_string(name).map_err(|error| format!("{name}: {error}"))?,
-        )?);
+        let text = std::fs::read_to_string(name).map_err(|error| format!("{name}: {error}"))?;
+        return Ok(serde_json::from_str(&text)?);
     }
     let single = |name: &str| {
         let mut all = SUITES.iter().filter_map(|name| suite(name)).flatten();
-        Ok(all
-            .find(|case| case.name == name)
-            .ok_or(format!("{name} is no case, and none of the suites {SUITES:?}"))?)
+        let case = all.find(|case| case.name == name);
+        Ok(case.ok_or(format!("{name} is no case, and none of the suites {SUITES:?}"))?)
     };
     suite(name).map_or_else(|| name.split(',').map(single).collect(), Ok)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
+use faer::linalg::matmul::matmul;
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::linalg::general_mat_mul;
@@ -20,11 +21,7 @@ use crate::Result;
 use crate::contestant::{Contestant, Processor, Request};
 
 trait Call {
-    fn call(&mut self) -> Result;
-
-    fn repeat(&mut self, count: u32) -> Result {
-        (0..count).try_for_each(|_| self.call())
-    }
+    fn repeat(&mut self, count: u32) -> Result;
 
     /// The result of the last call.
     fn result(&self) -> Result<Array>;
@@ -53,9 +50,9 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
                     _ => None,
                 };
                 let time = loaded.as_deref_mut().map(|call| time(call, 1)).transpose()?;
-                loaded.iter().try_for_each(|call| -> Result {
-                    Ok(tenloom::save(&result, &call.result()?)?)
-                })?;
+                if let Some(call) = &loaded {
+                    tenloom::save(&result, &call.result()?)?;
+                }
                 time
             }
             Request::Time { seconds } => {
@@ -124,8 +121,8 @@ fn on_device(
 ) -> Result<Box<dyn Call>> {
     let function = work.function(path).ok_or("only functions and einsums are compared on a GPU")?;
     let operands = operands.iter().map(|x| x.to(device)).collect::<tenloom::Result<Vec<_>>>()?;
-    let (compiled, runtime) =
-        (jit(move |operands: Vec<Array>| function(&operands)), device.runtime().clone());
+    let compiled = jit(move |operands: Vec<Array>| function(&operands));
+    let runtime = device.runtime().clone();
     Ok(Compiled::boxed(move || {
         let result = compiled.call(operands.clone())?;
         Ok(runtime.synchronize().map(|()| result)?)
@@ -167,20 +164,13 @@ fn prepare(
         (Contestant::Plan, _) => Some(Box::new(Planned::new(&spec, &operands)?)),
         (Contestant::Copy, [x]) => Some(Box::new(PlainCopy::new(x)?)),
         (Contestant::Faer | Contestant::Matrixmultiply, [a, b]) if spec == "ij,jk->ik" => {
-            match (contestant, a.dtype()) {
-                (Contestant::Faer, DType::F32) => Product::<f32>::boxed(a, b, with_faer)?,
-                (Contestant::Faer, DType::F64) => Product::<f64>::boxed(a, b, with_faer)?,
-                (Contestant::Faer, DType::Complex32) => {
-                    Product::<Complex32>::boxed(a, b, with_faer)?
-                }
-                (Contestant::Faer, DType::Complex64) => {
-                    Product::<Complex64>::boxed(a, b, with_faer)?
-                }
-                (_, DType::F32) => Product::<f32>::boxed(a, b, with_matrixmultiply)?,
-                (_, DType::F64) => Product::<f64>::boxed(a, b, with_matrixmultiply)?,
-                (_, DType::Complex32) => Product::<Complex32>::boxed(a, b, with_matrixmultiply)?,
-                _ => Product::<Complex64>::boxed(a, b, with_matrixmultiply)?,
-            }
+            let product = match a.dtype() {
+                DType::F32 => Product::<f32>::boxed,
+                DType::F64 => Product::<f64>::boxed,
+                DType::Complex32 => Product::<Complex32>::boxed,
+                _ => Product::<Complex64>::boxed,
+            };
+            Some(product(contestant, a, b)?)
         }
         _ => None,
     })
@@ -199,12 +189,10 @@ impl Results for Array {
 
 impl Results for Vec<Array> {
     fn joined(&self) -> tenloom::Result<Array> {
-        match &self[..] {
-            [only] => Ok(only.clone()),
-            all => {
-                concatenate(all.iter().map(Array::ravel).collect::<tenloom::Result<Vec<_>>>()?, 0)
-            }
+        if let [only] = &self[..] {
+            return Ok(only.clone());
         }
+        concatenate(self.iter().map(Array::ravel).collect::<tenloom::Result<Vec<_>>>()?, 0)
     }
 }
 
@@ -220,9 +208,11 @@ impl<F: Fn() -> tenloom::Result<T> + 'static, T: Results> Compiled<F, T> {
 }
 
 impl<F: Fn() -> tenloom::Result<T>, T: Results> Call for Compiled<F, T> {
-    fn call(&mut self) -> Result {
-        self.result = None;
-        self.result = Some((self.function)()?);
+    fn repeat(&mut self, count: u32) -> Result {
+        for _ in 0..count {
+            self.result = None;
+            self.result = Some((self.function)()?);
+        }
         Ok(())
     }
 
@@ -245,24 +235,15 @@ impl Planned {
         let result = Tensor::zeros(like.dtype(), like.shape())?;
         let operands =
             operands.iter().map(Array::to_tensor).collect::<tenloom::Result<Vec<_>>>()?;
-        let inputs = operands
-            .iter()
-            .zip(inputs.split(','))
-            .map(|(x, modes)| Descriptor::of(x).with_modes(modes));
-        let plan = TensorPlan::contraction(
-            inputs,
-            Descriptor::of(&result).with_modes(output),
-            PlanOptions::default(),
-        )?;
+        let describe = |x, modes| Descriptor::of(x).with_modes(modes);
+        let inputs = operands.iter().zip(inputs.split(',')).map(|(x, modes)| describe(x, modes));
+        let plan =
+            TensorPlan::contraction(inputs, describe(&result, output), PlanOptions::default())?;
         Ok(Self { plan, operands, result })
     }
 }
 
 impl Call for Planned {
-    fn call(&mut self) -> Result {
-        self.repeat(1)
-    }
-
     /// A caller of plans holds views already.
     fn repeat(&mut self, count: u32) -> Result {
         let inputs =
@@ -289,14 +270,13 @@ impl PlainCopy {
 }
 
 impl Call for PlainCopy {
-    fn call(&mut self) -> Result {
+    fn repeat(&mut self, count: u32) -> Result {
         let bytes = self.source.view()?.as_bytes().ok_or("the operand is not dense")?;
         let share = bytes.len().div_ceil(rayon::current_num_threads()).max(1);
-        self.target
-            .as_mut()
-            .par_chunks_mut(share)
-            .zip(bytes.par_chunks(share))
-            .for_each(|(to, from)| to.copy_from_slice(from));
+        for _ in 0..count {
+            let chunks = self.target.as_mut().par_chunks_mut(share).zip(bytes.par_chunks(share));
+            chunks.for_each(|(to, from)| to.copy_from_slice(from));
+        }
         Ok(())
     }
 
@@ -316,25 +296,18 @@ struct Product<T> {
     multiply: Multiply<T>,
 }
 
-impl<T: Element> Product<T> {
-    fn boxed(a: &Array, b: &Array, multiply: Multiply<T>) -> Result<Option<Box<dyn Call>>> {
+impl<T: Element + ComplexField + LinalgScalar> Product<T> {
+    fn boxed(contestant: Contestant, a: &Array, b: &Array) -> Result<Box<dyn Call>> {
+        let multiply = if contestant == Contestant::Faer { with_faer } else { with_matrixmultiply };
         let operands = [a.to_tensor()?, b.to_tensor()?];
         let sizes @ [m, _, n] =
             [operands[0].shape()[0], operands[0].shape()[1], operands[1].shape()[1]];
-        Ok(Some(Box::new(Self {
-            sizes,
-            operands,
-            result: Tensor::zeros(T::DTYPE, &[m, n])?,
-            multiply,
-        })))
+        let result = Tensor::zeros(T::DTYPE, &[m, n])?;
+        Ok(Box::new(Self { sizes, operands, result, multiply }))
     }
 }
 
 impl<T: Element> Call for Product<T> {
-    fn call(&mut self) -> Result {
-        self.repeat(1)
-    }
-
     fn repeat(&mut self, count: u32) -> Result {
         let elements = |i: usize| -> Result<&[T]> {
             Ok(self.operands[i].view()?.typed()?.as_slice().ok_or("an operand is not dense")?)
@@ -355,25 +328,13 @@ fn with_faer<T: ComplexField>([m, k, n]: [usize; 3], a: &[T], b: &[T], result: &
     let (a, b) = (MatRef::from_row_major_slice(a, m, k), MatRef::from_row_major_slice(b, k, n));
     // The transposed product is column-major throughout, which faer likes best.
     let result = MatMut::from_column_major_slice_mut(result, n, m);
-    faer::linalg::matmul::matmul(
-        result,
-        Accum::Replace,
-        b.transpose(),
-        a.transpose(),
-        T::one_impl(),
-        Par::rayon(0),
-    );
+    matmul(result, Accum::Replace, b.transpose(), a.transpose(), T::one_impl(), Par::rayon(0));
 }
 
 /// `ndarray` is the safe way to call it.
 fn with_matrixmultiply<T: LinalgScalar>([m, k, n]: [usize; 3], a: &[T], b: &[T], result: &mut [T]) {
-    let (a, b) = (ArrayView2::from_shape((m, k), a), ArrayView2::from_shape((k, n), b));
+    let a = ArrayView2::from_shape((m, k), a).expect("A has this shape");
+    let b = ArrayView2::from_shape((k, n), b).expect("B has this shape");
     let mut result = ArrayViewMut2::from_shape((m, n), result).expect("the result has this shape");
-    general_mat_mul(
-        T::one(),
-        &a.expect("A has this shape"),
-        &b.expect("B has this shape"),
-        T::zero(),
-        &mut result,
-    );
+    general_mat_mul(T::one(), &a, &b, T::zero(), &mut result);
 }

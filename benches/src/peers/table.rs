@@ -20,11 +20,8 @@ pub(crate) struct Table {
 impl Table {
     pub(crate) fn start(title: &str, workers: &[Worker]) -> Self {
         let others = &workers[1..];
-        let competes = Vec::from_iter(
-            others
-                .iter()
-                .map(|other| !other.contestant.is_a_limit() && !other.contestant.is_ours()),
-        );
+        let is_peer = |it: &Worker| !it.contestant.is_a_limit() && !it.contestant.is_ours();
+        let competes = Vec::from_iter(others.iter().map(is_peer));
         let labels = others.iter().map(|other| other.label.as_str());
         let labels = Vec::from_iter(labels.chain(competes.contains(&true).then_some("fastest")));
         println!("\n{title}\n");
@@ -63,11 +60,8 @@ impl Table {
             ratios.iter().map(|ratio| ratio.powf(1.0 / ratios.len() as f64)).reduce(|x, y| x * y)
         };
         print_row("geometric mean", "", self.ratios.iter().map(mean).map(cell));
-        print_row(
-            "highest",
-            "",
-            self.ratios.iter().map(|ratios| cell(ratios.iter().copied().reduce(f64::max))),
-        );
+        let highest = |ratios: &Vec<f64>| ratios.iter().copied().reduce(f64::max);
+        print_row("highest", "", self.ratios.iter().map(highest).map(cell));
         for (what, cases) in [("Cut for time", &self.cut), ("Failed", &self.failures)] {
             if !cases.is_empty() {
                 println!("\n{what}: {}.", cases.join(", "));
@@ -81,8 +75,6 @@ fn cell(ratio: Option<f64>) -> String {
 }
 
 fn print_row(case: &str, time: &str, cells: impl Iterator<Item = String>) {
-    println!(
-        "| {case:14} | {time:>9} |{}",
-        cells.map(|cell| format!(" {cell:>10} |")).collect::<String>()
-    );
+    let cells: String = cells.map(|cell| format!(" {cell:>10} |")).collect();
+    println!("| {case:14} | {time:>9} |{cells}");
 }

@@ -28,9 +28,8 @@ impl Worker {
         command.env("TENSORCONTRACT_THREADS", threads.to_string());
         if !contestant.is_ours() {
             // glibc then keeps freed pages, without which page faults can double a peer's time.
-            command
-                .env("MALLOC_MMAP_MAX_", "0")
-                .env("MALLOC_TRIM_THRESHOLD_", (1_u64 << 36).to_string());
+            command.env("MALLOC_MMAP_MAX_", "0");
+            command.env("MALLOC_TRIM_THRESHOLD_", (1_u64 << 36).to_string());
         }
         let label = contestant.to_string();
         command.arg(&label).stdin(Stdio::piped()).stdout(Stdio::piped());

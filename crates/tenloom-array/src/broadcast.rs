@@ -46,11 +46,8 @@ pub(crate) fn common_shape(x: &[Dim], y: &[Dim]) -> Result<Vec<Dim>> {
 
 /// Brings arrays to one shape.
 pub(crate) fn broadcast_all(arrays: &mut [Array]) -> Result<()> {
-    if stretch_plain(arrays).is_some()
-        || arrays
-            .windows(2)
-            .all(|pair| pair[0].value_type().shape() == pair[1].value_type().shape())
-    {
+    let are_alike = |pair: &[Array]| pair[0].value_type().shape() == pair[1].value_type().shape();
+    if stretch_plain(arrays).is_some() || arrays.windows(2).all(are_alike) {
         return Ok(());
     }
     let shape =
@@ -61,7 +58,7 @@ pub(crate) fn broadcast_all(arrays: &mut [Array]) -> Result<()> {
     Ok(())
 }
 
-/// Does without symbolic sizes where all arrays are plain, and one has the shape of the result.
+/// The fast path, without symbolic sizes. It needs plain arrays, one of which has the shape of the result.
 fn stretch_plain(arrays: &mut [Array]) -> Option<()> {
     let tensors = arrays.iter().map(Array::plain).collect::<Option<SmallVec<[_; 3]>>>()?;
     let shape = tensors.iter().max_by_key(|tensor| (tensor.rank(), tensor.layout().len()))?.shape();

@@ -10,11 +10,12 @@ use tenloom_program::Body;
 use tenloom_tensor::DType;
 
 use crate::dispatch::dispatch;
+use crate::error::dtype_error;
 use crate::shape::Need;
 use crate::staging::enclosing_trace;
 use crate::thread_state::{active_trace, call, call_back};
 use crate::trace::Trace;
-use crate::{Array, ErrorKind, Flattened, Result, Tree};
+use crate::{Array, Flattened, Result, Tree};
 use carry::{Carries, looks_equal};
 pub use scan::{ScanOptions, scan, scan_with};
 
@@ -34,9 +35,8 @@ pub fn cond<T: Tree>(
             (Err(_), Some(trace)) => trace,
             (holds, _) => {
                 let holds = holds?;
-                return call_back(active_trace().as_ref(), || {
-                    if holds { if_true() } else { if_false() }
-                });
+                let branch = || if holds { if_true() } else { if_false() };
+                return call_back(active_trace().as_ref(), branch);
             }
         };
         let (first, result) = record_branch(trace, if_true)?;
@@ -68,14 +68,11 @@ pub(crate) fn record_branch<T: Tree>(
     branch: impl FnOnce() -> Result<T>,
 ) -> Result<(Body, Flattened)> {
     let mut result = Flattened::of(&());
-    let body = trace.record_body(
-        &[],
-        Box::new(|_| {
-            result = Flattened::of(&call_back(Some(trace), branch)?);
-            Ok(result.arrays.to_vec())
-        }),
-    )?;
-    Ok((body, result))
+    let traced = |_| {
+        result = Flattened::of(&call_back(Some(trace), branch)?);
+        Ok(result.arrays.to_vec())
+    };
+    Ok((trace.record_body(&[], Box::new(traced))?, result))
 }
 
 /// Replaces `state` by `step(state)` for as long as `condition` gives a true `bool` of rank 0.
@@ -138,6 +135,6 @@ fn check_condition(condition: &Array) -> Result<()> {
 pub(crate) fn require_bool(x: &Array, what: &'static str) -> Result<()> {
     match x.dtype() {
         DType::Bool => Ok(()),
-        found => Err(ErrorKind::DType { what, needed: "bool", found }.into()),
+        found => Err(dtype_error(what, "bool", found)),
     }
 }

@@ -39,13 +39,9 @@ pub use pullback::{Pullback, vjp};
 /// ```
 #[track_caller]
 pub fn grad<In: Tree>(function: impl Fn(In) -> Result<Array>) -> impl Fn(In) -> Result<In> {
-    let site = Site::here("grad");
-    move |arguments| {
-        let x = Flattened::of(&arguments);
-        site.call(|| {
-            x.structure.rebuild(gradient(&flat(&function, &x), &x.arrays, Wanted::Gradient)?.1)
-        })
-    }
+    Site::here("grad").wrap(move |x| {
+        x.structure.rebuild(gradient(&flat(&function, x), &x.arrays, Wanted::Gradient)?.1)
+    })
 }
 
 /// As [`grad`], with the function's value before its gradient.
@@ -68,13 +64,10 @@ fn with_value<In: Tree, Out: Tree>(
     site: Site,
     function: impl Fn(In) -> Result<Out>,
 ) -> impl Fn(In) -> Result<(Out, In)> {
-    move |arguments| {
-        let x = Flattened::of(&arguments);
-        site.call(|| {
-            let (results, gradient) = gradient(&flat(&function, &x), &x.arrays, Wanted::Both)?;
-            Ok((results.into_tree()?, x.structure.rebuild(gradient)?))
-        })
-    }
+    site.wrap(move |x| {
+        let (results, gradient) = gradient(&flat(&function, x), &x.arrays, Wanted::Both)?;
+        Ok((results.into_tree()?, x.structure.rebuild(gradient)?))
+    })
 }
 
 /// Forward mode. The new function takes a point and a tangent of the same structure and shapes. It gives the
@@ -140,12 +133,9 @@ const NEEDS_INEXACT: &str = "some array in the argument must be float or complex
 const TANGENTS: &str = "the tangents and the arguments";
 
 fn as_constants(arrays: &[Array]) -> Result<Vec<Array>> {
-    let constant = |x: &Array| {
-        if x.trace().is_some() && x.dtype().is_inexact() {
-            emit(Op::StopGradient, &[x])
-        } else {
-            Ok(x.clone())
-        }
+    let constant = |x: &Array| match x.is_traced() && x.dtype().is_inexact() {
+        true => emit(Op::StopGradient, &[x]),
+        false => Ok(x.clone()),
     };
     arrays.iter().map(constant).collect()
 }

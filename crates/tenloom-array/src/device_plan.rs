@@ -141,13 +141,8 @@ impl<P: AsRef<Form>> DevicePlan<P> {
             None | Some(Ok(Site::HostFallback)) => default_device().clone(),
             Some(_) => device.clone(),
         };
-        Self {
-            form,
-            device: device.clone(),
-            worker,
-            schedules: Recent::default(),
-            kind: PhantomData,
-        }
+        let (device, schedules) = (device.clone(), Recent::default());
+        Self { form, device, worker, schedules, kind: PhantomData }
     }
 
     fn run_case<T: PlanOperand>(

@@ -121,12 +121,8 @@ pub(crate) fn common_device<'a>(
 ) -> Result<Option<&'a Device>> {
     let mut devices = devices.into_iter();
     let Some(first) = devices.next() else { return Ok(None) };
-    match devices.find(|&other| other != first) {
-        Some(other) => {
-            Err(ErrorKind::Devices { names: [first, other].map(Device::to_string) }.into())
-        }
-        None => Ok(Some(first)),
-    }
+    let Some(other) = devices.find(|&other| other != first) else { return Ok(Some(first)) };
+    Err(ErrorKind::Devices { names: [first, other].map(Device::to_string) }.into())
 }
 
 pub(crate) fn runtime_of(device: Option<&Device>) -> &Runtime {

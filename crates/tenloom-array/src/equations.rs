@@ -12,7 +12,7 @@ const MOST_KEPT: usize = 32;
 const LONGEST_TEXT: usize = 256;
 
 thread_local! {
-    /// With their texts. One that is used again moves towards the front.
+    /// Equations with their texts. One that is used again moves towards the front.
     static PARSED: RefCell<Vec<(Box<str>, Arc<Equation>)>> = const { RefCell::new(Vec::new()) };
 }
 

@@ -244,6 +244,10 @@ impl From<std::io::Error> for ErrorKind {
     }
 }
 
+pub(crate) fn dtype_error(what: &'static str, needed: &'static str, found: DType) -> Error {
+    ErrorKind::DType { what, needed, found }.into()
+}
+
 /// Fails with `message` unless an argument is as it must be.
 pub(crate) fn ensure(holds: bool, message: &'static str) -> Result<()> {
     if holds { Ok(()) } else { Err(ErrorKind::Argument(message).into()) }

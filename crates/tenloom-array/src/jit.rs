@@ -24,14 +24,8 @@ use crate::{Array, Flattened, Result, Tree};
 /// structure, dtype or rank of the arguments, and for sizes that break one of the program's guards.
 /// Arrays that it captures become constants. Whatever else it does happens only while it is traced.
 pub fn jit<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>>(function: F) -> Jit<In, Out, F> {
-    Jit {
-        function,
-        device: None,
-        traces: Recent::default(),
-        launches: Recent::default(),
-        latest: PerThread::default(),
-        trees: PhantomData,
-    }
+    let (traces, launches, latest) = Default::default();
+    Jit { function, device: None, traces, launches, latest, trees: PhantomData }
 }
 
 /// A function with its cache of programs; see [`jit`]. Threads can share it.
@@ -42,7 +36,7 @@ pub struct Jit<In, Out, F = fn(In) -> Result<Out>> {
     device: Option<Device>,
     traces: Recent<Arc<Traced>, 64>,
     launches: Recent<Arc<Launched>, 16>,
-    /// What each thread called last.
+    /// The launch that each thread used last.
     latest: PerThread<Option<Arc<Launched>>>,
     trees: PhantomData<fn(In) -> Out>,
 }
@@ -76,9 +70,8 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
     #[track_caller]
     pub fn call(&self, arguments: In) -> Result<Out> {
         let flat = Flattened::of(&arguments);
-        if let Some(trace) =
-            flat.arrays.iter().find_map(Array::trace).cloned().or_else(active_trace)
-        {
+        let trace = flat.arrays.iter().find_map(Array::trace).cloned();
+        if let Some(trace) = trace.or_else(active_trace) {
             return trace.inside(Enclosure::Jit, || (self.function)(arguments));
         }
         call("jit", || {
@@ -101,10 +94,8 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
     ) -> Result<Out> {
         let flat = Flattened::of(&arguments);
         call("jit", || {
-            ensure(
-                enclosing_trace(&flat.arrays)?.is_none(),
-                "a function that is being traced cannot watch a call; use `call`",
-            )?;
+            let why = "a function that is being traced cannot watch a call; use `call`";
+            ensure(enclosing_trace(&flat.arrays)?.is_none(), why)?;
             let Launched { traced, launch } = &*self.launch(&flat)?;
             traced.outputs.rebuild(launch.run_watched(&flat.arrays, &mut callback)?)
         })
@@ -118,10 +109,8 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
     pub fn submit(&self, arguments: In) -> Result<(Out, Completion)> {
         let flat = Flattened::of(&arguments);
         call("submit", || {
-            ensure(
-                enclosing_trace(&flat.arrays)?.is_none(),
-                "a function that is being traced cannot submit; use `call`",
-            )?;
+            let why = "a function that is being traced cannot submit; use `call`";
+            ensure(enclosing_trace(&flat.arrays)?.is_none(), why)?;
             let Launched { traced, launch } = &*self.launch(&flat)?;
             let (results, completion) = launch.submit(&flat.arrays)?;
             Ok((traced.outputs.rebuild(results)?, completion))
@@ -143,7 +132,7 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
     /// memory that it takes. Nothing is computed.
     #[track_caller]
     pub fn explain(&self, arguments: In) -> Result<Explanation> {
-        call("explain", || Ok(self.launch(&Flattened::of(&arguments))?.launch.explain()))
+        call("explain", || Ok(self.launch(&Flattened::of(&arguments))?.launch.prepared.explain()))
     }
 
     /// As [`Self::explain`], with the time that each kernel takes in one call.
@@ -160,29 +149,25 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
     }
 
     fn launch(&self, flat: &Flattened) -> Result<Arc<Launched>> {
-        self.launches.find_or_make(
-            |known| known.accepts(flat),
-            || {
-                let traced = self.traced(flat)?;
-                let Recorded { program, device } = &traced.recorded;
-                let device = common_device(self.device.iter().chain(device))?;
-                let launch = Launch::new(program, device, &flat.arrays)?;
-                Ok(Arc::new(Launched { traced, launch }))
-            },
-        )
+        let make = || {
+            let traced = self.traced(flat)?;
+            let Recorded { program, device } = &traced.recorded;
+            let device = common_device(self.device.iter().chain(device))?;
+            let launch = Launch::new(program, device, &flat.arrays)?;
+            Ok(Arc::new(Launched { traced, launch }))
+        };
+        self.launches.find_or_make(|known| known.accepts(flat), make)
     }
 
     fn traced(&self, flat: &Flattened) -> Result<Arc<Traced>> {
-        self.traces.find_or_make(
-            |traced| {
-                traced.inputs == flat.structure && serves(&traced.recorded.program, &flat.arrays)
-            },
-            || {
-                let (inputs, examples) = (flat.structure.clone(), inputs_like(&flat.arrays)?);
-                let (recorded, outputs) = record(examples, &inputs, &self.function)?;
-                Ok(Arc::new(Traced { inputs, recorded, outputs }))
-            },
-        )
+        let fits = |traced: &Arc<Traced>| {
+            traced.inputs == flat.structure && serves(&traced.recorded.program, &flat.arrays)
+        };
+        self.traces.find_or_make(fits, || {
+            let (inputs, examples) = (flat.structure.clone(), inputs_like(&flat.arrays)?);
+            let (recorded, outputs) = record(examples, &inputs, &self.function)?;
+            Ok(Arc::new(Traced { inputs, recorded, outputs }))
+        })
     }
 }
 

@@ -68,17 +68,13 @@ pub(crate) fn record<In: Tree, Out: Tree>(
     function: impl FnOnce(In) -> Result<Out>,
 ) -> Result<(Recorded, Structure)> {
     let mut outputs = Structure::default();
-    let recorded = Trace::record(
-        inputs,
-        Box::new(|parameters| {
-            let arguments = structure.rebuild(parameters)?;
-            let result =
-                Flattened::of(&call_back(active_trace().as_ref(), || function(arguments))?);
-            outputs = result.structure;
-            Ok(result.arrays.into_vec())
-        }),
-    )?;
-    Ok((recorded, outputs))
+    let traced = |parameters: Vec<Array>| {
+        let arguments = structure.rebuild(parameters)?;
+        let result = Flattened::of(&call_back(active_trace().as_ref(), || function(arguments))?);
+        outputs = result.structure;
+        Ok(result.arrays.into_vec())
+    };
+    Ok((Trace::record(inputs, Box::new(traced))?, outputs))
 }
 
 /// Inputs of any extents, with these arrays as their examples.
@@ -91,7 +87,7 @@ pub(crate) fn inputs_like(examples: &[Array]) -> Result<Vec<Input>> {
 
 /// A program that is prepared on a device, with the tensors that complete its arguments.
 pub(crate) struct Launch {
-    prepared: Prepared,
+    pub prepared: Prepared,
     bound: Vec<Tensor>,
     /// The signatures of the inputs before any upload.
     signatures: Vec<(InputSignature, Option<Device>)>,
@@ -147,10 +143,8 @@ impl Launch {
         callback: &mut (dyn FnMut(f64) -> ControlFlow<()> + Send),
     ) -> Result<Arrays> {
         self.with_arguments(inputs, |arguments| {
-            Ok(concrete(
-                self.prepared.run_watched(&owned(arguments), callback)?,
-                self.device.as_ref(),
-            ))
+            let results = self.prepared.run_watched(&owned(arguments), callback)?;
+            Ok(concrete(results, self.device.as_ref()))
         })
     }
 
@@ -159,10 +153,6 @@ impl Launch {
             let (results, completion) = self.prepared.submit(&owned(arguments))?;
             Ok((concrete(results, self.device.as_ref()), completion))
         })
-    }
-
-    pub(crate) fn explain(&self) -> Explanation {
-        self.prepared.explain()
     }
 
     pub(crate) fn profile(&self, inputs: &[Array]) -> Result<Explanation> {

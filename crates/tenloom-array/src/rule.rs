@@ -20,10 +20,8 @@ pub fn array_rule<'a, In: Tree, Out: Tree>(
 ) -> Result<Vec<Term<'a>>, RuleError> {
     let input = |term: &Term<'a>| {
         let of = term.value_type();
-        Input::partial(
-            of.dtype(),
-            of.shape().iter().map(|extent| extent.as_constant()?.try_into().ok()),
-        )
+        let fixed = of.shape().iter().map(|extent| extent.as_constant()?.try_into().ok());
+        Input::partial(of.dtype(), fixed)
     };
     let function = |arguments| {
         let trace = active_trace().ok_or(ErrorKind::ForeignTrace)?;
@@ -47,15 +45,10 @@ fn replay<'a>(
 ) -> Option<Vec<Term<'a>>> {
     let (program, mut sizes, mut terms) = (bound.program(), Renaming::default(), HashMap::new());
     let require = |sizes: &Renaming, guards: &[Assumption]| {
-        guards
-            .iter()
-            .try_for_each(|needed| emitter.require(sizes.guard(needed.guard()), needed.need()))
+        guards.iter().try_for_each(|it| emitter.require(sizes.guard(it.guard()), it.need()))
     };
-    let constants = bound
-        .bindings()
-        .constants()
-        .iter()
-        .map(|tensor| Some(Term::new(emitter, emitter.tensor(tensor)?)));
+    let constant = |tensor| Some(Term::new(emitter, emitter.tensor(tensor)?));
+    let constants = bound.bindings().constants().iter().map(constant);
     let arguments: Vec<_> =
         inputs.iter().copied().map(Some).chain(constants).collect::<Option<_>>()?;
     for (value, term) in program.arguments().zip(arguments) {
@@ -66,9 +59,8 @@ fn replay<'a>(
     for instruction in program.instructions() {
         let operands = Vec::from_iter(instruction.operands().iter().map(|value| terms[value]));
         let is_new = |symbol| instruction.symbols().iter().any(|new| new.symbol == symbol);
-        for (value, term) in
-            instruction.results().zip(Term::all_of(emitter, sizes.op(instruction.op()), &operands)?)
-        {
+        let results = Term::all_of(emitter, sizes.op(instruction.op()), &operands)?;
+        for (value, term) in instruction.results().zip(results) {
             sizes.adopt(program.value_type(value).ok()?, term.value_type().shape(), &is_new);
             terms.insert(value, term);
         }

@@ -1,8 +1,8 @@
 //! What the transforms share: finding a trace to work in, and recording a user's function there.
 
-use tenloom_program::{Body, Input, Parameter};
+use tenloom_ops::ValueType;
+use tenloom_program::{Body, Input, Parameter, TraceContext, Value};
 
-use crate::program::Launch;
 use crate::thread_state::{active_trace, call_back};
 use crate::trace::Trace;
 use crate::tree::Structure;
@@ -40,19 +40,31 @@ pub(crate) fn staged(
         return work(&trace, arrays.into());
     }
     let inputs = arrays.iter().map(|array| Ok(Input::fixed(array.dtype(), array.shape()?)));
-    let recorded = Trace::record(
-        inputs.collect::<Result<_>>()?,
-        Box::new(|inputs| {
-            let trace = active_trace().ok_or(ErrorKind::ForeignTrace)?;
-            trace.attach_values(&inputs, arrays);
-            work(&trace, inputs)
-        }),
-    )?;
-    Ok(Launch::new(&recorded.program, recorded.device.as_ref(), arrays)?.run(arrays)?.into_vec())
+    let traced = |inputs: Vec<Array>| {
+        let trace = active_trace().ok_or(ErrorKind::ForeignTrace)?;
+        trace.attach_values(&inputs, arrays);
+        work(&trace, inputs)
+    };
+    Trace::record(inputs.collect::<Result<_>>()?, Box::new(traced))?.run_once(arrays)
+}
+
+/// As [`staged`], for work on the values of the arrays; see [`Trace::transform`].
+pub(crate) fn staged_transform(
+    trace: Option<Trace>,
+    arrays: &[Array],
+    record: impl FnOnce(&mut TraceContext, &[Value]) -> tenloom_transform::Result<Vec<Value>>,
+) -> Result<Vec<Array>> {
+    staged(trace, arrays, |trace, arrays| trace.transform(&arrays, record))
 }
 
 pub(crate) fn parameters_like<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Vec<Parameter> {
     arrays.into_iter().map(|array| Parameter::from(&array.value_type())).collect()
+}
+
+/// For each array, a parameter that takes one of its rows along the first axis.
+pub(crate) fn parameters_like_rows(arrays: &[Array]) -> Vec<Parameter> {
+    let row_type = |x: &Array| ValueType::new(x.dtype(), &x.value_type().shape()[1..]);
+    arrays.iter().map(|x| Parameter::from(&row_type(x))).collect()
 }
 
 /// Records a function whose leading parameters will be the `arguments`, and gives the structure of its result.
@@ -63,14 +75,11 @@ pub(crate) fn record(
     arguments: &[Array],
 ) -> Result<(Body, Structure)> {
     let mut structure = Structure::default();
-    let body = trace.record_body(
-        parameters,
-        Box::new(|parameters| {
-            trace.equate(&parameters, arguments);
-            let result = function(parameters)?;
-            structure = result.structure;
-            Ok(result.arrays.into_vec())
-        }),
-    )?;
-    Ok((body, structure))
+    let traced = |parameters: Vec<Array>| {
+        trace.equate(&parameters, arguments);
+        let result = function(parameters)?;
+        structure = result.structure;
+        Ok(result.arrays.into_vec())
+    };
+    Ok((trace.record_body(parameters, Box::new(traced))?, structure))
 }

@@ -7,7 +7,7 @@ use std::thread::LocalKey;
 use tenloom_program::Provenance;
 
 use crate::trace::Trace;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Flattened, Result, Tree};
 
 thread_local! {
     /// The outermost library function that is running, and the user's line that called it.
@@ -48,6 +48,17 @@ impl Site {
         let outer = CALL.get();
         let _restore = Replaced::new(&CALL, outer.or(Some(self)));
         body().map_err(|error| if outer.is_none() { handed_to_user(error, self.0) } else { error })
+    }
+
+    /// The function that a transform returns: it flattens its argument, and runs `body` as a call from here.
+    pub(crate) fn wrap<In: Tree, T>(
+        self,
+        body: impl Fn(&Flattened) -> Result<T>,
+    ) -> impl Fn(In) -> Result<T> {
+        move |arguments| {
+            let x = Flattened::of(&arguments);
+            self.call(|| body(&x))
+        }
     }
 }
 

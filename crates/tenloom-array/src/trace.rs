@@ -13,6 +13,7 @@ use tenloom_runtime::Device;
 
 use crate::array::{Repr, Traced};
 use crate::error::ensure;
+use crate::program::Launch;
 use crate::thread_state::{as_part_of, function_name, isolated, provenance};
 use crate::{Array, ErrorKind, Result};
 use recording::Recording;
@@ -38,6 +39,13 @@ pub(crate) type FlatFunction<'a> = Box<dyn FnOnce(Vec<Array>) -> Result<Vec<Arra
 pub(crate) struct Recorded {
     pub program: BoundProgram,
     pub device: Option<Device>,
+}
+
+impl Recorded {
+    /// Prepares the program for these inputs, and runs it.
+    pub(crate) fn run_once(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        Ok(Launch::new(&self.program, self.device.as_ref(), inputs)?.run(inputs)?.into_vec())
+    }
 }
 
 impl Trace {
@@ -66,22 +74,16 @@ impl Trace {
         function: FlatFunction<'_>,
     ) -> Result<Body> {
         let parameters = self.arrays(|recording| {
-            let (thread, (owner, count)) =
-                (Some(std::thread::current().id()), recording.open_bodies);
-            ensure(
-                count == 0 || owner == thread,
-                "only one thread at a time can trace control flow or a transform",
-            )?;
+            let thread = Some(std::thread::current().id());
+            let (owner, count) = recording.open_bodies;
+            let why = "only one thread at a time can trace control flow or a transform";
+            ensure(count == 0 || owner == thread, why)?;
             let parameters = recording.context.open_body_from(parameters, &provenance())?;
             recording.open_bodies = (thread, count + 1);
             Ok(parameters)
         })?;
-        let _close = OnDrop(Some(|| {
-            self.lock().iter_mut().for_each(|recording| recording.open_bodies.1 -= 1)
-        }));
-        let mut abandon = OnDrop(Some(|| {
-            self.lock().iter_mut().for_each(|recording| recording.context.abandon_body());
-        }));
+        let _close = OnDrop(Some(|| self.update(|recording| recording.open_bodies.1 -= 1)));
+        let mut abandon = OnDrop(Some(|| self.update(|it| it.context.abandon_body())));
         let outputs = function(parameters)?;
         let body = self.with(|recording| {
             let outputs = recording.values(self, &outputs)?;
@@ -122,11 +124,7 @@ impl Trace {
     }
 
     pub(crate) fn inside<T>(&self, enclosure: Enclosure, work: impl FnOnce() -> T) -> T {
-        let set = |depth| {
-            self.lock()
-                .iter_mut()
-                .for_each(|recording| recording.depths[enclosure as usize] = depth)
-        };
+        let set = |depth| self.update(|recording| recording.depths[enclosure as usize] = depth);
         let outside = self.depth(enclosure);
         set(outside + 1);
         let _restore = OnDrop(Some(|| set(outside)));
@@ -172,11 +170,8 @@ impl Trace {
     ) -> Result<Option<&'a Trace>> {
         let mut traces = traces.into_iter();
         let first = traces.next();
-        if traces.all(|other| Some(other) == first) {
-            Ok(first)
-        } else {
-            Err(ErrorKind::ForeignTrace.into())
-        }
+        let are_one = traces.all(|other| Some(other) == first);
+        if are_one { Ok(first) } else { Err(ErrorKind::ForeignTrace.into()) }
     }
 
     /// Wraps the values that `make` adds to the recording.
@@ -196,6 +191,13 @@ impl Trace {
 
     fn with<T>(&self, work: impl FnOnce(&mut Recording) -> Result<T>) -> Result<T> {
         work(self.lock().as_mut().ok_or(ErrorKind::ForeignTrace)?)
+    }
+
+    /// Changes the recording, unless it has finished.
+    fn update(&self, change: impl FnOnce(&mut Recording)) {
+        if let Some(recording) = &mut *self.lock() {
+            change(recording);
+        }
     }
 
     /// For work that runs code of the user's. If that uses this trace, it gets an error and not a deadlock.

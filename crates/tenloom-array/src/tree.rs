@@ -63,10 +63,8 @@ impl Flattened {
         self.check_alike(values, what)?;
         let fit = |(array, value): (&Array, &Array)| {
             let (own, needed) = (array.dims(), value.dims());
-            let shapes = [&own[..], &needed];
-            own.iter().zip(&needed).try_for_each(|(own, needed)| {
-                Need("a derivative must have the shape of its value", &shapes).equal(own, needed)
-            })?;
+            let need = Need("a derivative must have the shape of its value", &[&own, &needed]);
+            own.iter().zip(&needed).try_for_each(|(own, needed)| need.equal(own, needed))?;
             array.reshaped(&needed)
         };
         self.arrays.iter().zip(&values.arrays).map(fit).collect()

@@ -1,10 +1,7 @@
 //! Applying a function to many examples at once.
 
-use tenloom_ops::ValueType;
-use tenloom_program::Parameter;
-
 use crate::shape::Need;
-use crate::staging::{Function, enclosing_trace, flat, record, staged};
+use crate::staging::{Function, enclosing_trace, flat, parameters_like_rows, record, staged};
 use crate::thread_state::Site;
 use crate::tree::Structure;
 use crate::{Array, Axis, ErrorKind, Flattened, Result, Tree};
@@ -61,10 +58,7 @@ pub fn vmap_with<In: Tree, Out: Tree>(
     options: VmapOptions,
 ) -> impl Fn(In) -> Result<Out> {
     let site = Site::here("vmap");
-    move |arguments| {
-        let x = Flattened::of(&arguments);
-        site.call(|| along_axes(&flat(&function, &x), &x.arrays, &options)?.into_tree())
-    }
+    site.wrap(move |x| along_axes(&flat(&function, x), &x.arrays, &options)?.into_tree())
 }
 
 fn one_each<T: Copy>(axes: &[T], arrays: usize, option: &'static str) -> Result<Vec<T>> {
@@ -81,21 +75,15 @@ fn along_axes(function: Function<'_>, x: &[Array], options: &VmapOptions) -> Res
     }
     let mut structure = Structure::default();
     let results = staged(enclosing_trace(x)?, x, |_, x| {
-        let stacks = x
-            .iter()
-            .zip(&axes)
-            .filter_map(|(x, &axis)| Some(x.moveaxis(axis?, 0)))
-            .collect::<Result<Vec<_>>>()?;
+        let arguments = || x.iter().zip(&axes);
+        let stacks = arguments().filter_map(|(x, &axis)| Some(x.moveaxis(axis?, 0)));
+        let stacks = stacks.collect::<Result<Vec<_>>>()?;
         let of_example = |rows: Vec<Array>| {
             let mut rows = rows.into_iter();
-            function(
-                x.iter()
-                    .zip(&axes)
-                    .filter_map(
-                        |(x, axis)| if axis.is_some() { rows.next() } else { Some(x.clone()) },
-                    )
-                    .collect(),
-            )
+            let row_or_shared = |(x, axis): (&Array, &Option<Axis>)| {
+                if axis.is_some() { rows.next() } else { Some(x.clone()) }
+            };
+            function(arguments().filter_map(row_or_shared).collect())
         };
         let results = over_examples(&of_example, &stacks)?;
         let axes = one_each(&options.outputs, results.arrays.len(), "out_axes")?;
@@ -108,18 +96,14 @@ fn along_axes(function: Function<'_>, x: &[Array], options: &VmapOptions) -> Res
 /// Within a trace, applies a function along the first axis of some arrays.
 pub(crate) fn over_examples(function: Function<'_>, stacks: &[Array]) -> Result<Flattened> {
     let shapes = Vec::from_iter(stacks.iter().map(Array::dims));
-    let first = shapes
-        .first()
-        .ok_or(ErrorKind::Argument("some array in the argument must have an axis of examples"))?;
+    let need = ErrorKind::Argument("some array in the argument must have an axis of examples");
+    let first = shapes.first().ok_or(need)?;
     for shape in &shapes {
         Need("the arrays must have one number of examples", &[first, shape])
             .equal(&first[0], &shape[0])?;
     }
     let trace = enclosing_trace(stacks)?.ok_or(ErrorKind::ForeignTrace)?;
-    let row = |stack: &Array| {
-        Parameter::from(&ValueType::new(stack.dtype(), &stack.value_type().shape()[1..]))
-    };
-    let (body, structure) = record(&trace, function, &Vec::from_iter(stacks.iter().map(row)), &[])?;
+    let (body, structure) = record(&trace, function, &parameters_like_rows(stacks), &[])?;
     let results = trace.transform(stacks, |context, stacks| {
         tenloom_transform::batch(context, &body, stacks, first[0].expr())
     })?;

@@ -25,14 +25,11 @@ impl From<OsString> for FileArgument {
             [(rest, None)].into_iter().chain(arrays).map(move |(path, array)| (input, path, array))
         });
         let is_file = |path: &str| Path::new(path).metadata().is_ok_and(|found| !found.is_dir());
-        match readings.filter(|(_, path, _)| is_file(path)).max_by_key(|(_, path, _)| path.len()) {
-            Some((input, path, array)) => Self {
-                input: input.map(Into::into),
-                path: path.into(),
-                array: array.map(Into::into),
-            },
-            None => Self { input: None, path: argument.into(), array: None },
-        }
+        let files = readings.filter(|(_, path, _)| is_file(path));
+        let Some((input, path, array)) = files.max_by_key(|(_, path, _)| path.len()) else {
+            return Self { input: None, path: argument.into(), array: None };
+        };
+        Self { input: input.map(Into::into), path: path.into(), array: array.map(Into::into) }
     }
 }
 

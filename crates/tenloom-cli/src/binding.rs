@@ -19,13 +19,8 @@ use signature::number_of;
 
 /// One array for each input, with defaults for those that `arguments` leave out.
 pub(crate) fn bind(signature: Signature<'_>, arguments: &[FileArgument]) -> Result<Vec<Array>> {
-    let mut binder = Binder {
-        signature,
-        chosen: BTreeMap::new(),
-        named: BTreeMap::new(),
-        waiting: Vec::new(),
-        unused: None,
-    };
+    let (chosen, named, waiting, unused) = Default::default();
+    let mut binder = Binder { signature, chosen, named, waiting, unused };
     arguments.iter().try_for_each(|argument| binder.read(argument))?;
     binder.finish()
 }
@@ -73,13 +68,12 @@ impl Binder<'_> {
             return insert(&mut self.chosen, number, given(name)?, self.signature);
         }
         if let Some(name) = &argument.array {
-            return match self.signature.labelled(name) {
-                Some(number) => insert(&mut self.named, number, given(name)?, self.signature),
-                None => {
-                    self.waiting.push(Waiting::InOrder(vec![given(name)?]));
-                    Ok(())
-                }
-            };
+            let array = given(name)?;
+            match self.signature.labelled(name) {
+                Some(number) => insert(&mut self.named, number, array, self.signature)?,
+                None => self.waiting.push(Waiting::InOrder(vec![array])),
+            }
+            return Ok(());
         }
 
         // A whole run from `arr_0` on is a list, which may follow other files. So is a `.npy`.
@@ -159,10 +153,9 @@ fn insert(
     signature: Signature<'_>,
 ) -> Result<()> {
     let second = given.argument.clone();
-    bound.insert(number, given).map_or(Ok(()), |first| {
-        let arguments = Box::new([first.argument, second]);
-        Err(Error::Twice { input: signature.name(number), arguments }.into())
-    })
+    let Some(first) = bound.insert(number, given) else { return Ok(()) };
+    let arguments = Box::new([first.argument, second]);
+    Err(Error::Twice { input: signature.name(number), arguments }.into())
 }
 
 /// The input of each array, if each fits just one of the `free` inputs and no two fit the same.

@@ -42,8 +42,8 @@ impl Choice {
             options = options.host_fallback(tenloom::default_device().runtime());
         }
         let backend = tenloom::gpu::GpuBackend::with_options(options);
-        Ok(tenloom::Runtime::new(backend.map_err(|error| Error::Device(error.to_string()))?)
-            .device())
+        let backend = backend.map_err(|error| Error::Device(error.to_string()))?;
+        Ok(tenloom::Runtime::new(backend).device())
     }
 
     #[cfg(not(feature = "gpu"))]

@@ -65,10 +65,6 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         let outcome = crate::ranks::einsum(&arguments.options, subscripts, &operands, options);
         return outcome.map_or(Ok(()), |outcome| deliver(outcome?, out));
     }
-    deliver(
-        arguments
-            .options
-            .execute(|operands| einsum_with(&subscripts, operands, options), &operands)?,
-        out,
-    )
+    let contract = |operands| einsum_with(&subscripts, operands, options);
+    deliver(arguments.options.execute(contract, &operands)?, out)
 }

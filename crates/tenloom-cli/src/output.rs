@@ -26,9 +26,8 @@ impl<'a> Destination<'a> {
         }
         // Comparing opens the files, which would block on a pipe.
         let is_same = |input: &Path| {
-            path.is_file()
-                && input.is_file()
-                && same_file::is_same_file(path, input).unwrap_or(false)
+            let are_files = path.is_file() && input.is_file();
+            are_files && same_file::is_same_file(path, input).unwrap_or(false)
         };
         if let Some(input) = inputs.iter().find(|input| is_same(input)) {
             let problem = format!("writing here would overwrite the input {}", input.display());

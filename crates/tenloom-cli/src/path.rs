@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use tenloom::einsum::{ContractionTree, SearchProgress, Steps};
+use tenloom::einsum::{ContractionTree, Steps};
 use tenloom::{EinsumOptions, Network, Objective};
 
 use crate::error::{Result, invalid};
@@ -102,11 +102,9 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         });
     let options = arguments.time.into_iter().fold(options, EinsumOptions::time);
     let tree = match Progress::on_terminal() {
-        Some(bar) => {
-            network.search_watched(options, |SearchProgress { fraction, log2_cost, .. }| {
-                bar.show(fraction, format!("log2 cost {log2_cost:.2}"))
-            })
-        }
+        Some(bar) => network.search_watched(options, |progress| {
+            bar.show(progress.fraction, format!("log2 cost {:.2}", progress.log2_cost))
+        }),
         None => network.search(options),
     }?;
     match svg {
@@ -126,12 +124,8 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 }
 
 fn print_table(tree: &ContractionTree, out: &mut dyn Write) -> std::io::Result<()> {
-    let (operands, total) = (tree.operand_count(), tree.log2_cost());
-    writeln!(
-        out,
-        "tensors    {operands}\nlog2 cost  {total:.2}\nlog2 size  {:.2}",
-        tree.log2_size()
-    )?;
+    let (operands, total, size) = (tree.operand_count(), tree.log2_cost(), tree.log2_size());
+    writeln!(out, "tensors    {operands}\nlog2 cost  {total:.2}\nlog2 size  {size:.2}")?;
     if !tree.sliced().is_empty() {
         let labels =
             Vec::from_iter(tree.sliced().iter().map(|&label| tree.names()[label].to_string()));

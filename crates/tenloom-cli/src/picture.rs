@@ -19,13 +19,11 @@ pub(crate) fn picture(tree: &ContractionTree) -> String {
             let ([from_x, from_y], size) = (points[tensor], tree.log2_size_of(tensor));
             let width = 0.4 + 4.0 * (size / largest).clamp(0.0, 1.0).powi(2);
             let colour = if tree.depends_on_slice(tensor) { "#2563eb" } else { "#64748b" };
-            let labels = Vec::from_iter(
-                tree.labels(tensor).iter().map(|&label| escaped(&tree.names()[label].text())),
-            );
+            let name = |&label: &usize| escaped(&tree.names()[label].text());
+            let labels = Vec::from_iter(tree.labels(tensor).iter().map(name)).join(" ");
             lines += &format!(
                 "<path d='M{from_x:.1} {from_y:.1}V{y:.1}H{x:.1}' stroke='{colour}' stroke-width='{width:.1}'>\
-                 <title>tensor {tensor}, log2 size {size:.1}: {}</title></path>\n",
-                labels.join(" ")
+                 <title>tensor {tensor}, log2 size {size:.1}: {labels}</title></path>\n"
             );
         }
         let cost = tree.log2_cost_of(number);
@@ -63,18 +61,15 @@ fn points(tree: &ContractionTree) -> Vec<[f64; 2]> {
         first_leaves[left] = first_leaves[result];
         first_leaves[right] = first_leaves[left] + leaves[left];
     }
-    let mut across = Vec::from_iter(
-        first_leaves[..operands].iter().map(|&leaf| (f64::from(leaf) + 0.5) / operands as f64),
-    );
+    let centre = |&leaf: &i32| (f64::from(leaf) + 0.5) / operands as f64;
+    let mut across = Vec::from_iter(first_leaves[..operands].iter().map(centre));
     for (_, [left, right]) in tree.walk(Steps::All) {
         across.push(across[left].midpoint(across[right]));
     }
     let top = f64::from(levels[tree.root()].max(1));
     let point = |(across, level): (f64, i32)| {
-        [
-            MARGIN + across * (WIDTH - 2.0 * MARGIN),
-            HEIGHT - MARGIN - f64::from(level) / top * (HEIGHT - 2.0 * MARGIN - CAPTION),
-        ]
+        let rise = f64::from(level) / top * (HEIGHT - 2.0 * MARGIN - CAPTION);
+        [MARGIN + across * (WIDTH - 2.0 * MARGIN), HEIGHT - MARGIN - rise]
     };
     across.into_iter().zip(levels).map(point).collect()
 }

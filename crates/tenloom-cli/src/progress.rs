@@ -18,9 +18,8 @@ impl Progress {
     pub(crate) fn on_terminal() -> Option<Self> {
         let style =
             ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta} left").ok()?;
-        std::io::stderr()
-            .is_terminal()
-            .then(|| Self(ProgressBar::new(LENGTH as u64).with_style(style)))
+        let is_terminal = std::io::stderr().is_terminal();
+        is_terminal.then(|| Self(ProgressBar::new(LENGTH as u64).with_style(style)))
     }
 
     pub(crate) fn show(&self, fraction: f64, message: String) -> ControlFlow<()> {

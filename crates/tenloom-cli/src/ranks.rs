@@ -11,9 +11,8 @@ use crate::execution::{Options, Timings};
 
 /// Starting MPI without a launcher would cost a second, for one rank.
 pub(crate) fn are_launched() -> bool {
-    ["OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"]
-        .iter()
-        .any(|name| std::env::var_os(name).is_some())
+    let variables = ["OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"];
+    variables.iter().any(|name| std::env::var_os(name).is_some())
 }
 
 /// Only the first rank has an outcome to tell.
@@ -35,8 +34,8 @@ pub(crate) fn einsum(
         let (ranks, start) = (universe.world(), Instant::now());
         let contract = || {
             let ordered = network.along(&mpi::search(&ranks, &network, options)?)?;
-            let (prepare, call) =
-                (start.elapsed(), || mpi::einsum(&ranks, ordered.subscripts(), operands, options));
+            let prepare = start.elapsed();
+            let call = || mpi::einsum(&ranks, ordered.subscripts(), operands, options);
             execution.repeat(prepare, call()?, call)
         };
         let outcome = contract();

@@ -69,19 +69,16 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     // Several programs are tests, which take no inputs.
     let inputs = bind(Signature::Program(&programs[0]), &arguments.files)?;
     programs.iter().try_for_each(|program| check_inputs(program, &inputs))?;
-    let run_all = |inputs: Vec<Array>| {
-        programs
-            .iter()
-            .map(|program| tenloom::run(program, &inputs))
-            .collect::<tenloom::Result<Vec<_>>>()
+    let run_all = |inputs: Vec<Array>| -> tenloom::Result<Vec<_>> {
+        programs.iter().map(|program| tenloom::run(program, &inputs)).collect()
     };
     let (outputs, timings) = arguments.options.execute(run_all, &inputs)?;
-    match (output, outputs.concat()) {
-        (Some(output), outputs) => output.write(&outputs, out)?,
-        (None, outputs) => outputs
-            .iter()
-            .enumerate()
-            .try_for_each(|(i, output)| writeln!(out, "arr_{i}: {output:?}"))?,
+    let outputs = outputs.concat();
+    match output {
+        Some(output) => output.write(&outputs, out)?,
+        None => {
+            (0..).zip(&outputs).try_for_each(|(i, array)| writeln!(out, "arr_{i}: {array:?}"))?
+        }
     }
     Ok(timings.map_or(Ok(()), |timings| writeln!(out, "{timings}"))?)
 }
@@ -90,10 +87,8 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 fn check_inputs(bound: &BoundProgram, inputs: &[Array]) -> tenloom::Result<()> {
     let given = inputs.iter().map(Array::to_tensor).collect::<tenloom::Result<Vec<_>>>()?;
     let tensors = given.iter().chain(bound.bindings().after(inputs.len())?);
-    Sizes::of_call(
-        bound.program(),
-        &Vec::from_iter(tensors.map(|tensor| (tensor.dtype(), tensor.shape()))),
-    )?;
+    let types = Vec::from_iter(tensors.map(|tensor| (tensor.dtype(), tensor.shape())));
+    Sizes::of_call(bound.program(), &types)?;
     Ok(())
 }
 
@@ -103,9 +98,8 @@ fn read_programs(path: &Path) -> Result<Vec<BoundProgram>> {
     let first_line =
         text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
     if first_line.is_some_and(|line| line.starts_with("tenloom")) {
-        return Ok(vec![
-            BoundProgram::parse(&text, &BuiltInOnly).map_err(|error| invalid(path, error))?,
-        ]);
+        let program = BoundProgram::parse(&text, &BuiltInOnly);
+        return Ok(vec![program.map_err(|error| invalid(path, error))?]);
     }
     let mut programs = Vec::new();
     for module in Module::parse_parts(&text) {

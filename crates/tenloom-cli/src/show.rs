@@ -21,13 +21,8 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         match file.read(name) {
             Ok(tensor) => {
                 let order = if tensor.layout().is_row_major() { "" } else { ", Fortran order" };
-                writeln!(
-                    out,
-                    "{}: {}{:?}{order}\n{tensor}",
-                    name.escape_debug(),
-                    tensor.dtype(),
-                    tensor.shape()
-                )?;
+                let (dtype, shape) = (tensor.dtype(), tensor.shape());
+                writeln!(out, "{}: {dtype}{shape:?}{order}\n{tensor}", name.escape_debug())?;
             }
             Err(error) => {
                 if names.len() > 1 {

@@ -16,7 +16,6 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     BufReader::new(decoder).read_until(0, &mut bytes).map_err(|error| invalid(path, error))?;
     let text = String::from_utf8(bytes).ok().filter(|text| !text.ends_with('\0'));
-    text.ok_or_else(|| {
-        invalid(path, "this is not a text file in UTF-8, or in UTF-16 with a byte-order mark")
-    })
+    let problem = "this is not a text file in UTF-8, or in UTF-16 with a byte-order mark";
+    text.ok_or_else(|| invalid(path, problem))
 }

@@ -17,7 +17,7 @@ pub struct Equation {
     groups: Vec<Vec<usize>>,
     sliced: Vec<usize>,
     options: EinsumOptions,
-    names: Arc<[Label]>,
+    pub(crate) names: Arc<[Label]>,
 }
 
 impl Equation {
@@ -34,10 +34,8 @@ impl Equation {
         };
         let inputs = inputs.iter().map(|term| term.iter().map(&mut number).collect()).collect();
         let known = |label: &Label| {
-            numbers
-                .get(label)
-                .copied()
-                .ok_or_else(|| Error::UnknownOutputLabel { label: label.clone() })
+            let unknown = || Error::UnknownOutputLabel { label: label.clone() };
+            numbers.get(label).copied().ok_or_else(unknown)
         };
         let output = output.iter().map(known).collect::<Result<_>>()?;
         let (groups, sliced, options) = Default::default();
@@ -50,10 +48,8 @@ impl Equation {
         output: &[usize],
     ) -> Result<Self> {
         let named = |term: &[usize]| Vec::from_iter(term.iter().map(|&n| Label::Int(n as i64)));
-        Self::new(
-            &Vec::from_iter(inputs.into_iter().map(|term| named(term.as_ref()))),
-            &named(output),
-        )
+        let inputs = Vec::from_iter(inputs.into_iter().map(|term| named(term.as_ref())));
+        Self::new(&inputs, &named(output))
     }
 
     /// Replaces the [`groups`](Self::groups).
@@ -119,10 +115,6 @@ impl Equation {
     #[inline]
     pub fn may_slice(&self) -> bool {
         self.options.max_size.is_some() || self.options.part.count > 1 || !self.sliced.is_empty()
-    }
-
-    pub(crate) fn shared_names(&self) -> Arc<[Label]> {
-        self.names.clone()
     }
 
     /// The label of each axis of each operand.

@@ -33,11 +33,12 @@ pub(crate) fn whole_number(value: &Value) -> Option<usize> {
     value.as_u64().or_else(|| Some(value.as_f64().filter(is_whole)? as u64))?.try_into().ok()
 }
 
-/// The text of the label at position `at` of a list. An integer is the same label as its digits.
-pub(crate) fn label_text(list: &str, at: usize, label: &Value) -> Result<String> {
-    match label {
+/// The text of each label in a list. An integer is the same label as its digits.
+pub(crate) fn label_texts(list: &str, labels: &[Value]) -> Result<Vec<String>> {
+    let text = |(at, label): (usize, &Value)| match label {
         Value::String(text) => Ok(text.clone()),
         Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
         _ => Err(malformed(&format!("{list}[{at}]"), "a string or an integer", Some(label))),
-    }
+    };
+    labels.iter().enumerate().map(text).collect()
 }

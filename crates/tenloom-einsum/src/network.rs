@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use serde_json::{Map, Value, json};
 
-use crate::json::{self, label_text, malformed};
+use crate::json::{self, label_texts, malformed};
 use crate::subscripts::Term;
 use crate::{
     ContractionTree, EinsumOptions, Equation, Label, Path, Result, SearchProgress, Subscripts,
@@ -36,32 +36,26 @@ impl Network {
         let file =
             file.as_object().ok_or_else(|| malformed("a network", "an object", Some(&file)))?;
         let sizes = file.get("size_dict");
-        let sizes = sizes
-            .and_then(Value::as_object)
-            .ok_or_else(|| malformed("size_dict", "an object", sizes))?;
-        let inputs = file.get("inputs");
-        let inputs = inputs
-            .and_then(Value::as_array)
-            .filter(|terms| !terms.is_empty())
-            .ok_or_else(|| malformed("inputs", "a list of one or more lists of labels", inputs))?;
-        let inputs = inputs
-            .iter()
-            .enumerate()
-            .map(|(at, term)| labels(&format!("inputs[{at}]"), Some(term)));
-        let (inputs, output) =
-            (inputs.collect::<Result<Vec<_>>>()?, labels("output", file.get("output"))?);
+        let no_sizes = || malformed("size_dict", "an object", sizes);
+        let sizes = sizes.and_then(Value::as_object).ok_or_else(no_sizes)?;
+        let inputs = match file.get("inputs") {
+            Some(Value::Array(terms)) if !terms.is_empty() => terms,
+            other => {
+                return Err(malformed("inputs", "a list of one or more lists of labels", other));
+            }
+        };
+        let input = |(at, term)| labels(&format!("inputs[{at}]"), Some(term));
+        let inputs = inputs.iter().enumerate().map(input).collect::<Result<Vec<_>>>()?;
+        let output = labels("output", file.get("output"))?;
 
-        let shapes =
-            inputs.iter().map(|term| term.iter().map(|label| size(sizes, label)).collect());
-        let shapes = shapes.collect::<Result<Vec<Vec<_>>>>()?;
+        let shape = |term: &Vec<String>| term.iter().map(|label| size(sizes, label)).collect();
+        let shapes = inputs.iter().map(shape).collect::<Result<Vec<Vec<_>>>>()?;
         let term = |labels: Vec<String>| Term {
             labels: labels.iter().map(|text| Label::Name(text[..].into())).collect(),
             ellipsis: None,
         };
-        Self::new(
-            Subscripts::of_terms(inputs.into_iter().map(term).collect(), Some(term(output))),
-            shapes,
-        )
+        let inputs = inputs.into_iter().map(term).collect();
+        Self::new(Subscripts::of_terms(inputs, Some(term(output))), shapes)
     }
 
     /// The text that [`Self::from_json`] and cotengra read. It leaves out axes that only broadcast.
@@ -69,28 +63,20 @@ impl Network {
         let sizes = self.equation.sizes(&borrowed(&self.shapes)).unwrap_or_default();
         let name = |label: &usize| self.equation.names()[*label].text();
         let inputs = self.equation.inputs().iter().zip(&self.shapes).map(|(labels, shape)| {
-            Vec::from_iter(
-                labels
-                    .iter()
-                    .zip(shape)
-                    .filter(|&(&label, &size)| sizes[label] == size)
-                    .map(|axis| name(axis.0)),
-            )
+            let kept = labels.iter().zip(shape).filter(|&(&label, &size)| sizes[label] == size);
+            Vec::from_iter(kept.map(|(label, _)| name(label)))
         });
-        let size_dict = Map::from_iter(
-            sizes.iter().enumerate().map(|(label, &size)| (name(&label), size.into())),
-        );
+        let inputs = Vec::from_iter(inputs);
+        let entries = sizes.iter().enumerate().map(|(label, &size)| (name(&label), size.into()));
         let output = Vec::from_iter(self.equation.output().iter().map(name));
-        json!({"inputs": Vec::from_iter(inputs), "output": output, "size_dict": size_dict})
+        json!({"inputs": inputs, "output": output, "size_dict": Map::from_iter(entries)})
             .to_string()
     }
 
     /// The network with this order and these sliced labels, in place of any that it had.
     pub fn along(&self, path: &Path) -> Result<Self> {
-        Self::new(
-            Subscripts { groups: Vec::new(), ..self.subscripts.clone() }.with_path(path)?,
-            &self.shapes,
-        )
+        let unordered = Subscripts { groups: Vec::new(), ..self.subscripts.clone() };
+        Self::new(unordered.with_path(path)?, &self.shapes)
     }
 
     /// What to give `einsum`.
@@ -105,10 +91,8 @@ impl Network {
 
     /// Searches for an order of contraction.
     pub fn search(&self, options: EinsumOptions) -> Result<ContractionTree> {
-        ContractionTree::search(
-            &self.equation.clone().with_options(options)?,
-            &borrowed(&self.shapes),
-        )
+        let equation = self.equation.clone().with_options(options)?;
+        ContractionTree::search(&equation, &borrowed(&self.shapes))
     }
 
     /// As [`Self::search`], with a callback that one of the threads calls some 20 times a second. If that breaks,
@@ -131,9 +115,7 @@ fn borrowed(shapes: &[Vec<usize>]) -> Vec<&[usize]> {
 fn labels(field: &str, value: Option<&Value>) -> Result<Vec<String>> {
     match value {
         Some(Value::String(letters)) => Ok(letters.chars().map(String::from).collect()),
-        Some(Value::Array(labels)) => {
-            labels.iter().enumerate().map(|(at, label)| label_text(field, at, label)).collect()
-        }
+        Some(Value::Array(labels)) => label_texts(field, labels),
         other => Err(malformed(field, "a list of labels", other)),
     }
 }

@@ -133,9 +133,7 @@ impl Parser {
             Member::Group(group) => self.inputs.len() + group,
         };
         let groups = self.groups.iter().map(|group| group.iter().map(number).collect()).collect();
-        Ok(Subscripts {
-            groups,
-            ..Subscripts::of_terms(self.inputs, self.in_output.then_some(self.term))
-        })
+        let output = self.in_output.then_some(self.term);
+        Ok(Subscripts { groups, ..Subscripts::of_terms(self.inputs, output) })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::json::{self, label_text, malformed};
+use crate::json::{self, label_texts, malformed};
 use crate::{Error, Result};
 
 /// An order of contraction as opt_einsum and `numpy.einsum_path` write it.
@@ -19,10 +19,8 @@ pub struct Path {
 impl Path {
     /// A path of these steps. It is checked when it meets the subscripts.
     pub fn new(steps: impl IntoIterator<Item = impl AsRef<[usize]>>) -> Self {
-        Self {
-            steps: steps.into_iter().map(|step| step.as_ref().to_vec()).collect(),
-            sliced: Vec::new(),
-        }
+        let steps = steps.into_iter().map(|step| step.as_ref().to_vec()).collect();
+        Self { steps, sliced: Vec::new() }
     }
 
     /// Replaces the sliced labels, which may be characters, integers or names.
@@ -34,25 +32,19 @@ impl Path {
     pub fn from_json(text: &str) -> Result<Self> {
         let file = json::parse(text)?;
         let steps = if file.is_object() { file.get("path") } else { Some(&file) };
-        let steps = steps
-            .and_then(Value::as_array)
-            .ok_or_else(|| malformed("path", "a list of lists of positions", steps))?;
+        let no_steps = || malformed("path", "a list of lists of positions", steps);
+        let steps = steps.and_then(Value::as_array).ok_or_else(no_steps)?;
         // `numpy.einsum_path` opens its list with this word.
         let steps = steps.strip_prefix(&["einsum_path".into()]).unwrap_or(steps);
         let steps = steps.iter().enumerate().map(|(number, step)| {
             let positions =
                 step.as_array().and_then(|step| step.iter().map(json::whole_number).collect());
-            positions.ok_or_else(|| {
-                malformed(&format!("step {number}"), "a list of positions", Some(step))
-            })
+            let wrong = || malformed(&format!("step {number}"), "a list of positions", Some(step));
+            positions.ok_or_else(wrong)
         });
         let sliced = match file.get("sliced") {
             None | Some(Value::Null) => Ok(Vec::new()),
-            Some(Value::Array(labels)) => labels
-                .iter()
-                .enumerate()
-                .map(|(at, label)| label_text("sliced", at, label))
-                .collect(),
+            Some(Value::Array(labels)) => label_texts("sliced", labels),
             other => Err(malformed("sliced", "a list of labels", other)),
         };
         Ok(Self { steps: steps.collect::<Result<_>>()?, sliced: sliced? })
@@ -81,13 +73,10 @@ impl Path {
             let mut positions = positions.clone();
             positions.sort_unstable();
             let repeats = positions.windows(2).any(|pair| pair[0] == pair[1]);
-            let last = positions.last().filter(|_| !repeats).ok_or(Error::InvalidStep { step })?;
-            if *last >= remaining.len() {
-                return Err(Error::PathPosition {
-                    step,
-                    position: *last,
-                    remaining: remaining.len(),
-                });
+            let &position =
+                positions.last().filter(|_| !repeats).ok_or(Error::InvalidStep { step })?;
+            if position >= remaining.len() {
+                return Err(Error::PathPosition { step, position, remaining: remaining.len() });
             }
             groups.push(positions.iter().map(|&position| remaining[position]).collect());
             for &position in positions.iter().rev() {

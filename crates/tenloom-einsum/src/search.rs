@@ -60,8 +60,8 @@ pub(crate) fn search(
         graph.bits[*label] > 0.0
             && graph.tensors.iter().any(|labels| labels.binary_search(label).is_ok())
     };
-    let given = Vec::from_iter(equation.sliced().iter().copied().filter(is_joining));
-    let (groups, bits) = (all_groups(equation), goal::bits_in_slice(graph, &given));
+    let mut sliced = Vec::from_iter(equation.sliced().iter().copied().filter(is_joining));
+    let (groups, bits) = (all_groups(equation), goal::bits_in_slice(graph, &sliced));
     let open: usize = groups.iter().map(Vec::len).filter(|&members| members > 2).sum();
     let (mut tree, mut tensors) = (Contraction::new(graph), Vec::from_iter(0..graph.tensors.len()));
     for group in groups {
@@ -70,18 +70,14 @@ pub(crate) fn search(
             [left, right] => tree.contract(left, right),
             ref members => {
                 let (part, share) = (tree.part(&bits, members), members.len() as f64 / open as f64);
-                tree.follow(
-                    members,
-                    &effort.share(share, |effort| best_of(&part, goal.unsliced(), effort)).steps,
-                )
+                let best = effort.share(share, |effort| best_of(&part, goal.unsliced(), effort));
+                tree.follow(members, &best.steps)
             }
         });
     }
-    let sliced = if goal.may_slice() && !tree.steps.is_empty() {
-        slicing::slice(graph, goal, &tree, &given).sliced
-    } else {
-        given
-    };
+    if goal.may_slice() && !tree.steps.is_empty() {
+        sliced = slicing::slice(graph, goal, &tree, &sliced).sliced;
+    }
     (tree, sliced)
 }
 
@@ -94,7 +90,7 @@ fn all_groups(equation: &Equation) -> Vec<Vec<usize>> {
     groups
 }
 
-fn best_of(graph: &Graph, goal: Goal, effort: &mut Effort<'_, '_>) -> Candidate {
+fn best_of(graph: &Graph, goal: Goal, effort: &mut Effort<'_>) -> Candidate {
     let count = graph.tensors.len();
     let sliced = |tree: &Contraction| slicing::slice(graph, goal, tree, &[]);
     // The best order if it needs no slices, or else the better of that one sliced and the best that needs none.
@@ -118,7 +114,7 @@ fn best_of(graph: &Graph, goal: Goal, effort: &mut Effort<'_, '_>) -> Candidate 
     let mut simplified = None;
     while !(is_exact && best.sliced.is_empty()) && effort.is_left() {
         effort.report(best.cost);
-        let (deserved, work) = match effort.limit() {
+        let (deserved, work) = match effort.limit {
             // A long search may be stopped early, and should have a fair order by then.
             Limit::Seconds(seconds)
                 if simplified.is_none() && seconds > 10.0 * FIRST_ROUND_SECONDS =>
@@ -127,20 +123,14 @@ fn best_of(graph: &Graph, goal: Goal, effort: &mut Effort<'_, '_>) -> Candidate 
             }
             Limit::Seconds(_) => (effort.allowance(), effort.allowance()),
             Limit::Work(most) => {
-                let deserved =
-                    most.min(WORK_PER_MULTIPLY_ADD * best.weighted.exp2()) - effort.spent();
-                let is_beyond_doubt = WORK_PER_MULTIPLY_ADD * best.weighted.exp2() > 1e6 * most;
+                let worthwhile = WORK_PER_MULTIPLY_ADD * best.weighted.exp2();
+                let deserved = most.min(worthwhile) - effort.spent;
                 if deserved < least {
                     break;
                 }
-                (
-                    deserved,
-                    if is_beyond_doubt {
-                        deserved
-                    } else {
-                        deserved.min(8.0 * (least + effort.spent()))
-                    },
-                )
+                let is_beyond_doubt = worthwhile > 1e6 * most;
+                let cautious = deserved.min(8.0 * (least + effort.spent));
+                (deserved, if is_beyond_doubt { deserved } else { cautious })
             }
         };
         if !is_exact && count <= exact::MOST_TENSORS && exact::work(count) as f64 <= deserved {
@@ -151,9 +141,8 @@ fn best_of(graph: &Graph, goal: Goal, effort: &mut Effort<'_, '_>) -> Candidate 
             }
         }
         let simplified = simplified.get_or_insert_with(|| Simplified::new(graph));
-        best = effort.share(work / effort.allowance(), |effort| {
-            round(graph, simplified, goal, best, effort)
-        });
+        let share = work / effort.allowance();
+        best = effort.share(share, |effort| round(graph, simplified, goal, best, effort));
         // A round that had all the effort leaves too little for another.
         if work == deserved && effort.used() > 0.9 {
             break;
@@ -163,7 +152,7 @@ fn best_of(graph: &Graph, goal: Goal, effort: &mut Effort<'_, '_>) -> Candidate 
 }
 
 /// The best of the plain greedy orders and a sweep.
-fn first_order(graph: &Graph, goal: Goal, effort: &mut Effort<'_, '_>) -> Candidate {
+fn first_order(graph: &Graph, goal: Goal, effort: &mut Effort<'_>) -> Candidate {
     let share = 200.0 * graph.extent() as f64 / effort.allowance();
     let orders = effort.spread(share, Heuristic::PLAIN.len() + 1, &|number, effort| {
         let tree = match Heuristic::PLAIN.get(number) {
@@ -180,7 +169,7 @@ fn round(
     simplified: &Simplified,
     goal: Goal,
     incumbent: Candidate,
-    effort: &mut Effort<'_, '_>,
+    effort: &mut Effort<'_>,
 ) -> Candidate {
     let (core, free) = (&simplified.graph, goal.unsliced());
     let needs_slices = !incumbent.sliced.is_empty();
@@ -195,22 +184,17 @@ fn round(
 
     let drawn = effort.spread(0.05, width, &|number, effort| {
         best_drawn(core, free, effort, |attempt, effort| {
-            (number % 2 == 1)
-                .then(|| by_elimination(core, attempt, effort))
-                .flatten()
-                .unwrap_or_else(|| by_greed(core, effort))
+            let eliminated = (number % 2 == 1).then(|| by_elimination(core, attempt, effort));
+            eliminated.flatten().unwrap_or_else(|| by_greed(core, effort))
         })
     });
-    let annealed = |start: &Candidate, cooling, effort: &mut Effort<'_, '_>| {
+    let annealed = |start: &Candidate, cooling, effort: &mut Effort<'_>| {
         let tree = anneal(core, free, (&start.steps, &[]), cooling, effort);
         tree.map_or_else(|| start.clone(), |tree| Candidate::of(core, free, &tree, Vec::new()))
     };
     let mut field = effort.spread(share, width, &|number, effort| {
-        annealed(
-            &drawn[number % drawn.len()],
-            if number % 4 == 1 { Cooling::WARM } else { Cooling::HOT },
-            effort,
-        )
+        let cooling = if number % 4 == 1 { Cooling::WARM } else { Cooling::HOT };
+        annealed(&drawn[number % drawn.len()], cooling, effort)
     });
     for width in widths {
         field.sort_by_key(Candidate::rank);
@@ -238,17 +222,11 @@ fn round(
     let field = [incumbent, slicing::slice(graph, goal, &tree, &sliced)];
     let polished = effort.spread(1.0, 2, &|number, effort| {
         let start = &field[if number == 0 && field[0].rank() < field[1].rank() { 0 } else { 1 }];
-        let cooling = Cooling::COLD;
-        let tree = effort.share(0.5, |effort| {
-            anneal(graph, goal, (&start.steps, &start.sliced), cooling, effort)
-        });
+        let order = (&start.steps[..], &start.sliced[..]);
+        let tree = effort.share(0.5, |effort| anneal(graph, goal, order, Cooling::COLD, effort));
         let cooled = tree.map(|tree| slicing::slice(graph, goal, &tree, &start.sliced));
-        reconfigure(
-            graph,
-            goal,
-            cooled.into_iter().fold(start.clone(), Candidate::or_better),
-            effort,
-        )
+        let better = cooled.into_iter().fold(start.clone(), Candidate::or_better);
+        reconfigure(graph, goal, better, effort)
     });
     polished.into_iter().chain(field).reduce(Candidate::or_better).expect("there are candidates")
 }
@@ -257,34 +235,30 @@ fn round(
 fn best_drawn(
     graph: &Graph,
     goal: Goal,
-    effort: &mut Effort<'_, '_>,
-    draw: impl Fn(usize, &mut Effort<'_, '_>) -> Contraction,
+    effort: &mut Effort<'_>,
+    draw: impl Fn(usize, &mut Effort<'_>) -> Contraction,
 ) -> Candidate {
     let (mut best, mut attempt) = (weigh(graph, goal, draw(0, effort), effort), 1);
     while effort.is_left() {
-        (best, attempt) =
-            (best.or_better(weigh(graph, goal, draw(attempt, effort), effort)), attempt + 1);
+        best = best.or_better(weigh(graph, goal, draw(attempt, effort), effort));
+        attempt += 1;
     }
     best
 }
 
-fn by_greed(graph: &Graph, effort: &mut Effort<'_, '_>) -> Contraction {
+fn by_greed(graph: &Graph, effort: &mut Effort<'_>) -> Contraction {
     let heuristic = Heuristic::FreesMostMemory { bias: effort.random.between(-3.0, 4.0) };
     let noise = effort.random.between(-7.0, 1.0).exp2();
     greedy::contract(graph, heuristic, noise, &mut effort.random)
 }
 
-fn by_elimination(
-    graph: &Graph,
-    attempt: usize,
-    effort: &mut Effort<'_, '_>,
-) -> Option<Contraction> {
+fn by_elimination(graph: &Graph, attempt: usize, effort: &mut Effort<'_>) -> Option<Contraction> {
     let rule = [Rule::LeastDegree, Rule::LeastFill][attempt % 2];
     elimination::contract(graph, rule, effort.random.between(-2.0, 2.0).exp2(), effort)
 }
 
 /// Measures a tree, and charges the effort for finding and measuring it.
-fn weigh(graph: &Graph, goal: Goal, tree: Contraction, effort: &mut Effort<'_, '_>) -> Candidate {
+fn weigh(graph: &Graph, goal: Goal, tree: Contraction, effort: &mut Effort<'_>) -> Candidate {
     effort.spend(greedy::work(graph, &tree));
     Candidate::of(graph, goal, &tree, Vec::new())
 }

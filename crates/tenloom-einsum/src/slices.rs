@@ -1,7 +1,7 @@
 //! The loops that run a tree's slices.
 
 use crate::search::sorted_set;
-use crate::{ContractionTree, EinsumOptions, Error, Result, Steps};
+use crate::{ContractionTree, EinsumOptions, Error, Part, Result, Steps};
 
 /// Each label that leaves a remainder doubles the number of loops.
 const MOST_REMAINDERS: usize = 2;
@@ -35,9 +35,9 @@ impl ContractionTree {
     /// results of the steps that are done once.
     pub fn slice_inputs(&self) -> Vec<usize> {
         let read = self.walk(Steps::PerSlice).flat_map(|(_, factors)| factors).chain([self.root()]);
-        sorted_set(
-            read.filter(|&tensor| tensor < self.operand_count() || !self.depends_on_slice(tensor)),
-        )
+        let is_input =
+            |&tensor: &usize| tensor < self.operand_count() || !self.depends_on_slice(tensor);
+        sorted_set(read.filter(is_input))
     }
 
     /// Loops that cover each slice of the options' part once. An iteration takes as many neighbouring slices as the cap
@@ -46,13 +46,11 @@ impl ContractionTree {
         let mut loops = vec![Vec::new()];
         for (&label, width) in self.sliced().iter().zip(self.widths(options)) {
             let size = self.sizes()[label];
-            let even =
-                (width / 2 + 1..=width).rev().take(1024).find(|&even| size.is_multiple_of(even));
-            let width = match even {
+            let divides = |width: &usize| size.is_multiple_of(*width);
+            let width = match (width / 2 + 1..=width).rev().take(1024).find(divides) {
+                Some(even) => even,
                 None if loops.len() < 1 << MOST_REMAINDERS => width,
-                _ => even
-                    .or_else(|| (1..width.min(1024)).rfind(|&even| size.is_multiple_of(even)))
-                    .unwrap_or(1),
+                None => (1..width.min(1024)).rfind(divides).unwrap_or(1),
             };
             let whole = Cut { label, start: 0, width, count: size / width };
             let rest = Cut { label, start: size - size % width, width: size % width, count: 1 };
@@ -61,22 +59,18 @@ impl ContractionTree {
                 .flat_map(|cut| loops.iter().map(move |others| [&others[..], &[cut]].concat()))
                 .collect();
         }
-        let count =
-            |cuts: &Vec<Cut>| cuts.iter().try_fold(1_usize, |all, cut| all.checked_mul(cut.count));
-        let counts: Option<Vec<_>> = loops
-            .iter()
-            .map(count)
-            .map(|count| count.filter(|&count| count < usize::MAX >> 4))
-            .collect();
-        let counts =
-            counts.ok_or(Error::TooManySlices { log2_slices: self.log2_slices() as u64 })?;
+        let count = |cuts: &Vec<Cut>| {
+            let count = cuts.iter().try_fold(1_usize, |all, cut| all.checked_mul(cut.count));
+            count.filter(|&count| count < usize::MAX >> 4)
+        };
+        let too_many = Error::TooManySlices { log2_slices: self.log2_slices() as u64 };
+        let counts = loops.iter().map(count).collect::<Option<Vec<_>>>().ok_or(too_many)?;
 
         // The parts divide the iterations of all loops together.
         let total = counts.iter().sum::<usize>() as u128;
-        let [mut first, mut end] = [0, 1].map(|next| {
-            (total * (options.part.index + next) as u128)
-                .div_ceil(options.part.count.max(1) as u128) as usize
-        });
+        let Part { index, count: parts } = options.part;
+        let start_of = |part| (total * part as u128).div_ceil(parts.max(1) as u128) as usize;
+        let (mut first, mut end) = (start_of(index), start_of(index + 1));
         let own = loops.into_iter().zip(counts).map(|(cuts, count)| {
             let iterations = first.min(count)..end.min(count);
             (first, end) = (first.saturating_sub(count), end.saturating_sub(count));
@@ -97,19 +91,15 @@ impl ContractionTree {
         let mut has_grown = true;
         while std::mem::take(&mut has_grown) {
             for (at, &label) in self.sliced().iter().enumerate() {
-                let iterations = widths
-                    .iter()
-                    .zip(self.sliced())
-                    .map(|(width, &label)| (self.sizes()[label] / width) as f64);
+                let cuts = widths.iter().zip(self.sliced());
+                let iterations = cuts.map(|(width, &label)| (self.sizes()[label] / width) as f64);
                 let has_it = |labels: &[usize]| labels.binary_search(&label).is_ok();
                 if 2 * widths[at] < self.sizes()[label]
                     && iterations.product::<f64>() >= 2.0 * options.part.count as f64
                     && sizes.iter().all(|&(labels, size)| size + 1.0 <= cap || !has_it(labels))
                 {
-                    sizes
-                        .iter_mut()
-                        .filter(|(labels, _)| has_it(labels))
-                        .for_each(|(_, size)| *size += 1.0);
+                    let growing = sizes.iter_mut().filter(|(labels, _)| has_it(labels));
+                    growing.for_each(|(_, size)| *size += 1.0);
                     (widths[at], has_grown) = (2 * widths[at], true);
                 }
             }

@@ -131,10 +131,8 @@ impl Subscripts {
         }
         let numbers = BTreeMap::from_iter(equation.names().iter().map(Label::text).zip(0..));
         let number = |label: &String| {
-            numbers
-                .get(label)
-                .copied()
-                .ok_or_else(|| Error::UnknownSlicedLabel { label: label.clone() })
+            let unknown = || Error::UnknownSlicedLabel { label: label.clone() };
+            numbers.get(label).copied().ok_or_else(unknown)
         };
         equation.with_sliced(self.sliced.iter().map(number).collect::<Result<_>>()?)
     }

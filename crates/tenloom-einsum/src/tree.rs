@@ -54,20 +54,15 @@ impl ContractionTree {
         shapes: &[&[usize]],
         callback: Option<Callback<'_>>,
     ) -> Result<Self> {
-        let (sizes, options, groups) =
-            (equation.sizes(shapes)?, equation.options(), equation.groups());
-        let is_fixed = groups.iter().filter(|group| group.len() == 2).count() + 1 == shapes.len()
-            || shapes.len() < 3;
+        let (sizes, options) = (equation.sizes(shapes)?, equation.options());
+        let pairs = equation.groups().iter().filter(|group| group.len() == 2).count();
+        let is_fixed = pairs + 1 == shapes.len() || shapes.len() < 3;
         if options.time.is_some() && options.part.count > 1 && !is_fixed {
             return Err(Error::TimedPart);
         }
         let unbroadcast = |(term, shape): (&Vec<usize>, &&[usize])| {
-            sorted_set(
-                term.iter()
-                    .zip(*shape)
-                    .filter(|&(&label, &size)| sizes[label] == size)
-                    .map(|axis| *axis.0),
-            )
+            let kept = term.iter().zip(*shape).filter(|&(&label, &size)| sizes[label] == size);
+            sorted_set(kept.map(|(&label, _)| label))
         };
         let mut own_labels = Vec::from_iter(equation.inputs().iter().zip(shapes).map(unbroadcast));
         let graph =
@@ -84,15 +79,8 @@ impl ContractionTree {
         for step in &steps {
             depends_on_slice.push(depends_on_slice[step.left] || depends_on_slice[step.right]);
         }
-        Ok(Self {
-            sizes,
-            names: equation.shared_names(),
-            labels,
-            own_labels,
-            steps,
-            sliced,
-            depends_on_slice,
-        })
+        let names = equation.names.clone();
+        Ok(Self { sizes, names, labels, own_labels, steps, sliced, depends_on_slice })
     }
 
     /// The size of each label.
@@ -158,9 +146,8 @@ impl ContractionTree {
     /// The logarithm of the number of multiply-adds: of the sum over steps of the product of all their labels'
     /// sizes. It is finite where that number is beyond `f64`, and 0 if there are no steps.
     pub fn log2_cost(&self) -> f64 {
-        log_total(
-            Vec::from_iter((0..self.steps.len()).map(|step| self.log2_cost_of(step))).into_iter(),
-        )
+        let costs = Vec::from_iter((0..self.steps.len()).map(|step| self.log2_cost_of(step)));
+        log_total(costs.into_iter())
     }
 
     /// The logarithm of the cost of one step, in all the slices that it is done for.
@@ -192,11 +179,8 @@ impl ContractionTree {
 
     /// Fails if the result or the tensors of some step, at `element_bytes` an element, take more than `available` bytes.
     pub fn check_fit(&self, element_bytes: usize, available: usize) -> Result<()> {
-        let result = self
-            .labels(self.root())
-            .iter()
-            .map(|&label| (self.sizes[label] as f64).log2())
-            .sum::<f64>();
+        let bits = |&label: &usize| (self.sizes[label] as f64).log2();
+        let result: f64 = self.labels(self.root()).iter().map(bits).sum();
         if result.exp2() * element_bytes as f64 > available as f64 && !self.sizes.contains(&0) {
             return Err(Error::ResultTooLarge { log2_size: result.ceil() as u64, available });
         }
@@ -209,12 +193,8 @@ impl ContractionTree {
         if needed <= available as f64 || self.sizes.contains(&0) {
             return Ok(());
         }
-        let fitting = (available / element_bytes.max(1) / 16).max(1).ilog2();
-        Err(Error::TooLarge {
-            log2_size: self.log2_size().ceil() as u64,
-            available,
-            log2_fitting: fitting,
-        })
+        let log2_fitting = (available / element_bytes.max(1) / 16).max(1).ilog2();
+        Err(Error::TooLarge { log2_size: self.log2_size().ceil() as u64, available, log2_fitting })
     }
 
     /// The order in opt_einsum's notation, with the sliced labels.

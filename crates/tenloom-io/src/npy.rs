@@ -22,9 +22,8 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Stored, Pr
     let mut take = |count: u64| {
         Problem::check_fits("the header", (size - remaining).saturating_add(count), size)?;
         if count > LONGEST_HEADER {
-            return Err(Problem::Header(format!(
-                "it has {count} bytes, more than {LONGEST_HEADER}"
-            )));
+            let why = format!("it has {count} bytes, more than {LONGEST_HEADER}");
+            return Err(Problem::Header(why));
         }
         remaining -= count;
         let mut bytes = vec![0; count as usize];
@@ -47,10 +46,8 @@ fn interpret(header: &Literal) -> Result<Stored, Problem> {
     let (dtype, endian) = match header.get("descr") {
         Some(Literal::Text(descriptor)) => parse_descriptor(descriptor)?,
         Some(Literal::Sequence(_) | Literal::Dictionary(_)) => {
-            return Err(Problem::UnsupportedDType {
-                kind: "structured",
-                descriptor: "with fields".into(),
-            });
+            let descriptor = "with fields".into();
+            return Err(Problem::UnsupportedDType { kind: "structured", descriptor });
         }
         _ => return Err(wrong("descr", "a string")),
     };
@@ -126,17 +123,8 @@ pub(crate) fn write(tensor: &Tensor, sink: &mut dyn Write) -> Result<(), Problem
         return Err(Problem::Header(format!("{} axes are too many to store", tensor.rank())));
     }
     let padding = vec![b' '; length - text.len() - 1];
-    sink.write_all(
-        &[
-            MAGIC,
-            &[version, 0],
-            &length.to_le_bytes()[..length_bytes],
-            text.as_bytes(),
-            &padding,
-            b"\n",
-        ]
-        .concat(),
-    )?;
+    let length = &length.to_le_bytes()[..length_bytes];
+    sink.write_all(&[MAGIC, &[version, 0], length, text.as_bytes(), &padding, b"\n"].concat())?;
     if is_fortran {
         let reversed: Vec<_> = (0..tensor.rank()).rev().collect();
         return elements::write(&tensor.clone().permute(&reversed)?, sink);

@@ -26,9 +26,8 @@ pub fn load(path: impl AsRef<Path>) -> Result<Tensor> {
 /// safetensors sorts by dtype and name. Look arrays up by name in such files.
 pub fn load_all(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
     let mut file = ArrayFile::open(path)?;
-    (0..file.names.len())
-        .map(|index| Ok((file.names[index].clone(), file.read_at(index)?)))
-        .collect()
+    let named = file.names.clone().into_iter().enumerate();
+    named.map(|(index, name)| Ok((name, file.read_at(index)?))).collect()
 }
 
 /// An open file, whose arrays can be read one by one. One that is refused does not affect the others.

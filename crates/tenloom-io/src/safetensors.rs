@@ -76,10 +76,8 @@ impl Record {
     pub(crate) fn stored(&self) -> Result<Stored, Problem> {
         let Some(&(_, dtype)) = DTYPES.iter().find(|(name, _)| *name == self.dtype) else {
             let kind = if self.dtype.starts_with('F') { "narrow float" } else { "such" };
-            return Err(Problem::UnsupportedDType {
-                kind,
-                descriptor: format!("{:?}", self.dtype),
-            });
+            let descriptor = format!("{:?}", self.dtype);
+            return Err(Problem::UnsupportedDType { kind, descriptor });
         };
         let stored =
             Stored { dtype, layout: Layout::row_major(&self.shape)?, endian: Endian::Little };
@@ -106,10 +104,8 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record
     let mut text = Vec::new();
     source.take(length).read_to_end(&mut text)?;
     let mut json = serde_json::Deserializer::from_slice(&text);
-    let (mut records, order) = json
-        .deserialize_map(Records)
-        .and_then(|records| json.end().map(|()| records))
-        .map_err(|error| Problem::Header(error.to_string()))?;
+    let parsed = json.deserialize_map(Records).and_then(|records| json.end().map(|()| records));
+    let (mut records, order) = parsed.map_err(|error| Problem::Header(error.to_string()))?;
     for record in &mut records {
         Problem::check_fits("the data", record.offset + record.bytes, size - data_start)?;
         record.offset += data_start;
@@ -122,9 +118,8 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Vec<Record
     let mut by_data = Vec::from_iter(&records);
     by_data.sort_by_key(|record| range(record));
     // Shared bytes would let a small file ask for any amount of memory.
-    if let Some(pair) =
-        by_data.windows(2).find(|pair| pair[0].offset + pair[0].bytes > pair[1].offset)
-    {
+    let overlap = |pair: &&[&Record]| pair[0].offset + pair[0].bytes > pair[1].offset;
+    if let Some(pair) = by_data.windows(2).find(overlap) {
         return Err(Problem::Header(format!("{:?} and {:?} overlap", pair[0].name, pair[1].name)));
     }
     if order == ArrayOrder::Data {
@@ -165,11 +160,8 @@ impl<'t> Visitor<'t> for Records {
 }
 
 fn check_count(arrays: usize) -> Result<(), String> {
-    if arrays > MOST_ARRAYS {
-        Err(format!("it has more than {MOST_ARRAYS} arrays"))
-    } else {
-        Ok(())
-    }
+    let fits = arrays <= MOST_ARRAYS;
+    if fits { Ok(()) } else { Err(format!("it has more than {MOST_ARRAYS} arrays")) }
 }
 
 fn sizes(list: &Value) -> Option<Vec<usize>> {
@@ -186,10 +178,8 @@ pub(crate) fn write(arrays: &[(&str, &Tensor)], sink: &mut dyn Write) -> Result<
     for &index in &by_width {
         let (name, tensor) = arrays[index];
         let dtype = tensor.dtype();
-        let (code, _) = DTYPES
-            .iter()
-            .find(|(_, known)| *known == dtype)
-            .ok_or(Problem::Unstorable { format: Format::Safetensors, dtype })?;
+        let known = DTYPES.iter().find(|(_, known)| *known == dtype);
+        let (code, _) = known.ok_or(Problem::Unstorable { format: Format::Safetensors, dtype })?;
         let start = end;
         end = end.saturating_add(Layout::row_major(tensor.shape())?.byte_span(dtype)?);
         let fields =

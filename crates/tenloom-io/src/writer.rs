@@ -69,10 +69,8 @@ fn replace(
     }
     // A link stays, and its target changes.
     let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
-    let path = std::iter::successors(Some(path.into()), follow)
-        .take(MOST_LINKS)
-        .last()
-        .unwrap_or_default();
+    let links = std::iter::successors(Some(path.into()), follow);
+    let path = links.take(MOST_LINKS).last().unwrap_or_default();
     let folder = path.parent().unwrap_or(Path::new(""));
     let mut new = tempfile::Builder::new().make_in(folder, |at| File::create_new(at))?;
     write(&mut BufWriter::new(new.as_file_mut()))?;

@@ -62,11 +62,8 @@ impl BoundProgram {
         let bound = Self { program, bindings };
         for (input, (value, tensor)) in bound.program.arguments().zip(bound.tensors()).enumerate() {
             if let Some(tensor) = tensor {
-                check_input(
-                    input,
-                    bound.program.0.type_of(value),
-                    (tensor.dtype(), tensor.shape()),
-                )?;
+                let given = (tensor.dtype(), tensor.shape());
+                check_input(input, bound.program.0.type_of(value), given)?;
             }
         }
         Ok(bound)
@@ -122,12 +119,8 @@ impl BoundProgram {
     /// Reads what [`Self::save`] wrote.
     pub fn load(path: impl AsRef<Path>, resolver: &dyn Resolver) -> Result<Self> {
         let path = path.as_ref();
-        let parse = |text: String| {
-            Self::parse(&text, resolver)
-                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
-        };
-        std::fs::read_to_string(path)
-            .and_then(parse)
-            .map_err(|source| Error::File { path: path.into(), source })
+        let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
+        let read = || Self::parse(&std::fs::read_to_string(path)?, resolver).map_err(invalid);
+        read().map_err(|source| Error::File { path: path.into(), source })
     }
 }

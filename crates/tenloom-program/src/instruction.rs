@@ -78,14 +78,8 @@ impl Instruction {
         let bounds = self.symbols.iter().flat_map(|definition| &definition.bound);
         let parameters = programs()
             .flat_map(|body| body.inputs().iter().flat_map(|&input| body.0.type_of(input).shape()));
-        for size in self
-            .op
-            .sizes()
-            .into_iter()
-            .chain(guards.flat_map(|needed| needed.guard.sides()))
-            .chain(bounds)
-            .chain(parameters)
-        {
+        let guarded = guards.flat_map(|needed| needed.guard.sides());
+        for size in self.op.sizes().into_iter().chain(guarded).chain(bounds).chain(parameters) {
             size.find_symbol(&mut |symbol| {
                 if matches!(symbol, Symbol::Runtime(_)) {
                     visit(symbol);

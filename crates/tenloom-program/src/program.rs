@@ -15,7 +15,7 @@ use crate::{Assumption, Definition, Error, Fingerprint, Instruction, Provenance,
 #[derive(Clone, Debug)]
 pub struct Program(pub(crate) Arc<Graph>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Graph {
     pub scope: ScopeId,
     pub is_sub_program: bool,
@@ -35,20 +35,7 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub(crate) fn new(is_sub_program: bool) -> Self {
-        Self {
-            scope: ScopeId::fresh(),
-            is_sub_program,
-            values: Vec::new(),
-            inputs: Vec::new(),
-            captures: Vec::new(),
-            input_symbols: Vec::new(),
-            guards: Vec::new(),
-            instructions: Vec::new(),
-            outputs: Vec::new(),
-            effects: Vec::new(),
-            bounds: BTreeMap::new(),
-            fingerprint: OnceLock::new(),
-        }
+        Self { scope: ScopeId::fresh(), is_sub_program, ..Self::default() }
     }
 
     /// The type of a value that is known to be this graph's.
@@ -57,10 +44,8 @@ impl Graph {
     }
 
     pub(crate) fn info(&self, value: Value) -> Result<&ValueInfo> {
-        self.values
-            .get(value.index())
-            .filter(|_| value.scope == self.scope)
-            .ok_or(Error::ForeignValue)
+        let info = self.values.get(value.index()).filter(|_| value.scope == self.scope);
+        info.ok_or(Error::ForeignValue)
     }
 }
 

@@ -22,10 +22,7 @@ impl Sizes {
         if program.0.is_sub_program {
             return Err(Error::SubProgram);
         }
-        let (needed, found) = (program.arguments().count(), arguments.len());
-        if needed != found {
-            return Err(Error::InputCount { needed, found });
-        }
+        check_input_count(program.arguments().count(), arguments.len())?;
         for (input, (value, &given)) in program.arguments().zip(arguments).enumerate() {
             check_input(input, program.0.type_of(value), given)?;
         }
@@ -137,6 +134,10 @@ impl Sizes {
         };
         i64::try_from(*extent?).ok()
     }
+}
+
+pub(crate) fn check_input_count(needed: usize, found: usize) -> Result<()> {
+    if needed == found { Ok(()) } else { Err(Error::InputCount { needed, found }) }
 }
 
 /// Checks the dtype, the rank and the fixed extents of an argument.

@@ -87,10 +87,8 @@ impl TraceContext {
     /// As [`Self::constant`], for a caller that knows better where the constant comes from.
     pub fn constant_from(&mut self, tensor: Tensor, provenance: Provenance) -> Result<Value> {
         let dtype = tensor.dtype();
-        if tensor.rank() == 0
-            && dtype.kind() != Kind::Custom
-            && tensor.placement() == Placement::Host
-        {
+        let is_on_host = tensor.placement() == Placement::Host;
+        if tensor.rank() == 0 && dtype.kind() != Kind::Custom && is_on_host {
             let op = Op::Constant { dtype, value: tensor.view()?.scalar(&[])? };
             return Ok(self.apply_with(op, &[], Vec::new(), provenance)?[0]);
         }
@@ -204,11 +202,8 @@ impl TraceContext {
                     Some(size) => size.clone(),
                     None => {
                         let symbol = Symbol::Runtime(self.next_symbol()?);
-                        self.symbols.push(SymbolInfo {
-                            scope: scope.id(),
-                            instruction: None,
-                            bound: None,
-                        });
+                        let info = SymbolInfo { scope: scope.id(), instruction: None, bound: None };
+                        self.symbols.push(info);
                         scope.graph.input_symbols.push(symbol);
                         symbol.into()
                     }
@@ -228,8 +223,8 @@ impl TraceContext {
         }
         let outputs = outputs.iter().map(|&value| self.lift(value)).collect::<Result<_>>()?;
         let mut scope = self.scopes.pop().ok_or(Error::NoBodyOpen)?;
-        let (captured, first_local_symbol) =
-            (std::mem::take(&mut scope.captured), scope.first_symbol);
+        let captured = std::mem::take(&mut scope.captured);
+        let first_local_symbol = scope.first_symbol;
         let program = self.seal(scope, outputs);
         Ok(Body { program, captured, parent: self.current().id(), first_local_symbol })
     }
@@ -283,8 +278,7 @@ impl TraceContext {
     }
 
     fn bound_of(&self, symbol: Symbol) -> Option<DimExpr> {
-        let Symbol::Runtime(number) = symbol else { return None };
-        self.symbols.get(number as usize)?.bound.clone()
+        self.symbol_info(symbol)?.bound.clone()
     }
 
     fn upper_bound(&self, size: &DimExpr) -> Option<DimExpr> {

@@ -51,17 +51,15 @@ impl<'a> Verifier<'a> {
         let mut defined = vec![false; graph.values.len()];
         symbols.iter().try_for_each(|&symbol| self.define_symbol(symbol))?;
         let inputs = graph.inputs.iter().zip((0..).map(Definition::Input));
-        for (&value, definition) in
-            inputs.chain(graph.captures.iter().zip((0..).map(Definition::Capture)))
-        {
+        let captures = graph.captures.iter().zip((0..).map(Definition::Capture));
+        for (&value, definition) in inputs.chain(captures) {
             self.define_value(graph, &mut defined, value, definition)?;
         }
         self.check_guards(&graph.guards)?;
         for (number, instruction) in graph.instructions.iter().enumerate() {
             let finding = self.instruction(graph, &mut defined, number, instruction);
-            finding.map_err(|why| {
-                format!("instruction {number} ({}): {why}", instruction.op.name())
-            })?;
+            let op = &instruction.op;
+            finding.map_err(|why| format!("instruction {number} ({}): {why}", op.name()))?;
         }
         graph.outputs.iter().try_for_each(|&output| use_value(graph, &defined, output))?;
         ensure(!defined.contains(&false), "a value has no definition")?;
@@ -97,12 +95,8 @@ impl<'a> Verifier<'a> {
         ensure(context.symbols() == instruction.symbols, "the symbols are not the op's")?;
         instruction.symbols.iter().try_for_each(|new| self.define_symbol(new.symbol))?;
         for (position, value) in instruction.results().enumerate() {
-            self.define_value(
-                graph,
-                defined,
-                value,
-                Definition::Result { instruction: number, position },
-            )?;
+            let definition = Definition::Result { instruction: number, position };
+            self.define_value(graph, defined, value, definition)?;
         }
         let recorded = instruction.results().map(|value| graph.type_of(value));
         ensure(recorded.eq(&inferred), "the results' types are not the op's")?;

@@ -47,11 +47,9 @@ pub(crate) fn compute(
     mut f: impl FnMut(&[usize]) -> Result<Scalar>,
 ) -> Result<Tensor> {
     let values = indices(shape).map(|index| f(&index)).collect::<Result<Vec<_>>>()?;
-    Ok(
-        dispatch!(dtype, T => Tensor::from_vec(shape, values.into_iter().map(T::from_scalar).collect()), _ => {
-            Err(tenloom_tensor::Error::NotPrimitive { dtype })
-        })?,
-    )
+    dispatch!(dtype, T => {
+        Ok(Tensor::from_vec(shape, values.into_iter().map(T::from_scalar).collect())?)
+    }, _ => Err(tenloom_tensor::Error::NotPrimitive { dtype }.into()))
 }
 
 /// A tensor of any dtype whose element at each index is copied from where `f` says, or is zero.

@@ -19,9 +19,7 @@ pub(crate) fn evaluate(op: &Op, operands: &[&Tensor], shape: &[usize]) -> Result
     match op {
         Op::DynamicSlice { .. } => {
             let starts = clamped_starts(&operands[1..], shape)?;
-            rearrange(x, shape, |at| {
-                Some(at.iter().zip(&starts).map(|(at, start)| at + start).collect())
-            })
+            rearrange(x, shape, |at| Some(at.iter().zip(&starts).map(|(a, b)| a + b).collect()))
         }
         Op::DynamicUpdateSlice => {
             let update = operands[1];
@@ -35,9 +33,9 @@ pub(crate) fn evaluate(op: &Op, operands: &[&Tensor], shape: &[usize]) -> Result
         }
         Op::Gather { axes, .. } => assemble(x.dtype(), shape, |at| {
             let mut window = vec![1; x.rank()];
-            axes.window_in_operand(x.rank())
-                .zip(&axes.window)
-                .for_each(|(a, &dense)| window[a] = shape[dense]);
+            for (a, &dense) in axes.window_in_operand(x.rank()).zip(&axes.window) {
+                window[a] = shape[dense];
+            }
             let (starts, offsets) = locate(axes, x.rank(), operands[1], at)?;
             let clamped = |a: usize| {
                 starts[a].clamp(0, (x.shape()[a] - window[a]) as i128) as usize + offsets[a]
@@ -48,10 +46,8 @@ pub(crate) fn evaluate(op: &Op, operands: &[&Tensor], shape: &[usize]) -> Result
             let (updates, mut arrivals) = (operands[2], Vec::new());
             for from in indices(updates.shape()) {
                 let (starts, offsets) = locate(axes, x.rank(), operands[1], &from)?;
-                let to = starts
-                    .iter()
-                    .zip(offsets)
-                    .map(|(start, offset)| usize::try_from(start + offset as i128).ok());
+                let to =
+                    (0..x.rank()).map(|a| usize::try_from(starts[a] + offsets[a] as i128).ok());
                 arrivals.extend(to.collect::<Option<Index>>().map(|to| (to, from)));
             }
             let arriving_at =
@@ -101,8 +97,8 @@ fn locate(
         starts[axis] = integer(indices, &[&outer[..], &[component]].concat())?;
     }
     axes.batch.iter().for_each(|&[axis, partner]| offsets[axis] = outer[partner]);
-    axes.window_in_operand(rank)
-        .zip(&axes.window)
-        .for_each(|(axis, &along)| offsets[axis] = dense[along]);
+    for (axis, &along) in axes.window_in_operand(rank).zip(&axes.window) {
+        offsets[axis] = dense[along];
+    }
     Ok((starts, offsets))
 }

@@ -64,8 +64,8 @@ impl Frame<'_> {
                     let row =
                         if direction == Direction::Ascending { step } else { length - 1 - step };
                     for x in &sequences {
-                        operands
-                            .push(rearrange(x, &x.shape()[1..], |at| Some([&[row], at].concat()))?);
+                        let slice = rearrange(x, &x.shape()[1..], |at| Some([&[row], at].concat()));
+                        operands.push(slice?);
                     }
                     operands = self.call(&bodies[0], &operands)?;
                     rows[row] = operands.split_off(carries);
@@ -78,19 +78,13 @@ impl Frame<'_> {
             }
             op => {
                 // Only an op that defines a run-time extent has a result whose shape is unknown.
-                let known = |of: &ValueType| {
-                    self.sizes
-                        .shape(of)
-                        .map_or(of.clone(), |shape| ValueType::new(of.dtype(), shape))
+                let known = |of: &ValueType| match self.sizes.shape(of) {
+                    Ok(shape) => ValueType::new(of.dtype(), shape),
+                    Err(_) => of.clone(),
                 };
-                let (op, types): (_, Vec<_>) =
-                    (self.sizes.resolve(op)?, types.iter().map(known).collect());
-                ops::evaluate(
-                    &op,
-                    &operands.iter().collect::<Vec<_>>(),
-                    &types,
-                    instruction.provenance(),
-                )
+                let op = self.sizes.resolve(op)?;
+                let types = Vec::from_iter(types.iter().map(known));
+                ops::evaluate(&op, &Vec::from_iter(&operands), &types, instruction.provenance())
             }
         }
     }

@@ -60,8 +60,8 @@ impl Backend for ReferenceBackend {
     }
 
     fn run_op(&self, op: &Op, operands: &[&Tensor], _: &RunContext<'_>) -> Result<Tensors> {
-        Ok(ops::evaluate(op, operands, &result_types(op, operands)?, &Provenance::default())?
-            .into())
+        let results = result_types(op, operands)?;
+        Ok(ops::evaluate(op, operands, &results, &Provenance::default())?.into())
     }
 }
 
@@ -74,10 +74,8 @@ impl Executable for Interpreted {
     fn run(&self, arguments: &[&Tensor], _: &RunContext<'_>) -> Result<Tensors> {
         let arguments: Vec<_> = arguments.iter().copied().cloned().collect();
         let outputs = interpreter::run(&self.program, &arguments, &mut self.sizes.clone())?;
-        outputs
-            .iter()
-            .map(|x| elements::rearrange(x, x.shape(), |index| Some(index.into())))
-            .collect()
+        let dense = |x: &Tensor| elements::rearrange(x, x.shape(), |index| Some(index.into()));
+        outputs.iter().map(dense).collect()
     }
 }
 

@@ -94,18 +94,11 @@ pub(crate) fn binary(op: BinaryOp, dtype: DType, x: Scalar, y: Scalar) -> Option
             let losing = if op == BinaryOp::Maximum { Ordering::Less } else { Ordering::Greater };
             if !is_nan(x) && (is_nan(y) || order(x, y)?.then_with(zeros) == losing) { y } else { x }
         }
-        (BinaryOp::AbsorbingMul, ..) => {
+        (BinaryOp::AbsorbingMul | BinaryOp::LeftAbsorbingMul, ..) => {
             let zero = Int(0).cast(dtype);
             let is_zero = |x| compare(Comparison::Equal, x, zero);
-            if is_zero(x)? || is_zero(y)? { zero } else { binary(BinaryOp::Mul, dtype, x, y)? }
-        }
-        (BinaryOp::LeftAbsorbingMul, ..) => {
-            let zero = Int(0).cast(dtype);
-            if compare(Comparison::Equal, x, zero)? {
-                zero
-            } else {
-                binary(BinaryOp::Mul, dtype, x, y)?
-            }
+            let absorbs = is_zero(x)? || op == BinaryOp::AbsorbingMul && is_zero(y)?;
+            if absorbs { zero } else { binary(BinaryOp::Mul, dtype, x, y)? }
         }
         (BinaryOp::Add | BinaryOp::Or, Bool(x), Bool(y)) => Bool(x | y),
         (BinaryOp::Mul | BinaryOp::And, Bool(x), Bool(y)) => Bool(x & y),
@@ -149,10 +142,8 @@ fn integer(op: BinaryOp, bits: u32, x: i128, y: i128) -> Option<i128> {
         BinaryOp::Pow if y < 0 && x.abs() != 1 => 0,
         BinaryOp::Pow => {
             let (high, low) = ((y.unsigned_abs() >> 32) as u32, y.unsigned_abs() as u32);
-            x.wrapping_pow(1 << 16)
-                .wrapping_pow(1 << 16)
-                .wrapping_pow(high)
-                .wrapping_mul(x.wrapping_pow(low))
+            let high_base = x.wrapping_pow(1 << 16).wrapping_pow(1 << 16);
+            high_base.wrapping_pow(high).wrapping_mul(x.wrapping_pow(low))
         }
         BinaryOp::And => x & y,
         BinaryOp::Or => x | y,

@@ -25,10 +25,13 @@ pub(crate) fn evaluate(
     match op {
         Op::Sort { axis, keys, direction } => {
             let order = argsort(&x[..*keys], *axis, *direction)?;
-            let source = |at: &[usize]| Ok(with(at, *axis, integer(&order, at)? as usize));
-            x.iter()
-                .map(|&x| assemble(x.dtype(), x.shape(), |at| source(at).map(|at| Some((x, at)))))
-                .collect()
+            let sorted = |&x: &&Tensor| {
+                assemble(x.dtype(), x.shape(), |at| {
+                    let from = integer(&order, at)? as usize;
+                    Ok(Some((x, with(at, *axis, from))))
+                })
+            };
+            x.iter().map(sorted).collect()
         }
         Op::Truncate { axes } => {
             let extents = x.iter().zip(axes).map(|(x, &axis)| x.shape()[axis] as i128);
@@ -57,8 +60,8 @@ pub(crate) fn evaluate(
 fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tensor> {
     let each = |f: &dyn Fn(&[Scalar]) -> Option<Scalar>| {
         compute(dtype, shape, |at| {
-            f(&x.iter().map(|x| value(x, at)).collect::<Result<Vec<_>>>()?)
-                .ok_or_else(|| unsupported(op))
+            let operands = x.iter().map(|x| value(x, at)).collect::<Result<Vec<_>>>()?;
+            f(&operands).ok_or_else(|| unsupported(op))
         })
     };
     match op {
@@ -71,21 +74,16 @@ fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tenso
         Op::Binary(op) => each(&|v| math::binary(*op, dtype, v[0], v[1])),
         Op::Compare(op) => each(&|v| math::compare(*op, v[0], v[1]).map(Scalar::Bool)),
         Op::Clamp => each(&|v| {
-            math::binary(
-                BinaryOp::Minimum,
-                dtype,
-                math::binary(BinaryOp::Maximum, dtype, v[1], v[0])?,
-                v[2],
-            )
+            let raised = math::binary(BinaryOp::Maximum, dtype, v[1], v[0])?;
+            math::binary(BinaryOp::Minimum, dtype, raised, v[2])
         }),
         Op::Reduce { op: reduction, axes } => {
             let kept: Vec<_> = (0..x[0].rank()).filter(|axis| !axes.contains(axis)).collect();
             let extents: Vec<_> = axes.iter().map(|&axis| x[0].shape()[axis]).collect();
             compute(dtype, shape, |at| {
-                let terms = indices(&extents)
-                    .map(|inner| value(x[0], &place(&[(&kept, at), (axes, &inner)])));
-                reduce(*reduction, dtype, terms.collect::<Result<_>>()?)
-                    .ok_or_else(|| unsupported(op))
+                let term = |inner: Index| value(x[0], &index_of(&[(&kept, at), (axes, &inner)]));
+                let terms = indices(&extents).map(term).collect::<Result<_>>()?;
+                reduce(*reduction, dtype, terms).ok_or_else(|| unsupported(op))
             })
         }
         Op::Cumulative { op: running, axis } => compute(dtype, shape, |at| {
@@ -104,9 +102,8 @@ fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tenso
             (1..=at[axis]).try_fold(value(x[1], &with(at, axis, 0))?, |y, i| {
                 let (a, b) = (value(x[0], &with(at, axis, i))?, value(x[1], &with(at, axis, i))?);
                 let product = math::binary(BinaryOp::AbsorbingMul, dtype, a, y);
-                product
-                    .and_then(|ay| math::binary(BinaryOp::Add, dtype, ay, b))
-                    .ok_or_else(|| unsupported(op))
+                let sum = product.and_then(|ay| math::binary(BinaryOp::Add, dtype, ay, b));
+                sum.ok_or_else(|| unsupported(op))
             })
         }),
         Op::ArgReduce { extreme, axis } => compute(dtype, shape, |at| {
@@ -127,7 +124,7 @@ fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tenso
 }
 
 /// The index that has these positions along these axes, which together are all of its axes.
-fn place(parts: &[(&[usize], &[usize])]) -> Index {
+fn index_of(parts: &[(&[usize], &[usize])]) -> Index {
     let mut index = vec![0; parts.iter().map(|(axes, _)| axes.len()).sum()];
     for (&axis, &at) in parts.iter().flat_map(|(axes, positions)| axes.iter().zip(*positions)) {
         index[axis] = at;
@@ -164,8 +161,8 @@ fn statistic(op: ReduceOp, terms: &[Scalar]) -> Option<Scalar> {
     let peak = numbers().map(|z| z.re.abs().max(z.im.abs())).fold(0.0, f64::max);
     let unit =
         if peak > 0.0 && peak.is_finite() { peak.log2().floor().min(1023.0).exp2() } else { 1.0 };
-    let (count, squares) =
-        (terms.len() as f64, numbers().map(|z| (z / unit).norm_sqr()).sum::<f64>().abs());
+    let count = terms.len() as f64;
+    let squares = numbers().map(|z| (z / unit).norm_sqr()).sum::<f64>().abs();
     Some(match op {
         ReduceOp::Mean => {
             Scalar::Complex(numbers().map(|z| z / unit).sum::<Complex64>() / count * unit)
@@ -200,10 +197,8 @@ fn sum_of_products(
         reduce(op, dtype, terms).ok_or(tenloom_tensor::Error::NotPrimitive { dtype }.into())
     };
     // The factors of a term are multiplied plainly, so that an overflow among them stays one.
-    combine(
-        ReduceOp::Sum,
-        terms.map(|factors| combine(ReduceOp::All, factors?)).collect::<Result<_>>()?,
-    )
+    let products = terms.map(|factors| combine(ReduceOp::All, factors?));
+    combine(ReduceOp::Sum, products.collect::<Result<_>>()?)
 }
 
 fn dot_general(axes: &DotAxes, x: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
@@ -220,13 +215,10 @@ fn dot_general(axes: &DotAxes, x: &[&Tensor], shape: &[usize]) -> Result<Tensor>
         let (batch, free) = at.split_at(axes.batch.len());
         let (rows, columns) = free.split_at(left[1].len());
         let factors = |summed: Index| {
-            let a =
-                value(x[0], &place(&[(&left[0], batch), (&left[1], rows), (&left[2], &summed)]))?;
-            let b = value(
-                x[1],
-                &place(&[(&right[0], batch), (&right[1], columns), (&right[2], &summed)]),
-            )?;
-            Ok(vec![a, b])
+            let factor = |x, axes: &[Vec<usize>; 3], free| {
+                value(x, &index_of(&[(&axes[0], batch), (&axes[1], free), (&axes[2], &summed)]))
+            };
+            Ok(vec![factor(x[0], &left, rows)?, factor(x[1], &right, columns)?])
         };
         sum_of_products(x[0].dtype(), indices(&extents).map(factors))
     })
@@ -234,10 +226,8 @@ fn dot_general(axes: &DotAxes, x: &[&Tensor], shape: &[usize]) -> Result<Tensor>
 
 fn einsum(equation: &Equation, x: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
     let mut sizes = vec![0; equation.names().len()];
-    for (&label, &size) in
-        equation.inputs().iter().zip(x).flat_map(|(labels, x)| labels.iter().zip(x.shape()))
-    {
-        sizes[label] = size;
+    for (labels, x) in equation.inputs().iter().zip(x) {
+        labels.iter().zip(x.shape()).for_each(|(&label, &size)| sizes[label] = size);
     }
     equation.output().iter().for_each(|&label| sizes[label] = 1);
     compute(x[0].dtype(), shape, |at| {
@@ -262,10 +252,8 @@ fn einsum_derivative(op: &EinsumDerivative, x: &[&Tensor], wanted: usize) -> Res
     }
     let mut fillings = Vec::new();
     for choice in indices(&Vec::from_iter(op.directions.iter().map(Vec::len))) {
-        let (mut filling, mut first): (Vec<_>, _) =
-            (x[..last].iter().copied().map(Some).collect(), last);
-        filling.push(None);
-        let mut taken = vec![wanted];
+        let mut filling = Vec::from_iter(x[..last].iter().copied().map(Some).chain([None]));
+        let (mut taken, mut first) = (vec![wanted], last);
         for (slots, &chosen) in op.directions.iter().zip(&choice) {
             filling[slots[chosen]] = Some(x[first + chosen]);
             taken.push(slots[chosen]);

@@ -45,11 +45,10 @@ pub(crate) fn evaluate(
         }),
         Op::Pad { low, interior, .. } => assemble(dtype, shape, |at| {
             let source = |axis: usize| {
-                let (distance, period) =
-                    (at[axis] as i128 - number(&low[axis]), interior[axis] as i128 + 1);
-                usize::try_from(distance / period)
-                    .ok()
-                    .filter(|&i| distance % period == 0 && i < x.shape()[axis])
+                let distance = at[axis] as i128 - number(&low[axis]);
+                let period = interior[axis] as i128 + 1;
+                let position = usize::try_from(distance / period).ok();
+                position.filter(|&i| distance % period == 0 && i < x.shape()[axis])
             };
             let source: Option<Index> = (0..x.rank()).map(source).collect();
             Ok(Some(source.map_or((operands[1], Vec::new()), |at| (x, at))))
@@ -63,8 +62,8 @@ pub(crate) fn evaluate(
         }),
         Op::Triangle { keep, shift } => rearrange(x, shape, |at| {
             let above = at[at.len() - 1] as i64 - at[at.len() - 2] as i64;
-            (if *keep == Triangle::Lower { above <= *shift } else { above >= *shift })
-                .then(|| at.into())
+            let is_kept = if *keep == Triangle::Lower { above <= *shift } else { above >= *shift };
+            is_kept.then(|| at.into())
         }),
         Op::PadTo { axis, .. } => {
             rearrange(x, shape, |at| (at[*axis] < x.shape()[*axis]).then(|| at.into()))

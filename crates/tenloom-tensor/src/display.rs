@@ -35,10 +35,8 @@ impl<T> fmt::Display for View<'_, T> {
             };
             cursor[axis] += 1;
             cursor[axis + 1..].fill(0);
-            cells.push((
-                text,
-                Some(Step { axis, skips: shown[axis][cursor[axis]] > index[axis] + 1 }),
-            ));
+            let skips = shown[axis][cursor[axis]] > index[axis] + 1;
+            cells.push((text, Some(Advance { axis, skips })));
         }
         let cut_short = |axis: usize| shown[axis].last() != Some(&(self.shape()[axis] - 1));
         write_cells(f, &cells, self.rank(), (0..self.rank()).take_while(|&a| cut_short(a)).count())
@@ -55,7 +53,7 @@ impl fmt::Display for Tensor {
 }
 
 /// How the index moves from one printed element to the next.
-struct Step {
+struct Advance {
     axis: usize,
     skips: bool,
 }
@@ -81,7 +79,7 @@ fn shown_indices(shape: &[usize], abridged: bool) -> Vec<Vec<usize>> {
 
 fn write_cells(
     f: &mut fmt::Formatter<'_>,
-    cells: &[(String, Option<Step>)],
+    cells: &[(String, Option<Advance>)],
     rank: usize,
     axes_cut_short: usize,
 ) -> fmt::Result {
@@ -91,7 +89,7 @@ fn write_cells(
     f.write_str(&"[".repeat(rank))?;
     for (text, step) in cells {
         write!(f, "{}{text}", " ".repeat(width - text.len()))?;
-        let Some(Step { axis, skips }) = *step else { break };
+        let Some(Advance { axis, skips }) = *step else { break };
         let closed = rank - 1 - axis;
         on_line = if closed == 0 { (on_line + 1) % per_line } else { 0 };
         let gap = match on_line {

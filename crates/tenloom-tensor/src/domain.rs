@@ -42,11 +42,8 @@ impl Domain {
     /// A new domain on the device with this number, for a kind of backend such as `"wgpu"`. It equals no other.
     pub fn on_device(family: &'static str, device: u32) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self {
-            number: NEXT.fetch_add(1, Ordering::Relaxed),
-            family,
-            placement: Placement::Device(device),
-        }
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        Self { number, family, placement: Placement::Device(device) }
     }
 
     /// The kind of backend that its buffers are for.
@@ -131,7 +128,7 @@ impl<M: Located> Strided<M> {
     #[inline]
     pub fn alignment(&self) -> usize {
         let Some(base) = self.memory.address() else { return self.dtype.alignment() };
-        1 << ((base + self.layout.offset() * self.dtype.size()) | Buffer::ALIGNMENT)
-            .trailing_zeros()
+        let first = base + self.layout.offset() * self.dtype.size();
+        1 << (first | Buffer::ALIGNMENT).trailing_zeros()
     }
 }

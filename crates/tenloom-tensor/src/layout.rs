@@ -106,12 +106,8 @@ impl Layout {
     }
 
     fn empty(shape: &[usize]) -> Self {
-        Self {
-            shape: copied(shape),
-            strides: smallvec![0; shape.len()],
-            offset: 0,
-            convention: None,
-        }
+        let strides = smallvec![0; shape.len()];
+        Self { shape: copied(shape), strides, offset: 0, convention: None }
     }
 
     /// The extent of each axis.
@@ -155,11 +151,8 @@ impl Layout {
     #[inline]
     pub fn is_like(&self, other: &Self) -> bool {
         // For a few axes, this is quicker than comparing the slices' memory.
-        self.rank() == other.rank()
-            && self
-                .axes()
-                .zip(other.axes())
-                .all(|(own, other)| own == other || (own.0, other.0) == (1, 1))
+        let mut pairs = self.axes().zip(other.axes());
+        self.rank() == other.rank() && pairs.all(|(a, b)| a == b || (a.0, b.0) == (1, 1))
     }
 
     /// The fewest elements that a buffer must have to hold this layout.
@@ -233,10 +226,8 @@ impl Layout {
     }
 
     fn extent(&self, axis: usize) -> Result<usize> {
-        self.shape
-            .get(axis)
-            .copied()
-            .ok_or_else(|| Error::Axis { shape: self.shape.to_vec(), axis })
+        let missing = || Error::Axis { shape: self.shape.to_vec(), axis };
+        self.shape.get(axis).copied().ok_or_else(missing)
     }
 
     #[inline]
@@ -258,10 +249,8 @@ fn copied<T: Copy + Default>(items: &[T]) -> PerAxis<T> {
     if items.len() > 4 {
         return PerAxis::from_slice(items);
     }
-    PerAxis::from_buf_and_len(
-        std::array::from_fn(|i| items.get(i).copied().unwrap_or_default()),
-        items.len(),
-    )
+    let padded = std::array::from_fn(|i| items.get(i).copied().unwrap_or_default());
+    PerAxis::from_buf_and_len(padded, items.len())
 }
 
 impl fmt::Display for Layout {

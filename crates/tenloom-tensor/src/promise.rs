@@ -57,14 +57,10 @@ impl Tensor {
         producer: Arc<dyn Producer>,
     ) -> Result<(Self, Promise)> {
         let (layout, value) = (Layout::row_major(shape)?, Arc::new(OnceLock::new()));
-        let memory = Storage::pending(
-            layout.byte_span(dtype)?,
-            Pending { value: value.clone(), domain, producer },
-        );
-        Ok((
-            Self { memory, dtype, layout: layout.clone() },
-            Promise { value, domain, dtype, layout },
-        ))
+        let pending = Pending { value: value.clone(), domain, producer };
+        let memory = Storage::pending(layout.byte_span(dtype)?, pending);
+        let tensor = Self { memory, dtype, layout: layout.clone() };
+        Ok((tensor, Promise { value, domain, dtype, layout }))
     }
 
     /// The producer of a tensor that was made [pending](Self::pending), which may have finished by now.

@@ -120,9 +120,6 @@ pub(crate) fn check_elements(bytes: &[u8], dtype: DType) -> Result<()> {
 }
 
 pub(crate) fn check_alignment(start: *const u8, dtype: DType) -> Result<()> {
-    if start.addr().is_multiple_of(dtype.alignment()) {
-        Ok(())
-    } else {
-        Err(Error::Misaligned { dtype })
-    }
+    let is_aligned = start.addr().is_multiple_of(dtype.alignment());
+    if is_aligned { Ok(()) } else { Err(Error::Misaligned { dtype }) }
 }

@@ -69,11 +69,8 @@ impl Storage {
     }
 
     pub(crate) fn on_device(domain: Domain, bytes: usize, buffer: impl Any + Send + Sync) -> Self {
-        Self::new(
-            Location::Device,
-            bytes,
-            Remote { domain, buffer: Arc::new(buffer), _guard: None },
-        )
+        let remote = Remote { domain, buffer: Arc::new(buffer), _guard: None };
+        Self::new(Location::Device, bytes, remote)
     }
 
     pub(crate) fn pending(bytes: usize, pending: Pending) -> Self {
@@ -90,11 +87,8 @@ impl Storage {
         if let Some(remote) = self.owner_off_host::<Remote>() {
             let (domain, buffer) = (remote.domain, remote.buffer.clone());
             let bytes = self.bytes;
-            return Ok(Self::new(
-                Location::Device,
-                bytes,
-                Remote { domain, buffer, _guard: Some(Box::new((self, guard))) },
-            ));
+            let remote = Remote { domain, buffer, _guard: Some(Box::new((self, guard))) };
+            return Ok(Self::new(Location::Device, bytes, remote));
         }
         let start = self.host_pointer()?;
         let location =
@@ -181,10 +175,8 @@ impl Storage {
 
     /// Whether this is the only way to a device's buffer.
     pub(crate) fn is_unique_on_device(&mut self) -> bool {
-        Arc::strong_count(&self.owner) == 1
-            && self
-                .owner_off_host::<Remote>()
-                .is_some_and(|remote| Arc::strong_count(&remote.buffer) == 1)
+        let is_unique = |remote: &Remote| Arc::strong_count(&remote.buffer) == 1;
+        Arc::strong_count(&self.owner) == 1 && self.owner_off_host().is_some_and(is_unique)
     }
 
     /// Takes the owner, if it is an unshared `Vec<T>` that starts where this storage does. The

@@ -142,22 +142,15 @@ impl Tensor {
     /// The address of the element whose index is all zeros, which must be on the host.
     #[inline]
     pub fn as_ptr(&self) -> Result<*const u8> {
-        Ok(self
-            .memory
-            .host_pointer()?
-            .as_ptr()
-            .wrapping_add(self.layout.offset() * self.dtype.size()))
+        let base = self.memory.host_pointer()?.as_ptr();
+        Ok(base.wrapping_add(self.layout.offset() * self.dtype.size()))
     }
 
     /// As [`Self::as_ptr`], to write through. No other tensor may share the storage.
     #[inline(always)]
     pub fn as_mut_ptr(&mut self) -> Result<*mut u8> {
         self.memory.settle()?;
-        if self.memory.is_unique() {
-            self.as_ptr().map(<*const u8>::cast_mut)
-        } else {
-            Err(Error::Shared)
-        }
+        if self.memory.is_unique() { Ok(self.as_ptr()?.cast_mut()) } else { Err(Error::Shared) }
     }
 
     /// Borrows the elements for writing. They must be on the host, must not overlap, and must not

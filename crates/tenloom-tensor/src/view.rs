@@ -204,10 +204,8 @@ impl<'a> ViewMut<'a> {
         if self.layout.is_row_major() && from.layout.is_row_major() {
             copy(from.layout.offset(), self.layout.offset(), self.layout.len());
         } else {
-            from.layout
-                .offsets()
-                .zip(self.layout.offsets())
-                .for_each(|(from, to)| copy(from, to, 1));
+            let positions = from.layout.offsets().zip(self.layout.offsets());
+            positions.for_each(|(from, to)| copy(from, to, 1));
         }
         Ok(())
     }

@@ -65,9 +65,8 @@ pub fn einsum(
     let dtypes = Vec::from_iter(operands.iter().map(|operand| operand.dtype().to_string()));
     (network.subscripts(), network.shapes(), dtypes, options.max_size).hash(&mut hasher);
     if gathered(ranks, hasher.finish()).iter().any(|&other| other != hasher.finish()) {
-        return Err(Error::custom(
-            "einsum: the ranks differ in their subscripts, shapes, dtypes or max_size",
-        ));
+        let why = "einsum: the ranks differ in their subscripts, shapes, dtypes or max_size";
+        return Err(Error::custom(why));
     }
 
     let ordered = network.along(&search(ranks, &network, options)?)?;
@@ -116,8 +115,8 @@ fn gathered<T: Equivalence + Copy>(ranks: &impl Communicator, own: T) -> Vec<T> 
 }
 
 fn broadcast(ranks: &impl Communicator, from: i32, own: String) -> String {
-    let (root, mut length, mut bytes) =
-        (ranks.process_at_rank(from), own.len() as u64, own.into_bytes());
+    let root = ranks.process_at_rank(from);
+    let (mut length, mut bytes) = (own.len() as u64, own.into_bytes());
     root.broadcast_into(&mut length);
     bytes.resize(length as usize, 0);
     root.broadcast_into(&mut bytes[..]);

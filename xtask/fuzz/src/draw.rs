@@ -54,7 +54,7 @@ impl Draw<'_> {
         self.pick(DType::PRIMITIVES)
     }
 
-    pub(crate) fn fold(&mut self) -> Fold {
+    pub(crate) fn reduction(&mut self) -> Fold {
         self.pick(&[Fold::Sum, Fold::Product, Fold::Max, Fold::Min])
     }
 

@@ -47,13 +47,13 @@ pub(crate) fn any_form(input: &[u8]) -> Outcome {
     let inputs =
         Vec::from_iter(operands[2..].iter().map(|x| x.clone().with_transform(draw.transform())));
     let (a, b, d) = (inputs[0].clone(), inputs[inputs.len() - 1].clone(), operands[0].clone());
-    let folds = [draw.fold(), draw.fold()];
+    let reductions = [draw.reduction(), draw.reduction()];
     let plan = match form {
         0..3 => AnyPlan::Tensor(TensorPlan::contraction(inputs, d, options)?),
-        3 => AnyPlan::Tensor(TensorPlan::reduction(folds[0], a, d, options)?),
+        3 => AnyPlan::Tensor(TensorPlan::reduction(reductions[0], a, d, options)?),
         4 => AnyPlan::Tensor(TensorPlan::permutation(a, d, options)?),
-        5 => AnyPlan::Elementwise(ElementwisePlan::binary(a, folds[0], d, options)?),
-        6 => AnyPlan::Elementwise(ElementwisePlan::trinary([a, b], folds, d, options)?),
+        5 => AnyPlan::Elementwise(ElementwisePlan::binary(a, reductions[0], d, options)?),
+        6 => AnyPlan::Elementwise(ElementwisePlan::trinary([a, b], reductions, d, options)?),
         _ => AnyPlan::Semiring(SemiringPlan::new([a, b], d)?.into()),
     };
     let shapes = operands.iter().flat_map(|operand| operand.descriptor().layout().shape());

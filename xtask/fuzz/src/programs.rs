@@ -41,9 +41,8 @@ fn exercise(bound: &BoundProgram) -> Outcome {
         let kind = program.value_type(input)?;
         let extents =
             kind.shape().iter().map(|size| size.as_constant().map_or(EXTENT, |n| n as usize));
-        arguments.push(
-            Tensor::from_scalar(kind.dtype(), 1.into())?.broadcast(&Vec::from_iter(extents))?,
-        );
+        let one = Tensor::from_scalar(kind.dtype(), 1.into())?;
+        arguments.push(one.broadcast(&Vec::from_iter(extents))?);
     }
     if is_small {
         drop(export(bound, &Vec::from_iter(arguments.iter().map(Tensor::shape))));

@@ -34,11 +34,9 @@ pub(crate) fn reword(text: &str, draw: &mut Draw) -> Option<String> {
     };
     let is_everywhere = !old.starts_with('%') && draw.one_in(2);
     let mut text_now = text.to_owned();
-    for word in words
-        .iter()
-        .rev()
-        .filter(|&word| word == chosen || is_everywhere && &text[word.clone()] == old)
-    {
+    let replaced =
+        |word: &&Range<usize>| *word == chosen || is_everywhere && &text[(*word).clone()] == old;
+    for word in words.iter().rev().filter(replaced) {
         text_now.replace_range(word.clone(), &new);
     }
     Some(text_now)

@@ -18,11 +18,8 @@ struct Steps<'a> {
 
 pub(crate) fn steps(input: &[u8]) -> Outcome {
     let (cpu, mut arguments) = (CpuTarget::default(), Vec::new());
-    let mut steps = Steps {
-        draw: Draw(Unstructured::new(input)),
-        builder: Builder::new(&cpu),
-        views: Vec::new(),
-    };
+    let draw = Draw(Unstructured::new(input));
+    let mut steps = Steps { draw, builder: Builder::new(&cpu), views: Vec::new() };
     for _ in 0..=steps.draw.below(3) {
         let (dtype, shape) = (steps.draw.dtype(), steps.draw.shape());
         let layout = steps.draw.layout(&shape)?;
@@ -36,15 +33,11 @@ pub(crate) fn steps(input: &[u8]) -> Outcome {
     let results = steps.some_views();
     let linked = LinkedSchedule::new(steps.builder.finish(results)?, cpu)?;
     let views = linked.schedule().steps().iter().flat_map(|step| step.views());
-    if views
-        .map(|view| view.layout.len())
-        .chain(linked.buffer_bytes())
-        .all(|it| it <= MOST_ELEMENTS)
-    {
+    let mut sizes = views.map(|view| view.layout.len()).chain(linked.buffer_bytes());
+    if sizes.all(|size| size <= MOST_ELEMENTS) {
         let allocate = |dtype: DType, layout: &Layout| Tensor::zeros_in(dtype, layout.clone());
-        for result in
-            linked.run(&Vec::from_iter(&arguments), &mut [], &allocate, &mut Watch::default())?
-        {
+        let arguments = Vec::from_iter(&arguments);
+        for result in linked.run(&arguments, &mut [], &allocate, &mut Watch::default())? {
             drop(result.to_string());
         }
     }
@@ -139,22 +132,20 @@ impl Steps<'_> {
 
     fn indexing(&mut self, x: &BufferView) -> Outcome<BufferView> {
         let shape = self.draw.shape();
-        let (output, starts, indices) =
-            (self.output(x.dtype, &shape)?, self.some_views(), self.view());
+        let output = self.output(x.dtype, &shape)?;
+        let (starts, indices) = (self.some_views(), self.view());
         let [window, collapsed, indexed] = [(); 3].map(|()| self.draw.list(3, Draw::axis));
         let batch = self.draw.list(2, |draw| [draw.axis(), draw.axis()]);
         let extents = window.iter().filter_map(|&axis| Some((*shape.get(axis)?).into())).collect();
         let axes = IndexAxes { window, collapsed, batch, indexed }.into();
         let with_starts = [std::slice::from_ref(x), &starts].concat();
+        let sizes = shape.iter().map(|&extent| extent.into()).collect();
         let (op, inputs) = match self.draw.below(4) {
             0 => (Op::Gather { axes, window: extents }, vec![x.clone(), indices]),
             1 => {
                 (Op::Scatter { op: self.draw.pick(ScatterOp::ALL), axes }, vec![indices, x.clone()])
             }
-            2 => (
-                Op::DynamicSlice { sizes: shape.iter().map(|&it| it.into()).collect() },
-                with_starts,
-            ),
+            2 => (Op::DynamicSlice { sizes }, with_starts),
             _ => (Op::DynamicUpdateSlice, with_starts),
         };
         Ok(self.builder.op(op, inputs, vec![output.clone()]).map(|()| output)?)
@@ -168,24 +159,23 @@ impl Steps<'_> {
             3 if axis < shape.len() => drop(shape.remove(axis)),
             _ => {}
         }
-        let (output, other) =
-            (self.output(if kind < 3 { x.dtype } else { DType::I64 }, &shape)?, self.view());
-        let (builder, inputs, outputs) = (&mut self.builder, vec![x.clone()], vec![output.clone()]);
+        let output = self.output(if kind < 3 { x.dtype } else { DType::I64 }, &shape)?;
+        let other = self.view();
+        let Self { draw, builder, .. } = self;
+        let (inputs, outputs) = (vec![x.clone()], vec![output.clone()]);
         match kind {
             0 => builder.product([x.clone().into(), other.into()], &output),
             1 => builder.copy(x, &output),
-            2 => builder.op(
-                Op::Cumulative { op: self.draw.pick(CumulativeOp::ALL), axis },
-                inputs,
-                outputs,
-            ),
-            3 => builder.op(
-                Op::ArgReduce { extreme: self.draw.pick(Extreme::ALL), axis },
-                inputs,
-                outputs,
-            ),
+            2 => {
+                let op = Op::Cumulative { op: draw.pick(CumulativeOp::ALL), axis };
+                builder.op(op, inputs, outputs)
+            }
+            3 => {
+                let op = Op::ArgReduce { extreme: draw.pick(Extreme::ALL), axis };
+                builder.op(op, inputs, outputs)
+            }
             4 => builder.op(Op::Argsort { axis, direction }, vec![x.clone(), other], outputs),
-            _ => return Ok(builder.iota(x.dtype, self.draw.size())?),
+            _ => return Ok(builder.iota(x.dtype, draw.size())?),
         }?;
         Ok(output)
     }

@@ -59,9 +59,9 @@ fn main() -> Result {
             if let Err(error) = outcome {
                 println!("{name}: {error}");
                 if kind == Kind::Cpu {
-                    let reason = EXPLAINED
-                        .lines()
-                        .find_map(|line| line.strip_prefix(&*name)?.strip_prefix(": "));
+                    let mut lines = EXPLAINED.lines();
+                    let reason =
+                        lines.find_map(|line| line.strip_prefix(&*name)?.strip_prefix(": "));
                     println!("    {}", reason.unwrap_or("UNEXPLAINED"));
                     unexplained += usize::from(reason.is_none());
                 }
@@ -75,9 +75,8 @@ fn main() -> Result {
         [0, 1].map(|column| counts.values().map(|count| count[column]).sum::<usize>());
     println!("{:28} {passed:6} {failed:6}", "all");
     if passed == 0 || 100 * passed < least_percent * (passed + failed) {
-        return Err(
-            format!("{passed} passed and {failed} failed, but {least_percent}% must pass").into()
-        );
+        let why = format!("{passed} passed and {failed} failed, but {least_percent}% must pass");
+        return Err(why.into());
     }
     if unexplained > 0 {
         return Err(format!("{unexplained} failed without a known reason").into());
@@ -90,9 +89,8 @@ fn files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     for entry in std::fs::read_dir(folder)? {
         match entry?.path() {
             path if path.is_dir() => found.extend(files(&path)?),
-            path => found.extend(
-                path.extension().is_some_and(|extension| extension == "mlir").then_some(path),
-            ),
+            path if path.extension().is_some_and(|suffix| suffix == "mlir") => found.push(path),
+            _ => {}
         }
     }
     found.sort();
@@ -102,10 +100,8 @@ fn files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 fn outcomes(text: &str, device: &Device) -> Vec<std::result::Result<(), String>> {
     let test = |module: &Module<'_>, name| -> Result {
         let program = module.import(name)?;
-        Ok(jit(|none: Vec<Array>| tenloom::run(&program, none))
-            .on(device)
-            .call(Vec::new())
-            .map(drop)?)
+        let compiled = jit(|none: Vec<Array>| tenloom::run(&program, none)).on(device);
+        Ok(compiled.call(Vec::new()).map(drop)?)
     };
     let tests = Module::parse_parts(text).flat_map(|module| match module {
         Ok(module) => module.entry_points().into_iter().map(|name| test(&module, name)).collect(),

@@ -3,10 +3,11 @@
 use tenloom_ops::{DimExpr, Guard};
 use tenloom_program::{Body, Parameter};
 
+use crate::error::ensure;
 use crate::shape::Need;
 use crate::thread_state::call_back;
 use crate::trace::Trace;
-use crate::{Array, Dim, ErrorKind, Flattened, Result, Tree};
+use crate::{Array, Dim, Flattened, Result, Tree};
 
 pub(super) struct Carries {
     first: Flattened,
@@ -48,30 +49,25 @@ impl Carries {
     ) -> Result<Body> {
         loop {
             let (parameters, mut is_settled) = ([&self.parameters(), extra].concat(), true);
-            let body = trace.record_body(
-                &parameters,
-                Box::new(|mut before| {
-                    let extra = before.split_off(self.steady.len());
-                    let state = self.rebuild(before.clone())?;
-                    let (state, outputs) = call_back(Some(trace), || step(state, extra))?;
-                    let after = Flattened::of(&state);
-                    self.check(&after)?;
-                    is_settled = !self.free_changed_extents(&before, &after.arrays);
-                    if !is_settled {
-                        return Err(ErrorKind::Argument("the step is traced again").into());
-                    }
-                    let respelled =
-                        after.arrays.iter().enumerate().map(|(i, next)| self.respell(i, next));
-                    respelled.chain(outputs.into_iter().map(Ok)).collect()
-                }),
-            );
+            let traced_step = |mut before: Vec<Array>| {
+                let extra = before.split_off(self.steady.len());
+                let state = self.rebuild(before.clone())?;
+                let (state, outputs) = call_back(Some(trace), || step(state, extra))?;
+                let after = Flattened::of(&state);
+                self.check(&after)?;
+                is_settled = !self.free_changed_extents(&before, &after.arrays);
+                ensure(is_settled, "the step is traced again")?;
+                let respelled = after.arrays.iter().enumerate().map(|(i, x)| self.respell(i, x));
+                respelled.chain(outputs.into_iter().map(Ok)).collect()
+            };
+            let body = trace.record_body(&parameters, Box::new(traced_step));
             if is_settled {
                 return body;
             }
         }
     }
 
-    /// Whether there were any.
+    /// Marks the extents that the step changed as varying, and returns whether there were any.
     fn free_changed_extents(&mut self, before: &[Array], after: &[Array]) -> bool {
         let mut has_changed = false;
         for ((steady, before), after) in self.steady.iter_mut().zip(before).zip(after) {

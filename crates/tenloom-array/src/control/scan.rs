@@ -1,16 +1,15 @@
 //! A loop over the rows of arrays.
 
-use tenloom_ops::{Direction, Op, ValueType};
-use tenloom_program::Parameter;
+use tenloom_ops::{Direction, Op};
 
 use super::carry::Carries;
-use crate::program::{Launch, inputs_like, record};
+use crate::program::{inputs_like, record};
 use crate::shape::Need;
-use crate::staging::enclosing_trace;
+use crate::staging::{enclosing_trace, parameters_like_rows};
 use crate::thread_state::{active_trace, call, call_back};
 use crate::trace::Trace;
 use crate::tree::Structure;
-use crate::{Array, Dim, ErrorKind, Flattened, Result, Tree, s, stack};
+use crate::{Dim, ErrorKind, Flattened, Result, Tree, s, stack};
 
 /// How [`scan_with`] runs.
 #[derive(Clone, Debug, Default)]
@@ -76,9 +75,7 @@ pub fn scan_with<State: Tree, Row: Tree, Output: Tree>(
                 };
                 let (recorded, outputs) =
                     record(inputs_like(&carries.arrays)?, &carries.structure, traced)?;
-                let launch =
-                    Launch::new(&recorded.program, recorded.device.as_ref(), &carries.arrays)?;
-                outputs.rebuild(launch.run(&carries.arrays)?)
+                outputs.rebuild(recorded.run_once(&carries.arrays)?)
             }
         }
     })
@@ -91,10 +88,8 @@ struct Scan {
 }
 
 impl Scan {
-    fn new(
-        sequences: Flattened,
-        ScanOptions { mut length, direction }: ScanOptions,
-    ) -> Result<Self> {
+    fn new(sequences: Flattened, options: ScanOptions) -> Result<Self> {
+        let ScanOptions { mut length, direction } = options;
         for sequence in &sequences.arrays {
             let shape = sequence.dims();
             Need("a sequence must have an axis", &[&shape]).holds(!shape.is_empty())?;
@@ -112,10 +107,7 @@ impl Scan {
         mut step: impl FnMut(State, Row) -> Result<(State, Output)>,
         state: State,
     ) -> Result<(State, Output)> {
-        let row_of = |sequence: &Array| {
-            Parameter::from(&ValueType::new(sequence.dtype(), &sequence.value_type().shape()[1..]))
-        };
-        let rows: Vec<_> = self.sequences.arrays.iter().map(row_of).collect();
+        let rows = parameters_like_rows(&self.sequences.arrays);
         let (mut carries, mut structure) = (Carries::new(&state), Structure::default());
         let body = carries.record(trace, &rows, |state, row| {
             let (state, output) = step(state, self.sequences.structure.rebuild(row)?)?;
@@ -148,9 +140,9 @@ impl Scan {
             carries.check(&Flattened::of(&next))?;
             state = next;
             let output = Flattened::of(&output);
-            outputs
-                .first()
-                .map_or(Ok(()), |first| first.check_alike(&output, "the steps' outputs"))?;
+            if let Some(first) = outputs.first() {
+                first.check_alike(&output, "the steps' outputs")?;
+            }
             // A long scan that only carries state should take no memory.
             if outputs.is_empty() || !output.arrays.is_empty() {
                 outputs.push(output);

@@ -96,18 +96,16 @@ impl GradientCheckOptions {
         let (y, seed) = (function(x.into())?.arrays, 2000 * inner.len());
         let tangents = x.iter().zip(seed..).map(|(x, seed)| random_like(x, seed, typical_size(x)?));
         let cotangents = y.iter().zip(seed + 1000..).map(|(y, seed)| random_like(y, seed, 1.0));
-        let (tangents, cotangents): (Vec<_>, Vec<_>) =
-            (tangents.collect::<Result<_>>()?, cotangents.collect::<Result<_>>()?);
+        let tangents = tangents.collect::<Result<Vec<_>>>()?;
+        let cotangents = cotangents.collect::<Result<Vec<_>>>()?;
         let estimates = self.differences(function, [x, &tangents, &y], floor)?;
         let floor =
             y.iter().try_fold(floor, |floor, y| finite_norm(y).map(|size| size.max(floor)))?;
         for &mode in &self.modes {
             let modes = [&[mode], inner].concat();
-            let agree = |gap: f64, allowed: f64, size: f64| match gap <= allowed {
-                true => Ok(()),
-                false => {
-                    Err(ErrorKind::WrongDerivative { modes: modes.clone(), gap, allowed, size })
-                }
+            let agree = |gap: f64, allowed: f64, size: f64| {
+                let wrong = ErrorKind::WrongDerivative { modes: modes.clone(), gap, allowed, size };
+                if gap <= allowed { Ok(()) } else { Err(wrong) }
             };
             let derivative = |arrays: Vec<Array>| {
                 let (x, vectors) = arrays.split_at(x.len());
@@ -150,15 +148,12 @@ impl GradientCheckOptions {
     ) -> Result<Vec<Estimate>> {
         let precision =
             x.iter().chain(y).map(|array| epsilon(array.dtype())).fold(f64::EPSILON, f64::max);
-        let (step, tolerance) =
-            (self.step.unwrap_or(precision.cbrt()), self.tolerance.unwrap_or(precision.powf(0.4)));
+        let step = self.step.unwrap_or(precision.cbrt());
+        let tolerance = self.tolerance.unwrap_or(precision.powf(0.4));
         let at = |distance: f64| {
-            let moved = |(x, tangent): (&Array, &Array)| {
-                if x.dtype().is_inexact() {
-                    x.add(tangent.multiply(distance)?)
-                } else {
-                    Ok(x.clone())
-                }
+            let moved = |(x, tangent): (&Array, &Array)| match x.dtype().is_inexact() {
+                true => x.add(tangent.multiply(distance)?),
+                false => Ok(x.clone()),
             };
             let results = function(x.iter().zip(tangents).map(moved).collect::<Result<_>>()?)?;
             results.arrays.iter().map(precise).collect::<Result<Vec<_>>>()
@@ -172,12 +167,11 @@ impl GradientCheckOptions {
         };
         let estimate = |((near, far), y): ((Array, Array), &Array)| {
             let change = near.subtract(far)?;
-            ensure(
-                norm(&change)?.is_finite(),
-                "the function is not finite within two steps of the point; give a smaller `step`",
-            )?;
-            let (derivative, rounding) =
-                (near.add(change.divide(3)?)?, 8.0 * precision * finite_norm(y)?.max(floor) / step);
+            let why =
+                "the function is not finite within two steps of the point; give a smaller `step`";
+            ensure(norm(&change)?.is_finite(), why)?;
+            let derivative = near.add(change.divide(3)?)?;
+            let rounding = 8.0 * precision * finite_norm(y)?.max(floor) / step;
             let allowed = tolerance * norm(&derivative)? + norm(&change)? + rounding;
             Ok(Estimate { derivative, allowed })
         };
@@ -194,7 +188,7 @@ fn epsilon(dtype: DType) -> f64 {
     }
 }
 
-/// As complex numbers of full precision. What has no derivative counts as zeros.
+/// Converts to complex numbers of full precision. Integers and booleans count as zeros.
 fn precise(x: &Array) -> Result<Array> {
     if x.dtype().is_inexact() { x.clone() } else { Array::zeros(x.dims())? }
         .astype(DType::Complex64)
@@ -220,9 +214,8 @@ fn typical_size(x: &Array) -> Result<f64> {
 }
 
 fn random_like(x: &Array, seed: usize, size: f64) -> Result<Array> {
-    if x.dtype().is_inexact() {
-        Array::normal(x.dims(), x.dtype(), seed as u64)?.multiply(size)
-    } else {
-        Ok(x.clone())
+    if !x.dtype().is_inexact() {
+        return Ok(x.clone());
     }
+    Array::normal(x.dims(), x.dtype(), seed as u64)?.multiply(size)
 }

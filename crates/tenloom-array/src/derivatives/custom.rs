@@ -46,14 +46,13 @@ fn with_rule<In: Tree, Out: Tree, Taken: Tree, Given: Tree>(
     function: impl Fn(In) -> Result<Out>,
     rule: impl Fn(In, Out, Taken) -> Result<Given>,
 ) -> impl Fn(In) -> Result<Out> {
-    move |arguments| {
-        let x = Flattened::of(&arguments);
+    site.wrap(move |x| {
         let rule = |trace: &Trace, [x, y, taken]: [Flattened; 3]| {
             let (x, y, taken) = (x.into_tree()?, y.into_tree()?, taken.into_tree()?);
             Ok(Flattened::of(&call_back(Some(trace), || rule(x, y, taken))?))
         };
-        site.call(|| attach(mode, &flat(&function, &x), &rule, &x)?.into_tree())
-    }
+        attach(mode, &flat(&function, x), &rule, x)?.into_tree()
+    })
 }
 
 const TOO_DEEP: &str = "this program holds a custom rule only to a lower order; take the derivatives before it is traced";
@@ -64,7 +63,7 @@ fn attach(mode: Mode, function: Function<'_>, rule: Rule<'_>, x: &Flattened) -> 
     let Some(trace) = Trace::common(x.arrays.iter().filter_map(Array::trace))? else {
         return function(x.arrays.to_vec());
     };
-    // A rule may call its own function. Each order of derivative opens one more level, and one is to spare.
+    // A rule may call its own function. Each order of derivative allows one more level of that, and one is always allowed.
     let is_too_deep =
         trace.depth(Enclosure::CustomRule) > trace.depth(Enclosure::Derivative).max(1);
     let y = function(as_constants(&x.arrays)?)?;
@@ -83,10 +82,11 @@ fn attach(mode: Mode, function: Function<'_>, rule: Rule<'_>, x: &Flattened) -> 
         }
         let mut results = rule(trace, trees)?;
         // Whatever stands for an integer's derivative is ignored.
-        let pairs = results.arrays.iter_mut().zip(&given.arrays);
-        pairs
-            .filter(|(_, value)| !value.dtype().is_inexact())
-            .for_each(|(result, value)| result.clone_from(value));
+        for (result, value) in results.arrays.iter_mut().zip(&given.arrays) {
+            if !value.dtype().is_inexact() {
+                result.clone_from(value);
+            }
+        }
         const WHAT: &str = "the rule's results and the values that they are derivatives of";
         Ok(given.with(results.fitted_to(given, WHAT)?))
     };

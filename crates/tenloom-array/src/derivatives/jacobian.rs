@@ -7,13 +7,13 @@ use super::pullback::Linearized;
 use super::{NEEDS_INEXACT, gradient_of, push_forward};
 use crate::dim::exprs;
 use crate::dispatch::emit_sized;
-use crate::error::ensure;
+use crate::error::{dtype_error, ensure};
 use crate::functions::creation::iota;
 use crate::promotion::is_complex;
 use crate::staging::{Function, enclosing_trace, flat, staged};
 use crate::thread_state::Site;
 use crate::vmap::over_examples;
-use crate::{Array, Dim, ErrorKind, Flattened, Result, Tree, s, stack};
+use crate::{Array, Dim, Flattened, Result, Tree, s, stack};
 
 /// The derivative of each element of a function's result by each element of its argument, in reverse mode.
 ///
@@ -56,20 +56,14 @@ fn matrices<In: Tree, Out: Tree>(
     function: impl Fn(In) -> Result<Out>,
     mode: Mode,
 ) -> impl Fn(In) -> Result<Vec<In>> {
-    move |arguments| {
-        let x = Flattened::of(&arguments);
-        site.call(|| trees(&x, blocks(&flat(&function, &x), &x.arrays, mode)?))
-    }
+    site.wrap(move |x| trees(x, blocks(&flat(&function, x), &x.arrays, mode)?))
 }
 
 fn second_derivatives<In: Tree>(
     site: Site,
     function: impl Fn(In) -> Result<Array>,
 ) -> impl Fn(In) -> Result<Vec<In>> {
-    move |arguments| {
-        let x = Flattened::of(&arguments);
-        site.call(|| trees(&x, blocks(&gradient_of(&function, &x), &x.arrays, Mode::Forward)?))
-    }
+    site.wrap(move |x| trees(x, blocks(&gradient_of(&function, x), &x.arrays, Mode::Forward)?))
 }
 
 fn trees<In: Tree>(x: &Flattened, blocks: Vec<Array>) -> Result<Vec<In>> {
@@ -81,7 +75,7 @@ fn blocks(function: Function<'_>, x: &[Array], mode: Mode) -> Result<Vec<Array>>
     if let Some(found) = x.iter().map(Array::dtype).find(|&dtype| is_complex(dtype)) {
         let needed =
             "real (a complex one has two derivatives; pass its parts, or use `jvp` or `vjp`)";
-        return Err(ErrorKind::DType { what: "an argument", needed, found }.into());
+        return Err(dtype_error("an argument", needed, found));
     }
     ensure(!x.is_empty(), NEEDS_INEXACT)?;
     staged(enclosing_trace(x)?, x, |_, x| {
@@ -97,9 +91,8 @@ fn by_columns(function: Function<'_>, x: &[Array]) -> Result<Vec<Array>> {
     for columns in over_examples(&column, &basis.vectors()?)?.arrays {
         for (number, x) in x.iter().enumerate() {
             let block = basis.block(&columns, number)?;
-            blocks.push(
-                block.transpose(Vec::from_iter((x.rank()..block.rank()).chain(0..x.rank())))?,
-            );
+            let order = Vec::from_iter((x.rank()..block.rank()).chain(0..x.rank()));
+            blocks.push(block.transpose(order)?);
         }
     }
     Ok(blocks)
@@ -125,12 +118,11 @@ fn by_rows(function: Function<'_>, x: &[Array]) -> Result<Vec<Array>> {
     let rows = over_examples(&row, &basis.vectors()?)?;
     for (number, dtype) in dtypes.take().into_iter().enumerate() {
         for rows in &rows.arrays {
-            let block = basis.block(rows, number)?;
-            blocks.push(if is_complex(dtype) {
-                block.slice(s![0])?.complex(block.slice(s![1])?)?
-            } else {
-                block
-            });
+            let mut block = basis.block(rows, number)?;
+            if is_complex(dtype) {
+                block = block.slice(s![0])?.complex(block.slice(s![1])?)?;
+            }
+            blocks.push(block);
         }
     }
     Ok(blocks)
@@ -164,7 +156,7 @@ impl<'a> Basis<'a> {
         self.arrays.iter().zip(&self.starts).map(part).collect()
     }
 
-    /// Of a stack with an entry for each vector, those of one array, with its axes for the first.
+    /// The entries of `stack` for the vectors of array `number`, with that array's axes in place of the first.
     fn block(&self, stack: &Array, number: usize) -> Result<Array> {
         let (x, mut sizes) = (&self.arrays[number], stack.dims());
         let shape = [&x.dims(), &sizes[1..]].concat();

@@ -9,7 +9,7 @@ use tenloom_program::{Body, Program, Renaming};
 use tenloom_tensor::DType;
 
 use super::record_at;
-use crate::staging::{Function, enclosing_trace, flat, staged};
+use crate::staging::{Function, enclosing_trace, flat, staged, staged_transform};
 use crate::thread_state::{Site, call};
 use crate::trace::Trace;
 use crate::tree::Structure;
@@ -28,15 +28,11 @@ use crate::{Array, Flattened, Result, Tree};
 pub fn vjp<In: Tree, Out: Tree>(
     function: impl Fn(In) -> Result<Out>,
 ) -> impl Fn(In) -> Result<(Out, Pullback<In, Out>)> {
-    let site = Site::here("vjp");
-    move |arguments| {
-        let x = Flattened::of(&arguments);
-        site.call(|| {
-            let linear = Linearized::new(&flat(&function, &x), &x.arrays)?;
-            let results = linear.results.structure.rebuild(linear.results.arrays.clone())?;
-            Ok((results, Pullback { linear, arguments: x.structure.clone(), trees: PhantomData }))
-        })
-    }
+    Site::here("vjp").wrap(move |x| {
+        let linear = Linearized::new(&flat(&function, x), &x.arrays)?;
+        let results = linear.results.structure.rebuild(linear.results.arrays.clone())?;
+        Ok((results, Pullback { linear, arguments: x.structure.clone(), trees: PhantomData }))
+    })
 }
 
 /// The transposed derivative of a function at one point; see [`vjp`]. It keeps what it needs of the function's
@@ -75,15 +71,15 @@ pub(super) struct Linearized {
     pub results: Flattened,
     backward: Program,
     captured: Vec<Array>,
-    /// The trace whose sizes the backward pass uses, if that is still open. If not, their values.
+    /// The trace whose sizes the backward pass uses, if that is still open. If not, `sizes` has their values.
     trace: Option<Trace>,
     sizes: Renaming,
 }
 
 impl Linearized {
     pub(super) fn new(function: Function<'_>, x: &[Array]) -> Result<Self> {
-        let (trace, mut structure, mut made) =
-            (enclosing_trace(x)?, Structure::default(), Vec::new());
+        let trace = enclosing_trace(x)?;
+        let (mut structure, mut made) = (Structure::default(), Vec::new());
         let mut arrays = staged(trace.clone(), x, |own, x| {
             let body;
             (body, structure) = record_at(own, function, &x)?;
@@ -112,10 +108,8 @@ impl Linearized {
     pub(super) fn pull_back(&self, cotangents: &[Array]) -> Result<Vec<Array>> {
         let arguments = [cotangents, &self.captured].concat();
         let trace = self.trace.clone().or(enclosing_trace(&arguments)?);
-        staged(trace, &arguments, |trace, arguments| {
-            trace.transform(&arguments, |context, arguments| {
-                Ok(context.copy_program(&self.backward, arguments, &mut self.sizes.clone())?)
-            })
+        staged_transform(trace, &arguments, |context, arguments| {
+            Ok(context.copy_program(&self.backward, arguments, &mut self.sizes.clone())?)
         })
     }
 }
@@ -127,10 +121,9 @@ fn outer_symbols(body: &Body) -> tenloom_program::Result<BTreeSet<Symbol>> {
         symbols.extend((!signature.is_local(&symbol.into())).then_some(symbol));
         false
     };
-    program
-        .instructions()
-        .iter()
-        .for_each(|instruction| instruction.for_each_symbol(&mut |symbol| _ = note(symbol)));
+    for instruction in program.instructions() {
+        instruction.for_each_symbol(&mut |symbol| _ = note(symbol));
+    }
     program.guards().iter().for_each(|assumption| _ = assumption.guard().find_symbol(&mut note));
     for argument in program.arguments() {
         let shape = program.value_type(argument)?.shape();

@@ -2,10 +2,10 @@
 //!
 //! Those differences are exact for elements that lie close together, whose mean would lose the digits of their spread.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use tenloom_ops::{Op, ReduceOp};
+use tenloom_runtime::Recent;
 
 use super::statistics::widened;
 use crate::dim::exprs;
@@ -13,13 +13,12 @@ use crate::dispatch::emit_sized;
 use crate::thread_state::active_trace;
 use crate::{Array, Ddof, Jit, ReducedAxes, Result, jit, stop_gradient};
 
-const MOST_KEPT: usize = 16;
-
 type Compiled = Jit<Array, Array, Box<dyn Fn(Array) -> Result<Array>>>;
+type Kept = Recent<Rc<(Dispersion, Compiled)>, 16>;
 
 thread_local! {
-    /// Those that this thread has lately computed eagerly. Compiled, one needs no array of deviations.
-    static COMPILED: RefCell<Vec<(Dispersion, Rc<Compiled>)>> = const { RefCell::new(Vec::new()) };
+    /// The dispersions that this thread has lately computed eagerly. Compiled, they need no array of deviations.
+    static COMPILED: Kept = Kept::default();
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,23 +39,19 @@ impl Dispersion {
         let is_eager = x.plain().is_some() && active_trace().is_none();
         self.axes.resolve(x.rank())?;
         // While the thread exits there is no list.
-        match is_eager.then(|| COMPILED.try_with(|kept| self.compiled(&mut kept.borrow_mut())).ok())
-        {
-            Some(Some(compiled)) => compiled.call(x.clone()),
+        match is_eager.then(|| COMPILED.try_with(|kept| self.compiled(kept))) {
+            Some(Ok(compiled)) => compiled?.1.call(x.clone()),
             _ => widened(x, |x| self.formula(x)),
         }
     }
 
-    fn compiled(&self, kept: &mut Vec<(Self, Rc<Compiled>)>) -> Rc<Compiled> {
-        if let Some((_, compiled)) = kept.iter().find(|(known, _)| known == self) {
-            return compiled.clone();
-        }
-        let own = self.clone();
-        let compiled: Rc<Compiled> =
-            Rc::new(jit(Box::new(move |x| widened(&x, |x| own.formula(x)))));
-        kept.truncate(MOST_KEPT - 1);
-        kept.insert(0, (self.clone(), compiled.clone()));
-        compiled
+    fn compiled(&self, kept: &Kept) -> Result<Rc<(Self, Compiled)>> {
+        let compile = || {
+            let own = self.clone();
+            let compiled: Compiled = jit(Box::new(move |x| widened(&x, |x| own.formula(x))));
+            Ok(Rc::new((self.clone(), compiled)))
+        };
+        kept.find_or_make(|known| known.0 == *self, compile)
     }
 
     fn formula(&self, x: &Array) -> Result<Array> {
@@ -78,11 +73,8 @@ impl Dispersion {
             Measure::Deviation => {
                 let first = first.multiply(0.5)?;
                 let offset = x.multiply(-0.5)?.add(&first)?.mean(axes.kept())?;
-                let half = x
-                    .multiply(0.5)?
-                    .subtract(first)?
-                    .add(offset)?
-                    .reduce(ReduceOp::RootMeanSquare, axes)?;
+                let deviations = x.multiply(0.5)?.subtract(first)?.add(offset)?;
+                let half = deviations.reduce(ReduceOp::RootMeanSquare, axes)?;
                 if ddof == 0 {
                     return half.multiply(2);
                 }
@@ -92,7 +84,7 @@ impl Dispersion {
     }
 }
 
-/// Along the axes, which are kept. That of no elements is 0.
+/// The first element along the axes, which are kept. It is 0 if they are empty.
 fn first_element(x: &Array, axes: &ReducedAxes) -> Result<Array> {
     let mut sizes = x.dims();
     axes.resolve(x.rank())?.into_iter().for_each(|axis| sizes[axis] = sizes[axis].minimum(1));

@@ -1,5 +1,6 @@
 //! Reading elements at positions that are values.
 
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use tenloom_ops::{IndexAxes, Op, ReduceOp, ScatterOp};
@@ -9,10 +10,11 @@ use crate::broadcast::common_shape;
 use crate::control::require_bool;
 use crate::dim::exprs;
 use crate::dispatch::{emit_beside, emit_sized};
+use crate::error::dtype_error;
 use crate::promotion::is_integer;
 use crate::shape::Need;
 use crate::thread_state::{call, function_name};
-use crate::{Array, Axis, Dim, ErrorKind, Operand, Result, Shape, check, select, truncate};
+use crate::{Array, Axis, Dim, Operand, Result, Shape, check, select, truncate};
 
 impl Array {
     /// The elements at `indices` along an axis, whose place the indices' axes take. A negative index
@@ -36,9 +38,7 @@ impl Array {
             let (mut own, mut others) = along_axis_shapes(self, indices)?;
             let (extent, count) = (own.remove(axis), others.remove(axis));
             let rows = common_shape(&own, &others)?;
-            let with = |extent: &Dim| {
-                [&rows[..axis], std::slice::from_ref(extent), &rows[axis..]].concat()
-            };
+            let with = |extent: &Dim| [&rows[..axis], from_ref(extent), &rows[axis..]].concat();
             let indices = checked_indices(indices, &extent)?.stretched(&with(&count))?;
             let axes = along_axis(self.rank(), axis);
             self.stretched(&with(&extent))?.gather(&indices.expand_dims(-1)?, axes, ())
@@ -155,6 +155,6 @@ fn signed_indices(indices: &Array) -> Result<Array> {
         // A huge index must not wrap round to a valid negative one.
         DType::U64 => indices.minimum(i64::MAX)?.astype(DType::I64),
         dtype if is_integer(dtype) => indices.astype(DType::I64),
-        found => Err(ErrorKind::DType { what: "an index", needed: "an integer", found }.into()),
+        found => Err(dtype_error("an index", "an integer", found)),
     }
 }

@@ -77,8 +77,8 @@ impl Array {
         positions: impl IntoIterator<Item: Into<Dim>>,
         axis: impl Into<Axis>,
     ) -> Result<Vec<Array>> {
-        let (stops, axis): (Vec<Dim>, _) =
-            (positions.into_iter().map(Into::into).collect(), axis.into());
+        let stops: Vec<Dim> = positions.into_iter().map(Into::into).collect();
+        let axis = axis.into();
         call("split_at", || {
             let axis = axis.resolve(self.rank())?;
             let bounds = [vec![0.into()], stops, vec![self.extent(axis)]].concat();

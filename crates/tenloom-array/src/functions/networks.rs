@@ -10,7 +10,7 @@ use crate::array::collect;
 use crate::dispatch::{common_device, runtime_of};
 use crate::equations::equation;
 use crate::error::ensure;
-use crate::staging::staged;
+use crate::staging::staged_transform;
 use crate::thread_state::{call, isolated};
 use crate::trace::Trace;
 use crate::{Array, Result, ToSubscripts, impl_tree};
@@ -83,16 +83,13 @@ pub fn einsum_scaled(
         let dtype = operands[0].dtype();
         ensure(dtype.is_inexact(), "some operand must be float or complex")?;
         let shapes = operands.iter().map(Array::shape).collect::<Result<Vec<_>>>()?;
-        let tree = isolated(|| {
-            ContractionTree::search(&equation, &Vec::from_iter(shapes.iter().map(Vec::as_slice)))
-        })?;
+        let shapes = Vec::from_iter(shapes.iter().map(Vec::as_slice));
+        let tree = isolated(|| ContractionTree::search(&equation, &shapes))?;
         let device = common_device(operands.iter().filter_map(Array::device))?;
         tree.check_fit(dtype.size(), runtime_of(device).memory().limit())?;
         let trace = Trace::common(operands.iter().filter_map(Array::trace))?.cloned();
-        let results = staged(trace, &operands, |trace, operands| {
-            trace.transform(&operands, |context, values| {
-                tenloom_transform::scaled_einsum(context, &equation, &tree, values)
-            })
+        let results = staged_transform(trace, &operands, |context, values| {
+            tenloom_transform::scaled_einsum(context, &equation, &tree, values)
         })?;
         Ok(Scaled { mantissa: results[0].clone(), exponent: results[1].clone() })
     })

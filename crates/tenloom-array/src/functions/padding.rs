@@ -43,15 +43,13 @@ impl Array {
         paddings: impl IntoIterator<Item: Into<Padding>>,
         filler: impl Into<Operand>,
     ) -> Result<Array> {
-        let (paddings, filler): (Vec<Padding>, _) =
-            (paddings.into_iter().map(Into::into).collect(), filler.into());
+        let paddings: Vec<Padding> = paddings.into_iter().map(Into::into).collect();
+        let filler = filler.into();
         call("pad", || {
             Need("there must be one padding for each axis", &[&self.dims()])
                 .holds(paddings.len() == self.rank())?;
-            let (before, after): (Vec<_>, Vec<_>) = paddings
-                .iter()
-                .map(|padding| (padding.before.clone(), padding.after.clone()))
-                .unzip();
+            let before = Vec::from_iter(paddings.iter().map(|padding| padding.before.clone()));
+            let after = Vec::from_iter(paddings.iter().map(|padding| padding.after.clone()));
             let interior = paddings.iter().map(|padding| padding.interior).collect();
             let op = Op::Pad { low: exprs(&before), high: exprs(&after), interior };
             emit_sized(op, &[self, &filler.to_array(self.dtype())?], &[before, after].concat())

@@ -115,7 +115,7 @@ pub(super) fn aligned(
             *operand = operand.reshaped(&kept.collect::<Vec<_>>())?;
         }
     }
-    Ok((equation, operands.into_iter().collect()))
+    Ok((equation, operands))
 }
 
 /// Whether nothing needs to be promoted, broadcast or refused.
@@ -214,10 +214,8 @@ impl Array {
         let (axes, other_axes) = (axes.into(), other_axes.into());
         call("tensordot", || {
             let (left, right) = (axes.resolve(self.rank())?, other_axes.resolve(other.rank())?);
-            ensure(
-                left.len() == right.len(),
-                "there must be as many axes of one array as of the other",
-            )?;
+            let why = "there must be as many axes of one array as of the other";
+            ensure(left.len() == right.len(), why)?;
             let contracted = left.into_iter().zip(right).map(Into::into).collect();
             self.dot_general(other, DotAxes { batch: Vec::new(), contracted })
         })

@@ -5,13 +5,14 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
-use tenloom_tensor::{DType, Kind};
+use tenloom_tensor::DType;
 
 use super::creation::iota;
+use crate::error::dtype_error;
 use crate::promotion::{is_complex, is_integer};
 use crate::shape::Need;
 use crate::thread_state::call;
-use crate::{Array, ErrorKind, Operand, Result, Shape};
+use crate::{Array, Operand, Result, Shape};
 
 /// The seed is an integer, or an integer array of rank 0, which may be traced.
 impl Array {
@@ -63,27 +64,16 @@ const INCREMENT: u64 = 0x9e37_79b9_7f4a_7c15;
 
 impl Source {
     fn new(Shape(shape): Shape, dtype: DType, seed: Operand) -> Result<Self> {
-        if !matches!(dtype.kind(), Kind::Float | Kind::Complex) {
-            return Err(ErrorKind::DType {
-                what: "the dtype",
-                needed: "a float or complex type",
-                found: dtype,
-            }
-            .into());
+        if !dtype.is_inexact() {
+            return Err(dtype_error("the dtype", "a float or complex type", dtype));
         }
         if !is_integer(seed.dtype()) {
-            return Err(ErrorKind::DType {
-                what: "the seed",
-                needed: "an integer",
-                found: seed.dtype(),
-            }
-            .into());
+            return Err(dtype_error("the seed", "an integer", seed.dtype()));
         }
         let seed = seed.into_array()?.astype(DType::U64)?;
         Need("the seed must have rank 0", &[&seed.dims()]).holds(seed.rank() == 0)?;
-        shape.iter().try_for_each(|size| {
-            Need("a size must not be negative", &[&shape]).at_least(size, 0)
-        })?;
+        let need = Need("a size must not be negative", &[&shape]);
+        shape.iter().try_for_each(|size| need.at_least(size, 0))?;
         let positions = iota(DType::U64, shape.iter().product())?.reshaped(&shape)?;
         Ok(Self { offsets: positions.multiply(INCREMENT)?, seed })
     }

@@ -138,8 +138,8 @@ impl Array {
     /// Part of an axis that is known to lie within it.
     pub(super) fn narrow(&self, axis: usize, start: Dim, size: Dim) -> Result<Array> {
         let mut selection = Selection::new(&self.dims(), &[])?;
-        (selection.starts[axis], selection.sizes[axis], selection.shape[axis]) =
-            (start, size.clone(), size);
+        selection.starts[axis] = start;
+        (selection.sizes[axis], selection.shape[axis]) = (size.clone(), size);
         selection.read(self)
     }
 }

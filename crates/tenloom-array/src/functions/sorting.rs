@@ -62,9 +62,8 @@ pub fn sort_by_keys<Keys: Tree, Values: Tree>(
     call("sort_by_keys", || {
         let op =
             Op::Sort { axis: resolve(axis, &keys.arrays)?, keys: keys.arrays.len(), direction };
-        let mut sorted =
-            dispatch(op, &keys.arrays.iter().chain(&values.arrays).collect::<Vec<_>>(), &[])?
-                .into_vec();
+        let operands = Vec::from_iter(keys.arrays.iter().chain(&values.arrays));
+        let mut sorted = dispatch(op, &operands, &[])?.into_vec();
         let moved = values.structure.rebuild(sorted.split_off(keys.arrays.len()))?;
         Ok((keys.structure.rebuild(sorted)?, moved))
     })

@@ -20,9 +20,8 @@ impl Array {
             let is_free = |size: &Dim| size.expr().as_constant() == Some(-1);
             let given = || asked.iter().filter(|size| !is_free(size));
             Need("only one extent may be -1", &shapes).holds(given().count() + 1 >= asked.len())?;
-            given().try_for_each(|size| {
-                Need("an extent must not be negative", &shapes).at_least(size, 0)
-            })?;
+            let need = Need("an extent must not be negative", &shapes);
+            given().try_for_each(|size| need.at_least(size, 0))?;
             if let Some(free) = shape.iter_mut().find(|size| is_free(size)) {
                 let rest: Dim = given().product();
                 Need("-1 has no one value beside an extent of 0", &shapes).at_least(&rest, 1)?;
@@ -60,9 +59,8 @@ impl Array {
         let axes = axes.into();
         call("squeeze", || {
             if axes.count().is_none() {
-                return self.reshape(Shape::from_iter(
-                    self.shape()?.into_iter().filter(|&extent| extent != 1),
-                ));
+                let kept = self.shape()?.into_iter().filter(|&extent| extent != 1);
+                return self.reshape(Shape::from_iter(kept));
             }
             let (removed, shape) = (axes.resolve(self.rank())?, self.dims());
             for &axis in &removed {
@@ -85,10 +83,9 @@ impl Array {
                 order.reverse();
             }
             if order.is_sorted() {
-                Ok(self.clone())
-            } else {
-                emit(Op::Transpose { axes: order }, &[self])
+                return Ok(self.clone());
             }
+            emit(Op::Transpose { axes: order }, &[self])
         })
     }
 

@@ -9,10 +9,10 @@ use tenloom_program::{Instruction, Renaming, Source, TraceContext, Value};
 use tenloom_runtime::Device;
 use tenloom_tensor::Placement;
 
-use super::{Enclosure, Trace};
+use super::{Enclosure, Recording, Trace};
 use crate::array::Repr;
 use crate::dispatch::dispatch;
-use crate::staging::staged;
+use crate::staging::staged_transform;
 use crate::{Array, ErrorKind, Result};
 
 #[derive(Default)]
@@ -26,17 +26,15 @@ pub(super) struct Preview {
 impl Trace {
     /// Lets the values of the trace be read, now that its inputs are known.
     pub(crate) fn attach_values(&self, inputs: &[Array], arguments: &[Array]) {
-        self.lock().iter_mut().for_each(|recording| recording.preview = Some(Preview::default()));
+        self.update(|recording| recording.preview = Some(Preview::default()));
         self.equate(inputs, arguments);
     }
 
     /// Says that the leading parameters of a sub-program will be these arrays.
     pub(crate) fn equate(&self, parameters: &[Array], arguments: &[Array]) {
-        if let Some(preview) = self.lock().as_mut().and_then(|recording| recording.preview.as_mut())
-        {
-            preview
-                .known
-                .extend(parameters.iter().filter_map(value_of).zip(arguments.iter().cloned()));
+        let pairs = parameters.iter().filter_map(value_of).zip(arguments.iter().cloned());
+        if let Some(Recording { preview: Some(preview), .. }) = &mut *self.lock() {
+            preview.known.extend(pairs);
         }
     }
 
@@ -66,12 +64,8 @@ impl Trace {
         {
             return Err(ErrorKind::Traced.into());
         }
-        self.lend(|recording| {
-            work(
-                recording.preview.as_mut().ok_or(ErrorKind::Traced)?,
-                &recording.context,
-                recording.device.as_ref(),
-            )
+        self.lend(|Recording { preview, context, device, .. }| {
+            work(preview.as_mut().ok_or(ErrorKind::Traced)?, context, device.as_ref())
         })
     }
 }
@@ -80,7 +74,7 @@ fn value_of(array: &Array) -> Option<Value> {
     if let Repr::Traced(traced) = array.repr() { Some(traced.value) } else { None }
 }
 
-/// A value that is computed together with a run-time extent.
+/// A result of the instruction that defines a run-time extent. Evaluating it finds the extent.
 fn carrier(context: &TraceContext, symbol: Symbol) -> Option<Value> {
     context.definer(symbol)?.results().next()
 }
@@ -139,8 +133,8 @@ impl Preview {
             }
             _ => instruction.uses().collect(),
         };
-        let (mut needed, is_own) =
-            (uses.clone(), |symbol| instruction.symbols().iter().any(|new| new.symbol == symbol));
+        let is_own = |symbol| instruction.symbols().iter().any(|new| new.symbol == symbol);
+        let mut needed = uses.clone();
         instruction.for_each_symbol(&mut |symbol| {
             needed.extend(carrier(context, symbol).filter(|_| !is_own(symbol)))
         });
@@ -155,10 +149,8 @@ impl Preview {
             op if op.body_count() == 0 => {
                 dispatch(self.sizes.op(op), &Vec::from_iter(&uses), &[])?.into_vec()
             }
-            _ => staged(None, &uses, |trace, uses| {
-                trace.transform(&uses, |context, uses| {
-                    Ok(context.copy_instruction(instruction, uses, &mut self.sizes)?)
-                })
+            _ => staged_transform(None, &uses, |context, uses| {
+                Ok(context.copy_instruction(instruction, uses, &mut self.sizes)?)
             })?,
         };
         for (value, array) in instruction.results().zip(results) {

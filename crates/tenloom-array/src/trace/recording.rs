@@ -55,11 +55,8 @@ impl Recording {
         let (shape, strides) = (tensor.shape(), tensor.layout().strides());
         let (repeating, axes): (Vec<_>, Vec<_>) = (0..shape.len())
             .partition(|&axis| (strides[axis] == 0 || shape[axis] == 1) && !shape.contains(&0));
-        let core = repeating
-            .iter()
-            .rev()
-            .try_fold(tensor.clone(), |rest, &axis| rest.index_axis(axis, 0))?;
-        let core = self.capture(core)?;
+        let drop_axis = |rest: Tensor, &axis| rest.index_axis(axis, 0);
+        let core = self.capture(repeating.iter().rev().try_fold(tensor.clone(), drop_axis)?)?;
         if repeating.is_empty() {
             return Ok(core);
         }

@@ -62,10 +62,10 @@ impl<'p> Signature<'p> {
         let of =
             program.and_then(|program| program.value_type(*program.inputs().get(number)?).ok());
         of.filter(|_| self.label(number).is_none()).is_some_and(|of| {
-            let mut extents = of.shape().iter().map(|extent| extent.as_constant()).zip(shape);
-            (of.dtype(), of.rank()) == (dtype, shape.len())
-                && extents
-                    .all(|(needed, &given)| needed.is_none_or(|needed| needed == given as i64))
+            let fixed = of.shape().iter().map(|extent| extent.as_constant());
+            let fits =
+                |(needed, &given): (Option<i64>, &usize)| needed.is_none_or(|n| n == given as i64);
+            (of.dtype(), of.rank()) == (dtype, shape.len()) && fixed.zip(shape).all(fits)
         })
     }
 
@@ -83,13 +83,12 @@ impl<'p> Signature<'p> {
         let path = arrays.first().map(|argument| argument.path.clone()).unwrap_or_default();
         let example =
             arrays.into_iter().zip(free).map(choose).take(self.count().unwrap_or(usize::MAX));
-        match example.collect::<Vec<_>>() {
-            example if example.is_empty() => Error::Surplus {
-                argument: FileArgument { input: None, path, array: None },
-                count: 0,
-            },
-            example => Error::Unordered { path, names, example },
+        let example = Vec::from_iter(example);
+        if example.is_empty() {
+            let argument = FileArgument { input: None, path, array: None };
+            return Error::Surplus { argument, count: 0 };
         }
+        Error::Unordered { path, names, example }
     }
 
     /// The error for an input that got none of the `given` arrays.
@@ -100,12 +99,9 @@ impl<'p> Signature<'p> {
         unused: Option<FileArgument>,
     ) -> Error {
         let input = self.name(number);
-        match unused {
-            Some(unused) => Error::Misnamed {
-                example: FileArgument { input: Some(input.clone()), ..unused },
-                input,
-            },
-            None => Error::Missing { input, needed: self.count(), given },
-        }
+        let Some(unused) = unused else {
+            return Error::Missing { input, needed: self.count(), given };
+        };
+        Error::Misnamed { example: FileArgument { input: Some(input.clone()), ..unused }, input }
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn anneal(
     goal: Goal,
     (steps, sliced): (&[Step], &[usize]),
     Cooling(first, last): Cooling,
-    effort: &mut Effort<'_, '_>,
+    effort: &mut Effort<'_>,
 ) -> Option<Contraction> {
     let mut tree = Tree::new(graph, goal, steps, sliced)?;
     effort.spend(100 * graph.extent() + tree.sets.len());
@@ -100,29 +100,25 @@ struct Tree {
 impl Tree {
     fn new(graph: &Graph, goal: Goal, steps: &[Step], sliced: &[usize]) -> Option<Self> {
         let block = graph.bits.len().div_ceil(64 * 64).max(1);
-        let (operands, words) =
-            (graph.tensors.len(), graph.bits.len().div_ceil(64).next_multiple_of(block));
+        let operands = graph.tensors.len();
+        let words = graph.bits.len().div_ceil(64).next_multiple_of(block);
         if operands < 3 || 2 * operands * words > MOST_WORDS {
             return None;
         }
         let (bits, start) = (bits_in_slice(graph, sliced), Contraction::along(graph, steps));
         // Labels that meet early get neighbouring numbers, so that most nodes occupy few words.
         let (mut numbers, mut sizes, mut count) = (vec![None; bits.len()], vec![[0; 64]; words], 0);
-        let leaves = steps
-            .iter()
-            .flat_map(|step| [step.left, step.right])
-            .filter(|&tensor| tensor < operands);
-        for &label in
-            leaves.flat_map(|leaf| &graph.tensors[leaf]).filter(|&&label| bits[label] > 0.0)
-        {
+        let factors = steps.iter().flat_map(|step| [step.left, step.right]);
+        let labels = factors.filter_map(|tensor| graph.tensors.get(tensor)).flatten();
+        for &label in labels.filter(|&&label| bits[label] > 0.0) {
             numbers[label].get_or_insert_with(|| {
                 sizes[count / 64][count % 64] = (bits[label] * f64::from(BIT)).ceil() as i32;
                 count += 1;
                 count - 1
             });
         }
-        let (mut nodes, mut sets) =
-            (vec![Node::default(); start.labels.len()], vec![0; start.labels.len() * words]);
+        let mut nodes = vec![Node::default(); start.labels.len()];
+        let mut sets = vec![0; start.labels.len() * words];
         for (at, (node, labels)) in nodes.iter_mut().zip(&start.labels).enumerate() {
             for number in labels.iter().filter_map(|&label| numbers[label]) {
                 sets[at * words + number / 64] |= 1 << (number % 64);
@@ -165,7 +161,7 @@ impl Tree {
         (shared, summed, work)
     }
 
-    /// Returns the work that it took. `temperature` is in 256ths of a bit.
+    /// Rotates at `parent` if the random threshold allows, and returns the work done. `temperature` is in 256ths of a bit.
     #[inline(always)]
     fn try_rotation(&mut self, parent: usize, random: u64, temperature: i32) -> usize {
         let above = self.nodes[parent];
@@ -180,12 +176,12 @@ impl Tree {
 
         let (shared, summed, work) = self.overlap([a, c], [b, parent]);
         let child_cost = self.nodes[a].size + self.nodes[c].size - shared;
-        let (size, parent_cost) =
-            (child_cost - summed, above.cost + below.cost - below.size - summed);
+        let size = child_cost - summed;
+        let parent_cost = above.cost + below.cost - below.size - summed;
         let change = self.energy(child_cost, parent_cost, size)
             - self.energy(below.cost, above.cost, below.size);
-        if change > (i32::from(self.tables.exponential[(random >> 52) as usize]) * temperature) >> 8
-        {
+        let tolerated = i32::from(self.tables.exponential[(random >> 52) as usize]) * temperature;
+        if change > tolerated >> 8 {
             return WORK_PER_MOVE + work;
         }
         let mut occupied = 0;
@@ -220,15 +216,11 @@ impl Tree {
         let weighted = |node: &Node| {
             element.map_or(node.cost, |element| self.tables.sum(node.cost, node.size + element))
         };
-        let (most, largest) = inner
-            .iter()
-            .fold((0, 0), |(most, size), node| (weighted(node).max(most), node.size.max(size)));
+        let include = |(most, size), node: &Node| (weighted(node).max(most), node.size.max(size));
+        let (most, largest) = inner.iter().fold((0, 0), include);
         let total: f64 = inner.iter().map(|node| self.tables.power(weighted(node) - most)).sum();
-        let charge = if self.seeks_size {
-            100.0 * f64::from(largest)
-        } else {
-            f64::from(largest.saturating_sub(self.cap).max(0))
-        };
+        let excess = largest.saturating_sub(self.cap).max(0);
+        let charge = if self.seeks_size { 100.0 * f64::from(largest) } else { f64::from(excess) };
         (f64::from(most) + charge) / f64::from(BIT) + total.log2()
     }
 }
@@ -247,13 +239,12 @@ struct Tables {
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let power = |entry: usize| (-8.0 * entry as f64 / f64::from(BIT)).exp2();
+    let quantile = |entry: usize| (entry as f64 + 0.5) / ENTRIES as f64;
     let in_units = |bits: f64| (bits * f64::from(BIT)).round() as u16;
     Tables {
         carry: std::array::from_fn(|entry| in_units((1.0 + power(entry)).log2())),
         power: std::array::from_fn(|entry| power(entry) as f32),
-        exponential: std::array::from_fn(|entry| {
-            in_units(-((entry as f64 + 0.5) / ENTRIES as f64).ln())
-        }),
+        exponential: std::array::from_fn(|entry| in_units(-quantile(entry).ln())),
     }
 });
 

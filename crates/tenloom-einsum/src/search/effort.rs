@@ -38,8 +38,8 @@ pub(super) struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    pub(super) fn new(callback: Option<Callback<'a>>, whole: Limit) -> Self {
-        let callback = callback.map(|callback| Mutex::new((callback, None)));
+    pub(super) fn new<'c: 'a>(callback: Option<Callback<'c>>, whole: Limit) -> Self {
+        let callback = callback.map(|callback| Mutex::new((callback as Callback<'a>, None)));
         let ((work, is_stopped), log2_cost) = (Default::default(), f64::NAN.to_bits().into());
         Self { callback, whole, start: Instant::now(), work, log2_cost, is_stopped }
     }
@@ -48,16 +48,14 @@ impl<'a> Observer<'a> {
         let Some(callback) = &self.callback else { return };
         self.work.fetch_add(work as u64, Relaxed);
         let Ok(mut guard) = callback.try_lock() else { return };
-        let ((callback, last), log2_cost) =
-            (&mut *guard, f64::from_bits(self.log2_cost.load(Relaxed)));
-        if !log2_cost.is_nan()
-            && last.is_none_or(|last| last.elapsed() >= BETWEEN_REPORTS)
-            && !self.is_stopped.load(Relaxed)
-        {
+        let (callback, last) = &mut *guard;
+        let log2_cost = f64::from_bits(self.log2_cost.load(Relaxed));
+        let is_due = last.is_none_or(|last| last.elapsed() >= BETWEEN_REPORTS);
+        if !log2_cost.is_nan() && is_due && !self.is_stopped.load(Relaxed) {
             *last = Some(Instant::now());
             let fraction = self.whole.fraction(self.start, self.work.load(Relaxed) as f64);
-            self.is_stopped
-                .store(callback(SearchProgress { fraction, log2_cost }).is_break(), Relaxed);
+            let answer = callback(SearchProgress { fraction, log2_cost });
+            self.is_stopped.store(answer.is_break(), Relaxed);
         }
     }
 }
@@ -88,21 +86,17 @@ impl Limit {
 }
 
 /// The effort that one thread may spend on a task, and its random numbers.
-pub(super) struct Effort<'o, 'a> {
+pub(super) struct Effort<'a> {
     pub random: Random,
-    observer: &'o Observer<'a>,
-    limit: Limit,
+    pub limit: Limit,
+    pub spent: f64,
+    observer: &'a Observer<'a>,
     start: Instant,
-    work: f64,
 }
 
-impl<'o, 'a> Effort<'o, 'a> {
-    pub(super) fn new(observer: &'o Observer<'a>, limit: Limit, random: Random) -> Self {
-        Self { random, observer, limit, start: Instant::now(), work: 0.0 }
-    }
-
-    pub(super) fn limit(&self) -> Limit {
-        self.limit
+impl<'a> Effort<'a> {
+    pub(super) fn new(observer: &'a Observer<'a>, limit: Limit, random: Random) -> Self {
+        Self { random, observer, limit, start: Instant::now(), spent: 0.0 }
     }
 
     /// The work that the limit allows one thread.
@@ -113,18 +107,14 @@ impl<'o, 'a> Effort<'o, 'a> {
         }
     }
 
-    pub(super) fn spent(&self) -> f64 {
-        self.work
-    }
-
     pub(super) fn spend(&mut self, work: usize) {
-        self.work += work as f64;
+        self.spent += work as f64;
         self.observer.tell(work as f64);
     }
 
     /// The part of the limit that is spent, from 0 to 1.
     pub(super) fn used(&self) -> f64 {
-        if self.is_stopped() { 1.0 } else { self.limit.fraction(self.start, self.work) }
+        if self.is_stopped() { 1.0 } else { self.limit.fraction(self.start, self.spent) }
     }
 
     pub(super) fn is_stopped(&self) -> bool {
@@ -144,7 +134,7 @@ impl<'o, 'a> Effort<'o, 'a> {
         let limit = self.limit.times(share.min(1.0 - self.used()));
         let mut own = Self::new(self.observer, limit, Random::new(self.random.next(), 0));
         let result = task(&mut own);
-        self.work += own.work;
+        self.spent += own.spent;
         result
     }
 
@@ -166,14 +156,14 @@ impl<'o, 'a> Effort<'o, 'a> {
                 let limit =
                     whole.limit.times((threads as f64 / count as f64).min(1.0 - whole.used()));
                 let mut own = Self::new(whole.observer, limit, Random::new(seed, number as u64));
-                (task(number, &mut own), own.work)
+                (task(number, &mut own), own.spent)
             };
             let done: Vec<_> = if whole.allowance() < LEAST_PARALLEL_WORK {
                 (0..count).map(run).collect()
             } else {
                 (0..count).into_par_iter().with_max_len(1).map(run).collect()
             };
-            whole.work += done.iter().map(|done| done.1).sum::<f64>();
+            whole.spent += done.iter().map(|done| done.1).sum::<f64>();
             done.into_iter().map(|done| done.0).collect()
         })
     }

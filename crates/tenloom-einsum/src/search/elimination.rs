@@ -26,7 +26,7 @@ pub(super) fn contract(
     graph: &Graph,
     rule: Rule,
     noise: f64,
-    effort: &mut Effort<'_, '_>,
+    effort: &mut Effort<'_>,
 ) -> Option<Contraction> {
     let order =
         (graph.bits.len() <= MOST_LABELS).then(|| label_order(graph, rule, noise, effort))??;
@@ -38,11 +38,9 @@ pub(super) fn contract(
 
     // A tensor waits for the first of its labels to go. The last bucket has those with none.
     let (mut tree, mut buckets) = (Contraction::new(graph), vec![Vec::new(); order.len() + 1]);
-    graph
-        .tensors
-        .iter()
-        .enumerate()
-        .for_each(|(tensor, labels)| buckets[first_bucket(labels)].push(tensor));
+    for (tensor, labels) in graph.tensors.iter().enumerate() {
+        buckets[first_bucket(labels)].push(tensor);
+    }
     for bucket in 0..buckets.len() {
         let members = std::mem::take(&mut buckets[bucket]);
         let product = if members.len() > 2 {
@@ -54,9 +52,9 @@ pub(super) fn contract(
         } else {
             greedy::smallest_first(&mut tree, &graph.bits, members.into_iter())
         };
-        product
-            .into_iter()
-            .for_each(|product| buckets[first_bucket(&tree.labels[product])].push(product));
+        if let Some(product) = product {
+            buckets[first_bucket(&tree.labels[product])].push(product);
+        }
     }
     Some(tree)
 }
@@ -65,11 +63,11 @@ fn label_order(
     graph: &Graph,
     rule: Rule,
     noise: f64,
-    effort: &mut Effort<'_, '_>,
+    effort: &mut Effort<'_>,
 ) -> Option<Vec<usize>> {
     let mut neighbours = Neighbours::new(graph);
     let offsets = Vec::from_iter(graph.bits.iter().map(|_| effort.random.between(0.0, noise)));
-    let score = |neighbours: &Neighbours, label: usize, effort: &mut Effort<'_, '_>| {
+    let score = |neighbours: &Neighbours, label: usize, effort: &mut Effort<'_>| {
         let (mut score, mut work) = (offsets[label], 20);
         for other in neighbours.of(label) {
             let (added, steps) = match rule {
@@ -117,9 +115,8 @@ impl Neighbours {
         let mut rows = vec![0; graph.bits.len() * words];
         for labels in graph.tensors.iter().chain([&graph.output]) {
             for &label in labels {
-                labels
-                    .iter()
-                    .for_each(|&other| rows[label * words + other / 64] |= 1 << (other % 64));
+                let row = &mut rows[label * words..][..words];
+                labels.iter().for_each(|&other| row[other / 64] |= 1 << (other % 64));
             }
         }
         Self { words, rows }
@@ -136,11 +133,8 @@ impl Neighbours {
 
     /// The number of neighbours of `label` that are not neighbours of `other`.
     fn fill_in(&self, other: usize, label: usize) -> u32 {
-        self.row(label)
-            .iter()
-            .zip(self.row(other))
-            .map(|(own, known)| (own & !known).count_ones())
-            .sum()
+        let words = self.row(label).iter().zip(self.row(other));
+        words.map(|(own, known)| (own & !known).count_ones()).sum()
     }
 
     /// Removes a label and joins its neighbours, which it returns.

@@ -16,11 +16,8 @@ pub(super) fn work(tensors: usize) -> usize {
 pub(super) fn best_order(graph: &Graph, goal: Goal) -> Option<(Vec<Step>, f64)> {
     let subsets = Subsets::new(graph)?;
     let all = subsets.size.len() - 1;
-    let cap = if goal.objective == Objective::Size {
-        subsets.least_size().min(goal.cap)
-    } else {
-        goal.cap
-    };
+    let seeks_size = goal.objective == Objective::Size;
+    let cap = if seeks_size { subsets.least_size().min(goal.cap) } else { goal.cap };
     let per_element = goal.element_bits().exp2();
     // For each subset, its lowest cost, and one side of the split that has that.
     let (mut costs, mut splits) = (vec![0.0; all + 1], vec![0; all + 1]);
@@ -40,7 +37,7 @@ pub(super) fn best_order(graph: &Graph, goal: Goal) -> Option<(Vec<Step>, f64)> 
     }
     costs[all].is_finite().then(|| {
         let mut steps = Vec::new();
-        unfold(all, &splits, &mut steps);
+        add_steps(all, &splits, &mut steps);
         (steps, costs[all].log2())
     })
 }
@@ -65,11 +62,9 @@ impl Subsets {
             labels.iter().for_each(|&label| holders[label] |= 1 << tensor);
         }
         let mut inner = vec![0.0; 2 << count];
-        holders
-            .iter()
-            .zip(&graph.bits)
-            .filter(|held| *held.0 != 0)
-            .for_each(|(&set, bits)| inner[set] += bits);
+        for (&set, bits) in holders.iter().zip(&graph.bits).filter(|&(&set, _)| set != 0) {
+            inner[set] += bits;
+        }
         for tensor in 0..=count {
             for pair in inner.chunks_exact_mut(2 << tensor) {
                 let (without, with) = pair.split_at_mut(1 << tensor);
@@ -97,18 +92,16 @@ impl Subsets {
 /// Each way to split a set in two, once.
 fn halves(set: usize) -> impl Iterator<Item = (usize, usize)> {
     let rest = set & (set - 1);
-    let others = std::iter::successors(Some(rest), move |other| {
-        Some((other - 1) & rest).filter(|&next| next != 0)
-    });
-    others.map(move |other| (set ^ other, other))
+    let next = move |other: &usize| Some((other - 1) & rest).filter(|&next| next != 0);
+    std::iter::successors(Some(rest), next).map(move |other| (set ^ other, other))
 }
 
 /// Adds the steps that contract a set, and returns the number of its result.
-fn unfold(set: usize, splits: &[usize], steps: &mut Vec<Step>) -> usize {
+fn add_steps(set: usize, splits: &[usize], steps: &mut Vec<Step>) -> usize {
     if set.is_power_of_two() {
         return set.ilog2() as usize;
     }
-    let [left, right] = [splits[set], set ^ splits[set]].map(|half| unfold(half, splits, steps));
+    let [left, right] = [splits[set], set ^ splits[set]].map(|half| add_steps(half, splits, steps));
     steps.push(Step { left, right });
     splits.len().ilog2() as usize + steps.len() - 1
 }

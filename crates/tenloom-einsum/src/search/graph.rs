@@ -140,11 +140,8 @@ pub(super) fn size_of(bits: &[f64], labels: &[usize]) -> f64 {
 /// The logarithm of the sum of two numbers that are given by their logarithms.
 pub(crate) fn log_sum(a: f64, b: f64) -> f64 {
     let (low, high) = (a.min(b), a.max(b));
-    if low < high - 60.0 || low.is_infinite() {
-        high
-    } else {
-        high + (1.0 + (low - high).exp2()).log2()
-    }
+    let is_negligible = low < high - 60.0 || low.is_infinite();
+    if is_negligible { high } else { high + (1.0 + (low - high).exp2()).log2() }
 }
 
 /// The steps of a tree, from the children of each tensor past the operands. Parents need not come after them.

@@ -168,11 +168,10 @@ impl Search<'_> {
             let also_shared =
                 crowded.iter().filter(|label| self.tree.labels[older].binary_search(label).is_ok());
             let before = [self.sizes[older], self.sizes[newer]];
-            let cost = before[0] + before[1]
-                - shared
-                - also_shared.map(|&label| self.bits[label]).sum::<f64>();
-            let score = self.heuristic.score(before, cost - summed, cost)
-                + self.random.between(0.0, self.noise);
+            let also_shared: f64 = also_shared.map(|&label| self.bits[label]).sum();
+            let cost = before[0] + before[1] - shared - also_shared;
+            let noise = self.random.between(0.0, self.noise);
+            let score = self.heuristic.score(before, cost - summed, cost) + noise;
             Pair { score: rank(score), cost: rank(cost), older, newer }
         };
         let best = partners.into_iter().map(pair).min();

@@ -18,16 +18,15 @@ pub(super) fn reconfigure(
     graph: &Graph,
     goal: Goal,
     start: Candidate,
-    effort: &mut Effort<'_, '_>,
+    effort: &mut Effort<'_>,
 ) -> Candidate {
-    let cap =
-        if goal.objective == Objective::Size { goal.cap.min(start.size + 1e-9) } else { goal.cap };
-    let Contraction { labels, steps: children, .. } = Contraction::along(graph, &start.steps);
-    let goal_within = Goal {
-        cap,
-        objective: if goal.objective == Objective::Size { Objective::Cost } else { goal.objective },
-        ..goal
+    let goal_within = match goal.objective {
+        Objective::Size => {
+            Goal { cap: goal.cap.min(start.size + 1e-9), objective: Objective::Cost, ..goal }
+        }
+        _ => goal,
     };
+    let Contraction { labels, steps: children, .. } = Contraction::along(graph, &start.steps);
     let mut tree =
         Tree { bits: bits_in_slice(graph, &start.sliced), labels, children, goal: goal_within };
     let inner = graph.tensors.len()..tree.labels.len();
@@ -69,7 +68,7 @@ impl Tree {
         })
     }
 
-    fn improve(&mut self, top: usize, most_leaves: usize, effort: &mut Effort<'_, '_>) -> bool {
+    fn improve(&mut self, top: usize, most_leaves: usize, effort: &mut Effort<'_>) -> bool {
         // The subtree grows towards costly steps, and somewhat at random.
         let (mut leaves, mut inner) = (vec![top], Vec::new());
         while leaves.len() < most_leaves {
@@ -83,17 +82,12 @@ impl Tree {
         let part = Graph::of_part(&self.bits, &tensors, &self.labels[top]);
         effort.spend(exact::work(leaves.len()) + 100 * part.extent());
         let terms = |&tensor: &usize| {
-            [
-                self.cost(tensor),
-                size_of(&self.bits, &self.labels[tensor]) + self.goal.element_bits(),
-            ]
+            let size = size_of(&self.bits, &self.labels[tensor]);
+            [self.cost(tensor), size + self.goal.element_bits()]
         };
         let before = log_total(inner.iter().flat_map(terms));
-        let Some((steps, _)) =
-            exact::best_order(&part, self.goal).filter(|best| best.1 < before - 1e-9)
-        else {
-            return false;
-        };
+        let better = exact::best_order(&part, self.goal).filter(|best| best.1 < before - 1e-9);
+        let Some((steps, _)) = better else { return false };
 
         let names = super::graph::sorted_set(tensors.concat().into_iter());
         let better = Contraction::along(&part, &steps);

@@ -58,19 +58,13 @@ fn host_of(
 ) -> Option<usize> {
     let own = &tree.labels[guest];
     let others = |label: usize| {
-        holders[label]
-            .iter()
-            .rev()
-            .take(MOST_HOSTS)
-            .copied()
-            .filter(|&other| other != guest && is_left[other])
+        let latest = holders[label].iter().rev().take(MOST_HOSTS).copied();
+        latest.filter(|&other| other != guest && is_left[other])
     };
     let rarest = own.iter().copied().min_by_key(|&label| tree.holder_count(label))?;
     let has_all =
         |&host: &usize| merged(own, &tree.labels[host]).count() == tree.labels[host].len();
     let is_square = matches!(own[..], [a, b] if graph.bits[a] == graph.bits[b]);
-    let smallest_with_all =
-        others(rarest).filter(has_all).min_by_key(|&host| tree.labels[host].len());
-    smallest_with_all
-        .or_else(|| others(rarest).find(|_| is_square && tree.holder_count(rarest) == 2))
+    let superset = others(rarest).filter(has_all).min_by_key(|&host| tree.labels[host].len());
+    superset.or_else(|| others(rarest).find(|_| is_square && tree.holder_count(rarest) == 2))
 }

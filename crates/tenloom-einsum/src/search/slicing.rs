@@ -19,14 +19,14 @@ pub(super) fn adapt(
     graph: &Graph,
     goal: Goal,
     start: &Candidate,
-    effort: &mut Effort<'_, '_>,
+    effort: &mut Effort<'_>,
 ) -> Candidate {
     let missing =
         (start.size - goal.cap).max(goal.least_slices - size_of(&graph.bits, &start.sliced));
     let share = 0.5 / (missing.max(0.0) + 10.0);
     // Pressing the tree towards the cap at once suits lattices, and only keeping it from growing suits circuits.
     let is_gentle = effort.random.below(2) == 0;
-    let refit = |steps: &[_], mut sliced: Vec<usize>, effort: &mut Effort<'_, '_>| {
+    let refit = |steps: &[_], mut sliced: Vec<usize>, effort: &mut Effort<'_>| {
         let mut tree = Contraction::along(graph, steps);
         while effort.is_left() {
             let size = Candidate::of(graph, goal, &tree, sliced.clone()).size;
@@ -68,17 +68,15 @@ fn add_best(graph: &Graph, goal: Goal, tree: &Contraction, sliced: &mut Vec<usiz
         for (step, labels) in results.filter(|(step, _)| step.size > goal.cap) {
             let over = step.size - goal.cap;
             let urgency = (over - excess).exp2();
-            labels
-                .iter()
-                .for_each(|&label| benefits[label] += urgency * graph.bits[label].min(over.ceil()));
+            for &label in labels {
+                benefits[label] += urgency * graph.bits[label].min(over.ceil());
+            }
         }
     } else if slices < goal.least_slices {
         let missing = (goal.least_slices - slices).ceil();
-        graph
-            .tensors
-            .iter()
-            .flatten()
-            .for_each(|&label| benefits[label] = graph.bits[label].min(missing));
+        for &label in graph.tensors.iter().flatten() {
+            benefits[label] = graph.bits[label].min(missing);
+        }
     } else {
         return false;
     }
@@ -103,22 +101,17 @@ fn overheads(graph: &Graph, tree: &Contraction, measures: &[Measure], slices: f6
         [whole(step), step.cost + slices].map(|bits| (bits - largest).min(900.0).exp2())
     });
     let costs = Vec::from_iter(costs);
-    let [total, repeated] = [false, true].map(|only_repeated| {
-        costs
-            .iter()
-            .zip(measures)
-            .filter(|(_, step)| step.repeats || !only_repeated)
-            .map(|(cost, _)| cost[0])
-            .sum::<f64>()
-    });
+    let total: f64 = costs.iter().map(|cost| cost[0]).sum();
+    let repeating = costs.iter().zip(measures).filter(|(_, step)| step.repeats);
+    let repeated: f64 = repeating.map(|(cost, _)| cost[0]).sum();
 
     // Slicing a label makes the steps that have it repeat, and all above them.
     let add = |sum: [f64; 2], step: usize| {
         if measures[step].repeats { sum } else { [0, 1].map(|i| sum[i] + costs[step][i]) }
     };
     let mut above = vec![[0.0; 2]; tree.labels.len()];
-    let (mut involved, mut above_label) =
-        (vec![[0.0; 2]; graph.bits.len()], vec![None; graph.bits.len()]);
+    let mut involved = vec![[0.0; 2]; graph.bits.len()];
+    let mut above_label = vec![None; graph.bits.len()];
     let mut already_repeated = vec![0.0; graph.bits.len()];
     for (number, step) in tree.steps.iter().enumerate().rev() {
         let own = above[operands + number];
@@ -152,8 +145,8 @@ fn drop_needless(
     let mut sizes = Vec::from_iter(measure(graph, tree, sliced).iter().map(|step| step.size));
     let (results, mut slices) = (&tree.labels[graph.tensors.len()..], size_of(&graph.bits, sliced));
     for label in sliced.split_off(kept) {
-        let (bits, has_it) =
-            (graph.bits[label], |step: &usize| results[*step].binary_search(&label).is_ok());
+        let bits = graph.bits[label];
+        let has_it = |step: &usize| results[*step].binary_search(&label).is_ok();
         let overflows = (0..sizes.len()).any(|step| sizes[step] + bits > goal.cap && has_it(&step));
         if overflows || slices - bits < goal.least_slices {
             sliced.push(label);

@@ -17,22 +17,16 @@ pub(super) enum Literal {
 impl Literal {
     pub(super) fn get(&self, key: &str) -> Option<&Literal> {
         let Self::Dictionary(entries) = self else { return None };
-        entries
-            .iter()
-            .rfind(|(name, _)| matches!(name, Self::Text(name) if name == key))
-            .map(|(_, value)| value)
+        let entry = entries.iter().rfind(|(name, _)| matches!(name, Self::Text(it) if it == key));
+        entry.map(|(_, value)| value)
     }
 }
 
 pub(super) fn parse(text: &[u8]) -> Result<Literal, String> {
     let mut parser = Parser { rest: text };
     let literal = parser.literal(0).and_then(|literal| {
-        parser
-            .rest
-            .iter()
-            .all(|byte| byte.is_ascii_whitespace() || *byte == 0)
-            .then_some(literal)
-            .ok_or("the end")
+        let is_at_end = parser.rest.iter().all(|byte| byte.is_ascii_whitespace() || *byte == 0);
+        if is_at_end { Ok(literal) } else { Err("the end") }
     });
     literal.map_err(|expected| {
         format!("expected {expected} at its byte {}", text.len() - parser.rest.len())
@@ -79,17 +73,15 @@ impl<'a> Parser<'a> {
                     is_escaped = !is_escaped && byte == b'\\';
                     goes_on
                 });
-                self.eat(quote)
-                    .then(|| Literal::Text(String::from_utf8_lossy(text).into()))
-                    .ok_or("a closing quote")
+                let text = Literal::Text(String::from_utf8_lossy(text).into());
+                if self.eat(quote) { Ok(text) } else { Err("a closing quote") }
             }
             (b"None", _) => Ok(Literal::None),
             (b"True" | b"False", _) => Ok(Literal::Bool(word == b"True")),
-            _ => String::from_utf8_lossy(word)
-                .trim_end_matches(['L', 'l'])
-                .parse()
-                .map(Literal::Integer)
-                .map_err(|_| "a value"),
+            _ => {
+                let number = String::from_utf8_lossy(word).trim_end_matches(['L', 'l']).parse();
+                number.map(Literal::Integer).map_err(|_| "a value")
+            }
         }
     }
 
@@ -110,8 +102,8 @@ impl<'a> Parser<'a> {
     }
 
     fn take_while(&mut self, mut test: impl FnMut(u8) -> bool) -> &'a [u8] {
-        let (taken, rest) =
-            self.rest.split_at(self.rest.iter().take_while(|&&byte| test(byte)).count());
+        let length = self.rest.iter().take_while(|&&byte| test(byte)).count();
+        let (taken, rest) = self.rest.split_at(length);
         self.rest = rest;
         taken
     }

@@ -85,9 +85,8 @@ impl<'a> Expressions<'a> {
             return lexer.expect(")").map(|()| signed(function(&first, second)));
         }
         lexer.word("a size that has a value here", |word| {
-            if let Some((input, axis)) =
-                word.strip_prefix('x').and_then(|rest| rest.split_once('.'))
-            {
+            let extent = word.strip_prefix('x').and_then(|rest| rest.split_once('.'));
+            if let Some((input, axis)) = extent {
                 return Some(signed(DimExpr::input(input.parse().ok()?, axis.parse().ok()?)));
             }
             let number = format!("{sign}{word}").parse::<i64>().ok().map(DimExpr::from);
@@ -103,15 +102,14 @@ impl<'a> Expressions<'a> {
 
     fn attribute(self, lexer: &mut Lexer) -> Result<Attribute> {
         let inner = self.deeper(lexer)?;
-        Ok(match () {
-            _ if lexer.sees("\"") => Attribute::Text(lexer.string()?),
-            _ if lexer.accept("[") => {
-                Attribute::List(lexer.list("]", |lexer| inner.attribute(lexer))?)
-            }
-            _ if lexer.accept("{") => {
-                Attribute::Record(lexer.list("}", |lexer| inner.field(lexer))?)
-            }
-            _ => Attribute::Size(inner.size(lexer)?),
+        Ok(if lexer.sees("\"") {
+            Attribute::Text(lexer.string()?)
+        } else if lexer.accept("[") {
+            Attribute::List(lexer.list("]", |lexer| inner.attribute(lexer))?)
+        } else if lexer.accept("{") {
+            Attribute::Record(lexer.list("}", |lexer| inner.field(lexer))?)
+        } else {
+            Attribute::Size(inner.size(lexer)?)
         })
     }
 

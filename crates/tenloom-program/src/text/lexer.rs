@@ -99,9 +99,8 @@ impl<'a> Lexer<'a> {
                 }
                 _ => (None, 0),
             };
-            string.push(
-                escaped.ok_or_else(|| self.error("the string has an unknown escape"))?.into(),
-            );
+            let escaped = escaped.ok_or_else(|| self.error("the string has an unknown escape"))?;
+            string.push(escaped.into());
             rest = &rest[length..];
         }
         self.advance(self.rest.len() - rest.len() + 1);

@@ -59,9 +59,8 @@ impl<'a> Parser<'a> {
     }
 
     fn arguments(&mut self) -> Result<()> {
-        while let Some(keyword) =
-            ["input", "constant"].into_iter().find(|word| self.lexer.accept(word))
-        {
+        let keywords = ["input", "constant"];
+        while let Some(keyword) = keywords.into_iter().find(|word| self.lexer.accept(word)) {
             let declared = self.declaration()?;
             let mut fixed = Vec::new();
             for mut at in declared.extents.iter().copied() {
@@ -74,8 +73,8 @@ impl<'a> Parser<'a> {
                 let shape: Option<Vec<_>> = fixed.into_iter().collect();
                 let shape =
                     shape.ok_or_else(|| declared.at.error("a constant must have a fixed shape"))?;
-                self.trace
-                    .capture_constant(ValueType::new(declared.dtype, shape), Provenance::default())
+                let of = ValueType::new(declared.dtype, shape);
+                self.trace.capture_constant(of, Provenance::default())
             };
             self.define(&[declared], &[value?])?;
         }
@@ -133,12 +132,9 @@ impl<'a> Parser<'a> {
         let bodies = (0..op.body_count()).map(|_| self.body()).collect::<Result<_>>()?;
         let results = self.trace.apply_with(op, &operands, bodies, Provenance::default());
         let results = results.map_err(|error| at.error(error))?;
-        if results.len() != declared.len() {
-            return Err(at.error(format_args!(
-                "{name} gives {} result(s), not {}",
-                results.len(),
-                declared.len()
-            )));
+        let (found, stated) = (results.len(), declared.len());
+        if found != stated {
+            return Err(at.error(format_args!("{name} gives {found} result(s), not {stated}")));
         }
         self.define(&declared, &results)
     }
@@ -195,16 +191,15 @@ impl<'a> Parser<'a> {
     /// Names new values and the symbols that they bring, and checks their declared types.
     fn define(&mut self, declared: &[Declaration<'a>], values: &[Value]) -> Result<()> {
         for (declaration, &value) in declared.iter().zip(values) {
-            for (&at, size) in declaration.extents.iter().zip(self.trace.value_type(value)?.shape())
-            {
+            let shape = self.trace.value_type(value)?.shape();
+            for (&at, size) in declaration.extents.iter().zip(shape) {
                 if let Some(name) = self.new_symbol(at) {
                     self.symbols.insert(name, size.clone());
                 }
             }
         }
-        for (&Declaration { at, name, dtype, ref extents, ref label }, &value) in
-            declared.iter().zip(values)
-        {
+        for (declaration, &value) in declared.iter().zip(values) {
+            let &Declaration { at, name, dtype, ref extents, ref label } = declaration;
             let shape =
                 extents.iter().map(|&(mut at)| Expressions::new(&self.symbols).size(&mut at));
             let stated = ValueType::new(dtype, shape.collect::<Result<Vec<_>>>()?);
@@ -239,11 +234,8 @@ impl<'a> Parser<'a> {
             self.lexer.expect("[")?;
             let shape =
                 self.lexer.list("]", |lexer| lexer.word("an extent", |word| word.parse().ok()))?;
-            let tensor = tensor_data::from_hex(
-                program.value_type(value)?.dtype(),
-                &shape,
-                &self.lexer.string()?,
-            );
+            let dtype = program.value_type(value)?.dtype();
+            let tensor = tensor_data::from_hex(dtype, &shape, &self.lexer.string()?);
             if slot.replace(tensor.map_err(|why| at.error(why))?).is_some() {
                 return Err(at.error("the value is bound twice"));
             }

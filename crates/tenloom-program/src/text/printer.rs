@@ -21,11 +21,8 @@ pub(crate) fn print_bound(bound: &BoundProgram) -> Result<String> {
     // The arguments are the first values that the text defines.
     for (name, tensor) in bound.tensors().enumerate() {
         if let Some(tensor) = tensor {
-            text += &format!(
-                "bind %{name} {:?} \"{}\"\n",
-                tensor.shape(),
-                tensor_data::to_hex(tensor)?
-            );
+            let digits = tensor_data::to_hex(tensor)?;
+            text += &format!("bind %{name} {:?} \"{digits}\"\n", tensor.shape());
         }
     }
     Ok(text)
@@ -110,11 +107,9 @@ impl<'a, 'f> Printer<'a, 'f> {
         write!(self.out, "{}(", instruction.op.info().name)?;
         self.values(names, &instruction.operands)?;
         let attributes = instruction.op.attributes();
-        self.out.write_str(if attributes.is_empty() || instruction.operands.is_empty() {
-            ""
-        } else {
-            ", "
-        })?;
+        if !attributes.is_empty() && !instruction.operands.is_empty() {
+            self.out.write_str(", ")?;
+        }
         self.fields(&attributes)?;
         self.out.write_char(')')?;
         for body in &instruction.bodies {
@@ -182,11 +177,8 @@ impl<'a, 'f> Printer<'a, 'f> {
         if !size.is_known_only_at_run_time() {
             return write!(self.out, "{size}");
         }
-        write!(
-            self.out,
-            "{}",
-            size.substitute(&|symbol| self.symbols.get(&symbol).map(|&new| new.into()))
-        )
+        let renamed = size.substitute(&|symbol| self.symbols.get(&symbol).map(|&new| new.into()));
+        write!(self.out, "{renamed}")
     }
 
     fn fields(&mut self, fields: &[(String, Attribute)]) -> fmt::Result {

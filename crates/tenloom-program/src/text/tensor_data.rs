@@ -17,10 +17,8 @@ pub(super) fn from_hex(dtype: DType, shape: &[usize], digits: &str) -> Result<Te
     let layout = Layout::row_major(shape).map_err(text)?;
     let needed = layout.byte_span(dtype).map_err(text)?;
     if needed.checked_mul(2) != Some(digits.len()) {
-        return Err(format!(
-            "{dtype}{shape:?} takes {needed} bytes, but {} digits follow",
-            digits.len()
-        ));
+        let found = digits.len();
+        return Err(format!("{dtype}{shape:?} takes {needed} bytes, but {found} digits follow"));
     }
     let mut bytes = Buffer::zeroed(needed).map_err(text)?;
     hex::decode_to_slice(digits, bytes.as_mut()).map_err(|_| "the data is not hexadecimal")?;

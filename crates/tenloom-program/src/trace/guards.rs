@@ -73,10 +73,8 @@ impl TraceContext {
             let assumption =
                 Assumption::new(needed.guard.clone(), op.name(), needed.need, provenance.clone());
             if self.fails_for_examples(&assumption) {
-                return Err(match self.error_for_examples(op, operands) {
-                    Some(error) => error.into(),
-                    None => assumption.failure(&|symbol| self.example_of(symbol)),
-                });
+                let error = self.error_for_examples(op, operands).map(Error::from);
+                return Err(error.unwrap_or_else(|| assumption.failure(&|it| self.example_of(it))));
             }
             assumptions.push(assumption);
         }

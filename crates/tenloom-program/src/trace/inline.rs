@@ -5,6 +5,7 @@ use tenloom_ops::{Guard, Op, Symbol, ValueType};
 
 use super::scope::Scope;
 use super::{Renaming, TraceContext};
+use crate::sizes::check_input_count;
 use crate::{Assumption, Body, Error, Instruction, Program, Provenance, Result, Value};
 
 impl TraceContext {
@@ -25,17 +26,10 @@ impl TraceContext {
         if program.0.is_sub_program {
             return Err(Error::SubProgram);
         }
-        let (needed, found) = (program.arguments().count(), arguments.len());
-        if needed != found {
-            return Err(Error::InputCount { needed, found });
-        }
-        let mut copier = Copier {
-            trace: self,
-            rewriter: &mut Verbatim,
-            renaming: &mut Renaming::default(),
-            here,
-        };
-        let mut fitted = Vec::with_capacity(needed);
+        check_input_count(program.arguments().count(), arguments.len())?;
+        let renaming = &mut Renaming::default();
+        let mut copier = Copier { trace: self, rewriter: &mut Verbatim, renaming, here };
+        let mut fitted = Vec::with_capacity(arguments.len());
         for (input, (parameter, &argument)) in program.arguments().zip(arguments).enumerate() {
             fitted.push(copier.check_argument(input, program.0.type_of(parameter), argument)?);
         }
@@ -50,10 +44,7 @@ impl TraceContext {
         arguments: &[Value],
         renaming: &mut Renaming,
     ) -> Result<Vec<Value>> {
-        let (needed, found) = (body.arguments().count(), arguments.len());
-        if needed != found {
-            return Err(Error::InputCount { needed, found });
-        }
+        check_input_count(body.arguments().count(), arguments.len())?;
         Copier { trace: self, rewriter: &mut Verbatim, renaming, here: Provenance::default() }
             .call(body, arguments)
     }
@@ -66,10 +57,7 @@ impl TraceContext {
         uses: &[Value],
         renaming: &mut Renaming,
     ) -> Result<Vec<Value>> {
-        let (needed, found) = (instruction.uses().count(), uses.len());
-        if needed != found {
-            return Err(Error::InputCount { needed, found });
-        }
+        check_input_count(instruction.uses().count(), uses.len())?;
         let here = instruction.provenance.clone();
         Copier { trace: self, rewriter: &mut Verbatim, renaming, here }
             .instruction(instruction, uses)
@@ -148,16 +136,13 @@ impl Copier<'_> {
     ) -> Result<Value> {
         let found = self.trace.value_type(argument)?.clone();
         if (found.dtype(), found.rank()) != (needed.dtype(), needed.rank()) {
-            return Err(Error::InputType {
-                input,
-                needed: needed.clone().into(),
-                found: found.into(),
-            });
+            let (needed, found) = (needed.clone().into(), found.into());
+            return Err(Error::InputType { input, needed, found });
         }
         for (extent, size) in needed.shape().iter().zip(found.shape()) {
             if extent.as_constant().is_some() {
-                let (guard, need) =
-                    (Guard::equal(size, extent), "an input must have its fixed extents");
+                let guard = Guard::equal(size, extent);
+                let need = "an input must have its fixed extents";
                 self.trace.require(Assumption::new(guard, "call", need, self.here.clone()))?;
             }
         }
@@ -173,22 +158,17 @@ impl Copier<'_> {
         is_new: &dyn Fn(Symbol) -> bool,
     ) -> Result<()> {
         for (value, &copy) in values.zip(copies) {
-            self.renaming.adopt(
-                program.0.type_of(value),
-                self.trace.value_type(copy)?.shape(),
-                is_new,
-            );
+            let found = self.trace.value_type(copy)?.shape();
+            self.renaming.adopt(program.0.type_of(value), found, is_new);
         }
         Ok(())
     }
 
     fn respell(&mut self, of: &ValueType, value: Value) -> Result<Value> {
-        let Some(shape) = self.renaming.respelling(of, self.trace.value_type(value)?.shape())
-        else {
-            return Ok(value);
-        };
-        Ok(self.trace.apply_with(Op::Reshape { shape }, &[value], Vec::new(), self.here.clone())?
-            [0])
+        let found = self.trace.value_type(value)?.shape();
+        let Some(shape) = self.renaming.respelling(of, found) else { return Ok(value) };
+        let reshape = Op::Reshape { shape };
+        Ok(self.trace.apply_with(reshape, &[value], Vec::new(), self.here.clone())?[0])
     }
 
     fn call(&mut self, body: &Program, arguments: &[Value]) -> Result<Vec<Value>> {
@@ -201,10 +181,9 @@ impl Copier<'_> {
 
     fn copy(&mut self, program: &Program, arguments: &[Value]) -> Result<Vec<Value>> {
         let mut copies = vec![None; program.value_count()];
-        program
-            .arguments()
-            .zip(arguments)
-            .for_each(|(value, &copy)| copies[value.index()] = Some(copy));
+        for (value, &copy) in program.arguments().zip(arguments) {
+            copies[value.index()] = Some(copy);
+        }
         self.renaming.require(self.trace, program.guards())?;
         self.rewriter.enter();
         for instruction in program.instructions() {
@@ -225,19 +204,15 @@ impl Copier<'_> {
             self.renaming.require(self.trace, &instruction.guards)?;
         }
         self.rewriter.leave();
-        program
-            .outputs()
-            .iter()
-            .map(|value| copies[value.index()].ok_or(Error::ForeignValue))
-            .collect()
+        let copy_of = |value: &Value| copies[value.index()].ok_or(Error::ForeignValue);
+        program.outputs().iter().map(copy_of).collect()
     }
 
     fn instruction(&mut self, instruction: &Instruction, uses: &[Value]) -> Result<Vec<Value>> {
         let (operands, captured) = instruction.split_uses(uses);
         let bodies = instruction.bodies.iter().zip(captured);
-        let bodies = bodies
-            .map(|(body, captured)| self.body(&body.program, captured))
-            .collect::<Result<_>>()?;
+        let bodies = bodies.map(|(body, captured)| self.body(&body.program, captured));
+        let bodies = bodies.collect::<Result<_>>()?;
         let op = self.renaming.op(&instruction.op);
         self.rewriter.record(self.trace, op, operands, bodies, instruction.provenance.clone())
     }
@@ -248,8 +223,7 @@ impl Copier<'_> {
         let inputs =
             self.trace.open_body_from(&parameters.collect::<Result<Vec<_>>>()?, &self.here)?;
         let outputs = self.call(program, &[&inputs, captured].concat());
-        outputs
-            .and_then(|outputs| self.trace.close_body(&outputs))
-            .inspect_err(|_| self.trace.abandon_body())
+        let body = outputs.and_then(|outputs| self.trace.close_body(&outputs));
+        body.inspect_err(|_| self.trace.abandon_body())
     }
 }

@@ -21,10 +21,9 @@ impl Renaming {
     /// A size in the trace's terms.
     pub fn size(&self, size: &DimExpr) -> DimExpr {
         if self.0.is_empty() {
-            size.clone()
-        } else {
-            size.substitute(&|symbol| self.0.get(&symbol).cloned())
+            return size.clone();
         }
+        size.substitute(&|symbol| self.0.get(&symbol).cloned())
     }
 
     /// An op in the trace's terms.
@@ -40,10 +39,8 @@ impl Renaming {
     pub(super) fn parameter(&self, body: &Program, input: Value) -> Result<Parameter> {
         let (of, own) = (body.value_type(input)?, body.input_symbols());
         let varies = |size: &DimExpr| size.as_symbol().is_some_and(|symbol| own.contains(&symbol));
-        Ok(Parameter::new(
-            of.dtype(),
-            of.shape().iter().map(|size| (!varies(size)).then(|| self.size(size))),
-        ))
+        let shape = of.shape().iter().map(|size| (!varies(size)).then(|| self.size(size)));
+        Ok(Parameter::new(of.dtype(), shape))
     }
 
     /// A guard in the trace's terms.

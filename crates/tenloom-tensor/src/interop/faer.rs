@@ -31,10 +31,9 @@ impl<'a, T: Element> TryFrom<View<'a, T>> for MatRef<'a, T> {
 
     fn try_from(view: View<'a, T>) -> Result<Self> {
         let ([rows, cols], [row_stride, col_stride]) = matrix_axes(view.layout())?;
+        let first = view.as_ptr().cast();
         // SAFETY: the matrix addresses exactly the elements that `view` borrows for `'a`.
-        Ok(unsafe {
-            MatRef::from_raw_parts(view.as_ptr().cast(), rows, cols, row_stride, col_stride)
-        })
+        Ok(unsafe { MatRef::from_raw_parts(first, rows, cols, row_stride, col_stride) })
     }
 }
 

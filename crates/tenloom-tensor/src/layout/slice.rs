@@ -38,8 +38,8 @@ impl Slice {
             let from_start = if bound < 0 { bound + extent } else { bound };
             from_start.clamp(first.min(past_last), first.max(past_last))
         };
-        let (start, stop) =
-            (self.start.map_or(first, position), self.stop.map_or(past_last, position));
+        let start = self.start.map_or(first, position);
+        let stop = self.stop.map_or(past_last, position);
         let distance = ((stop - start) * self.step.signum()).max(0) as usize;
         Ok((start, distance.div_ceil(self.step.unsigned_abs())))
     }

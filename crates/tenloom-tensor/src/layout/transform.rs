@@ -57,7 +57,7 @@ impl Layout {
 
     /// The layout of part `part` of elements that are pairs, counted in parts.
     pub(crate) fn pair_part(&self, part: usize) -> Result<Self> {
-        // As above: a buffer in memory is too small for a stride that is used to wrap.
+        // A stride can wrap only if its axis is too short to take a step.
         let strides: PerAxis<_> =
             self.strides.iter().map(|stride| stride.wrapping_mul(2)).collect();
         let layout = Self::new(&self.shape, &strides, 2 * self.offset + part)?;
