@@ -46,7 +46,7 @@ pub(super) fn evaluate(op: &Op, operands: &[View<'_>], results: &mut [ViewMut<'_
     let item_len = |x: &View<'_>| x.shape()[shape.len()..].iter().product::<usize>();
     let work =
         operands.iter().map(item_len).fold(0, usize::max).saturating_mul(matrix[0].min(matrix[1]));
-    let outputs = results.iter_mut().map(Output::of).collect::<std::result::Result<_, _>>()?;
+    let outputs = results.iter_mut().map(Output::of).collect::<Result<_, _>>()?;
     Ok(Batch { op, operands, shape, work }.run(0..shape.iter().product(), outputs)?)
 }
 
@@ -69,11 +69,7 @@ struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    fn run(
-        &self,
-        items: Range<usize>,
-        mut outputs: Outputs<'_>,
-    ) -> std::result::Result<(), MatrixError> {
+    fn run(&self, items: Range<usize>, mut outputs: Outputs<'_>) -> Result<(), MatrixError> {
         let (count, half) = (items.len(), items.len() / 2);
         if half.saturating_mul(self.work.saturating_add(OVERHEAD)) >= PARALLEL_BATCH {
             let first = outputs.iter_mut().map(|output| output.split_off(half, count)).collect();
@@ -84,8 +80,8 @@ impl Batch<'_> {
             );
             return first.and(second);
         }
-        let (dtype, parts) =
-            (self.operands[0].dtype(), PARTS / self.shape.iter().product::<usize>());
+        let dtype = self.operands[0].dtype();
+        let parts = PARTS / self.shape.iter().product::<usize>();
         let threads =
             if self.work >= PARALLEL_MATRIX && parts > 1 { Par::rayon(parts) } else { Par::Seq };
         let index = SmallVec::from_elem(0, self.shape.len());

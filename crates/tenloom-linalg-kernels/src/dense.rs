@@ -19,7 +19,7 @@ use faer::{Accum, Mat, MatMut, MatRef, Par, c32, c64};
 use tenloom_ops::linalg::{Defect, PIVOT_SHARE};
 use tenloom_tensor::Element;
 
-pub(crate) type Result<T> = std::result::Result<T, Defect>;
+pub(crate) type Result<T, E = Defect> = std::result::Result<T, E>;
 
 /// `f64` or its complex numbers.
 pub(crate) trait Field:
@@ -235,8 +235,8 @@ fn is_factorisation<T: Field>(
     for vectors in [left, right] {
         let x = probe::<T>(vectors.ncols());
         let image = product(vectors, x.as_ref(), Par::Seq)?;
-        if !is_small(product(vectors.adjoint(), image.as_ref(), Par::Seq)?, x.as_ref(), x.norm_l2())
-        {
+        let back = product(vectors.adjoint(), image.as_ref(), Par::Seq)?;
+        if !is_small(back, x.as_ref(), x.norm_l2()) {
             return Ok(false);
         }
     }

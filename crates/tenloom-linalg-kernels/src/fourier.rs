@@ -30,8 +30,8 @@ enum Plan<R> {
 
 impl<R: FftNum> Plan<R> {
     fn of(op: FourierOp, n: usize) -> Arc<Self> {
-        let (key, plans) =
-            ((TypeId::of::<R>(), op, n), || PLANS.lock().unwrap_or_else(PoisonError::into_inner));
+        let key = (TypeId::of::<R>(), op, n);
+        let plans = || PLANS.lock().unwrap_or_else(PoisonError::into_inner);
         let known = plans().iter().rfind(|entry| entry.0 == key).map(|entry| entry.1.clone());
         let plan = known.and_then(|plan| plan.downcast().ok()).unwrap_or_else(|| {
             Arc::new(match op {
@@ -100,33 +100,27 @@ where
                 Ok(())
             })
         }
-        Plan::FromReal(plan) => in_tasks::<R, _>(
-            size,
-            elements(&mut own_copy()?.view_mut()?)?,
-            elements(y)?,
-            &|x, y| {
+        Plan::FromReal(plan) => {
+            let mut x = own_copy()?;
+            in_tasks::<R, _>(size, elements(&mut x.view_mut()?)?, elements(y)?, &|x, y| {
                 let mut scratch = vec![zero; plan.get_scratch_len()];
                 x.iter_mut().for_each(|x| *x = *x * factor);
                 let mut rows = x.chunks_mut(n).zip(y.chunks_mut(half));
                 rows.try_for_each(|(x, y)| plan.process_with_scratch(x, y, &mut scratch))
-            },
-        ),
+            })
+        }
         Plan::ToReal(plan) => {
-            in_tasks::<Complex<R>, _>(
-                size,
-                elements(&mut own_copy()?.view_mut()?)?,
-                elements(y)?,
-                &|x, y| {
-                    let mut scratch = vec![zero; plan.get_scratch_len()];
-                    x.iter_mut().for_each(|z| *z = *z * factor);
-                    x.chunks_mut(half).zip(y.chunks_mut(n)).try_for_each(|(x, y)| {
-                        // A real signal has no sine of the lowest or of the highest frequency.
-                        x[0].im = R::zero();
-                        x[if n.is_multiple_of(2) { n / 2 } else { 0 }].im = R::zero();
-                        plan.process_with_scratch(x, y, &mut scratch)
-                    })
-                },
-            )
+            let mut x = own_copy()?;
+            in_tasks::<Complex<R>, _>(size, elements(&mut x.view_mut()?)?, elements(y)?, &|x, y| {
+                let mut scratch = vec![zero; plan.get_scratch_len()];
+                x.iter_mut().for_each(|z| *z = *z * factor);
+                x.chunks_mut(half).zip(y.chunks_mut(n)).try_for_each(|(x, y)| {
+                    // A real signal has no sine of the lowest or of the highest frequency.
+                    x[0].im = R::zero();
+                    x[if n.is_multiple_of(2) { n / 2 } else { 0 }].im = R::zero();
+                    plan.process_with_scratch(x, y, &mut scratch)
+                })
+            })
         }
     }?)
 }

@@ -20,8 +20,8 @@ pub(super) fn compute<T: Field>(op: &Op, item: &mut Item<'_, '_>) -> Result<()> 
                 _ => elimination::solve_transposed,
             };
             let (packed, b) = (item.matrix::<T>(1)?, item.matrix::<T>(3)?);
-            let (order, b) =
-                (Order::decoded(&item.indices(2)?), b.finite(Defect::RightSideNotFinite)?);
+            let order = Order::decoded(&item.indices(2)?);
+            let b = b.finite(Defect::RightSideNotFinite)?;
             item.write(0, solve(packed.get(), &order, b, item.threads)?.as_ref());
         }
         Op::Matrix(MatrixOp::AbsorbingMatmul) => {

@@ -54,10 +54,8 @@ pub fn inv(a: &Array) -> Result<Array> {
 pub fn solve_triangular(a: &Array, b: &Array, form: Triangular) -> Result<Array> {
     call_as("solve_triangular", || {
         let [a, columns] = system(a, b)?;
-        solution_for(
-            b,
-            one_result(Op::TriangularSolve { form }, in_one_batch([(&a, 2), (&columns, 2)])?)?,
-        )
+        let operands = in_one_batch([(&a, 2), (&columns, 2)])?;
+        solution_for(b, one_result(Op::TriangularSolve { form }, operands)?)
     })
 }
 

@@ -97,8 +97,8 @@ fn over_axes(transform: FourierOp, x: &Array, axes: Axes, options: FftOptions) -
             (false, true) => FourierOp::Forward,
             (false, false) => FourierOp::Inverse,
         };
-        let (rows, length) =
-            (x.swapaxes(axes[i], -1)?, options.lengths.as_ref().map(|all| &all[i]));
+        let rows = x.swapaxes(axes[i], -1)?;
+        let length = options.lengths.as_ref().map(|all| &all[i]);
         x = along_last_axis(transform, scale, rows, length)?.swapaxes(axes[i], -1)?;
     }
     Ok(x)

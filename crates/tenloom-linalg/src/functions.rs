@@ -80,8 +80,8 @@ pub fn lstsq_with(a: &Array, b: &Array, truncation: Truncation) -> Result<LeastS
 
 fn least_squares(a: &Array, b: &Array, truncation: Option<Truncation>) -> Result<LeastSquares> {
     let [a, columns] = system(a, b)?;
-    let (inverse, columns) =
-        (Inverse::of(&a, truncation)?, one_result(MatrixOp::CheckRightSide, [columns])?);
+    let inverse = Inverse::of(&a, truncation)?;
+    let columns = one_result(MatrixOp::CheckRightSide, [columns])?;
     let (Kept { u, s, keeps, .. }, unit) = (&inverse.kept, &inverse.unit);
     let solution = inverse.scaled_v()?.matmul(&u.h()?.matmul(&columns.over(unit)?)?)?;
     Ok(LeastSquares {
@@ -118,14 +118,13 @@ impl Inverse {
     fn of(a: &Array, truncation: Option<Truncation>) -> Result<Self> {
         let unit =
             one_result(MatrixOp::Scale, [stop_gradient(a.clone())?])?.expand_dims([-2, -1])?;
-        let choose = |s: &Array| match truncation {
-            Some(truncation) => truncation
-                .keeps(&s.multiply(unit.squeeze(-1)?)?, Weight::Square)?
-                .bitwise_and(s.greater(0)?),
-            None => {
+        let choose = |s: &Array| {
+            let Some(truncation) = truncation else {
                 let size = a.dim(-1)?.maximum(a.dim(-2)?);
-                s.greater(s.peak()?.multiply(epsilon(s.dtype()))?.multiply(size)?)
-            }
+                return s.greater(s.peak()?.multiply(epsilon(s.dtype()))?.multiply(size)?);
+            };
+            let keeps = truncation.keeps(&s.multiply(unit.squeeze(-1)?)?, Weight::Square)?;
+            keeps.bitwise_and(s.greater(0)?)
         };
         Ok(Self { kept: Kept::of(&a.over(&unit)?, choose)?, unit })
     }
@@ -170,12 +169,11 @@ pub fn hermitian_function_with(
     call_as("hermitian_function_with", || {
         let Eigen { values, vectors } = eigh_with(a, reading)?;
         let images = function(values.clone())?.broadcast_to(values.dims())?;
+        let is_nan = values.isnan()?;
+        let images =
+            if images.dtype().is_inexact() { images } else { images.astype(values.dtype())? };
         // An image that is a constant still has to count as a function of the values.
-        let images = select(
-            &values.isnan()?,
-            &values,
-            if images.dtype().is_inexact() { images } else { images.astype(values.dtype())? },
-        )?;
+        let images = select(&is_nan, &values, images)?;
         vectors.multiply(images.row()?)?.matmul(&vectors.h()?)
     })
 }

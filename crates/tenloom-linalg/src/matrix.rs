@@ -89,9 +89,8 @@ pub(crate) fn inexact(x: &Array) -> Result<Array> {
 pub(crate) fn matrices(a: &Array) -> Result<Array> {
     if a.rank() < 2 {
         let shapes = vec![a.shape().unwrap_or_default().into_iter().map(Into::into).collect()];
-        return Err(
-            ErrorKind::Shape { need: "a matrix must have two axes at least", shapes }.into()
-        );
+        let need = "a matrix must have two axes at least";
+        return Err(ErrorKind::Shape { need, shapes }.into());
     }
     inexact(a)
 }

@@ -59,10 +59,7 @@ pub fn lq(a: &Array) -> Result<Lq> {
 #[track_caller]
 pub fn pivoted_qr(a: &Array) -> Result<PivotedQr> {
     call_as("pivoted_qr", || {
-        results(MatrixOp::PivotedQr, [matrices(a)?]).map(|[q, r, columns]| PivotedQr {
-            q,
-            r,
-            columns,
-        })
+        let [q, r, columns] = results(MatrixOp::PivotedQr, [matrices(a)?])?;
+        Ok(PivotedQr { q, r, columns })
     })
 }

@@ -111,9 +111,7 @@ impl Sides {
 
     fn restore(self, left: &Array, right: &Array) -> Result<[Array; 2]> {
         let bond = vec![left.dim(1)?];
-        Ok([
-            left.reshape([self.left, bond.clone()].concat())?,
-            right.reshape([bond, self.right].concat())?,
-        ])
+        let left = left.reshape([self.left, bond.clone()].concat())?;
+        Ok([left, right.reshape([bond, self.right].concat())?])
     }
 }

@@ -39,14 +39,9 @@ pub fn full_svd(a: &Array) -> Result<Svd> {
         let thin = [u.first_columns(&k)?, s, vh.first_rows(&k)?];
         let [left, s, right] = tracked(Decomposition::Svd, &a, thin, None)?;
         let extra = |vectors: Array| one_result(MatrixOp::ExtraVectors, [&vectors, &a]);
-        let completed = |parts: [Array; 2], axis: i32, like: &Array| {
-            concatenate(parts, axis)?.reshape(like.dims())
-        };
-        Ok(Svd {
-            u: completed([left, extra(u.slice(s![..., &k..])?)?], -1, &u)?,
-            s,
-            vh: completed([right, extra(vh.slice(s![..., &k.., ..])?)?], -2, &vh)?,
-        })
+        let left = concatenate([left, extra(u.slice(s![..., &k..])?)?], -1)?.reshape(u.dims())?;
+        let right = concatenate([right, extra(vh.slice(s![..., &k.., ..])?)?], -2)?;
+        Ok(Svd { u: left, s, vh: right.reshape(vh.dims())? })
     })
 }
 

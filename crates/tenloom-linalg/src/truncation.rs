@@ -57,9 +57,8 @@ impl Truncation {
     }
 
     fn tolerances(&self) -> impl Iterator<Item = f64> {
-        [self.cutoff, self.absolute_cutoff, self.discarded_weight, self.group_tolerance]
-            .into_iter()
-            .flatten()
+        let all = [self.cutoff, self.absolute_cutoff, self.discarded_weight, self.group_tolerance];
+        all.into_iter().flatten()
     }
 
     fn limit(&self, count: Dim) -> Dim {
@@ -69,10 +68,8 @@ impl Truncation {
     /// Which of some descending moduli are kept.
     pub(crate) fn keeps(&self, moduli: &Array, weight: Weight) -> Result<Array> {
         if !self.tolerances().all(|tolerance| tolerance >= 0.0) {
-            return Err(ErrorKind::Argument(
-                "a truncation's tolerances must not be negative or NaN",
-            )
-            .into());
+            let need = "a truncation's tolerances must not be negative or NaN";
+            return Err(ErrorKind::Argument(need).into());
         }
         let (moduli, count) = (stop_gradient(moduli.clone())?, moduli.dim(-1)?);
         let mut keeps = moduli.greater(self.absolute_cutoff.unwrap_or(-1.0))?;
@@ -87,18 +84,14 @@ impl Truncation {
         let Some(tolerance) = self.group_tolerance else {
             return keeps.bitwise_and(positions.less(limit)?);
         };
-        let groups = moduli
-            .less(padded(&moduli, Padding::new(1, -1))?.multiply(1.0 - tolerance)?)?
-            .cumsum(-1)?
-            .add(1)?;
+        let thresholds = padded(&moduli, Padding::new(1, -1))?.multiply(1.0 - tolerance)?;
+        let groups = moduli.less(thresholds)?.cumsum(-1)?.add(1)?;
         // Groups count from 1. The last of those that are wanted, and the first that does not fit:
         let wanted = select(&keeps, &groups, 0)?.peak()?;
         let (fits, total) = (positions.less(limit)?, groups.peak()?.add(1)?);
         let too_many = total.subtract(select(&fits, 0, total.subtract(&groups)?)?.peak()?)?;
-        groups
-            .less_equal(wanted)?
-            .bitwise_and(groups.less(too_many.maximum(2)?)?)?
-            .bitwise_and(fits)
+        let is_wanted = groups.less_equal(wanted)?;
+        is_wanted.bitwise_and(groups.less(too_many.maximum(2)?)?)?.bitwise_and(fits)
     }
 
     /// Cuts the arrays along the given axes to what it `keeps`. Also gives the rank and the discarded weight.
@@ -108,17 +101,14 @@ impl Truncation {
         weight: Weight,
         cuts: [(Array, i32); N],
     ) -> Result<([Array; N], [Array; 2])> {
-        let (rank, discarded) =
-            (keeps.sum(-1)?, select(keeps, 0, weight.shares(moduli)?)?.sum(-1)?);
+        let rank = keeps.sum(-1)?;
+        let discarded = select(keeps, 0, weight.shares(moduli)?)?.sum(-1)?;
         let mut kept = cuts.clone().map(|(array, _)| array);
         if self.tolerances().next().is_none() {
             let limit = self.limit(moduli.dim(-1)?);
             for (array, &(_, axis)) in kept.iter_mut().zip(&cuts) {
-                *array = if axis == -1 {
-                    array.first_columns(&limit)?
-                } else {
-                    array.first_rows(&limit)?
-                };
+                let first = if axis == -1 { Array::first_columns } else { Array::first_rows };
+                *array = first(array, &limit)?;
             }
             return Ok((kept, [rank, discarded]));
         }
@@ -210,15 +200,13 @@ pub fn truncated_eigh_with(
         let a = reading.read(a)?;
         let [vectors, values] = results(MatrixOp::Eigh, [stop_gradient(a.clone())?])?;
         let order = values.abs()?.argsort_with(-1, Direction::Descending)?;
-        let (values, vectors) =
-            (values.take_along_axis(&order, -1)?, vectors.take_along_axis(&order.row()?, -1)?);
+        let values = values.take_along_axis(&order, -1)?;
+        let vectors = vectors.take_along_axis(&order.row()?, -1)?;
         let keeps = truncation.keeps(&values.abs()?, Weight::Modulus)?;
         let [vectors, values] = tracked(Decomposition::Eigh, &a, [vectors, values], Some(&keeps))?;
-        let ([values, vectors], [rank, discarded_weight]) = truncation.cut(
-            [&values.abs()?, &keeps],
-            Weight::Modulus,
-            [(values, -1), (vectors, -1)],
-        )?;
+        let moduli = values.abs()?;
+        let ([values, vectors], [rank, discarded_weight]) =
+            truncation.cut([&moduli, &keeps], Weight::Modulus, [(values, -1), (vectors, -1)])?;
         Ok(TruncatedEigen { values, vectors, rank, discarded_weight })
     })
 }

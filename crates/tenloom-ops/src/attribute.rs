@@ -74,13 +74,9 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn take<T: Field>(&mut self, name: &'static str) -> Result<T, AttributeError> {
-        let at = self
-            .remaining
-            .iter()
-            .position(|field| field.0 == name)
-            .ok_or(AttributeError::Missing(name))?;
-        T::from_attribute(&self.remaining.remove(at).1, self.resolver)
-            .ok_or(AttributeError::Malformed(name))
+        let position = self.remaining.iter().position(|field| field.0 == name);
+        let (_, value) = self.remaining.remove(position.ok_or(AttributeError::Missing(name))?);
+        T::from_attribute(value, self.resolver).ok_or(AttributeError::Malformed(name))
     }
 
     pub(crate) fn take_optional<T: Field>(
@@ -91,27 +87,24 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn take_extension(&mut self) -> Result<ExtensionOp, AttributeError> {
-        let (identity, parameters): (String, String) =
-            (self.take("identity")?, self.take("parameters")?);
+        let identity: String = self.take("identity")?;
+        let parameters: String = self.take("parameters")?;
         let found =
             self.resolver.extension(&identity, &parameters).filter(|op| op.identity() == identity);
         found.ok_or(AttributeError::UnknownExtension { identity, parameters })
     }
 
     pub(crate) fn finish(self) -> Result<(), AttributeError> {
-        self.remaining
-            .first()
-            .map_or(Ok(()), |field| Err(AttributeError::Unexpected(field.0.clone())))
+        let Some((name, _)) = self.remaining.first() else { return Ok(()) };
+        Err(AttributeError::Unexpected(name.clone()))
     }
 }
 
 impl ExtensionOp {
     pub(crate) fn attributes(&self) -> Vec<(String, Attribute)> {
         let identity = Attribute::Text(self.identity().into());
-        vec![
-            ("identity".into(), identity),
-            ("parameters".into(), Attribute::Text(self.parameters())),
-        ]
+        let parameters = Attribute::Text(self.parameters());
+        vec![("identity".into(), identity), ("parameters".into(), parameters)]
     }
 }
 

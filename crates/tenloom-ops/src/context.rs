@@ -36,9 +36,8 @@ pub struct BodyType {
 impl BodyType {
     /// Whether an extent depends on one of the body's own symbols.
     pub fn is_local(&self, extent: &DimExpr) -> bool {
-        extent
-            .find_symbol(&mut |symbol| symbol >= Symbol::Runtime(self.first_local_symbol))
-            .is_some()
+        let first_local = Symbol::Runtime(self.first_local_symbol);
+        extent.find_symbol(&mut |symbol| symbol >= first_local).is_some()
     }
 }
 

@@ -219,9 +219,8 @@ impl fmt::Display for DimExpr {
         // The constant sorts first but reads best last.
         let (constant, others) = terms.split_at(terms[0].factors.is_empty().into());
         for (i, term) in others.iter().chain(constant).enumerate() {
-            f.write_str(
-                [["", "-"], [" + ", " - "]][usize::from(i > 0)][usize::from(term.coefficient < 0)],
-            )?;
+            let signs = if i == 0 { ["", "-"] } else { [" + ", " - "] };
+            f.write_str(signs[usize::from(term.coefficient < 0)])?;
             let mut separator = "";
             if term.coefficient.unsigned_abs() != 1 || term.factors.is_empty() {
                 write!(f, "{}", term.coefficient.unsigned_abs())?;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use tenloom_einsum::{ContractionTree, Equation, Step};
+use tenloom_einsum::{ContractionTree, Equation, Steps};
 
 use crate::{DimExpr, Op, Term};
 
@@ -24,7 +24,7 @@ pub struct EinsumDerivative {
     pub equation: Arc<Equation>,
     /// For each direction, the slots in which it is not zero, ascending.
     pub directions: Vec<Vec<usize>>,
-    /// Ascending.
+    /// The slots whose gradients are the results, ascending.
     pub wanted: Vec<usize>,
 }
 
@@ -85,9 +85,8 @@ impl EinsumDerivative {
         let subsets =
             self.directions.iter().enumerate().flat_map(|(i, slots)| vec![1 << i; slots.len()]);
         let tensor_of = |slot: usize| if slot == last { outside } else { slot };
-        let parts = Vec::from_iter(
-            self.operand_slots().map(tensor_of).zip(std::iter::repeat_n(0, last).chain(subsets)),
-        );
+        let tensors = self.operand_slots().map(tensor_of);
+        let parts = Vec::from_iter(tensors.zip(std::iter::repeat_n(0, last).chain(subsets)));
         let (network, mut jets) = (walk.network(&parts, operands), walk.jets(&parts, operands));
         walk.up(&network, &mut jets, Steps::Once);
 
@@ -103,8 +102,8 @@ impl EinsumDerivative {
                 jets[from].iter().map(|part| part.map(relabel)).collect()
             };
             let mut around = walk.jets(&[], &[]);
-            (around[root], around[outside]) =
-                (relabelled(outside, root), relabelled(root, outside));
+            around[root] = relabelled(outside, root);
+            around[outside] = relabelled(root, outside);
             walk.down(&network, &jets, &mut around, Steps::PerSlice);
             let is_needed = |&(tensor, subset): &Part| {
                 walk.is_wanted[tensor] && (subset == all || (last..outside).contains(&tensor))
@@ -127,12 +126,6 @@ impl EinsumDerivative {
 /// A tensor of a [`Walk`], and a subset of the directions.
 type Part = (usize, usize);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Steps {
-    Once,
-    PerSlice,
-}
-
 /// A tree's tensors, and after its root the last slot.
 struct Walk<'l> {
     op: &'l EinsumDerivative,
@@ -147,9 +140,9 @@ impl<'l> Walk<'l> {
     fn new(op: &'l EinsumDerivative, tree: &'l ContractionTree) -> Self {
         let wants = |slot: usize| op.wanted.binary_search(&slot).is_ok();
         let mut is_wanted = Vec::from_iter((0..op.output_slot()).map(wants));
-        tree.steps()
-            .iter()
-            .for_each(|step| is_wanted.push(is_wanted[step.left] || is_wanted[step.right]));
+        for (_, [left, right]) in tree.walk(Steps::All) {
+            is_wanted.push(is_wanted[left] || is_wanted[right]);
+        }
         is_wanted.push(wants(op.output_slot()));
         Self { op, tree, root: is_wanted.len() - 2, subsets: 1 << op.directions.len(), is_wanted }
     }
@@ -173,54 +166,40 @@ impl<'l> Walk<'l> {
     /// A jet for each tensor, which is zero but for these parts.
     fn jets<'a>(&self, parts: &[Part], terms: &[Term<'a>]) -> Vec<Jet<'a>> {
         let mut jets = vec![vec![None; self.subsets]; self.root + 2];
-        parts
-            .iter()
-            .zip(terms)
-            .for_each(|(&(tensor, subset), &term)| jets[tensor][subset] = Some(term));
+        for (&(tensor, subset), &term) in parts.iter().zip(terms) {
+            jets[tensor][subset] = Some(term);
+        }
         jets
     }
 
     /// The parts of these tensors that are not zero.
     fn parts_of(&self, jets: &[Jet<'_>], tensors: &[usize]) -> impl Iterator<Item = Part> {
-        let all = tensors
-            .iter()
-            .flat_map(|&tensor| (0..self.subsets).map(move |subset| (tensor, subset)));
-        all.filter(|&(tensor, subset)| jets[tensor][subset].is_some())
+        let parts = |&tensor: &usize| (0..self.subsets).map(move |subset| (tensor, subset));
+        tensors.iter().flat_map(parts).filter(|&(tensor, subset)| jets[tensor][subset].is_some())
     }
 
     fn labelled<'a>(&self, jets: &[Jet<'a>], parts: &[Part]) -> Vec<Labelled<'a, 'l>> {
-        parts
-            .iter()
-            .filter_map(|&(tensor, subset)| Some((jets[tensor][subset]?, self.labels(tensor))))
-            .collect()
+        let labelled =
+            |&(tensor, subset): &Part| Some((jets[tensor][subset]?, self.labels(tensor)));
+        parts.iter().filter_map(labelled).collect()
     }
 
-    /// Each with its result.
-    fn steps(&self, which: Steps) -> impl DoubleEndedIterator<Item = (usize, &Step)> {
-        let steps = (self.op.output_slot()..self.root + 1).zip(self.tree.steps());
-        steps.filter(move |&(result, _)| {
-            self.tree.depends_on_slice(result) == (which == Steps::PerSlice)
-        })
-    }
-
+    /// Computes the result of each chosen step from its factors.
     fn up(&self, network: &Network, jets: &mut [Jet<'_>], which: Steps) {
-        for (result, step) in self.steps(which) {
-            let factors =
-                [step.left, step.right].map(|tensor| (&jets[tensor], self.labels(tensor)));
+        for (result, factors) in self.tree.walk(which) {
+            let factors = factors.map(|tensor| (&jets[tensor], self.labels(tensor)));
             jets[result] = network.product(factors, self.labels(result));
         }
     }
 
-    /// Finds what the rest of the network is to each tensor.
+    /// For each wanted tensor, contracts the rest of the network around it.
     fn down<'a>(&self, network: &Network, jets: &[Jet<'a>], around: &mut [Jet<'a>], which: Steps) {
-        for (result, step) in self.steps(which).rev() {
-            for (own, other) in [(step.left, step.right), (step.right, step.left)] {
+        for (result, [left, right]) in self.tree.walk(which).rev() {
+            for (own, other) in [(left, right), (right, left)] {
                 if self.is_wanted[own] {
-                    let factors = [
-                        (&around[result], self.labels(result)),
-                        (&jets[other], self.labels(other)),
-                    ];
-                    around[own] = network.product(factors, self.labels(own));
+                    let outside = (&around[result], self.labels(result));
+                    let sibling = (&jets[other], self.labels(other));
+                    around[own] = network.product([outside, sibling], self.labels(own));
                 }
             }
         }
@@ -258,10 +237,8 @@ impl Network {
         if output.iter().all(is_given) {
             return einsum(factors, output);
         }
-        let mut distinct = Vec::new();
-        output
-            .iter()
-            .for_each(|&label| distinct.extend((!distinct.contains(&label)).then_some(label)));
+        let first_axes = (0..output.len()).filter(|&axis| !output[..axis].contains(&output[axis]));
+        let distinct = Vec::from_iter(first_axes.map(|axis| output[axis]));
         let (axes, given): (Vec<_>, Vec<_>) =
             distinct.iter().copied().enumerate().filter(|(_, label)| is_given(label)).unzip();
         let spread = einsum(factors, &given).broadcast(&self.shape(&distinct), &axes);
@@ -279,7 +256,6 @@ fn einsum<'a>(factors: &[(Term<'a>, &[usize])], output: &[usize]) -> Term<'a> {
     }
     let equation = Equation::from_labels(factors.iter().map(|factor| factor.1), output);
     let equation = Arc::new(equation.expect("a factor has each label of the output"));
-    factors[0]
-        .0
-        .apply(Op::Einsum { equation }, &Vec::from_iter(factors[1..].iter().map(|factor| factor.0)))
+    let operands = Vec::from_iter(factors.iter().map(|factor| factor.0));
+    Term::of(operands[0].emitter(), Op::Einsum { equation }, &operands)
 }

@@ -104,10 +104,8 @@ fn complex_atanh(z: Term<'_>) -> Term<'_> {
     let (twice, inverse) = (log_ratio(z), 1.0 / z);
     let limit = negated_where(has_sign_bit(z.imag()), FRAC_PI_2.beside(z.imag()));
     let large = inverse.real().abs().complex(limit + inverse.imag());
-    negated_where(
-        is_left,
-        (0.5 * twice.real()).complex(0.5 * twice.imag()).unless(is_large(z), large),
-    )
+    let moderate = (0.5 * twice.real()).complex(0.5 * twice.imag());
+    negated_where(is_left, moderate.unless(is_large(z), large))
 }
 
 /// The parts of `sqrt(z + shift)`.

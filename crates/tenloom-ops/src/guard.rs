@@ -63,11 +63,8 @@ impl Guard {
 
     /// Applies [`DimExpr::substitute`] to both sides.
     pub fn substitute(&self, replacement: &dyn Fn(Symbol) -> Option<DimExpr>) -> Guard {
-        Self::new(
-            self.left.substitute(replacement),
-            self.relation,
-            self.right.substitute(replacement),
-        )
+        let [left, right] = self.sides().map(|side| side.substitute(replacement));
+        Self::new(left, self.relation, right)
     }
 
     /// Whether the guard holds for these values of the symbols.
@@ -91,10 +88,9 @@ impl Guard {
         if let Ok(holds) = self.holds(&|_| None) {
             return Ok(Some(holds));
         }
-        let (small, large) = if self.relation == Relation::AtLeast {
-            (&self.right, &self.left)
-        } else {
-            (&self.left, &self.right)
+        let (small, large) = match self.relation {
+            Relation::AtLeast => (&self.right, &self.left),
+            _ => (&self.left, &self.right),
         };
         let exceeds = |x: &DimExpr, y: &DimExpr| (x - y - 1).is_never_negative();
         Ok(match self.relation {

@@ -22,21 +22,13 @@ use crate::{
 #[allow(missing_docs)]
 pub enum Op {
     /// No operands. A value of rank 0, which the dtype must hold exactly.
-    Constant {
-        dtype: DType,
-        value: Scalar,
-    },
+    Constant { dtype: DType, value: Scalar },
     /// No operands. The vector `0, 1, ..., length - 1`.
-    Iota {
-        dtype: DType,
-        length: DimExpr,
-    },
+    Iota { dtype: DType, length: DimExpr },
     /// No operands. A size as a value of rank 0.
-    Size {
-        dtype: DType,
-        size: DimExpr,
-    },
+    Size { dtype: DType, size: DimExpr },
 
+    /// A function of each element.
     Unary(UnaryOp),
     /// Two operands.
     Binary(BinaryOp),
@@ -47,161 +39,88 @@ pub enum Op {
     /// The lower bounds, the values and the upper bounds.
     Clamp,
     /// By the rules of [`Primitive::from_scalar`](tenloom_tensor::Primitive::from_scalar).
-    Convert {
-        dtype: DType,
-    },
+    Convert { dtype: DType },
     /// A narrower dtype adds a last axis for the pieces of each element; a wider one consumes it.
-    Bitcast {
-        dtype: DType,
-    },
+    Bitcast { dtype: DType },
 
-    Reduce {
-        op: ReduceOp,
-        axes: Vec<usize>,
-    },
-    ArgReduce {
-        extreme: Extreme,
-        axis: usize,
-    },
-    Cumulative {
-        op: CumulativeOp,
-        axis: usize,
-    },
+    /// Combines the elements along `axes`, which the result does not have.
+    Reduce { op: ReduceOp, axes: Vec<usize> },
+    /// The `i64` position of an extreme along an axis, which the result does not have.
+    ArgReduce { extreme: Extreme, axis: usize },
+    /// A running reduction along an axis.
+    Cumulative { op: CumulativeOp, axis: usize },
     /// Factors `a` and terms `b` of one shape. Along the axis, `y[0]` is `b[0]` and `y[i]` is
     /// `a[i] * y[i - 1] + b[i]`, with [`BinaryOp::AbsorbingMul`] for the product.
-    Recurrence {
-        axis: usize,
-    },
+    Recurrence { axis: usize },
     /// Operands of one shape, of which the first `keys` decide the order. Gives each one sorted.
-    Sort {
-        axis: usize,
-        keys: usize,
-        direction: Direction,
-    },
+    Sort { axis: usize, keys: usize, direction: Direction },
     /// Keys of one shape. Gives the `i64` positions that sort them.
-    Argsort {
-        axis: usize,
-        direction: Direction,
-    },
+    Argsort { axis: usize, direction: Direction },
 
     /// Axis `i` of the result is axis `axes[i]` of the operand.
-    Transpose {
-        axes: Vec<usize>,
-    },
-    Reshape {
-        shape: Vec<DimExpr>,
-    },
+    Transpose { axes: Vec<usize> },
+    /// The same elements, in row-major order, under another shape.
+    Reshape { shape: Vec<DimExpr> },
     /// Axis `i` of the operand becomes axis `axes[i]` of `shape`, with the same extent. The result
     /// repeats along the other axes.
-    Broadcast {
-        shape: Vec<DimExpr>,
-        axes: Vec<usize>,
-    },
+    Broadcast { shape: Vec<DimExpr>, axes: Vec<usize> },
     /// Along each axis, `sizes` elements from `starts` on, `steps` apart.
-    Slice {
-        starts: Vec<DimExpr>,
-        sizes: Vec<DimExpr>,
-        steps: Vec<usize>,
-    },
+    Slice { starts: Vec<DimExpr>, sizes: Vec<DimExpr>, steps: Vec<usize> },
     /// The values and a filler of rank 0. Negative `low` or `high` amounts cut elements off.
-    Pad {
-        low: Vec<DimExpr>,
-        high: Vec<DimExpr>,
-        interior: Vec<usize>,
-    },
+    Pad { low: Vec<DimExpr>, high: Vec<DimExpr>, interior: Vec<usize> },
     /// One or more operands.
-    Concatenate {
-        axis: usize,
-    },
-    Reverse {
-        axes: Vec<usize>,
-    },
+    Concatenate { axis: usize },
+    /// The elements in the opposite order along each of `axes`.
+    Reverse { axes: Vec<usize> },
     /// Replaces two axes by their main diagonal, which becomes the last axis.
-    Diagonal {
-        axes: [usize; 2],
-    },
+    Diagonal { axes: [usize; 2] },
     /// Replaces the last axis by two, with its elements on their diagonal and zeros elsewhere.
     EmbedDiagonal,
     /// A positive `shift` moves the boundary above the main diagonal.
-    Triangle {
-        keep: Triangle,
-        shift: i64,
-    },
+    Triangle { keep: Triangle, shift: i64 },
 
     /// The source and the indices. `window` has the extent of each of `axes.window`.
-    Gather {
-        axes: Arc<IndexAxes>,
-        window: Vec<DimExpr>,
-    },
+    Gather { axes: Arc<IndexAxes>, window: Vec<DimExpr> },
     /// The target, the indices and the updates.
-    Scatter {
-        op: ScatterOp,
-        axes: Arc<IndexAxes>,
-    },
+    Scatter { op: ScatterOp, axes: Arc<IndexAxes> },
     /// The source and one integer of rank 0 per axis. They are clamped so that the slice fits.
-    DynamicSlice {
-        sizes: Vec<DimExpr>,
-    },
+    DynamicSlice { sizes: Vec<DimExpr> },
     /// The target, the update, and starts as for `DynamicSlice`.
     DynamicUpdateSlice,
 
     /// One operand per entry of `axes`, then an integer of rank 0. Each of those axes is cut to that
     /// length, clamped to what they all have. The results share one run-time symbol.
-    Truncate {
-        axes: Vec<usize>,
-    },
+    Truncate { axes: Vec<usize> },
     /// Appends zeros to an axis until it has this length.
-    PadTo {
-        axis: usize,
-        length: DimExpr,
-    },
+    PadTo { axis: usize, length: DimExpr },
 
     /// Two operands. The result has the batch axes, the left's other axes, then the right's.
-    DotGeneral {
-        axes: Arc<DotAxes>,
-    },
+    DotGeneral { axes: Arc<DotAxes> },
     /// One operand per term. The axes of a label have equal extents.
-    Einsum {
-        equation: Arc<Equation>,
-    },
+    Einsum { equation: Arc<Equation> },
 
     /// See [`EinsumDerivative`].
-    EinsumDerivative {
-        derivative: Arc<EinsumDerivative>,
-    },
+    EinsumDerivative { derivative: Arc<EinsumDerivative> },
 
     /// A transform of `length` points along the last axis.
-    Fourier {
-        op: FourierOp,
-        length: DimExpr,
-        scale: FourierScale,
-    },
+    Fourier { op: FourierOp, length: DimExpr, scale: FourierScale },
+    /// A function of each matrix of a batch. Its [`MatrixOp`] says which operands it takes.
     Matrix(MatrixOp),
     /// Square matrices and right-hand sides.
-    TriangularSolve {
-        form: Triangular,
-    },
+    TriangularSolve { form: Triangular },
     /// A matrix, the factors of its decomposition as constants, and the `masks`. Gives the factors as functions of the
     /// matrix, so that a program can first read the values and choose which to keep.
     ///
     /// The further results are zeros that have a derivative. The first is the *coupling*: what a change adds beside the
     /// diagonal of values. An SVD whose `usage` is known has two more, like `u` and `vh`, for values that vanish.
-    Track {
-        of: Decomposition,
-        usage: VectorUse,
-        masks: TrackMasks,
-    },
+    Track { of: Decomposition, usage: VectorUse, masks: TrackMasks },
     /// A matrix that gives the result its shape, and the tangent or cotangent that must be zero.
     MissingDerivative(MissingDerivative),
     /// The gaps between values, the values' scale as a matrix of one element, and a change. Gives the change over the gaps,
     /// which is zero where a gap is zero or infinite, and the change again, so that the transpose sees the whole gradient.
-    DivideByGaps {
-        basis: Basis,
-    },
+    DivideByGaps { basis: Basis },
     /// The gaps, the scale, the gradient so far and the cotangent of the quotient. Gives what that adds to the gradient.
-    DivideByGapsTransposed {
-        basis: Basis,
-    },
+    DivideByGapsTransposed { basis: Basis },
 
     /// A `bool` of rank 0, and two bodies without parameters, for true and for false.
     Cond,
@@ -211,16 +130,10 @@ pub enum Op {
     /// The first `carries`, then sequences of `length` rows. The body takes the carries and one row
     /// of each sequence. It gives the next carries and further outputs, which are stacked in the
     /// order of the rows. A descending scan starts at the last row.
-    Scan {
-        carries: usize,
-        length: DimExpr,
-        direction: Direction,
-    },
+    Scan { carries: usize, length: DimExpr, direction: Direction },
     /// A `bool` of any shape, then values of rank 0. No results. If an element is false, the call
     /// fails with `message`, in which each `{}` stands for the next value.
-    Check {
-        message: String,
-    },
+    Check { message: String },
 
     /// Its operand, with no derivative.
     StopGradient,
@@ -231,11 +144,9 @@ pub enum Op {
     /// arguments. The body is the rule for that. It takes all operands and then, forward, a tangent
     /// for each argument, and gives one for each value. In reverse it takes a cotangent for each value,
     /// and gives one for each argument; complex ones point uphill.
-    CustomDerivative {
-        arguments: usize,
-        mode: Mode,
-    },
+    CustomDerivative { arguments: usize, mode: Mode },
 
+    /// An op that another crate defines, with the operands that its shape rule takes.
     Extension(ExtensionOp),
 }
 
@@ -322,15 +233,8 @@ impl Op {
 
     /// Whether each element of the result follows from the operands' elements at its index.
     pub fn is_elementwise(&self) -> bool {
-        matches!(
-            self,
-            Self::Unary(_)
-                | Self::Binary(_)
-                | Self::Compare(_)
-                | Self::Select
-                | Self::Clamp
-                | Self::Convert { .. }
-        )
+        use Op::{Binary, Clamp, Compare, Convert, Select, Unary};
+        matches!(self, Unary(_) | Binary(_) | Compare(_) | Select | Clamp | Convert { .. })
     }
 
     /// Whether it is a Fourier transform, or works on each matrix of a batch. The shapes of its results follow from those

@@ -160,9 +160,8 @@ impl<'a> Rule<'a> {
     fn common_dtype(&self, first: usize) -> Result<DType> {
         self.at_least(first + 1)?;
         let dtype = self.accepted(self.operands[first].dtype())?;
-        (first + 1..self.operands.len())
-            .try_for_each(|operand| self.dtype(operand, dtype))
-            .map(|()| dtype)
+        (first + 1..self.operands.len()).try_for_each(|operand| self.dtype(operand, dtype))?;
+        Ok(dtype)
     }
 
     /// The shape that all operands must have, apart from the axis `free`.
@@ -183,9 +182,8 @@ impl<'a> Rule<'a> {
     }
 
     fn extents(&mut self, extents: &[DimExpr]) -> Result<()> {
-        extents.iter().try_for_each(|n| {
-            self.context.require(Guard::at_least(n, 0), "a size must not be negative")
-        })
+        const NEED: &str = "a size must not be negative";
+        extents.iter().try_for_each(|n| self.context.require(Guard::at_least(n, 0), NEED))
     }
 }
 

@@ -236,11 +236,8 @@ impl<'a> Term<'a> {
 
     /// A 16-bit float as an `f32`, for sums and derivatives that its own digits or range cannot hold.
     pub fn widened(self) -> Self {
-        if matches!(self.dtype(), DType::F16 | DType::BF16) {
-            self.convert(DType::F32)
-        } else {
-            self
-        }
+        let is_narrow = matches!(self.dtype(), DType::F16 | DType::BF16);
+        if is_narrow { self.convert(DType::F32) } else { self }
     }
 
     /// The real part. A real term stays as it is.

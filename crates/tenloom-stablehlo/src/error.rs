@@ -79,7 +79,7 @@ pub enum Problem {
     Tensor(#[from] tenloom_tensor::Error),
 }
 
-/// A problem on its way out. The innermost op that sees it gives it a place.
+/// A problem that is being passed up. The innermost op that sees it records where it is.
 pub(crate) struct Failure {
     pub problem: Box<Problem>,
     /// A byte offset in the text.

@@ -64,11 +64,8 @@ pub fn export_with(
     let outputs = printer.nan_unless_passed(outputs)?;
     printer.line("func.return", &outputs, "", &[]);
     let body: String = printer.text.take().lines().map(|line| format!("    {line}\n")).collect();
-    Ok(format!(
-        "module @tenloom {{\n  func.func public @main({}) -> ({}) {{\n{body}  }}\n}}\n",
-        printer.parameters(&inputs),
-        types(&outputs)
-    ))
+    let signature = format!("({}) -> ({})", printer.parameters(&inputs), types(&outputs));
+    Ok(format!("module @tenloom {{\n  func.func public @main{signature} {{\n{body}  }}\n}}\n"))
 }
 
 /// The same program with numbers for its sizes, and with all its arguments as inputs.
@@ -113,13 +110,13 @@ impl Printer {
             let types = types.collect::<Result<Vec<_>, _>>()?;
             let bodies = instruction.bodies().iter();
             let bodies = Vec::from_iter(bodies.map(|body| (body.program(), of(body.captured()))));
+            let refuse = |reason| Err(refusal(op.name(), reason));
             let results = match op {
-                Op::Extension(_) => Err(refusal(op.name(), "StableHLO has no such op")),
-                _ if op.is_linalg() => Err(refusal(op.name(), "linear algebra is not exported")),
-                _ if !instruction.symbols().is_empty() => Err(refusal(
-                    op.name(),
-                    "its result has an extent that is known only at run time",
-                )),
+                Op::Extension(_) => refuse("StableHLO has no such op"),
+                _ if op.is_linalg() => refuse("linear algebra is not exported"),
+                _ if !instruction.symbols().is_empty() => {
+                    refuse("its result has an extent that is known only at run time")
+                }
                 _ if bodies.is_empty() => self.op(op, &operands, &types),
                 _ => self.control(op, &operands, &bodies, &types),
             };
@@ -171,14 +168,11 @@ impl Printer {
 
     fn line(&self, name: &str, operands: &[Term<'_>], middle: &str, results: &[Term<'_>]) {
         let names = |terms: &[Term<'_>]| joined(terms.iter().map(|&term| value_name(term)));
-        let (equals, space) =
-            (if results.is_empty() { "" } else { " = " }, if middle.is_empty() { "" } else { " " });
-        let (defined, used, from, to) =
-            (names(results), names(operands), types(operands), types(results));
-        _ = writeln!(
-            self.text.borrow_mut(),
-            "{defined}{equals}\"{name}\"({used}){space}{middle} : ({from}) -> ({to})"
-        );
+        let equals = if results.is_empty() { "" } else { " = " };
+        let space = if middle.is_empty() { "" } else { " " };
+        let head = format!("{}{equals}\"{name}\"({})", names(results), names(operands));
+        let signature = format!("({}) -> ({})", types(operands), types(results));
+        _ = writeln!(self.text.borrow_mut(), "{head}{space}{middle} : {signature}");
     }
 
     /// The text of a region with parameters of these types.
@@ -215,9 +209,8 @@ impl Emitter for Printer {
         let operands: Vec<_> = operands.iter().map(|&id| Term::new(self, id)).collect();
         let types: Vec<_> = operands.iter().map(|operand| operand.value_type()).collect();
         let inferred = op.infer(&types.iter().collect::<Vec<_>>(), &mut ShapeContext::default());
-        let results = inferred
-            .map_err(|error| Error::Program(error.into()))
-            .and_then(|results| self.op(&op, &operands, &results));
+        let inferred = inferred.map_err(|error| Error::Program(error.into()));
+        let results = inferred.and_then(|results| self.op(&op, &operands, &results));
         let results = results.map_err(|error| self.failure.set(Some(error))).ok()?;
         results.into_iter().map(Term::id).collect()
     }

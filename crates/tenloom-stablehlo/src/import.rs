@@ -36,14 +36,8 @@ pub(crate) fn function(module: &Module<'_>, function: &Operation<'_>) -> Outcome
         recorder.input(&parameter.of, module.label(function, position, parameter).as_deref())
     };
     let inputs = region.parameters.iter().enumerate().map(input).collect::<Outcome<Vec<_>>>()?;
-    let scope = Scope {
-        module,
-        recorder: &recorder,
-        outer: None,
-        values: HashMap::new(),
-        depth: 0,
-        extent: Extent::Declared,
-    };
+    let (values, extent) = (HashMap::new(), Extent::Declared);
+    let scope = Scope { module, recorder: &recorder, outer: None, values, depth: 0, extent };
     let outputs = scope.inner(Extent::Declared).run(region, &inputs)?;
     if !function.result_types.is_empty() {
         scope.check_types(&outputs, function.result_types.iter())?;
@@ -153,9 +147,8 @@ impl<'s, 'r> Scope<'s, 'r> {
             return Err(Problem::TooDeep.into());
         }
         self.check_types(arguments, region.parameters.iter().map(|parameter| &parameter.of))?;
-        self.values.extend(
-            region.parameters.iter().map(|parameter| parameter.name).zip(arguments.iter().copied()),
-        );
+        let names = region.parameters.iter().map(|parameter| parameter.name);
+        self.values.extend(names.zip(arguments.iter().copied()));
         for op in operations {
             let results = self.apply(op).map_err(|failure| failure.in_op(op.name, op.at))?;
             self.values.extend(op.results.iter().copied().zip(results));
@@ -170,30 +163,22 @@ impl<'s, 'r> Scope<'s, 'r> {
         let is_scalar_copy = matches!(op.name, "stablehlo.broadcast_in_dim" | "stablehlo.reshape")
             && op.result_type()?.rank() == 0;
         self.recorder.count_op()?;
+        let is_scalar = op.result_types.iter().all(|of| of.rank() == 0) && op.regions.is_empty();
         let results = match self.extent {
-            Extent::Declared => rule(&Use { scope: self, op, operands: &operands }),
-            Extent::Lifted
-                if op.result_types.iter().any(|of| of.rank() > 0) || !op.regions.is_empty() =>
-            {
-                Err(Problem::Unsupported(
-                    "an array or a region within a region for single elements".into(),
-                )
-                .into())
+            Extent::Lifted if !is_scalar => {
+                let what = "an array or a region within a region for single elements";
+                Err(Problem::Unsupported(what.into()).into())
             }
             Extent::Lifted if is_scalar_copy => Ok(operands),
-            Extent::Lifted => rule(&Use { scope: self, op, operands: &operands }),
+            _ => rule(&Use { scope: self, op, operands: &operands }),
         };
         // An op that failed on the way is the cause of whatever the rule made of it.
         self.recorder.take_failure()?;
         let results = results?;
-        ensure(
-            op.results.is_empty() || op.results.len() == results.len(),
-            "there must be a name for each result",
-        )?;
-        ensure(
-            op.results.iter().all(|name| !self.values.contains_key(name)),
-            "a result's name is taken already",
-        )?;
+        let are_named = op.results.is_empty() || op.results.len() == results.len();
+        ensure(are_named, "there must be a name for each result")?;
+        let are_new = op.results.iter().all(|name| !self.values.contains_key(name));
+        ensure(are_new, "a result's name is taken already")?;
         self.check_types(&results, op.result_types.iter()).map(|()| results)
     }
 
@@ -240,10 +225,8 @@ fn only_region<'s, 't>(op: &'s Operation<'t>) -> Outcome<&'s Region<'t>> {
 
 /// Converts values to the dtypes of a combining region's first parameters, which may be wider.
 fn promoted<'r>(region: &Region<'_>, values: &[Term<'r>]) -> Terms<'r> {
-    ensure(
-        region.parameters.len() == 2 * values.len(),
-        "the region must take two elements of each input",
-    )?;
+    let takes_pairs = region.parameters.len() == 2 * values.len();
+    ensure(takes_pairs, "the region must take two elements of each input")?;
     let family =
         |dtype: DType| if dtype.kind() == Kind::Unsigned { Kind::Signed } else { dtype.kind() };
     let promote = |(value, parameter): (&Term<'r>, &Parameter<'_>)| {

@@ -79,9 +79,8 @@ impl<'t> Module<'t> {
     pub fn entry_points(&self) -> Vec<&'t str> {
         let mut called = HashSet::new();
         for (name, function) in &self.functions {
-            function.walk(&mut |operation| {
-                called.extend(operation.callee().filter(|callee| callee != name))
-            });
+            let is_other = |callee: &&str| callee != name;
+            function.walk(&mut |operation| called.extend(operation.callee().filter(is_other)));
         }
         self.functions.iter().map(|&(name, _)| name).filter(|name| !called.contains(name)).collect()
     }

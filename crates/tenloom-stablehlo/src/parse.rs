@@ -49,7 +49,7 @@ impl<'t> Cursor<'t> {
         let outcome =
             if is_generic { self.generic(&mut operation) } else { self.pretty(&mut operation) };
         outcome.map_err(|failure| match failure.op {
-            // Its own syntax is the least of the matter.
+            // An unknown op is reported as such, and not by the syntax error that it causes.
             None if !crate::import::knows(operation.name) => {
                 Failure::from(Problem::UnsupportedOp).in_op(name, at)
             }

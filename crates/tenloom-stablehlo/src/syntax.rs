@@ -118,21 +118,21 @@ impl<'t> Operation<'t> {
     /// A list that is left out is empty.
     pub(crate) fn integers<T: TryFrom<i128>>(&self, name: &'static str) -> Outcome<Vec<T>> {
         const LONGEST: usize = 1 << 16;
-        let values: Option<Vec<i128>> = match self.attribute(name) {
+        let narrow = |value: i128| T::try_from(value).ok();
+        let integer = |item: &Attribute<'_>| match *item {
+            Attribute::Integer(value) => narrow(value),
+            _ => None,
+        };
+        let values = match self.attribute(name) {
             None => Some(Vec::new()),
-            Some(Attribute::List(items)) => items
-                .iter()
-                .map(|item| if let Attribute::Integer(value) = *item { Some(value) } else { None })
-                .collect(),
-            Some(Attribute::Dense(tensor)) if tensor.layout().len() <= LONGEST => tensor
-                .to_vec::<i64>()
-                .ok()
-                .map(|values| values.into_iter().map(Into::into).collect()),
+            Some(Attribute::List(items)) => items.iter().map(integer).collect(),
+            Some(Attribute::Dense(tensor)) if tensor.layout().len() <= LONGEST => {
+                let values = tensor.to_vec::<i64>().ok();
+                values.and_then(|all| all.into_iter().map(|value| narrow(value.into())).collect())
+            }
             Some(_) => None,
         };
-        let narrowed = values
-            .and_then(|values| values.into_iter().map(|value| value.try_into().ok()).collect());
-        Ok(narrowed.ok_or(Problem::Attribute { name, needed: "a list of integers in range" })?)
+        Ok(values.ok_or(Problem::Attribute { name, needed: "a list of integers in range" })?)
     }
 
     pub(crate) fn result_type(&self) -> Outcome<&ValueType> {
@@ -152,10 +152,9 @@ impl<'t> Operation<'t> {
     /// Visits this operation and all within it.
     pub(crate) fn walk(&self, visit: &mut dyn FnMut(&Self)) {
         visit(self);
-        self.regions
-            .iter()
-            .flat_map(|region| &region.operations)
-            .for_each(|inner| inner.walk(visit));
+        for inner in self.regions.iter().flat_map(|region| &region.operations) {
+            inner.walk(visit);
+        }
     }
 }
 

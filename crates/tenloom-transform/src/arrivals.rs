@@ -66,11 +66,7 @@ impl<'a> Arrivals<'a> {
         // A gather cannot read from an empty axis. Any other gets no padding, which costs nothing.
         let filled = self.axes.collapsed.iter().fold(target, |filled, &axis| {
             let missing = (DimExpr::from(1) - &self.target[axis]).maximum(0);
-            if missing.as_constant() == Some(0) {
-                filled
-            } else {
-                filled.padded(axis, 0.into(), missing)
-            }
+            if missing == 0.into() { filled } else { filled.padded(axis, 0.into(), missing) }
         });
         let indices = match self.positions[..] {
             [] => self.origin.zeros(&[self.origin.shape(), vec![0.into()]].concat()),
@@ -105,15 +101,11 @@ impl<'a> Arrivals<'a> {
         let batch =
             self.axes.batch.iter().map(|&[axis, along]| (axis, self.origin.positions(along)));
         let indexed = self.axes.indexed.iter().copied().zip(self.positions.iter().copied());
-        let (keys, largest) = batch.chain(indexed).fold(
-            (self.origin, DimExpr::from(1)),
-            |(keys, size), (axis, at)| {
-                (
-                    keys * at.size(DType::I64, self.target[axis].clone()) + at,
-                    size * &self.target[axis],
-                )
-            },
-        );
+        let (mut keys, mut largest) = (self.origin, DimExpr::from(1));
+        for (axis, at) in batch.chain(indexed) {
+            keys = keys * at.size(DType::I64, self.target[axis].clone()) + at;
+            largest = largest * &self.target[axis];
+        }
         (self.is_dropped().map_or(keys + 1, |mask| (keys + 1).unless(mask, 0)), largest)
     }
 

@@ -156,8 +156,8 @@ impl<'b> Batch<'b, '_> {
         results: &[bool],
         uses: &[Batched<'b>],
     ) -> Result<Vec<Batched<'b>>> {
-        let (op, count, (operands, captured)) =
-            (instruction.op(), carry_count(instruction), instruction.split_uses(uses));
+        let (op, count) = (instruction.op(), carry_count(instruction));
+        let (operands, captured) = instruction.split_uses(uses);
         let mut inputs = marks[0].of(instruction.bodies()[0].program().inputs().iter().copied());
         inputs.resize(inputs.len().max(operands.len()), false);
         // A scan's rows come before the examples.
@@ -171,8 +171,8 @@ impl<'b> Batch<'b, '_> {
         for (axes, _) in varying.iter_mut().zip(&inputs).filter(|(_, is_batched)| **is_batched) {
             axes.insert(0, false);
         }
-        let (renamed, first) =
-            (self.builder.renamed(op), swapped(self.packed(operands, &inputs), &inputs));
+        let renamed = self.builder.renamed(op);
+        let first = swapped(self.packed(operands, &inputs), &inputs);
         let terms = self.builder.control(renamed, &varying, &first, |number, given| {
             let arguments = [&unpacked(given, &inputs), captured[number]].concat();
             let outputs =
@@ -225,12 +225,11 @@ impl<'b> Batch<'b, '_> {
         let with_mask = |carries: Terms<'b>| call(1, &carries).map(|mask| [mask, carries].concat());
         let first = with_mask(operands)?;
         let steady = Vec::from_iter(first.iter().map(|x| vec![false; x.rank()]));
-        let last =
-            self.builder.control(Op::While, &steady, &first, |number, given| match number {
-                0 => with_mask(choose(given[0], &call(0, &given[1..])?, &given[1..])),
-                _ => Ok(vec![given[0].reduce(ReduceOp::Any, &[0])]),
-            })?;
-        Ok(last[1..].into())
+        let body = |number, given: &[Term<'b>]| match number {
+            0 => with_mask(choose(given[0], &call(0, &given[1..])?, &given[1..])),
+            _ => Ok(vec![given[0].reduce(ReduceOp::Any, &[0])]),
+        };
+        Ok(self.builder.control(Op::While, &steady, &first, body)?.split_off(1))
     }
 }
 

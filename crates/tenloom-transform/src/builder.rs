@@ -143,9 +143,8 @@ impl Builder {
         self.derivatives.borrow_mut().close_body(opened_at);
         self.move_to(&here);
         let mut trace = self.trace.borrow_mut();
-        outputs
-            .and_then(|outputs| Ok(trace.close_body(&outputs)?))
-            .inspect_err(|_| trace.abandon_body())
+        let body = outputs.and_then(|outputs| Ok(trace.close_body(&outputs)?));
+        body.inspect_err(|_| trace.abandon_body())
     }
 
     pub(crate) fn here(&self) -> Provenance {
@@ -173,12 +172,8 @@ impl Builder {
         outcome: Result<T, RuleError>,
     ) -> Result<T> {
         let outcome = self.status().map_err(|error| RuleError::Failed(error.into())).and(outcome);
-        outcome.map_err(|source| Error::Rule {
-            op: op.name().into(),
-            action,
-            source,
-            at: self.here(),
-        })
+        let rule = |source| Error::Rule { op: op.name().into(), action, source, at: self.here() };
+        outcome.map_err(rule)
     }
 
     fn name(&self, values: &[Value]) -> Vec<Id> {
@@ -212,8 +207,9 @@ impl Emitter for Builder {
             operands.iter().map(|&id| self.value(id)).collect::<Option<_>>()?;
         let is_linear = operands.iter().any(|&id| self.derivatives.borrow().contains(id));
         let linear_op = is_linear.then(|| op.clone());
-        let results = self
-            .name(&self.attempt(|trace| trace.apply_with(op, &values, Vec::new(), self.here()))?);
+        let results =
+            self.attempt(|trace| trace.apply_with(op, &values, Vec::new(), self.here()))?;
+        let results = self.name(&results);
         let is_inexact = |&id: &Id| self.value_type(id).is_some_and(|of| of.dtype().is_inexact());
         if let Some(op) = linear_op.filter(|_| results.iter().all(is_inexact)) {
             self.derivatives.borrow_mut().record(op, operands, &results);
@@ -230,8 +226,7 @@ impl Emitter for Builder {
     }
 
     fn require(&self, guard: Guard, need: &str) -> Option<()> {
-        self.attempt(|trace| {
-            trace.require(Assumption::new(guard, "transform", need.to_owned(), self.here()))
-        })
+        let assumption = Assumption::new(guard, "transform", need.to_owned(), self.here());
+        self.attempt(|trace| trace.require(assumption))
     }
 }

@@ -1,7 +1,7 @@
 //! Dropping what nothing reads: instructions, and the carries, sequences and results of control flow.
 
 use rustc_hash::FxHashSet;
-use tenloom_ops::{Op, Symbol, Term};
+use tenloom_ops::{DimExpr, Op, Symbol, Term};
 use tenloom_program::{Instruction, Program, Value};
 
 use crate::Result;
@@ -17,9 +17,8 @@ pub(crate) fn without_dead_code(program: &Program) -> Result<Program> {
         return Ok(program.clone());
     }
     Builder::rebuild(program, |builder, arguments| {
-        let outputs =
-            prune(builder, program, &needed, &Vec::from_iter(arguments.into_iter().map(Some)))?;
-        Ok(outputs.into_iter().flatten().collect())
+        let arguments = Vec::from_iter(arguments.into_iter().map(Some));
+        Ok(prune(builder, program, &needed, &arguments)?.into_iter().flatten().collect())
     })
 }
 
@@ -35,17 +34,14 @@ fn is_divisible(op: &Op) -> bool {
 /// Adds all that the marked values need. `symbols` are the run-time extents that something needs.
 fn mark(program: &Program, needed: &mut Marks, symbols: &mut FxHashSet<Symbol>) -> Result<()> {
     for (number, instruction) in program.instructions().iter().enumerate().rev() {
-        let defines = |symbol| instruction.symbols().iter().any(|new| new.symbol == symbol);
-        if !instruction.guards().is_empty()
-            || instruction
-                .symbols()
-                .iter()
-                .any(|new| symbols.contains(&new.symbol) || is_live(instruction, needed))
-        {
+        let defined = || instruction.symbols().iter().map(|new| new.symbol);
+        let defines = |symbol| defined().any(|new| new == symbol);
+        let are_needed =
+            defined().any(|new| symbols.contains(&new) || is_live(instruction, needed));
+        if are_needed || !instruction.guards().is_empty() {
             for result in instruction.results() {
                 let shape = program.value_type(result)?.shape();
-                needed
-                    .add(result, shape.iter().filter_map(|extent| extent.as_symbol()).any(defines));
+                needed.add(result, shape.iter().filter_map(DimExpr::as_symbol).any(defines));
             }
         }
         if !is_live(instruction, needed) {
@@ -75,9 +71,8 @@ fn mark_through(
             let program = body.program();
             marks.add_all(program.outputs(), kept_outputs(instruction, number, needed));
             mark(program, marks, symbols)?;
-            for (result, &carry) in
-                instruction.results().zip(&program.inputs()[..carry_count(instruction)])
-            {
+            let carries = &program.inputs()[..carry_count(instruction)];
+            for (result, &carry) in instruction.results().zip(carries) {
                 has_changed |= needed.add(result, marks[carry]);
             }
             needed.add_all(body.captured(), program.captures().iter().map(|&own| marks[own]));
@@ -88,11 +83,8 @@ fn mark_through(
 }
 
 fn kept_outputs(instruction: &Instruction, body: usize, needed: &Marks) -> Vec<bool> {
-    if *instruction.op() == Op::While && body == 1 {
-        vec![true]
-    } else {
-        needed.of(instruction.results())
-    }
+    let is_condition = *instruction.op() == Op::While && body == 1;
+    if is_condition { vec![true] } else { needed.of(instruction.results()) }
 }
 
 fn kept_operands(instruction: &Instruction, needed: &Marks, bodies: &[Marks]) -> Vec<bool> {

@@ -36,24 +36,16 @@ pub fn expand(program: &Program, sizes: &Sizes, memory: usize) -> Result<Option<
         Op::EinsumDerivative { derivative } => Some(&*derivative.equation),
         _ => None,
     });
-    let expansion = Expansion {
-        sizes,
-        memory,
-        differentiated: differentiated.collect(),
-        trees: RefCell::default(),
-    };
-    Builder::rebuild(program, |builder, arguments| expansion.outputs(builder, program, &arguments))
-        .map(Some)
+    let differentiated = differentiated.collect();
+    let expansion = Expansion { sizes, memory, differentiated, trees: RefCell::default() };
+    expansion.program(program).map(Some)
 }
 
 /// The program with its means and norms written as [plain reductions](formulas::statistic).
 pub fn expand_statistics(program: &Program) -> Result<Program> {
-    if !contains(program, &|op| matches!(op, Op::Reduce { op, .. } if op.is_statistic())) {
-        return Ok(program.clone());
-    }
-    Builder::rebuild(program, |builder, arguments| {
-        PlainReductions.outputs(builder, program, &arguments)
-    })
+    let has_statistics =
+        contains(program, &|op| matches!(op, Op::Reduce { op, .. } if op.is_statistic()));
+    if has_statistics { PlainReductions.program(program) } else { Ok(program.clone()) }
 }
 
 struct PlainReductions;
@@ -65,12 +57,8 @@ impl Copying for PlainReductions {
         instruction: &Instruction,
         uses: &[Term<'b>],
     ) -> Result<Option<Terms<'b>>> {
-        Ok(match *instruction.op() {
-            Op::Reduce { op, ref axes } if op.is_statistic() => {
-                Some(vec![formulas::statistic(op, uses[0], axes)])
-            }
-            _ => None,
-        })
+        let Op::Reduce { op, axes } = instruction.op() else { return Ok(None) };
+        Ok(op.is_statistic().then(|| vec![formulas::statistic(*op, uses[0], axes)]))
     }
 }
 
@@ -107,21 +95,14 @@ impl Copying for Expansion<'_> {
             op @ Op::Einsum { equation } if is_open(op) => {
                 let tree = self.tree(equation, uses)?;
                 let is_sliced = !tree.sliced().is_empty() || equation.options().part.count > 1;
-                if is_sliced
-                    || self.differentiated.contains(&**equation) && uses[0].dtype().is_inexact()
-                {
-                    let value = EinsumDerivative {
-                        equation: equation.clone(),
-                        directions: Vec::new(),
-                        wanted: vec![uses.len()],
-                    };
+                let is_differentiated = self.differentiated.contains(&**equation);
+                if is_sliced || is_differentiated && uses[0].dtype().is_inexact() {
+                    let (equation, wanted) = (equation.clone(), vec![uses.len()]);
+                    let value = EinsumDerivative { equation, directions: Vec::new(), wanted };
                     contract(builder, &value, &tree, uses)?
                 } else if self.are_known(equation, uses) || equation.may_slice() {
-                    builder.apply(
-                        Op::Einsum { equation: equation.along(&tree)?.into() },
-                        uses,
-                        Vec::new(),
-                    )?
+                    let ordered = Op::Einsum { equation: equation.along(&tree)?.into() };
+                    builder.apply(ordered, uses, Vec::new())?
                 } else {
                     // The backend orders it when the sizes are found.
                     return Ok(None);
@@ -138,9 +119,8 @@ impl Copying for Expansion<'_> {
 
 impl Expansion<'_> {
     fn are_known(&self, equation: &Equation, operands: &[Term<'_>]) -> bool {
-        operands[..equation.inputs().len()]
-            .iter()
-            .all(|x| self.sizes.shape(&x.value_type()).is_ok())
+        let operands = &operands[..equation.inputs().len()];
+        operands.iter().all(|x| self.sizes.shape(&x.value_type()).is_ok())
     }
 
     fn tree(&self, equation: &Equation, operands: &[Term<'_>]) -> Result<Rc<ContractionTree>> {

@@ -69,11 +69,9 @@ pub(crate) fn run<'b>(
                 builder.ruled(op, "differentiated", found)?
             }
         };
-        let dual = |((value, tangent), is_active): ((_, Option<_>), bool)| Dual {
-            value,
-            tangent: tangent.filter(|_| is_active),
-        };
-        Ok(results.into_iter().zip(tangents).zip(active).map(dual).collect())
+        let kept = tangents.into_iter().zip(active).map(|(t, is_active)| t.filter(|_| is_active));
+        let dual = |(value, tangent)| Dual { value, tangent };
+        Ok(results.into_iter().zip(kept).map(dual).collect())
     })?;
     Ok(duals.of(program.outputs()))
 }
@@ -89,23 +87,18 @@ fn control<'b>(
     let (operands, captured) = instruction.split_uses(uses);
     let mut active = marks[0].of(instruction.bodies()[0].program().inputs().iter().copied());
     active.resize(operands.len(), false);
-    let varying = varying_axes(instruction).into_iter().zip(&active);
-    let varying = Vec::from_iter(
-        varying.flat_map(|(axes, &is_active)| vec![axes; 1 + usize::from(is_active)]),
-    );
-    let packed_results = builder.control_of_derivatives(
-        builder.renamed(instruction.op()),
-        &varying,
-        (&packed(operands, &active), &are_tangents(&active)),
-        &mut |number, inputs| {
-            let program = instruction.bodies()[number].program();
-            let arguments = [&unpacked(inputs, &active), captured[number]].concat();
-            let outputs = run(builder, program, &marks[number], &arguments)?;
-            let active =
-                if *instruction.op() == Op::While && number == 1 { &[false] } else { results };
-            Ok((packed(&outputs, active), are_tangents(active)))
-        },
-    )?;
+    let carries = varying_axes(instruction).into_iter().zip(&active);
+    let varying = carries.flat_map(|(axes, &is_active)| vec![axes; 1 + usize::from(is_active)]);
+    let (op, varying) = (builder.renamed(instruction.op()), Vec::from_iter(varying));
+    let mut body = |number: usize, inputs: &[Term<'b>]| {
+        let program = instruction.bodies()[number].program();
+        let arguments = [&unpacked(inputs, &active), captured[number]].concat();
+        let outputs = run(builder, program, &marks[number], &arguments)?;
+        let active = if *instruction.op() == Op::While && number == 1 { &[false] } else { results };
+        Ok((packed(&outputs, active), are_tangents(active)))
+    };
+    let operands = (&packed(operands, &active)[..], &are_tangents(&active)[..]);
+    let packed_results = builder.control_of_derivatives(op, &varying, operands, &mut body)?;
     Ok(unpacked(&packed_results, results))
 }
 
@@ -118,20 +111,16 @@ fn packed<'b>(duals: &[Dual<'b>], active: &[bool]) -> Terms<'b> {
 
 /// Whether each term that [`packed`] gives is a tangent.
 fn are_tangents(active: &[bool]) -> Vec<bool> {
-    active
-        .iter()
-        .flat_map(|&is_active| [false, true].into_iter().take(1 + usize::from(is_active)))
-        .collect()
+    let flags = |&is_active: &bool| if is_active { &[false, true][..] } else { &[false] };
+    active.iter().flat_map(flags).copied().collect()
 }
 
 fn unpacked<'b>(terms: &[Term<'b>], active: &[bool]) -> Vec<Dual<'b>> {
     let mut terms = terms.iter().copied();
     let dual = |&is_active: &bool| {
         let value = terms.next()?;
-        Some(Dual {
-            value,
-            tangent: if is_active { Some(terms.next()?.like(value)) } else { None },
-        })
+        let tangent = if is_active { Some(terms.next()?.like(value)) } else { None };
+        Some(Dual { value, tangent })
     };
     active.iter().map_while(dual).collect()
 }

@@ -3,8 +3,6 @@
 use tenloom_ops::{DimExpr, IndexAxes, Term};
 use tenloom_tensor::DType;
 
-use crate::arrivals::Arrivals;
-
 /// Integers as `i64`. Those that are too large for one saturate.
 pub(crate) fn widened(indices: Term<'_>) -> Term<'_> {
     let fitting =
@@ -40,14 +38,4 @@ pub(crate) fn clamped<'a>(
     let (indices, window) = (widened(indices), full_window(axes, shape.len(), window));
     let highest = axes.indexed.iter().map(|&axis| &shape[axis] - &window[axis]);
     indices.minimum(per_component(indices, highest)).maximum(0)
-}
-
-/// The element of `target` that each update of a scatter goes to, or zero if the update is dropped.
-pub(crate) fn destinations<'a>(
-    target: Term<'a>,
-    indices: Term<'a>,
-    axes: &IndexAxes,
-    updates: &[DimExpr],
-) -> Term<'a> {
-    Arrivals::new(&target.shape(), indices, axes, updates).read(target)
 }

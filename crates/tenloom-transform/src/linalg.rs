@@ -144,11 +144,8 @@ fn peak<'a>(x: Term<'a>, axes: &[usize]) -> Term<'a> {
 
 /// A complex number is divided by a real one part by part, because a complex quotient could overflow on the way.
 fn quotient<'a>(x: Term<'a>, divisor: Term<'a>) -> Term<'a> {
-    if x.dtype() == divisor.dtype() {
-        x / divisor
-    } else {
-        (x.real() / divisor).complex(x.imag() / divisor)
-    }
+    let is_mixed = x.dtype() != divisor.dtype();
+    if is_mixed { (x.real() / divisor).complex(x.imag() / divisor) } else { x / divisor }
 }
 
 /// The quotient, and 0 where `is_left_out`.

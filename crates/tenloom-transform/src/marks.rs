@@ -73,7 +73,7 @@ impl Marks {
         values.any(|value| self[value])
     }
 
-    /// There are none if the analysis has had no reason to enter them.
+    /// The marks in an instruction's bodies. Empty if the analysis had no reason to enter them.
     pub(crate) fn bodies(&self, instruction: usize) -> &[Marks] {
         self.bodies.get(&instruction).map_or(&[], Vec::as_slice)
     }
@@ -97,9 +97,8 @@ impl Marks {
             if !self.any(instruction.uses()) {
                 continue;
             }
-            if op.body_count() > 0
-                && !(flow == Flow::Tangents && matches!(op, Op::CustomDerivative { .. }))
-            {
+            let skips_rule = flow == Flow::Tangents && matches!(op, Op::CustomDerivative { .. });
+            if op.body_count() > 0 && !skips_rule {
                 self.with_bodies(number, instruction, |marks, bodies| {
                     marks.spread_through(instruction, bodies, flow)
                 })?;
@@ -113,12 +112,10 @@ impl Marks {
                     _ => is_any_marked,
                 };
                 let dtype = |value| program.value_type(value).map(|of| of.dtype());
-                self.add(
-                    result,
-                    is_reached
-                        && (flow == Flow::Elements
-                            || has_derivative(op, dtype(operands[0])?, dtype(result)?)),
-                );
+                let is_due = is_reached
+                    && (flow == Flow::Elements
+                        || has_derivative(op, dtype(operands[0])?, dtype(result)?));
+                self.add(result, is_due);
             }
         }
         Ok(())
@@ -131,8 +128,8 @@ impl Marks {
         flow: Flow,
     ) -> Result<()> {
         let programs = Vec::from_iter(instruction.bodies().iter().map(|body| body.program()));
-        let (count, mut inputs) =
-            (carry_count(instruction), self.of(instruction.operands().iter().copied()));
+        let count = carry_count(instruction);
+        let mut inputs = self.of(instruction.operands().iter().copied());
         let is_rule = matches!(instruction.op(), Op::CustomDerivative { .. });
         if is_rule {
             inputs = vec![true; programs[0].inputs().len()];
@@ -162,11 +159,8 @@ impl Marks {
                 *result |= other || inputs[0];
             }
         }
-        let results = results.into_iter().chain(std::iter::repeat(false));
-        self.add_all(
-            &Vec::from_iter(instruction.results()),
-            results.map(|is_due| is_due || is_rule),
-        );
+        let are_due = results.into_iter().chain(std::iter::repeat(false)).map(|it| it || is_rule);
+        self.add_all(&Vec::from_iter(instruction.results()), are_due);
         Ok(())
     }
 }

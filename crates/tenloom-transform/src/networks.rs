@@ -50,8 +50,8 @@ pub(crate) fn contract<'b>(
     operands: &[Term<'b>],
 ) -> Result<Terms<'b>> {
     // Intermediates of 16-bit floats are kept in `f32`, as within one einsum.
-    let (dtype, operands) =
-        (operands[0].dtype(), Vec::from_iter(operands.iter().map(|x| x.widened())));
+    let dtype = operands[0].dtype();
+    let operands = Vec::from_iter(operands.iter().map(|x| x.widened()));
     let results = if tree.sliced().is_empty() && op.equation.options().part.count == 1 {
         op.expand(tree, &operands)
     } else {

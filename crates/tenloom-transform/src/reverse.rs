@@ -12,13 +12,13 @@ mod transpose;
 
 use rustc_hash::FxHashMap;
 use tenloom_ops::{BinaryOp, Mode, Op, Term};
-use tenloom_program::{Body, Definition, Instruction, Parameter, Program, TraceContext, Value};
+use tenloom_program::{Body, Instruction, Parameter, Program, TraceContext, Value};
 use tenloom_tensor::{Kind, Scalar};
 
 use crate::builder::{Builder, Copying, Images, Replay, Support, Terms, Verbatim};
 use crate::forward::through_captures;
 use crate::marks::{Flow, Marks};
-use crate::smoothing::smoothed;
+use crate::smoothing::{maker, smoothed};
 use crate::terms::total;
 use crate::{Error, Result};
 
@@ -170,10 +170,9 @@ impl<'b, 'p> Pass<'b, 'p> {
                 let mut of_uses =
                     Vec::from_iter(instruction.uses().map(|value| sums[value.index()].take()));
                 self.pull_back(number, instruction, &cotangents, &mut of_uses)?;
-                instruction
-                    .uses()
-                    .zip(of_uses)
-                    .for_each(|(value, term)| add(&mut sums, value, term));
+                for (value, term) in instruction.uses().zip(of_uses) {
+                    add(&mut sums, value, term);
+                }
                 self.builder.status()?;
             }
         }
@@ -185,8 +184,7 @@ impl<'b, 'p> Pass<'b, 'p> {
         if reads::reads_sparsely(self.program, read)
             && let view = read.operands()[0]
             && sums[view.index()].is_none()
-            && let Ok(Definition::Result { instruction, .. }) = self.program.definition(view)
-            && let maker = &self.program.instructions()[instruction]
+            && let Some((_, maker)) = maker(self.program, view)
             && matches!(maker.op(), Op::Reshape { .. })
         {
             let sum = sums[maker.operands()[0].index()].take();
@@ -244,9 +242,9 @@ impl<'b, 'p> Pass<'b, 'p> {
                 };
                 let values = cotangents.iter().zip(&instruction.operands()[count..]);
                 let passed = values.map(passed).collect::<Result<Vec<_>>>()?;
-                sums.iter_mut()
-                    .zip(by_rule.iter().chain(&passed))
-                    .for_each(|(sum, &term)| *sum = total([*sum, term]));
+                for (sum, &term) in sums.iter_mut().zip(by_rule.iter().chain(&passed)) {
+                    *sum = total([*sum, term]);
+                }
                 Ok(())
             }
             ref op => {
@@ -275,8 +273,8 @@ impl<'b, 'p> Pass<'b, 'p> {
         let op = instruction.op().clone();
         let updated = builder.control_of_derivatives(op, &[], operands, &mut |branch, _| {
             let (body, mut sums) = (&instruction.bodies()[branch], sums.to_vec());
-            let (marks, arguments) =
-                (&self.marks.bodies(number)[branch], self.values.of(body.captured()));
+            let marks = &self.marks.bodies(number)[branch];
+            let arguments = self.values.of(body.captured());
             let pass = Pass::forward(builder, body.program(), marks, &Replay, &arguments, &[])?;
             let positions =
                 Vec::from_iter(body.captured().iter().map(|x| first_use.get(x).copied()));

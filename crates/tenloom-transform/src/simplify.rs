@@ -23,15 +23,11 @@ pub type Evaluator<'a> = &'a dyn Fn(&Op, &[(DType, Scalar)]) -> Option<Scalar>;
 /// ops are applied before their operands are broadcast. It is a program to run: `stop_gradient`, custom
 /// derivatives and the tracking of factors go too.
 pub fn simplify(program: &Program, evaluate: Evaluator<'_>) -> crate::Result<Program> {
-    let mut known = Known {
-        evaluate,
-        entries: Vec::new(),
-        by_hash: FxHashMap::default(),
-        by_value: FxHashMap::default(),
-        scopes: Vec::new(),
-    };
-    known.entries.reserve(program.instructions().len());
-    known.by_hash.reserve(program.instructions().len());
+    let count = program.instructions().len();
+    let entries = Vec::with_capacity(count);
+    let by_hash = FxHashMap::with_capacity_and_hasher(count, FxBuildHasher);
+    let mut known =
+        Known { evaluate, entries, by_hash, by_value: FxHashMap::default(), scopes: Vec::new() };
     without_dead_code(&program.rewrite(&mut known)?)
 }
 
@@ -109,25 +105,32 @@ impl Simplifier<'_, '_> {
             return Ok(vec![simpler]);
         }
         let hash = FxBuildHasher.hash_one((&op, operands)) as u32;
-        let entry =
-            self.known.by_hash.get(&hash).and_then(|&entry| self.known.entries.get(entry as usize));
-        if let Some(entry) = entry.filter(|entry| entry.op == op && entry.operands[..] == *operands)
-        {
+        let entry = self.known.by_hash.get(&hash).and_then(|&i| self.known.entries.get(i as usize));
+        if let Some(entry) = entry.filter(|it| it.op == op && it.operands[..] == *operands) {
             return Ok(entry.results.to_vec());
         }
-        let results =
-            self.trace.apply_with(op.clone(), operands, Vec::new(), self.provenance.clone())?;
+        let results = self.verbatim(op.clone(), operands)?;
         let number = self.known.entries.len();
         self.known.by_hash.insert(hash, number as u32);
         if arithmetic::looks_into(&op) || views::looks_into(&op) {
             self.known.by_value.insert(results[0], number);
         }
-        self.known.entries.push(Entry {
-            op,
-            operands: operands.into(),
-            results: results[..].into(),
-        });
+        let entry = Entry { op, operands: operands.into(), results: results[..].into() };
+        self.known.entries.push(entry);
         Ok(results)
+    }
+
+    /// Records an op without simplifying or remembering it.
+    fn verbatim(&mut self, op: Op, operands: &[Value]) -> Result<Vec<Value>> {
+        self.trace.apply_with(op, operands, Vec::new(), self.provenance.clone())
+    }
+
+    /// A value of the same type as `like`, whose elements are all `value`.
+    fn full_like(&mut self, like: Value, value: Scalar) -> Result<Value> {
+        let of = self.type_of(like)?.clone();
+        let scalar =
+            self.one(Op::Constant { dtype: of.dtype(), value: value.cast(of.dtype()) }, &[])?;
+        self.one(Op::Broadcast { shape: of.shape().into(), axes: Vec::new() }, &[scalar])
     }
 
     fn one(&mut self, op: Op, operands: &[Value]) -> Result<Value> {
@@ -147,17 +150,10 @@ impl Simplifier<'_, '_> {
     /// The results of an op that gives these `values` and then zeros.
     fn passed_on(mut self, op: Op, operands: &[Value], values: &[Value]) -> Result<Vec<Value>> {
         // It is recorded for the types of its results, and goes with the dead code.
-        let mut results =
-            self.trace.apply_with(op, operands, Vec::new(), self.provenance.clone())?;
+        let mut results = self.verbatim(op, operands)?;
         results[..values.len()].copy_from_slice(values);
         for result in &mut results[values.len()..] {
-            let of = self.type_of(*result)?.clone();
-            let zero = self.one(
-                Op::Constant { dtype: of.dtype(), value: Scalar::Int(0).cast(of.dtype()) },
-                &[],
-            )?;
-            *result =
-                self.one(Op::Broadcast { shape: of.shape().into(), axes: Vec::new() }, &[zero])?;
+            *result = self.full_like(*result, Scalar::Int(0))?;
         }
         Ok(results)
     }

@@ -56,27 +56,25 @@ fn rewrite<'b>(
     marks: &Marks,
     arguments: &[Term<'b>],
 ) -> Result<Terms<'b>> {
-    let mut source = Source { builder, program, terms: vec![None; program.value_count()] };
-    let mut spectra = spectra::Spectra::new(bonds::Bonds::of(program, marks)?);
+    let source = Source { builder, program, terms: vec![None; program.value_count()] };
+    let mut spectra = spectra::Spectra::new(source, bonds::Bonds::of(program, marks)?);
     let values = builder.walk(program, arguments, |number, instruction, uses| {
-        instruction
-            .uses()
-            .zip(uses)
-            .for_each(|(value, &term)| source.terms[value.index()] = Some(term));
+        for (value, &term) in instruction.uses().zip(uses) {
+            spectra.source.terms[value.index()] = Some(term);
+        }
         if !marks.any(instruction.results()) {
             return Verbatim.instruction(builder, instruction, uses);
         }
-        if let Some(results) = spectra.replace(&source, number, instruction, uses)? {
+        if let Some(results) = spectra.replace(number, instruction, uses)? {
             return Ok(results);
         }
-        let uses = spectra.uses(&source, number, instruction, uses);
+        let uses = spectra.uses(number, instruction, uses);
         let bodies = marks.bodies(number);
         if bodies.is_empty() {
             let results = Verbatim.instruction(builder, instruction, &uses)?;
-            let square = squares::smooth(&source, instruction, results[0]);
-            return Ok(square
-                .filter(|_| !spectra.concerns(instruction))
-                .map_or(results, |square| vec![square]));
+            let square = squares::smooth(&spectra.source, instruction, results[0]);
+            let square = square.filter(|_| !spectra.concerns(instruction));
+            return Ok(square.map_or(results, |square| vec![square]));
         }
         let (operands, captured) = instruction.split_uses(&uses);
         let op = builder.renamed(instruction.op());
@@ -85,16 +83,12 @@ fn rewrite<'b>(
             rewrite(builder, program, &bodies[body], &[inputs, captured[body]].concat())
         })
     })?;
-    let output = |&value: &Value| spectra.escaping(&source, value, values[value]);
+    let output = |&value: &Value| spectra.escaping(value, values[value]);
     Ok(program.outputs().iter().map(output).collect())
 }
 
 /// The instruction that made a value, with its number.
-fn maker(program: &Program, value: Value) -> Option<(usize, &Instruction)> {
-    match program.definition(value).ok()? {
-        Definition::Result { instruction, .. } => {
-            Some((instruction, &program.instructions()[instruction]))
-        }
-        _ => None,
-    }
+pub(crate) fn maker(program: &Program, value: Value) -> Option<(usize, &Instruction)> {
+    let Ok(Definition::Result { instruction, .. }) = program.definition(value) else { return None };
+    Some((instruction, &program.instructions()[instruction]))
 }

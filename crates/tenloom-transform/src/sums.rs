@@ -45,11 +45,7 @@ pub fn compensate_sums(
     branches: Branches,
 ) -> Result<Option<Program>> {
     let pass = Compensation { sizes, branches };
-    if !pass.applies_within(program) {
-        return Ok(None);
-    }
-    Builder::rebuild(program, |builder, arguments| pass.outputs(builder, program, &arguments))
-        .map(Some)
+    pass.applies_within(program).then(|| pass.program(program)).transpose()
 }
 
 struct Compensation<'a> {
@@ -190,8 +186,7 @@ impl Compensation<'_> {
                 sums.iter().zip(&mut pairs).for_each(|(sum, pair)| pair[1] = outputs[sum.output]);
                 pairs = clock.when_due(builder, &pairs, &|number, pair| {
                     let updates = sums[number].updates.iter().flatten();
-                    updates
-                        .fold(pair, |pair, update| corrections::of_touched(pair, update, &values))
+                    updates.fold(pair, |pair, it| corrections::of_touched(pair, it, &values))
                 })?;
                 sums.iter().zip(&pairs).for_each(|(sum, pair)| outputs[sum.output] = pair[1]);
             }

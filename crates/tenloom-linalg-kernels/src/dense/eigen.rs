@@ -28,11 +28,10 @@ pub(crate) fn eig<T: Field>(a: MatRef<'_, T>, threads: Par) -> Result<Pairs> {
             Err(Defect::NoConvergence) => continue,
             outcome => in_gauge(outcome?, scales),
         };
-        let (images, allowed) =
-            (product(complex(&a).as_ref(), vectors.as_ref(), threads)?, 2e-14 * a.norm_l2());
-        if (0..n).all(|j| {
-            (0..n).all(|i| (images[(i, j)] - vectors[(i, j)] * values[j]).l1_norm() <= allowed)
-        }) {
+        let images = product(complex(&a).as_ref(), vectors.as_ref(), threads)?;
+        let allowed = 2e-14 * a.norm_l2();
+        let residual = |i, j| (images[(i, j)] - vectors[(i, j)] * values[j]).l1_norm();
+        if (0..n).all(|j| (0..n).all(|i| residual(i, j) <= allowed)) {
             return Ok((values.into_iter().map(|value| value * unit).collect(), vectors));
         }
     }
@@ -48,8 +47,8 @@ fn balanced<T: Field>(mut a: Mat<T>) -> (Mat<T>, Vec<f64>) {
         for (k, scale) in scales.iter_mut().enumerate() {
             let (row, column) = (a.row(k).norm_l2(), a.col(k).norm_l2());
             let factor = unit_for((2.0 * row / column).sqrt());
-            if (row / column).is_normal() && column * factor + row / factor < 0.95 * (column + row)
-            {
+            let is_better = column * factor + row / factor < 0.95 * (column + row);
+            if (row / column).is_normal() && is_better {
                 a.row_mut(k).iter_mut().for_each(|x| *x = *x / factor);
                 multiply(a.col_as_slice_mut(k), factor.into());
                 (*scale, is_settled) = (*scale * factor, false);
@@ -62,7 +61,7 @@ fn balanced<T: Field>(mut a: Mat<T>) -> (Mat<T>, Vec<f64>) {
     (a, scales)
 }
 
-/// Also undoes the balancing.
+/// Undoes the balancing, sorts the pairs, and fixes each vector's length and phase.
 fn in_gauge((values, vectors): Pairs, scales: &[f64]) -> Pairs {
     let (n, mut order) = (values.len(), Vec::from_iter(0..values.len()));
     order.sort_by(|&i, &j| {
@@ -79,13 +78,8 @@ fn in_gauge((values, vectors): Pairs, scales: &[f64]) -> Pairs {
 }
 
 fn workspace<T: Field>(n: usize, threads: Par) -> faer::dyn_stack::StackReq {
-    evd::evd_scratch::<T>(
-        n,
-        ComputeEigenvectors::No,
-        ComputeEigenvectors::Yes,
-        threads,
-        Default::default(),
-    )
+    let (left, right) = (ComputeEigenvectors::No, ComputeEigenvectors::Yes);
+    evd::evd_scratch::<T>(n, left, right, threads, Default::default())
 }
 
 pub(super) fn of_complex(a: MatRef<'_, c64>, threads: Par) -> Result<Pairs> {
@@ -103,8 +97,8 @@ pub(super) fn of_real(a: MatRef<'_, f64>, threads: Par) -> Result<Pairs> {
     let n = a.nrows();
     let (mut real, mut imaginary, mut parts) = (vec![0.0; n], vec![0.0; n], zeros(n, n)?);
     let outcome = with_workspace(workspace::<f64>(n, threads), |stack| {
-        let (re, im, right) =
-            (as_diagonal(&mut real), as_diagonal(&mut imaginary), Some(parts.as_mut()));
+        let (re, im) = (as_diagonal(&mut real), as_diagonal(&mut imaginary));
+        let right = Some(parts.as_mut());
         evd::evd_real(a, re, im, None, right, threads, stack, Default::default())
     })?;
     outcome.map_err(|_| Defect::NoConvergence)?;

@@ -95,11 +95,9 @@ pub(crate) fn solve<T: Field>(
     substitute(packed, Triangular::Upper, x.as_mut(), threads);
     if !order.columns.is_empty() {
         let permuted = x.clone();
-        order
-            .columns
-            .iter()
-            .enumerate()
-            .for_each(|(i, &row)| x.row_mut(row).copy_from(permuted.row(i)));
+        for (i, &row) in order.columns.iter().enumerate() {
+            x.row_mut(row).copy_from(permuted.row(i));
+        }
     }
     Ok(x)
 }
@@ -139,11 +137,10 @@ impl<T: Field> Pivoted<T> {
     /// By partial pivoting, unless that makes elements grow and so loses digits. The matrix must be square.
     pub(crate) fn new(a: MatRef<'_, T>, threads: Par) -> Result<Self> {
         let partial = Self::partial(a, threads)?;
-        Ok(if partial.has_grown(a) {
-            Self::column_by_column(copy(a)?, Pivoting::Complete)
-        } else {
-            partial
-        })
+        if !partial.has_grown(a) {
+            return Ok(partial);
+        }
+        Ok(Self::column_by_column(copy(a)?, Pivoting::Complete))
     }
 
     pub(crate) fn partial(a: MatRef<'_, T>, threads: Par) -> Result<Self> {
@@ -153,14 +150,8 @@ impl<T: Field> Pivoted<T> {
             let (mut packed, mut rows, mut inverse) = (copy(a)?, vec![0; m], vec![0; m]);
             let size = partial::lu_in_place_scratch::<usize, T>(m, n, threads, Default::default());
             with_workspace(size, |stack| {
-                partial::lu_in_place(
-                    packed.as_mut(),
-                    &mut rows,
-                    &mut inverse,
-                    threads,
-                    stack,
-                    Default::default(),
-                );
+                let (a, parameters) = (packed.as_mut(), Default::default());
+                partial::lu_in_place(a, &mut rows, &mut inverse, threads, stack, parameters);
             })?;
             // It divides by a pivot that is zero.
             if is_finite(&packed) {
@@ -188,11 +179,8 @@ impl<T: Field> Pivoted<T> {
                 return true;
             }
         }
-        self.order
-            .rows
-            .iter()
-            .zip(of_rows)
-            .any(|(&row, peak)| a.row(row).iter().all(|x| is_below(x, peak)))
+        let mut rows = self.order.rows.iter().zip(of_rows);
+        rows.any(|(&row, peak)| a.row(row).iter().all(|x| is_below(x, peak)))
     }
 
     fn column_by_column(mut packed: Mat<T>, pivoting: Pivoting) -> Self {
@@ -241,12 +229,9 @@ impl<T: Field> Pivoted<T> {
         // One power step towards the spectral radius of `|A⁻¹| |A|`.
         let image = |x: &Mat<T>, signs: &Mat<T>| {
             let peak = x.norm_max();
-            let of_row = |i, _| {
-                signs[(i, 0)].phase().conjugate()
-                    * (0..n)
-                        .map(|j| a[(i, j)].modulus() * (x[(j, 0)].modulus() / peak))
-                        .sum::<f64>()
-            };
+            let term = |i, j| a[(i, j)].modulus() * (x[(j, 0)].modulus() / peak);
+            let sum = |i| (0..n).map(|j| term(i, j)).sum::<f64>();
+            let of_row = |i, _| signs[(i, 0)].phase().conjugate() * sum(i);
             solve(lu.as_ref(), &self.order, Mat::from_fn(n, 1, of_row).as_ref(), Par::Seq)
         };
         let probe = probe::<T>(n);

@@ -50,8 +50,8 @@ impl<T: Field> Dual<T> {
 
     /// A multiple of the identity, of this one's kind.
     fn constant(&self, factor: f64) -> Result<Self> {
-        let (n, mut value) =
-            (self.value.nrows(), identity(self.value.nrows(), self.value.nrows())?);
+        let n = self.value.nrows();
+        let mut value = identity(n, n)?;
         scale(&mut value, factor);
         Ok(Self { value, change: self.change.as_ref().map(|_| zeros(n, n)).transpose()? })
     }
@@ -99,11 +99,8 @@ fn column_norm<T: Field>(a: &Mat<T>) -> f64 {
 
 /// The approximant less the identity: `(E − O)⁻¹ 2O`, where E and O are the even and the odd terms of its numerator.
 fn pade_less_one<T: Field>(a: &Dual<T>, degree: usize, threads: Par) -> Result<Dual<T>> {
-    let coefficient = |power: usize| {
-        (0..power)
-            .map(|k| (degree - k) as f64 / ((2 * degree - k) * (k + 1)) as f64)
-            .product::<f64>()
-    };
+    let ratio = |k: usize| (degree - k) as f64 / ((2 * degree - k) * (k + 1)) as f64;
+    let coefficient = |power: usize| (0..power).map(ratio).product::<f64>();
     let (mut even, mut odd) = (a.constant(coefficient(0))?, a.constant(coefficient(1))?);
     let (square, mut higher) = (a.times(a, threads)?, None);
     for power in (2..degree).step_by(2) {

@@ -49,24 +49,16 @@ fn in_blocks<T: Field>(mut a: Mat<T>, width: usize, threads: Par) -> Result<(Mat
     let mut panels = Vec::new();
     for first in (0..k).step_by(PANEL) {
         let count = PANEL.min(k - first);
-        let ((mut panel, rest), mut factor) =
-            (a.get_mut(first.., first..).split_at_col_mut(count), zeros(count, count)?);
-        with_workspace(
-            qr_in_place_scratch::<T>(m, count, count, Par::Seq, Default::default()),
-            |stack| {
-                qr_in_place(panel.as_mut(), factor.as_mut(), Par::Seq, stack, Default::default())
-            },
-        )?;
+        let (mut panel, rest) = a.get_mut(first.., first..).split_at_col_mut(count);
+        let mut factor = zeros(count, count)?;
+        let size = qr_in_place_scratch::<T>(m, count, count, Par::Seq, Default::default());
+        with_workspace(size, |stack| {
+            qr_in_place(panel.as_mut(), factor.as_mut(), Par::Seq, stack, Default::default())
+        })?;
         in_strips(rest, threads, &|strip| {
+            let (panel, factor) = (panel.as_ref(), factor.as_ref());
             with_workspace(reflection_scratch::<T>(m, count, strip.ncols()), |stack| {
-                reflect_transposed(
-                    panel.as_ref(),
-                    factor.as_ref(),
-                    Conj::Yes,
-                    strip,
-                    Par::Seq,
-                    stack,
-                )
+                reflect_transposed(panel, factor, Conj::Yes, strip, Par::Seq, stack)
             })
         })?;
         panels.push((first, factor));
@@ -102,8 +94,8 @@ fn in_strips<T: Field>(
 /// The order in which pivoting takes the columns, found by Gram-Schmidt.
 pub(crate) fn pivots<T: Field>(a: MatRef<'_, T>) -> Result<Vec<usize>> {
     let ((m, n), (mut rest, _)) = (a.shape(), normalised(a)?);
-    let (mut left, mut order) =
-        (Vec::from_iter((0..n).map(|j| (j, rest.col(j).norm_l2()))), Vec::new());
+    let mut left = Vec::from_iter((0..n).map(|j| (j, rest.col(j).norm_l2())));
+    let mut order = Vec::new();
     while order.len() < m
         && let Some(best) = (0..left.len()).rev().max_by(|&i, &j| left[i].1.total_cmp(&left[j].1))
         && left[best].1.is_normal()
@@ -113,10 +105,8 @@ pub(crate) fn pivots<T: Field>(a: MatRef<'_, T>) -> Result<Vec<usize>> {
         let unit = Col::from_fn(m, |i| rest[(i, pivot)] / length);
         for (j, length) in &mut left {
             let overlap: T = unit.adjoint() * rest.col(*j);
-            rest.col_as_slice_mut(*j)
-                .iter_mut()
-                .zip(unit.iter())
-                .for_each(|(x, &u)| *x -= u * overlap);
+            let pairs = rest.col_as_slice_mut(*j).iter_mut().zip(unit.iter());
+            pairs.for_each(|(x, &u)| *x -= u * overlap);
             *length = rest.col(*j).norm_l2();
         }
     }

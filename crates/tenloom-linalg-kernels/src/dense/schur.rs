@@ -23,9 +23,8 @@ pub(super) fn eigenpairs(a: Mat<c64>, threads: Par) -> Result<Pairs> {
         (j + 1..n - 1).rev().for_each(|i| form.eliminate(i, j));
     }
     for last in (1..n).rev() {
-        (0..MOST_STEPS_PER_VALUE)
-            .find(|&count| !form.step(last, count, zero))
-            .ok_or(Defect::NoConvergence)?;
+        let steps = (0..MOST_STEPS_PER_VALUE).find(|&count| !form.step(last, count, zero));
+        steps.ok_or(Defect::NoConvergence)?;
     }
     let values = Vec::from_iter((0..n).map(|i| form.t[(i, i)]));
     Ok((values, product(form.q.as_ref(), triangular_vectors(&form.t)?.as_ref(), threads)?))
@@ -84,8 +83,8 @@ impl Similar {
 
 /// The eigenvectors of an upper triangular matrix, by back substitution.
 fn triangular_vectors(t: &Mat<c64>) -> Result<Mat<c64>> {
-    let (least_gap, mut vectors) =
-        ((t.norm_max() * f64::EPSILON).max(1e-100), identity::<c64>(t.nrows(), t.nrows())?);
+    let least_gap = (t.norm_max() * f64::EPSILON).max(1e-100);
+    let mut vectors = identity::<c64>(t.nrows(), t.nrows())?;
     for k in 0..t.nrows() {
         let x = &mut vectors.col_as_slice_mut(k)[..=k];
         for j in (0..=k).rev() {

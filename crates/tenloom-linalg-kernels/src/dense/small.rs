@@ -62,8 +62,8 @@ pub(super) fn svd<T: Field>(a: MatRef<'_, T>, vectors: Vectors) -> Option<Factor
         Vectors::Thin => ([n, n], true),
         Vectors::Full => ([m, n], true),
     };
-    let (mut u, mut v) =
-        (Columns::product_of(&left, m, widths[0]), Columns::product_of(&right, n, widths[1]));
+    let mut u = Columns::product_of(&left, m, widths[0]);
+    let mut v = Columns::product_of(&right, n, widths[1]);
     vectorized(
         #[inline(always)]
         || bands::diagonalise_bidiagonal(&mut diagonal, &mut above, &mut u, &mut v),

@@ -26,29 +26,28 @@ impl Field for Arc<Equation> {
             ("objective", objective.map(|known| Attribute::Text(known.1.into()))),
             ("part", (part.count > 1).then(|| [part.index, part.count].to_attribute())),
         ];
-        Attribute::Record(
-            fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect(),
-        )
+        let given = fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+        Attribute::Record(given.collect())
     }
 
     fn from_attribute(attribute: &Attribute, resolver: &dyn Resolver) -> Option<Self> {
         let Attribute::Record(fields) = attribute else { return None };
         let mut record = Record::new(fields, resolver);
-        let (inputs, output): (Vec<Vec<i64>>, Vec<i64>) =
-            (record.take("inputs").ok()?, record.take("output").ok()?);
+        let inputs: Vec<Vec<i64>> = record.take("inputs").ok()?;
+        let output: Vec<i64> = record.take("output").ok()?;
         let ranks = Vec::from_iter(inputs.iter().map(Vec::len));
         let equation = Subscripts::from_labels(inputs, output).resolve(&ranks).ok()?;
         let equation = equation.with_groups(record.take("groups").ok()?).ok()?;
-        let equation =
-            equation.with_sliced(record.take_optional("sliced").ok()?.unwrap_or_default()).ok()?;
+        let sliced = record.take_optional("sliced").ok()?.unwrap_or_default();
+        let equation = equation.with_sliced(sliced).ok()?;
         let equation = equation.with_options(options(&mut record)?).ok()?;
         record.finish().ok().map(|()| Arc::new(equation))
     }
 }
 
 fn options(record: &mut Record<'_>) -> Option<EinsumOptions> {
-    let (mut options, mut text) =
-        (EinsumOptions::default(), |name| record.take_optional::<String>(name).ok());
+    let mut options = EinsumOptions::default();
+    let mut text = |name| record.take_optional::<String>(name).ok();
     if let Some(size) = text("max_size")? {
         options = options.max_size(size.parse().ok()?);
     }

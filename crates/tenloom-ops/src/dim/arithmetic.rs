@@ -61,10 +61,9 @@ impl DimExpr {
         for term in unsorted {
             match terms.last_mut() {
                 Some(last) if last.factors == term.factors => {
-                    match last.coefficient.checked_add(term.coefficient) {
-                        Some(sum) => last.coefficient = sum,
-                        None => return Self::invalid(DimError::Overflow),
-                    }
+                    let sum = last.coefficient.checked_add(term.coefficient);
+                    let Some(sum) = sum else { return Self::invalid(DimError::Overflow) };
+                    last.coefficient = sum;
                 }
                 _ => terms.push(term),
             }
@@ -85,8 +84,8 @@ impl DimExpr {
             let Atom::Call(_, x, y) = atom else { continue };
             for argument in [x, y] {
                 if let Repr::Polynomial(inner) = &argument.0 {
-                    (weight, depth) =
-                        (weight.saturating_add(inner.weight), depth.max(inner.depth + 1));
+                    weight = weight.saturating_add(inner.weight);
+                    depth = depth.max(inner.depth + 1);
                 }
             }
         }

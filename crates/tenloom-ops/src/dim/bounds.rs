@@ -112,11 +112,10 @@ impl Atom {
                 x.bound(side, bound_of).filter(|_| is_fixed).map(|x| x.floor_div(y))
             }
             Self::Call(function, x, y) => {
+                let one_suffices = (*function == Function::Min) == (side == Side::Upper);
                 match (x.bound(side, bound_of), y.bound(side, bound_of)) {
                     (Some(x), Some(y)) => Some(function.call(x, y)),
-                    (x, y) => {
-                        x.or(y).filter(|_| (*function == Function::Min) == (side == Side::Upper))
-                    }
+                    (x, y) => x.or(y).filter(|_| one_suffices),
                 }
             }
         }

@@ -40,23 +40,18 @@ impl Rule<'_> {
 
     pub(super) fn binary(&mut self, op: BinaryOp) -> Result<ValueType> {
         let result = self.elementwise::<2>(0)?;
-        Ok(
-            match DType::from_kind(Kind::Complex, 2 * result.dtype().size())
-                .filter(|_| op == BinaryOp::Complex)
-            {
-                Some(complex) => result.with_dtype(complex),
-                None => result,
-            },
-        )
+        let complex = DType::from_kind(Kind::Complex, 2 * result.dtype().size());
+        Ok(match complex {
+            Some(complex) if op == BinaryOp::Complex => result.with_dtype(complex),
+            _ => result,
+        })
     }
 
     pub(super) fn bitcast(&mut self, dtype: DType) -> Result<ValueType> {
         let x = self.single()?;
         let (from, to) = (x.dtype().size(), self.accepted(dtype)?.size());
-        need(
-            from.max(to).is_multiple_of(from.min(to)),
-            "one dtype's size must be a multiple of the other's",
-        )?;
+        let divides = from.max(to).is_multiple_of(from.min(to));
+        need(divides, "one dtype's size must be a multiple of the other's")?;
         if from >= to {
             let pieces = (from > to).then(|| DimExpr::from(from / to));
             return Ok(ValueType::new(dtype, x.shape().iter().cloned().chain(pieces)));
@@ -68,14 +63,10 @@ impl Rule<'_> {
     }
 
     pub(super) fn reduce(&self, op: ReduceOp, axes: &[usize]) -> Result<ValueType> {
+        use ReduceOp::{MeanOfSquares, Norm, RootMeanSquare, SumOfSquares};
         let x = self.keeping_type(axes)?;
-        let dtype = match op {
-            ReduceOp::SumOfSquares
-            | ReduceOp::MeanOfSquares
-            | ReduceOp::RootMeanSquare
-            | ReduceOp::Norm => x.dtype().real(),
-            _ => x.dtype(),
-        };
+        let is_real = matches!(op, SumOfSquares | MeanOfSquares | RootMeanSquare | Norm);
+        let dtype = if is_real { x.dtype().real() } else { x.dtype() };
         Ok(ValueType::new(dtype, other_extents(&x, axes)))
     }
 
@@ -122,14 +113,10 @@ impl Rule<'_> {
             slots.is_sorted_by(|a, b| a < b)
                 && slots.last().is_some_and(|&last| last <= op.output_slot())
         };
-        need(
-            op.directions.iter().chain([&op.wanted]).all(are_slots),
-            "each list of slots must ascend, and have some of the equation's",
-        )?;
-        need(
-            op.directions.len() <= EinsumDerivative::MOST_DIRECTIONS,
-            "the order of the derivative is too high",
-        )?;
+        let are_valid = op.directions.iter().chain([&op.wanted]).all(are_slots);
+        need(are_valid, "each list of slots must ascend, and have some of the equation's")?;
+        let is_low_enough = op.directions.len() <= EinsumDerivative::MOST_DIRECTIONS;
+        need(is_low_enough, "the order of the derivative is too high")?;
         let sizes =
             self.label_sizes(&Vec::from_iter(op.operand_slots().map(|slot| op.labels(slot))))?;
         let dtype = self.common_dtype(0)?;

@@ -10,12 +10,9 @@ impl Rule<'_> {
         self.extents(window)?;
         let result = ValueType::new(source.dtype(), self.dense_shape(axes, window)?);
         for &axis in &axes.collapsed {
-            let has_an_element =
-                Guard::at_most(result.element_count().minimum(1), &source.shape()[axis]);
-            self.context.require(
-                has_an_element,
-                "an axis that elements are taken from must not be empty",
-            )?;
+            const NEED: &str = "an axis that elements are taken from must not be empty";
+            let least = result.element_count().minimum(1);
+            self.context.require(Guard::at_most(least, &source.shape()[axis]), NEED)?;
         }
         Ok(result)
     }
@@ -53,11 +50,8 @@ impl Rule<'_> {
         self.rank(0, window.len() + axes.collapsed.len() + axes.batch.len())?;
 
         for &[axis, partner] in &axes.batch {
-            self.context.unify(
-                &operand.shape()[axis],
-                &outer[partner],
-                "batch axes must have equal extents",
-            )?;
+            const NEED: &str = "batch axes must have equal extents";
+            self.context.unify(&operand.shape()[axis], &outer[partner], NEED)?;
         }
         for (axis, size) in axes.window_in_operand(operand.rank()).zip(window) {
             self.fits(size, &operand.shape()[axis])?;

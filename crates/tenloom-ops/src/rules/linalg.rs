@@ -111,8 +111,8 @@ impl Rule<'_> {
             Decomposition::Eigh => (SQUARE, &EIGH, &[N, N]),
             Decomposition::Eig => (SQUARE, &EIG, &[N, N]),
         };
-        let (is_svd, both) =
-            (of == Decomposition::Svd, [Slot(Mask, pairs), Slot(Mask, &pairs[1..])]);
+        let is_svd = of == Decomposition::Svd;
+        let both = [Slot(Mask, pairs), Slot(Mask, &pairs[1..])];
         let masks = match masks {
             TrackMasks::None => &[],
             TrackMasks::Kept => &both[1..],
@@ -146,10 +146,8 @@ impl Rule<'_> {
             None => shape[batch.len()].minimum(&shape[batch.len() + 1]),
         };
         let result = |Slot(element, names): &Slot| {
-            ValueType::new(
-                element.dtype(dtype),
-                batch.iter().cloned().chain(names.iter().map(size)),
-            )
+            let shape = batch.iter().cloned().chain(names.iter().map(size));
+            ValueType::new(element.dtype(dtype), shape)
         };
         Ok(results.iter().map(result).collect())
     }

@@ -37,9 +37,7 @@ impl Rule<'_> {
         steps: &[usize],
     ) -> Result<ValueType> {
         let x = self.single()?;
-        [starts.len(), sizes.len(), steps.len()]
-            .into_iter()
-            .try_for_each(|len| self.rank(0, len))?;
+        [starts.len(), sizes.len(), steps.len()].iter().try_for_each(|&len| self.rank(0, len))?;
         need(!steps.contains(&0), "a step must not be zero")?;
         self.extents(starts)?;
         self.extents(sizes)?;
@@ -60,9 +58,7 @@ impl Rule<'_> {
         let [x, _] = self.exactly()?;
         self.common_dtype(0)?;
         self.rank(1, 0)?;
-        [low.len(), high.len(), interior.len()]
-            .into_iter()
-            .try_for_each(|len| self.rank(0, len))?;
+        [low.len(), high.len(), interior.len()].iter().try_for_each(|&len| self.rank(0, len))?;
         let result = x.map_extents(|a, extent| {
             &low[a] + extent + (extent - 1).maximum(0) * interior[a] + &high[a]
         });
@@ -106,10 +102,8 @@ impl Rule<'_> {
 
     pub(super) fn pad_to(&mut self, axis: usize, length: &DimExpr) -> Result<ValueType> {
         let x = self.keeping_type(&[axis])?;
-        self.context.require(
-            Guard::at_most(&x.shape()[axis], length),
-            "the axis must not be longer already",
-        )?;
+        let fits = Guard::at_most(&x.shape()[axis], length);
+        self.context.require(fits, "the axis must not be longer already")?;
         Ok(with_extent(&x, axis, length))
     }
 }

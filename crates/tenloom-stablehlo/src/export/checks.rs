@@ -56,10 +56,8 @@ impl Printer {
     /// Appends the flag to values that enter or leave a region, if that is to carry it.
     pub(super) fn with_flag<'p>(&'p self, flag: Flag, mut values: Vec<Term<'p>>) -> Vec<Term<'p>> {
         if flag == Flag::Carried {
-            values.push(match self.passed.get() {
-                Some(passed) => Term::new(self, passed),
-                None => Term::constant(self, DType::Bool, Scalar::Bool(true)),
-            });
+            let passed = self.passed.get().map(|passed| Term::new(self, passed));
+            values.push(passed.unwrap_or_else(|| Term::constant(self, DType::Bool, true.into())));
         }
         values
     }

@@ -26,12 +26,10 @@ impl Printer {
             Op::Checkpoint => self.call(&bodies[0], Vec::new()),
             Op::CustomDerivative { arguments, .. } => Ok(operands[*arguments..].into()),
             Op::While => self.while_loop(&bodies[0], &bodies[1], operands),
-            _ => self.branch(
-                self.flag_for(&[bodies[0].0, bodies[1].0]),
-                operands[0],
-                [0, 1].map(|side| move || self.call(&bodies[side], Vec::new())),
-                results,
-            ),
+            _ => {
+                let sides = [0, 1].map(|side| move || self.call(&bodies[side], Vec::new()));
+                self.branch(self.flag_for(&[bodies[0].0, bodies[1].0]), operands[0], sides, results)
+            }
         }
     }
 
@@ -122,26 +120,22 @@ impl Printer {
 
         let step = |state: Vec<Term<'p>>| {
             let (counter, (carries, stacks)) = (state[0], state[1..].split_at(first.len()));
-            let (row, origin) = (
-                if direction == Direction::Ascending { counter } else { -counter + (count - 1) },
-                zero(DType::I64),
-            );
+            let is_ascending = direction == Direction::Ascending;
+            let row = if is_ascending { counter } else { -counter + (count - 1) };
+            let origin = zero(DType::I64);
             let starts = |of: &ValueType| [vec![row], vec![origin; of.rank() - 1]].concat();
             let one_row = |of: &ValueType| [&[1.into()], &of.shape()[1..]].concat();
             let read = |sequence: &Term<'p>| {
                 let of = sequence.value_type();
-                sequence
-                    .apply(Op::DynamicSlice { sizes: one_row(&of) }, &starts(&of))
-                    .reshape(&of.shape()[1..])
+                let window = sequence.apply(Op::DynamicSlice { sizes: one_row(&of) }, &starts(&of));
+                window.reshape(&of.shape()[1..])
             };
-            let mut next = self
-                .call(body, carries.iter().copied().chain(sequences.iter().map(read)).collect())?;
+            let inputs = carries.iter().copied().chain(sequences.iter().map(read)).collect();
+            let mut next = self.call(body, inputs)?;
             for (output, stack) in next[first.len()..].iter_mut().zip(stacks) {
                 let of = stack.value_type();
-                *output = stack.apply(
-                    Op::DynamicUpdateSlice,
-                    &[vec![output.reshape(&one_row(&of))], starts(&of)].concat(),
-                );
+                let update = [vec![output.reshape(&one_row(&of))], starts(&of)].concat();
+                *output = stack.apply(Op::DynamicUpdateSlice, &update);
             }
             Ok([vec![counter + 1], next].concat())
         };

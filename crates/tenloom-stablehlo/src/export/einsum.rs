@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenloom_einsum::{ContractionTree, Equation, Steps};
-use tenloom_ops::{DimExpr, DotAxes, EinsumDerivative, Op, ReduceOp, Term};
+use tenloom_ops::{DimExpr, DotAxes, EinsumDerivative, Op, Term};
 use tenloom_program::Sizes;
 
 /// A term with a distinct label for each axis.
@@ -34,10 +34,8 @@ pub(super) fn pairwise<'p>(equation: &Equation, operands: &[Term<'p>]) -> Option
     let tree = tree(equation, operands)?;
     let mut tensors: Vec<Labelled<'p>> = Vec::new();
     for (&operand, labels) in operands.iter().zip(equation.inputs()) {
-        tensors.push(sum_down_to(
-            without_repeats(operand, labels.clone()),
-            tree.labels(tensors.len()),
-        ));
+        let needed = tree.labels(tensors.len());
+        tensors.push(sum_down_to(without_repeats(operand, labels.clone()), needed));
     }
     for (result, [left, right]) in tree.walk(Steps::All) {
         tensors.push(contract(&tensors[left], &tensors[right], tree.labels(result)));
@@ -47,14 +45,13 @@ pub(super) fn pairwise<'p>(equation: &Equation, operands: &[Term<'p>]) -> Option
     let shape: Vec<DimExpr> = output.iter().map(|&label| tree.sizes()[label].into()).collect();
     let axes: Vec<_> =
         labels.iter().map(|&label| position(output, label)).collect::<Option<_>>()?;
-    let spread = result.broadcast(&shape, &axes);
-    let repeats = output
-        .iter()
-        .enumerate()
-        .filter_map(|(axis, &label)| Some((axis, position(&output[..axis], label)?)));
-    Some(repeats.fold(spread, |x, (axis, first)| {
-        x.unless(x.positions(axis).not_equal(x.positions(first)), 0.0)
-    }))
+    let mut spread = result.broadcast(&shape, &axes);
+    for (axis, &label) in output.iter().enumerate() {
+        if let Some(first) = position(&output[..axis], label) {
+            spread = spread.unless(spread.positions(axis).not_equal(spread.positions(first)), 0.0);
+        }
+    }
+    Some(spread)
 }
 
 fn without_repeats(mut x: Term<'_>, mut labels: Vec<usize>) -> Labelled<'_> {
@@ -72,7 +69,7 @@ fn without_repeats(mut x: Term<'_>, mut labels: Vec<usize>) -> Labelled<'_> {
 fn sum_down_to<'p>((x, mut labels): Labelled<'p>, needed: &[usize]) -> Labelled<'p> {
     let axes: Vec<_> = (0..labels.len()).filter(|&axis| !needed.contains(&labels[axis])).collect();
     labels.retain(|label| needed.contains(label));
-    (if axes.is_empty() { x } else { x.apply(Op::Reduce { op: ReduceOp::Sum, axes }, &[]) }, labels)
+    (x.sum(&axes), labels)
 }
 
 fn contract<'p>(
@@ -87,8 +84,6 @@ fn contract<'p>(
     let own =
         left.iter().chain(right).filter(|label| left.contains(label) != right.contains(label));
     let labels = batch.iter().map(|pair| &left[pair[0]]).chain(own).copied().collect();
-    sum_down_to(
-        (a.apply(Op::DotGeneral { axes: Arc::new(DotAxes { batch, contracted }) }, &[*b]), labels),
-        needed,
-    )
+    let dot = Op::DotGeneral { axes: Arc::new(DotAxes { batch, contracted }) };
+    sum_down_to((a.apply(dot, &[*b]), labels), needed)
 }

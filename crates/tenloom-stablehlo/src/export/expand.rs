@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tenloom_ops::{
-    BinaryOp, Comparison, DimExpr, IndexAxes, IntoTerm, Op, ReduceOp, Term, Triangle, UnaryOp,
-    ValueType, formulas,
+    BinaryOp, Comparison, IndexAxes, IntoTerm, Op, ReduceOp, Term, Triangle, UnaryOp, ValueType,
+    formulas,
 };
 use tenloom_tensor::{DType, Kind, Scalar};
 
@@ -21,17 +21,15 @@ impl Printer {
         let (dtype, shape) = (result.dtype(), result.shape());
         let zero = || Term::constant(self, dtype, Scalar::Int(0));
         let is_empty = |of: &ValueType| of.shape().contains(&0.into());
-        let Some(&x) = operands.first() else {
-            return match op {
-                Op::Size { size, .. } => {
-                    Some(Term::constant(self, dtype, size.as_constant()?.into()))
-                }
-                Op::Iota { length, .. } if dtype != DType::I64 => Some(
-                    Term::of(self, Op::Iota { dtype: DType::I64, length: length.clone() }, &[])
-                        .convert(dtype),
-                ),
-                _ => None,
-            };
+        let x = match op {
+            Op::Size { size, .. } => {
+                return Some(Term::constant(self, dtype, size.as_constant()?.into()));
+            }
+            Op::Iota { length, .. } if dtype != DType::I64 => {
+                let counts = Op::Iota { dtype: DType::I64, length: length.clone() };
+                return Some(Term::of(self, counts, &[]).convert(dtype));
+            }
+            _ => *operands.first()?,
         };
         let (from, of) = (x.dtype(), x.value_type());
         let is_complex = from.kind() == Kind::Complex;
@@ -75,10 +73,10 @@ impl Printer {
                 let wide = Vec::from_iter(operands.iter().map(|x| x.widened()));
                 Term::of(self, op.clone(), &wide).convert(dtype)
             }
-            Op::DotGeneral { .. } if from == DType::Bool => x
-                .convert(DType::I64)
-                .apply(op.clone(), &[operands[1].convert(DType::I64)])
-                .convert(dtype),
+            Op::DotGeneral { .. } if from == DType::Bool => {
+                let counts = Vec::from_iter(operands.iter().map(|x| x.convert(DType::I64)));
+                Term::of(self, op.clone(), &counts).convert(dtype)
+            }
             Op::Reduce { op: ReduceOp::SumOfSquares, axes } => {
                 let squares =
                     if is_complex { x.real() * x.real() + x.imag() * x.imag() } else { x * x };
@@ -147,10 +145,8 @@ fn bitcast_by_parts<'p>(x: Term<'p>, result: &ValueType) -> Term<'p> {
         if x.is_complex() { column.real().concatenate(1, &[column.imag()]) } else { column };
     let (part, bytes) = (dtype.real(), count * x.dtype().size());
     let pieces = [bytes.floor_div(part.size()), part.size().into()];
-    let parts = reals
-        .bitcast(DType::U8)
-        .reshape(&pieces[..if part.size() > 1 { 2 } else { 1 }])
-        .bitcast(part);
+    let rank = if part.size() > 1 { 2 } else { 1 };
+    let parts = reals.bitcast(DType::U8).reshape(&pieces[..rank]).bitcast(part);
     let side = |start: usize| parts.slice(0, start, result.element_count(), 2);
     if dtype == part { parts } else { side(0).complex(side(1)) }.reshape(result.shape())
 }
@@ -160,10 +156,8 @@ fn diagonal(x: Term<'_>, axes: [usize; 2]) -> Term<'_> {
     let of = x.value_type();
     let length = of.shape()[axes[0]].minimum(&of.shape()[axes[1]]);
     let indices = 0.0.beside(x).broadcast(&[length, 2.into()], &[]).positions(0);
-    let window: Vec<DimExpr> = (0..of.rank())
-        .filter(|axis| !axes.contains(axis))
-        .map(|axis| of.shape()[axis].clone())
-        .collect();
+    let others = (0..of.rank()).filter(|axis| !axes.contains(axis));
+    let window = Vec::from_iter(others.map(|axis| of.shape()[axis].clone()));
     let sorted = vec![axes[0].min(axes[1]), axes[0].max(axes[1])];
     let (dense, batch) = ((0..window.len()).collect(), Vec::new());
     let axes = IndexAxes { window: dense, collapsed: sorted.clone(), batch, indexed: sorted };
@@ -173,9 +167,8 @@ fn diagonal(x: Term<'_>, axes: [usize; 2]) -> Term<'_> {
 /// Each round doubles the number of terms that every element has taken in.
 fn recurrence<'p>(mut a: Term<'p>, mut b: Term<'p>, axis: usize) -> Option<Term<'p>> {
     let length = a.value_type().shape()[axis].as_constant()?;
-    for reach in std::iter::successors(Some(1_i64), |reach| reach.checked_mul(2))
-        .take_while(|&reach| reach < length)
-    {
+    let reaches = std::iter::successors(Some(1_i64), |reach| reach.checked_mul(2));
+    for reach in reaches.take_while(|&reach| reach < length) {
         let earlier = |x: Term<'p>| x.padded(axis, reach.into(), (-reach).into());
         (a, b) = (a.absorbing_mul(earlier(a)), a.absorbing_mul(earlier(b)) + b);
     }

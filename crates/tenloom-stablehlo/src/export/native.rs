@@ -46,17 +46,16 @@ impl Printer {
         };
         let plain = |name: &str| self.operation(name, x, "", results);
         match op {
-            Op::Constant { dtype, value } => Ok(vec![self.constant(
-                &Tensor::from_scalar(*dtype, *value).map_err(tenloom_program::Error::from)?,
-            )?]),
+            Op::Constant { dtype, value } => {
+                let tensor = Tensor::from_scalar(*dtype, *value);
+                Ok(vec![self.constant(&tensor.map_err(tenloom_program::Error::from)?)?])
+            }
             Op::Iota { .. } => with("iota", "iota_dimension = 0 : i64".into()),
             Op::Unary(_) | Op::Binary(_) => plain(op.info().stablehlo.ok_or_else(unknown)?),
             Op::Compare(op) => {
                 let name = COMPARISONS.iter().find(|row| row.1 == *op).ok_or_else(unknown)?.0;
-                with(
-                    "compare",
-                    format!("comparison_direction = #stablehlo<comparison_direction {name}>"),
-                )
+                let direction = format!("#stablehlo<comparison_direction {name}>");
+                with("compare", format!("comparison_direction = {direction}"))
             }
             Op::Select => plain("stablehlo.select"),
             Op::Convert { .. } => plain("stablehlo.convert"),
@@ -71,17 +70,15 @@ impl Printer {
             Op::Concatenate { axis } => with("concatenate", format!("dimension = {axis} : i64")),
             Op::DynamicSlice { sizes } => with("dynamic_slice", array("slice_sizes", sizes)),
             Op::Pad { low, high, interior } => {
-                let (low, high) =
-                    (array("edge_padding_low", low), array("edge_padding_high", high));
+                let low = array("edge_padding_low", low);
+                let high = array("edge_padding_high", high);
                 with("pad", joined([low, high, array("interior_padding", interior)]))
             }
             Op::Slice { starts, sizes, steps } => {
                 let limit = |axis: usize| &starts[axis] + (&sizes[axis] - 1) * steps[axis] + 1;
                 let limits = array("limit_indices", (0..starts.len()).map(limit));
-                with(
-                    "slice",
-                    joined([array("start_indices", starts), limits, array("strides", steps)]),
-                )
+                let starts = array("start_indices", starts);
+                with("slice", joined([starts, limits, array("strides", steps)]))
             }
             Op::DotGeneral { axes } => {
                 let roles = [("batching", &axes.batch), ("contracting", &axes.contracted)];
@@ -95,11 +92,10 @@ impl Printer {
             }
             Op::Gather { axes, window } => {
                 let mut slice = vec![DimExpr::from(1); x[0].rank()];
-                axes.window_in_operand(slice.len())
-                    .zip(window)
-                    .for_each(|(axis, size)| slice[axis] = size.clone());
-                let (numbers, sizes) =
-                    (dimension_numbers(axes, x[1], GATHER_FIELDS), array("slice_sizes", slice));
+                let window = axes.window_in_operand(slice.len()).zip(window);
+                window.for_each(|(axis, size)| slice[axis] = size.clone());
+                let numbers = dimension_numbers(axes, x[1], GATHER_FIELDS);
+                let sizes = array("slice_sizes", slice);
                 with("gather", format!("dimension_numbers = #stablehlo.gather<{numbers}>, {sizes}"))
             }
             Op::Scatter { op, axes } => {
@@ -114,10 +110,9 @@ impl Printer {
                 let region = self.for_pairs(&x[..1], |old, new| {
                     vec![combine.map_or(new[0], |op| old[0].binary(op, new[0]))]
                 })?;
-                let middle = format!(
-                    "<{{scatter_dimension_numbers = #stablehlo.scatter<{}>}}> ({region})",
-                    dimension_numbers(axes, x[1], SCATTER_FIELDS)
-                );
+                let numbers = dimension_numbers(axes, x[1], SCATTER_FIELDS);
+                let property = format!("scatter_dimension_numbers = #stablehlo.scatter<{numbers}>");
+                let middle = format!("<{{{property}}}> ({region})");
                 self.operation("stablehlo.scatter", x, &middle, results)
             }
             Op::Reduce { op, axes } => {
@@ -128,13 +123,8 @@ impl Printer {
                     ReduceOp::Min | ReduceOp::All => BinaryOp::Minimum,
                     _ => return Err(unknown()),
                 };
-                self.reduction(
-                    "stablehlo.reduce",
-                    x[0],
-                    combine,
-                    array("dimensions", axes),
-                    results,
-                )
+                let dimensions = array("dimensions", axes);
+                self.reduction("stablehlo.reduce", x[0], combine, dimensions, results)
             }
             Op::Cumulative { op, axis } => {
                 let combine = match op {
@@ -144,15 +134,12 @@ impl Printer {
                     CumulativeOp::Min => BinaryOp::Minimum,
                     _ => return Err(unknown()),
                 };
-                let window = results[0]
-                    .map_extents(|a, extent| if a == *axis { extent.clone() } else { 1.into() });
+                let size = |a, extent: &DimExpr| if a == *axis { extent.clone() } else { 1.into() };
+                let window = results[0].map_extents(size);
+                let pairs = joined(window.shape().iter().map(|size| format!("[{}, 0]", size - 1)));
                 let padding =
-                    joined(window.shape().iter().map(|size| format!("[{}, 0]", size - 1)));
-                let properties = format!(
-                    "{}, padding = dense<[{padding}]> : tensor<{}x2xi64>",
-                    array("window_dimensions", window.shape()),
-                    window.rank()
-                );
+                    format!("padding = dense<[{pairs}]> : tensor<{}x2xi64>", window.rank());
+                let properties = joined([array("window_dimensions", window.shape()), padding]);
                 self.reduction("stablehlo.reduce_window", x[0], combine, properties, results)
             }
             Op::ArgReduce { extreme, axis } => self.search(x[0], *extreme, *axis, &results[0]),
@@ -183,9 +170,7 @@ impl Printer {
         body: impl FnOnce(&[Term<'p>], &[Term<'p>]) -> Vec<Term<'p>>,
     ) -> Result<String> {
         let types: Vec<_> = like.iter().chain(like).map(|x| ValueType::scalar(x.dtype())).collect();
-        self.region(&types, |parameters| {
-            Ok(body(&parameters[..like.len()], &parameters[like.len()..]))
-        })
+        self.region(&types, |both| Ok(body(&both[..like.len()], &both[like.len()..])))
     }
 
     fn neutral(&self, op: BinaryOp, dtype: DType) -> Term<'_> {
@@ -227,13 +212,11 @@ impl Printer {
             let wins = beats(a[0], b[0]) | (!beats(b[0], a[0]) & a[1].less(b[1]));
             vec![b[0].unless(wins, a[0]), b[1].unless(wins, a[1])]
         })?;
-        let initial = [
-            self.neutral(if is_max { BinaryOp::Maximum } else { BinaryOp::Minimum }, x.dtype()),
-            self.neutral(BinaryOp::Minimum, DType::I64),
-        ];
+        let worst =
+            self.neutral(if is_max { BinaryOp::Maximum } else { BinaryOp::Minimum }, x.dtype());
+        let operands = [inputs, [worst, self.neutral(BinaryOp::Minimum, DType::I64)]].concat();
         let middle = format!("<{{{}}}> ({region})", array("dimensions", [axis]));
-        let (operands, results) =
-            ([inputs, initial].concat(), [result.with_dtype(x.dtype()), result.clone()]);
+        let results = [result.with_dtype(x.dtype()), result.clone()];
         Ok(self.operation("stablehlo.reduce", &operands, &middle, &results)?.split_off(1))
     }
 }

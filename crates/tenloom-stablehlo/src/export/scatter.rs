@@ -20,20 +20,14 @@ impl Printer {
         if axes.indexed.is_empty() {
             // With empty indices it keeps only the last update, or fails to compile. So they index a new first axis.
             *outer.last_mut()? = 1.into();
-            let axes = Arc::new(IndexAxes {
-                window: axes.window.clone(),
-                collapsed: [0]
-                    .into_iter()
-                    .chain(axes.collapsed.iter().map(|axis| axis + 1))
-                    .collect(),
-                batch: axes.batch.iter().map(|&[own, paired]| [own + 1, paired]).collect(),
-                indexed: vec![0],
-            });
+            let later = axes.collapsed.iter().map(|axis| axis + 1);
+            let collapsed = [0].into_iter().chain(later).collect();
+            let batch = axes.batch.iter().map(|&[own, paired]| [own + 1, paired]).collect();
+            let axes = Arc::new(IndexAxes { collapsed, batch, indexed: vec![0], ..axes.clone() });
             let zeros = 0.beside(indices).broadcast(&outer, &[]);
             let target = target.reshape(&[&[1.into()], of.shape()].concat());
-            return Some(
-                target.apply(Op::Scatter { op, axes }, &[zeros, updates]).reshape(of.shape()),
-            );
+            let scattered = target.apply(Op::Scatter { op, axes }, &[zeros, updates]);
+            return Some(scattered.reshape(of.shape()));
         }
 
         // It drops the whole of a window that reaches outside, so the target gets a margin.
@@ -45,13 +39,11 @@ impl Printer {
         }
         let widest = *margins.iter().max().filter(|&&margin| margin > 0)?;
         let pad = |x: Term<'p>, margin: i64| {
-            let ends: Vec<DimExpr> = (0..of.rank())
-                .map(|axis| if axes.indexed.contains(&axis) { margin } else { 0 }.into())
-                .collect();
-            x.apply(
-                Op::Pad { low: ends.clone(), high: ends, interior: vec![0; of.rank()] },
-                &[0.beside(x)],
-            )
+            let amount =
+                |axis| DimExpr::from(if axes.indexed.contains(&axis) { margin } else { 0 });
+            let ends = Vec::from_iter((0..of.rank()).map(amount));
+            let pad = Op::Pad { low: ends.clone(), high: ends, interior: vec![0; of.rank()] };
+            x.apply(pad, &[0.beside(x)])
         };
         let highest = i128::from(i64::MAX - widest);
         let signed = if indices.dtype() == DType::U64 { indices.minimum(highest) } else { indices }

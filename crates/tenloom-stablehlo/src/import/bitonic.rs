@@ -38,10 +38,8 @@ pub(super) fn sort<'r>(it: &Use<'_, 'r>, axis: usize) -> Terms<'r> {
 /// In each stage, position `i` is paired with `i ^ mask`, and the smaller element goes first. To merge
 /// two sorted halves of a block, the first stage mirrors the block, and the rest halve the distance.
 fn stages(length: usize) -> Vec<i64> {
-    let merge = |half: i64| {
-        once(half | (half - 1))
-            .chain(successors(Some(half / 2), |d| Some(d / 2)).take_while(|&d| d > 0))
-    };
+    let distances = |half: i64| successors(Some(half / 2), |d| Some(d / 2)).take_while(|&d| d > 0);
+    let merge = |half: i64| once(half | (half - 1)).chain(distances(half));
     (0..=(length - 1).ilog2()).flat_map(|power| merge(1 << power)).collect()
 }
 

@@ -38,14 +38,10 @@ pub(super) fn bitcast<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     if from.dtype() == to || bits.dtype() != DType::Bool {
         return Ok(vec![x.bitcast(to)]);
     }
-    ensure(
-        bits.shape().last() == Some(&(8 * whole.dtype().size()).into()),
-        "the last axis must hold the bits of one element",
-    )?;
-    let (last, word) = (
-        bits.rank() - 1,
-        DType::from_kind(Kind::Unsigned, whole.dtype().size()).unwrap_or(DType::U64),
-    );
+    let holds_one = bits.shape().last() == Some(&(8 * whole.dtype().size()).into());
+    ensure(holds_one, "the last axis must hold the bits of one element")?;
+    let last = bits.rank() - 1;
+    let word = DType::from_kind(Kind::Unsigned, whole.dtype().size()).unwrap_or(DType::U64);
     Ok(vec![if to == DType::Bool {
         let words = x.bitcast(word).broadcast(result.shape(), &Vec::from_iter(0..last));
         ((words >> words.positions(last).convert(word)) & 1).convert(to)
@@ -72,10 +68,9 @@ pub(super) fn leading_zeros(x: Term<'_>) -> Term<'_> {
 pub(super) fn high_product<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
     let half = width(x) / 2;
     let low = |x: Term<'a>| x & ((1 << half) - 1);
-    let shift = if x.dtype().kind() == Kind::Signed {
-        BinaryOp::ShiftRightArithmetic
-    } else {
-        BinaryOp::ShiftRightLogical
+    let shift = match x.dtype().kind() {
+        Kind::Signed => BinaryOp::ShiftRightArithmetic,
+        _ => BinaryOp::ShiftRightLogical,
     };
     let high = |x: Term<'a>| x.binary(shift, half);
     let middle = high(x) * low(y) + ((low(x) * low(y)) >> half);
@@ -83,14 +78,12 @@ pub(super) fn high_product<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
 }
 
 pub(super) fn next_after<'a>(x: Term<'a>, target: Term<'a>) -> Term<'a> {
-    let (bits, sign) =
-        (as_integer(x, Kind::Signed), as_integer(target, Kind::Signed) & (1 << (width(x) - 1)));
+    let bits = as_integer(x, Kind::Signed);
+    let sign = as_integer(target, Kind::Signed) & (1 << (width(x) - 1));
     let is_outwards = x.less(target) ^ x.less(0.0);
     let neighbour = (bits - 1).unless(is_outwards, bits + 1).unless(x.equal(0.0), sign | 1);
-    neighbour
-        .bitcast(x.dtype())
-        .unless(x.equal(target), target)
-        .unless(x.is_nan() | target.is_nan(), f64::NAN)
+    let next = neighbour.bitcast(x.dtype()).unless(x.equal(target), target);
+    next.unless(x.is_nan() | target.is_nan(), f64::NAN)
 }
 
 /// Rounds to fewer digits, ties to even. What the narrower exponent cannot hold becomes infinite or 0.

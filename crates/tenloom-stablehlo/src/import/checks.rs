@@ -4,6 +4,7 @@ use tenloom_ops::{Extreme, Op, Term};
 use tenloom_tensor::{DType, Kind};
 
 use super::bits::as_integer;
+use super::indexing::flat;
 use super::{Terms, Use, extents};
 use crate::Problem;
 use crate::error::line_and_column;
@@ -25,16 +26,12 @@ pub(super) fn expect<'r>(it: &Use<'_, 'r>, name: &str) -> Terms<'r> {
         _ => TOLERANCE,
     };
     let default = if it.op.name == name { MOST_ULPS } else { MOST_ULPS_OF_A_CUSTOM_CALL };
-    let ulps = [
-        it.op.integer("min_ulp_difference", Some(0))?,
-        it.op.integer("max_ulp_difference", Some(default))?,
-    ]
-    .map(i128::from);
+    let least_ulps = i128::from(it.op.integer("min_ulp_difference", Some(0_u64))?);
+    let most_ulps = i128::from(it.op.integer("max_ulp_difference", Some(default))?);
     let agree = |x: Term<'r>, y: Term<'r>| {
+        let is_exact = x.dtype().kind() != Kind::Float;
         Ok(match name.trim_end_matches("_const") {
-            "check.expect_eq" | "check.expect_almost_eq" | "check.expect_close"
-                if x.dtype().kind() != Kind::Float =>
-            {
+            "check.expect_eq" | "check.expect_almost_eq" | "check.expect_close" if is_exact => {
                 x.equal(y)
             }
             "check.expect_eq" => are_same(x, y),
@@ -44,7 +41,7 @@ pub(super) fn expect<'r>(it: &Use<'_, 'r>, name: &str) -> Terms<'r> {
             }
             "check.expect_close" => {
                 let distance = ulps_between(x, y);
-                distance.greater_equal(ulps[0]) & distance.less_equal(ulps[1])
+                distance.greater_equal(least_ulps) & distance.less_equal(most_ulps)
             }
             _ => return Err(Problem::UnsupportedOp),
         })
@@ -59,7 +56,6 @@ pub(super) fn expect<'r>(it: &Use<'_, 'r>, name: &str) -> Terms<'r> {
         return Ok(Vec::new());
     }
 
-    let flat = |x: Term<'r>| x.reshape(&[x.value_type().element_count()]);
     let first = flat(holds).apply(Op::ArgReduce { extreme: Extreme::Min, axis: 0 }, &[]);
     let element =
         |x| flat(x).apply(Op::DynamicSlice { sizes: vec![1.into()] }, &[first]).reshape(&[]);

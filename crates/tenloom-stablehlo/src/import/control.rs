@@ -40,16 +40,11 @@ pub(super) fn case<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 }
 
 /// A binary search, so that many branches do not nest deeply.
-fn choose<'r>(
-    it: &Use<'_, 'r>,
-    index: Term<'r>,
-    regions: &[Region<'_>],
-    first: usize,
-) -> Terms<'r> {
-    if let [only] = regions {
+fn choose<'r>(it: &Use<'_, 'r>, index: Term<'r>, cases: &[Region<'_>], first: usize) -> Terms<'r> {
+    if let [only] = cases {
         return it.scope.inner(Extent::Declared).run(only, &[]);
     }
-    let (recorder, (low, high)) = (it.scope.recorder, regions.split_at(regions.len() / 2));
+    let (recorder, (low, high)) = (it.scope.recorder, cases.split_at(cases.len() / 2));
     let middle = first + low.len();
     let bodies = vec![
         recorder.body(&[], |_| choose(it, index, low, first))?,

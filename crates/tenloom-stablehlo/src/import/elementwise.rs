@@ -113,24 +113,20 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         }
         ("stablehlo.clamp", &[low, x, high]) => low.elementwise(Op::Clamp, &[x, high]),
         ("stablehlo.select", &[mask, x, y]) => y.unless(mask, x),
-        // Even for a `bool`, the imaginary part is dropped.
-        ("stablehlo.convert", &[x])
-            if x.is_complex() && op.result_type()?.dtype() == DType::Bool =>
-        {
-            x.real().convert(DType::Bool)
+        ("stablehlo.convert", &[x]) => {
+            // Even for a `bool`, the imaginary part is dropped.
+            let dtype = op.result_type()?.dtype();
+            if dtype == DType::Bool { x.real_part().convert(dtype) } else { x.convert(dtype) }
         }
-        ("stablehlo.convert", &[x]) => x.convert(op.result_type()?.dtype()),
         ("stablehlo.reduce_precision", &[x]) => {
-            let (exponent, mantissa) =
-                (op.integer("exponent_bits", None)?, op.integer("mantissa_bits", None)?);
+            let exponent = op.integer("exponent_bits", None)?;
+            let mantissa = op.integer("mantissa_bits", None)?;
             recorder.with_derivative(x, |x| bits::reduce_precision(x, exponent, mantissa), one)?
         }
         ("stablehlo.compare", &[x, y]) => {
-            let comparison = find(COMPARISONS, op.word("comparison_direction")?);
-            let comparison = comparison.ok_or(Problem::Attribute {
-                name: "comparison_direction",
-                needed: "EQ, NE, LT, LE, GT or GE",
-            })?;
+            let (name, needed) = ("comparison_direction", "EQ, NE, LT, LE, GT or GE");
+            let comparison = find(COMPARISONS, op.word(name)?);
+            let comparison = comparison.ok_or(Problem::Attribute { name, needed })?;
             bits::ordered_as(op, x).compare(comparison, bits::ordered_as(op, y))
         }
         _ => return Err(Problem::Invalid("the number of operands is wrong").into()),

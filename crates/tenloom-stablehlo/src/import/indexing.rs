@@ -69,12 +69,10 @@ pub(super) fn scatter_by<'r>(
             Combiner::Op(_) => return None,
         })
     };
-    match updates.iter().enumerate().map(native).collect::<Option<Vec<_>>>() {
-        Some(steps) => {
-            Ok(targets.iter().zip(steps).map(|(&target, step)| scatter(target, step)).collect())
-        }
-        None => in_rounds(it, region, axes, &targets, indices, &updates),
-    }
+    let Some(steps) = updates.iter().enumerate().map(native).collect::<Option<Vec<_>>>() else {
+        return in_rounds(it, region, axes, &targets, indices, &updates);
+    };
+    Ok(targets.iter().zip(steps).map(|(&target, step)| scatter(target, step)).collect())
 }
 
 /// A scatter with any region. Each round takes, for every element, the first update that is left for
@@ -105,10 +103,8 @@ fn in_rounds<'r>(
         let combined = it.lift(region, &[old, &arriving].concat())?;
         let done = chosen.reshape(&[chosen.value_type().element_count(), 1.into()]);
         let cleared = none.broadcast(&[chosen.value_type().element_count()], &[]);
-        let waiting = waiting
-            .reshape(&[dense.element_count()])
-            .apply(Op::Scatter { op: ScatterOp::Set, axes: flat_axes() }, &[done, cleared])
-            .reshape(dense.shape());
+        let clear = Op::Scatter { op: ScatterOp::Set, axes: flat_axes() };
+        let waiting = flat(waiting).apply(clear, &[done, cleared]).reshape(dense.shape());
         let new =
             combined.into_iter().zip(old).map(|(new, &old)| new.unless(chosen.equal(none), old));
         Ok([waiting, winners(waiting)].into_iter().chain(new).collect())
@@ -126,17 +122,20 @@ pub(super) fn flat_axes() -> Arc<IndexAxes> {
     Arc::new(IndexAxes { collapsed: vec![0], indexed: vec![0], ..IndexAxes::default() })
 }
 
+/// The elements as a vector, in row-major order.
+pub(super) fn flat(x: Term<'_>) -> Term<'_> {
+    x.reshape(&[x.value_type().element_count()])
+}
+
 /// Each element's position in row-major order.
 pub(super) fn flat_positions(x: Term<'_>) -> Term<'_> {
-    let of = x.value_type();
-    x.reshape(&[of.element_count()]).positions(0).reshape(of.shape())
+    flat(x).positions(0).like(x)
 }
 
 /// The elements of `source` at these row-major positions.
 pub(super) fn take_flat<'r>(source: Term<'r>, positions: Term<'r>) -> Term<'r> {
-    source
-        .reshape(&[source.value_type().element_count()])
-        .apply(Op::Gather { axes: flat_axes(), window: Vec::new() }, &[positions.stack(&[])])
+    let gather = Op::Gather { axes: flat_axes(), window: Vec::new() };
+    flat(source).apply(gather, &[positions.stack(&[])])
 }
 
 /// Reads the dimension numbers, and moves the axis of the indices' components to the end.
@@ -156,11 +155,7 @@ fn index_axes<'r>(
     };
     let mut batch = it.pairs(batch, indices_batch)?;
     batch.iter_mut().for_each(|[_, axis]| *axis -= usize::from(*axis > components));
-    let axes = IndexAxes {
-        window: it.op.integers(window)?,
-        collapsed: it.op.integers(collapsed)?,
-        batch,
-        indexed: it.op.integers(indexed)?,
-    };
-    Ok((Arc::new(axes), indices))
+    let (window, collapsed) = (it.op.integers(window)?, it.op.integers(collapsed)?);
+    let indexed = it.op.integers(indexed)?;
+    Ok((Arc::new(IndexAxes { window, collapsed, batch, indexed }), indices))
 }

@@ -20,8 +20,8 @@ pub(super) fn while_loop<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         .filter(|&i| step.parameters.get(i).is_none_or(|parameter| parameter.name != returned[i]))
         .collect();
     let run = |region, state: &[Term<'r>]| it.scope.inner(Extent::Declared).run(region, state);
-    let (first, state) =
-        (picked(it.operands, &changing), |carries| replaced(it.operands, &changing, carries));
+    let first = picked(it.operands, &changing);
+    let state = |carries| replaced(it.operands, &changing, carries);
 
     let Some(counter) = counter(it, condition, step, &changing) else {
         let step =
@@ -52,12 +52,10 @@ pub(super) fn while_loop<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let first = picked(it.operands, &carried);
     let body = recorder.body(&first, |carries| {
         let blanks = filled.iter().map(|&i| recorder.blank(it.operands[i])).collect();
-        let after =
-            run(step, &replaced(&replaced(it.operands, &carried, carries), &filled, blanks))?;
-        let rows = filled
-            .iter()
-            .map(|&i| after[i].slice(0, 0, 1, 1).reshape(&after[i].value_type().shape()[1..]));
-        Ok(picked(&after, &carried).into_iter().chain(rows).collect())
+        let before = replaced(&replaced(it.operands, &carried, carries), &filled, blanks);
+        let after = run(step, &before)?;
+        let row = |&i: &usize| after[i].slice(0, 0, 1, 1).reshape(&after[i].shape()[1..]);
+        Ok(picked(&after, &carried).into_iter().chain(filled.iter().map(row)).collect())
     })?;
     let mut results = recorder.apply(scan(first.len()), &first, vec![body])?;
     for (result, (_, direction)) in results[first.len()..].iter_mut().zip(stacks) {
@@ -106,7 +104,7 @@ fn fill_direction(
 }
 
 struct Counter {
-    /// Among the loop's values.
+    /// Its position among the loop's values.
     position: usize,
     start: i128,
     stride: i128,
@@ -123,13 +121,11 @@ fn counter<'t>(
     let initial = |term| {
         if let Some(Known::All(value)) = it.scope.recorder.known(term) { Some(value) } else { None }
     };
-    let constant = |region: &Region<'t>, name: Name<'t>| match (
-        region.parameter(name),
-        region.definition(name),
-    ) {
-        (Some(i), _) => initial(*it.operands.get(i).filter(|_| !changing.contains(&i))?),
-        (_, Some(definition)) => definition.splat(),
-        _ => initial(it.scope.value(name).ok()?),
+    let constant = |region: &Region<'t>, name: Name<'t>| {
+        if let Some(i) = region.parameter(name) {
+            return initial(*it.operands.get(i).filter(|_| !changing.contains(&i))?);
+        }
+        region.definition(name).map_or_else(|| initial(it.scope.value(name).ok()?), |op| op.splat())
     };
     let (tests, &[answer]) = condition.split().ok()? else { return None };
     let test = condition.definition(answer).filter(|test| test.name == "stablehlo.compare")?;
@@ -138,15 +134,10 @@ fn counter<'t>(
     let [counter, limit] = test.operands[..] else { return None };
     let position = condition.parameter(counter)?;
     let advance = step.definition(*step.split().ok()?.1.get(position)?)?;
+    let is_counter = |name| step.parameter(name) == Some(position);
     let (sign, stride) = match (advance.name, &advance.operands[..]) {
-        ("stablehlo.add", &[own, stride] | &[stride, own])
-            if step.parameter(own) == Some(position) =>
-        {
-            (1, stride)
-        }
-        ("stablehlo.subtract", &[own, stride]) if step.parameter(own) == Some(position) => {
-            (-1, stride)
-        }
+        ("stablehlo.add", &[own, stride] | &[stride, own]) if is_counter(own) => (1, stride),
+        ("stablehlo.subtract", &[own, stride]) if is_counter(own) => (-1, stride),
         _ => return None,
     };
     let counter = *it.operands.get(position)?;

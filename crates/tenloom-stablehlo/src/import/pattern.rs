@@ -51,12 +51,9 @@ pub(super) fn formulas<'t>(
             (name, _) => (op.attributes.is_empty() && op.regions.is_empty()).then(|| name.into()),
         };
         // A value from outside the region stands for itself.
-        let operand = |name: &Name<'t>| {
-            known
-                .get(name)
-                .cloned()
-                .or_else(|| region.definition(*name).is_none().then(|| format!("%{name:?}")))
-        };
+        let outer =
+            |name: Name<'t>| region.definition(name).is_none().then(|| format!("%{name:?}"));
+        let operand = |name: &Name<'t>| known.get(name).cloned().or_else(|| outer(*name));
         let operands: Option<Vec<_>> = op.operands.iter().map(operand).collect();
         if let (Some(head), Some(operands), [result]) = (head, operands, &op.results[..]) {
             let formula = format!("{head}({})", operands.join(","));

@@ -37,22 +37,14 @@ struct Entry {
 /// What is known of a value's elements.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Known {
+    /// Each is this constant.
     All(Scalar),
     /// Each is its position along this axis.
     Positions(usize),
     /// It is `start + stride * n` in step `n` of the loop whose counter is `of`.
-    Counter {
-        of: Option<Id>,
-        start: i128,
-        stride: i128,
-    },
+    Counter { of: Option<Id>, start: i128, stride: i128 },
     /// It is `target` with one whole row replaced, at an index that is such a counter.
-    RowWritten {
-        target: Option<Id>,
-        counter: Option<Id>,
-        start: i128,
-        stride: i128,
-    },
+    RowWritten { target: Option<Id>, counter: Option<Id>, start: i128, stride: i128 },
     /// They do not matter, and the next row that is written may take the place of all.
     Blank,
 }
@@ -99,8 +91,8 @@ impl Recorder {
             like.iter().map(|term| Parameter::from(&term.value_type())).collect();
         let inputs =
             self.context.borrow_mut().open_body_from(&parameters, &Provenance::default())?;
-        let outputs = self
-            .values(&record(inputs.into_iter().map(|value| self.term(value, None)).collect())?)?;
+        let inputs = inputs.into_iter().map(|value| self.term(value, None)).collect();
+        let outputs = self.values(&record(inputs)?)?;
         Ok(self.context.borrow_mut().close_body(&outputs)?)
     }
 
@@ -170,12 +162,10 @@ impl Recorder {
             }
             (Op::DynamicUpdateSlice, _) => {
                 let [target, row, index, ..] = *operands else { return None };
-                let Known::Counter { of: counter, start, stride } = self.known(index)? else {
-                    return None;
-                };
+                let Known::Counter { of, start, stride } = self.known(index)? else { return None };
                 let mut one_row = target.shape();
                 *one_row.first_mut()? = 1.into();
-                let written = Known::RowWritten { target: target.id(), counter, start, stride };
+                let written = Known::RowWritten { target: target.id(), counter: of, start, stride };
                 (row.shape() == one_row).then_some(written)
             }
             _ => None,
@@ -200,11 +190,8 @@ impl Recorder {
 
     pub(super) fn count_op(&self) -> Outcome<()> {
         self.ops.set(self.ops.get() + 1);
-        if self.ops.get() > self.most_ops {
-            Err(Problem::TooLarge { limit: self.most_ops }.into())
-        } else {
-            Ok(())
-        }
+        let limit = self.most_ops;
+        if self.ops.get() > limit { Err(Problem::TooLarge { limit }.into()) } else { Ok(()) }
     }
 
     fn term(&self, value: Value, known: Option<Known>) -> Term<'_> {

@@ -17,16 +17,12 @@ pub(super) struct Input<'r> {
 
 pub(super) fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
     let count = it.op.result_types.len();
-    ensure(
-        count > 0 && it.operands.len() == 2 * count,
-        "there must be an input and an initial value for each result",
-    )?;
+    let are_paired = count > 0 && it.operands.len() == 2 * count;
+    ensure(are_paired, "there must be an input and an initial value for each result")?;
     let (region, (values, initial)) = (only_region(it.op)?, it.operands.split_at(count));
     let input = |(values, initial)| {
-        ensure(
-            extents(values) == extents(it.operands[0]) && extents(initial).is_empty(),
-            "the inputs must have one shape, and the initial values none",
-        )?;
+        let fits = extents(values) == extents(it.operands[0]) && extents(initial).is_empty();
+        ensure(fits, "the inputs must have one shape, and the initial values none")?;
         Ok(Input { values, initial })
     };
     promoted(region, values)?.into_iter().zip(promoted(region, initial)?).map(input).collect()
@@ -43,11 +39,8 @@ pub(super) struct Reduction {
 
 pub(super) fn reductions(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Reduction>> {
     let reduction = |(i, input): (usize, &Input<'_>)| {
-        let (Combiner::Op(op), is_bool) =
-            (combiner(only_region(it.op).ok()?, i)?, input.values.dtype() == DType::Bool)
-        else {
-            return None;
-        };
+        let Combiner::Op(op) = combiner(only_region(it.op).ok()?, i)? else { return None };
+        let is_bool = input.values.dtype() == DType::Bool;
         let (total, running, neutral) = match op {
             BinaryOp::Or | BinaryOp::Maximum if is_bool => (ReduceOp::Any, CumulativeOp::Max, 0.0),
             BinaryOp::And if is_bool => (ReduceOp::All, CumulativeOp::Min, 1.0),
@@ -57,12 +50,8 @@ pub(super) fn reductions(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<R
             BinaryOp::Minimum => (ReduceOp::Min, CumulativeOp::Min, f64::INFINITY),
             _ => return None,
         };
-        Some(Reduction {
-            op,
-            total,
-            running,
-            neutral: Scalar::Real(neutral).cast(input.values.dtype()),
-        })
+        let neutral = Scalar::Real(neutral).cast(input.values.dtype());
+        Some(Reduction { op, total, running, neutral })
     };
     inputs.iter().enumerate().map(reduction).collect()
 }
@@ -77,11 +66,8 @@ pub(super) fn reduce<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     if let Some(reductions) = reductions(it, &inputs) {
         let apply = |(input, reduction): (&Input<'r>, Reduction)| {
             let total = input.values.reduce(reduction.total, &axes);
-            if starts_at(it, input, reduction.neutral) {
-                total
-            } else {
-                total.binary(reduction.op, input.initial)
-            }
+            let is_neutral = starts_at(it, input, reduction.neutral);
+            if is_neutral { total } else { total.binary(reduction.op, input.initial) }
         };
         return Ok(inputs.iter().zip(reductions).map(apply).collect());
     }
@@ -90,12 +76,10 @@ pub(super) fn reduce<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 
 /// The region of `jnp.argmax` and `jnp.argmin`, over values and their positions.
 fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<Vec<Term<'r>>> {
-    let (&[found, positions], &[axis], region) = (inputs, axes, only_region(it.op).ok()?) else {
-        return None;
-    };
-    let formulas = formulas(region, |parameter| {
-        ["x", "i", "y", "j"].get(parameter).unwrap_or(&"?").to_string()
-    });
+    let (&[found, positions], &[axis]) = (inputs, axes) else { return None };
+    let region = only_region(it.op).ok()?;
+    let spell = |parameter| ["x", "i", "y", "j"].get(parameter).unwrap_or(&"?").to_string();
+    let formulas = formulas(region, spell);
     let returned = region.split().ok()?.1.iter().map(|name| formulas.get(name).cloned());
     let returned: Vec<_> = returned.collect::<Option<_>>()?;
     let is_bool = found.values.dtype() == DType::Bool;
@@ -105,11 +89,8 @@ fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<
     ];
     let (_, extreme, op, worst) = searches.into_iter().find(|(beats, ..)| {
         let wins = format!("or({beats}(x,y),NE(x,x))");
-        returned
-            == [
-                format!("select({wins},x,y)"),
-                format!("select(or({wins},and(EQ(x,y),LT(i,j))),i,j)"),
-            ]
+        let position = format!("select(or({wins},and(EQ(x,y),LT(i,j))),i,j)");
+        returned == [format!("select({wins},x,y)"), position]
     })?;
     let is_plain = it.scope.recorder.known(positions.values) == Some(Known::Positions(axis))
         && starts_at(it, &found, Scalar::Real(worst))
@@ -128,10 +109,9 @@ fn by_halving<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Ter
     ensure(reduced == axes, "the dimensions must be distinct axes")?;
     let [outer, inner] = [&reduced, &kept].map(|axes| sizes(axes.iter().map(|&axis| shape[axis])));
     let rows = [&[outer.iter().product::<DimExpr>()][..], &inner].concat();
-    let mut parts: Vec<_> = inputs
-        .iter()
-        .map(|input| input.values.transpose(&[&reduced[..], &kept].concat()).reshape(&rows))
-        .collect();
+    let order = [reduced, kept].concat();
+    let as_rows = |input: &Input<'r>| input.values.transpose(&order).reshape(&rows);
+    let mut parts = Vec::from_iter(inputs.iter().map(as_rows));
     let mut count = extents(parts[0]).first().copied().unwrap_or(0);
     let mut results: Vec<_> =
         inputs.iter().map(|input| input.initial.broadcast(&inner, &[])).collect();

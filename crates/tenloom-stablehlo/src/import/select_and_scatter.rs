@@ -26,10 +26,8 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     };
     let (of, positions) = (x.value_type(), flat_positions(x));
     let windows = windows(it, of.rank())?;
-    let all = [
-        padded(x.stop_gradient(), 0.beside(x), &windows),
-        padded(positions, NOWHERE.beside(positions), &windows),
-    ];
+    let values = padded(x.stop_gradient(), 0.beside(x), &windows);
+    let all = [values, padded(positions, NOWHERE.beside(positions), &windows)];
     let counts = windows.iter().zip(extents(all[0])).map(|(window, length)| window.count(length));
     ensure(counts.eq(extents(source)), "the source must have one element for each window")?;
 

@@ -16,14 +16,11 @@ use crate::syntax::{Name, Operation, Region};
 pub(super) fn sort<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let rank = it.operands.first().map_or(0, |&first| extents(first).len());
     let given: i64 = it.op.integer("dimension", Some(-1))?;
-    let axis = usize::try_from(if given < 0 { given + rank as i64 } else { given })
-        .ok()
-        .filter(|&axis| axis < rank);
+    let axis = usize::try_from(if given < 0 { given + rank as i64 } else { given });
+    let axis = axis.ok().filter(|&axis| axis < rank);
     let axis = axis.ok_or(Problem::Attribute { name: "dimension", needed: "an axis" })?;
-    ensure(
-        it.operands.iter().all(|&operand| extents(operand) == extents(it.operands[0])),
-        "the inputs must have one shape",
-    )?;
+    let are_alike = it.operands.iter().all(|&x| extents(x) == extents(it.operands[0]));
+    ensure(are_alike, "the inputs must have one shape")?;
     let region = only_region(it.op)?;
     let (keys, direction) = if let Some((comparisons, direction)) = comparisons(region) {
         (keys(it, &comparisons)?, direction)
@@ -37,8 +34,8 @@ pub(super) fn sort<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     // Leading operands that are their own keys need not be sorted twice.
     let is_own = keys.len() <= it.operands.len()
         && keys.iter().zip(it.operands).all(|(key, operand)| key.id() == operand.id());
-    let (op, extra) =
-        (Op::Sort { axis, keys: keys.len(), direction }, if is_own { &[][..] } else { &keys });
+    let op = Op::Sort { axis, keys: keys.len(), direction };
+    let extra = if is_own { &[][..] } else { &keys };
     let mut sorted = it.scope.recorder.apply(op, &[extra, it.operands].concat(), Vec::new())?;
     Ok(sorted.split_off(extra.len()))
 }
@@ -47,12 +44,9 @@ pub(super) fn sort<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 fn comparisons<'s, 't>(region: &'s Region<'t>) -> Option<(Vec<&'s Operation<'t>>, Direction)> {
     let own = formulas(region, |parameter| format!("@{parameter}"));
     // Each maps one side's parameters to common names, and the other's to names of their own.
-    let [left, right] = [0, 1].map(|side| {
-        formulas(
-            region,
-            |i| if i % 2 == side { format!("@{}", i / 2) } else { format!("other{side}") },
-        )
-    });
+    let spell =
+        |side, i| if i % 2 == side { format!("@{}", i / 2) } else { format!("other{side}") };
+    let [left, right] = [0, 1].map(|side| formulas(region, |i| spell(side, i)));
     let binary = |name, op| binary(region, name, op);
     let (mut comparisons, mut next) = (Vec::new(), Some(*region.split().ok()?.1.first()?));
     while let Some(name) = next.take() {
@@ -123,8 +117,8 @@ fn binary<'s, 't>(
 fn keys<'r>(it: &Use<'_, 'r>, comparisons: &[&Operation<'_>]) -> Terms<'r> {
     let region = only_region(it.op)?;
     let wanted: Vec<_> = comparisons.iter().map(|comparison| comparison.operands[0]).collect();
-    let (mut needed, mut operations): (HashSet<_>, _) =
-        (wanted.iter().copied().collect(), Vec::new());
+    let mut needed: HashSet<_> = wanted.iter().copied().collect();
+    let mut operations = Vec::new();
     for op in region.operations.iter().rev() {
         if op.results.iter().any(|result| needed.contains(result)) {
             needed.extend(&op.operands);

@@ -149,14 +149,10 @@ pub(super) fn bessel_i1e(x: Term<'_>) -> Term<'_> {
     let (is_large, one) = (x.abs().greater(20.0), 1.0.beside(x));
     let (small, large) = (x.unless(is_large, 0.0), x.unless(!is_large, 20.0).abs());
     let (quarter_square, eighth) = (0.25 * small * small, 0.125 / large);
-    let power = (1..=40)
-        .rev()
-        .map(f64::from)
-        .fold(one, |rest, k| 1.0 + rest * quarter_square / (k * (k + 1.0)));
-    let asymptotic = (1..=30)
-        .rev()
-        .map(f64::from)
-        .fold(one, |rest, k| 1.0 + rest * eighth * (((2.0 * k - 1.0).powi(2) - 4.0) / k));
+    let countdown = |terms: u8| (1..=terms).rev().map(f64::from);
+    let power = countdown(40).fold(one, |rest, k| 1.0 + rest * quarter_square / (k * (k + 1.0)));
+    let ratio = |k: f64| ((2.0 * k - 1.0).powi(2) - 4.0) / k;
+    let asymptotic = countdown(30).fold(one, |rest, k| 1.0 + rest * eighth * ratio(k));
     (0.5 * small * power * (-small.abs()).exp())
         .unless(is_large, x.unary(UnaryOp::Sign) * asymptotic / (TAU.sqrt() * large.sqrt()))
 }

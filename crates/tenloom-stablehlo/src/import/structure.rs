@@ -66,10 +66,8 @@ pub(super) fn slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [starts, limits, steps] =
         ["start_indices", "limit_indices", "strides"].map(|name| it.op.integers::<usize>(name));
     let (starts, limits, steps) = (starts?, limits?, steps?);
-    ensure(
-        starts.iter().zip(&limits).all(|(start, limit)| start <= limit),
-        "a start must not be past its limit",
-    )?;
+    let are_ordered = starts.iter().zip(&limits).all(|(start, limit)| start <= limit);
+    ensure(are_ordered, "a start must not be past its limit")?;
     let lengths = limits.iter().zip(&starts).map(|(limit, start)| limit - start);
     let counts = lengths.zip(&steps).map(|(length, &step)| length.div_ceil(step.max(1)));
     it.emit(Op::Slice { sizes: sizes(counts), starts: sizes(starts), steps })

@@ -31,10 +31,8 @@ pub(super) fn windows(it: &Use<'_, '_>, rank: usize) -> Outcome<Vec<Window>> {
     let mut lists = Vec::new();
     for name in ["window_dimensions", "window_strides", "base_dilations", "window_dilations"] {
         lists.push(it.op.integers::<u32>(name)?);
-        ensure(
-            lists.iter().flatten().all(|&value| value > 0),
-            "a window's sizes, strides and dilations must be positive",
-        )?;
+        let are_positive = lists.iter().flatten().all(|&value| value > 0);
+        ensure(are_positive, "a window's sizes, strides and dilations must be positive")?;
     }
     let window = |axis: usize| {
         let [size, stride, base_dilation, dilation] =
@@ -54,24 +52,17 @@ pub(super) fn reduce_window<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     // A window over all earlier elements, or all later ones, is a cumulative op.
     if let [axis] = moving[..]
         && let Some(reductions) = reductions(it, &inputs)
-        && inputs
-            .iter()
-            .zip(&reductions)
-            .all(|(input, reduction)| starts_at(it, input, reduction.neutral))
+        && inputs.iter().zip(&reductions).all(|(input, by)| starts_at(it, input, by.neutral))
     {
         let reach = shape[axis] as i64 - 1;
         let has_padding =
             |padding| windows[axis] == Window { size: shape[axis], padding, ..SINGLE };
-        let pairs = inputs
-            .iter()
-            .zip(reductions)
-            .map(|(input, reduction)| (input.values, reduction.running));
+        let pairs = inputs.iter().zip(reductions).map(|(input, by)| (input.values, by.running));
+        let backwards = |x: Term<'r>, op| x.reversed(axis).cumulative(op, axis).reversed(axis);
         if has_padding([reach, 0]) {
             return Ok(pairs.map(|(x, op)| x.cumulative(op, axis)).collect());
         } else if has_padding([0, reach]) {
-            return Ok(pairs
-                .map(|(x, op)| x.reversed(axis).cumulative(op, axis).reversed(axis))
-                .collect());
+            return Ok(pairs.map(|(x, op)| backwards(x, op)).collect());
         }
     }
     let mut parts: Vec<_> =

@@ -27,12 +27,9 @@ impl<'t> Cursor<'t> {
             return Ok((name, Attribute::Other));
         }
         if name == "arg_attrs" && self.peek() == Some('[') {
-            let label = |cursor: &mut Self| {
-                Ok(cursor
-                    .nested(Self::argument_attributes)?
-                    .map_or(Attribute::Other, Attribute::Word))
-            };
-            return Ok((name, Attribute::List(self.list("[", "]", label)?)));
+            let labels = self.list("[", "]", |cursor| cursor.nested(Self::argument_attributes))?;
+            let word = |label: Option<_>| label.map_or(Attribute::Other, Attribute::Word);
+            return Ok((name, Attribute::List(labels.into_iter().map(word).collect())));
         }
         let value = self.attribute()?;
         // A number's type.
@@ -53,23 +50,19 @@ impl<'t> Cursor<'t> {
                 // A function's type, which its parameters and its return tell as well.
                 cursor.skip_group()?;
                 cursor.expect("->")?;
-                if cursor.peek() == Some('(') {
-                    cursor.skip_group()
-                } else {
-                    cursor.attribute().map(drop)
-                }?;
+                match cursor.peek() {
+                    Some('(') => cursor.skip_group()?,
+                    _ => _ = cursor.attribute()?,
+                }
                 Ok(Attribute::Other)
             }
             Some('-' | '+' | '0'..='9') => {
                 let text = cursor.literal()?;
-                let number = integer(text)
-                    .map(Attribute::Integer)
-                    .or_else(|| text.parse().ok().map(Attribute::Real));
+                let whole = integer(text).map(Attribute::Integer);
+                let number = whole.or_else(|| text.parse().ok().map(Attribute::Real));
                 number.ok_or_else(|| cursor.expected("a number"))
             }
-            _ if cursor.keyword("dense") => {
-                cursor.dense().map(|tensor| Attribute::Dense(tensor.into()))
-            }
+            _ if cursor.keyword("dense") => Ok(Attribute::Dense(cursor.dense()?.into())),
             _ if cursor.keyword("array") => {
                 cursor.expect("<")?;
                 cursor.word()?;

@@ -5,6 +5,7 @@ use tenloom_ops::ValueType;
 use tenloom_tensor::DType;
 
 use crate::error::{Failure, Outcome};
+use crate::export::element_name;
 use crate::syntax::Name;
 use crate::{MAX_NESTING, Problem};
 
@@ -42,10 +43,8 @@ impl<'t> Cursor<'t> {
     pub(super) fn peek(&mut self) -> Option<char> {
         self.rest = self.rest.trim_start();
         while self.rest.starts_with("//") {
-            self.rest = self
-                .rest
-                .trim_start_matches(|letter| letter != '\n' && letter != '\r')
-                .trim_start();
+            let line_end = self.rest.find(['\n', '\r']).unwrap_or(self.rest.len());
+            self.rest = self.rest[line_end..].trim_start();
         }
         self.rest.chars().next()
     }
@@ -93,10 +92,8 @@ impl<'t> Cursor<'t> {
     pub(super) fn size(&mut self) -> Outcome<usize> {
         self.peek();
         let digits = self.take_while("a size", |letter| letter.is_ascii_digit())?;
-        digits
-            .parse::<isize>()
-            .map(isize::unsigned_abs)
-            .map_err(|_| self.expected("a smaller size"))
+        let size = digits.parse::<isize>().map_err(|_| self.expected("a smaller size"))?;
+        Ok(size.unsigned_abs())
     }
 
     /// What stands between quotes, with its escapes left as they are.
@@ -233,11 +230,8 @@ impl<'t> Cursor<'t> {
         let name = start[..start.len() - self.rest.len()].trim_end();
         // Custom calls give their layouts in this type.
         let name = if name == "index" { "i64" } else { name };
-        let Some(&dtype) =
-            DType::PRIMITIVES.iter().find(|&&dtype| crate::export::element_name(dtype) == name)
-        else {
-            return unsupported(format!("the element type `{name}`"));
-        };
+        let dtype = DType::PRIMITIVES.iter().find(|&&dtype| element_name(dtype) == name);
+        let Some(&dtype) = dtype else { return unsupported(format!("the element type `{name}`")) };
         tenloom_tensor::Layout::row_major(&shape).map_err(|error| Failure::from(error).at(at))?;
         self.expect(">").map(|()| ValueType::new(dtype, shape))
     }

@@ -80,9 +80,7 @@ impl Cursor<'_> {
         // Hex gives the bits, and a signless integer may be written either way.
         let whole = integer(text).filter(|value| (-(1 << (bits - 1))..1 << bits).contains(value));
         let value = match (dtype, whole.filter(|_| text.starts_with("0x"))) {
-            (DType::Bool, _) if text == "true" || text == "false" => {
-                Some(Scalar::Bool(text == "true"))
-            }
+            (DType::Bool, _) if let Ok(truth) = text.parse() => Some(Scalar::Bool(truth)),
             (DType::F16, Some(bits)) => Some(f16::from_bits(bits as u16).into()),
             (DType::BF16, Some(bits)) => Some(bf16::from_bits(bits as u16).into()),
             (DType::F32, Some(bits)) => Some(f32::from_bits(bits as u32).into()),
@@ -96,23 +94,20 @@ impl Cursor<'_> {
 
 pub(super) fn integer(text: &str) -> Option<i128> {
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-    let magnitude = digits
-        .strip_prefix("0x")
-        .map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
-    Some(sign * i128::from(magnitude.ok()?))
+    let (radix, digits) = digits.strip_prefix("0x").map_or((10, digits), |hex| (16, hex));
+    Some(sign * i128::from(u64::from_str_radix(digits, radix).ok()?))
+}
+
+/// The bytes that `0x` and pairs of hex digits stand for.
+fn hex_bytes(text: &str) -> Option<Vec<u8>> {
+    let digit = |letter: u8| char::from(letter).to_digit(16);
+    let (pairs, []) = text.strip_prefix("0x")?.as_bytes().as_chunks() else { return None };
+    pairs.iter().map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8)).collect()
 }
 
 /// The bytes are little-endian.
 fn from_hex(text: &str, dtype: DType, shape: &[usize]) -> Outcome<Tensor> {
-    let digit = |letter: u8| char::from(letter).to_digit(16);
-    let pairs = text
-        .strip_prefix("0x")
-        .map(|digits| digits.as_bytes().as_chunks::<2>())
-        .filter(|(_, odd)| odd.is_empty());
-    let bytes: Option<Vec<u8>> = pairs.and_then(|(pairs, _)| {
-        pairs.iter().map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8)).collect()
-    });
-    let mut bytes = bytes
+    let mut bytes = hex_bytes(text)
         .ok_or(Problem::Invalid("a string of elements must be `0x` and pairs of hex digits"))?;
 
     let count = Layout::row_major(shape)?.len();

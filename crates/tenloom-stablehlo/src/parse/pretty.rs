@@ -74,9 +74,8 @@ impl<'t> Cursor<'t> {
                     Attribute::Word(key) if self.eat("=") => self.named(key, operation)?,
                     Attribute::Dense(tensor) => {
                         // Its type was the operation's.
-                        operation
-                            .result_types
-                            .extend(operation.results.first().map(|_| ValueType::of(&tensor)));
+                        let of = operation.results.first().map(|_| ValueType::of(&tensor));
+                        operation.result_types.extend(of);
                         operation.attributes.push(("value", Attribute::Dense(tensor)));
                         while self.eat(",") {
                             let key = self.word()?;
@@ -120,9 +119,8 @@ impl<'t> Cursor<'t> {
             ("format", Attribute::Word(format)) => {
                 let width = |bits: &str| bits.parse().map_or(Attribute::Other, Attribute::Integer);
                 let widths = format.trim_start_matches('e').split('m').map(width);
-                operation
-                    .attributes
-                    .extend(["exponent_bits", "mantissa_bits"].into_iter().zip(widths));
+                let names = ["exponent_bits", "mantissa_bits"];
+                operation.attributes.extend(names.into_iter().zip(widths));
                 return Ok(());
             }
             _ => {

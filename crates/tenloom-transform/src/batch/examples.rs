@@ -19,9 +19,8 @@ impl<'b> Batch<'b, '_> {
         arguments: &[Batched<'b>],
         function: impl Fn(&[Term<'b>]) -> Result<Terms<'b>>,
     ) -> Result<Terms<'b>> {
-        self.builder.control(self.scan(), &[], &sequences(arguments), |_, rows| {
-            function(&example(arguments, rows))
-        })
+        let step = |_, rows: &[Term<'b>]| function(&example(arguments, rows));
+        self.builder.control(self.scan(), &[], &sequences(arguments), step)
     }
 
     /// As [`Self::one_by_one`], for a function whose results have extents of their own.
@@ -30,17 +29,13 @@ impl<'b> Batch<'b, '_> {
         // Each such extent, with its bound and with the results and axes that have it.
         let mut ragged = Vec::<(&DimExpr, Option<DimExpr>, Vec<(usize, usize)>)>::new();
         for (result, (of, &output)) in signature.results.iter().zip(program.outputs()).enumerate() {
-            for (axis, (extent, known)) in
-                of.shape().iter().zip(program.extents(output)?).enumerate()
-            {
+            let extents = of.shape().iter().zip(program.extents(output)?);
+            for (axis, (extent, known)) in extents.enumerate() {
+                let bound = if let Extent::AtMost(bound) = known { Some(bound) } else { None };
                 match ragged.iter_mut().find(|other| other.0 == extent) {
                     _ if !signature.is_local(extent) => {}
                     Some(other) => other.2.push((result, axis)),
-                    None => {
-                        let bound =
-                            if let Extent::AtMost(bound) = known { Some(bound) } else { None };
-                        ragged.push((extent, bound, vec![(result, axis)]));
-                    }
+                    None => ragged.push((extent, bound, vec![(result, axis)])),
                 }
             }
         }
@@ -62,9 +57,8 @@ impl<'b> Batch<'b, '_> {
 
         let mut stacks = self.one_by_one(arguments, |arguments| {
             let mut outputs = Verbatim.outputs(self.builder, program, arguments)?;
-            let sizes = Vec::from_iter(
-                extents(&outputs).into_iter().map(|extent| outputs[0].size(DType::I64, extent)),
-            );
+            let size = |extent| outputs[0].size(DType::I64, extent);
+            let sizes = extents(&outputs).into_iter().map(size).collect();
             for ((.., positions), length) in ragged.iter().zip(&room) {
                 for &(result, axis) in positions {
                     outputs[result] =
@@ -73,17 +67,15 @@ impl<'b> Batch<'b, '_> {
             }
             Ok([outputs, sizes].concat())
         })?;
-        for (((.., positions), length), sizes) in
-            ragged.iter().zip(room).zip(stacks.split_off(program.outputs().len()))
-        {
-            let largest = self
-                .builder
-                .empty(&[length])
-                .apply(Op::Truncate { axes: vec![0] }, &[sizes.reduce(ReduceOp::Max, &[0])]);
+        let all_sizes = stacks.split_off(program.outputs().len());
+        for (((.., positions), length), sizes) in ragged.iter().zip(room).zip(all_sizes) {
+            let empty = self.builder.empty(&[length]);
+            let largest =
+                empty.apply(Op::Truncate { axes: vec![0] }, &[sizes.reduce(ReduceOp::Max, &[0])]);
             self.builder.status()?;
-            positions.iter().for_each(|&(result, axis)| {
-                stacks[result] = stacks[result].slice(axis + 1, 0, &largest.shape()[0], 1)
-            });
+            for &(result, axis) in positions {
+                stacks[result] = stacks[result].slice(axis + 1, 0, &largest.shape()[0], 1);
+            }
         }
         Ok(stacks)
     }

@@ -7,21 +7,23 @@ use tenloom_ops::{Batched, Op, ReduceOp, Term};
 use tenloom_program::Program;
 use tenloom_tensor::Kind;
 
+use crate::builder::contains;
+
 /// A branch's arguments, in which each example outside the `mask` has the values of one within it, as constants.
 pub(super) fn shielded<'b>(
     branch: &Program,
     arguments: &[Batched<'b>],
     mask: Term<'b>,
 ) -> Vec<Batched<'b>> {
-    if keeps_zeros(branch) {
+    if !contains(branch, &spoils_zeros) {
         return arguments.into();
     }
     let size = mask.shape().remove(0);
     let any = mask.reduce(ReduceOp::Any, &[0]);
     let model = mask.positions(0).masked(mask).reduce(ReduceOp::Max, &[0]);
     let shield = |&Batched { term: x, is_batched }: &Batched<'b>| {
-        let (shape, constant) =
-            (x.shape(), if x.dtype().is_inexact() { x.stop_gradient() } else { x });
+        let shape = x.shape();
+        let constant = if x.dtype().is_inexact() { x.stop_gradient() } else { x };
         let term = match (is_batched, x.dtype().kind()) {
             (false, Kind::Float | Kind::Complex) => constant.unless(any.broadcast(&shape, &[]), x),
             (false, _) | (_, Kind::Custom) => x,
@@ -30,9 +32,8 @@ pub(super) fn shielded<'b>(
                 let sizes = [&[size.minimum(1)], &shape[1..]].concat();
                 let mut starts = vec![model.zeros_like(); shape.len()];
                 starts[0] = model;
-                let row = constant
-                    .apply(Op::DynamicSlice { sizes }, &starts)
-                    .reduce(if kind == Kind::Bool { ReduceOp::Any } else { ReduceOp::Sum }, &[0]);
+                let sum = if kind == Kind::Bool { ReduceOp::Any } else { ReduceOp::Sum };
+                let row = constant.apply(Op::DynamicSlice { sizes }, &starts).reduce(sum, &[0]);
                 row.unreduce(&shape, &[0]).unless(mask.broadcast(&shape, &[0]), x)
             }
         };
@@ -41,14 +42,8 @@ pub(super) fn shielded<'b>(
     arguments.iter().map(shield).collect()
 }
 
-fn keeps_zeros(program: &Program) -> bool {
-    program.instructions().iter().all(|instruction| {
-        !matches!(
-            instruction.op(),
-            Op::Einsum { .. }
-                | Op::DotGeneral { .. }
-                | Op::EinsumDerivative { .. }
-                | Op::CustomDerivative { .. }
-        ) && instruction.bodies().iter().all(|body| keeps_zeros(body.program()))
-    })
+/// Whether the op's gradient may turn a zero cotangent into NaN.
+fn spoils_zeros(op: &Op) -> bool {
+    matches!(op, Op::Einsum { .. } | Op::DotGeneral { .. } | Op::EinsumDerivative { .. })
+        || matches!(op, Op::CustomDerivative { .. })
 }

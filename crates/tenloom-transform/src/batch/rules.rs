@@ -47,11 +47,8 @@ pub(super) fn apply<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'
         Op::Diagonal { axes } => Op::Diagonal { axes: axes.map(|axis| axis + 1) },
 
         Op::Pad { ref low, ref high, ref interior } => {
-            let op = Op::Pad {
-                low: [zero, low].concat(),
-                high: [zero, high].concat(),
-                interior: [&[0], &interior[..]].concat(),
-            };
+            let (low, high) = ([zero, low].concat(), [zero, high].concat());
+            let op = Op::Pad { low, high, interior: [&[0], &interior[..]].concat() };
             return Ok(vec![pad(op, x[0].spread(size), x[1])]);
         }
         Op::Gather { ref axes, ref window } => {
@@ -102,21 +99,16 @@ fn pad<'a>(op: Op, x: Term<'a>, filler: Batched<'a>) -> Term<'a> {
 fn index_axes(axes: &IndexAxes, operand: Batched<'_>, indices: Batched<'_>) -> Arc<IndexAxes> {
     let [in_operand, in_indices] = [operand, indices].map(|x| usize::from(x.is_batched));
     let later = |axes: &[usize], by: usize| Vec::from_iter(axes.iter().map(|axis| axis + by));
-    let (mut window, mut batch) = (
-        later(&axes.window, 1),
-        Vec::from_iter(axes.batch.iter().map(|&[a, b]| [a + in_operand, b + in_indices])),
-    );
+    let mut window = later(&axes.window, 1);
+    let mut batch =
+        Vec::from_iter(axes.batch.iter().map(|&[a, b]| [a + in_operand, b + in_indices]));
     if !indices.is_batched {
         window.insert(0, 0);
     } else if operand.is_batched {
         batch.push([0, 0]);
     }
-    Arc::new(IndexAxes {
-        window,
-        collapsed: later(&axes.collapsed, in_operand),
-        batch,
-        indexed: later(&axes.indexed, in_operand),
-    })
+    let collapsed = later(&axes.collapsed, in_operand);
+    Arc::new(IndexAxes { window, collapsed, batch, indexed: later(&axes.indexed, in_operand) })
 }
 
 fn gather<'a>(
@@ -127,9 +119,8 @@ fn gather<'a>(
     size: &DimExpr,
 ) -> Term<'a> {
     let window = (!indices.is_batched).then_some(size).into_iter().chain(window).cloned().collect();
-    source
-        .term
-        .apply(Op::Gather { axes: index_axes(axes, source, indices), window }, &[indices.term])
+    let axes = index_axes(axes, source, indices);
+    source.term.apply(Op::Gather { axes, window }, &[indices.term])
 }
 
 fn scatter<'a>(
@@ -155,9 +146,8 @@ fn as_index<'a>(starts: &[Batched<'a>], size: &DimExpr) -> Option<(IndexAxes, Te
 
 /// Starts that the examples share, after one for the axis of examples.
 fn shared_starts<'a>(starts: &[Batched<'a>], beside: Term<'a>) -> Vec<Term<'a>> {
-    let zero = starts
-        .first()
-        .map_or_else(|| beside.size(DType::I64, 0.into()), |start| 0.beside(start.term));
+    let zero = starts.first().map(|start| 0.beside(start.term));
+    let zero = zero.unwrap_or_else(|| beside.size(DType::I64, 0.into()));
     [zero].into_iter().chain(starts.iter().map(|start| start.term)).collect()
 }
 
@@ -167,13 +157,11 @@ fn dynamic_slice<'a>(
     starts: &[Batched<'a>],
     size: &DimExpr,
 ) -> Term<'a> {
-    match as_index(starts, size) {
-        Some((axes, index)) => gather(&axes, sizes, source, super::batched(index), size),
-        None => source.term.apply(
-            Op::DynamicSlice { sizes: [std::slice::from_ref(size), sizes].concat() },
-            &shared_starts(starts, source.term),
-        ),
+    if let Some((axes, index)) = as_index(starts, size) {
+        return gather(&axes, sizes, source, super::batched(index), size);
     }
+    let sizes = [std::slice::from_ref(size), sizes].concat();
+    source.term.apply(Op::DynamicSlice { sizes }, &shared_starts(starts, source.term))
 }
 
 fn dynamic_update_slice<'a>(
@@ -182,17 +170,14 @@ fn dynamic_update_slice<'a>(
     starts: &[Batched<'a>],
     size: &DimExpr,
 ) -> Term<'a> {
-    match as_index(starts, size) {
-        Some((axes, index)) => {
-            let index =
-                clamped(index, &axes, example_type(&target).shape(), example_type(&update).shape());
-            scatter(ScatterOp::Set, &axes, [target, super::batched(index), update], size)
-        }
-        None => target.spread(size).apply(
-            Op::DynamicUpdateSlice,
-            &[vec![update.spread(size)], shared_starts(starts, target.term)].concat(),
-        ),
+    if let Some((axes, index)) = as_index(starts, size) {
+        let [whole, window] = [&target, &update].map(example_type);
+        let index = super::batched(clamped(index, &axes, whole.shape(), window.shape()));
+        return scatter(ScatterOp::Set, &axes, [target, index, update], size);
     }
+    let operands = vec![target.spread(size), update.spread(size)];
+    let operands = [operands, shared_starts(starts, target.term)].concat();
+    Term::of(target.term.emitter(), Op::DynamicUpdateSlice, &operands)
 }
 
 /// The equation with one more label, first in the output and in the operands that are batched.
@@ -232,11 +217,8 @@ fn check<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'a> {
     let longer = |x: Term<'a>| x.padded(0, 0.into(), 1.into());
     let first = longer(holds).apply(Op::ArgReduce { extreme: Extreme::Min, axis: 0 }, &[]);
     let shown = |x: &Batched<'a>| {
-        if x.is_batched {
-            longer(x.term).apply(Op::DynamicSlice { sizes: vec![1.into()] }, &[first]).reshape(&[])
-        } else {
-            x.term
-        }
+        let one = Op::DynamicSlice { sizes: vec![1.into()] };
+        if x.is_batched { longer(x.term).apply(one, &[first]).reshape(&[]) } else { x.term }
     };
     results_of(op.clone(), &Vec::from_iter([holds].into_iter().chain(x[1..].iter().map(shown))))
 }

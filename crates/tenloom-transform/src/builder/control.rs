@@ -30,9 +30,8 @@ pub(crate) fn carry_count(instruction: &Instruction) -> usize {
 
 /// The axes that vary in each carry of an instruction, which has none unless it is a loop.
 pub(crate) fn varying_axes(instruction: &Instruction) -> Vec<Varying> {
-    let Some(step) = instruction.bodies().first().map(|body| body.signature()) else {
-        return Vec::new();
-    };
+    let Some(body) = instruction.bodies().first() else { return Vec::new() };
+    let step = body.signature();
     let varying = |of: &ValueType| of.shape().iter().map(|extent| step.is_local(extent)).collect();
     step.parameters[..carry_count(instruction)].iter().map(varying).collect()
 }
@@ -80,9 +79,8 @@ impl Builder {
                 let (arguments, values) = operands.split_at(arguments);
                 let (taken, given) =
                     if mode == Mode::Forward { (arguments, values) } else { (values, arguments) };
-                parameters.extend(
-                    operands.iter().chain(taken).map(|term| Parameter::from(&term.value_type())),
-                );
+                let types = operands.iter().chain(taken).map(|term| term.value_type());
+                parameters.extend(types.map(|of| Parameter::from(&of)));
                 needed.extend(given.iter().map(exact));
             }
             _ => {}
@@ -92,9 +90,8 @@ impl Builder {
                 let mut outputs = fill(number, inputs)?;
                 for (output, needed) in outputs.iter_mut().zip(std::mem::take(&mut needed)) {
                     let extents = needed.into_iter().zip(output.shape());
-                    *output = output.reshape(&Vec::from_iter(
-                        extents.map(|(needed, own)| needed.unwrap_or(own)),
-                    ));
+                    let shape = Vec::from_iter(extents.map(|(needed, own)| needed.unwrap_or(own)));
+                    *output = output.reshape(&shape);
                 }
                 Ok(outputs)
             })

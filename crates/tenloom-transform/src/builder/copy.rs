@@ -8,13 +8,20 @@ use crate::{Error, Result};
 
 /// A way to copy instructions, those in bodies included.
 pub(crate) trait Copying: Sized {
-    /// The results of an instruction that is not to be copied as it is.
+    /// The results of an instruction that is not to be copied as it is. By default every one is copied.
     fn replace<'b>(
         &self,
-        builder: &'b Builder,
-        instruction: &Instruction,
-        uses: &[Term<'b>],
-    ) -> Result<Option<Terms<'b>>>;
+        _builder: &'b Builder,
+        _instruction: &Instruction,
+        _uses: &[Term<'b>],
+    ) -> Result<Option<Terms<'b>>> {
+        Ok(None)
+    }
+
+    /// A copy of a whole program.
+    fn program(&self, program: &Program) -> Result<Program> {
+        Builder::rebuild(program, |builder, arguments| self.outputs(builder, program, &arguments))
+    }
 
     fn instruction<'b>(
         &self,
@@ -59,16 +66,7 @@ pub(crate) trait Copying: Sized {
 
 pub(crate) struct Verbatim;
 
-impl Copying for Verbatim {
-    fn replace<'b>(
-        &self,
-        _: &'b Builder,
-        _: &Instruction,
-        _: &[Term<'b>],
-    ) -> Result<Option<Terms<'b>>> {
-        Ok(None)
-    }
-}
+impl Copying for Verbatim {}
 
 /// For what also runs elsewhere, and must not have its effects twice.
 pub(crate) struct Replay;

@@ -112,11 +112,10 @@ impl Builder {
         if !self.derivatives.borrow().are_asked_for {
             return self.control(op, varying, operands, |body, inputs| Ok(fill(body, inputs)?.0));
         }
-        let pairs = varying.iter().zip(are_derivatives);
-        let varying =
-            Vec::from_iter(pairs.flat_map(|(axes, &is_derivative)| {
-                vec![axes.clone(); 1 + usize::from(is_derivative)]
-            }));
+        let copies = |(axes, &is_derivative): (&Varying, &bool)| {
+            vec![axes.clone(); 1 + usize::from(is_derivative)]
+        };
+        let varying = Vec::from_iter(varying.iter().zip(are_derivatives).flat_map(copies));
         let mut of_results = None;
         let operands = self.with_masks(operands, are_derivatives);
         let results = self.control(op, &varying, &operands, |body, inputs| {
@@ -279,11 +278,11 @@ fn labels(op: &Op, operands: &[ValueType]) -> Option<(Labels, Labels)> {
 
 /// The elements of a contraction's result that some true element of an operand's mask goes into.
 fn spread<'b>(mask: Term<'b>, [from, to]: [&[usize]; 2], shape: &[DimExpr]) -> Term<'b> {
-    let place = |axis: usize| {
+    let destination = |axis: usize| {
         let is_first = !from[..axis].contains(&from[axis]);
         to.iter().position(|&label| is_first && label == from[axis])
     };
-    let kept = Vec::from_iter((0..from.len()).filter(|&axis| place(axis).is_some()));
+    let kept = Vec::from_iter((0..from.len()).filter(|&axis| destination(axis).is_some()));
     mask.reduce(ReduceOp::Any, &other_axes(&kept, from.len()))
-        .broadcast(shape, &Vec::from_iter(kept.into_iter().filter_map(place)))
+        .broadcast(shape, &Vec::from_iter(kept.into_iter().filter_map(destination)))
 }

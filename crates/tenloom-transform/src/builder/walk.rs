@@ -94,9 +94,8 @@ impl Builder {
         for (value, mut image) in pairs().filter(|_| !new.is_empty()) {
             if let Some((term, leading)) = image.term() {
                 let (of, found) = (program.value_type(value)?, term.value_type());
-                self.renaming
-                    .borrow_mut()
-                    .adopt(of, &found.shape()[leading..], &|symbol| new.contains(&symbol));
+                let is_new = |symbol| new.contains(&symbol);
+                self.renaming.borrow_mut().adopt(of, &found.shape()[leading..], &is_new);
             }
         }
         for (value, mut image) in pairs() {

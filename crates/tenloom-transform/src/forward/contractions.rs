@@ -75,9 +75,7 @@ pub(super) fn einsum_derivative<'a>(
     tangents.push(tangents_in(0.., point));
 
     let (point, mut sums) = (values_of(point), vec![None; op.wanted.len()]);
-    for (number, tangent) in
-        tangents.into_iter().enumerate().filter(|(_, tangent)| !tangent.is_empty())
-    {
+    for (number, tangent) in tangents.into_iter().enumerate().filter(|(_, t)| !t.is_empty()) {
         let mut directions = directions.clone();
         directions.splice(number..directions.len().min(number + 1), [tangent]);
         let terms = apply(derivative(&op.equation, &point, &directions, op.wanted.clone()))?;

@@ -22,9 +22,8 @@ pub(super) fn unary<'a>(
         // Only a complex sign moves: it turns with the angle.
         UnaryOp::Sign => {
             let turn = |t: Term<'a>| (t.imag() / x.abs()).convert(x.dtype());
-            return Ok(operand
-                .times(|| y.conj())
-                .map(|t| turn(t).left_absorbing_mul((-y.imag()).complex(y.real()))));
+            let turned = operand.times(|| y.conj()).map(turn);
+            return Ok(turned.map(|t| t.left_absorbing_mul((-y.imag()).complex(y.real()))));
         }
         UnaryOp::Log => return Ok(operand.tangent.map(|t| t / x)),
         UnaryOp::Log1p => return Ok(operand.tangent.map(|t| t / (x + 1.0))),

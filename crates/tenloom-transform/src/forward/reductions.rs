@@ -10,7 +10,7 @@ use tenloom_tensor::DType;
 
 use super::elementwise::kink;
 use super::rules::{Chain, Tangent};
-use crate::indexing::destinations;
+use crate::arrivals::Arrivals;
 use crate::products::{product_of_others, running_product_tangent};
 use crate::terms::{cusp, total};
 
@@ -52,9 +52,8 @@ pub(super) fn reduce<'a>(
         }
         ReduceOp::Max | ReduceOp::Min => {
             let chosen = is_chosen(x, y.unreduce(&x.shape(), axes));
-            operand
-                .times_constant(|| chosen)
-                .map(|t| t.sum(axes).absorbing_mul(1.0 / chosen.sum(axes)))
+            let masked = operand.times_constant(|| chosen);
+            masked.map(|t| t.sum(axes).absorbing_mul(1.0 / chosen.sum(axes)))
         }
         _ => return Err(RuleError::Missing),
     })
@@ -71,16 +70,14 @@ pub(super) fn cumulative<'a>(
     operand: Dual<'a>,
     y: Term<'a>,
 ) -> Result<Tangent<'a>, RuleError> {
-    let (x, running) = (operand.value, |factors: Term<'a>, terms| {
-        factors.apply(Op::Recurrence { axis }, &[terms])
-    });
+    let x = operand.value;
+    let running = |factors: Term<'a>, terms| factors.apply(Op::Recurrence { axis }, &[terms]);
     Ok(match op {
         CumulativeOp::Product => operand.tangent.map(|t| running_product_tangent([x, y, t], axis)),
         CumulativeOp::Max | CumulativeOp::Min => {
             let (chosen, stays) = (is_chosen(x, y), is_chosen(y.shifted(axis, 0.0), y));
-            operand
-                .times_constant(|| chosen)
-                .map(|t| running(stays, t).absorbing_mul(1.0 / running(stays, chosen)))
+            let masked = operand.times_constant(|| chosen);
+            masked.map(|t| running(stays, t).absorbing_mul(1.0 / running(stays, chosen)))
         }
         _ => return Err(RuleError::Missing),
     })
@@ -109,17 +106,16 @@ pub(super) fn scatter<'a>(
     let sum = |updates| scatter(ScatterOp::Add, x.zeros_like(), updates);
     Ok(match op {
         ScatterOp::Min | ScatterOp::Max => {
-            let (own, arrived) =
-                (is_chosen(x, y), is_chosen(u, destinations(y, indices.value, axes, &u.shape())));
+            let own = is_chosen(x, y);
+            let arrived =
+                is_chosen(u, Arrivals::new(&y.shape(), indices.value, axes, &u.shape()).read(y));
             total([target.times_constant(|| own), updates.times_constant(|| arrived).map(sum)])
                 .map(|t| t.absorbing_mul(1.0 / (own + sum(arrived))))
         }
         ScatterOp::Mul => {
             let product = |updates| scatter(ScatterOp::Mul, x.zeros_like() + 1.0, updates);
-            total([
-                target.times(|| product(u)),
-                updates.tangent.map(|t| product_tangent(u, t, &sum, &product).absorbing_mul(x)),
-            ])
+            let of_updates = |t| product_tangent(u, t, &sum, &product).absorbing_mul(x);
+            total([target.times(|| product(u)), updates.tangent.map(of_updates)])
         }
         _ => return Err(RuleError::Missing),
     })
@@ -136,8 +132,8 @@ fn product_tangent<'a>(
     product: Combine<'a, '_>,
 ) -> Term<'a> {
     let is_zero = u.equal(0.0);
-    let (nonzero, zero, dzero) =
-        (u.unless(is_zero, 1.0), u.unless(!is_zero, 0.0), t.unless(!is_zero, 0.0));
+    let nonzero = u.unless(is_zero, 1.0);
+    let (zero, dzero) = (u.unless(!is_zero, 0.0), t.unless(!is_zero, 0.0));
     let count = sum(is_zero.convert(u.dtype()));
     let [has_one, has_two] = [1.0, 2.0].map(|zeros| count.equal(zeros).convert(u.dtype()));
     let of_pair = sum(dzero).absorbing_mul(sum(zero)) - sum(dzero.absorbing_mul(zero));

@@ -134,11 +134,10 @@ pub(super) fn tangents<'a>(
     let values = if of == Decomposition::Svd { groups.raised(y[1]) } else { y[1] };
     let spectrum = &Spectrum { values, coupling: y[count], groups };
     let mut tangents = match of {
-        Decomposition::Svd => svd(
-            [vectors, y[2]],
-            spectrum,
-            with_null_block(x[0].value, [vectors, y[2]], spectrum, da),
-        ),
+        Decomposition::Svd => {
+            let da = with_null_block(x[0].value, [vectors, y[2]], spectrum, da);
+            svd([vectors, y[2]], spectrum, da)
+        }
         Decomposition::Eigh => eigh(vectors, spectrum, da),
         _ => eig(vectors, spectrum, da),
     };
@@ -178,10 +177,8 @@ fn eigh<'a>(v: Term<'a>, spectrum: &Spectrum<'a>, da: Term<'a>) -> Vec<Term<'a>>
 
 fn eig<'a>(v: Term<'a>, spectrum: &Spectrum<'a>, da: Term<'a>) -> Vec<Term<'a>> {
     // The vectors have length 1, so their least singular value says how many digits solving with them costs.
-    let is_small = v
-        .stop_gradient()
-        .apply(MatrixOp::Svdvals.into(), &[])
-        .less(0.1 * epsilon(v.dtype()).sqrt());
+    let singular_values = v.stop_gradient().apply(MatrixOp::Svdvals.into(), &[]);
+    let is_small = singular_values.less(0.1 * epsilon(v.dtype()).sqrt());
     let is_defective = is_small.reduce(ReduceOp::Any, &[v.row_axis()]).repeated(v);
     let change = solve(v.unless(is_defective, identity(v)), da.convert(v.dtype()).matmul(v));
     let [x, values, coupling] =
@@ -202,8 +199,8 @@ fn with_null_block<'a>(
     let unit = peak.unless(peak.equal(0.0), 1.0);
     let rest = a - u.matmul(spectrum.matrix()).matmul(vh);
     let rest = quotient(rest - rest.stop_gradient(), unit.repeated(rest));
-    let (r, times) =
-        (reciprocal_unless(values / unit.repeated(values), vanish), Term::absorbing_matmul);
+    let r = reciprocal_unless(values / unit.repeated(values), vanish);
+    let times = Term::absorbing_matmul;
     let from_left = times(u.scale_columns(r), times(times(vh, da.h()), rest));
     let from_right = times(times(rest, times(da.h(), u)), vh.scale_rows(r));
     da + from_left + from_right
@@ -215,8 +212,8 @@ fn svd<'a>([u, vh]: [Term<'a>; 2], spectrum: &Spectrum<'a>, da: Term<'a>) -> Vec
     let change = u.h().matmul(da_v);
     let hermitian = change.hermitian_part();
     let skew = change - hermitian;
-    let ([x, values, coupling], y) =
-        (spectrum.split(hermitian, Basis::Orthonormal), spectrum.over_sums(skew));
+    let [x, values, coupling] = spectrum.split(hermitian, Basis::Orthonormal);
+    let y = spectrum.over_sums(skew);
 
     // For a square factor this would be rounding error, and then be divided by a singular value.
     let (inverse, [m, k], [_, n]) = (spectrum.inverse(), u.matrix_shape(), vh.matrix_shape());

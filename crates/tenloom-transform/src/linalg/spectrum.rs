@@ -40,8 +40,8 @@ impl<'a> Groups<'a> {
         let keeps = (masks == TrackMasks::Kept).then(|| given[0]);
         let (moduli, gap, epsilon) = (values.abs(), gaps(values).abs(), epsilon(values.dtype()));
         let (peak, [first, second]) = (peak(values, &[values.last_axis()]), moduli.pairs());
-        let (larger, noise, is_pair) =
-            (first.maximum(second), peak * rounding(values.dtype()), !gap.is_diagonal());
+        let larger = first.maximum(second);
+        let (noise, is_pair) = (peak * rounding(values.dtype()), !gap.is_diagonal());
         let are_equal = gap.less_equal(larger * (32.0 * epsilon) + noise.repeated(gap));
         let within = |reach: Term<'a>| (gap.less_equal(reach) | are_equal) & is_pair;
 
@@ -58,8 +58,8 @@ impl<'a> Groups<'a> {
             (Some([first, second]), true) => Some((first ^ second) & are_close),
             (Some([first, second]), false) => Some((first | second) & are_close),
         };
-        let (are_equal, are_repeated) =
-            (are_equal & is_pair, within(larger * epsilon.powf(2.0 / 3.0)));
+        let are_equal = are_equal & is_pair;
+        let are_repeated = within(larger * epsilon.powf(2.0 / 3.0));
         let found = Self { peak, vanish, are_equal, are_repeated, are_close, may_rotate };
         if masks != TrackMasks::Coupled {
             return found;

@@ -25,10 +25,8 @@ pub(crate) fn transpose<'a>(
                 FourierOp::ToReal => {
                     // Each frequency but the lowest and the highest stands for its negative too.
                     let half = transform(FourierOp::FromReal, c[0]).conj();
-                    let (doubled, n) = (
-                        half.positions(half.last_axis()) * 2,
-                        half.size(DType::I64, length.clone()),
-                    );
+                    let doubled = half.positions(half.last_axis()) * 2;
+                    let n = half.size(DType::I64, length.clone());
                     (half * 2.0).unless(doubled.equal(0) | doubled.equal(n), half)
                 }
                 // The matrix of a complex transform is symmetric.
@@ -53,14 +51,10 @@ pub(crate) fn transpose<'a>(
         (&Op::DivideByGapsTransposed { basis }, [2] | [3] | [2, 3]) => {
             let quotient = x[0].apply(Op::DivideByGaps { basis }, &[x[1], c[0]]);
             // An orthonormal basis rotates only by a skew matrix.
-            let rotation = if basis == Basis::Oblique {
-                quotient
-            } else {
-                quotient - quotient.hermitian_part()
-            };
-            return Some(
-                linear.iter().map(|&i| if i == 3 { rotation } else { x[2].zeros_like() }).collect(),
-            );
+            let is_oblique = basis == Basis::Oblique;
+            let rotation = if is_oblique { quotient } else { quotient - quotient.hermitian_part() };
+            let cotangent = |&i: &usize| if i == 3 { rotation } else { x[2].zeros_like() };
+            return Some(linear.iter().map(cotangent).collect());
         }
         _ => return None,
     }])

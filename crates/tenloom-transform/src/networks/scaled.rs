@@ -63,11 +63,8 @@ fn contract<'b>(
         // The error of one factor is multiplied by the others, whose largest elements are about 1.
         let errors = factors.iter().map(|(_, factor)| factor.error - factor.exponent + exponent);
         let error = errors.reduce(Term::maximum).unwrap_or(no_error);
-        Ok(Scaled {
-            mantissa: Term::of(builder, Op::Einsum { equation }, &mantissas),
-            exponent,
-            error,
-        })
+        let mantissa = Term::of(builder, Op::Einsum { equation }, &mantissas);
+        Ok(Scaled { mantissa, exponent, error })
     };
     let take_steps = |tensors: &mut [Scaled<'b>], which: Steps| -> Result<()> {
         for (result, factors) in tree.walk(which) {
@@ -77,10 +74,8 @@ fn contract<'b>(
         Ok(())
     };
     let (root, zero) = (tree.root(), integer(builder, 0));
-    let mut tensors =
-        Vec::from_iter(operands.iter().map(|x| {
-            Scaled { mantissa: x.widened(), exponent: zero, error: no_error }.normalised()
-        }));
+    let scaled = |x: &Term<'b>| Scaled { mantissa: x.widened(), exponent: zero, error: no_error };
+    let mut tensors = Vec::from_iter(operands.iter().map(|x| scaled(x).normalised()));
     tensors.resize(root + 1, tensors[0]);
     take_steps(&mut tensors, Steps::Once)?;
     if tree.sliced().is_empty() && equation.options().part.count == 1 {
@@ -98,20 +93,15 @@ fn contract<'b>(
     let body = |slice: &Slice<'b>, sum: &[Term<'b>]| {
         // A gradient then holds the intermediates of one slice at a time.
         let share = builder.control(Op::Checkpoint, &[], &[], |_, _| share_in(slice))?;
-        Ok(Scaled::of(sum)
-            .add(Scaled::of(&share), |sum, share| slice.add(sum, (share, equation.output())))
-            .terms())
+        let add = |sum, share| slice.add(sum, (share, equation.output()));
+        Ok(Scaled::of(sum).add(Scaled::of(&share), add).terms())
     };
     let shape = Vec::from_iter(equation.output().iter().map(|&label| tree.sizes()[label].into()));
     let zeros = [tensors[0].mantissa.zeros(&shape), zero, no_error];
     let merge =
         |a: &[Term<'b>], b: &[Term<'b>]| Scaled::of(a).add(Scaled::of(b), |a, b| a + b).terms();
-    Ok(Scaled::of(&Slices::new(builder, tree, equation.options())?.reduce(
-        &zeros,
-        &[equation.output()],
-        &body,
-        &merge,
-    )?))
+    let slices = Slices::new(builder, tree, equation.options())?;
+    Ok(Scaled::of(&slices.reduce(&zeros, &[equation.output()], &body, &merge)?))
 }
 
 #[derive(Clone, Copy)]
@@ -162,25 +152,16 @@ impl<'b> Scaled<'b> {
     fn add(self, other: Self, add: impl FnOnce(Term<'b>, Term<'b>) -> Term<'b>) -> Self {
         // The exponent of a zero says nothing about the sum.
         let [is_zero, is_other_zero] = [self, other].map(|term| largest(term.mantissa).equal(0.0));
-        let exponent = self
-            .exponent
-            .maximum(other.exponent)
-            .unless(is_other_zero, self.exponent)
-            .unless(is_zero, other.exponent);
-        Self {
-            mantissa: add(
-                self.with_exponent(exponent).mantissa,
-                other.with_exponent(exponent).mantissa,
-            ),
-            exponent,
-            error: self.error.maximum(other.error),
-        }
+        let larger = self.exponent.maximum(other.exponent);
+        let exponent = larger.unless(is_other_zero, self.exponent).unless(is_zero, other.exponent);
+        let [a, b] = [self, other].map(|term| term.with_exponent(exponent).mantissa);
+        Self { mantissa: add(a, b), exponent, error: self.error.maximum(other.error) }
     }
 }
 
 /// The magnitude of each element's larger part. It has no derivative.
 fn magnitudes(x: Term<'_>) -> Term<'_> {
-    let x = x.apply(Op::StopGradient, &[]);
+    let x = x.stop_gradient();
     if x.is_complex() { x.real().abs().maximum(x.imag().abs()) } else { x.abs() }
 }
 
@@ -192,9 +173,8 @@ fn largest(x: Term<'_>) -> Term<'_> {
 /// The smallest of the [`magnitudes`] that is not zero.
 fn smallest(x: Term<'_>) -> Term<'_> {
     let sizes = magnitudes(x);
-    sizes
-        .unless(sizes.equal(0.0), f64::INFINITY)
-        .reduce(ReduceOp::Min, &Vec::from_iter(0..x.rank()))
+    let nonzero = sizes.unless(sizes.equal(0.0), f64::INFINITY);
+    nonzero.reduce(ReduceOp::Min, &Vec::from_iter(0..x.rank()))
 }
 
 /// The bits of a float.

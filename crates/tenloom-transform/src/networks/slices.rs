@@ -61,11 +61,8 @@ impl<'b, 't> Slices<'b, 't> {
         let zeros = Vec::from_iter(examples.iter().map(|&example| self.zeros_around(example)));
         let labels = Vec::from_iter(examples.iter().map(|example| example.1));
         let body = |slice: &Slice<'b>, sums: &[Term<'b>]| {
-            Ok(sums
-                .iter()
-                .zip(shares_in(slice))
-                .map(|(&sum, share)| slice.add(sum, share))
-                .collect())
+            let pairs = sums.iter().zip(shares_in(slice));
+            Ok(pairs.map(|(&sum, share)| slice.add(sum, share)).collect())
         };
         self.reduce(&zeros, &labels, &body, &|a, b| a.iter().zip(b).map(|(&a, &b)| a + b).collect())
     }
@@ -73,11 +70,8 @@ impl<'b, 't> Slices<'b, 't> {
     /// Zeros for the tensor that this is a slice of.
     fn zeros_around(&self, (slice, labels): Labelled<'b, '_>) -> Term<'b> {
         let extent = |(own, label): (DimExpr, &usize)| {
-            if self.tree.sliced().binary_search(label).is_ok() {
-                self.tree.sizes()[*label].into()
-            } else {
-                own
-            }
+            let is_sliced = self.tree.sliced().binary_search(label).is_ok();
+            if is_sliced { self.tree.sizes()[*label].into() } else { own }
         };
         slice.zeros(&Vec::from_iter(slice.shape().into_iter().zip(labels).map(extent)))
     }
@@ -94,16 +88,13 @@ impl<'b, 't> Slices<'b, 't> {
         for SliceLoop { cuts, iterations: Range { start, end }, .. } in &self.loops {
             // A tensor that has a sliced label gets each of those slices in other elements.
             let terms = |own: &&[usize]| {
-                cuts.iter()
-                    .filter(|cut| !own.contains(&cut.label))
-                    .map(|cut| cut.count)
-                    .product::<usize>()
+                let summed = cuts.iter().filter(|cut| !own.contains(&cut.label));
+                summed.map(|cut| cut.count).product::<usize>()
             };
-            let blocks = Blocks {
-                zeros,
-                merge,
-                body: &|number, carries| body(&Slice::new(self.builder, cuts, number), carries),
+            let body = |number, carries: &[Term<'b>]| {
+                body(&Slice::new(self.builder, cuts, number), carries)
             };
+            let blocks = Blocks { zeros, merge, body: &body };
             let (first, terms) = (integer(self.builder, *start), labels.iter().map(terms).max());
             carries = self.in_blocks(&blocks, first, end - start, terms.unwrap_or(0), &carries)?;
         }
@@ -129,19 +120,18 @@ impl<'b, 't> Slices<'b, 't> {
             block = count.div_ceil(LONGEST_PLAIN_SUM).next_power_of_two();
         }
         let within = terms.div_ceil(LONGEST_PLAIN_SUM);
-        let add_block = |first, carries: &[Term<'b>]| {
-            Ok((blocks.merge)(
-                carries,
-                &self.in_blocks(blocks, first, block, within, blocks.zeros)?,
-            ))
+        let add_block = |first, length, carries: &[Term<'b>]| {
+            let sums = self.in_blocks(blocks, first, length, within, blocks.zeros)?;
+            Ok((blocks.merge)(carries, &sums))
         };
-        let carries = self.repeat(first, count / block, block, carries, &add_block)?;
+        let add_whole = |first, carries: &[Term<'b>]| add_block(first, block, carries);
+        let carries = self.repeat(first, count / block, block, carries, &add_whole)?;
         // What is left over forms a short block, unless it has few terms.
         let (first, rest) = (first + (count - count % block) as i128, count % block);
         if within.min(rest) <= LONGEST_PLAIN_SUM {
             return self.repeat(first, rest, 1, &carries, blocks.body);
         }
-        Ok((blocks.merge)(&carries, &self.in_blocks(blocks, first, rest, within, blocks.zeros)?))
+        add_block(first, rest, &carries)
     }
 
     /// A loop whose counter goes up by `stride`.
@@ -160,11 +150,8 @@ impl<'b, 't> Slices<'b, 't> {
         }
         let operands = [&[first], carries].concat();
         let steady = Vec::from_iter(operands.iter().map(|carry| vec![false; carry.rank()]));
-        let scan = Op::Scan {
-            carries: operands.len(),
-            length: count.into(),
-            direction: Direction::Ascending,
-        };
+        let direction = Direction::Ascending;
+        let scan = Op::Scan { carries: operands.len(), length: count.into(), direction };
         let mut last = self.builder.control(scan, &steady, &operands, |_, inputs| {
             Ok([vec![inputs[0] + stride as i128], body(inputs[0], &inputs[1..])?].concat())
         })?;
@@ -197,18 +184,15 @@ impl<'b> Slice<'b> {
         let extent = |(own, &label): (DimExpr, &usize)| {
             self.range(label).map_or(own, |range| range.1.into())
         };
-        whole.apply(
-            Op::DynamicSlice { sizes: whole.shape().into_iter().zip(labels).map(extent).collect() },
-            &starts,
-        )
+        let sizes = whole.shape().into_iter().zip(labels).map(extent).collect();
+        whole.apply(Op::DynamicSlice { sizes }, &starts)
     }
 
     /// Adds to the part of `sum` that is in the slice.
     pub(super) fn add(&self, sum: Term<'b>, (share, labels): Labelled<'b, '_>) -> Term<'b> {
         let updated = self.of((sum, labels)) + share;
-        self.starts(labels).map_or(updated, |starts| {
-            sum.apply(Op::DynamicUpdateSlice, &[vec![updated], starts].concat())
-        })
+        let Some(starts) = self.starts(labels) else { return updated };
+        sum.apply(Op::DynamicUpdateSlice, &[vec![updated], starts].concat())
     }
 
     fn range(&self, label: usize) -> Option<(Term<'b>, usize)> {

@@ -17,11 +17,9 @@ pub(super) fn check(rule: &Program, marks: &Marks) -> Result<()> {
         if linear.contains(&true) && marks.any(instruction.results()) && !is_linear(op, &linear) {
             return Err(Error::NotLinear { op: op.name().into(), at: at() });
         }
-        instruction
-            .bodies()
-            .iter()
-            .zip(marks.bodies(number))
-            .try_for_each(|(body, marks)| check(body.program(), marks))?;
+        for (body, marks) in instruction.bodies().iter().zip(marks.bodies(number)) {
+            check(body.program(), marks)?;
+        }
     }
     Ok(())
 }

@@ -63,10 +63,8 @@ pub(super) fn added_in_place<'a>(
             let none = vec![DimExpr::from(0); sizes.len()];
             let interior = steps.iter().map(|step| step - 1).collect();
             let gaps = Op::Pad { low: none.clone(), high: none, interior };
-            let spread = match steps.iter().all(|&step| step == 1) {
-                true => c,
-                false => c.apply(gaps, &[c.zeros(&[])]),
-            };
+            let is_dense = steps.iter().all(|&step| step == 1);
+            let spread = if is_dense { c } else { c.apply(gaps, &[c.zeros(&[])]) };
             added_to_window(sum, spread, &Vec::from_iter(starts.iter().map(|at| start(c, at))))
         }
         _ => added_to_window(sum, c, positions),

@@ -23,13 +23,9 @@ fn is_costly(op: &Op) -> bool {
     match op {
         Op::Unary(op) => op.is_transcendental() && !matches!(op, UnaryOp::Sqrt | UnaryOp::Rsqrt),
         Op::Binary(op) => matches!(op, BinaryOp::Atan2),
-        Op::Reduce { .. }
-        | Op::ArgReduce { .. }
-        | Op::Sort { .. }
-        | Op::Argsort { .. }
-        | Op::Extension(_) => true,
+        Op::Reduce { .. } | Op::ArgReduce { .. } | Op::Sort { .. } | Op::Argsort { .. } => true,
         Op::DotGeneral { .. } | Op::Einsum { .. } | Op::EinsumDerivative { .. } => true,
-        Op::Cond | Op::While | Op::Scan { .. } | Op::Checkpoint => true,
+        Op::Cond | Op::While | Op::Scan { .. } | Op::Checkpoint | Op::Extension(_) => true,
         _ => op.is_linalg(),
     }
 }
@@ -50,8 +46,8 @@ impl<'b, 'p> Scan<'b, 'p> {
         instruction: &'p Instruction,
         marks: &'p Marks,
     ) -> Result<Self> {
-        let (step, signature) =
-            (instruction.bodies()[0].program(), instruction.bodies()[0].signature());
+        let body = &instruction.bodies()[0];
+        let (step, signature) = (body.program(), body.signature());
         let changing = Marks::reached(step, Flow::Elements, step.inputs())?;
         let is_steady = |result| {
             step.value_type(result)
@@ -70,9 +66,9 @@ impl<'b, 'p> Scan<'b, 'p> {
                     || inner.effects().any(|effect| effect == Effect::External));
             is_worth_it && inner.results().all(is_steady) && !keeps_history(inner, marks)
         };
-        let kept = (0..step.instructions().len())
-            .filter(|&number| is_kept(&step.instructions()[number]))
-            .collect();
+        let numbered = step.instructions().iter().enumerate();
+        let kept =
+            numbered.filter_map(|(number, inner)| is_kept(inner).then_some(number)).collect();
         let (op, varying) = (builder.renamed(instruction.op()), varying_axes(instruction));
         Ok(Self { builder, op, step, marks, varying, kept })
     }
@@ -93,10 +89,9 @@ impl<'b, 'p> Scan<'b, 'p> {
             let values = copying.values(self.builder, self.step, &[inputs, captured].concat())?;
             let mut history = inputs[..self.varying.len()].to_vec();
             for ((carry, axis), length) in self.varying_extents().zip(&room) {
-                history[carry] =
-                    history[carry].apply(Op::PadTo { axis, length: length.clone() }, &[]);
-                history
-                    .push(inputs[carry].size(DType::I64, inputs[carry].shape().swap_remove(axis)));
+                let (pad, x) = (Op::PadTo { axis, length: length.clone() }, inputs[carry]);
+                history[carry] = history[carry].apply(pad, &[]);
+                history.push(x.size(DType::I64, x.shape().swap_remove(axis)));
             }
             let kept = self.kept.iter().map(|&number| &self.step.instructions()[number]);
             history.extend(kept.flat_map(Instruction::results).map(|result| values[result]));
@@ -127,8 +122,8 @@ impl<'b, 'p> Scan<'b, 'p> {
         cotangents: &[Cotangent<'b>],
         sums: &mut [Cotangent<'b>],
     ) -> Result<()> {
-        let (count, inputs, active) =
-            (self.varying.len(), self.step.inputs().len(), self.reached_by(cotangents));
+        let (count, inputs) = (self.varying.len(), self.step.inputs().len());
+        let active = self.reached_by(cotangents);
         let [carries, rows, captures] = [0..count, count..inputs, inputs..uses.len()]
             .map(|part| Vec::from_iter(part.filter(|&i| active[i])));
         let stacked = Vec::from_iter((count..results.len()).filter(|&i| cotangents[i].is_some()));
@@ -145,43 +140,41 @@ impl<'b, 'p> Scan<'b, 'p> {
         are_cotangents.resize(operands.len(), false);
         let mut op = self.op.clone();
         if let Op::Scan { direction, .. } = &mut op {
-            *direction = if *direction == Direction::Ascending {
-                Direction::Descending
-            } else {
-                Direction::Ascending
+            *direction = match direction {
+                Direction::Ascending => Direction::Descending,
+                Direction::Descending => Direction::Ascending,
             };
         }
 
         let wanted = [&carries[..], &captures, &rows].concat();
+        let mut step = |_, given: &[Term<'b>]| {
+            let (mut given, mut of_outputs) = (given.iter().copied(), vec![None; results.len()]);
+            let mut so_far = vec![None; uses.len() - inputs];
+            carries.iter().for_each(|&i| of_outputs[i] = given.next());
+            // The sum for a 16-bit capture is kept in `f32`. Sparse reads can add to that in place, and
+            // anything else is summed apart within a step.
+            let mut wide = vec![None; uses.len()];
+            for &i in &captures {
+                let is_wide = uses[i].dtype().size() == 2
+                    && !is_only_read_sparsely(self.step, self.step.captures()[i - inputs]);
+                *if is_wide { &mut wide[i] } else { &mut so_far[i - inputs] } = given.next();
+            }
+            stacked.iter().for_each(|&i| of_outputs[i] = given.next());
+            let rest = Vec::from_iter(given);
+            let pass = self.replay(rest.split_at(inputs - count), &uses[inputs..])?;
+            let sums = pass.backward(&of_outputs, &so_far)?;
+            let arguments = Vec::from_iter(self.step.arguments());
+            let next = |&i: &usize| {
+                let sum = or_zero(sums[i], pass.values[arguments[i]]);
+                wide[i].map_or(sum, |earlier| earlier + sum.widened())
+            };
+            Ok((wanted.iter().map(next).collect(), vec![true; wanted.len()]))
+        };
         let operands = (&operands[..], &are_cotangents[..]);
-        let last =
-            self.builder.control_of_derivatives(op, &varying, operands, &mut |_, given| {
-                let (mut given, mut of_outputs) =
-                    (given.iter().copied(), vec![None; results.len()]);
-                let mut so_far = vec![None; uses.len() - inputs];
-                carries.iter().for_each(|&i| of_outputs[i] = given.next());
-                // The sum for a 16-bit capture is kept in `f32`. Sparse reads can add to that in place, and
-                // anything else is summed apart within a step.
-                let mut wide = vec![None; uses.len()];
-                for &i in &captures {
-                    let is_wide = uses[i].dtype().size() == 2
-                        && !is_only_read_sparsely(self.step, self.step.captures()[i - inputs]);
-                    *if is_wide { &mut wide[i] } else { &mut so_far[i - inputs] } = given.next();
-                }
-                stacked.iter().for_each(|&i| of_outputs[i] = given.next());
-                let rest = Vec::from_iter(given);
-                let pass = self.replay(rest.split_at(inputs - count), &uses[inputs..])?;
-                let (sums, arguments) =
-                    (pass.backward(&of_outputs, &so_far)?, Vec::from_iter(self.step.arguments()));
-                let next = |&i: &usize| {
-                    let sum = or_zero(sums[i], pass.values[arguments[i]]);
-                    wide[i].map_or(sum, |earlier| earlier + sum.widened())
-                };
-                Ok((wanted.iter().map(next).collect(), vec![true; wanted.len()]))
-            })?;
-        wanted.iter().zip(last).for_each(|(&i, term)| {
-            sums[i] = total([sums[i], Some(term.like(uses[i]).convert(uses[i].dtype()))])
-        });
+        let last = self.builder.control_of_derivatives(op, &varying, operands, &mut step)?;
+        for (&i, term) in wanted.iter().zip(last) {
+            sums[i] = total([sums[i], Some(term.like(uses[i]).convert(uses[i].dtype()))]);
+        }
         Ok(())
     }
 
@@ -202,10 +195,7 @@ impl<'b, 'p> Scan<'b, 'p> {
             }
             let carries = step.inputs().iter().zip(step.outputs()).take(self.varying.len());
             if carries.filter(|&(&carry, &next)| reached.add(next, reached[carry])).count() == 0 {
-                return step
-                    .arguments()
-                    .map(|argument| reached[argument] && self.marks[argument])
-                    .collect();
+                return step.arguments().map(|x| reached[x] && self.marks[x]).collect();
             }
         }
     }
@@ -217,8 +207,8 @@ impl<'b, 'p> Scan<'b, 'p> {
         captured: &[Term<'b>],
     ) -> Result<Pass<'b, 'p>> {
         let (carries, rest) = history.split_at(self.varying.len());
-        let (mut carries, (extents, mut results)) =
-            (carries.to_vec(), rest.split_at(self.varying_extents().count()));
+        let (extents, mut results) = rest.split_at(self.varying_extents().count());
+        let mut carries = carries.to_vec();
         for ((carry, axis), &extent) in self.varying_extents().zip(extents) {
             carries[carry] = carries[carry].apply(Op::Truncate { axes: vec![axis] }, &[extent]);
         }

@@ -34,12 +34,11 @@ pub(super) fn pull_back<'b>(
     let outputs = builder.ruled(op, "differentiated", tangents(op, &duals, &results))?;
 
     let number = |tangent: Option<Term<'_>>| number_of(tangent?.id()?);
-    let (types, mut of_tangents) = (tape.types.take(), Vec::new());
-    of_tangents.resize(types.len(), None);
+    let types = tape.types.take();
+    let mut of_tangents = vec![None; types.len()];
     let inputs = Vec::from_iter(duals.iter().map(|x| number(x.tangent)));
-    for (number, &term) in
-        inputs.iter().copied().zip(&*sums).chain(outputs.into_iter().map(number).zip(cotangents))
-    {
+    let seeds = outputs.into_iter().map(number).zip(cotangents);
+    for (number, &term) in inputs.iter().copied().zip(&*sums).chain(seeds) {
         add(&mut of_tangents, number, term);
     }
     for LinearOp { op, operands, results } in tape.steps.take().into_iter().rev() {
@@ -55,17 +54,16 @@ pub(super) fn pull_back<'b>(
             Vec::from_iter(operands.iter().map(|&id| of_tangents[number_of(id)?].take()));
         let outcome =
             transpose(&op, &roles, (&of_tangents[results.clone()], &types[results]), &mut sums);
-        builder
-            .ruled(&op, "transposed", outcome.transpose())?
-            .ok_or_else(|| Error::NotLinear { op: op.name().into(), at: builder.here() })?;
-        operands
-            .into_iter()
-            .zip(sums)
-            .for_each(|(id, term)| add(&mut of_tangents, number_of(id), term));
+        if builder.ruled(&op, "transposed", outcome.transpose())?.is_none() {
+            return Err(Error::NotLinear { op: op.name().into(), at: builder.here() });
+        }
+        for (id, term) in operands.into_iter().zip(sums) {
+            add(&mut of_tangents, number_of(id), term);
+        }
     }
-    sums.iter_mut()
-        .zip(inputs)
-        .for_each(|(sum, number)| *sum = number.and_then(|number| of_tangents[number]));
+    for (sum, number) in sums.iter_mut().zip(inputs) {
+        *sum = number.and_then(|number| of_tangents[number]);
+    }
     Ok(())
 }
 
@@ -112,10 +110,8 @@ impl Emitter for Tape<'_> {
         let types: Vec<_> =
             operands.iter().map(|&id| self.value_type(id)).collect::<Option<_>>()?;
         let mut context = ShapeContext::default();
-        let inferred = op.infer(&Vec::from_iter(&types), &mut context);
-        let inferred = inferred
-            .map_err(|error| self.builder.fail(tenloom_program::Error::from(error).into()))
-            .ok()?;
+        let fail = |error| self.builder.fail(tenloom_program::Error::from(error).into());
+        let inferred = op.infer(&Vec::from_iter(&types), &mut context).map_err(fail).ok()?;
         if !context.symbols().is_empty() {
             self.builder.fail(Error::NotLinear { op: op.name().into(), at: self.builder.here() });
             return None;
@@ -127,10 +123,8 @@ impl Emitter for Tape<'_> {
     }
 
     fn value_type(&self, id: Id) -> Option<ValueType> {
-        number_of(id).map_or_else(
-            || self.builder.value_type(id),
-            |number| self.types.borrow().get(number).cloned(),
-        )
+        let Some(number) = number_of(id) else { return self.builder.value_type(id) };
+        self.types.borrow().get(number).cloned()
     }
 
     fn tensor(&self, tensor: &Tensor) -> Option<Id> {

@@ -11,7 +11,6 @@ use super::Cotangent;
 use super::reads::{added_in_place, is_sparse_read};
 use crate::arrivals::Arrivals;
 use crate::forward::{derivative, equation_of};
-use crate::indexing::destinations;
 use crate::linalg;
 use crate::networks::tree_for;
 use crate::terms::{ascending_order, checked, is_unpadded, other_axes, results_of, total};
@@ -60,7 +59,7 @@ pub(super) fn transpose<'a>(
             }
             Ok(parts)
         }
-        // An update is read before its place is cleared, so that clearing needs no copy.
+        // An update is read before its elements are cleared, so that clearing needs no copy.
         _ => {
             let terms = linear.iter().rev().map(|&i| of_operand(op, x, i, c));
             Ok(terms.collect::<Option<Vec<_>>>()?.into_iter().rev().collect())
@@ -132,11 +131,10 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
         (&Op::Cumulative { op: CumulativeOp::Sum, axis }, _) => {
             c.reversed(axis).apply(op.clone(), &[]).reversed(axis)
         }
-        (&Op::Recurrence { axis }, 1) => fixed(&x[0])?
-            .reversed(axis)
-            .shifted(axis, 0.0)
-            .apply(op.clone(), &[c.reversed(axis)])
-            .reversed(axis),
+        (&Op::Recurrence { axis }, 1) => {
+            let factors = fixed(&x[0])?.reversed(axis).shifted(axis, 0.0);
+            factors.apply(op.clone(), &[c.reversed(axis)]).reversed(axis)
+        }
 
         (Op::Transpose { axes }, _) => c.transpose(&ascending_order(axes)),
         (Op::Reshape { .. }, _) => c.reshape(shape),
@@ -162,15 +160,14 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
             let widen = |square: Term<'a>, axis: usize| {
                 square.apply(Op::PadTo { axis, length: shape[order[axis]].clone() }, &[])
             };
-            (shape.len() - 2..shape.len())
-                .fold(c.embed_diagonal(), widen)
-                .transpose(&ascending_order(&order))
+            let widened = (shape.len() - 2..shape.len()).fold(c.embed_diagonal(), widen);
+            widened.transpose(&ascending_order(&order))
         }
         (Op::EmbedDiagonal, _) => c.diagonal().reshape(shape),
 
         (Op::Scatter { op: ScatterOp::Add, .. }, 0) => c,
         (Op::Scatter { op: ScatterOp::Add, axes }, 2) => {
-            destinations(c, fixed(&x[1])?, axes, shape)
+            Arrivals::new(&c.shape(), fixed(&x[1])?, axes, shape).read(c)
         }
         (Op::Scatter { op: ScatterOp::Set, .. }, 0) => {
             c.apply(op.clone(), &[fixed(&x[1])?, zeros(c, &type_of(&x[2]))])
@@ -196,13 +193,12 @@ fn unpadded<'a>(
     interior: &[usize],
     shape: &[DimExpr],
 ) -> Term<'a> {
-    let (none, steps) =
-        (vec![DimExpr::from(0); shape.len()], interior.iter().map(|gap| gap + 1).collect());
+    let none = vec![DimExpr::from(0); shape.len()];
+    let steps = interior.iter().map(|gap| gap + 1).collect();
     let (whole, starts) = if low.iter().chain(high).all(DimExpr::is_never_negative) {
         (c, low.into())
     } else {
-        let [low, high] = [low, high]
-            .map(|amounts| amounts.iter().map(|amount| DimExpr::from(0) - amount).collect());
+        let [low, high] = [low, high].map(|amounts| amounts.iter().map(|n| -n).collect());
         (c.apply(Op::Pad { low, high, interior: vec![0; shape.len()] }, &[0.0.beside(c)]), none)
     };
     whole.apply(Op::Slice { starts, sizes: shape.into(), steps }, &[])

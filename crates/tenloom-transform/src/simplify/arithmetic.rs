@@ -19,10 +19,8 @@ impl Simplifier<'_, '_> {
         if let Some(same) = self.identity(op, operands)? {
             return Ok(Some(same));
         }
-        if operands
-            .iter()
-            .all(|&operand| matches!(self.maker(operand), Some((Op::Broadcast { .. }, _))))
-        {
+        let is_broadcast = |&x: &Value| matches!(self.maker(x), Some((Op::Broadcast { .. }, _)));
+        if operands.iter().all(is_broadcast) {
             return self.before_broadcast(op, operands);
         }
         let constant = |&operand: &Value| match self.maker(operand)? {
@@ -30,13 +28,10 @@ impl Simplifier<'_, '_> {
             _ => None,
         };
         let constants: Option<SmallVec<[_; 3]>> = operands.iter().map(constant).collect();
-        let Some(value) = constants.and_then(|constants| (self.known.evaluate)(op, &constants))
-        else {
-            return Ok(None);
-        };
-        let unfolded =
-            self.trace.apply_with(op.clone(), operands, Vec::new(), self.provenance.clone())?;
-        self.one(Op::Constant { dtype: self.type_of(unfolded[0])?.dtype(), value }, &[]).map(Some)
+        let value = constants.and_then(|constants| (self.known.evaluate)(op, &constants));
+        let Some(value) = value else { return Ok(None) };
+        let original = self.verbatim(op.clone(), operands)?[0];
+        self.one(Op::Constant { dtype: self.type_of(original)?.dtype(), value }, &[]).map(Some)
     }
 
     /// An op that changes nothing, undoes another, or is a small power.
@@ -59,11 +54,8 @@ impl Simplifier<'_, '_> {
             Op::Binary(And | Or) if x[0] == x[1] => x[0],
             Op::Binary(op @ (And | Or)) if holds(0, op == And) => x[1],
             Op::Binary(op @ (And | Or)) if holds(1, op == And) => x[0],
-            Op::Select => {
-                return Ok(self
-                    .splat(x[0])
-                    .map(|mask| if mask == Scalar::Bool(true) { x[1] } else { x[2] }));
-            }
+            Op::Select if holds(0, true) => x[1],
+            Op::Select if holds(0, false) => x[2],
             Op::Binary(Mul | Div | Pow) if is(1, 1.0) => x[0],
             Op::Binary(Mul) if is(0, 1.0) => x[1],
             Op::Binary(Sub) if is(1, 0.0) => x[0],
@@ -77,15 +69,9 @@ impl Simplifier<'_, '_> {
             // A 16-bit square would be rounded before it is used.
             Op::Binary(Pow) if is(1, 2.0) => self.power(x[0], 2)?,
             Op::Binary(Pow) if dtype.size() > 2 || dtype.kind() != Kind::Float => {
-                let exponents = if dtype.kind() == Kind::Float {
-                    -LARGEST_POWER..=LARGEST_POWER
-                } else {
-                    1..=LARGEST_POWER
-                };
-                let Some(exponent) = exponents.into_iter().find(|&n| n != 0 && is(1, n.into()))
-                else {
-                    return Ok(None);
-                };
+                let least = if dtype.kind() == Kind::Float { -LARGEST_POWER } else { 1 };
+                let exponent = (least..=LARGEST_POWER).find(|&n| n != 0 && is(1, n.into()));
+                let Some(exponent) = exponent else { return Ok(None) };
                 let size = exponent.unsigned_abs();
                 if exponent > 0 { self.power(x[0], size)? } else { self.inverse_power(x[0], size)? }
             }
@@ -95,9 +81,8 @@ impl Simplifier<'_, '_> {
 
     /// Whether a value is a finite constant other than zero, which neither absorbs nor spoils a zero.
     fn is_ordinary(&self, value: Value) -> bool {
-        self.splat(value)
-            .map(Complex64::from_scalar)
-            .is_some_and(|z| z.is_finite() && z != Complex64::ZERO)
+        let constant = self.splat(value).map(Complex64::from_scalar);
+        constant.is_some_and(|z| z.is_finite() && z != Complex64::ZERO)
     }
 
     fn power(&mut self, x: Value, exponent: u32) -> Result<Value> {
@@ -106,17 +91,15 @@ impl Simplifier<'_, '_> {
         }
         let root = self.power(x, exponent / 2)?;
         let square = self.one(Op::Binary(BinaryOp::Mul), &[root; 2])?;
-        if exponent.is_multiple_of(2) {
-            Ok(square)
-        } else {
-            self.one(Op::Binary(BinaryOp::Mul), &[square, x])
-        }
+        let is_even = exponent.is_multiple_of(2);
+        if is_even { Ok(square) } else { self.one(Op::Binary(BinaryOp::Mul), &[square, x]) }
     }
 
     /// Takes the power in two halves, because the whole overflows where the result is subnormal.
     fn inverse_power(&mut self, x: Value, exponent: u32) -> Result<Value> {
         let larger_half = self.power(x, exponent.div_ceil(2))?;
-        let inverse = self.reciprocal(larger_half)?;
+        let ones = self.full_like(larger_half, Scalar::Real(1.0))?;
+        let inverse = self.one(Op::Binary(BinaryOp::Div), &[ones, larger_half])?;
         match exponent {
             1 => Ok(inverse),
             _ if exponent.is_multiple_of(2) => self.power(inverse, 2),
@@ -127,25 +110,16 @@ impl Simplifier<'_, '_> {
         }
     }
 
-    fn reciprocal(&mut self, x: Value) -> Result<Value> {
-        let of = self.type_of(x)?.clone();
-        let one = self.one(Op::Constant { dtype: of.dtype(), value: Scalar::Real(1.0) }, &[])?;
-        let ones =
-            self.one(Op::Broadcast { shape: of.shape().into(), axes: Vec::new() }, &[one])?;
-        self.one(Op::Binary(BinaryOp::Div), &[ones, x])
-    }
-
     /// Operands that are all repeated along some axes are combined once, and the result is repeated.
     fn before_broadcast(&mut self, op: &Op, operands: &[Value]) -> Result<Option<Value>> {
         let parts = operands.iter().filter_map(|&operand| match self.maker(operand)? {
             (Op::Broadcast { axes, .. }, source) => Some((axes.clone(), source)),
             _ => None,
         });
-        let (parts, shape): (SmallVec<[_; 3]>, _) =
-            (parts.collect(), self.type_of(operands[0])?.shape().to_vec());
-        let varying: Vec<_> = (0..shape.len())
-            .filter(|axis| parts.iter().any(|(axes, _)| axes.contains(axis)))
-            .collect();
+        let parts: SmallVec<[_; 3]> = parts.collect();
+        let shape = self.type_of(operands[0])?.shape().to_vec();
+        let varies = |axis: &usize| parts.iter().any(|(axes, _)| axes.contains(axis));
+        let varying = Vec::from_iter((0..shape.len()).filter(varies));
         if varying.len() == shape.len() {
             return Ok(None);
         }

@@ -43,6 +43,7 @@ impl Simplifier<'_, '_> {
     }
 
     fn changes_nothing(&self, op: &Op, operands: &[Value]) -> Result<bool> {
+        use ReduceOp::{All, Any, Max, Min};
         let own = self.type_of(operands[0])?.shape();
         let in_order = |axes: &[usize]| axes.iter().copied().eq(0..own.len());
         let are_zeros = |sizes: &[DimExpr]| sizes.iter().all(|size| size.as_constant() == Some(0));
@@ -57,11 +58,9 @@ impl Simplifier<'_, '_> {
                 are_zeros(low) && are_zeros(high) && interior.iter().all(|&gap| gap == 0)
             }
             Op::Concatenate { .. } => operands.len() == 1,
-            Op::Reverse { axes } => axes.is_empty(),
-            Op::Reduce {
-                op: ReduceOp::Max | ReduceOp::Min | ReduceOp::Any | ReduceOp::All,
-                axes,
-            } => axes.is_empty(),
+            Op::Reverse { axes } | Op::Reduce { op: Max | Min | Any | All, axes } => {
+                axes.is_empty()
+            }
             _ => false,
         })
     }

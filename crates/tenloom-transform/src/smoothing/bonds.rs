@@ -21,10 +21,8 @@ pub(super) use role::{Cut, Part, Role, Side};
 /// Where an instruction needs the coupling. The numbers are positions among its operands.
 #[derive(Clone, Copy)]
 pub(super) enum Site {
-    Product {
-        vectors: usize,
-        values: usize,
-    },
+    /// A function of the values multiplies the vectors.
+    Product { vectors: usize, values: usize },
     /// A sum or a norm of its operand along the bond.
     Sum,
 }
@@ -69,19 +67,15 @@ impl Bonds {
         }
         let mut analysis = Analysis { program, marks, bonds: Self::default() };
         for (number, instruction) in program.instructions().iter().enumerate() {
-            let has_bond =
-                instruction.uses().any(|value| analysis.bonds.roles.contains_key(&value));
-            if has_bond
-                && live.any(instruction.results())
-                && analysis.follow(number, instruction).is_none()
-            {
+            let has_bond = instruction.uses().any(|x| analysis.bonds.roles.contains_key(&x));
+            let is_followed = has_bond && live.any(instruction.results());
+            if is_followed && analysis.follow(number, instruction).is_none() {
                 analysis.bonds.sites.remove(&number);
                 analysis.bonds.escapes.push(number);
                 instruction.uses().for_each(|value| analysis.escape(value));
             }
-            if let Some(parts) =
-                factors(instruction.op()).filter(|_| marks.any(instruction.results()))
-            {
+            let parts = factors(instruction.op()).filter(|_| marks.any(instruction.results()));
+            if let Some(parts) = parts {
                 analysis.start(number, instruction, parts, &live)?;
             }
         }
@@ -112,8 +106,8 @@ impl Analysis<'_> {
         live: &Marks,
     ) -> Result<()> {
         let results = Vec::from_iter(instruction.results());
-        let (values, vectors) =
-            (results[parts.values], [parts.left, parts.right].map(|i| Some(results[i?])));
+        let values = results[parts.values];
+        let vectors = [parts.left, parts.right].map(|i| Some(results[i?]));
         // A saved program may read the coupling, and then has its own terms for it.
         let is_factor = |result: Value| result == values || vectors.contains(&Some(result));
         if live.any(results.iter().copied().filter(|&result| !is_factor(result))) {
@@ -129,9 +123,8 @@ impl Analysis<'_> {
             is_weighted: false,
         };
         self.bonds.roles.insert(values, role(batch, Part::Values { core: values }));
-        for (vectors, (side, axis)) in
-            vectors.into_iter().zip([(Side::Left, batch + 1), (Side::Right, batch)])
-        {
+        let sides = [(Side::Left, batch + 1), (Side::Right, batch)];
+        for (vectors, (side, axis)) in vectors.into_iter().zip(sides) {
             let part = Part::Vectors { side, is_conjugate: false };
             self.bonds.roles.extend(vectors.map(|vectors| (vectors, role(axis, part))));
         }
@@ -253,11 +246,10 @@ impl Analysis<'_> {
         roles: &[Option<Role>],
     ) -> Option<Role> {
         use BinaryOp::{Add, Div, Mul, Sub};
-        let (op, operands, result) =
-            (instruction.op(), instruction.operands(), instruction.results().next()?);
-        let with_role = Vec::from_iter(
-            roles.iter().enumerate().filter_map(|(i, role)| Some((i, role.as_ref()?))),
-        );
+        let (op, operands) = (instruction.op(), instruction.operands());
+        let result = instruction.results().next()?;
+        let with_role = roles.iter().enumerate().filter_map(|(i, role)| Some((i, role.as_ref()?)));
+        let with_role = Vec::from_iter(with_role);
         let &(position, first) =
             with_role.iter().find(|(_, role)| role.is_vectors()).unwrap_or(with_role.first()?);
         with_role.iter().all(|(_, role)| role.is_aligned_with(first)).then_some(())?;
@@ -265,12 +257,9 @@ impl Analysis<'_> {
             Vec::from_iter((0..roles.len()).filter(|&i| roles[i].is_none()).map(|i| operands[i]));
         let is_uniform = |&x: &Value| self.is_uniform(x, first.axis);
         let drops_imaginary_part = self.is_complex(operands[position]) && !self.is_complex(result);
+        let is_core = |&(i, role): &(usize, &Role)| role.part == Part::Values { core: operands[i] };
         match first.part {
-            Part::Values { .. }
-                if with_role
-                    .iter()
-                    .all(|&(i, role)| role.part == Part::Values { core: operands[i] }) =>
-            {
+            Part::Values { .. } if with_role.iter().all(is_core) => {
                 let is_holomorphic = !drops_imaginary_part
                     && !matches!(op, Op::Unary(UnaryOp::Conj | UnaryOp::Sign));
                 let is_function_of_values = others.iter().all(|x| !self.marks[*x] || is_uniform(x));
@@ -310,14 +299,10 @@ impl Analysis<'_> {
 
     /// Whether a value only repeats along an axis.
     fn is_uniform(&self, value: Value, axis: usize) -> bool {
-        let is_repeated = |(_, made): (usize, &Instruction)| match made.op() {
-            Op::Broadcast { axes, .. } => match axes.iter().position(|&own| own == axis) {
-                Some(own) => self.is_uniform(made.operands()[0], own),
-                None => true,
-            },
-            _ => false,
-        };
-        maker(self.program, value).is_some_and(is_repeated)
+        let Some((_, made)) = maker(self.program, value) else { return false };
+        let Op::Broadcast { axes, .. } = made.op() else { return false };
+        let own = axes.iter().position(|&own| own == axis);
+        own.is_none_or(|own| self.is_uniform(made.operands()[0], own))
     }
 
     /// Gives the role of the result, which may have none.
@@ -351,19 +336,17 @@ impl Analysis<'_> {
                 group.iter().partition(|(_, role)| role.is_vectors());
             let (position, first) = vectors.first()?;
             values.iter().all(|(_, role)| role.is_aligned_with(first)).then_some(())?;
-            sites.extend(
-                values.iter().map(|&&(values, _)| Site::Product { vectors: *position, values }),
-            );
+            let site =
+                |&&(values, _): &&(usize, Role)| Site::Product { vectors: *position, values };
+            sites.extend(values.iter().map(site));
             let count = |labels: &[usize]| labels.iter().filter(|own| *own == label).count();
             let diagonals =
                 values.iter().filter(|(_, role)| matches!(role.part, Part::Diagonal { .. }));
             let is_alone = inputs.iter().map(|labels| count(labels)).sum::<usize>()
                 == group.len() + diagonals.count();
+            let is_weighted = first.is_weighted || !values.is_empty();
             match (&vectors[1..], count(&output)) {
-                ([], 1) if is_alone => open.push(Role {
-                    is_weighted: first.is_weighted || !values.is_empty(),
-                    ..first.clone()
-                }),
+                ([], 1) if is_alone => open.push(Role { is_weighted, ..first.clone() }),
                 ([(_, second)], 0) if is_alone && second.is_aligned_with(first) => {
                     closed.push([first, second])
                 }
@@ -372,10 +355,8 @@ impl Analysis<'_> {
         }
         let is_complex = self.is_complex(instruction.operands()[0]);
         for [first, second] in closed {
-            let (
-                Part::Vectors { side, is_conjugate },
-                Part::Vectors { side: other, is_conjugate: is_other_conjugate },
-            ) = (first.part, second.part)
+            let Part::Vectors { side, is_conjugate } = first.part else { continue };
+            let Part::Vectors { side: other, is_conjugate: is_other_conjugate } = second.part
             else {
                 continue;
             };
@@ -387,9 +368,8 @@ impl Analysis<'_> {
             }
         }
         self.bonds.sites.insert(number, sites);
-        let place = |label: usize| output.iter().position(|&own| own == label);
         let role = match &open[..] {
-            [only] => only.clone().moved(place),
+            [only] => only.clone().moved(|label| output.iter().position(|&own| own == label)),
             _ => None,
         };
         open.iter().filter(|_| role.is_none()).for_each(|role| self.lose(role));

@@ -33,8 +33,8 @@ impl<'b> Expansion<'b> {
     /// The function of the matrix.
     pub(super) fn matrix(&self) -> Term<'b> {
         let matmul = Term::absorbing_matmul;
-        let (Differences { gap, is_straight, first, second }, c) =
-            (self.differences(), self.coupling);
+        let Differences { gap, is_straight, first, second } = self.differences();
+        let c = self.coupling;
         let coupled = |factor| c.left_absorbing_mul(finite(factor));
         let apart = matmul(c, coupled(first)) - matmul(coupled(first), c);
         let near = matmul(coupled(second), c) + matmul(c, coupled(second.t()));
@@ -61,10 +61,8 @@ impl<'b> Expansion<'b> {
             0.5 * own(self.first) + 0.5 * other(self.first) - gap.left_absorbing_mul(bend) / 12.0;
 
         let epsilon = epsilon(self.at.dtype());
-        let size = finite(self.value)
-            .abs()
-            .reduce(ReduceOp::Max, &[last])
-            .unreduce(&self.at.shape(), &[last]);
+        let largest = finite(self.value).abs().reduce(ReduceOp::Max, &[last]);
+        let size = largest.unreduce(&self.at.shape(), &[last]);
         let noise = 8.0 * epsilon * size + 8.0 * epsilon * finite(self.at * self.first).abs();
         let is_straight = (rise - gap * mean_first).abs().less_equal(own(noise) + other(noise));
 

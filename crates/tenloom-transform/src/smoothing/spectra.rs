@@ -17,7 +17,8 @@ use crate::marks::Marks;
 use crate::terms::{cusp_where, other_axes};
 use crate::{Result, forward};
 
-pub(super) struct Spectra<'b> {
+pub(super) struct Spectra<'b, 'p> {
+    pub source: Source<'b, 'p>,
     bonds: Bonds,
     /// Each decomposition, keyed by the number of its instruction.
     coupled: FxHashMap<usize, Coupled<'b>>,
@@ -25,9 +26,9 @@ pub(super) struct Spectra<'b> {
 
 type Function<'b, 'f> = &'f dyn Fn(Term<'b>) -> Result<Term<'b>>;
 
-impl<'b> Spectra<'b> {
-    pub(super) fn new(bonds: Bonds) -> Self {
-        Self { bonds, coupled: FxHashMap::default() }
+impl<'b, 'p> Spectra<'b, 'p> {
+    pub(super) fn new(source: Source<'b, 'p>, bonds: Bonds) -> Self {
+        Self { source, bonds, coupled: FxHashMap::default() }
     }
 
     /// Whether an instruction has a bond among its operands.
@@ -38,14 +39,14 @@ impl<'b> Spectra<'b> {
     /// The results of a decomposition or of a site.
     pub(super) fn replace(
         &mut self,
-        source: &Source<'b, '_>,
         number: usize,
         instruction: &Instruction,
         uses: &[Term<'b>],
     ) -> Result<Option<Terms<'b>>> {
-        let (builder, op, operands) = (source.builder, instruction.op(), instruction.operands());
+        let (op, operands) = (instruction.op(), instruction.operands());
+        let builder = self.source.builder;
         if let Some(findings) = self.bonds.findings.get(&number) {
-            let uses = self.uses(source, number, instruction, uses);
+            let uses = self.uses(number, instruction, uses);
             let coupled =
                 builder.ruled(op, "differentiated", coupled(op, &uses, findings.usage))?;
             return Ok(Some(self.coupled.entry(number).or_insert(coupled).results.clone()));
@@ -54,14 +55,13 @@ impl<'b> Spectra<'b> {
         let mut uses = uses.to_vec();
         for &site in sites {
             let Site::Product { vectors, values } = site else {
-                return self.sum(source, op, operands[0]).map(|sum| Some(vec![sum]));
+                return self.sum(op, operands[0]).map(|sum| Some(vec![sum]));
             };
             let [of_vectors, of_values] =
                 [vectors, values].map(|i| &self.bonds.roles[&operands[i]]);
             let is_divisor = *op == Op::Binary(BinaryOp::Div);
             let finish = |f: Term<'b>| if is_divisor { 1.0 / f } else { f };
-            uses[vectors] =
-                self.product(source, (uses[vectors], of_vectors), of_values, &finish)?;
+            uses[vectors] = self.product((uses[vectors], of_vectors), of_values, &finish)?;
             if op.is_elementwise() {
                 return Ok(Some(vec![uses[vectors]]));
             }
@@ -79,7 +79,6 @@ impl<'b> Spectra<'b> {
     /// The uses of an instruction that is no site.
     pub(super) fn uses(
         &self,
-        source: &Source<'b, '_>,
         number: usize,
         instruction: &Instruction,
         uses: &[Term<'b>],
@@ -91,70 +90,63 @@ impl<'b> Spectra<'b> {
         let is_reduced = |role: &Role| match instruction.op() {
             Op::Reduce { axes, .. } => axes.contains(&role.axis),
             Op::CustomDerivative { .. } => instruction.results().all(|result| {
-                source.program.value_type(result).is_ok_and(|of| of.rank() <= role.batch.len())
+                self.source.program.value_type(result).is_ok_and(|of| of.rank() <= role.batch.len())
             }),
             _ => false,
         };
         let escaping = |(value, &term): (Value, &Term<'b>)| match self.bonds.roles.get(&value) {
-            Some(role) if is_reduced(role) => self.with_cusp(source, value, term, 2),
-            _ => self.escaping(source, value, term),
+            Some(role) if is_reduced(role) => self.with_cusp(value, term, 2),
+            _ => self.escaping(value, term),
         };
         instruction.uses().zip(uses).map(escaping).collect()
     }
 
     /// A value that goes where the coupling cannot follow. A repeated value then has a wrong derivative, so that becomes
     /// NaN: the first if it may meet the vectors, and else the second.
-    pub(super) fn escaping(
-        &self,
-        source: &Source<'b, '_>,
-        value: Value,
-        term: Term<'b>,
-    ) -> Term<'b> {
+    pub(super) fn escaping(&self, value: Value, term: Term<'b>) -> Term<'b> {
         let uses_vectors = |role: &Role| self.bonds.findings[&role.source].uses_vectors;
         let order = if self.bonds.roles.get(&value).is_some_and(uses_vectors) { 1 } else { 2 };
-        self.with_cusp(source, value, term, order)
+        self.with_cusp(value, term, order)
     }
 
-    fn with_cusp(
-        &self,
-        source: &Source<'b, '_>,
-        value: Value,
-        term: Term<'b>,
-        order: u8,
-    ) -> Term<'b> {
+    fn with_cusp(&self, value: Value, term: Term<'b>, order: u8) -> Term<'b> {
         let Some(role) = self.bonds.roles.get(&value).filter(|role| !role.is_vectors()) else {
             return term;
         };
         let coupled @ Coupled { values, .. } = &self.coupled[&role.source];
         let is_repeated = coupled.are_repeated.reduce(ReduceOp::Any, &[values.rank()]);
         let cusp = cusp_where(is_repeated, *values, order);
-        let cusp = cut(source.builder, cusp, role, &[role.batch.len()]);
+        let cusp = self.cut(cusp, role, &[role.batch.len()]);
         term + spread(cusp.convert(term.dtype()), role, term)
     }
 
     /// A cut between repeated values drops their coupling. `f` is a function of the values that it leaves.
-    fn with_cusp_at_cuts(
-        &self,
-        source: &Source<'b, '_>,
-        f: Term<'b>,
-        role: &Role,
-        order: u8,
-    ) -> Term<'b> {
+    fn with_cusp_at_cuts(&self, f: Term<'b>, role: &Role, order: u8) -> Term<'b> {
         if role.cuts.is_empty() {
             return f;
         }
         let (coupled, last) = (&self.coupled[&role.source], role.batch.len());
-        let pairs = cut(source.builder, coupled.are_repeated.convert(DType::I32), role, &[last]);
-        let [all, left] =
-            [pairs, cut(source.builder, pairs, role, &[last + 1])].map(|x| x.sum(&[last + 1]));
-        f + cusp_where(all.greater(left), cut(source.builder, coupled.values, role, &[last]), order)
+        let pairs = self.cut(coupled.are_repeated.convert(DType::I32), role, &[last]);
+        let [all, left] = [pairs, self.cut(pairs, role, &[last + 1])].map(|x| x.sum(&[last + 1]));
+        f + cusp_where(all.greater(left), self.cut(coupled.values, role, &[last]), order)
             .convert(f.dtype())
+    }
+
+    /// Does to some axes of `x` what has been done to a role's bond.
+    fn cut(&self, x: Term<'b>, role: &Role, axes: &[usize]) -> Term<'b> {
+        let builder = self.source.builder;
+        let steps = role.cuts.iter().flat_map(|cut| axes.iter().map(move |&axis| (cut, axis)));
+        steps.fold(x, |x, (cut, axis)| match cut {
+            Cut::Slice { start, size, step } => {
+                x.slice(axis, builder.renamed_size(start), builder.renamed_size(size), *step)
+            }
+            Cut::Reverse => x.reversed(axis),
+        })
     }
 
     /// Some vectors times the matrix of a function of the values.
     fn product(
         &self,
-        source: &Source<'b, '_>,
         (x, of_vectors): (Term<'b>, &Role),
         of_values: &Role,
         finish: &dyn Fn(Term<'b>) -> Term<'b>,
@@ -167,10 +159,9 @@ impl<'b> Spectra<'b> {
             unreachable!("a product's site has vectors and values")
         };
         let weights = self.coupled[&of_values.source].weights;
-        let mut expansion =
-            self.expansion(source, core, weights, &|f| finish(f.convert(x.dtype())))?;
+        let mut expansion = self.expansion(core, weights, &|f| finish(f.convert(x.dtype())))?;
         if self.bonds.findings[&of_values.source].has_pieces {
-            expansion.value = self.with_cusp_at_cuts(source, expansion.value, of_values, 1);
+            expansion.value = self.with_cusp_at_cuts(expansion.value, of_values, 1);
         }
         if is_conjugate {
             expansion.coupling = expansion.coupling.conj();
@@ -186,40 +177,34 @@ impl<'b> Spectra<'b> {
     }
 
     /// A sum along the bond is the trace of the matrix, and a sum of squares that of all its elements.
-    fn sum(&self, source: &Source<'b, '_>, op: &Op, core: Value) -> Result<Term<'b>> {
-        let (role, x) = (&self.bonds.roles[&core], source.term(core));
+    fn sum(&self, op: &Op, core: Value) -> Result<Term<'b>> {
+        let (role, x) = (&self.bonds.roles[&core], self.source.term(core));
         let values = self.coupled[&role.source].values;
-        let [diagonal, rest] = self.expansion(source, core, values, &|f| f)?.parts();
-        let diagonal = self.with_cusp_at_cuts(source, diagonal, role, 2);
+        let [diagonal, rest] = self.expansion(core, values, &|f| f)?.parts();
+        let diagonal = self.with_cusp_at_cuts(diagonal, role, 2);
         let Op::Reduce { op: op @ (ReduceOp::SumOfSquares | ReduceOp::Norm), axes } = op else {
             return Ok(spread(diagonal.convert(x.dtype()), role, x).apply(op.clone(), &[]));
         };
         let matrix = without_lost_axes(diagonal.embed_diagonal() + rest, role);
-        let places =
-            Vec::from_iter(role.batch.iter().flatten().copied().chain([role.axis, x.rank()]));
         let shape = [x.shape(), vec![x.shape().swap_remove(role.axis)]].concat();
-        Ok(matrix
-            .broadcast(&shape, &places)
-            .reduce(*op, &[&axes[..], &[x.rank()]].concat())
-            .convert(x.dtype().real()))
+        let elements = matrix.broadcast(&shape, &[role.axes(), vec![x.rank()]].concat());
+        Ok(elements.reduce(*op, &[&axes[..], &[x.rank()]].concat()).convert(x.dtype().real()))
     }
 
     /// The function that takes a decomposition's `values` to `core`, and then through `finish`.
     fn expansion(
         &self,
-        source: &Source<'b, '_>,
         core: Value,
         values: Term<'b>,
         finish: &dyn Fn(Term<'b>) -> Term<'b>,
     ) -> Result<Expansion<'b>> {
-        let (builder, role) = (source.builder, &self.bonds.roles[&core]);
+        let (builder, role) = (self.source.builder, &self.bonds.roles[&core]);
         let (last, coupling) = (role.batch.len(), self.coupled[&role.source].coupling);
-        let (at, coupling) =
-            (cut(builder, values, role, &[last]), cut(builder, coupling, role, &[last, last + 1]));
+        let at = self.cut(values, role, &[last]);
+        let coupling = self.cut(coupling, role, &[last, last + 1]);
         let function = |values| {
-            let f = self.replay(source, core, values)?;
-            let order = Vec::from_iter(role.batch.iter().flatten().copied().chain([role.axis]));
-            let order = [other_axes(&order, f.rank()), order].concat();
+            let f = self.replay(core, values)?;
+            let order = [other_axes(&role.axes(), f.rank()), role.axes()].concat();
             Ok(finish(f.transpose(&order).like(at)))
         };
         let first = |values| derivative(builder, &function, values);
@@ -231,16 +216,14 @@ impl<'b> Spectra<'b> {
     }
 
     /// Computes a function of a decomposition's values again, from other `values`.
-    fn replay(&self, source: &Source<'b, '_>, result: Value, values: Term<'b>) -> Result<Term<'b>> {
-        let (&Source { builder, program, .. }, origin) = (source, self.bonds.roles[&result].source);
+    fn replay(&self, result: Value, values: Term<'b>) -> Result<Term<'b>> {
+        let Source { builder, program, .. } = self.source;
+        let origin = self.bonds.roles[&result].source;
         // Each step with the position of its result, in the order of the program.
         let (mut steps, mut wanted) = (BTreeSet::new(), vec![result]);
         while let Some(value) = wanted.pop() {
-            let Some((number, instruction)) =
-                maker(program, value).filter(|&(number, _)| number != origin)
-            else {
-                continue;
-            };
+            let made = maker(program, value).filter(|&(number, _)| number != origin);
+            let Some((number, instruction)) = made else { continue };
             let position = instruction.results().position(|own| own == value).unwrap_or(0);
             let operands = match instruction.op() {
                 Op::Truncate { .. } => &instruction.operands()[position..=position],
@@ -255,19 +238,15 @@ impl<'b> Spectra<'b> {
             let instruction = &program.instructions()[number];
             let term = |x: &Value| match self.bonds.roles.contains_key(x) {
                 true => replayed.get(x).copied().unwrap_or(values),
-                false => source.term(*x),
+                false => self.source.term(*x),
             };
-            let (operands, made) =
-                (instruction.operands(), Vec::from_iter(instruction.results())[position]);
+            let operands = instruction.operands();
+            let made = Vec::from_iter(instruction.results())[position];
             let term = match builder.renamed(instruction.op()) {
                 Op::Truncate { axes } => {
                     let length = &program.value_type(made)?.shape()[axes[position]];
-                    term(&operands[position]).slice(
-                        axes[position],
-                        0,
-                        builder.renamed_size(length),
-                        1,
-                    )
+                    let length = builder.renamed_size(length);
+                    term(&operands[position]).slice(axes[position], 0, length, 1)
                 }
                 op => Term::of(builder, op, &Vec::from_iter(operands.iter().map(term))),
             };
@@ -303,17 +282,6 @@ fn widest(dtypes: [DType; 2]) -> DType {
     found.unwrap_or(dtypes[0])
 }
 
-/// Does to some axes of `x` what has been done to a role's bond.
-fn cut<'b>(builder: &Builder, x: Term<'b>, role: &Role, axes: &[usize]) -> Term<'b> {
-    let steps = role.cuts.iter().flat_map(|cut| axes.iter().map(move |&axis| (cut, axis)));
-    steps.fold(x, |x, (cut, axis)| match cut {
-        Cut::Slice { start, size, step } => {
-            x.slice(axis, builder.renamed_size(start), builder.renamed_size(size), *step)
-        }
-        Cut::Reverse => x.reversed(axis),
-    })
-}
-
 /// Drops the axes of the batch that a role no longer has.
 fn without_lost_axes<'b>(x: Term<'b>, role: &Role) -> Term<'b> {
     let is_kept = |&(axis, _): &(usize, _)| role.batch.get(axis).is_none_or(Option::is_some);
@@ -323,6 +291,5 @@ fn without_lost_axes<'b>(x: Term<'b>, role: &Role) -> Term<'b> {
 
 /// A batch of vectors, repeated to the shape of a term that has this role.
 fn spread<'b>(x: Term<'b>, role: &Role, like: Term<'b>) -> Term<'b> {
-    let places = Vec::from_iter(role.batch.iter().flatten().copied().chain([role.axis]));
-    without_lost_axes(x, role).broadcast(&like.shape(), &places)
+    without_lost_axes(x, role).broadcast(&like.shape(), &role.axes())
 }

@@ -12,10 +12,8 @@ const REACH: usize = 12;
 const MOST_NESTED_PRODUCTS: usize = 3;
 
 pub(super) fn is_magnitude(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Unary(UnaryOp::Abs) | Op::Reduce { op: ReduceOp::Norm | ReduceOp::RootMeanSquare, .. }
-    )
+    use ReduceOp::{Norm, RootMeanSquare};
+    matches!(op, Op::Unary(UnaryOp::Abs) | Op::Reduce { op: Norm | RootMeanSquare, .. })
 }
 
 /// The `result` of an instruction in smooth terms, if it holds the square of a magnitude.
@@ -29,9 +27,8 @@ pub(super) fn smooth<'b>(
         Op::Binary(BinaryOp::Mul) => source.product(x)?,
         Op::Binary(BinaryOp::Pow) => {
             let half = source.constant(x[1]).filter(|&n| n > 0.0 && n % 2.0 == 0.0)? / 2.0;
-            source
-                .square(x[0], REACH)?
-                .map(|square| if half == 1.0 { square } else { square.pow(half) })
+            let square = source.square(x[0], REACH)?;
+            if half == 1.0 { square } else { square.map(|square| square.pow(half)) }
         }
         Op::Reduce { op: ReduceOp::SumOfSquares, axes } if !source.term(x[0]).is_complex() => {
             source.square(x[0], REACH)?.map(|square| square.sum(axes))
@@ -90,20 +87,16 @@ impl<'b> Source<'b, '_> {
             | Op::Slice { .. } => {
                 let square =
                     self.square(x[0], reach).filter(|square| square.term.dtype().is_inexact())?;
-                Some(Square {
-                    term: square.term.apply(self.builder.renamed(op), &[]),
-                    is_scaled: square.is_scaled || matches!(op, Op::Convert { .. }),
-                })
+                let is_scaled = square.is_scaled || matches!(op, Op::Convert { .. });
+                Some(Square { term: square.term.apply(self.builder.renamed(op), &[]), is_scaled })
             }
             Op::Unary(UnaryOp::Neg) => self.square(x[0], reach),
             Op::Binary(BinaryOp::Div) => {
                 Some(self.square(x[0], reach)?.scaled(BinaryOp::Div, of_other(1)))
             }
             Op::Binary(BinaryOp::Mul) => (0..2).find_map(|i| {
-                Some(
-                    self.square(x[i], reach.saturating_sub(1))?
-                        .scaled(BinaryOp::Mul, of_other(1 - i)),
-                )
+                let square = self.square(x[i], reach.saturating_sub(1))?;
+                Some(square.scaled(BinaryOp::Mul, of_other(1 - i)))
             }),
             _ => None,
         }
@@ -120,11 +113,7 @@ impl<'b> Source<'b, '_> {
         pairs.find_map(|(i, j)| {
             let others = [&left[..i], &left[i + 1..], &right[..j], &right[j + 1..]].concat();
             let square = pair(left[i], right[j])?;
-            Some(
-                others
-                    .into_iter()
-                    .fold(square, |all, other| all.scaled(BinaryOp::Mul, self.term(other))),
-            )
+            Some(others.iter().fold(square, |all, &x| all.scaled(BinaryOp::Mul, self.term(x))))
         })
     }
 

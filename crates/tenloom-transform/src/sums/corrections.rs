@@ -44,9 +44,8 @@ pub(super) fn of_touched<'b>(
     let indices = clamped(x[1], axes, &x[0].shape(), &window);
     let read = Op::Gather { axes: axes.clone(), window };
     let new = two_sum(pair.map(|it| it.apply(read.clone(), &[indices])));
-    [0, 1].map(|i| {
-        pair[i].apply(Op::Scatter { op: ScatterOp::Set, axes: axes.clone() }, &[indices, new[i]])
-    })
+    let write = Op::Scatter { op: ScatterOp::Set, axes: axes.clone() };
+    [0, 1].map(|i| pair[i].apply(write.clone(), &[indices, new[i]]))
 }
 
 /// The two carries of a loop that say in which steps a correction is due.

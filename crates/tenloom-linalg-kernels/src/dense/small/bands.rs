@@ -50,8 +50,8 @@ pub(super) fn diagonalise_tridiagonal<T: Field>(
     for _ in 0..=MOST_STEPS_PER_VALUE * d.len() {
         let Some((first, last)) = last_block(e, end, zero) else { return Some(()) };
         (end, e[last]) = (last, 0.0);
-        let (mut x, mut bulge) =
-            (d[first] - wilkinson_shift(d[last - 1], e[last - 1], d[last]), e[first]);
+        let mut x = d[first] - wilkinson_shift(d[last - 1], e[last - 1], d[last]);
+        let mut bulge = e[first];
         for i in first..last {
             let ([cos, sin], length) = rotation(x, bulge);
             if i > first {

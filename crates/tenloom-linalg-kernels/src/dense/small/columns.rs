@@ -11,7 +11,7 @@ const LANES: usize = 4;
 
 pub(super) struct Columns<T> {
     elements: Vec<T>,
-    /// Of the first vector, which is aligned.
+    /// The position in `elements` of the first vector, which is aligned.
     start: usize,
     /// The vectors in each column.
     height: usize,
@@ -50,11 +50,8 @@ impl<T: Field> Columns<T> {
     fn zeros(rows: usize, columns: usize) -> Self {
         let height = rows.div_ceil(LANES);
         let elements = vec![T::from(0.0); (height * columns + 1) * LANES];
-        Self {
-            start: elements.as_ptr().align_offset(size_of::<[T; LANES]>()) % LANES,
-            elements,
-            height,
-        }
+        let start = elements.as_ptr().align_offset(size_of::<[T; LANES]>()) % LANES;
+        Self { elements, start, height }
     }
 
     #[inline(always)]
@@ -74,10 +71,9 @@ impl<T: Field> Columns<T> {
     pub(super) fn product_of(reflections: &[Reflection<T>], rows: usize, width: usize) -> Self {
         let mut q = Self::zeros(rows, width);
         (0..width).for_each(|j| q.column(j)[j] = 1.0.into());
-        reflections
-            .iter()
-            .rev()
-            .for_each(|one| q.reflect(one, one.weight, one.first.min(width)..width));
+        for reflection in reflections.iter().rev() {
+            q.reflect(reflection, reflection.weight, reflection.first.min(width)..width);
+        }
         q
     }
 
@@ -106,12 +102,8 @@ impl<T: Field> Columns<T> {
         self.reflect(reflection, reflection.weight.conjugate(), columns);
     }
 
-    fn reflect(
-        &mut self,
-        Reflection { first, v, .. }: &Reflection<T>,
-        weight: T,
-        columns: Range<usize>,
-    ) {
+    fn reflect(&mut self, reflection: &Reflection<T>, weight: T, columns: Range<usize>) {
+        let Reflection { first, v, .. } = reflection;
         vectorized(
             #[inline(always)]
             || {
@@ -122,11 +114,8 @@ impl<T: Field> Columns<T> {
                 for group in &mut groups {
                     let (front, back) = group.split_at_mut(2 * height);
                     let ((a, b), (c, d)) = (front.split_at_mut(height), back.split_at_mut(height));
-                    reflect(
-                        [&mut a[top..], &mut b[top..], &mut c[top..], &mut d[top..]],
-                        v,
-                        weight,
-                    );
+                    let four = [&mut a[top..], &mut b[top..], &mut c[top..], &mut d[top..]];
+                    reflect(four, v, weight);
                 }
                 for column in groups.into_remainder().chunks_exact_mut(height) {
                     reflect([&mut column[top..]], v, weight);
@@ -159,8 +148,8 @@ impl<T: Field> Columns<T> {
         if let Ok([x, y]) = self.vectors().get_disjoint_mut(ranges) {
             for (first, second) in x.iter_mut().zip(y) {
                 let (x, y) = (*first, *second);
-                (*first, *second) =
-                    (lanes(|i| x[i] * cos + y[i] * sin), lanes(|i| y[i] * cos - x[i] * sin));
+                *first = lanes(|i| x[i] * cos + y[i] * sin);
+                *second = lanes(|i| y[i] * cos - x[i] * sin);
                 keep_lanes();
             }
         }

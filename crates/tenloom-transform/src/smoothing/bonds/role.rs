@@ -41,6 +41,11 @@ pub(in crate::smoothing) enum Side {
 }
 
 impl Role {
+    /// The axes of the batch that are left, and then the bond.
+    pub(in crate::smoothing) fn axes(&self) -> Vec<usize> {
+        self.batch.iter().flatten().copied().chain([self.axis]).collect()
+    }
+
     pub(in crate::smoothing) fn is_vectors(&self) -> bool {
         matches!(self.part, Part::Vectors { .. })
     }
@@ -51,12 +56,12 @@ impl Role {
             == (other.source, &other.cuts, &other.batch, other.axis)
     }
 
-    /// With each axis where `place` says. `None` if one has no place.
-    pub(super) fn moved(mut self, place: impl Fn(usize) -> Option<usize>) -> Option<Self> {
+    /// With each axis moved to its `destination`. `None` if one has none.
+    pub(super) fn moved(mut self, destination: impl Fn(usize) -> Option<usize>) -> Option<Self> {
         let other =
             if let Part::Diagonal { other, .. } = &mut self.part { Some(other) } else { None };
         for axis in self.batch.iter_mut().flatten().chain([&mut self.axis]).chain(other) {
-            *axis = place(*axis)?;
+            *axis = destination(*axis)?;
         }
         Some(self)
     }
@@ -84,9 +89,9 @@ impl Role {
                     .then(|| self.moved(|axis| output.iter().position(|&own| own == input[axis])))?
             }
             Op::Reshape { .. } => {
-                self.batch
-                    .iter_mut()
-                    .for_each(|axis| *axis = axis.filter(|&axis| from[axis] != 1.into()));
+                for axis in &mut self.batch {
+                    axis.take_if(|axis| from[*axis] == 1.into());
+                }
                 self.moved(|axis| after_reshape(axis, from, to))
             }
             Op::Reverse { axes } => {
