@@ -31,12 +31,9 @@ impl CodeGenerator for CpuGenerator {
         let results = extension.evaluate(operands);
         let results =
             results.map_err(|source| Error::Extension { op: op.name().into(), source })?;
-        let counted =
-            |result: Tensor| match operands.iter().any(|operand| result.is_view_of(operand)) {
-                true => Ok(result),
-                false => Ok(memory.adopt(result)?),
-            };
-        results.into_iter().map(counted).collect()
+        let is_view = |result: &Tensor| operands.iter().any(|operand| result.is_view_of(operand));
+        let counted = |result| if is_view(&result) { Ok(result) } else { memory.adopt(result) };
+        Ok(results.into_iter().map(counted).collect::<Result<_, _>>()?)
     }
 
     fn allocate(&self, dtype: DType, layout: &Layout, memory: &Memory) -> Result<Tensor> {

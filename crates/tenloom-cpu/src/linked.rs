@@ -33,11 +33,8 @@ impl Linked for CpuSchedule {
     }
 
     fn peak_bytes(&self) -> usize {
-        let results = self
-            .schedule()
-            .allocations()
-            .iter()
-            .map(|(dtype, layout)| layout.span() * dtype.size());
+        let allocations = self.schedule().allocations().iter();
+        let results = allocations.map(|(dtype, layout)| layout.span() * dtype.size());
         results.fold(self.schedule().arena_bytes(), usize::saturating_add)
     }
 
@@ -50,12 +47,9 @@ impl CpuSchedule {
     /// For one run. Under a budget, it reserves what the steps allocate by themselves.
     #[inline]
     fn allocator<'a>(&self, memory: &'a Memory) -> Result<RunAllocator<'a>> {
-        let workspace =
-            memory.budget().map(|_| self.0.workspace_bytes()).filter(|&bytes| bytes > 0);
-        Ok(RunAllocator {
-            memory,
-            _workspace: workspace.map(|bytes| memory.reserve(bytes)).transpose()?,
-        })
+        let bytes = memory.budget().map(|_| self.0.workspace_bytes()).filter(|&bytes| bytes > 0);
+        let _workspace = bytes.map(|bytes| memory.reserve(bytes)).transpose()?;
+        Ok(RunAllocator { memory, _workspace })
     }
 }
 

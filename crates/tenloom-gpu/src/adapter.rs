@@ -6,7 +6,7 @@ use tenloom_tensor::{DType, Layout};
 use wgpu::{DeviceType, Features, Limits};
 
 use crate::shader::{WORD, word_count};
-use crate::{Error, GpuOptions};
+use crate::{Error, GpuOptions, Outcome};
 
 /// Positions are computed in 32 bits, and some drivers count bytes in 31.
 const MOST_BYTES: u64 = (1 << 31) - WORD as u64;
@@ -16,9 +16,8 @@ const MOST_BINDINGS: u32 = 24;
 /// Drivers are loaded once: some do not survive being loaded and unloaded from several threads.
 static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
     let defaults = wgpu::InstanceDescriptor::new_without_display_handle();
-    wgpu::Instance::new(
-        wgpu::InstanceDescriptor { flags: wgpu::InstanceFlags::empty(), ..defaults }.with_env(),
-    )
+    let wanted = wgpu::InstanceDescriptor { flags: wgpu::InstanceFlags::empty(), ..defaults };
+    wgpu::Instance::new(wanted.with_env())
 });
 
 #[derive(Debug)]
@@ -49,22 +48,17 @@ impl Adapter {
             max_buffer_size: bytes,
             max_storage_buffers_per_shader_stage: bindings,
             max_buffers_and_acceleration_structures_per_shader_stage: bindings + 2,
-            ..Limits::downlevel_defaults()
-        };
-        let limits = Limits {
             max_compute_workgroup_storage_size: least.max_compute_workgroup_storage_size,
-            ..limits
+            ..Limits::downlevel_defaults()
         };
         let wanted = wgpu::DeviceDescriptor {
             required_features: features,
             required_limits: limits.clone(),
             ..Default::default()
         };
-        let (device, queue) =
-            pollster::block_on(found.request_device(&wanted)).map_err(|error| Error::Unusable {
-                adapter: info.name.clone(),
-                reason: error.to_string(),
-            })?;
+        let unusable = |reason| Error::Unusable { adapter: info.name.clone(), reason };
+        let opened = pollster::block_on(found.request_device(&wanted));
+        let (device, queue) = opened.map_err(|error| unusable(error.to_string()))?;
         let is_software = info.device_type == DeviceType::Cpu;
         Ok((Self { name: info.name, number, is_software, features, limits }, device, queue))
     }
@@ -83,10 +77,9 @@ impl Adapter {
         &self,
         op: &str,
         mut dtypes: impl Iterator<Item = DType>,
-    ) -> Result<(), Error> {
-        dtypes.find(|&dtype| !self.has(dtype)).map_or(Ok(()), |dtype| {
-            Err(Error::UnsupportedDType { op: op.into(), dtype, adapter: self.name.clone() })
-        })
+    ) -> Outcome<()> {
+        let Some(dtype) = dtypes.find(|&dtype| !self.has(dtype)) else { return Ok(()) };
+        Err(Error::UnsupportedDType { op: op.into(), dtype, adapter: self.name.clone() }.into())
     }
 
     /// The most buffers that one shader can have.
@@ -98,12 +91,9 @@ impl Adapter {
     pub(crate) fn bytes_for(&self, dtype: DType, layout: &Layout) -> Result<usize, Error> {
         let bytes = layout.span().max(1) as u128 * (WORD * word_count(dtype)) as u128;
         let limit = self.limits.max_buffer_size as usize;
-        usize::try_from(bytes).ok().filter(|&bytes| bytes <= limit).ok_or_else(|| Error::TooLarge {
-            dtype,
-            shape: layout.shape().into(),
-            bytes,
-            limit,
-            adapter: self.name.clone(),
+        usize::try_from(bytes).ok().filter(|&bytes| bytes <= limit).ok_or_else(|| {
+            let (shape, adapter) = (layout.shape().into(), self.name.clone());
+            Error::TooLarge { dtype, shape, bytes, limit, adapter }
         })
     }
 }
@@ -115,9 +105,8 @@ fn choose(wanted: Option<String>) -> Result<(u32, wgpu::Adapter), Error> {
     let all = pollster::block_on(INSTANCE.enumerate_adapters(wgpu::Backends::PRIMARY));
     let available = Vec::from_iter(all.iter().map(|adapter| adapter.get_info().name));
     let part = wanted.as_deref().unwrap_or_default().to_lowercase();
-    let named = (0..)
-        .zip(all)
-        .filter(|(_, adapter)| adapter.get_info().name.to_lowercase().contains(&part));
+    let is_named = |it: &wgpu::Adapter| it.get_info().name.to_lowercase().contains(&part);
+    let named = (0..).zip(all).filter(|(_, adapter)| is_named(adapter));
     let best = named.min_by_key(|(_, adapter)| match adapter.get_info().device_type {
         DeviceType::DiscreteGpu => 0,
         DeviceType::IntegratedGpu => 1,

@@ -30,10 +30,8 @@ impl GpuBackend {
     /// As [`Self::new`], with choices of your own.
     pub fn with_options(options: GpuOptions) -> Result<Self, Error> {
         let queue = Arc::new(Queue::open(&options)?);
-        Ok(Self {
-            compiler: Compiler::new(GpuGenerator { queue: queue.clone(), host: options.host }),
-            queue,
-        })
+        let compiler = Compiler::new(GpuGenerator { queue: queue.clone(), host: options.host });
+        Ok(Self { queue, compiler })
     }
 
     /// The adapter's name, as its driver gives it.

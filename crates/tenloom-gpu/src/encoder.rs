@@ -36,18 +36,15 @@ impl<'a> Encoder<'a> {
     }
 
     /// Constants and counters become parts of the shader.
-    pub(crate) fn operand(
-        &self,
-        BufferView { buffer, dtype, layout }: &BufferView,
-    ) -> Outcome<Operand> {
+    pub(crate) fn operand(&self, view: &BufferView) -> Outcome<Operand> {
+        let BufferView { buffer, dtype, layout } = view;
         let source = match &self.schedule.buffers()[buffer.0].role {
             Role::Constant(_) if dtype.kind() == Kind::Custom => {
                 OperandSource::Constant(Scalar::Int(0))
             }
             Role::Constant(tensor) => {
-                let part = tensor
-                    .clone()
-                    .with_layout_as(*dtype, Layout::new(&[], &[], layout.offset())?)?;
+                let element = Layout::new(&[], &[], layout.offset())?;
+                let part = tensor.clone().with_layout_as(*dtype, element)?;
                 OperandSource::Constant(part.view()?.scalar(&[])?)
             }
             Role::Counter => narrow(layout.span()).map(|_| OperandSource::Counter)?,
@@ -58,8 +55,8 @@ impl<'a> Encoder<'a> {
 
     /// A row-major buffer of any values, which lasts until the end of the step.
     pub(crate) fn scratch(&mut self, dtype: DType, shape: &[usize]) -> Outcome<Operand> {
-        let (layout, number) =
-            (Layout::row_major(shape)?, self.schedule.buffers().len() + self.workspace.len());
+        let layout = Layout::row_major(shape)?;
+        let number = self.schedule.buffers().len() + self.workspace.len();
         self.workspace.push(self.adapter().bytes_for(dtype, &layout)?);
         Ok(Operand { source: OperandSource::Buffer(number), dtype, layout })
     }

@@ -40,8 +40,8 @@ impl Target for Adapter {
         let is_split =
             |it: &&Output| it.reduction == Some(ReduceOp::Mean) && it.dtype.kind() == Kind::Complex;
         let reductions = formula.outputs().iter().filter(|it| it.reduction.is_some());
-        let (count, second_parts) =
-            (reductions.clone().count(), reductions.filter(is_split).count());
+        let count = reductions.clone().count();
+        let second_parts = reductions.filter(is_split).count();
         buffers.max(2 * count) + second_parts <= self.most_bindings()
             && reduced_angles(formula) <= MOST_ANGLES
     }
@@ -59,13 +59,9 @@ impl CodeGenerator for GpuGenerator {
     }
 
     fn site(&self, op: &Op, dtypes: &[DType]) -> Outcome<Site> {
-        let has_code = match op {
-            _ if matches!(op, Op::Extension(_)) || op.is_linalg() => Err(unsupported(op)),
-            _ => self
-                .queue
-                .adapter
-                .need_dtypes(op.name(), dtypes.iter().copied())
-                .map_err(Into::into),
+        let has_code = match matches!(op, Op::Extension(_)) || op.is_linalg() {
+            true => Err(unsupported(op)),
+            false => self.queue.adapter.need_dtypes(op.name(), dtypes.iter().copied()),
         };
         match has_code {
             Err(_) if self.host.is_some() => Ok(Site::HostFallback),
@@ -83,10 +79,8 @@ impl CodeGenerator for GpuGenerator {
             |tensor: &&Tensor| host.upload(&transfer::download(&self.queue, tensor, memory)?);
         let operands = operands.iter().map(fetch).collect::<Outcome<Vec<_>>>()?;
         let results = host.run_op(op, &Vec::from_iter(&operands))?;
-        results
-            .iter()
-            .map(|it| transfer::upload(&self.queue, &host.download(it)?, memory))
-            .collect()
+        let send_back = |result| transfer::upload(&self.queue, &host.download(result)?, memory);
+        results.iter().map(send_back).collect()
     }
 
     fn allocate(&self, dtype: DType, layout: &Layout, memory: &Memory) -> Outcome<Tensor> {

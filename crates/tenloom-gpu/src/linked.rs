@@ -31,8 +31,8 @@ pub(crate) struct GpuSchedule {
 impl GpuSchedule {
     pub(crate) fn new(queue: &Arc<Queue>, schedule: Schedule) -> Outcome<Self> {
         let (adapter, given) = (&queue.adapter, schedule.arguments().len());
-        let (mut allocations, mut device_buffers) =
-            (Vec::new(), Vec::from_iter(0..schedule.buffers().len()));
+        let mut allocations = Vec::new();
+        let mut device_buffers = Vec::from_iter(0..schedule.buffers().len());
         for (dtype, layout) in schedule.allocations() {
             allocations.push(adapter.bytes_for(*dtype, layout)?);
         }
@@ -60,20 +60,14 @@ impl GpuSchedule {
         for step in schedule.steps() {
             let mut encoder = Encoder::new(queue, &schedule);
             encoder.step(step)?;
-            (first_own..)
-                .zip(encoder.workspace)
-                .for_each(|(it, bytes)| grow(&mut allocations, it, bytes));
+            for (number, bytes) in (first_own..).zip(encoder.workspace) {
+                grow(&mut allocations, number, bytes);
+            }
             kernels.push(encoder.kernels);
         }
         device_buffers.extend(given + first_own..given + allocations.len());
-        Ok(Self {
-            queue: queue.clone(),
-            ends: schedule.ends(),
-            schedule,
-            kernels,
-            allocations,
-            device_buffers,
-        })
+        let (queue, ends) = (queue.clone(), schedule.ends());
+        Ok(Self { queue, schedule, kernels, ends, allocations, device_buffers })
     }
 }
 

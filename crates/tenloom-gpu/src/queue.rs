@@ -66,11 +66,8 @@ impl Queue {
         let loss = Arc::new(OnceLock::new());
         let [lost, failed] = [loss.clone(), loss.clone()];
         device.set_device_lost_callback(move |reason, message| {
-            _ = lost.set(if message.is_empty() {
-                format!("{reason:?}").to_lowercase()
-            } else {
-                message
-            })
+            let reason = format!("{reason:?}").to_lowercase();
+            _ = lost.set(if message.is_empty() { reason } else { message });
         });
         // After an error that no call owned up to, no result can be trusted.
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
@@ -93,9 +90,8 @@ impl Queue {
 
     pub(crate) fn allocate(&self, bytes: usize, memory: &Memory) -> Outcome<Buffer> {
         let wanted = describe(bytes, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
-        Ok(Arc::new(
-            memory.lend_on_device(bytes, || self.checked(|| self.device.create_buffer(&wanted)))?,
-        ))
+        let create = || self.checked(|| self.device.create_buffer(&wanted));
+        Ok(Arc::new(memory.lend_on_device(bytes, create)?))
     }
 
     pub(crate) fn compile(&self, dispatch: &Dispatch) -> Outcome<Arc<Pipeline>> {
@@ -123,22 +119,17 @@ impl Queue {
     }
 
     fn create_pipeline(&self, module: &wgpu::ShaderModule, dispatch: &Dispatch) -> Pipeline {
-        let storage = dispatch
-            .bindings
-            .iter()
-            .map(|it| wgpu::BufferBindingType::Storage { read_only: !it.is_written });
+        use wgpu::BufferBindingType::{Storage, Uniform};
+        let storage = dispatch.bindings.iter().map(|it| Storage { read_only: !it.is_written });
         let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,
             ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
             count: None,
         };
-        let entries = &Vec::from_iter(
-            (0..).zip([wgpu::BufferBindingType::Uniform].into_iter().chain(storage)).map(entry),
-        );
-        let layout = self
-            .device
-            .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries });
+        let entries = &Vec::from_iter((0..).zip([Uniform].into_iter().chain(storage)).map(entry));
+        let wanted = wgpu::BindGroupLayoutDescriptor { label: None, entries };
+        let layout = self.device.create_bind_group_layout(&wanted);
         let layouts = wgpu::PipelineLayoutDescriptor {
             bind_group_layouts: &[Some(&layout)],
             ..Default::default()
@@ -160,40 +151,17 @@ impl Queue {
 
     /// Queues up to a [`BATCH`] of dispatches.
     pub(crate) fn launch(&self, launches: &[Launch<'_>]) -> Outcome<()> {
-        let (mut words, limits) = (Vec::new(), &self.adapter.limits);
+        let (mut words, limits) = (Vec::<u32>::new(), &self.adapter.limits);
+        let alignment = limits.min_uniform_buffer_offset_alignment as usize / WORD;
         let commands = self.checked(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             let mut pass = encoder.begin_compute_pass(&Default::default());
             for launch in launches {
-                let (offset, size) =
-                    ((words.len() * WORD) as u64, wgpu::BufferSize::new(PARAMETER_BYTES as u64));
+                let group = self.bind_group(launch, words.len() * WORD);
                 words.extend(&launch.parameters);
-                words.resize(
-                    words.len().next_multiple_of(
-                        limits.min_uniform_buffer_offset_alignment as usize / WORD,
-                    ),
-                    0_u32,
-                );
-                let own = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                    buffer: &self.parameters,
-                    offset,
-                    size,
-                });
-                let resources = [own]
-                    .into_iter()
-                    .chain(launch.buffers.iter().map(|buffer| buffer.as_entire_binding()));
-                let entries = &Vec::from_iter(
-                    (0..)
-                        .zip(resources)
-                        .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }),
-                );
-                let group = wgpu::BindGroupDescriptor {
-                    label: None,
-                    layout: &launch.pipeline.layout,
-                    entries,
-                };
+                words.resize(words.len().next_multiple_of(alignment), 0);
                 pass.set_pipeline(&launch.pipeline.compiled);
-                pass.set_bind_group(0, &self.device.create_bind_group(&group), &[]);
+                pass.set_bind_group(0, &group, &[]);
                 let rows =
                     launch.workgroups.div_ceil(limits.max_compute_workgroups_per_dimension).max(1);
                 pass.dispatch_workgroups(launch.workgroups.div_ceil(rows), rows, 1);
@@ -201,10 +169,20 @@ impl Queue {
             drop(pass);
             encoder.finish()
         })?;
-        self.submit(Some(commands), || {
-            self.queue.write_buffer(&self.parameters, 0, bytemuck::cast_slice(&words))
-        })
-        .map(drop)
+        let write = || self.queue.write_buffer(&self.parameters, 0, bytemuck::cast_slice(&words));
+        self.submit(Some(commands), write).map(drop)
+    }
+
+    /// Binds the parameters from byte `offset` on, and then the launch's buffers.
+    fn bind_group(&self, launch: &Launch<'_>, offset: usize) -> wgpu::BindGroup {
+        let size = wgpu::BufferSize::new(PARAMETER_BYTES as u64);
+        let own = wgpu::BufferBinding { buffer: &self.parameters, offset: offset as u64, size };
+        let buffers = launch.buffers.iter().map(|buffer| buffer.as_entire_binding());
+        let resources = [wgpu::BindingResource::Buffer(own)].into_iter().chain(buffers);
+        let entry = |(binding, resource)| wgpu::BindGroupEntry { binding, resource };
+        let entries = &Vec::from_iter((0..).zip(resources).map(entry));
+        let layout = &launch.pipeline.layout;
+        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries })
     }
 
     /// Queues a write of whole words.
@@ -233,13 +211,10 @@ impl Queue {
             })?;
             self.wait_for(Some(submission))?;
             // Another thread's wait may be what calls back.
-            receiver
-                .recv()
-                .map_err(|error| self.failure(error))?
-                .map_err(|error| self.failure(error))?;
-            piece.copy_from_slice(
-                &staging.get_mapped_range(..).map_err(|error| self.failure(error))?,
-            );
+            let mapped = receiver.recv().map_err(|error| self.failure(error))?;
+            mapped.map_err(|error| self.failure(error))?;
+            let contents = staging.get_mapped_range(..).map_err(|error| self.failure(error))?;
+            piece.copy_from_slice(&contents);
         }
         Ok(())
     }
@@ -269,10 +244,8 @@ impl Queue {
     }
 
     fn wait_for(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Outcome<()> {
-        let status = self.checked(|| {
-            self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None })
-        })?;
-        status.map(drop).map_err(|error| self.failure(error))
+        let wait = wgpu::PollType::Wait { submission_index, timeout: None };
+        self.checked(|| self.device.poll(wait))?.map(drop).map_err(|error| self.failure(error))
     }
 
     /// Makes calls to wgpu, which reports errors on the side.
@@ -303,21 +276,15 @@ impl Queue {
     /// A loss explains any other failure. It is reported when the device is polled.
     fn failure(&self, message: impl ToString) -> tenloom_runtime::Error {
         _ = self.device.poll(wgpu::PollType::Poll);
-        let own = || {
-            Error::Driver { adapter: self.adapter.name.clone(), message: message.to_string() }
-                .into()
-        };
-        self.check_alive().err().unwrap_or_else(own)
+        let own =
+            Error::Driver { adapter: self.adapter.name.clone(), message: message.to_string() };
+        self.check_alive().err().unwrap_or(own.into())
     }
 }
 
 fn describe(bytes: usize, usage: BufferUsages) -> wgpu::BufferDescriptor<'static> {
-    wgpu::BufferDescriptor {
-        label: None,
-        size: bytes as u64,
-        usage: usage | BufferUsages::COPY_DST,
-        mapped_at_creation: false,
-    }
+    let usage = usage | BufferUsages::COPY_DST;
+    wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

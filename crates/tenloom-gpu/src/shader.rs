@@ -56,34 +56,32 @@ pub(crate) struct Shader {
     /// They start with the number of workgroups and [`library::TWO_OVER_PI`].
     scalars: Vec<u32>,
     positions: Vec<Position>,
-    /// They follow the scalars, whose places so do not depend on ranks.
+    /// They follow the scalars, so that the scalars' positions do not depend on ranks.
     tables: Vec<u32>,
-    /// The scalars that are places among the tables.
+    /// The scalars that hold a position among the tables.
     pointers: Vec<usize>,
     declarations: String,
 }
 
-impl Shader {
-    pub(crate) fn new() -> Self {
-        Self {
-            bindings: Vec::new(),
-            scalars: [&[0], &library::TWO_OVER_PI[..]].concat(),
-            positions: Vec::new(),
-            tables: Vec::new(),
-            pointers: Vec::new(),
-            declarations: String::new(),
-        }
+impl Default for Shader {
+    fn default() -> Self {
+        let scalars = [&[0], &library::TWO_OVER_PI[..]].concat();
+        let (bindings, positions, tables, pointers, declarations) = Default::default();
+        Self { bindings, scalars, positions, tables, pointers, declarations }
     }
+}
 
+impl Shader {
     /// An expression for a `u32`. Sums and products of these wrap, so it may stand for a negative number.
     pub(crate) fn word(&mut self, value: u32) -> String {
         self.scalars.push(value);
         component("", self.scalars.len() - 1)
     }
 
-    /// An expression for a count, which must fit.
-    pub(crate) fn count(&mut self, count: usize) -> Outcome<String> {
-        Ok(self.word(narrow(count)?))
+    /// An expression for each count, which must fit.
+    pub(crate) fn counts<const N: usize>(&mut self, counts: [usize; N]) -> Outcome<[String; N]> {
+        counts.iter().try_for_each(|&count| narrow(count).map(drop))?;
+        Ok(counts.map(|count| self.word(count as u32)))
     }
 
     /// An expression for a `bool`.
@@ -94,11 +92,8 @@ impl Shader {
     /// An expression for the position of an operand's first element.
     pub(crate) fn position(&mut self, operand: &Operand) -> String {
         if let OperandSource::Buffer(buffer) = operand.source {
-            self.positions.push(Position {
-                parameter: self.scalars.len(),
-                buffer,
-                dtype: operand.dtype,
-            });
+            let parameter = self.scalars.len();
+            self.positions.push(Position { parameter, buffer, dtype: operand.dtype });
         }
         self.word(operand.layout.offset() as u32)
     }
@@ -228,17 +223,13 @@ impl Shader {
         if self.scalars.len() * WORD > PARAMETER_BYTES {
             return Err(Error::TooManyAxes.into());
         }
-        let mut code = format!(
-            "@group(0) @binding(0) var<uniform> p: array<vec4<u32>, {}>;\n",
-            PARAMETER_BYTES / 16
-        );
+        let length = PARAMETER_BYTES / 16;
+        let mut code =
+            format!("@group(0) @binding(0) var<uniform> p: array<vec4<u32>, {length}>;\n");
         for (number, Binding { is_written, element, .. }) in self.bindings.iter().enumerate() {
             let access = if *is_written { "read_write" } else { "read" };
-            _ = writeln!(
-                code,
-                "@group(0) @binding({}) var<storage, {access}> b{number}: array<{element}>;",
-                number + 1
-            );
+            let variable = format!("var<storage, {access}> b{number}: array<{element}>;");
+            _ = writeln!(code, "@group(0) @binding({}) {variable}", number + 1);
         }
         // One dimension of the grid may be too short for all workgroups. The third gives a zero that no compiler
         // knows of; a parameter would not do, since drivers specialise shaders for the values of uniforms.

@@ -33,11 +33,8 @@ impl Encoder<'_> {
                 self.fused(&name, formula, x, outputs)
             }
             Work::Product(product) if x.len() == 2 && product.store == Store::Overwrite => {
-                self.need_dtypes(
-                    &name,
-                    &operands,
-                    product.prologues.iter().flatten().map(|it| &**it),
-                )?;
+                let prologues = product.prologues.iter().flatten().map(|formula| &**formula);
+                self.need_dtypes(&name, &operands, prologues)?;
                 let operands = [&x[0], &x[1], &outputs[0]].map(Operand::clone);
                 Product { operands, prologues: product.prologues.clone() }.finish(self)
             }
@@ -78,6 +75,6 @@ impl Encoder<'_> {
         formulas: impl IntoIterator<Item = &'f Formula>,
     ) -> Outcome<()> {
         let computed = formulas.into_iter().flat_map(Formula::nodes).map(|node| node.dtype);
-        Ok(self.adapter().need_dtypes(name, operands.iter().map(|it| it.dtype).chain(computed))?)
+        self.adapter().need_dtypes(name, operands.iter().map(|it| it.dtype).chain(computed))
     }
 }

@@ -14,10 +14,9 @@ use crate::shader::{WORD, word_count};
 
 /// A pending tensor is waited for.
 pub(crate) fn buffer_of(tensor: &Tensor) -> Outcome<&Buffer> {
-    tensor
-        .producer()
-        .map_or(Ok(()), |producer| producer.wait())
-        .map_err(tensor::Error::Producer)?;
+    if let Some(producer) = tensor.producer() {
+        producer.wait().map_err(tensor::Error::Producer)?;
+    }
     Ok(tensor.device_buffer().ok_or(tensor::Error::NotOnDevice)?)
 }
 
@@ -87,14 +86,13 @@ fn to_words(dtype: DType, bytes: &[u8]) -> Cow<'_, [u8]> {
     }
     let mut words = vec![0; bytes.len() / dtype.size() * stored];
     for (wide, x) in words.chunks_exact_mut(stored).zip(bytes.chunks_exact(dtype.size())) {
+        let pair = || [x[0], x[1]];
         match dtype {
             DType::I8 => wide.copy_from_slice(&i32::from(x[0] as i8).to_le_bytes()),
             DType::I16 => {
-                wide.copy_from_slice(&i32::from(i16::from_le_bytes([x[0], x[1]])).to_le_bytes())
+                wide.copy_from_slice(&i32::from(i16::from_le_bytes(pair())).to_le_bytes())
             }
-            DType::F16 => {
-                wide.copy_from_slice(&f16::from_le_bytes([x[0], x[1]]).to_f32().to_le_bytes())
-            }
+            DType::F16 => wide.copy_from_slice(&f16::from_le_bytes(pair()).to_f32().to_le_bytes()),
             DType::BF16 => wide[2..].copy_from_slice(x),
             _ => wide[..x.len()].copy_from_slice(x),
         }
@@ -103,9 +101,8 @@ fn to_words(dtype: DType, bytes: &[u8]) -> Cow<'_, [u8]> {
 }
 
 fn from_words(dtype: DType, words: &[u8], bytes: &mut [u8]) {
-    for (wide, x) in
-        words.chunks_exact(WORD * word_count(dtype)).zip(bytes.chunks_exact_mut(dtype.size()))
-    {
+    let stored = WORD * word_count(dtype);
+    for (wide, x) in words.chunks_exact(stored).zip(bytes.chunks_exact_mut(dtype.size())) {
         match dtype {
             // The gaps between a view's elements may hold anything.
             DType::Bool => x[0] = wide[0] & 1,

@@ -24,8 +24,8 @@ const TILE_VOLUME: usize = 1024;
 /// Copies a tensor of any dtype to another of that dtype and shape. With a permuted, sliced or broadcast
 /// input, that transposes, extracts or fills.
 pub fn copy(input: View<'_>, output: &mut ViewMut<'_>) -> Result<()> {
-    let (from, to, plan) =
-        (Descriptor::of(&input).as_view(), Descriptor::of(output).as_view(), "copy");
+    let plan = "copy";
+    let (from, to) = (Descriptor::of(&input).as_view(), Descriptor::of(output).as_view());
     if from.dtype != to.dtype {
         return Err(Error::DType { plan, found: from.dtype, needed: to.dtype });
     } else if from.shape() != to.shape() {
@@ -61,10 +61,10 @@ impl StridedCopy {
     pub(crate) fn new(input: &BufferView, output: &BufferView) -> Self {
         let axes = loops_over([output, input], &fastest_first(output, 0..output.shape().len()));
         let inner = axes[0];
-        let shares_run = inner.extent >= SHORTEST_RUN
-            && axes.iter().all(|axis| {
-                inner.strides[1].unsigned_abs() <= distance(axis.strides[1]).saturating_add(1)
-            });
+        let run_stride = inner.strides[1].unsigned_abs();
+        let is_fastest =
+            axes.iter().all(|it| run_stride <= distance(it.strides[1]).saturating_add(1));
+        let shares_run = inner.extent >= SHORTEST_RUN && is_fastest;
         let goal = TileGoal { volume: TILE_VOLUME, granule: 1, run_weights: [1, 1] };
         let is_tiny = volume(&axes) <= 64;
         let method =

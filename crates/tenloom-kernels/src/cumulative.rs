@@ -134,19 +134,15 @@ impl Cumulative {
             // SAFETY: the addresses are bound, no other task has these lanes, and the reader and the writer
             // deal in tiles of `T` with an element for each.
             unsafe {
-                let values =
-                    self.reader.read(addresses.input(0).offset(step * from), lanes.clone(), [a, b]);
-                self.writer.write_with(
-                    addresses.output().offset(step * to),
-                    lanes.clone(),
-                    [c, d],
-                    |results| {
-                        for (i, total) in totals.iter_mut().enumerate() {
-                            *total = total.join(values.cast::<T>().add(i).read());
-                            results.cast::<T>().add(i).write(total.value());
-                        }
-                    },
-                );
+                let input = addresses.input(0).offset(step * from);
+                let output = addresses.output().offset(step * to);
+                let values = self.reader.read(input, lanes.clone(), [a, b]);
+                self.writer.write_with(output, lanes.clone(), [c, d], |results| {
+                    for (i, total) in totals.iter_mut().enumerate() {
+                        *total = total.join(values.cast::<T>().add(i).read());
+                        results.cast::<T>().add(i).write(total.value());
+                    }
+                });
             }
         }
         Ok(())
@@ -168,20 +164,15 @@ impl Cumulative {
             // SAFETY: the addresses are bound, no other task has these lanes, and each loop writes to a
             // tile that it does not read.
             unsafe {
-                let values = self.reader.read(
-                    addresses.input(0).offset(step as isize * from),
-                    lanes.clone(),
-                    [a, b],
-                );
+                let input = addresses.input(0).offset(step as isize * from);
+                let values = self.reader.read(input, lanes.clone(), [a, b]);
                 if step % period == 0 {
                     let values = by_inexact!(self.join.output, T => match step > period {
                         true => add_errors::<T>([values, running, earlier], spare, len),
                         false => values,
                     }, _ => values);
-                    std::mem::swap(
-                        &mut earlier,
-                        if step > period { &mut total } else { &mut running },
-                    );
+                    let latest = if step > period { &mut total } else { &mut running };
+                    std::mem::swap(&mut earlier, latest);
                     values.copy_to_nonoverlapping(running, bytes);
                 } else {
                     (self.join.run)([running, values, values], spare, len);
@@ -198,12 +189,9 @@ impl Cumulative {
                 if step >= period {
                     (self.join.run)([running, earlier, earlier], total, len);
                 }
-                self.writer.write(
-                    addresses.output().offset(step as isize * to),
-                    lanes.clone(),
-                    if step >= period { total } else { running },
-                    [c, d],
-                );
+                let output = addresses.output().offset(step as isize * to);
+                let results = if step >= period { total } else { running };
+                self.writer.write(output, lanes.clone(), results, [c, d]);
             }
         }
         Ok(())

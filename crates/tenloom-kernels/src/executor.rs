@@ -79,13 +79,12 @@ impl LinkedSchedule {
         let input_count =
             schedule.arguments().iter().filter(|it| matches!(role(it), Role::Input)).count();
         let (results, allocations) = (schedule.results(), schedule.allocations());
-        let gives_allocations = results.len() == allocations.len()
-            && results.iter().zip(allocations).enumerate().all(
-                |(number, (view, (dtype, layout)))| {
-                    matches!(role(view), Role::Result(own) if *own == number)
-                        && (view.dtype, &view.layout) == (*dtype, layout)
-                },
-            );
+        let is_allocation = |(number, view): (usize, &BufferView)| {
+            matches!(role(view), Role::Result(own) if *own == number)
+                && (view.dtype, &view.layout) == (allocations[number].0, &allocations[number].1)
+        };
+        let gives_allocations =
+            results.len() == allocations.len() && results.iter().enumerate().all(is_allocation);
         let is_suspect = |view: &BufferView| {
             let buffer = &schedule.buffers()[view.buffer.0];
             let is_plain = view.dtype == buffer.dtype && !matches!(buffer.role, Role::Scratch(_));
@@ -105,10 +104,9 @@ impl LinkedSchedule {
 
     /// The size of each buffer that a run asks for, from an allocator that [serves all](Allocator::serves_all).
     pub fn buffer_bytes(&self) -> impl Iterator<Item = usize> {
-        let results =
-            self.schedule.allocations().iter().map(|(dtype, layout)| layout.span() * dtype.size());
-        results
-            .chain(Some(self.body.arena_bytes).filter(|&bytes| bytes > 0).map(with_room_to_align))
+        let allocations = self.schedule.allocations().iter();
+        let arena = Some(self.body.arena_bytes).filter(|&bytes| bytes > 0).map(with_room_to_align);
+        allocations.map(|(dtype, layout)| layout.span() * dtype.size()).chain(arena)
     }
 
     /// What a run on the current pool takes beyond those buffers and its threads' tiles: the keys of a sort,

@@ -106,23 +106,16 @@ impl FusedLoop {
             Worker::with(self, |worker| {
                 // SAFETY: as above, and each task has its own partial results.
                 tasks.for_each(|task| unsafe {
-                    worker.run_part(
-                        addresses.all(),
-                        task / parts,
-                        share(reduced, task % parts, parts),
-                        partial(task),
-                    );
+                    let tiles = share(reduced, task % parts, parts);
+                    worker.run_part(addresses.all(), task / parts, tiles, partial(task));
                 })
             })
         })?;
         Worker::with(self, |worker| {
             // SAFETY: as above, and the tasks have filled `partials`.
             (0..kept).for_each(|kept_tile| unsafe {
-                worker.merge_parts(
-                    addresses.all(),
-                    kept_tile,
-                    (kept_tile * parts..(kept_tile + 1) * parts).map(partial),
-                );
+                let partials = (kept_tile * parts..(kept_tile + 1) * parts).map(partial);
+                worker.merge_parts(addresses.all(), kept_tile, partials);
             })
         })
     }

@@ -49,12 +49,9 @@ struct Component {
 impl Addressing {
     /// The views must fit the shape rule of an op with these axes.
     fn new(axes: &IndexAxes, [indexed, indices, dense]: [&BufferView; 3]) -> Result<Self> {
-        if !matches!(indices.dtype, DType::I64 | DType::U64) {
-            return Err(Error::DType {
-                plan: "indexing",
-                found: indices.dtype,
-                needed: DType::I64,
-            });
+        let found = indices.dtype;
+        if !matches!(found, DType::I64 | DType::U64) {
+            return Err(Error::DType { plan: "indexing", found, needed: DType::I64 });
         }
         let (shape, follows) = (dense.shape(), followed_axes(axes, indexed.rank(), dense.rank()));
         let window = |axis: usize| follows[axis].map_or(1, |followed| shape[followed]);
@@ -80,13 +77,8 @@ impl Addressing {
             }
         });
         let (len, size) = (dense.layout.len(), dense.dtype.size());
-        Ok(Self {
-            loops,
-            components: components.collect(),
-            is_unsigned: indices.dtype == DType::U64,
-            len,
-            size,
-        })
+        let is_unsigned = found == DType::U64;
+        Ok(Self { loops, components: components.collect(), is_unsigned, len, size })
     }
 
     /// # Safety
@@ -102,13 +94,11 @@ impl Addressing {
     /// The offset of an index's window, moved to fit. As for [`Self::term`].
     #[inline(always)]
     unsafe fn clamped(&self, components: &[Component], index: *const u8) -> isize {
-        components
-            .iter()
-            .map(|c| {
-                // SAFETY: passed on to the caller.
-                unsafe { self.term(index, c) }.min(c.extent - c.window).max(0) as isize * c.stride
-            })
-            .sum()
+        let offsets = components.iter().map(|c| {
+            // SAFETY: passed on to the caller.
+            unsafe { self.term(index, c) }.min(c.extent - c.window).max(0) as isize * c.stride
+        });
+        offsets.sum()
     }
 
     /// The offset of an index's window, if all of that is in range. As for [`Self::term`].
@@ -128,9 +118,8 @@ impl Addressing {
             // SAFETY: passed on to the caller.
             let term = unsafe { self.term(index, c) };
             let position = term.checked_add((element / c.period % c.window as usize) as i64)?;
-            (0..c.extent)
-                .contains(&position)
-                .then(|| offset.wrapping_add((term as isize).wrapping_mul(c.stride)))
+            let moved = offset.wrapping_add((term as isize).wrapping_mul(c.stride));
+            (0..c.extent).contains(&position).then_some(moved)
         })
     }
 }

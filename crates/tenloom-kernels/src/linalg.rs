@@ -44,16 +44,16 @@ impl OpKernel for LinearAlgebra {
                 firsts.next().and_then(|it| NonNull::new(it.wrapping_sub(view.byte_offset())));
             base.unwrap_or(NonNull::<u128>::dangling().cast())
         };
-        let (mut operands, mut results) =
-            (SmallVec::<[View<'_>; 4]>::new(), SmallVec::<[_; 3]>::new());
+        let mut operands = SmallVec::<[View<'_>; 4]>::new();
+        let mut results = SmallVec::<[_; 3]>::new();
         for view in &self.inputs {
             // SAFETY: the addresses are bound, and any bytes are valid numbers.
             operands.push(unsafe { View::from_raw(base(view), view.dtype, view.layout.clone()) });
         }
         for view in &self.outputs {
             // SAFETY: as above, and a verified output shares its buffer with no other view.
-            results
-                .push(unsafe { ViewMut::from_raw(base(view), view.dtype, view.layout.clone()) }?);
+            let result = unsafe { ViewMut::from_raw(base(view), view.dtype, view.layout.clone()) };
+            results.push(result?);
         }
         let outcome = match self.op {
             Op::Track { of, .. } => pass_on(&operands[1..=of.factor_count()], &mut results),

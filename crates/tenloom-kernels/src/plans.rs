@@ -54,9 +54,8 @@ impl PlanOptions {
     }
 
     fn compute_type(&self, inputs: &[Operand], output: &Operand) -> Result<DType> {
-        let dtypes = || {
-            inputs.iter().chain(&self.addend).chain([output]).map(|operand| operand.tensor.dtype())
-        };
+        let operands = inputs.iter().chain(&self.addend).chain([output]);
+        let dtypes = || operands.clone().map(|operand| operand.tensor.dtype());
         let level = |dtype: DType| {
             [Kind::Float, Kind::Complex, Kind::Custom].iter().position(|&kind| kind == dtype.kind())
         };
@@ -73,23 +72,20 @@ impl PlanOptions {
             dtypes().find(|&dtype| level(dtype) > level(compute) || dtype.kind() == Kind::Custom);
         let drops_a_part =
             compute.kind() == Kind::Complex && output.tensor.dtype().kind() != Kind::Complex;
-        match misfit {
-            _ if widened(compute) != compute || compute.kind() == Kind::Custom => {
-                Err(Error::Unsupported { plan: "compute type", dtype: compute })
-            }
-            Some(dtype) => Err(Error::Compute { compute, dtype }),
-            None if drops_a_part => {
-                Err(Error::Invalid("complex arithmetic needs a complex output"))
-            }
-            None if self.compute.is_none()
-                && compute == DType::I64
-                && dtypes().any(|dtype| dtype == DType::U64) =>
-            {
-                Err(Error::Invalid(
-                    "u64 and signed integers have no common type; choose a compute type",
-                ))
-            }
-            None => Ok(compute),
+        let is_ambiguous =
+            self.compute.is_none() && compute == DType::I64 && dtypes().any(|it| it == DType::U64);
+        if widened(compute) != compute || compute.kind() == Kind::Custom {
+            Err(Error::Unsupported { plan: "compute type", dtype: compute })
+        } else if let Some(dtype) = misfit {
+            Err(Error::Compute { compute, dtype })
+        } else if drops_a_part {
+            Err(Error::Invalid("complex arithmetic needs a complex output"))
+        } else if is_ambiguous {
+            Err(Error::Invalid(
+                "u64 and signed integers have no common type; choose a compute type",
+            ))
+        } else {
+            Ok(compute)
         }
     }
 }

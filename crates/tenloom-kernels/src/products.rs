@@ -69,8 +69,8 @@ impl Contraction {
             Strategy::Interleaved(interleaved.into())
         } else if is_plain && let Some(tiny) = Tiny::new(&modes, dtype) {
             Strategy::Tiny(tiny)
-        } else if let Some(kernel) =
-            Kernel::find(isa, dtype).filter(|_| modes.is_a_matrix_product())
+        } else if modes.is_a_matrix_product()
+            && let Some(kernel) = Kernel::find(isa, dtype)
         {
             Strategy::blocked(kernel, modes, &factors, output)?
         } else {
@@ -130,9 +130,8 @@ impl Strategy {
         output: &BufferView,
     ) -> Result<Self> {
         modes.orient();
-        let [a, b] = [modes.row_input, 1 - modes.row_input]
-            .map(|it| Packer::new(&factors[it], output.dtype));
-        let packers = [a?, b?];
+        let packer = |input: usize| Packer::new(&factors[input], output.dtype);
+        let packers = [packer(modes.row_input)?, packer(1 - modes.row_input)?];
         if packers.iter().all(Packer::is_plain)
             && let Some(small) = Small::new(kernel, &modes)
         {
@@ -145,16 +144,10 @@ impl Strategy {
         }
         let partials = output.with_layout(Layout::row_major(&[&[count], output.shape()].concat())?);
         modes.redirect_output(|axis| partials.byte_stride(axis + 1));
-        Ok(Self::BlockedInParts {
-            parts: Blocked::new(kernel, &modes, packers, count, partials.byte_stride(0)).into(),
-            bytes: partials.stored_bytes(),
-            sum: sum_of_products(
-                &[partials.clone().into()],
-                &output.repeat_to(partials.shape())?,
-                true,
-            )?
-            .into(),
-        })
+        let parts = Blocked::new(kernel, &modes, packers, count, partials.byte_stride(0)).into();
+        let totals = output.repeat_to(partials.shape())?;
+        let sum = sum_of_products(&[partials.clone().into()], &totals, true)?.into();
+        Ok(Self::BlockedInParts { parts, bytes: partials.stored_bytes(), sum })
     }
 }
 
@@ -166,11 +159,10 @@ fn sum_of_products(factors: &[Factor], output: &BufferView, has_sum: bool) -> Re
         let element = factor.read(&mut formula, output.dtype)?;
         product = formula.apply(&Op::Binary(BinaryOp::Mul), &[product, element])?;
     }
-    if has_sum {
-        formula.reduce(ReduceOp::Sum, product, output.dtype)
-    } else {
-        formula.store(product)
-    }?;
+    match has_sum {
+        true => formula.reduce(ReduceOp::Sum, product, output.dtype)?,
+        false => formula.store(product)?,
+    }
     let inputs = Vec::from_iter(factors.iter().map(|factor| factor.view.clone()));
     FusedLoop::new(&Program::new(&formula)?, &inputs, std::slice::from_ref(output))
 }

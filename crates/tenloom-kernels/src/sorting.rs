@@ -38,18 +38,13 @@ impl Argsort {
         direction: Direction,
         output: &BufferView,
     ) -> Result<Self> {
-        Ok(Self {
-            keys: KeyLanes::new(keys, axis, direction, output)?,
-            output_stride: output.byte_stride(axis),
-        })
+        let keys = KeyLanes::new(keys, axis, direction, output)?;
+        Ok(Self { keys, output_stride: output.byte_stride(axis) })
     }
 
     fn words_per_lane(&self) -> usize {
-        self.keys
-            .lanes
-            .length
-            .saturating_mul(self.keys.columns.len() + 1)
-            .min(isize::MAX as usize / 16)
+        let words = self.keys.lanes.length.saturating_mul(self.keys.columns.len() + 1);
+        words.min(isize::MAX as usize / 16)
     }
 
     fn work(&self) -> usize {
@@ -74,35 +69,27 @@ impl Argsort {
                 unsafe { self.keys.read(addresses, column, [lane, 0], staging, keys) };
             }
             let leading = &keys[..length];
-            let (low, high) = leading
-                .iter()
-                .fold((Key::MAX, 0), |(low, high), &key| (low.min(key), high.max(key)));
+            let widen = |(low, high): (Key, Key), &key| (low.min(key), high.max(key));
+            let (low, high) = leading.iter().fold((Key::MAX, 0), widen);
             let dropped = position_bits.saturating_sub((high - low).leading_zeros());
             entries.iter_mut().zip(leading).zip(0..).for_each(|((entry, key), at)| {
                 *entry = (key - low) >> dropped << position_bits | at
             });
-            sort(
-                entries,
-                if self.keys.lanes.count() == 1 { threads_for(length * SORT_WORK) } else { 1 },
-            );
+            let is_only_lane = self.keys.lanes.count() == 1;
+            sort(entries, if is_only_lane { threads_for(length * SORT_WORK) } else { 1 });
             if dropped > 0 || columns.len() > 1 {
                 let whole = |&entry: &Key| keys[position(entry)..].iter().step_by(length);
-                for tied in entries
-                    .chunk_by_mut(|a, b| a >> position_bits == b >> position_bits)
-                    .filter(|tied| tied.len() > 1)
-                {
+                let runs = entries.chunk_by_mut(|a, b| a >> position_bits == b >> position_bits);
+                for tied in runs.filter(|tied| tied.len() > 1) {
                     tied.sort_unstable_by(|a, b| whole(a).cmp(whole(b)).then(a.cmp(b)));
                 }
             }
             let first = self.keys.lanes.output_offset(lane);
             for (rank, &entry) in entries.iter().enumerate() {
+                let offset = first + rank as isize * self.output_stride;
                 // SAFETY: the addresses are bound, and no other task has this lane.
                 unsafe {
-                    addresses
-                        .output()
-                        .offset(first + rank as isize * self.output_stride)
-                        .cast::<i64>()
-                        .write(position(entry) as i64)
+                    addresses.output().offset(offset).cast::<i64>().write(position(entry) as i64)
                 };
             }
         }

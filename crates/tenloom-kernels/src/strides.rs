@@ -71,6 +71,17 @@ pub(crate) fn offsets_at<const N: usize>(axes: &[Axis<N>], mut index: usize) -> 
     offsets
 }
 
+/// The offset at every step of some loops, given each one's extent and stride, fastest first.
+pub(crate) fn offset_table(loops: impl Iterator<Item = (usize, isize)> + Clone) -> Vec<isize> {
+    let mut table = Vec::with_capacity(loops.clone().map(|(extent, _)| extent).product());
+    table.push(0);
+    for (extent, stride) in loops {
+        let period = table.len();
+        (period..period * extent).for_each(|i| table.push(table[i - period] + stride));
+    }
+    table
+}
+
 /// Calls `visit(offsets, steps)` for each stretch of `range` along the fastest loop.
 #[inline]
 pub(crate) fn for_each_run<const N: usize>(
@@ -87,14 +98,12 @@ pub(crate) fn for_each_run<const N: usize>(
     while start < range.end {
         // Dividing is slow, so it is done only when the second loop wraps.
         if rows_ahead == 0 {
-            (row_offsets, rows_ahead) =
-                (offsets_at(outer, row), second.extent - row % second.extent);
+            row_offsets = offsets_at(outer, row);
+            rows_ahead = second.extent - row % second.extent;
         }
         let end = range.end.min(start + (inner.extent - column));
-        visit(
-            std::array::from_fn(|i| row_offsets[i] + column as isize * inner.strides[i]),
-            start..end,
-        );
+        let offsets = std::array::from_fn(|i| row_offsets[i] + column as isize * inner.strides[i]);
+        visit(offsets, start..end);
         (0..N).for_each(|i| row_offsets[i] = row_offsets[i].wrapping_add(second.strides[i]));
         (start, row, column, rows_ahead) = (end, row + 1, 0, rows_ahead - 1);
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use smallvec::SmallVec;
-use tenloom_ops::{Op, ShapeContext, ValueType, ValueTypes};
+use tenloom_ops::{DimExpr, Op, ShapeContext, ValueType, ValueTypes};
 use tenloom_program::{Program, Sizes};
 use tenloom_tensor::{Domain, Layout, Tensor, View, ViewMut};
 
@@ -17,9 +17,8 @@ pub type Tensors = SmallVec<[Tensor; 1]>;
 
 /// The types of the results of an op that runs alone, or why it cannot run on these operands.
 pub fn result_types(op: &Op, operands: &[&Tensor]) -> Result<ValueTypes> {
-    if op.body_count() > 0
-        || op.sizes().iter().any(|size| size.find_symbol(&mut |_| true).is_some())
-    {
+    let is_symbolic = |size: &DimExpr| size.find_symbol(&mut |_| true).is_some();
+    if op.body_count() > 0 || op.sizes().iter().any(|size| is_symbolic(size)) {
         return Err(Error::NeedsProgram { op: op.name().into() });
     }
     let types: SmallVec<[_; 3]> = operands.iter().map(|tensor| ValueType::of(tensor)).collect();
@@ -104,10 +103,8 @@ pub trait Executable: Send + Sync {
         };
         let arguments = arguments.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
         let results = self.run(&Vec::from_iter(&arguments), context)?;
-        Ok(outputs
-            .iter_mut()
-            .zip(results)
-            .try_for_each(|(output, result)| output.copy_from(&result.view()?))?)
+        let mut pairs = outputs.iter_mut().zip(results);
+        Ok(pairs.try_for_each(|(output, result)| output.copy_from(&result.view()?))?)
     }
 
     /// The size of each buffer that a run [allocates](Memory::allocate), as far as that is known before.
@@ -150,11 +147,8 @@ impl<'a> RunContext<'a> {
 
     /// Fails with [`Error::Cancelled`] once the run has been cancelled.
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-            Err(Error::Cancelled)
-        } else {
-            Ok(())
-        }
+        let is_cancelled = self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed));
+        if is_cancelled { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// Adds a kernel that ends now to the timeline, if there is one.

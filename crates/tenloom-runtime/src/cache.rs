@@ -73,12 +73,8 @@ enum Found<V> {
 
 impl<K: Clone + Eq, V: Weighed> Cache<K, V> {
     pub(crate) fn new(bounds: Bounds) -> Self {
-        let state = State {
-            entries: VecDeque::new(),
-            underway: Vec::new(),
-            statistics: CacheStatistics::default(),
-        };
-        Self { bounds, state: Monitor::new(state) }
+        let (entries, underway, statistics) = Default::default();
+        Self { bounds, state: Monitor::new(State { entries, underway, statistics }) }
     }
 
     /// While another thread makes the value, this one waits for as long as `timeout` lasts, and then makes one
@@ -143,11 +139,8 @@ impl<K: Clone + Eq, V: Weighed> State<K, V> {
             let (value, bytes) = (entry.value.clone(), entry.bytes);
             self.entries.push_front(entry);
             self.statistics.hits += 1;
-            return if value.own_bytes() > bytes {
-                Found::Grown(value)
-            } else {
-                Found::Value(value)
-            };
+            let has_grown = value.own_bytes() > bytes;
+            return if has_grown { Found::Grown(value) } else { Found::Value(value) };
         }
         if let Some((_, progress)) = self.underway.iter().find(|claim| claim.0 == *key) {
             return Found::Underway(progress.clone());
@@ -164,11 +157,8 @@ impl<K: Clone + Eq, V: Weighed> State<K, V> {
         while let Some(entry) = self.entries.get_mut(kept) {
             entry.bytes = entry.value.own_bytes();
             let (own, (part, of_part)) = (entry.bytes, entry.value.shared_part());
-            let total = bytes.saturating_add(own).saturating_add(if shared.contains(&part) {
-                0
-            } else {
-                of_part
-            });
+            let uncounted = if shared.contains(&part) { 0 } else { of_part };
+            let total = bytes.saturating_add(own).saturating_add(uncounted);
             // A value that is too large on its own must not push out the others.
             let can_fit = own.saturating_add(of_part) <= bounds.bytes;
             is_full |= kept == bounds.entries || can_fit && total > bounds.bytes;

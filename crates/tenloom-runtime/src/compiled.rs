@@ -35,10 +35,8 @@ impl Compiled {
 
     /// Whether these have the signatures that were planned for.
     pub(crate) fn accepts(&self, inputs: &[&Tensor]) -> bool {
-        inputs
-            .iter()
-            .enumerate()
-            .all(|(number, input)| self.linked.schedule().accepts(number, input))
+        let schedule = self.linked.schedule();
+        inputs.iter().enumerate().all(|(number, input)| schedule.accepts(number, input))
     }
 
     pub(crate) fn results(&self) -> &[BufferView] {

@@ -147,10 +147,8 @@ impl Compiler {
     }
 
     fn can_schedule_all(&self, program: &Program) -> Result<bool> {
-        program
-            .instructions()
-            .iter()
-            .try_fold(true, |all, it| Ok(self.can_schedule(program, it)? && all))
+        let mut instructions = program.instructions().iter();
+        instructions.try_fold(true, |all, it| Ok(self.can_schedule(program, it)? && all))
     }
 
     pub(crate) fn site(&self, program: &Program, instruction: &Instruction) -> Result<Site> {

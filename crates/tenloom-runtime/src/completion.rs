@@ -84,12 +84,9 @@ impl Completion {
 
     /// For work that [`Self::start`] supplies.
     pub(crate) fn new(queue: &Arc<Queue>) -> Self {
-        let job = Job {
-            phase: Monitor::new(Phase::Claimed),
-            stop: AtomicBool::new(false),
-            queue: Arc::downgrade(queue),
-        };
-        Self { job: Arc::new(job), ticket: Ticket::default() }
+        let (phase, stop) = (Monitor::new(Phase::Claimed), AtomicBool::new(false));
+        let job = Arc::new(Job { phase, stop, queue: Arc::downgrade(queue) });
+        Self { job, ticket: Ticket::default() }
     }
 
     pub(crate) fn producer(&self) -> Arc<dyn Producer> {
@@ -141,14 +138,13 @@ impl Job {
         self.phase.with(|phase| {
             let Phase::Waiting(task) = phase else { return };
             let mut so_far = Ok(());
+            let mut context = Context::from_waker(&waker);
             task.unfinished.retain_mut(|dependency| {
-                match Pin::new(dependency).poll(&mut Context::from_waker(&waker)) {
-                    Poll::Pending => true,
-                    Poll::Ready(outcome) => {
-                        so_far = so_far.clone().and(outcome);
-                        false
-                    }
-                }
+                let Poll::Ready(outcome) = Pin::new(dependency).poll(&mut context) else {
+                    return true;
+                };
+                so_far = so_far.clone().and(outcome);
+                false
             });
             if (so_far.is_err() || task.unfinished.is_empty())
                 && let Phase::Waiting(task) = std::mem::replace(phase, Phase::Claimed)

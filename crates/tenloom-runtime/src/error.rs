@@ -160,10 +160,8 @@ impl From<Arc<Error>> for Error {
 #[inline]
 pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let text = payload
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(payload.downcast_ref().copied());
+        let formatted = payload.downcast_ref::<String>().map(String::as_str);
+        let text = formatted.or(payload.downcast_ref().copied());
         Err(Error::Panic { message: text.unwrap_or("no message").into() })
     })
 }

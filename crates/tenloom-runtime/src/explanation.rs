@@ -36,12 +36,8 @@ impl fmt::Display for Explanation {
             writeln!(f)?;
             for (verb, views) in [("reads ", &kernel.inputs), ("writes", &kernel.outputs)] {
                 for (dtype, layout) in views {
-                    writeln!(
-                        f,
-                        "{indent}  {verb} {dtype}{:?} strides {:?}",
-                        layout.shape(),
-                        layout.strides()
-                    )?;
+                    let (shape, strides) = (layout.shape(), layout.strides());
+                    writeln!(f, "{indent}  {verb} {dtype}{shape:?} strides {strides:?}")?;
                 }
             }
         }

@@ -7,12 +7,14 @@ mod system;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use tenloom_tensor::{Buffer, DType, Error, Layout, Result, Tensor};
 
 pub use device::Pooled;
 use private::PrivatePool;
+
+use crate::monitor::lock;
 
 /// The system's allocator reuses smaller buffers well, and one counter for them would make threads wait on each other.
 const SMALLEST_COUNTED: usize = 32 << 10;
@@ -89,10 +91,8 @@ impl Memory {
     /// The same memory with private buffers of these sizes, which stay live between their uses.
     pub(crate) fn with_private_pool(&self, sizes: &[usize]) -> Result<Self> {
         let buffers = sizes.iter().filter(|&&bytes| bytes > 0).map(|&bytes| self.lend(bytes));
-        Ok(Self {
-            pool: self.pool.clone(),
-            private: Some(PrivatePool::new(buffers.collect::<Result<_>>()?)),
-        })
+        let private = PrivatePool::new(buffers.collect::<Result<_>>()?);
+        Ok(Self { pool: self.pool.clone(), private: Some(private) })
     }
 
     /// The most bytes that may be live.
@@ -107,12 +107,12 @@ impl Memory {
 
     /// The counters as they stand.
     pub fn statistics(&self) -> MemoryStatistics {
-        self.pool.state().counters
+        lock(&self.pool.state).counters
     }
 
     /// Gives the idle buffers back to the system.
     pub fn release_idle(&self) {
-        self.pool.state().shrink_idle_to(0);
+        lock(&self.pool.state).shrink_idle_to(0);
     }
 
     /// Whether a backend must take even its smallest tensors from here.
@@ -123,7 +123,7 @@ impl Memory {
 
     /// Counts memory that the caller is about to allocate by itself. Idle buffers make way for it.
     pub fn reserve(&self, bytes: usize) -> Result<Charge> {
-        self.pool.state().reserve(bytes, self.pool.budget)?;
+        lock(&self.pool.state).reserve(bytes, self.pool.budget)?;
         Ok(self.charge(bytes))
     }
 
@@ -146,7 +146,7 @@ impl Memory {
     }
 
     pub(crate) fn count(&self, change: impl FnOnce(&mut MemoryStatistics)) {
-        change(&mut self.pool.state().counters);
+        change(&mut lock(&self.pool.state).counters);
     }
 
     #[inline]
@@ -175,7 +175,7 @@ impl Memory {
     fn take_idle(&self, bytes: usize, is_alike: impl Fn(&Idle) -> bool) -> Option<Idle> {
         // Under a budget only an exact fit serves, so that earlier runs cannot make a later one need more.
         let largest = if self.budget().is_some() { bytes } else { bytes.saturating_add(bytes / 2) };
-        self.pool.state().take_idle(bytes..=largest, is_alike)
+        lock(&self.pool.state).take_idle(bytes..=largest, is_alike)
     }
 
     fn create<B, E: From<Error>>(
@@ -216,22 +216,12 @@ fn tensor_in(
     Tensor::from_bytes(dtype, layout, buffer)
 }
 
-impl Pool {
-    fn state(&self) -> MutexGuard<'_, PoolState> {
-        // The state is whole wherever a panic could arise.
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl PoolState {
     fn reserve(&mut self, bytes: usize, budget: Option<usize>) -> Result<()> {
         let live = self.counters.live_bytes;
         let Some(spare) = (budget.unwrap_or(usize::MAX) - live).checked_sub(bytes) else {
-            return Err(budget.map_or(Error::OutOfMemory { bytes }, |budget| Error::OverBudget {
-                bytes,
-                live,
-                budget,
-            }));
+            let over = |budget| Error::OverBudget { bytes, live, budget };
+            return Err(budget.map_or(Error::OutOfMemory { bytes }, over));
         };
         self.shrink_idle_to(spare);
         self.add_live(bytes);
@@ -245,11 +235,8 @@ impl PoolState {
         is_alike: impl Fn(&Idle) -> bool,
     ) -> Option<Idle> {
         let alike = || self.idle.iter().enumerate().filter(|(_, idle)| is_alike(idle));
-        let fitting = || {
-            alike()
-                .map(|(position, idle)| (position, idle.len()))
-                .filter(|(_, len)| sizes.contains(len))
-        };
+        let lengths = || alike().map(|(position, idle)| (position, idle.len()));
+        let fitting = || lengths().filter(|(_, len)| sizes.contains(len));
         let exact = fitting().find(|(_, len)| len == sizes.start());
         let (position, bytes) = exact.or_else(|| fitting().min_by_key(|&(_, len)| len))?;
         self.counters.idle_bytes -= bytes;
@@ -283,7 +270,7 @@ impl Charge {
     /// Ends the charge, and makes the buffer that it was for idle.
     fn make_idle(&mut self, buffer: Idle) {
         if let Some(pool) = std::mem::take(&mut self.pool).upgrade() {
-            pool.state().make_idle(buffer);
+            lock(&pool.state).make_idle(buffer);
         }
     }
 }
@@ -291,7 +278,7 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         if let Some(pool) = self.pool.upgrade() {
-            pool.state().counters.live_bytes -= self.bytes;
+            lock(&pool.state).counters.live_bytes -= self.bytes;
         }
     }
 }

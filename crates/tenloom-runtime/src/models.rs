@@ -112,14 +112,11 @@ fn submit(
     work: impl FnOnce() + Send + 'static,
 ) -> Result<Completion> {
     let completion = Completion::new(queue);
-    completion.start(
-        queue.clone(),
-        after.iter().copied().cloned().collect(),
-        Box::new(|_| {
-            work();
-            Ok(())
-        }),
-    )?;
+    let work = Box::new(|_: &AtomicBool| {
+        work();
+        Ok(())
+    });
+    completion.start(queue.clone(), after.iter().copied().cloned().collect(), work)?;
     Ok(completion)
 }
 

@@ -11,6 +11,12 @@ use std::time::{Duration, Instant};
 #[cfg(test)]
 use loom::sync::{Condvar, Mutex, MutexGuard};
 
+/// Locks a plain mutex, even a poisoned one: the runtime's states are whole wherever a panic could arise.
+#[inline]
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Wakers are called and dropped without the lock, since they run other people's code.
 pub(crate) struct Monitor<T> {
     inner: Mutex<Inner<T>>,
@@ -49,9 +55,9 @@ impl<T> Monitor<T> {
             self.changed.notify_all();
         }
         // An executor that panics must not keep the others asleep.
-        wakers
-            .into_iter()
-            .for_each(|(_, waker)| _ = catch_unwind(AssertUnwindSafe(|| waker.wake())));
+        for (_, waker) in wakers {
+            _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+        }
         result
     }
 

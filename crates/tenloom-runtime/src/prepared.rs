@@ -94,11 +94,9 @@ impl Prepared {
         }
         for (output, ((dtype, layout), given)) in needed.iter().zip(&*outputs).enumerate() {
             if (*dtype, layout.shape()) != (given.dtype(), given.shape()) {
-                return Err(Error::Output {
-                    output,
-                    needed: (*dtype, layout.shape().into()),
-                    found: (given.dtype(), given.shape().into()),
-                });
+                let needed = (*dtype, layout.shape().into());
+                let found = (given.dtype(), given.shape().into());
+                return Err(Error::Output { output, needed, found });
             }
         }
         let context = self.0.services.context(None);

@@ -36,11 +36,8 @@ struct State {
 
 impl Queue {
     pub(crate) fn new(capacity: usize, workers: impl Workers + 'static) -> Arc<Self> {
-        Arc::new(Self {
-            state: Monitor::new(State::default()),
-            capacity,
-            workers: Box::new(workers),
-        })
+        let state = Monitor::new(State::default());
+        Arc::new(Self { state, capacity, workers: Box::new(workers) })
     }
 
     /// Takes a place for a job, which [`Self::discharge`] gives back.

@@ -1,7 +1,9 @@
 //! Keeping what was used most recently.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+
+use crate::monitor::lock;
 
 /// A bounded list of shared entries, most recently used first.
 #[derive(Debug)]
@@ -21,7 +23,7 @@ impl<T: Clone, const CAPACITY: usize> Recent<T, CAPACITY> {
         fits: impl Fn(&T) -> bool,
         make: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut entries = self.entries();
+        let mut entries = lock(&self.0);
         let position = entries.iter().position(fits);
         if position == Some(0) {
             return Ok(entries[0].clone());
@@ -32,7 +34,7 @@ impl<T: Clone, const CAPACITY: usize> Recent<T, CAPACITY> {
             None => {
                 drop(entries);
                 let made = make()?;
-                entries = self.entries();
+                entries = lock(&self.0);
                 made
             }
         };
@@ -45,17 +47,11 @@ impl<T: Clone, const CAPACITY: usize> Recent<T, CAPACITY> {
 
     /// The sum of something over all entries.
     pub fn total(&self, amount: impl Fn(&T) -> usize) -> usize {
-        self.entries().iter().map(amount).sum()
+        lock(&self.0).iter().map(amount).sum()
     }
 
     /// The entry that was used last.
     pub fn latest(&self) -> Option<T> {
-        self.entries().front().cloned()
-    }
-
-    #[inline]
-    fn entries(&self) -> MutexGuard<'_, VecDeque<T>> {
-        // The list is whole at every point where a panic could arise.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).front().cloned()
     }
 }

@@ -113,10 +113,9 @@ impl Runtime {
     /// Runs one op at once. The results may have any strides, and may be views of the operands.
     #[inline]
     pub fn run_op(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
-        operands
-            .iter()
-            .enumerate()
-            .try_for_each(|(argument, operand)| check_domain(argument, operand, self.domain()))?;
+        for (argument, operand) in operands.iter().enumerate() {
+            check_domain(argument, operand, self.domain())?;
+        }
         if matches!(op, Op::Extension(_)) {
             catching(|| self.run_extension(op, operands))
         } else if is_composite(op) || self.lacks(op) || self.may_not_fit(op, operands) {
@@ -140,12 +139,8 @@ impl Runtime {
         let (Op::Einsum { equation }, [first, _, _, ..]) = (op, operands) else { return false };
         // Labels are numbered by first appearance.
         let (mut seen, mut bytes) = (0, operands.len() * first.dtype().size());
-        for (&label, &extent) in equation
-            .inputs()
-            .iter()
-            .zip(operands)
-            .flat_map(|(labels, x)| labels.iter().zip(x.shape()))
-        {
+        let labelled = equation.inputs().iter().zip(operands);
+        for (&label, &extent) in labelled.flat_map(|(labels, x)| labels.iter().zip(x.shape())) {
             if label == seen {
                 (seen, bytes) = (seen + 1, bytes.saturating_mul(extent));
             }
@@ -156,11 +151,8 @@ impl Runtime {
     #[inline]
     fn run_alone(&self, op: &Op, operands: &[&Tensor]) -> Result<Tensors> {
         let context = self.0.services.context(None);
-        context.perform(
-            Activity::Run,
-            || op.name().into(),
-            || self.0.services.backend.run_op(op, operands, &context),
-        )
+        let run = || self.0.services.backend.run_op(op, operands, &context);
+        context.perform(Activity::Run, || op.name().into(), run)
     }
 
     /// Holds an extension to its shape rule, as in a program of that op alone.
@@ -170,16 +162,11 @@ impl Runtime {
         let results = self.run_alone(op, operands)?;
         // The program is needed only for run-time extents, and to say what is wrong.
         if !results.iter().map(ValueType::of).eq(needed) {
-            let (bound, types) = (
-                program_of(op, operands)?,
-                Vec::from_iter(operands.iter().map(|x| (x.dtype(), x.shape()))),
-            );
+            let bound = program_of(op, operands)?;
             let program = bound.program();
-            Sizes::of_call(program, &types)?.define(
-                program,
-                &program.instructions()[0],
-                &results,
-            )?;
+            let types = Vec::from_iter(operands.iter().map(|x| (x.dtype(), x.shape())));
+            let mut sizes = Sizes::of_call(program, &types)?;
+            sizes.define(program, &program.instructions()[0], &results)?;
         }
         Ok(results)
     }
@@ -210,11 +197,8 @@ impl Runtime {
 
 #[inline]
 pub(crate) fn check_domain(argument: usize, tensor: &Tensor, needed: Domain) -> Result<()> {
-    if tensor.domain() == needed {
-        Ok(())
-    } else {
-        Err(Error::Domain { argument, found: tensor.domain(), needed })
-    }
+    let found = tensor.domain();
+    if found == needed { Ok(()) } else { Err(Error::Domain { argument, found, needed }) }
 }
 
 impl PartialEq for Runtime {

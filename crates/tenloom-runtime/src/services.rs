@@ -1,12 +1,13 @@
 //! What a runtime shares with the programs that it has prepared.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use tenloom_tensor::{Domain, Tensor};
 
 use crate::error::catching;
+use crate::monitor::lock;
 use crate::queue::Queue;
 use crate::runtime::check_domain;
 use crate::timeline::{Activity, Recorder};
@@ -24,14 +25,9 @@ pub(crate) struct Services {
 
 impl Services {
     pub(crate) fn new(backend: Box<dyn Backend>, options: RuntimeOptions) -> Self {
-        Self {
-            domain: backend.domain(),
-            memory: Memory::new(options.memory_budget),
-            recorder: Recorder::default(),
-            options,
-            queue: Mutex::default(),
-            backend,
-        }
+        let (domain, memory) = (backend.domain(), Memory::new(options.memory_budget));
+        let (recorder, queue) = Default::default();
+        Self { backend, domain, memory, recorder, options, queue }
     }
 
     pub(crate) fn upload(&self, tensor: &Tensor) -> Result<Tensor> {
@@ -46,7 +42,7 @@ impl Services {
     }
 
     pub(crate) fn queue(&self) -> Result<Arc<Queue>> {
-        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut queue = lock(&self.queue);
         if let Some(queue) = &*queue {
             return Ok(queue.clone());
         }

@@ -53,11 +53,8 @@ impl InputSignature {
 
     /// The signature of a tensor or a view. A pending tensor is not waited for.
     pub fn of<M: Located>(tensor: &Strided<M>) -> Self {
-        Self {
-            alignment: tensor.alignment(),
-            domain: tensor.domain(),
-            ..Self::new(tensor.dtype(), tensor.layout())
-        }
+        let plain = Self::new(tensor.dtype(), tensor.layout());
+        Self { alignment: tensor.alignment(), domain: tensor.domain(), ..plain }
     }
 
     /// For tensors whose first element is aligned to a power of two that suits the dtype. More than

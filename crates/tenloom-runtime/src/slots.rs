@@ -45,32 +45,26 @@ impl Prepared {
     /// slot has a host buffer for every argument before them. The [outputs' shapes](Self::outputs) must be known.
     pub fn slots(&self, count: usize, constants: &[Tensor]) -> Result<Slots> {
         let (needed, found) = (self.signatures().len(), constants.len());
-        let inputs = needed
-            .checked_sub(found)
-            .ok_or(tenloom_program::Error::InputCount { needed, found })?;
+        let too_many = tenloom_program::Error::InputCount { needed, found };
+        let inputs = needed.checked_sub(found).ok_or(too_many)?;
         if found < self.program().captures().len() {
             return Err(Error::MissingConstants { count: self.program().captures().len() });
         }
-        constants
-            .iter()
-            .zip(inputs..)
-            .try_for_each(|(constant, argument)| self.check_one(argument, constant))?;
+        for (constant, argument) in constants.iter().zip(inputs..) {
+            self.check_one(argument, constant)?;
+        }
         self.outputs()?;
         if count == 0 {
             return Err(Error::NoSlots);
         }
         let mut free = Vec::new();
-        free.try_reserve_exact(count).map_err(|_| tenloom_tensor::Error::OutOfMemory {
-            bytes: count.saturating_mul(size_of::<Buffers>()),
-        })?;
+        let bytes = count.saturating_mul(size_of::<Buffers>());
+        free.try_reserve_exact(count).map_err(|_| tenloom_tensor::Error::OutOfMemory { bytes })?;
         for _ in 0..count {
             free.push(Buffers::new(self, inputs)?);
         }
-        Ok(Slots(Arc::new(Shared {
-            prepared: self.clone(),
-            constants: constants.into(),
-            free: Monitor::new(free),
-        })))
+        let free = Monitor::new(free);
+        Ok(Slots(Arc::new(Shared { prepared: self.clone(), constants: constants.into(), free })))
     }
 }
 
@@ -89,21 +83,16 @@ impl Buffers {
         let inputs =
             prepared.signatures()[..inputs].iter().enumerate().map(input).collect::<Result<_>>()?;
         // On a device, runs share the pool.
-        let own = if prepared.services().domain == Domain::HOST {
-            prepared.buffer_bytes()
-        } else {
-            Vec::new()
-        };
+        let is_on_host = prepared.services().domain == Domain::HOST;
+        let own = if is_on_host { prepared.buffer_bytes() } else { Vec::new() };
         Ok(Self { inputs, memory: memory.with_private_pool(&own)?, is_extra: false })
     }
 }
 
 /// A buffer that was idle has another run's values.
 fn zeros(signature: &InputSignature, memory: &Memory) -> Result<Tensor> {
-    let (mut input, zero) = (
-        memory.allocate(signature.dtype(), signature.layout())?,
-        Tensor::zeros(signature.dtype(), &[])?,
-    );
+    let mut input = memory.allocate(signature.dtype(), signature.layout())?;
+    let zero = Tensor::zeros(signature.dtype(), &[])?;
     input.view_mut()?.copy_from(&zero.view()?.broadcast(signature.layout().shape())?)?;
     Ok(input)
 }
@@ -166,12 +155,10 @@ impl Slot {
     /// As [`Prepared::submit`]. The slot is free again when the run has ended and no view of an output is left.
     pub fn submit(self) -> Result<(Tensors, Completion)> {
         let slots = self.0.slots.clone();
-        let arguments =
-            self.0.buffers.as_ref().expect(LEASED).inputs.iter().chain(&slots.0.constants);
-        let arguments = arguments
-            .map(|tensor| slots.0.prepared.services().upload(tensor))
-            .collect::<Result<_>>()?;
-        slots.0.prepared.submit_with(arguments, Some(Arc::new(self.0)))
+        let Shared { prepared, constants, .. } = &*slots.0;
+        let tensors = self.0.buffers.as_ref().expect(LEASED).inputs.iter().chain(constants);
+        let arguments = tensors.map(|tensor| prepared.services().upload(tensor));
+        prepared.submit_with(arguments.collect::<Result<_>>()?, Some(Arc::new(self.0)))
     }
 }
 

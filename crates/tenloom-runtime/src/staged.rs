@@ -44,11 +44,8 @@ impl StagedProgram {
             true => Ok(output),
             false => self.compiler.dense_copy(&output, context.memory()),
         };
-        self.block
-            .run(arguments.iter().copied().cloned(), &mut call)?
-            .into_iter()
-            .map(row_major)
-            .collect()
+        let outputs = self.block.run(arguments.iter().copied().cloned(), &mut call)?;
+        outputs.into_iter().map(row_major).collect()
     }
 
     fn explanation(&self, profile: &mut Profile) -> Explanation {

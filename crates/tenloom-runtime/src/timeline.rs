@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use serde_json::json;
+
+use crate::monitor::lock;
 
 /// The preparations, runs and kernels of a [`Runtime`](crate::Runtime) over some time, thread by thread.
 ///
@@ -95,7 +97,7 @@ pub(crate) struct Recorder {
 impl Recorder {
     /// Gives what was recorded so far, and keeps the last `capacity` events from now on.
     pub(crate) fn restart(&self, capacity: usize) -> Timeline {
-        let mut timeline = self.timeline();
+        let mut timeline = lock(&self.timeline);
         self.is_on.store(capacity > 0, Ordering::Relaxed);
         std::mem::replace(&mut timeline, Timeline { capacity, ..Timeline::default() })
     }
@@ -115,16 +117,11 @@ impl Recorder {
     ) {
         let (end, thread) = (Instant::now(), thread::current());
         let event = Event { activity, name, thread, start, end, live_bytes };
-        let mut timeline = self.timeline();
+        let mut timeline = lock(&self.timeline);
         timeline.events.push_back(event);
         if timeline.events.len() > timeline.capacity {
             timeline.events.pop_front();
             timeline.dropped += 1;
         }
-    }
-
-    fn timeline(&self) -> MutexGuard<'_, Timeline> {
-        // The list is whole wherever a panic could arise.
-        self.timeline.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -35,12 +35,8 @@ pub struct Builder<'t> {
 impl<'t> Builder<'t> {
     /// Starts a schedule for a device.
     pub fn new(target: &'t dyn Target) -> Self {
-        Self {
-            target,
-            schedule: Schedule::default(),
-            open: Vec::new(),
-            is_out_of_scope: Vec::new(),
-        }
+        let schedule = Schedule::default();
+        Self { target, schedule, open: Vec::new(), is_out_of_scope: Vec::new() }
     }
 
     /// The device that the schedule is for.
@@ -95,8 +91,8 @@ impl<'t> Builder<'t> {
         order: &[usize],
     ) -> Result<BufferView> {
         let others = (0..shape.len()).rev().filter(|axis| !order.contains(axis));
-        let (mut strides, mut stride): (SmallVec<[isize; 8]>, _) =
-            (smallvec![0; shape.len()], 1_isize);
+        let mut strides: SmallVec<[isize; 8]> = smallvec![0; shape.len()];
+        let mut stride = 1_isize;
         for axis in order.iter().copied().chain(others) {
             let bad_axes = || Error::Axes { axes: order.into(), shape: shape.into() };
             *strides.get_mut(axis).ok_or_else(bad_axes)? = stride;
@@ -153,7 +149,7 @@ impl<'t> Builder<'t> {
     /// Copies `from` to a view of its dtype and shape.
     pub fn copy(&mut self, from: &BufferView, to: &BufferView) -> Result<()> {
         expect(from, to.dtype, to.shape())?;
-        self.add(Step { work: Work::Copy, inputs: vec![from.clone()], outputs: vec![to.clone()] })
+        self.add(Step::copy(from.clone(), to.clone()))
     }
 
     /// A row-major copy.
@@ -172,11 +168,9 @@ impl<'t> Builder<'t> {
         let is_kernel = !matches!(step.work, Work::Control(_) | Work::Blocks(_));
         ensure(is_kernel, "only the builder makes loops, branches and blocks")?;
         // An op without outputs is a check.
-        if !step.outputs.is_empty() && step.outputs.iter().all(|it| it.layout.is_empty()) {
-            Ok(())
-        } else {
-            self.push(step)
-        }
+        let is_check = step.outputs.is_empty();
+        let is_empty = step.outputs.iter().all(|output| output.layout.is_empty());
+        if is_empty && !is_check { Ok(()) } else { self.push(step) }
     }
 
     fn push(&mut self, step: Step) -> Result<()> {

@@ -92,8 +92,8 @@ impl Formula {
         ensure(operands.len() == count, "an op in a formula has the wrong number of operands")?;
         let (given, info) = (self.dtype(operands[count - 1])?, op.info());
         for (position, &operand) in operands.iter().enumerate() {
-            let (found, needed) =
-                (self.dtype(operand)?, if position < masks { DType::Bool } else { given });
+            let found = self.dtype(operand)?;
+            let needed = if position < masks { DType::Bool } else { given };
             if found != needed {
                 return Err(Error::DType { found, needed });
             }

@@ -46,9 +46,8 @@ impl Schedule {
             if matches!(step.work, Work::Control(EndLoop { .. } | Else | EndIf)) {
                 open.pop().into_iter().for_each(|start: usize| ends[start] = number);
             }
-            open.extend(
-                matches!(step.work, Work::Control(Loop { .. } | If | Else)).then_some(number),
-            );
+            let opens = matches!(step.work, Work::Control(Loop { .. } | If | Else));
+            open.extend(opens.then_some(number));
         }
         ends
     }

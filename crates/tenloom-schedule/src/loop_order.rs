@@ -24,12 +24,8 @@ impl LoopOperand {
 
     /// How many indices share each element.
     pub fn reuse(&self, shape: &[usize]) -> usize {
-        shape
-            .iter()
-            .zip(&self.strides)
-            .filter(|&(_, &stride)| stride == 0)
-            .map(|(n, _)| n)
-            .product()
+        let repeated = shape.iter().zip(&self.strides).filter(|&(_, &stride)| stride == 0);
+        repeated.map(|(extent, _)| extent).product()
     }
 
     /// Whether a vector loop along this axis needs a gather.
@@ -86,10 +82,8 @@ pub fn loop_order(
         };
         let interleaved = operands.iter().filter(is_gathered).count()
             + usize::from(is_reduced(order[0]) && !is_reduced(axis));
-        let planar = operands
-            .iter()
-            .filter(|s| s.is_scattered(axis) && s.reuse(shape) < shortest_inner && !s.is_reduced)
-            .count();
+        let scattered = operands.iter().filter(|s| s.is_scattered(axis) && !s.is_reduced);
+        let planar = scattered.filter(|s| s.reuse(shape) < shortest_inner).count();
         if planar < interleaved {
             order[..=long].rotate_right(1);
         }

@@ -81,17 +81,16 @@ impl Schedule {
     pub(crate) fn nested_steps(&self) -> impl Iterator<Item = (&Step, usize, f64)> {
         let mut turns = vec![1.0];
         self.steps.iter().map(move |step| {
-            let control =
-                if let Work::Control(control) = &step.work { Some(control) } else { None };
-            if let Some(Control::EndLoop { .. } | Control::Else | Control::EndIf) = control {
+            use Control::{Else, EndIf, EndLoop, If, Loop};
+            if let Work::Control(EndLoop { .. } | Else | EndIf) = step.work {
                 turns.pop();
             }
             let (depth, current) = (turns.len() - 1, turns[turns.len() - 1]);
-            match control {
-                Some(Control::Loop { count, .. }) => {
+            match step.work {
+                Work::Control(Loop { count, .. }) => {
                     turns.push(current * count.unwrap_or(1) as f64)
                 }
-                Some(Control::If | Control::Else) => turns.push(current),
+                Work::Control(If | Else) => turns.push(current),
                 _ => {}
             }
             (step, depth, current)
@@ -110,33 +109,28 @@ impl Step {
             }
             Work::Copy => "copy".into(),
             Work::Product(product) => {
-                let before = product.prologues.iter().flatten().flat_map(|it| it.op_names());
-                let after = [
-                    ("scale", self.inputs.len() > 2),
-                    ("accumulate", product.store == Store::Accumulate),
-                ];
-                let names = before
-                    .chain(after.into_iter().filter_map(|(name, is_done)| is_done.then_some(name)));
-                match Vec::from_iter(names).join(", ") {
-                    names if names.is_empty() => "contraction".into(),
-                    names => format!("contraction({names})"),
+                let prologues = product.prologues.iter().flatten();
+                let mut names = Vec::from_iter(prologues.flat_map(|formula| formula.op_names()));
+                names.extend((self.inputs.len() > 2).then_some("scale"));
+                names.extend((product.store == Store::Accumulate).then_some("accumulate"));
+                match names.is_empty() {
+                    true => "contraction".into(),
+                    false => format!("contraction({})", names.join(", ")),
                 }
             }
             Work::Op(op) => op.name().into(),
             Work::Blocks(blocks) => {
                 format!("{} rows in blocks of {}", blocks.rows, blocks.block_rows)
             }
-            Work::Control(Control::Loop { count: Some(count), .. }) => {
-                format!("loop of {count} turns")
-            }
-            Work::Control(Control::Loop { count: None, .. }) => "loop".into(),
-            Work::Control(Control::ExitUnless) => "exit test".into(),
-            Work::Control(Control::If) => "if".into(),
-            Work::Control(Control::Else) => "else".into(),
-            Work::Control(Control::Check(_)) => "check".into(),
-            Work::Control(Control::EndLoop { .. } | Control::EndIf | Control::Return) => {
-                return None;
-            }
+            Work::Control(control) => match control {
+                Control::Loop { count: Some(count), .. } => format!("loop of {count} turns"),
+                Control::Loop { count: None, .. } => "loop".into(),
+                Control::ExitUnless => "exit test".into(),
+                Control::If => "if".into(),
+                Control::Else => "else".into(),
+                Control::Check(_) => "check".into(),
+                Control::EndLoop { .. } | Control::EndIf | Control::Return => return None,
+            },
         })
     }
 
@@ -152,7 +146,7 @@ impl Step {
         self.indices() * per_index
     }
 
-    /// In visits of an index, for one turn.
+    /// The cost of one turn, where visiting an index costs 1.
     fn cost(&self) -> f64 {
         match &self.work {
             Work::Blocks(blocks) => {

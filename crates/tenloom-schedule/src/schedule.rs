@@ -2,7 +2,7 @@
 
 use tenloom_tensor::{DType, Layout, Scalar, Strided, Tensor};
 
-use crate::{BufferView, Step};
+use crate::{BufferView, Result, Step};
 
 /// The position of a [`Buffer`] in its schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -111,12 +111,8 @@ impl Schedule {
 
     /// The value of all of a view's elements, if it is one of a constant.
     pub fn constant_in(&self, view: &BufferView) -> Option<Scalar> {
-        match &self.buffers.get(view.buffer.0)?.role {
-            Role::Constant(tensor) if tensor.dtype() == view.dtype => {
-                tensor.view().ok()?.scalar(&[]).ok()
-            }
-            _ => None,
-        }
+        let Role::Constant(tensor) = &self.buffers.get(view.buffer.0)?.role else { return None };
+        if tensor.dtype() == view.dtype { tensor.view().ok()?.scalar(&[]).ok() } else { None }
     }
 
     /// The buffer whose memory this one is a part of.
@@ -138,7 +134,7 @@ impl Schedule {
         dtype: DType,
         layout: Layout,
         role: Role,
-    ) -> crate::Result<BufferView> {
+    ) -> Result<BufferView> {
         let buffer = self.add_buffer(dtype, layout.byte_span(dtype)?, role);
         Ok(BufferView { buffer, dtype, layout })
     }

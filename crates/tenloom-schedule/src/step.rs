@@ -150,6 +150,10 @@ impl Step {
         Self { work: Work::Control(control), inputs, outputs: Vec::new() }
     }
 
+    pub(crate) fn copy(from: BufferView, to: BufferView) -> Self {
+        Self { work: Work::Copy, inputs: vec![from], outputs: vec![to] }
+    }
+
     /// The inputs, and then the outputs.
     pub fn views(&self) -> impl Iterator<Item = &BufferView> + Clone {
         self.inputs.iter().chain(&self.outputs)
@@ -184,8 +188,8 @@ impl Step {
         };
         let of_sequence = |(&row, sequence): (&BufferId, &BufferView)| {
             let lowest = sequence.row_layout()?.offset() * sequence.dtype.size();
-            let (mut first, mut stride) =
-                (sequence.byte_offset() as isize - lowest as isize, sequence.byte_stride(0));
+            let mut first = sequence.byte_offset() as isize - lowest as isize;
+            let mut stride = sequence.byte_stride(0);
             if *direction == Direction::Descending {
                 (first, stride) = (first + (sequence.shape()[0] as isize - 1) * stride, -stride);
             }
@@ -198,8 +202,8 @@ impl Step {
 /// For each axis of the tensor that a gather reads or a scatter writes, the axis of the op's result or updates
 /// that it moves with. The op's shape rule must hold for these ranks.
 pub fn followed_axes(axes: &IndexAxes, rank: usize, dense_rank: usize) -> Vec<Option<usize>> {
-    let (mut follows, outer) =
-        (vec![None; rank], Vec::from_iter(axes.indices_in_dense(dense_rank)));
+    let mut follows = vec![None; rank];
+    let outer = Vec::from_iter(axes.indices_in_dense(dense_rank));
     axes.batch.iter().for_each(|&[axis, partner]| follows[axis] = Some(outer[partner]));
     for (axis, &dense) in axes.window_in_operand(rank).zip(&axes.window) {
         follows[axis] = Some(dense);

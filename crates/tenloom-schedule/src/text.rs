@@ -39,10 +39,8 @@ impl Schedule {
                 Role::Carried(carry) => writeln!(f, "carry {carry}"),
             }?;
         }
-        let mut steps = self.nested_steps();
-        steps.try_for_each(|(step, depth, _)| {
-            step.write(f, &(margin.to_owned() + &"  ".repeat(depth)))
-        })
+        let indented = |depth| format!("{margin}{}", "  ".repeat(depth));
+        self.nested_steps().try_for_each(|(step, depth, _)| step.write(f, &indented(depth)))
     }
 }
 
@@ -82,12 +80,9 @@ impl Step {
             Work::Blocks(blocks) => blocks.whole.write(f, &format!("{margin}  ")),
             Work::Fused(formula) => self.write_formula(f, margin, formula, &text),
             _ => {
-                self.inputs
-                    .iter()
-                    .try_for_each(|view| writeln!(f, "{margin}  load {}", text(view)))?;
-                self.outputs
-                    .iter()
-                    .try_for_each(|view| writeln!(f, "{margin}  store {}", text(view)))
+                let mut line = |verb, view| writeln!(f, "{margin}  {verb} {}", text(view));
+                self.inputs.iter().try_for_each(|view| line("load", view))?;
+                self.outputs.iter().try_for_each(|view| line("store", view))
             }
         }
     }

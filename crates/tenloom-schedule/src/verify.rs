@@ -18,16 +18,15 @@ use self::nesting::Nesting;
 pub(crate) use self::steps::expect;
 use crate::error::ensure;
 use crate::liveness::Event;
-use crate::{Buffer, Control, Error, Result, Role, Schedule, Step, Work};
+use crate::{Buffer, BufferView, Control, Error, Result, Role, Schedule, Step, Work};
 
 impl Schedule {
     /// Checks every invariant. Gives whether a step [reads gaps](Self::reads_gaps).
     pub(crate) fn verify(&self) -> Result<bool> {
         let (last, steps) = self.steps.split_last().ok_or(Error::Invalid("there is no return"))?;
         ensure(matches!(last.work, Work::Control(Control::Return)), "there is no return")?;
-        let mut gapped = BTreeMap::from_iter(
-            self.arguments.iter().filter_map(|view| Some((view.buffer, Elements::of(view)?))),
-        );
+        let with_gaps = |view: &BufferView| Some((view.buffer, Elements::of(view)?));
+        let mut gapped = BTreeMap::from_iter(self.arguments.iter().filter_map(with_gaps));
         let (mut nesting, mut reads_gaps) = (Nesting::default(), false);
         for step in &self.steps {
             self.verify_step(step)?;
@@ -72,10 +71,8 @@ impl Schedule {
                 && step.inputs.contains(output);
             let root = self.root(output.buffer);
             let sharing = step.views().filter(|view| self.root(view.buffer) == root).count();
-            ensure(
-                sharing == 1 + usize::from(is_in_place),
-                "an output shares a buffer with another view of its step",
-            )
+let is_apart = sharing == 1 + usize::from(is_in_place);
+ensure(is_apart, "an output shares a buffer with another view of its step")
         })
     }
 
@@ -92,14 +89,10 @@ impl Schedule {
         }
         self.results().iter().try_for_each(|result| {
             let Buffer { role, dtype, .. } = &self.buffers[result.buffer.0];
-            ensure(
-                result.dtype != DType::Bool || *dtype == DType::Bool,
-                "a result takes other bytes for bools",
-            )?;
-            ensure(
-                matches!(role, Role::Input | Role::Result(_)),
-                "a result has no memory of its own",
-            )
+            let is_valid = result.dtype != DType::Bool || *dtype == DType::Bool;
+            ensure(is_valid, "a result takes other bytes for bools")?;
+            let has_memory = matches!(role, Role::Input | Role::Result(_));
+            ensure(has_memory, "a result has no memory of its own")
         })
     }
 

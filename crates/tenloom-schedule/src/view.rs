@@ -74,10 +74,8 @@ impl BufferView {
             return Err(Error::Axes { axes: axes.into(), shape: shape.into() });
         }
         let mut strides: SmallVec<[isize; 8]> = smallvec![0; shape.len()];
-        for (&axis, &stride) in
-            axes.iter().zip(self.strides()).filter(|&(&axis, _)| shape[axis] > 1)
-        {
-            strides[axis] += stride;
+        for (&axis, &stride) in axes.iter().zip(self.strides()) {
+            strides[axis] += if shape[axis] > 1 { stride } else { 0 };
         }
         Ok(self.with_layout(Layout::new(shape, &strides, self.layout.offset())?))
     }

@@ -27,11 +27,8 @@ impl<'a> Watch<'a> {
     /// Fails if the run has been cancelled.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-            Err(Error::Cancelled)
-        } else {
-            Ok(())
-        }
+        let is_cancelled = self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed));
+        if is_cancelled { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// The present time, if steps are timed.

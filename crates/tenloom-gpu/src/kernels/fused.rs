@@ -33,6 +33,7 @@ impl fmt::Display for Value {
 }
 
 /// Every operand that is given to it must have its shape.
+#[derive(Default)]
 pub(crate) struct FusedLoop {
     pub(super) shader: Shader,
     pub(super) shape: Axes,
@@ -48,16 +49,7 @@ pub(crate) struct FusedLoop {
 
 impl FusedLoop {
     pub(crate) fn new(name: &str, shape: &[usize]) -> Self {
-        Self {
-            shader: Shader::new(),
-            shape: shape.into(),
-            operands: Vec::new(),
-            body: String::new(),
-            reductions: Vec::new(),
-            name: name.into(),
-            values: 0,
-            leader: None,
-        }
+        Self { shape: shape.into(), name: name.into(), ..Self::default() }
     }
 
     /// The value of an expression, in which values stand as they print.
@@ -100,11 +92,8 @@ impl FusedLoop {
     }
 
     fn load_as(&mut self, operand: &Operand, shift: Option<Value>, element: Type) -> Value {
-        let at = if matches!(operand.source, OperandSource::Constant(_)) {
-            String::new()
-        } else {
-            self.position(operand, shift)
-        };
+        let is_constant = matches!(operand.source, OperandSource::Constant(_));
+        let at = if is_constant { String::new() } else { self.position(operand, shift) };
         let value = self.shader.load(operand.source, operand.dtype, element, &at);
         self.define(operand.dtype, &value)
     }
@@ -117,8 +106,8 @@ impl FusedLoop {
     pub(crate) fn store_shifted(&mut self, value: Value, operand: &Operand, shift: Option<Value>) {
         let element = if value.is_raw { Type::raw(operand.dtype) } else { Type::of(operand.dtype) };
         self.leader.get_or_insert(self.operands.len());
-        let (array, at) =
-            (self.shader.output(operand.source, element), self.position(operand, shift));
+        let array = self.shader.output(operand.source, element);
+        let at = self.position(operand, shift);
         _ = writeln!(self.body, "{array}[{at}] = {value};");
     }
 
@@ -147,10 +136,9 @@ impl FusedLoop {
 
     pub(crate) fn convert(&mut self, x: Value, dtype: DType) -> Value {
         if x.dtype == dtype {
-            x
-        } else {
-            self.define(dtype, &functions::convert(&x.to_string(), x.dtype, dtype))
+            return x;
         }
+        self.define(dtype, &functions::convert(&x.to_string(), x.dtype, dtype))
     }
 
     /// The `chosen` axes, for all operands.
@@ -177,7 +165,7 @@ impl FusedLoop {
         let per_group =
             THREADS * (walk.len() / (THREADS * ENOUGH_WORKGROUPS)).clamp(1, MOST_PER_THREAD);
         let (declarations, names) = self.declare('o');
-        let [count, share] = [self.shader.count(walk.len())?, self.shader.count(per_group)?];
+        let [count, share] = self.shader.counts([walk.len(), per_group])?;
         let advance = self.shader.advance(&walk, "at", &names)?;
         let main = format!(
             "let end = min((group + 1u) * {share}, {count});

@@ -17,16 +17,16 @@ pub(crate) fn merge(
     width: usize,
     direction: Direction,
 ) -> Outcome<()> {
-    let (mut shader, keys) = (Shader::new(), &from[0]);
+    let (mut shader, keys) = (Shader::default(), &from[0]);
     let (own, tag) = (Type::of(keys.dtype), Type::of(DType::U32));
     let [key, other] =
         ["at", "row + middle"].map(|at| shader.load(keys.source, keys.dtype, own, at));
     let payload = shader.load(from[1].source, DType::U32, tag, "at");
-    let (sorted_keys, payloads) =
-        (shader.output(to[0].source, own), shader.output(to[1].source, tag));
-    let (count, length) =
-        (shader.count(keys.layout.len())?, shader.count(keys.shape()[keys.rank() - 1])?);
-    let (width, ascends) = (shader.count(width)?, shader.flag(direction == Direction::Ascending));
+    let sorted_keys = shader.output(to[0].source, own);
+    let payloads = shader.output(to[1].source, tag);
+    let row_length = keys.shape()[keys.rank() - 1];
+    let [count, length, width] = shader.counts([keys.layout.len(), row_length, width])?;
+    let ascends = shader.flag(direction == Direction::Ascending);
     let main = format!(
         "let at = group * {THREADS}u + thread;
         if at >= {count} {{ return; }}

@@ -63,15 +63,14 @@ struct Sums {
 impl Product {
     pub(crate) fn finish(self, encoder: &mut Encoder<'_>) -> Outcome<()> {
         let mut matrices = self.matrices(self.operands.clone());
-        if matrices.rows.len().min(matrices.columns.len()).min(2 * matrices.depth.len()) < THINNEST
-        {
+        let thinnest =
+            matrices.rows.len().min(matrices.columns.len()).min(2 * matrices.depth.len());
+        if thinnest < THINNEST {
             return self.finish_thin(encoder);
         }
         let (depth, tiles) = (matrices.depth.len(), matrices.tiles().iter().product::<usize>());
-        let length = depth
-            .div_ceil(ENOUGH_TILES.div_ceil(tiles))
-            .next_multiple_of(SLAB)
-            .clamp(SHORTEST_SUM, LONGEST_SUM);
+        let even_share = depth.div_ceil(ENOUGH_TILES.div_ceil(tiles));
+        let length = even_share.next_multiple_of(SLAB).clamp(SHORTEST_SUM, LONGEST_SUM);
         let count = depth.div_ceil(length);
         if count == 1 || tiles >= ENOUGH_TILES {
             return (0..count).try_for_each(|part| {
@@ -79,9 +78,8 @@ impl Product {
             });
         }
         let [a, b, d] = &self.operands;
-        let kept = Vec::from_iter(
-            (0..d.rank()).map(|axis| if self.is_summed(axis) { 1 } else { d.shape()[axis] }),
-        );
+        let kept_extent = |axis| if self.is_summed(axis) { 1 } else { d.shape()[axis] };
+        let kept = Vec::from_iter((0..d.rank()).map(kept_extent));
         let shape = [&[count], &kept[..]].concat();
         let partial = encoder.scratch(d.dtype, &shape)?;
         let first = partial.with_layout(Layout::row_major(&kept)?.broadcast(d.shape())?);
@@ -150,15 +148,8 @@ impl Product {
             _ => 2,
         };
         let (rows, depth) = (rows.following(row_order), depth.following(depth_order));
-        Matrices {
-            operands,
-            prologues,
-            batch: batch.following(D),
-            rows,
-            columns: columns.following(D),
-            depth,
-            registers,
-        }
+        let (batch, columns) = (batch.following(D), columns.following(D));
+        Matrices { operands, prologues, batch, rows, columns, depth, registers }
     }
 }
 
@@ -171,9 +162,8 @@ impl Matrices {
 
     /// Sum `n` goes `n` whole results further on.
     fn launch(&self, sums: &Sums, encoder: &mut Encoder<'_>) -> Outcome<()> {
-        let (mut shader, dtype, tile) =
-            (Shader::new(), self.operands[D].dtype, SIDE * self.registers);
-        let own = Type::of(dtype);
+        let (dtype, tile) = (self.operands[D].dtype, SIDE * self.registers);
+        let (mut shader, own) = (Shader::default(), Type::of(dtype));
         for name in ["rows", "columns"] {
             shader.share(name, "vec3<u32>", tile);
         }
@@ -181,20 +171,16 @@ impl Matrices {
         let starts = self.operands.each_ref().map(|it| shader.position(it)).join(", ");
         let mut advance = |walk, steps| shader.advance(walk, steps, &["at.x", "at.y", "at.z"]);
         let to_matrix = advance(&self.batch, "matrix")?;
-        let (to_row, to_column) = (
-            advance(&self.rows, "corner.x + thread")?,
-            advance(&self.columns, "corner.y + thread")?,
-        );
+        let to_row = advance(&self.rows, "corner.x + thread")?;
+        let to_column = advance(&self.columns, "corner.y + thread")?;
         let to_depth = shader.advance(&self.depth, "next + thread", &["at.x", "at.y"])?;
-        let ([row_tiles, column_tiles, matrices], [rows, columns]) =
-            (self.tiles(), [self.rows.len(), self.columns.len()]);
-        let (n_row_tiles, n_column_tiles) = (shader.count(row_tiles)?, shader.count(column_tiles)?);
-        let (n_rows, n_columns) = (shader.count(rows)?, shader.count(columns)?);
-        let (n_matrices, n_depth) = (shader.count(matrices)?, shader.count(self.depth.len())?);
-        let (start, length) = (shader.count(sums.start)?, shader.count(sums.length)?);
-        let [a, b] = [(A, &self.rows), (B, &self.columns)]
-            .map(|(input, side)| self.loader(&mut shader, input, side));
-        let (a, b) = (a?, b?);
+        let [row_tiles, column_tiles, matrices] = self.tiles();
+        let [n_row_tiles, n_column_tiles] = shader.counts([row_tiles, column_tiles])?;
+        let [n_rows, n_columns] = shader.counts([self.rows.len(), self.columns.len()])?;
+        let [n_matrices, n_depth] = shader.counts([matrices, self.depth.len()])?;
+        let [start, length] = shader.counts([sums.start, sums.length])?;
+        let a = self.loader(&mut shader, A, &self.rows)?;
+        let b = self.loader(&mut shader, B, &self.columns)?;
         let Square { declarations, products, stores } =
             self.square(&shader.output(self.operands[D].source, own), &start);
         let main = format!(
@@ -228,10 +214,8 @@ impl Matrices {
             {stores}",
             a.declarations, b.declarations, a.stores, b.stores, a.loads, b.loads
         );
-        encoder.push(
-            "tiled contraction",
-            shader.finish(row_tiles * column_tiles * matrices * sums.count, &main)?,
-        )
+        let workgroups = row_tiles * column_tiles * matrices * sums.count;
+        encoder.push("tiled contraction", shader.finish(workgroups, &main)?)
     }
 
     /// A slab's width in shared memory. The excess spreads a column over the banks.
@@ -244,8 +228,8 @@ impl Matrices {
         let (name, table, part) = [("a", "rows", "x"), ("b", "columns", "y")][input];
         let (factor, tile, pitch) = (&self.operands[input], SIDE * self.registers, self.pitch());
         let dtype = self.operands[D].dtype;
-        let (own, is_along_side) =
-            (Type::of(dtype), shader.flag(side.distance(input) < self.depth.distance(input)));
+        let own = Type::of(dtype);
+        let is_along_side = shader.flag(side.distance(input) < self.depth.distance(input));
         shader.share(&format!("slab_{name}"), own, SLAB * pitch);
         let at = format!("{table}[at.x].{part} + depths[at.y].{part}");
         let stored = shader.load(factor.source, factor.dtype, Type::of(factor.dtype), &at);
@@ -286,13 +270,8 @@ impl Matrices {
             _ = writeln!(square.products, "let b{i}_ = slab_b[k * {pitch}u + {}];", line("y", i));
         }
         for (i, j) in (0..self.registers.pow(2)).map(|n| (n / self.registers, n % self.registers)) {
-            let (sum, a, b, row, column) = (
-                format!("sum{i}_{j}"),
-                format!("a{i}_"),
-                format!("b{j}_"),
-                line("x", i),
-                line("y", j),
-            );
+            let (sum, a, b) = (format!("sum{i}_{j}"), format!("a{i}_"), format!("b{j}_"));
+            let (row, column) = (line("x", i), line("y", j));
             _ = writeln!(square.declarations, "var {sum} = {own}();");
             _ = match dtype {
                 DType::Bool => writeln!(square.products, "{sum} |= {a} & {b};"),

@@ -62,16 +62,12 @@ impl Split {
             false if results >= THREADS * ENOUGH_WORKGROUPS => terms.div_ceil(MOST_TERMS),
             false => terms.div_ceil(FEWEST_TERMS),
         };
-        let room = if is_along_terms {
-            THREADS
-        } else {
-            THREADS / results.min(COALESCED).next_power_of_two()
-        };
+        let columns = if is_along_terms { 1 } else { results.min(COALESCED).next_power_of_two() };
+        let room = THREADS / columns;
         let mut lanes = side_by_side.min(room).next_power_of_two();
         // Fewer results side by side are worth it if that spares a second dispatch.
-        if let enough = terms.div_ceil(MOST_TERMS).next_power_of_two()
-            && enough <= THREADS / SECTOR
-        {
+        let enough = terms.div_ceil(MOST_TERMS).next_power_of_two();
+        if enough <= THREADS / SECTOR {
             lanes = lanes.max(enough);
         }
         Self { lanes, share: lanes * MOST_TERMS, is_along_terms }
@@ -91,10 +87,10 @@ impl FusedLoop {
             vec![value.to_string()]
         };
         let pair = DType::from_kind(Kind::Complex, 2 * real.size()).unwrap_or(real);
-        let (own, reduced) =
-            (Type::of(real), (0..result.rank()).filter(|&it| result.strides()[it] == 0));
-        let join =
-            Join::Scaled(Some(Statistic { op, count: reduced.map(|it| self.shape[it]).product() }));
+        let own = Type::of(real);
+        let reduced = (0..result.rank()).filter(|&axis| result.strides()[axis] == 0);
+        let count = reduced.map(|axis| self.shape[axis]).product();
+        let join = Join::Scaled(Some(Statistic { op, count }));
         match op {
             ReduceOp::SumOfSquares => {
                 let squares = parts.iter().map(|x| format!("mul_{own}({x}, {x})"));
@@ -148,19 +144,14 @@ impl FusedLoop {
         // Partial results have the parts for their first axis, and an extent of 1 along the reduced ones.
         let kept_extent =
             |(axis, &extent): (usize, &usize)| if is_reduced(axis) { 1 } else { extent };
-        let shape = Vec::from_iter(
-            [parts].into_iter().chain(self.shape.iter().enumerate().map(kept_extent)),
-        );
+        let kept_shape = self.shape.iter().enumerate().map(kept_extent);
+        let shape = Vec::from_iter([parts].into_iter().chain(kept_shape));
         let mut rest = FusedLoop::new("reduction of the parts", &shape);
         for Reduction { join, term, result } in &mut self.reductions {
             let partial = encoder.scratch(term.dtype, &shape)?;
             let own = |axis| (!is_reduced(axis)).then_some(axis + 1);
-            let whole = Reduction {
-                join: *join,
-                term: rest.load(&partial),
-                result: result.following(&shape, own)?,
-            };
-            rest.reductions.push(whole);
+            let (term, whole) = (rest.load(&partial), result.following(&shape, own)?);
+            rest.reductions.push(Reduction { join: *join, term, result: whole });
             *result = partial.with_layout(Layout::row_major(&shape[1..])?.broadcast(&self.shape)?);
             if let Join::Scaled(statistic) = join {
                 *statistic = None;
@@ -199,14 +190,10 @@ impl FusedLoop {
         let restart =
             String::from_iter((0..moving).map(|number| format!("var o{number} = s{number};")));
         let shader = &mut self.shader;
-        let (to_result, to_term) = (
-            shader.advance(&kept, "result", &starts)?,
-            shader.advance(&terms, "first + at", &names)?,
-        );
-        let [lanes, share, parts, results, terms] =
-            [split.lanes, split.share, parts, kept.len(), terms.len()]
-                .map(|count| shader.count(count));
-        let (lanes, share, parts, results, terms) = (lanes?, share?, parts?, results?, terms?);
+        let to_result = shader.advance(&kept, "result", &starts)?;
+        let to_term = shader.advance(&terms, "first + at", &names)?;
+        let [lanes, share, parts] = shader.counts([split.lanes, split.share, parts])?;
+        let [results, terms] = shader.counts([kept.len(), terms.len()])?;
         let is_along_terms = shader.flag(split.is_along_terms);
 
         let [mut totals, mut updates, mut endings] = [const { String::new() }; 3];
@@ -216,14 +203,14 @@ impl FusedLoop {
                 Join::Plain(op) => (op.info().name, total.clone(), term.dtype),
                 Join::Scaled(None) => ("add_scaled", total.clone(), term.dtype),
                 Join::Scaled(Some(Statistic { op, count })) => {
-                    let (name, real, count) =
-                        (op.info().name, term.dtype.real(), shader.count(count)?);
+                    let (name, real) = (op.info().name, term.dtype.real());
+                    let [count] = shader.counts([count])?;
                     ("add_scaled", format!("{name}_{own}({total}, {real}({count}))"), real)
                 }
             };
             let combine = |other: &str| format!("{name}_{own}({total}, {other})");
-            let (tree, array) =
-                (format!("tree_{own}"), shader.output(result.source, Type::of(result.dtype)));
+            let tree = format!("tree_{own}");
+            let array = shader.output(result.source, Type::of(result.dtype));
             shader.share(&tree, own, THREADS);
             _ = writeln!(totals, "var {total} = {own}();");
             let next = combine(&term.to_string());

@@ -12,22 +12,21 @@ const TO: usize = 1;
 /// With a shorter side, most of a tile would be empty.
 const SHORTEST_SIDE: usize = 8;
 
-/// Copies between places of one shape and dtype.
+/// Copies between operands of one shape and dtype.
 pub(crate) fn copy(encoder: &mut Encoder<'_>, from: &Operand, to: &Operand) -> Outcome<()> {
-    let (words, is_stored) =
-        (word_count(from.dtype), matches!(from.source, OperandSource::Buffer(_)));
+    let words = word_count(from.dtype);
+    let is_stored = matches!(from.source, OperandSource::Buffer(_));
     // A tile must fit the 16 KiB that every adapter has.
     let side = if words <= 2 { 32 } else { 16 };
     let axes = Walk::new(to.shape(), &[from.strides(), to.strides()], |_| true).following(TO);
-    match split(axes, side).filter(|_| is_stored && words <= 4 && !to.layout.is_empty()) {
-        Some(walks) => transpose(encoder, [from, to], walks, side),
-        None => {
-            let mut fused = FusedLoop::new("copy", to.shape());
-            let element = fused.load_raw(from, None);
-            fused.store(element, to);
-            fused.finish(encoder)
-        }
+    let can_be_tiled = is_stored && words <= 4 && !to.layout.is_empty();
+    if let Some(walks) = split(axes, side).filter(|_| can_be_tiled) {
+        return transpose(encoder, [from, to], walks, side);
     }
+    let mut fused = FusedLoop::new("copy", to.shape());
+    let element = fused.load_raw(from, None);
+    fused.store(element, to);
+    fused.finish(encoder)
 }
 
 /// The axes that are fastest in the source, those that are in the target, and the rest; unless the first two agree.
@@ -54,19 +53,19 @@ fn transpose(
     [rows, columns, rest]: [Walk; 3],
     side: usize,
 ) -> Outcome<()> {
-    let (mut shader, element) = (Shader::new(), Type::raw(from.dtype));
+    let (mut shader, element) = (Shader::default(), Type::raw(from.dtype));
     let tiles = [rows.len(), columns.len()].map(|extent| extent.div_ceil(side));
     // The odd width spreads a column over the banks.
     shader.share("tile", element, side * (side + 1));
     shader.share("rows", "vec2<u32>", side);
     shader.share("columns", "vec2<u32>", side);
     let [source, target] = [from, to].map(|operand| shader.position(operand));
-    let (row_count, column_count) = (shader.count(rows.len())?, shader.count(columns.len())?);
-    let (row_tiles, column_tiles) = (shader.count(tiles[0])?, shader.count(tiles[1])?);
+    let [row_count, column_count] = shader.counts([rows.len(), columns.len()])?;
+    let [row_tiles, column_tiles] = shader.counts(tiles)?;
     let mut advance = |walk, steps| shader.advance(walk, steps, &["at.x", "at.y"]);
     let to_matrix = advance(&rest, "matrix")?;
-    let (to_row, to_column) =
-        (advance(&rows, "first.x + thread")?, advance(&columns, "first.y + thread")?);
+    let to_row = advance(&rows, "first.x + thread")?;
+    let to_column = advance(&columns, "first.y + thread")?;
     let element_read = shader.load(from.source, from.dtype, element, "rows[x].x + columns[y].x");
     let output = shader.output(to.source, element);
     let step = THREADS / side;

@@ -36,19 +36,16 @@ impl<'a> Run<'a> {
         memory: &'a Memory,
     ) -> Outcome<Self> {
         let (schedule, mut buffers) = (&linked.schedule, Vec::new());
-        let mut addresses = Vec::from_iter(
-            linked.device_buffers.iter().map(|&device_buffer| Address { device_buffer, words: 0 }),
-        );
+        let start_of = |&device_buffer| Address { device_buffer, words: 0 };
+        let mut addresses = Vec::from_iter(linked.device_buffers.iter().map(start_of));
         let are_planned = arguments.len() == schedule.arguments().len()
             && arguments.iter().enumerate().all(|(number, given)| schedule.accepts(number, given));
         if !are_planned {
-            return Err(Error::Backend(
-                "a schedule was given other tensors than it was planned for".into(),
-            ));
+            let message = "a schedule was given other tensors than it was planned for";
+            return Err(Error::Backend(message.into()));
         }
-        for ((given, planned), address) in
-            arguments.iter().zip(schedule.arguments()).zip(&mut addresses)
-        {
+        let pairs = arguments.iter().zip(schedule.arguments());
+        for ((given, planned), address) in pairs.zip(&mut addresses) {
             buffers.push(transfer::buffer_of(given)?.clone());
             address.words =
                 (given.layout().offset() - planned.layout.offset()) * word_count(planned.dtype);
@@ -81,11 +78,8 @@ impl<'a> Run<'a> {
                     numbers.start = end + 1;
                 }
                 Work::Control(Control::If) => {
-                    let taken = if self.holds(&step.inputs[0])? {
-                        number + 1..end
-                    } else {
-                        end + 1..ends[end]
-                    };
+                    let (if_true, if_false) = (number + 1..end, end + 1..ends[end]);
+                    let taken = if self.holds(&step.inputs[0])? { if_true } else { if_false };
                     self.steps(taken, watch)?;
                     numbers.start = ends[end] + 1;
                 }
@@ -113,8 +107,8 @@ impl<'a> Run<'a> {
         for turn in 0..count.unwrap_or(usize::MAX) {
             watch.check()?;
             for it in &rows {
-                let (Address { device_buffer, words }, dtype) =
-                    (self.addresses[it.sequence.0], schedule.buffers()[it.row.0].dtype);
+                let Address { device_buffer, words } = self.addresses[it.sequence.0];
+                let dtype = schedule.buffers()[it.row.0].dtype;
                 let elements = (it.first + turn as isize * it.stride) as usize / dtype.size();
                 self.addresses[it.row.0] =
                     Address { device_buffer, words: words + elements * word_count(dtype) };
@@ -136,12 +130,8 @@ impl<'a> Run<'a> {
         }
         let buffer = |number: usize| self.buffers[self.addresses[number].device_buffer].clone();
         let buffers = dispatch.bindings.iter().map(|binding| buffer(binding.buffer)).collect();
-        self.pending.push(Launch {
-            pipeline,
-            parameters,
-            buffers,
-            workgroups: dispatch.workgroups,
-        });
+        let workgroups = dispatch.workgroups;
+        self.pending.push(Launch { pipeline, parameters, buffers, workgroups });
         if self.pending.len() < BATCH { Ok(()) } else { self.submit() }
     }
 
@@ -157,16 +147,9 @@ impl<'a> Run<'a> {
 
     fn tensor(&self, view: &BufferView) -> Outcome<Tensor> {
         let offset = view.layout.offset() + self.shift(view.buffer.0, view.dtype);
-        let (layout, device_buffer) = (
-            Layout::new(view.shape(), view.strides(), offset)?,
-            self.addresses[view.buffer.0].device_buffer,
-        );
-        Ok(Tensor::on_device(
-            self.linked.queue.domain,
-            view.dtype,
-            layout,
-            self.buffers[device_buffer].clone(),
-        )?)
+        let layout = Layout::new(view.shape(), view.strides(), offset)?;
+        let buffer = self.buffers[self.addresses[view.buffer.0].device_buffer].clone();
+        Ok(Tensor::on_device(self.linked.queue.domain, view.dtype, layout, buffer)?)
     }
 
     fn holds(&mut self, condition: &BufferView) -> Outcome<bool> {

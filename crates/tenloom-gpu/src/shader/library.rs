@@ -27,10 +27,8 @@ static ITEMS: LazyLock<FxHashMap<String, String>> = LazyLock::new(|| {
             text.replace(mark, &format!("{kind}{bits}"))
         })
     };
-    let mut texts = vec![
-        include_str!("library/common.wgsl").to_owned(),
-        include_str!("library/precision.wgsl").into(),
-    ];
+    let common = [include_str!("library/common.wgsl"), include_str!("library/precision.wgsl")];
+    let mut texts = Vec::from_iter(common.map(String::from));
     texts.extend(series::functions());
     let truncations =
         ["f32", "f64"].map(|float| include_str!("library/truncation.wgsl").replace("$F", float));
@@ -68,11 +66,8 @@ pub(crate) fn link(code: &str) -> String {
         let used = words(code).filter_map(|word| ITEMS.get_key_value(word));
         unread.extend(used.filter(|(name, _)| seen.insert(*name)).map(|(_, item)| item.as_str()));
     }
-    if words(&linked).any(|word| word == "f64") {
-        format!("enable wgpu_f64;\n{linked}")
-    } else {
-        linked
-    }
+    let has_doubles = words(&linked).any(|word| word == "f64");
+    if has_doubles { format!("enable wgpu_f64;\n{linked}") } else { linked }
 }
 
 #[cfg(test)]

@@ -24,13 +24,8 @@ impl Walk {
             extent: shape[axis],
             strides: tensors.iter().map(|strides| strides[axis]).collect(),
         };
-        Self(
-            (0..shape.len())
-                .rev()
-                .filter(|&axis| shape[axis] != 1 && chosen(axis))
-                .map(axis)
-                .collect(),
-        )
+        let wanted = (0..shape.len()).rev().filter(|&axis| shape[axis] != 1 && chosen(axis));
+        Self(wanted.map(axis).collect())
     }
 
     /// In the order of one tensor's memory, with axes joined where every tensor allows it.

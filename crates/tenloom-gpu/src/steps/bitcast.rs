@@ -23,11 +23,8 @@ impl Encoder<'_> {
     ) -> Outcome<Operand> {
         if is_padded(x.dtype) {
             let (count, words) = (x.layout.len(), word_count(x.dtype));
-            let words = Operand {
-                dtype: DType::U32,
-                layout: Layout::row_major(&[count, words])?,
-                ..self.dense_copy(x)?
-            };
+            let layout = Layout::row_major(&[count, words])?;
+            let words = Operand { dtype: DType::U32, layout, ..self.dense_copy(x)? };
             let bytes = self.bitcast(&words, DType::U8, &[count, WORD * words.shape()[1]])?;
             return self.bitcast(&bytes.narrow(1, 0, x.dtype.size(), 1)?, dtype, shape);
         }
@@ -36,11 +33,9 @@ impl Encoder<'_> {
             let bytes = self.bitcast(x, DType::U8, &[count, dtype.size()])?;
             let padded = self.dense_copy(&Operand::zeros(DType::U8, &[count, WORD * words])?)?;
             kernels::copy(self, &bytes, &padded.narrow(1, 0, dtype.size(), 1)?)?;
-            return Ok(Operand {
-                dtype,
-                layout: Layout::row_major(shape)?,
-                ..self.bitcast(&padded, DType::U32, &[count, words])?
-            });
+            let layout = Layout::row_major(shape)?;
+            let source = self.bitcast(&padded, DType::U32, &[count, words])?.source;
+            return Ok(Operand { source, dtype, layout });
         }
         // A piece is what one word holds: a narrow element, or part of a wide one.
         let [from, to] =
@@ -56,13 +51,11 @@ impl Encoder<'_> {
         if from == DType::U32 && to == DType::U32 {
             return Ok(Operand { source: source.source, dtype, layout: Layout::row_major(shape)? });
         }
-        let (mut fused, mut result) =
-            (FusedLoop::new("bitcast", &space), self.scratch(dtype, shape)?);
+        let mut fused = FusedLoop::new("bitcast", &space);
+        let mut result = self.scratch(dtype, shape)?;
         let (piece, number) = (fused.load(&pieces(&source, from)?), fused.index(1)?);
-        let (bits, shift) = (
-            functions::to_bits(&piece.to_string(), from),
-            format!("(u32({number}) * {}u)", 8 * smaller),
-        );
+        let bits = functions::to_bits(&piece.to_string(), from);
+        let shift = format!("(u32({number}) * {}u)", 8 * smaller);
         if from.size() >= to.size() {
             let piece =
                 fused.define(to, &functions::from_bits(&format!("(({bits}) >> {shift})"), to));
@@ -70,20 +63,16 @@ impl Encoder<'_> {
             return fused.finish(self).map(|()| result);
         }
         let shifted = fused.define(DType::U32, &format!("({bits}) << {shift}"));
-        fused.combine(
-            BinaryOp::Add,
-            shifted,
-            &Operand { dtype: DType::U32, ..pieces(&result, to)? },
-        );
+        let sums = Operand { dtype: DType::U32, ..pieces(&result, to)? };
+        fused.combine(BinaryOp::Add, shifted, &sums);
         fused.finish_reducing(&[1], self)?;
         if to != DType::U32 {
             let mut fused = FusedLoop::new("bitcast", shape);
-            let (joined, narrow) =
-                (fused.load(&Operand { dtype: DType::U32, ..result }), self.scratch(dtype, shape)?);
+            let joined = fused.load(&Operand { dtype: DType::U32, ..result });
             let element = fused.define(to, &functions::from_bits(&joined.to_string(), to));
-            fused.store(element, &narrow);
+            result = self.scratch(dtype, shape)?;
+            fused.store(element, &result);
             fused.finish(self)?;
-            result = narrow;
         }
         Ok(result)
     }

@@ -35,17 +35,15 @@ impl Encoder<'_> {
                 fused.store(value, result);
                 continue;
             };
-            reduced = Vec::from_iter(
-                (0..shape.len()).filter(|&it| shape[it] > 1 && result.strides()[it] == 0),
-            );
+            let is_reduced = |&axis: &usize| shape[axis] > 1 && result.strides()[axis] == 0;
+            reduced = Vec::from_iter((0..shape.len()).filter(is_reduced));
             if op != ReduceOp::Product || !value.dtype.is_inexact() {
                 fused.reduce(op, value, result)?;
                 continue;
             }
             // A product of floats takes dispatches of its own, to stay in range.
-            if let (Definition::Input(number), [_]) =
-                (&formula.nodes()[output.node.0].definition, outputs)
-            {
+            let definition = &formula.nodes()[output.node.0].definition;
+            if let (Definition::Input(number), [_]) = (definition, outputs) {
                 return self.scaled_product(&inputs[*number], &reduced, result);
             }
             let factors = self.scratch(value.dtype, shape)?;
@@ -53,9 +51,10 @@ impl Encoder<'_> {
             products.push((factors, result));
         }
         fused.finish_reducing(&reduced, self)?;
-        products
-            .iter()
-            .try_for_each(|(factors, result)| self.scaled_product(factors, &reduced, result))
+        for (factors, result) in products {
+            self.scaled_product(&factors, &reduced, result)?;
+        }
+        Ok(())
     }
 }
 

@@ -36,8 +36,8 @@ fn moved(
     window: usize,
 ) -> Value {
     let last = (x.shape()[axis] - window).min(i32::MAX as usize);
-    let (start, last, stride) =
-        (position(fused, start), fused.integer(last as isize), fused.integer(x.strides()[axis]));
+    let start = position(fused, start);
+    let (last, stride) = (fused.integer(last as isize), fused.integer(x.strides()[axis]));
     fused.define(DType::I32, &format!("{shift} + clamp({start}, 0, {last}) * {stride}"))
 }
 
@@ -53,13 +53,8 @@ impl Encoder<'_> {
         let (follows, mut shift) = (followed_axes(axes, x.rank(), shape.len()), fused.integer(0));
         for (number, &axis) in axes.indexed.iter().enumerate() {
             let window = follows[axis].map_or(1, |dense| shape[dense]);
-            shift = moved(
-                &mut fused,
-                shift,
-                &component(axes, indices, number, shape)?,
-                (x, axis),
-                window,
-            );
+            let start = component(axes, indices, number, shape)?;
+            shift = moved(&mut fused, shift, &start, (x, axis), window);
         }
         let element = fused.load_raw(&x.following(shape, |axis| follows[axis])?, Some(shift));
         fused.store(element, result);
@@ -90,10 +85,8 @@ impl Encoder<'_> {
             return Ok(());
         }
         let mut fused = FusedLoop::new("dynamic_update_slice", update.shape());
-        let (shift, element) = (
-            self.window_shift(&mut fused, target, starts, update.shape())?,
-            fused.load_raw(update, None),
-        );
+        let shift = self.window_shift(&mut fused, target, starts, update.shape())?;
+        let element = fused.load_raw(update, None);
         fused.store_shifted(element, &target.following(update.shape(), Some)?, Some(shift));
         fused.finish(self)
     }

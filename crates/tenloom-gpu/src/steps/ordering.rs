@@ -60,12 +60,12 @@ impl Encoder<'_> {
 
     /// The row-major tensor of the elements at these positions along an axis.
     fn take(&mut self, x: &Operand, order: &Operand, axis: usize) -> Outcome<Operand> {
-        let (mut fused, result) =
-            (FusedLoop::new("reordering", x.shape()), self.scratch(x.dtype, x.shape())?);
+        let mut fused = FusedLoop::new("reordering", x.shape());
+        let result = self.scratch(x.dtype, x.shape())?;
         let (index, stride) = (fused.load(order), fused.integer(x.strides()[axis]));
         let shift = fused.define(DType::I32, &format!("i32({index}) * {stride}"));
-        let element = fused
-            .load_raw(&x.following(x.shape(), |own| (own != axis).then_some(own))?, Some(shift));
+        let lanes = x.following(x.shape(), |own| (own != axis).then_some(own))?;
+        let element = fused.load_raw(&lanes, Some(shift));
         fused.store(element, &result);
         fused.finish(self).map(|()| result)
     }

@@ -31,8 +31,8 @@ impl Encoder<'_> {
         fused.finish_reducing(&[axis], self)?;
 
         let mut fused = FusedLoop::new(name, x.shape());
-        let (element, best, index, own) =
-            (fused.load(x), fused.load(&best), fused.index(axis)?, Type::of(x.dtype));
+        let (element, best, index) = (fused.load(x), fused.load(&best), fused.index(axis)?);
+        let own = Type::of(x.dtype);
         let is_best = format!("equal_{own}({element}, {best}) | is_nan_{own}({element})");
         let candidate =
             fused.define(DType::I32, &format!("select({}, {index}, {is_best})", i32::MAX));
@@ -50,7 +50,7 @@ impl Encoder<'_> {
         let join = op.combiner().ok_or_else(|| unsupported(&Op::Cumulative { op, axis }))?;
         // The buffer of a narrow dtype has room for the wide one.
         let totals =
-            Totals::within(self, join, Operand { dtype: widened(x.dtype), ..result.clone() })?;
+            Totals::new(self, join, Operand { dtype: widened(x.dtype), ..result.clone() })?;
         let mut fused = FusedLoop::new("start of a running reduction", x.shape());
         let element = fused.load(x);
         let total = totals.start(&mut fused, element);
@@ -78,8 +78,8 @@ impl Encoder<'_> {
     ) -> Outcome<()> {
         let length = totals.values.shape()[axis];
         let gaps = (0..length.ilog2()).map(|level| 1_usize << level);
-        let (up, down) =
-            (gaps.clone().map(|gap| (gap - 1, gap)), gaps.rev().map(|gap| (2 * gap - 1, gap)));
+        let up = gaps.clone().map(|gap| (gap - 1, gap));
+        let down = gaps.rev().map(|gap| (2 * gap - 1, gap));
         for (first, gap) in up.chain(down) {
             let count = length.saturating_sub(first + gap).div_ceil(2 * gap);
             let every_other = |start| move |x: &Operand| x.narrow(axis, start, count, 2 * gap);

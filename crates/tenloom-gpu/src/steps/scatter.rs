@@ -11,6 +11,7 @@ use crate::Outcome;
 use crate::encoder::Encoder;
 use crate::kernels::{FusedLoop, Value};
 use crate::operand::{Operand, OperandSource};
+use crate::shader::widened;
 
 /// The key of an update that is out of range.
 const DROPPED: u32 = u32::MAX;
@@ -29,40 +30,33 @@ impl Encoder<'_> {
         let join = op.combiner();
         // Along a window's axis that no index moves, updates cannot meet. So whole slices are sorted.
         let follows = followed_axes(axes, target.rank(), updates.rank());
-        let free = Vec::from_iter(
-            axes.window_in_operand(target.rank()).filter(|axis| !axes.indexed.contains(axis)),
-        );
+        let windows = axes.window_in_operand(target.rank());
+        let free = Vec::from_iter(windows.filter(|axis| !axes.indexed.contains(axis)));
         let slice = Vec::from_iter(free.iter().filter_map(|&axis| follows[axis]));
         let mut corners = updates.shape().to_vec();
         slice.iter().for_each(|&axis| corners[axis] = 1);
         let count = corners.iter().product();
-        let shape = Vec::from_iter(
-            [count].into_iter().chain(slice.iter().map(|&axis| updates.shape()[axis])),
-        );
+        let slice_shape = slice.iter().map(|&axis| updates.shape()[axis]);
+        let shape = Vec::from_iter([count].into_iter().chain(slice_shape));
         let among = |axes: &[usize], axis| Some(1 + axes.iter().position(|&it| it == axis)?);
 
         // With each key goes the position of its slice among the updates.
-        let origins = Operand {
-            source: OperandSource::Counter,
-            dtype: DType::U32,
-            layout: Layout::new(&corners, updates.strides(), updates.layout.offset())?,
-        };
-        let (mut fused, flat) =
-            (FusedLoop::new("scatter's keys", &corners), Layout::row_major(&[count])?);
+        let layout = Layout::new(&corners, updates.strides(), updates.layout.offset())?;
+        let origins = Operand { source: OperandSource::Counter, dtype: DType::U32, layout };
+        let flat = Layout::row_major(&[count])?;
+        let mut fused = FusedLoop::new("scatter's keys", &corners);
         let pair = [self.scratch(DType::U32, &corners)?, self.scratch(DType::U32, &corners)?];
         let terms =
             [key(&mut fused, axes, &follows, target, indices, &corners)?, fused.load(&origins)];
         terms.into_iter().zip(&pair).for_each(|(term, operand)| fused.store(term, operand));
         fused.finish(self)?;
-        let [keys, origins] = self.sort_pairs(
-            pair.map(|operand| operand.with_layout(flat.clone())),
-            Direction::Ascending,
-        )?;
+        let pair = pair.map(|operand| operand.with_layout(flat.clone()));
+        let [keys, origins] = self.sort_pairs(pair, Direction::Ascending)?;
         let (keys, origins) = (keys.spread(&[0], &shape)?, origins.spread(&[0], &shape)?);
 
         let mut fused = FusedLoop::new("reordering", &shape);
-        let (origin, first) =
-            (fused.load(&origins), fused.integer(updates.layout.offset() as isize));
+        let origin = fused.load(&origins);
+        let first = fused.integer(updates.layout.offset() as isize);
         let shift = fused.define(DType::I32, &format!("i32({origin}) - {first}"));
         let unsorted = updates.following(&shape, |axis| among(&slice, axis))?;
         let slices = target.following(&shape, |axis| among(&free, axis))?;
@@ -77,7 +71,8 @@ impl Encoder<'_> {
             return fused.finish(self);
         };
 
-        let totals = Totals::new(self, join, updates.dtype, &shape)?;
+        let values = self.scratch(widened(updates.dtype), &shape)?;
+        let totals = Totals::new(self, join, values)?;
         let element = fused.load_shifted(&unsorted, shift);
         let total = totals.start(&mut fused, element);
         totals.store(&mut fused, total);
@@ -98,8 +93,8 @@ impl Encoder<'_> {
 /// which is the position of the run's slice in the result.
 fn last_of_each_run(op: ScatterOp, keys: &Operand) -> Outcome<(FusedLoop, Value)> {
     let mut fused = FusedLoop::new(op.info().name, keys.shape());
-    let (key, number, last) =
-        (fused.load(keys), fused.index(0)?, fused.integer(keys.shape()[0] as isize - 1));
+    let (key, number) = (fused.load(keys), fused.index(0)?);
+    let last = fused.integer(keys.shape()[0] as isize - 1);
     let ahead = fused.define(DType::I32, &format!("i32({number} != {last})"));
     let next = fused.load_shifted(keys, ahead);
     fused.only_if(&format!("{key} != {DROPPED}u && ({ahead} == 0 || {next} != {key})"));
@@ -125,14 +120,12 @@ fn key(
             Some(dense) => fused.index(dense)?,
             None => fused.integer(0),
         };
-        let (extent, stride) =
-            (fused.integer(result.shape()[axis] as isize), fused.integer(result.strides()[axis]));
+        let extent = fused.integer(result.shape()[axis] as isize);
+        let stride = fused.integer(result.strides()[axis]);
         let at = fused.define(DType::U32, &format!("u32({start} + {within})"));
         let is_inside = format!("{key} != {DROPPED}u && {at} < u32({extent})");
-        key = fused.define(
-            DType::U32,
-            &format!("select({DROPPED}u, {key} + {at} * u32({stride}), {is_inside})"),
-        );
+        let next = format!("select({DROPPED}u, {key} + {at} * u32({stride}), {is_inside})");
+        key = fused.define(DType::U32, &next);
     }
     Ok(key)
 }

@@ -33,23 +33,8 @@ pub(super) struct Total {
 }
 
 impl Totals {
-    /// New buffers for a reduction of elements of this dtype.
-    pub(super) fn new(
-        encoder: &mut Encoder<'_>,
-        join: BinaryOp,
-        dtype: DType,
-        shape: &[usize],
-    ) -> Outcome<Self> {
-        let values = encoder.scratch(widened(dtype), shape)?;
-        Self::within(encoder, join, values)
-    }
-
-    /// As [`Self::new`], with the values in a given buffer of a wide dtype.
-    pub(super) fn within(
-        encoder: &mut Encoder<'_>,
-        join: BinaryOp,
-        values: Operand,
-    ) -> Outcome<Self> {
+    /// Totals whose values are in a given buffer of a wide dtype.
+    pub(super) fn new(encoder: &mut Encoder<'_>, join: BinaryOp, values: Operand) -> Outcome<Self> {
         let is_scaled = join == BinaryOp::Mul && values.dtype.is_inexact();
         let exponents =
             is_scaled.then(|| encoder.scratch(DType::I32, values.shape())).transpose()?;
@@ -161,7 +146,8 @@ impl Encoder<'_> {
         let length = runs[axis];
         runs[axis] = length.div_ceil(FACTORS);
         let shape = [&runs[..], &[length.div_ceil(runs[axis])]].concat();
-        let products = Totals::new(self, BinaryOp::Mul, factors.values.dtype, &runs)?;
+        let values = self.scratch(widened(factors.values.dtype), &runs)?;
+        let products = Totals::new(self, BinaryOp::Mul, values)?;
 
         let mut fused = FusedLoop::new("product", &shape);
         let (run, within) = (fused.index(axis)?, fused.index(rank)?);
@@ -172,8 +158,8 @@ impl Encoder<'_> {
             let (stride, dtype) = (fused.integer(operand.strides()[axis]), widened(operand.dtype));
             let shift = fused.define(DType::I32, &format!("min({at}, {last}) * {stride}"));
             let lanes = operand.following(&shape, |own| (own != axis).then_some(own))?;
-            let (own, filler) =
-                (fused.load_shifted(&lanes, shift), fused.constant(dtype, Scalar::Int(filler)));
+            let own = fused.load_shifted(&lanes, shift);
+            let filler = fused.constant(dtype, Scalar::Int(filler));
             Outcome::Ok(fused.define(dtype, &format!("select({own}, {filler}, {at} > {last})")))
         };
         let value = load(&factors.values, 1)?;

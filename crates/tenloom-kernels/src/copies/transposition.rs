@@ -40,22 +40,16 @@ impl Transposition {
     /// `axes` have their strides in the output and in the input, and are in the output's order.
     pub(crate) fn new(axes: &[Axis<2>], size: usize) -> Option<Self> {
         let shared = axes.first().filter(|axis| axis.strides == [size as isize; 2]);
-        let (unit, mut rest) = (
-            size * shared.map_or(1, |axis| axis.extent),
-            axes[usize::from(shared.is_some())..].to_vec(),
-        );
+        let unit = size * shared.map_or(1, |axis| axis.extent);
+        let mut rest = axes[usize::from(shared.is_some())..].to_vec();
         let (mut sides, mut runs) = ([Vec::new(), Vec::new()], [unit; 2]);
         loop {
             let next = |side: usize| {
-                rest.iter()
-                    .position(|axis| axis.strides[side] == runs[side] as isize)
-                    .filter(|_| runs[side] < 4 * RUN_BYTES)
+                let at = rest.iter().position(|axis| axis.strides[side] == runs[side] as isize)?;
+                (runs[side] < 4 * RUN_BYTES).then_some((side, at))
             };
             let order = if runs[OUTPUT] <= runs[INPUT] { [OUTPUT, INPUT] } else { [INPUT, OUTPUT] };
-            let Some((side, at)) = order.into_iter().find_map(|side| Some((side, next(side)?)))
-            else {
-                break;
-            };
+            let Some((side, at)) = order.into_iter().find_map(next) else { break };
             let axis = rest.remove(at);
             runs[side] *= axis.extent;
             sides[side].push(Axis { extent: axis.extent, strides: [axis.strides[1 - side]] });
@@ -73,12 +67,10 @@ impl Transposition {
     ///
     /// The addresses must be bound.
     pub(crate) unsafe fn run(&self, addresses: Addresses<'_>, work: usize) -> Result<()> {
-        let run_bytes = (volume(&self.sides[OUTPUT]).div_ceil(self.cuts[OUTPUT]) * self.unit)
-            .next_multiple_of(CACHE_LINE);
-        let bytes = self.unit
-            * volume(&self.sides[OUTPUT])
-            * volume(&self.sides[INPUT])
-            * volume(&self.outer);
+        let [written, read] = self.sides.each_ref().map(|side| volume(side));
+        let run_bytes =
+            (written.div_ceil(self.cuts[OUTPUT]) * self.unit).next_multiple_of(CACHE_LINE);
+        let bytes = self.unit * written * read * volume(&self.outer);
         let is_streamed =
             cfg!(target_arch = "x86_64") && bytes >= STREAMED_BYTES && run_bytes >= RUN_BYTES / 2;
         for_each_range(self.cuts[0] * self.cuts[1] * volume(&self.outer), work, &|tiles| {
@@ -125,21 +117,15 @@ impl Transposition {
             for side in [OUTPUT, INPUT] {
                 let (stride, start) = (self.sides[side][0].strides[0], ranges[side].start);
                 for_each_run(&self.sides[side], ranges[side].clone(), |[offset], run| {
-                    tables[side][run.start - start..run.end - start]
-                        .iter_mut()
-                        .zip(0..)
-                        .for_each(|(entry, i)| *entry = offset + i * stride);
+                    let entries = tables[side][run.start - start..run.end - start].iter_mut();
+                    entries.zip(0..).for_each(|(entry, i)| *entry = offset + i * stride);
                 });
             }
+            let input = addresses.input(0).wrapping_offset(from);
+            let output = addresses.output().wrapping_offset(to);
             let tile = Tile {
-                input: addresses
-                    .input(0)
-                    .wrapping_offset(from)
-                    .wrapping_add(ranges[INPUT].start * self.unit),
-                output: addresses
-                    .output()
-                    .wrapping_offset(to)
-                    .wrapping_add(ranges[OUTPUT].start * self.unit),
+                input: input.wrapping_add(ranges[INPUT].start * self.unit),
+                output: output.wrapping_add(ranges[OUTPUT].start * self.unit),
                 sources: &tables[OUTPUT][..ranges[OUTPUT].len()],
                 targets: &tables[INPUT][..ranges[INPUT].len()],
             };
@@ -155,13 +141,8 @@ impl Transposition {
                 let bands = (tile.targets.len() / BAND).max(1);
                 for band in (0..bands).map(|band| share(tile.targets.len(), band, bands)) {
                     let input = tile.input.add(band.start * self.unit);
-                    Tile {
-                        input,
-                        output: buffer,
-                        sources: tile.sources,
-                        targets: &rows[..band.len()],
-                    }
-                    .copy::<X>(self.unit);
+                    let targets = &rows[..band.len()];
+                    Tile { input, output: buffer, targets, ..tile }.copy::<X>(self.unit);
                     for (&target, row) in tile.targets[band].iter().zip(rows) {
                         X::stream(buffer.offset(row), tile.output.offset(target), bytes);
                     }
@@ -215,15 +196,11 @@ impl Tile<'_> {
                 unsafe {
                     let sources = self.sources.get_unchecked(left..left + side);
                     for &source in sources {
-                        prefetch_far(
-                            self.input
-                                .wrapping_offset(source)
-                                .wrapping_add(top * size + 2 * CACHE_LINE),
-                        );
+                        let line = self.input.wrapping_offset(source);
+                        prefetch_far(line.wrapping_add(top * size + 2 * CACHE_LINE));
                     }
-                    for j in
-                        (top..height.min(top + band)).step_by(side).map(|j| j.min(height - side))
-                    {
+                    let squares = (top..height.min(top + band)).step_by(side);
+                    for j in squares.map(|j| j.min(height - side)) {
                         let targets = self.targets.get_unchecked(j..j + side);
                         let to = |k: usize| self.output.offset(targets[k]).add(left * size);
                         if left % band == 0 {
@@ -243,10 +220,8 @@ impl Tile<'_> {
             for (i, &source) in self.sources.iter().enumerate() {
                 // SAFETY: the pieces lie within a unit of the tile.
                 unsafe {
-                    let (from, to) = (
-                        self.input.offset(source).add(j * unit),
-                        self.output.offset(target).add(i * unit),
-                    );
+                    let from = self.input.offset(source).add(j * unit);
+                    let to = self.output.offset(target).add(i * unit);
                     let mut at = 0;
                     while at + N < unit {
                         prefetch_far(from.wrapping_add(at + unit.max(CACHE_LINE)));
@@ -254,9 +229,8 @@ impl Tile<'_> {
                         at += N;
                     }
                     prefetch_far(from.wrapping_add(unit + unit.max(CACHE_LINE)));
-                    to.add(unit - N)
-                        .cast::<[u8; N]>()
-                        .write(from.add(unit - N).cast::<[u8; N]>().read());
+                    let last = from.add(unit - N).cast::<[u8; N]>().read();
+                    to.add(unit - N).cast::<[u8; N]>().write(last);
                 }
             }
         }

@@ -3,7 +3,7 @@
 //! Each scan takes the carry of the tiles before it, if there are any, and returns the next one. It
 //! writes a result for each value, of which there must be one at least.
 
-use crate::simd::isa::widest;
+use crate::simd::isa::{run_inlined, widest};
 use crate::simd::loops::element;
 use crate::simd::math::totals::{Compensated, Inexact, Scaled, Total};
 
@@ -76,13 +76,9 @@ pub(super) fn scan_products<T: Inexact>(
 pub(super) fn are_in_range<T: Inexact>(products: &[T]) -> bool {
     // A wide flag vectorises better than a `bool`.
     let mut outside = 0_u32;
-    widest(
-        #[inline(always)]
-        || {
-            outside =
-                products.iter().fold(0, |any, product| any | u32::from(!product.is_in_range()))
-        },
-    );
+    run_inlined!(widest, || {
+        outside = products.iter().fold(0, |any, product| any | u32::from(!product.is_in_range()))
+    });
     outside == 0
 }
 

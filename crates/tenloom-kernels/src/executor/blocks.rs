@@ -35,13 +35,8 @@ impl LinkedBlocks {
             let row = view.stored_bytes() / blocks.rows;
             let (bytes, is_dense) = (row * blocks.block_rows, stride == row as isize);
             let offset = (view.byte_offset() + bytes) as isize;
-            (is_dense && view.stored_bytes() >= SMALLEST_FETCHED).then_some(Span {
-                entry,
-                offset,
-                bytes,
-                runs: 1,
-                stride,
-            })
+            let is_fetched = is_dense && view.stored_bytes() >= SMALLEST_FETCHED;
+            is_fetched.then_some(Span { entry, offset, bytes, runs: 1, stride })
         };
         let whole = Body::new(&blocks.whole, target)?;
         let cost =
@@ -71,11 +66,10 @@ impl LinkedBlocks {
         let run = |blocks: Range<usize>| {
             let (_scratch, [arena]) = Scratch::carve([self.arena_bytes()])?;
             blocks.into_iter().try_for_each(|block| {
-                let shift = |(start, stride): (&*mut u8, &isize)| {
-                    start.wrapping_offset(block as isize * stride)
-                };
-                let shifted: SmallVec<[_; 8]> =
-                    starts.all().iter().zip(&self.strides).map(shift).collect();
+                let pairs = starts.all().iter().zip(&self.strides);
+                let shifted =
+                    pairs.map(|(start, step)| start.wrapping_offset(block as isize * step));
+                let shifted: SmallVec<[_; 8]> = shifted.collect();
                 let body =
                     self.rest.as_ref().filter(|_| block + 1 == self.count).unwrap_or(&self.whole);
                 let mut prefetcher = Prefetcher::default();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tenloom_schedule::{BufferId, Control, Role, Schedule, Step, Watch, Work};
+use tenloom_schedule::{BufferId, BufferView, Control, Role, Schedule, Step, Watch, Work};
 use tenloom_tensor::Tensor;
 
 use super::task::{Action, Address, Loop, Task, run_all};
@@ -106,18 +106,12 @@ impl<'a> Linker<'a> {
                 Work::Control(end) => return Ok((tasks, end)),
                 _ => (Action::of(step, self.target)?, usize::MAX),
             };
-            let operands = match &step.work {
-                Work::Blocks(blocks) => blocks
-                    .arguments
-                    .iter()
-                    .map(|it| self.address(it.0, 0))
-                    .collect::<Result<_>>()?,
-                _ => {
-                    let views = step.views().take(touched);
-                    views
-                        .map(|it| self.address(it.buffer, it.byte_offset() as isize))
-                        .collect::<Result<_>>()?
-                }
+            let operands = if let Work::Blocks(blocks) = &step.work {
+                let starts = blocks.arguments.iter().map(|&(buffer, _)| self.address(buffer, 0));
+                starts.collect::<Result<_>>()?
+            } else {
+                let first = |it: &BufferView| self.address(it.buffer, it.byte_offset() as isize);
+                step.views().take(touched).map(first).collect::<Result<_>>()?
             };
             let Body { op_kernels, thread_bytes, .. } = &mut self.body;
             match &action {
@@ -142,11 +136,8 @@ impl<'a> Linker<'a> {
         let (body, end) = self.tasks(steps)?;
         let (mut rows, mut swaps) = (Vec::new(), Vec::new());
         for it in start.rows()? {
-            rows.push((
-                self.address(it.row, 0)?.entry,
-                self.address(it.sequence, it.first)?,
-                it.stride,
-            ));
+            let entry = self.address(it.row, 0)?.entry;
+            rows.push((entry, self.address(it.sequence, it.first)?, it.stride));
         }
         if let Control::EndLoop { swaps: pairs } = end {
             for &[carry, next] in pairs {

@@ -44,10 +44,10 @@ impl LinkedSchedule {
         }
         // SAFETY: the arguments are as planned, and each output and allocation is this run's own.
         let outcome = unsafe { self.execute(&outside, allocator, watch) };
-        let outputs =
-            self.schedule.arguments()[inputs.len()..].iter().map(|it| (it.dtype, &it.layout));
-        let written = outputs
-            .chain(self.schedule.allocations().iter().map(|(dtype, layout)| (*dtype, layout)));
+        let outputs = self.schedule.arguments()[inputs.len()..].iter();
+        let allocations =
+            self.schedule.allocations().iter().map(|(dtype, layout)| (*dtype, layout));
+        let written = outputs.map(|view| (view.dtype, &view.layout)).chain(allocations);
         let written = outside[inputs.len()..].iter().zip(written);
         for (&start, (dtype, layout)) in written.take_while(|_| self.may_spoil_bools) {
             // SAFETY: as above.
@@ -135,9 +135,8 @@ impl LinkedSchedule {
         for (first, planned) in firsts.iter_mut().zip(self.schedule.arguments()) {
             *first = first.wrapping_sub(planned.byte_offset());
         }
-        let scratch = (self.body.arena_bytes > 0)
-            .then(|| Scratch::carve([self.body.arena_bytes]))
-            .transpose()?;
+        let bytes = self.body.arena_bytes;
+        let scratch = (bytes > 0).then(|| Scratch::carve([bytes])).transpose()?;
         let arena = scratch.as_ref().map_or(std::ptr::null_mut(), |(_, [arena])| *arena);
         // SAFETY: the arena is this run's own, and the caller answers for the rest.
         unsafe { self.body.run(firsts, arena, &mut Watch::default()) }
@@ -183,12 +182,10 @@ impl LinkedSchedule {
         let arguments = self.schedule.arguments();
         let view = |result: &BufferView| {
             let number = self.outside_number(result);
+            let shift = || inputs[number].layout().offset() - arguments[number].layout.offset();
             let (tensor, shift) = match number.checked_sub(arguments.len()) {
                 Some(number) => (&allocated[number], 0),
-                None => (
-                    inputs[number],
-                    inputs[number].layout().offset() - arguments[number].layout.offset(),
-                ),
+                None => (inputs[number], shift()),
             };
             let offset =
                 result.layout.offset() + shift * tensor.dtype().size() / result.dtype.size();
@@ -221,11 +218,8 @@ impl LinkedSchedule {
         if self.schedule.accepts(number, given) {
             return Ok(first.wrapping_sub(planned.byte_offset()).cast_mut());
         }
-        Err(Descriptor::new(planned.dtype, planned.layout.clone())?.mismatch(
-            NAME,
-            &format_args!("input {number}"),
-            given,
-        ))
+        let planned = Descriptor::new(planned.dtype, planned.layout.clone())?;
+        Err(planned.mismatch(NAME, &format_args!("input {number}"), given))
     }
 }
 

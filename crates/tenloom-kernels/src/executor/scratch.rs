@@ -34,9 +34,8 @@ impl Scratch {
             Some(idle.swap_remove(best))
         };
         let idle = IDLE.try_with(take_best).ok().flatten();
-        let buffer = idle
-            .filter(|buffer| buffer.len() >= total)
-            .map_or_else(|| Buffer::zeroed(total), Ok)?;
+        let large_enough = idle.filter(|buffer| buffer.len() >= total);
+        let buffer = large_enough.map_or_else(|| Buffer::zeroed(total), Ok)?;
         let mut scratch = Self { buffer, is_kept: true };
         let mut next = scratch.buffer.as_mut().as_mut_ptr();
         let regions = sizes.map(|bytes| {

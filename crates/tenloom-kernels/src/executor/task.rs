@@ -155,9 +155,8 @@ pub(super) unsafe fn run_all(
                     let value = |(&dtype, first): (&DType, *mut u8)| dispatch!(dtype, T => Some(Scalar::from(element::<T>(first, 0))), _ => None);
                     let shown =
                         dtypes.iter().zip(task.firsts(table).skip(1)).filter_map(value).collect();
-                    return Err(
-                        tenloom_schedule::Error::CheckFailed { number: *number, shown }.into()
-                    );
+                    let failure = tenloom_schedule::Error::CheckFailed { number: *number, shown };
+                    return Err(failure.into());
                 }
                 Action::ExitUnless | Action::Check(..) => {}
                 Action::Fused(fused) => fused.run(Addresses(&firsts()))?,

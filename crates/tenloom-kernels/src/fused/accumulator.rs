@@ -67,19 +67,17 @@ impl Accumulator {
             Products::of(dtype).filter(|_| plain_op == ReduceOp::Product).map(Loops::Scaled);
         let (axes, reduces_rows) = (grid.tile_axes(), grid.reduces_rows());
         let counted = axes.iter().filter(|axis| !(reduces_rows && axis.is_reduced));
+        let loops = scaled.or_else(|| Reducer::of(plain_op, dtype).map(plain));
+        let turns = (grid.reduced_tiles - 1) / TILES_IN_TURN;
         Ok(Self {
             operand,
-            loops: scaled
-                .or_else(|| Reducer::of(plain_op, dtype).map(plain))
-                .ok_or_else(unsupported)?,
+            loops: loops.ok_or_else(unsupported)?,
             identity: bytes_of(empty_reduction(plain_op, dtype), dtype),
             size: dtype.size(),
             totals: counted.map(|axis| axis.side).product(),
             reduces_rows,
             leading: axes.iter().take_while(|axis| axis.is_reduced == reduces_rows).count(),
-            levels: ((grid.reduced_tiles - 1) / TILES_IN_TURN)
-                .checked_ilog2()
-                .map_or(0, |log| log as usize + 1),
+            levels: turns.checked_ilog2().map_or(0, |log| log as usize + 1),
             conversion: Pipeline::converting(dtype, stored)?,
             mover: Mover::new(grid, operand, Towards::Operand, |axis| !axis.is_reduced),
             summary: op.is_statistic().then(|| Summarizer::new(grid, op, given)),
@@ -98,10 +96,8 @@ impl Accumulator {
 
     /// The scaled totals of a set, from number `first` on.
     fn scaled(&self, set: *mut u8, first: usize) -> Totals {
-        Totals {
-            mantissas: set.wrapping_add(first * self.size),
-            exponents: set.wrapping_add(self.value_bytes()).cast::<i64>().wrapping_add(first),
-        }
+        let exponents = set.wrapping_add(self.value_bytes()).cast::<i64>().wrapping_add(first);
+        Totals { mantissas: set.wrapping_add(first * self.size), exponents }
     }
 
     /// The running totals, the levels, and two tiles to convert in. A statistic adds its results and a scaled tile.
@@ -244,12 +240,9 @@ impl Accumulator {
                 results = memory.add(self.results_offset());
                 retries = summary.finish(memory, results, width * self.size, scaling);
             }
-            let staging = self.level(memory, self.levels);
-            let tile = self.conversion.apply(
-                results,
-                width,
-                [staging, staging.wrapping_add(self.staging_bytes())],
-            );
+            let first_stage = self.level(memory, self.levels);
+            let staging = [first_stage, first_stage.wrapping_add(self.staging_bytes())];
+            let tile = self.conversion.apply(results, width, staging);
             self.mover.run(Towards::Operand, first, tile.cast_mut(), sides);
             retries
         }

@@ -25,23 +25,13 @@ pub(super) type Slot = usize;
 #[derive(Clone, Debug)]
 pub(super) enum Instruction {
     /// A uniform value is computed for one element.
-    Apply {
-        run: Run,
-        inputs: [Slot; MAX_INPUTS],
-        output: Slot,
-        is_uniform: bool,
-    },
+    Apply { run: Run, inputs: [Slot; MAX_INPUTS], output: Slot, is_uniform: bool },
+    /// Several ops whose values stay in registers.
     RegisterChain(RegisterChain),
-    Move {
-        mover: usize,
-        towards: Towards,
-        operand: Slot,
-        tile: Slot,
-    },
-    Reduce {
-        accumulator: usize,
-        factors: [Slot; 2],
-    },
+    /// Gathers an operand's elements into a tile, or scatters them from one.
+    Move { mover: usize, towards: Towards, operand: Slot, tile: Slot },
+    /// Adds a tile, or the products of two, to a reduction's totals.
+    Reduce { accumulator: usize, factors: [Slot; 2] },
 }
 
 /// What a slot that is not an operand leads to.
@@ -128,12 +118,8 @@ impl Code {
         let count = program.nodes.len();
         let mut reads: SmallVec<[usize; 16]> = smallvec![0; count];
         let outputs = program.outputs.iter().map(|output| &output.node);
-        program
-            .nodes
-            .iter()
-            .flat_map(Node::operands)
-            .chain(outputs)
-            .for_each(|id| reads[id.0] += 1);
+        let operands = program.nodes.iter().flat_map(Node::operands);
+        operands.chain(outputs).for_each(|id| reads[id.0] += 1);
         let (code, values, idle, held) = Default::default();
         let spread = smallvec![None; count];
         let mut builder = CodeBuilder { program, grid, code, values, reads, spread, idle, held };
@@ -147,7 +133,7 @@ impl Code {
                 rest.split_at(rest.partition_point(|&o| program.outputs[o].node.0 == number));
             let own: SmallVec<[usize; 2]> =
                 own.iter().copied().filter(|output| !in_place.contains(output)).collect();
-            builder.id(NodeId(number), &own)?;
+            builder.compute(NodeId(number), &own)?;
         }
         in_place.iter().try_for_each(|&output| builder.output(output))?;
         let mut code = builder.code;
@@ -172,17 +158,13 @@ impl Code {
 
 impl CodeBuilder<'_> {
     /// Computes a value, and then the `outputs` that are of it.
-    fn id(&mut self, id: NodeId, outputs: &[usize]) -> Result<()> {
+    fn compute(&mut self, id: NodeId, outputs: &[usize]) -> Result<()> {
         let node = &self.program.nodes[id.0];
         let operand_of = |output: usize| self.program.input_count + output;
         let located = match node.definition {
             Computation::Constant(value) => {
-                let bytes = bytes_of(value, node.dtype);
-                Located {
-                    slot: self.slot(SlotMemory::Constant(bytes)),
-                    is_uniform: true,
-                    is_fixed: true,
-                }
+                let slot = self.slot(SlotMemory::Constant(bytes_of(value, node.dtype)));
+                Located { slot, is_uniform: true, is_fixed: true }
             }
             Computation::Input(operand) => self.input(operand),
             Computation::Apply { .. } if self.sum_of_products(id, outputs)? => return Ok(()),
@@ -202,17 +184,14 @@ impl CodeBuilder<'_> {
                 };
                 let direct =
                     outputs.iter().copied().find(is_direct).filter(|_| !is_uniform && !is_fixed);
-                let slot = direct.map_or_else(
-                    || self.register(node.dtype.size(), is_uniform, is_fixed),
-                    operand_of,
-                );
+                let slot = match direct {
+                    Some(output) => operand_of(output),
+                    None => self.register(node.dtype.size(), is_uniform, is_fixed),
+                };
                 if is_uniform || is_fixed || self.link(id, found, slot).is_none() {
-                    let (run, inputs) =
-                        (special.unwrap_or(body.run), found.map(|operand| operand.slot));
-                    self.emit(
-                        Instruction::Apply { run, inputs, output: slot, is_uniform },
-                        is_fixed,
-                    );
+                    let (run, inputs) = (special.unwrap_or(body.run), found.map(|it| it.slot));
+                    let apply = Instruction::Apply { run, inputs, output: slot, is_uniform };
+                    self.emit(apply, is_fixed);
                 }
                 self.charge(if is_uniform || is_fixed { 0 } else { cost(node) });
                 given.iter().for_each(|&operand| self.release(operand));
@@ -235,11 +214,8 @@ impl CodeBuilder<'_> {
             self.emit(Instruction::RegisterChain(RegisterChain::new(node.dtype)?), false);
             self.held = None;
         }
-        let Some(Instruction::RegisterChain(RegisterChain { links, .. })) =
-            self.code.body.last_mut()
-        else {
-            return None;
-        };
+        let Instruction::RegisterChain(chain) = self.code.body.last_mut()? else { return None };
+        let links = &mut chain.links;
         let link =
             |action, with: Located| Link { action, slot: with.slot, is_uniform: with.is_uniform };
         let is_square = operands[0] == operands[1] && actions[0] == ChainOp::Mul;
@@ -264,8 +240,8 @@ impl CodeBuilder<'_> {
 
     fn input(&mut self, operand: usize) -> Located {
         let grid = self.grid;
-        let (is_fixed, is_contiguous) =
-            (grid.is_fixed(operand) && !grid.loops.is_empty(), grid.is_contiguous(operand));
+        let is_fixed = grid.is_fixed(operand) && !grid.loops.is_empty();
+        let is_contiguous = grid.is_contiguous(operand);
         if is_contiguous || grid.is_uniform(operand) {
             return Located { slot: operand, is_uniform: !is_contiguous, is_fixed };
         }
@@ -290,13 +266,11 @@ impl CodeBuilder<'_> {
     /// A product that is only summed needs no buffer. Gives whether `id` was such a product, and is now done.
     fn sum_of_products(&mut self, id: NodeId, outputs: &[usize]) -> Result<bool> {
         let node = &self.program.nodes[id.0];
-        let (
-            &[output],
-            &Computation::Apply { op: Op::Binary(BinaryOp::Mul), operands: [a, b, _], .. },
-        ) = (outputs, &node.definition)
+        let (Computation::Apply { op, operands, .. }, &[output]) = (&node.definition, outputs)
         else {
             return Ok(false);
         };
+        let (Op::Binary(BinaryOp::Mul), &[a, b, _]) = (op, operands) else { return Ok(false) };
         let is_summed =
             self.program.outputs[output].reduction == Some(ReduceOp::Sum) && self.reads[id.0] == 1;
         let Some(products) = Reducer::of_products(node.dtype).filter(|_| is_summed) else {
@@ -307,12 +281,8 @@ impl CodeBuilder<'_> {
             .filter(|_| self.values[a.0].is_uniform && !self.grid.reduces_rows());
         let first = if scaled.is_some() { self.values[a.0] } else { self.tile(a) };
         let factors = [first.slot, self.tile(b).slot];
-        self.reduce(
-            output,
-            ReduceOp::Sum,
-            factors,
-            Some(Reducer { columns: scaled.unwrap_or(products.columns), ..products }),
-        )?;
+        let intake = Reducer { columns: scaled.unwrap_or(products.columns), ..products };
+        self.reduce(output, ReduceOp::Sum, factors, Some(intake))?;
         [a, b].into_iter().for_each(|factor| self.release(factor));
         self.values.push(first);
         Ok(true)
@@ -328,10 +298,8 @@ impl CodeBuilder<'_> {
         let (output, operand) = (self.program.outputs[number], self.program.input_count + number);
         let dtypes = [self.program.nodes[output.node.0].dtype, output.dtype];
         let accumulator = Accumulator::new(self.grid, operand, op, dtypes, intake)?;
-        self.emit(
-            Instruction::Reduce { accumulator: self.code.accumulators.len(), factors },
-            false,
-        );
+        let position = self.code.accumulators.len();
+        self.emit(Instruction::Reduce { accumulator: position, factors }, false);
         let offset = self.reserve(accumulator.bytes());
         self.code.accumulators.push((accumulator, offset));
         self.charge(1);
@@ -347,22 +315,16 @@ impl CodeBuilder<'_> {
         self.spread[id.0].unwrap_or_else(|| {
             let size = self.program.nodes[id.0].dtype.size();
             let slot = self.register(size, false, located.is_fixed);
-            let fill = Instruction::Apply {
-                run: splat(size),
-                inputs: [located.slot; MAX_INPUTS],
-                output: slot,
-                is_uniform: false,
-            };
+            let (run, inputs) = (splat(size), [located.slot; MAX_INPUTS]);
+            let fill = Instruction::Apply { run, inputs, output: slot, is_uniform: false };
             self.emit(fill, located.is_fixed);
             *self.spread[id.0].insert(Located { slot, is_uniform: false, ..located })
         })
     }
 
     fn move_tile(&mut self, operand: usize, towards: Towards, tile: Slot, is_fixed: bool) {
-        self.emit(
-            Instruction::Move { mover: self.code.movers.len(), towards, operand, tile },
-            is_fixed,
-        );
+        let mover = self.code.movers.len();
+        self.emit(Instruction::Move { mover, towards, operand, tile }, is_fixed);
         self.code.movers.push(Mover::new(self.grid, operand, towards, |_| true));
         self.charge(if is_fixed { 0 } else { 2 });
     }
@@ -391,11 +353,8 @@ impl CodeBuilder<'_> {
     fn release(&mut self, id: NodeId) {
         self.reads[id.0] -= 1;
         let tile = self.spread[id.0].unwrap_or(self.values[id.0]);
-        if self.reads[id.0] == 0
-            && tile.slot >= self.grid.sizes.len()
-            && !tile.is_uniform
-            && !tile.is_fixed
-        {
+        let is_operand = tile.slot < self.grid.sizes.len();
+        if self.reads[id.0] == 0 && !is_operand && !tile.is_uniform && !tile.is_fixed {
             self.idle.push((tile.slot, self.program.nodes[id.0].dtype.size()));
         }
     }

@@ -38,12 +38,8 @@ fn direct_loop<'a>(op: &Op, inputs: &[&'a Tensor]) -> Option<(Loop, Tiles, &'a L
     let is_accepted = matches!(dtype, DType::F32 | DType::F64) || op.info().accepts.contains(dtype);
     let is_view = matches!(op, Op::Unary(UnaryOp::Real | UnaryOp::Imag));
     let is_plain = layout.offset() == 0 && layout.is_row_major() && layout.convention().is_none();
-    if !is_accepted
-        || is_view
-        || !is_plain
-        || layout.len() > MOST_ELEMENTS
-        || inputs.len() != body.inputs.len()
-    {
+    let is_small = layout.len() <= MOST_ELEMENTS;
+    if !is_accepted || is_view || !is_plain || !is_small || inputs.len() != body.inputs.len() {
         return None;
     }
     let mut tiles = [std::ptr::null(); MAX_INPUTS];

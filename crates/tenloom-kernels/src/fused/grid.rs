@@ -66,37 +66,23 @@ impl Grid {
             }
         }
         if axes.is_empty() {
-            axes.push(Axis {
-                extent: 1,
-                side: 1,
-                is_reduced: false,
-                strides: smallvec![0; operands.len()],
-            });
+            let strides = smallvec![0; operands.len()];
+            axes.push(Axis { extent: 1, side: 1, is_reduced: false, strides });
         }
         let sizes = operands.iter().map(|operand| operand.size).collect();
-        let mut grid = Self {
-            axes,
-            tile_rank: 1,
-            loops: SmallVec::new(),
-            reduced_tiles: 1,
-            kept_tiles: 1,
-            sizes,
-        };
-        match grid.crossing_axis(shape, operands).filter(|_| shape.iter().product::<usize>() > tile)
-        {
+        let loops = SmallVec::new();
+        let mut grid = Self { axes, tile_rank: 1, loops, reduced_tiles: 1, kept_tiles: 1, sizes };
+        let is_large = shape.iter().product::<usize>() > tile;
+        match grid.crossing_axis(shape, operands).filter(|_| is_large) {
             Some(axis) => grid.cross(axis, tile),
             None => grid.grow(operands, tile),
         }
         for is_reduced in [true, false] {
-            for (number, axis) in grid
-                .axes
-                .iter()
-                .enumerate()
-                .filter(|(_, a)| a.is_cut() && a.is_reduced == is_reduced)
-            {
+            let cut = grid.axes.iter().enumerate().filter(|(_, axis)| axis.is_cut());
+            for (number, axis) in cut.filter(|(_, axis)| axis.is_reduced == is_reduced) {
                 grid.loops.push(number);
-                *(if is_reduced { &mut grid.reduced_tiles } else { &mut grid.kept_tiles }) *=
-                    axis.extent.div_ceil(axis.side);
+                let count = if is_reduced { &mut grid.reduced_tiles } else { &mut grid.kept_tiles };
+                *count *= axis.extent.div_ceil(axis.side);
             }
         }
         grid
@@ -110,11 +96,9 @@ impl Grid {
                 && operands[s].reuse(shape) < SHORT
                 && !operands[s].is_reduced
         };
-        (0..operands.len()).filter(is_far).find_map(|s| {
-            self.axes
-                .iter()
-                .position(|axis| (1..CACHE_LINE).contains(&axis.strides[s].unsigned_abs()))
-        })
+        let is_near = |stride: isize| (1..CACHE_LINE).contains(&stride.unsigned_abs());
+        let mut far = (0..operands.len()).filter(is_far);
+        far.find_map(|s| self.axes.iter().position(|axis| is_near(axis.strides[s])))
     }
 
     fn cross(&mut self, axis: usize, tile: usize) {
@@ -134,8 +118,8 @@ impl Grid {
             let fits = |&axis: &usize| !has_both_kinds || self.axes[axis].is_reduced == last_kind;
             let Some(next) = (rank..self.axes.len()).find(fits) else { return };
             let breaks = |s: usize| {
-                let (size, first, step) =
-                    (self.sizes[s] as isize, self.axes[0].strides[s], self.axes[next].strides[s]);
+                let (first, step) = (self.axes[0].strides[s], self.axes[next].strides[s]);
+                let size = self.sizes[s] as isize;
                 !operands[s].is_reduced
                     && (first == size && step != size * volume as isize || first == 0 && step != 0)
             };

@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::grid::{Axis, Grid};
-use crate::simd::isa::widest;
-use crate::simd::loops::Run;
-use crate::strides::{by_size, copy_run};
+use crate::simd::isa::{run_inlined, widest};
+use crate::simd::loops::{Run, Tiles};
+use crate::strides::{by_size, copy_run, offset_table};
 
 /// Runs shorter than this cost more to start than to copy.
 const SHORTEST_RUN: usize = 8;
@@ -65,13 +65,8 @@ impl Mover {
         let method = match (shuffle, nearest) {
             (Some(run), _) => Method::Shuffle(run),
             (_, None) if axes.len() > 1 && grid.has_prefixes() => {
-                let mut table = vec![0];
-                for (entry, &(_, stride)) in axes.iter().enumerate() {
-                    let period = table.len();
-                    (period..period * side(entry))
-                        .for_each(|i| table.push(table[i - period] + stride));
-                }
-                Method::Table(table)
+                let loops = (0..axes.len()).map(|entry| (side(entry), axes[entry].1));
+                Method::Table(offset_table(loops))
             }
             (_, nearest) => Method::Runs(nearest.unwrap_or(0)),
         };
@@ -109,17 +104,14 @@ impl Mover {
                 }
                 &Method::Runs(inner) => {
                     let steps = |entry: usize| {
-                        self.axes[..entry]
-                            .iter()
-                            .fold(self.size, |step, &(axis, _)| step * sides[axis])
-                            as isize
+                        let faster = self.axes[..entry].iter();
+                        faster.fold(self.size, |step, &(axis, _)| step * sides[axis]) as isize
                     };
                     let (axis, stride) = self.axes[inner];
                     let (step, count) = (steps(inner), sides[axis]);
                     let mut outer = SmallVec::<[_; 4]>::new();
-                    for (entry, &(axis, stride)) in
-                        self.axes.iter().enumerate().filter(|&(entry, _)| entry != inner)
-                    {
+                    let others = self.axes.iter().enumerate().filter(|&(entry, _)| entry != inner);
+                    for (entry, &(axis, stride)) in others {
                         outer.push((sides[axis], stride, steps(entry)));
                     }
                     for_each_start(&outer, first, tile, &|first, tile| {
@@ -169,15 +161,12 @@ fn for_each_start(
 
 /// The loop that fills a tile with its input's one element.
 pub(super) fn splat(size: usize) -> Run {
-    unsafe fn fill<T: Copy>([value, ..]: [*const u8; 3], tile: *mut u8, len: usize) {
+    unsafe fn fill<T: Copy>([value, ..]: Tiles, tile: *mut u8, len: usize) {
         // SAFETY: by the contract of `Run`.
-        widest(
-            #[inline(always)]
-            move || unsafe {
-                let value = value.cast::<T>().read_unaligned();
-                (0..len).for_each(|i| tile.cast::<T>().add(i).write_unaligned(value));
-            },
-        );
+        run_inlined!(widest, move || unsafe {
+            let value = value.cast::<T>().read_unaligned();
+            (0..len).for_each(|i| tile.cast::<T>().add(i).write_unaligned(value));
+        });
     }
     match size {
         1 => fill::<u8>,
@@ -197,35 +186,23 @@ enum Pattern {
 
 /// The loop's length counts the elements that it reads.
 fn shuffle(size: usize, pattern: Pattern, k: usize) -> Option<Run> {
-    unsafe fn pick<T: Copy, const K: usize>([from, ..]: [*const u8; 3], tile: *mut u8, len: usize) {
-        widest(
-            #[inline(always)]
-            move || {
-                // SAFETY: these are the operand's elements, and the tile's.
-                (0..len).for_each(|i| unsafe {
-                    tile.cast::<T>()
-                        .add(i)
-                        .write_unaligned(from.cast::<T>().add(K * i).read_unaligned());
-                })
-            },
-        );
+    unsafe fn pick<T: Copy, const K: usize>([from, ..]: Tiles, tile: *mut u8, len: usize) {
+        run_inlined!(widest, move || {
+            // SAFETY: these are the operand's elements, and the tile's.
+            (0..len).for_each(|i| unsafe {
+                let value = from.cast::<T>().add(K * i).read_unaligned();
+                tile.cast::<T>().add(i).write_unaligned(value);
+            })
+        });
     }
-    unsafe fn repeat<T: Copy, const K: usize>(
-        [from, ..]: [*const u8; 3],
-        tile: *mut u8,
-        len: usize,
-    ) {
-        widest(
-            #[inline(always)]
-            move || {
-                // SAFETY: as above.
-                (0..len).for_each(|i| unsafe {
-                    let value = from.cast::<T>().add(i).read_unaligned();
-                    (0..K)
-                        .for_each(|copy| tile.cast::<T>().add(K * i + copy).write_unaligned(value));
-                })
-            },
-        );
+    unsafe fn repeat<T: Copy, const K: usize>([from, ..]: Tiles, tile: *mut u8, len: usize) {
+        run_inlined!(widest, move || {
+            // SAFETY: as above.
+            (0..len).for_each(|i| unsafe {
+                let value = from.cast::<T>().add(i).read_unaligned();
+                (0..K).for_each(|copy| tile.cast::<T>().add(K * i + copy).write_unaligned(value));
+            })
+        });
     }
     let loops: [Run; 3] = match (pattern, size) {
         (Pattern::Pick, 4) => [pick::<u32, 2>, pick::<u32, 3>, pick::<u32, 4>],

@@ -41,9 +41,8 @@ impl Pipeline {
     pub(crate) fn new(formula: &Formula) -> Result<Self> {
         const NO_CHAIN: Error =
             Error::Invalid("each op of a prologue must take the value before it");
-        let (Program { nodes, outputs, .. }, mut stages) =
-            (Program::new(formula)?, SmallVec::new());
-        let mut latest = None;
+        let Program { nodes, outputs, .. } = Program::new(formula)?;
+        let (mut stages, mut latest) = (SmallVec::new(), None);
         for (number, node) in nodes.iter().enumerate() {
             if let Computation::Apply { body, .. } = &node.definition {
                 let mut constants = [const { None }; MAX_INPUTS];
@@ -76,9 +75,8 @@ impl Pipeline {
     pub(crate) unsafe fn apply(&self, tile: *const u8, len: usize, staging: Staging) -> *const u8 {
         self.stages.iter().fold(tile, |from, Stage { run, constants }| {
             let to = staging[usize::from(!std::ptr::eq(from, staging[1]))];
-            let inputs = constants
-                .each_ref()
-                .map(|it| it.as_ref().map_or(from, |tile| tile.as_ptr().cast()));
+            let tiles = constants.each_ref();
+            let inputs = tiles.map(|it| it.as_ref().map_or(from, |tile| tile.as_ptr().cast()));
             // SAFETY: passed on to the caller, and `to` is not `from`.
             unsafe { run(inputs, to, len) };
             to

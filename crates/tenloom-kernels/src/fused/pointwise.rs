@@ -82,10 +82,8 @@ impl Pointwise {
         outputs: &[BufferView],
     ) -> Option<Self> {
         let indices = outputs[0].layout.len();
-        if indices > MOST_INDICES
-            || program.nodes.len() > REGISTERS
-            || program.outputs.iter().any(|output| output.reduction.is_some())
-        {
+        let reduces = program.outputs.iter().any(|output| output.reduction.is_some());
+        if indices > MOST_INDICES || program.nodes.len() > REGISTERS || reduces {
             return None;
         }
         let transfer = |register, view: &BufferView| {
@@ -107,12 +105,9 @@ impl Pointwise {
                 }
                 Computation::Input(operand) => loads.push(transfer(output, &inputs[operand])),
                 Computation::Apply { ref op, body, operands } => {
-                    instructions.push(ScalarInstruction {
-                        action: ScalarOp::of(op, node.dtype),
-                        inputs: operands.map(|term| registers[term.0]),
-                        output,
-                        run: body.run,
-                    })
+                    let action = ScalarOp::of(op, node.dtype);
+                    let inputs = operands.map(|term| registers[term.0]);
+                    instructions.push(ScalarInstruction { action, inputs, output, run: body.run });
                 }
             }
             registers.push(output);
@@ -140,9 +135,8 @@ impl Pointwise {
                 for (load, first) in self.loads.iter().zip(&mut firsts) {
                     move_element(first.offset(load.offsets[index]), at(load.register), load.size);
                 }
-                for &ScalarInstruction { action, inputs: [a, b, c], output, run } in
-                    &self.instructions
-                {
+                for instruction in &self.instructions {
+                    let ScalarInstruction { action, inputs: [a, b, c], output, run } = *instruction;
                     let (x, y) = (|| at(a).cast::<f64>().read(), || at(b).cast::<f64>().read());
                     at(output).cast::<f64>().write(match action {
                         ScalarOp::Add => x() + y(),
@@ -160,11 +154,8 @@ impl Pointwise {
                     });
                 }
                 for (store, first) in self.stores.iter().zip(firsts) {
-                    move_element(
-                        at(store.register),
-                        first.offset(store.offsets[index]),
-                        store.size,
-                    );
+                    let to = first.offset(store.offsets[index]);
+                    move_element(at(store.register), to, store.size);
                 }
             }
         }

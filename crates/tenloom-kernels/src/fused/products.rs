@@ -7,7 +7,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use tenloom_tensor::DType;
 
-use crate::simd::isa::{vectorized, widest};
+use crate::simd::isa::{run_inlined, vectorized, widest};
 use crate::simd::math::totals::{Inexact, Scaled, Total, by_inexact};
 
 /// A row is multiplied in this many chains at once.
@@ -25,13 +25,9 @@ impl Totals {
     ///
     /// There must be `len` totals of type `T` that are set, and that nothing else uses meanwhile.
     unsafe fn parts<'a, T>(self, len: usize) -> (&'a mut [T], &'a mut [i64]) {
+        let Self { mantissas, exponents } = self;
         // SAFETY: passed on to the caller.
-        unsafe {
-            (
-                from_raw_parts_mut(self.mantissas.cast(), len),
-                from_raw_parts_mut(self.exponents, len),
-            )
-        }
+        unsafe { (from_raw_parts_mut(mantissas.cast(), len), from_raw_parts_mut(exponents, len)) }
     }
 }
 
@@ -68,45 +64,39 @@ unsafe fn columns<T: Inexact>(tile: *const u8, totals: Totals, len: usize) {
     // SAFETY: see `Products`.
     let ((mantissas, exponents), tile) =
         unsafe { (totals.parts::<T>(len), from_raw_parts(tile.cast::<T>(), len)) };
-    widest(
-        #[inline(always)]
-        || {
-            let stays_exact = |(&x, &y): (&T, &T)| {
-                x.times(y).is_in_range() | (x == T::default()) | (y == T::default())
-            };
-            // A wide flag vectorises better than a `bool`.
-            let pairs = mantissas.iter().zip(tile);
-            if pairs.fold(0, |any, pair| any | u32::from(!stays_exact(pair))) == 0 {
-                return mantissas.iter_mut().zip(tile).for_each(|(x, &y)| *x = x.times(y));
-            }
-            for ((mantissa, exponent), &x) in mantissas.iter_mut().zip(exponents).zip(tile) {
-                let total = Scaled { mantissa: *mantissa, exponent: *exponent }.join(x);
-                (*mantissa, *exponent) = (total.mantissa, total.exponent);
-            }
-        },
-    );
+    run_inlined!(widest, || {
+        let stays_exact = |(&x, &y): (&T, &T)| {
+            x.times(y).is_in_range() | (x == T::default()) | (y == T::default())
+        };
+        // A wide flag vectorises better than a `bool`.
+        let pairs = mantissas.iter().zip(tile);
+        if pairs.fold(0, |any, pair| any | u32::from(!stays_exact(pair))) == 0 {
+            return mantissas.iter_mut().zip(tile).for_each(|(x, &y)| *x = x.times(y));
+        }
+        for ((mantissa, exponent), &x) in mantissas.iter_mut().zip(exponents).zip(tile) {
+            let total = Scaled { mantissa: *mantissa, exponent: *exponent }.join(x);
+            (*mantissa, *exponent) = (total.mantissa, total.exponent);
+        }
+    });
 }
 
 unsafe fn rows<T: Inexact>(tile: *const u8, totals: Totals, count: usize, len: usize) {
     // SAFETY: see `Products`.
     let ((mantissas, exponents), tile) =
         unsafe { (totals.parts::<T>(count), from_raw_parts(tile.cast::<T>(), count * len)) };
-    vectorized(
-        #[inline(always)]
-        || {
-            let totals = mantissas.iter_mut().zip(exponents);
-            for ((mantissa, exponent), row) in totals.zip(tile.chunks_exact(len)) {
-                let join = |total: Scaled<T>, &x: &T| total.join(x);
-                let (groups, rest) = row.as_chunks();
-                let mut total = Scaled { mantissa: *mantissa, exponent: *exponent };
-                total = match plain_products(groups) {
-                    Some(lanes) => rest.iter().fold(lanes.iter().fold(total, join), join),
-                    None => row.iter().fold(total, join),
-                };
-                (*mantissa, *exponent) = (total.mantissa, total.exponent);
-            }
-        },
-    );
+    run_inlined!(vectorized, || {
+        let totals = mantissas.iter_mut().zip(exponents);
+        for ((mantissa, exponent), row) in totals.zip(tile.chunks_exact(len)) {
+            let join = |total: Scaled<T>, &x: &T| total.join(x);
+            let (groups, rest) = row.as_chunks();
+            let mut total = Scaled { mantissa: *mantissa, exponent: *exponent };
+            total = match plain_products(groups) {
+                Some(lanes) => rest.iter().fold(lanes.iter().fold(total, join), join),
+                None => row.iter().fold(total, join),
+            };
+            (*mantissa, *exponent) = (total.mantissa, total.exponent);
+        }
+    });
 }
 
 /// The product along each lane, unless one left the range on the way or there is nothing to multiply.

@@ -3,7 +3,7 @@
 use tenloom_ops::ReduceOp;
 use tenloom_tensor::{Complex32, Complex64, DType, Element};
 
-use crate::simd::isa::{vectorized, widest};
+use crate::simd::isa::{run_inlined, vectorized, widest};
 use crate::simd::loops::{element, run_plainly};
 use crate::simd::math::Number;
 
@@ -26,34 +26,26 @@ macro_rules! reducer {
     ($dispatch:ident, $T:ty, $lanes:literal, $join:expr, |$factors:ident, $i:ident| $read:expr) => {
         Reducer {
             columns: |$factors, totals, len| {
-                $dispatch(
-                    #[inline(always)]
-                    // SAFETY: see `Reducer`.
-                    move || unsafe {
-                        for $i in 0..len {
-                            totals
-                                .cast::<$T>()
-                                .add($i)
-                                .write($join(element::<$T>(totals, $i), $read));
-                        }
-                    },
-                )
+                // SAFETY: see `Reducer`.
+                run_inlined!($dispatch, move || unsafe {
+                    for $i in 0..len {
+                        let total = $join(element::<$T>(totals, $i), $read);
+                        totals.cast::<$T>().add($i).write(total);
+                    }
+                })
             },
             rows: |$factors, totals, count, len| {
-                $dispatch(
-                    #[inline(always)]
-                    // SAFETY: see `Reducer`.
-                    move || unsafe {
-                        reduce_rows::<$T, $lanes>(
-                            #[inline(always)]
-                            |$i| $read,
-                            $join,
-                            totals,
-                            count,
-                            len,
-                        )
-                    },
-                )
+                // SAFETY: see `Reducer`.
+                run_inlined!($dispatch, move || unsafe {
+                    reduce_rows::<$T, $lanes>(
+                        #[inline(always)]
+                        |$i| $read,
+                        $join,
+                        totals,
+                        count,
+                        len,
+                    )
+                })
             },
         }
     };
@@ -99,11 +91,9 @@ impl Reducer {
     pub(crate) fn of_products(dtype: DType) -> Option<Self> {
         macro_rules! products {
             ($dispatch:ident, $T:ty, $lanes:literal) => {
-                reducer!($dispatch, $T, $lanes, <$T>::plus, |factors, i| element::<$T>(
-                    factors[0], i
-                ) * element::<$T>(
-                    factors[1], i
-                ))
+                reducer!($dispatch, $T, $lanes, <$T>::plus, |factors, i| {
+                    element::<$T>(factors[0], i) * element::<$T>(factors[1], i)
+                })
             };
         }
         match dtype {
@@ -135,18 +125,13 @@ impl Reducer {
     pub(crate) fn scaled_columns(dtype: DType) -> Option<unsafe fn(Factors, *mut u8, usize)> {
         unsafe fn add_scaled<T: Number>([scale, tile]: Factors, totals: *mut u8, len: usize) {
             // SAFETY: see `Reducer`.
-            widest(
-                #[inline(always)]
-                move || unsafe {
-                    let scale = element::<T>(scale, 0);
-                    for i in 0..len {
-                        totals
-                            .cast::<T>()
-                            .add(i)
-                            .write(element::<T>(totals, i).plus(scale.times(element(tile, i))));
-                    }
-                },
-            );
+            run_inlined!(widest, move || unsafe {
+                let scale = element::<T>(scale, 0);
+                for i in 0..len {
+                    let total = element::<T>(totals, i).plus(scale.times(element(tile, i)));
+                    totals.cast::<T>().add(i).write(total);
+                }
+            });
         }
         match dtype {
             DType::F32 => Some(add_scaled::<f32>),

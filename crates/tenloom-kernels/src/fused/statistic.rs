@@ -9,7 +9,7 @@ use std::ops::{Div, Mul};
 use tenloom_ops::ReduceOp;
 use tenloom_tensor::DType;
 
-use crate::simd::isa::vectorized;
+use crate::simd::isa::{run_inlined, vectorized};
 
 /// What the terms of a sum are multiplied by.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,20 +114,17 @@ impl Summary {
         let floor = if self.trusts_zeros { T::LEAST_SUBNORMAL } else { T::ZERO };
         let is_tiny = move |sum: T| (sum < least) & (sum >= floor);
         let is_sound = &mut true;
-        vectorized(
-            #[inline(always)]
-            || {
-                *is_sound = match self.statistic {
-                    ReduceOp::Mean | ReduceOp::MeanOfSquares => {
-                        each(sums, results, |_| false, move |sum| sum / count)
-                    }
-                    ReduceOp::RootMeanSquare => {
-                        each(sums, results, is_tiny, move |sum| (sum / count).sqrt())
-                    }
-                    _ => each(sums, results, is_tiny, T::sqrt),
+        run_inlined!(vectorized, || {
+            *is_sound = match self.statistic {
+                ReduceOp::Mean | ReduceOp::MeanOfSquares => {
+                    each(sums, results, |_| false, move |sum| sum / count)
                 }
-            },
-        );
+                ReduceOp::RootMeanSquare => {
+                    each(sums, results, is_tiny, move |sum| (sum / count).sqrt())
+                }
+                _ => each(sums, results, is_tiny, T::sqrt),
+            }
+        });
         if *is_sound {
             return Retries::default();
         }
@@ -139,8 +136,8 @@ impl Summary {
 
     /// Replaces the results that have overflowed, or underflowed, by those of scaled sums.
     pub(crate) fn correct<T: Float>(self, sums: &[T], scaling: Scaling, results: &mut [T]) {
-        let (count, unit) =
-            (T::from_f64(self.count as f64), T::from_f64(scaling.factor(T::DTYPE).recip()));
+        let count = T::from_f64(self.count as f64);
+        let unit = T::from_f64(scaling.factor(T::DTYPE).recip());
         let result_of = |sum: T, unit: T| match self.statistic {
             ReduceOp::Mean => sum / count * unit,
             ReduceOp::MeanOfSquares => sum / count * unit * unit,
@@ -162,24 +159,21 @@ impl Summary {
 /// Makes each sum of squares that is zero the least float instead, unless its row of `terms` is all zeros.
 pub(crate) fn mark_underflow<T: Float>(terms: &[T], sums: &mut [T]) {
     const CHUNK: usize = 32;
-    vectorized(
-        #[inline(always)]
-        move || {
-            // Counting is vectorised where `any` is not.
-            let has_zero = |sums: &[T]| sums.iter().filter(|&&sum| sum == T::ZERO).count() > 0;
-            if !has_zero(sums) {
-                return;
-            }
-            let row = terms.len() / sums.len();
-            for (sums, terms) in sums.chunks_mut(CHUNK).zip(terms.chunks(CHUNK * row)) {
-                if has_zero(sums) {
-                    for (sum, terms) in sums.iter_mut().zip(terms.chunks(row)) {
-                        if *sum == T::ZERO && terms.iter().any(|&x| x != T::ZERO) {
-                            *sum = T::LEAST_SUBNORMAL;
-                        }
+    run_inlined!(vectorized, move || {
+        // Counting is vectorised where `any` is not.
+        let has_zero = |sums: &[T]| sums.iter().filter(|&&sum| sum == T::ZERO).count() > 0;
+        if !has_zero(sums) {
+            return;
+        }
+        let row = terms.len() / sums.len();
+        for (sums, terms) in sums.chunks_mut(CHUNK).zip(terms.chunks(CHUNK * row)) {
+            if has_zero(sums) {
+                for (sum, terms) in sums.iter_mut().zip(terms.chunks(row)) {
+                    if *sum == T::ZERO && terms.iter().any(|&x| x != T::ZERO) {
+                        *sum = T::LEAST_SUBNORMAL;
                     }
                 }
             }
-        },
-    );
+        }
+    });
 }

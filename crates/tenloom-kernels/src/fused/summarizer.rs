@@ -39,11 +39,8 @@ impl Summarizer {
         let count =
             grid.axes.iter().filter(|axis| axis.is_reduced).map(|axis| axis.extent).product();
         let trusts_zeros = takes_root(statistic) && grid.reduced_tiles <= MOST_WATCHED_TILES;
-        Self {
-            summary: Summary { statistic, count, trusts_zeros },
-            dtype,
-            tile_bytes: grid.volume() * dtype.size(),
-        }
+        let summary = Summary { statistic, count, trusts_zeros };
+        Self { summary, dtype, tile_bytes: grid.volume() * dtype.size() }
     }
 
     fn floats(self, terms: usize) -> usize {

@@ -134,14 +134,12 @@ impl Worker<'_> {
         unsafe {
             for (part, mut partial) in partials.enumerate() {
                 for (accumulator, offset) in &self.fused.code.accumulators {
+                    let (totals, bytes) = (self.memory.add(*offset), accumulator.row_bytes());
                     match part {
-                        0 => partial.copy_to_nonoverlapping(
-                            self.memory.add(*offset),
-                            accumulator.row_bytes(),
-                        ),
-                        _ => accumulator.absorb(self.memory.add(*offset), partial),
+                        0 => partial.copy_to_nonoverlapping(totals, bytes),
+                        _ => accumulator.absorb(totals, partial),
                     }
-                    partial = partial.add(accumulator.row_bytes());
+                    partial = partial.add(bytes);
                 }
             }
             self.finish_reductions(firsts, kept);
@@ -186,8 +184,8 @@ impl Worker<'_> {
     unsafe fn finish_reductions(&mut self, firsts: &[*mut u8], kept: usize) {
         // SAFETY: passed on to the caller. A loop with a statistic overwrites no input, so it can be repeated.
         unsafe {
-            let (Retries { down, up }, reduced) =
-                (self.store_reductions(), self.fused.grid.reduced_tiles);
+            let Retries { down, up } = self.store_reductions();
+            let reduced = self.fused.grid.reduced_tiles;
             for (scaling, is_due) in [(Scaling::Down, down), (Scaling::Up, up)] {
                 if is_due {
                     self.scaling = scaling;
@@ -206,13 +204,8 @@ impl Worker<'_> {
         for (accumulator, offset) in &self.fused.code.accumulators {
             // SAFETY: passed on to the caller.
             let own = unsafe {
-                accumulator.store(
-                    self.memory.add(*offset),
-                    self.slots[accumulator.operand],
-                    &self.sides,
-                    &self.fused.grid,
-                    self.scaling,
-                )
+                let (totals, first) = (self.memory.add(*offset), self.slots[accumulator.operand]);
+                accumulator.store(totals, first, &self.sides, &self.fused.grid, self.scaling)
             };
             retries = Retries { down: retries.down | own.down, up: retries.up | own.up };
         }
@@ -234,11 +227,8 @@ impl Worker<'_> {
             unsafe {
                 match *instruction {
                     Instruction::Apply { run, inputs: [a, b, c], output, is_uniform } => {
-                        run(
-                            [slots[a], slots[b], slots[c]],
-                            slots[output],
-                            if is_uniform { 1 } else { len },
-                        );
+                        let count = if is_uniform { 1 } else { len };
+                        run([slots[a], slots[b], slots[c]], slots[output], count);
                     }
                     Instruction::RegisterChain(ref chain) => chain.run(slots, len),
                     Instruction::Move { mover, towards, operand, tile } => {
@@ -247,15 +237,10 @@ impl Worker<'_> {
                     Instruction::Reduce { accumulator, factors: [a, b] } => {
                         let (accumulator, offset) = &code.accumulators[accumulator];
                         let memory = self.memory.add(*offset);
-                        let tile = match self.scaling {
-                            Scaling::None => [slots[a].cast_const(), slots[b]],
-                            scaling => accumulator.rescaled_tile(
-                                memory,
-                                [slots[a], slots[b]],
-                                len,
-                                scaling,
-                            ),
-                        };
+                        let mut tile = [slots[a].cast_const(), slots[b]];
+                        if self.scaling != Scaling::None {
+                            tile = accumulator.rescaled_tile(memory, tile, len, self.scaling);
+                        }
                         accumulator.add(memory, tile, sides, len, done);
                     }
                 }
@@ -269,8 +254,8 @@ impl Worker<'_> {
         self.position.clear();
         self.position.resize(grid.axes.len(), 0);
         for &axis in &grid.loops {
-            let (side, count) =
-                (grid.axes[axis].side, grid.axes[axis].extent.div_ceil(grid.axes[axis].side));
+            let side = grid.axes[axis].side;
+            let count = grid.axes[axis].extent.div_ceil(side);
             self.go(axis, if number == 0 { 0 } else { number % count * side });
             number /= count;
         }
@@ -293,10 +278,8 @@ impl Worker<'_> {
     fn go(&mut self, number: usize, index: usize) {
         let axis = &self.fused.grid.axes[number];
         let steps = index as isize - std::mem::replace(&mut self.position[number], index) as isize;
-        self.slots
-            .iter_mut()
-            .zip(&axis.strides)
-            .for_each(|(slot, stride)| *slot = slot.wrapping_offset(steps * stride));
+        let operands = self.slots.iter_mut().zip(&axis.strides);
+        operands.for_each(|(slot, stride)| *slot = slot.wrapping_offset(steps * stride));
         if let Some(side) = self.sides.get_mut(number) {
             *side = axis.side.min(axis.extent - index);
         }

@@ -31,11 +31,9 @@ impl OpKernel for Gather {
             // SAFETY: the addresses are bound, no other task has these elements, and a clamped index
             // leaves room for the window, which fits by the shape rule.
             for_each_run(&plan.loops, elements, |at, run| unsafe {
-                let (source, index, output) = (
-                    addresses.input(0).offset(at[INDEXED]),
-                    addresses.input(1).wrapping_offset(at[INDICES]),
-                    addresses.output().offset(at[DENSE]),
-                );
+                let source = addresses.input(0).offset(at[INDEXED]);
+                let index = addresses.input(1).wrapping_offset(at[INDICES]);
+                let output = addresses.output().offset(at[DENSE]);
                 if steps[INDICES] == 0 {
                     // The processor cannot foresee where a later window is.
                     if let [window, rows] = plan.loops[..]
@@ -45,17 +43,12 @@ impl OpKernel for Gather {
                         let offset =
                             plan.clamped(&plan.components, index.wrapping_offset(ahead(INDICES)));
                         let later = source.wrapping_offset(ahead(INDEXED) + offset);
-                        (0..(run.len() * plan.size).min(512))
-                            .step_by(64)
-                            .for_each(|byte| prefetch(later.wrapping_add(byte)));
+                        let lines = (0..(run.len() * plan.size).min(512)).step_by(64);
+                        lines.for_each(|byte| prefetch(later.wrapping_add(byte)));
                     }
-                    let from = source.offset(plan.clamped(&plan.components, index));
-                    return copy_run(
-                        plan.size,
-                        (from, steps[INDEXED]),
-                        (output, steps[DENSE]),
-                        run.len(),
-                    );
+                    let window = source.offset(plan.clamped(&plan.components, index));
+                    let (from, to) = ((window, steps[INDEXED]), (output, steps[DENSE]));
+                    return copy_run(plan.size, from, to, run.len());
                 }
                 let pair = |components: &[Component], i: isize| {
                     let offset = plan.clamped(components, index.offset(i * steps[INDICES]));

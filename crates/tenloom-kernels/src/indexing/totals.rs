@@ -103,8 +103,8 @@ impl Scatter {
     /// Multiplies in place. An element that would leave the range keeps a mantissa, and gets its
     /// exponent back at the end. `T` must be the dtype of both tensors.
     pub(super) unsafe fn multiply<T: Inexact>(&self, addresses: Addresses<'_>) -> Result<()> {
-        let (mut exponents, mut outcome, target) =
-            (FxHashMap::default(), Ok(()), addresses.output());
+        let (mut exponents, mut outcome) = (FxHashMap::default(), Ok(()));
+        let target = addresses.output();
         let element = move |offset| target.wrapping_offset(offset).cast::<T>();
         let multiply = |update: *const u8, at| {
             // SAFETY: both addresses lead to elements of bound tensors.

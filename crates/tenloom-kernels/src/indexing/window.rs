@@ -41,11 +41,8 @@ fn axes(
     starts: &[BufferView],
 ) -> Vec<(DType, usize, isize)> {
     let room = |axis: usize| whole.shape()[axis] - part.shape()[axis];
-    starts
-        .iter()
-        .enumerate()
-        .map(|(axis, it)| (it.dtype, room(axis), whole.byte_stride(axis)))
-        .collect()
+    let describe = |(axis, it): (_, &BufferView)| (it.dtype, room(axis), whole.byte_stride(axis));
+    starts.iter().enumerate().map(describe).collect()
 }
 
 impl OpKernel for Window {

@@ -94,12 +94,7 @@ impl Descriptor {
 
 impl fmt::Display for Descriptor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}, shape {:?}, strides {:?}",
-            self.dtype,
-            self.layout.shape(),
-            self.layout.strides()
-        )
+        let (shape, strides) = (self.layout.shape(), self.layout.strides());
+        write!(f, "{}, shape {shape:?}, strides {strides:?}", self.dtype)
     }
 }

@@ -58,10 +58,8 @@ impl Case {
 
     /// A number below [`Self::COUNT`] that no other case has.
     pub(super) fn number(self) -> usize {
-        let weights = [self.terms[0], self.terms[1], self.addend];
-        weights
-            .iter()
-            .fold(usize::from(self.adds_output), |number, &weight| 3 * number + weight as usize)
+        let weights = [self.terms[0], self.terms[1], self.addend].map(|weight| weight as usize);
+        weights.iter().fold(usize::from(self.adds_output), |number, weight| 3 * number + weight)
     }
 
     /// Whether the schedule takes a tensor `C`.
@@ -84,27 +82,18 @@ impl Form {
             Combination::ReducedProduct(op) => (&[][..], std::slice::from_ref(op)),
             Combination::Elementwise(ops) => (&inputs[..], &ops[..]),
         };
-        if !ops.iter().all(|op| {
-            matches!(op, ReduceOp::Sum | ReduceOp::Product | ReduceOp::Max | ReduceOp::Min)
-        }) {
+        use ReduceOp::{Max, Min, Product, Sum};
+        if !ops.iter().all(|op| matches!(op, Sum | Product | Max | Min)) {
             return Err(Error::Invalid("a plan combines elements by sum, product, max or min"));
         }
-        unreduced
-            .iter()
-            .chain(&options.addend)
-            .try_for_each(|it| it.over(space.of_output()).map(drop))?;
+        for operand in unreduced.iter().chain(&options.addend) {
+            operand.over(space.of_output())?;
+        }
         for operand in inputs.iter().chain(&options.addend) {
             operand.transform().prologue(operand.descriptor().dtype(), compute)?;
         }
-        Ok(Self {
-            name,
-            inputs,
-            addend: options.addend.clone(),
-            output,
-            compute,
-            combination,
-            space,
-        })
+        let addend = options.addend.clone();
+        Ok(Self { name, inputs, addend, output, compute, combination, space })
     }
 
     /// `A`, `B` and so on.
@@ -114,9 +103,8 @@ impl Form {
 
     /// `C`, or the error that a run with a tensor for its addend gives.
     pub fn addend(&self) -> Result<&Operand> {
-        self.addend
-            .as_ref()
-            .ok_or(Error::Invalid("a run has an addend, but the plan's options describe none"))
+        let missing = "a run has an addend, but the plan's options describe none";
+        self.addend.as_ref().ok_or(Error::Invalid(missing))
     }
 
     /// `D`.
@@ -154,24 +142,18 @@ impl Form {
             return Ok(Weight::One);
         }
         let (exact, dtype) = (Complex64::from_scalar(value), self.compute);
-        arguments.push(
-            match dtype.kind() {
-                _ if exact == Complex64::ZERO => return Ok(Weight::Zero),
-                _ if exact == Complex64::ONE => return Ok(Weight::One),
-                Kind::Complex => value,
-                Kind::Float if exact.im == 0.0 => value,
-                _ if matches!(value, Scalar::Int(_)) => value,
-                // As an integer, it wraps like the arithmetic that it is part of.
-                _ if exact.im == 0.0
-                    && exact.re.fract() == 0.0
-                    && exact.re.abs() < 2_f64.powi(63) =>
-                {
-                    Scalar::Int(exact.re as i128)
-                }
-                _ => return Err(Error::Scale { value, dtype }),
-            }
-            .cast(dtype),
-        );
+        let is_whole = || exact.im == 0.0 && exact.re.fract() == 0.0;
+        let factor = match dtype.kind() {
+            _ if exact == Complex64::ZERO => return Ok(Weight::Zero),
+            _ if exact == Complex64::ONE => return Ok(Weight::One),
+            Kind::Complex => value,
+            Kind::Float if exact.im == 0.0 => value,
+            _ if matches!(value, Scalar::Int(_)) => value,
+            // As an integer, it wraps like the arithmetic that it is part of.
+            _ if is_whole() && exact.re.abs() < 2_f64.powi(63) => Scalar::Int(exact.re as i128),
+            _ => return Err(Error::Scale { value, dtype }),
+        };
+        arguments.push(factor.cast(dtype));
         Ok(Weight::Other)
     }
 }

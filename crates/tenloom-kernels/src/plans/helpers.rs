@@ -48,11 +48,11 @@ pub fn contract(
     output: &mut ViewMut<'_>,
     modes: impl IntoModes,
 ) -> Result<()> {
-    let (d, views): (_, Vec<_>) =
-        (describe(output, modes), inputs.iter().map(|input| input.view.clone()).collect());
+    let d = describe(output, modes);
+    let views = Vec::from_iter(inputs.iter().map(|input| input.view.clone()));
     let operands = inputs.iter().map(|input| input.operand.clone());
-    TensorPlan::contraction(operands, d.clone(), options(&addend, &d))?
-        .run(alpha, &views, addend, output)
+    let plan = TensorPlan::contraction(operands, d.clone(), options(&addend, &d))?;
+    plan.run(alpha, &views, addend, output)
 }
 
 /// See [`SemiringPlan`].
@@ -61,8 +61,8 @@ pub fn contract_in<S: Semiring>(
     output: &mut ViewMut<'_>,
     modes: impl IntoModes,
 ) -> Result<()> {
-    SemiringPlan::<S>::new([a.operand, b.operand], describe(output, modes))?
-        .run([a.view, b.view], output)
+    let plan = SemiringPlan::<S>::new([a.operand, b.operand], describe(output, modes))?;
+    plan.run([a.view, b.view], output)
 }
 
 /// See [`TensorPlan::reduction`]. `C` has the output's `modes`.
@@ -75,12 +75,8 @@ pub fn reduce(
     modes: impl IntoModes,
 ) -> Result<()> {
     let d = describe(output, modes);
-    TensorPlan::reduction(op, input.operand, d.clone(), options(&addend, &d))?.run(
-        alpha,
-        &[input.view],
-        addend,
-        output,
-    )
+    let plan = TensorPlan::reduction(op, input.operand, d.clone(), options(&addend, &d))?;
+    plan.run(alpha, &[input.view], addend, output)
 }
 
 /// See [`TensorPlan::permutation`].
@@ -90,12 +86,8 @@ pub fn permute(
     output: &mut ViewMut<'_>,
     modes: impl IntoModes,
 ) -> Result<()> {
-    TensorPlan::permutation(input.operand, describe(output, modes), once())?.run(
-        alpha,
-        &[input.view],
-        Addend::Zero,
-        output,
-    )
+    let plan = TensorPlan::permutation(input.operand, describe(output, modes), once())?;
+    plan.run(alpha, &[input.view], Addend::Zero, output)
 }
 
 /// See [`ElementwisePlan::binary`].
@@ -118,11 +110,7 @@ pub fn trinary<S: Into<Scalar> + Copy>(
     output: &mut ViewMut<'_>,
     modes: impl IntoModes,
 ) -> Result<()> {
-    let plan = ElementwisePlan::trinary(
-        [a.operand, b.operand],
-        ops,
-        describe(output, modes),
-        once().addend(c.operand),
-    )?;
+    let (d, options) = (describe(output, modes), once().addend(c.operand));
+    let plan = ElementwisePlan::trinary([a.operand, b.operand], ops, d, options)?;
     plan.run(&[(alpha, a.view), (beta, b.view)], Addend::tensor(gamma, c.view), output)
 }

@@ -59,12 +59,9 @@ impl LinkedForm {
         output: &mut ViewMut<'_>,
     ) -> Result<()> {
         let (form, mut firsts) = (&self.form, SmallVec::<[*mut u8; 8]>::new());
-        if inputs.len() != form.inputs.len() {
-            return Err(Error::InputCount {
-                plan: form.name,
-                needed: form.inputs.len(),
-                found: inputs.len(),
-            });
+        let (needed, found) = (form.inputs.len(), inputs.len());
+        if found != needed {
+            return Err(Error::InputCount { plan: form.name, needed, found });
         }
         for (number, (operand, input)) in form.inputs.iter().zip(inputs).enumerate() {
             operand.descriptor().check(form.name, &format_args!("input {number}"), input)?;

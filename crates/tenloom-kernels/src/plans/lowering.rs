@@ -51,8 +51,8 @@ impl Form {
         for (operand, layout) in operands.iter().zip(inputs) {
             views.push(builder.input(operand.descriptor().dtype(), layout)?);
         }
-        let (weights, scalar) =
-            ([case.terms[0], case.terms[1], case.addend], Layout::row_major(&[])?);
+        let weights = [case.terms[0], case.terms[1], case.addend];
+        let scalar = Layout::row_major(&[])?;
         for weight in weights {
             let number = (weight == Weight::Other).then(|| builder.input(self.compute, &scalar));
             numbers.push(number.transpose()?);
@@ -114,24 +114,17 @@ impl Form {
         }
         if let [only] = &self.inputs[..] {
             let reduced = modes[kept.len()..].iter().filter(|mode| mode.1 > 1);
-            return Ok(vec![self.factor(
-                only,
-                &views[0],
-                &Vec::from_iter(kept.iter().chain(reduced).copied()),
-            )?]);
+            let axes = Vec::from_iter(kept.iter().chain(reduced).copied());
+            return Ok(vec![self.factor(only, &views[0], &axes)?]);
         }
         // A label is a position among the modes. An axis of extent 1 broadcasts, so it gets none.
         let (mut terms, mut factors) = (Vec::new(), Vec::new());
         for (operand, view) in self.inputs.iter().zip(views) {
             let own = Vec::from_iter(operand.axes()?);
-            let labels = Vec::from_iter(
-                (0..modes.len()).filter(|&it| modes[it].1 > 1 && own.contains(&modes[it])),
-            );
-            factors.push(self.factor(
-                operand,
-                view,
-                &Vec::from_iter(labels.iter().map(|&it| modes[it])),
-            )?);
+            let is_own = |&label: &usize| modes[label].1 > 1 && own.contains(&modes[label]);
+            let labels = Vec::from_iter((0..modes.len()).filter(is_own));
+            let axes = Vec::from_iter(labels.iter().map(|&label| modes[label]));
+            factors.push(self.factor(operand, view, &axes)?);
             terms.push(labels);
         }
         let present =
@@ -141,9 +134,8 @@ impl Form {
         let pair = builder.einsum_but_last(&equation, factors, self.compute, PIECE)?;
         let shape = [&shape, &pair[0].view.shape()[present.len()..]].concat();
         let axes = Vec::from_iter(present.iter().copied().chain(kept.len()..shape.len()));
-        pair.into_iter()
-            .map(|it| Ok(Factor { view: it.view.spread(&axes, &shape)?, ..it }))
-            .collect()
+        let spread = |it: Factor| Ok(Factor { view: it.view.spread(&axes, &shape)?, ..it });
+        pair.into_iter().map(spread).collect()
     }
 }
 
@@ -153,7 +145,7 @@ struct Lowering<'t> {
 }
 
 impl Lowering<'_> {
-    /// `output = alpha * reduction of the factors' product + addend`, in as few passes as the target allows.
+    /// `output = alpha * reduction of the factors' product + addend`, in as few steps as the target allows.
     fn reduced_product(
         &mut self,
         op: ReduceOp,
@@ -162,8 +154,8 @@ impl Lowering<'_> {
         addend: Option<Term>,
         output: &BufferView,
     ) -> Result<()> {
-        let (is_plain, is_exact) =
-            (alpha.is_none() && addend.is_none(), output.dtype == self.compute);
+        let is_plain = alpha.is_none() && addend.is_none();
+        let is_exact = output.dtype == self.compute;
         match &factors[..] {
             [only] if only.view.rank() == output.rank() => {
                 let term = Term { factor: only.clone(), weight: alpha };
@@ -174,9 +166,8 @@ impl Lowering<'_> {
             [a, b] if is_exact => {
                 let store = if addend.is_some() { Store::Accumulate } else { Store::Overwrite };
                 let pair = [a.clone(), b.clone()];
-                if let Some(product) =
-                    self.builder.updating_product(pair, alpha.as_ref(), store, output)?
-                {
+                let product = self.builder.updating_product(pair, alpha.as_ref(), store, output)?;
+                if let Some(product) = product {
                     if addend.is_some() {
                         self.combine(&[addend], &[], output)?;
                     }
@@ -206,10 +197,8 @@ impl Lowering<'_> {
             let extent = output.shape()[axis];
             for (start, count) in [(extent / 2, extent - extent / 2), (0, extent / 2)] {
                 let half = |it: &Factor| {
-                    Ok::<_, Error>(Factor {
-                        view: it.view.narrow(axis, start, count, 1)?,
-                        ..it.clone()
-                    })
+                    let view = it.view.narrow(axis, start, count, 1)?;
+                    Ok::<_, Error>(Factor { view, prologue: it.prologue.clone() })
                 };
                 let addend =
                     addend.clone().map(|it| half(&it.factor).map(|factor| Term { factor, ..it }));
@@ -229,13 +218,8 @@ impl Lowering<'_> {
         let element = factors[0].read(&mut formula, self.compute)?;
         formula.reduce(op, element, output.dtype)?;
         let reduced = Vec::from_iter(output.rank()..view.rank());
-        self.builder.fused(
-            formula,
-            view.shape(),
-            std::slice::from_ref(view),
-            &reduced,
-            &[Some(output.clone())],
-        )?;
+        let (inputs, outputs) = (std::slice::from_ref(view), [Some(output.clone())]);
+        self.builder.fused(formula, view.shape(), inputs, &reduced, &outputs)?;
         Ok(())
     }
 
@@ -260,28 +244,24 @@ impl Lowering<'_> {
                 }
                 value = Some(element);
             }
+            let operands = [total, value].map(|node| node.unwrap_or(zero));
             total = match op.combiner().unwrap_or(BinaryOp::Add) {
                 // Adding a zero would lose the sign of another.
                 BinaryOp::Add if total.is_none() || value.is_none() => total.or(value),
-                join => Some(
-                    formula
-                        .apply(&Op::Binary(join), &[total, value].map(|it| it.unwrap_or(zero)))?,
-                ),
+                join => Some(formula.apply(&Op::Binary(join), &operands)?),
             };
         }
         let is_a_copy = matches!(&inputs[..], [only] if only.dtype == output.dtype)
             && output.dtype.real().size() <= self.compute.real().size()
             && terms.iter().flatten().all(|term| term.factor.prologue.is_none())
             && ops.iter().all(|&op| op == ReduceOp::Sum);
-        if is_a_copy {
-            return Ok(if inputs[0] == *output {
-                Ok(())
-            } else {
-                self.builder.copy(&inputs[0], output)
-            }?);
+        if !is_a_copy {
+            let result = formula.convert(total.unwrap_or(zero), output.dtype)?;
+            formula.store(result)?;
+            self.builder.fused(formula, output.shape(), &inputs, &[], &[Some(output.clone())])?;
+        } else if inputs[0] != *output {
+            self.builder.copy(&inputs[0], output)?;
         }
-        formula.convert(total.unwrap_or(zero), output.dtype).and_then(|it| formula.store(it))?;
-        self.builder.fused(formula, output.shape(), &inputs, &[], &[Some(output.clone())])?;
         Ok(())
     }
 }

@@ -81,9 +81,8 @@ impl Descriptor {
 
 impl Operand {
     /// Applies `transform` to this input's elements. An output cannot have one.
-    pub fn with_transform(mut self, transform: Transform) -> Self {
-        self.transform = transform;
-        self
+    pub fn with_transform(self, transform: Transform) -> Self {
+        Self { transform, ..self }
     }
 
     /// The dtype, the shape and the strides.
@@ -142,18 +141,16 @@ pub(crate) fn index_space<'a>(
     if output.transform != Transform::Identity {
         return Err(Error::Invalid("an output cannot have a transform"));
     }
-    if !output.tensor.layout().is_non_overlapping() {
-        return Err(tenloom_tensor::Error::Overlap {
-            layout: output.tensor.layout().clone().into(),
-        }
-        .into());
+    let layout = output.tensor.layout();
+    if !layout.is_non_overlapping() {
+        return Err(tenloom_tensor::Error::Overlap { layout: layout.clone().into() }.into());
     }
     let (mut modes, mut kept) = (Vec::<(Mode, usize)>::new(), None);
     for operand in [output].into_iter().chain(inputs) {
         for (axis, (mode, extent)) in operand.axes()?.enumerate() {
             let conflict = |other| Err(Error::ModeExtent { mode, extents: [other, extent] });
-            if let Some((_, other)) =
-                operand.axes()?.take(axis).find(|&(same, other)| same == mode && other != extent)
+            let mut earlier = operand.axes()?.take(axis);
+            if let Some((_, other)) = earlier.find(|&(same, other)| same == mode && other != extent)
             {
                 return conflict(other);
             }

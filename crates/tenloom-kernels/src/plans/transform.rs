@@ -33,37 +33,30 @@ impl Transform {
     /// The formula that converts a `stored` element to `compute` and transforms it, unless that changes nothing more.
     pub(super) fn prologue(self, stored: DType, compute: DType) -> Result<Option<Arc<Formula>>> {
         let (mut formula, is_complex) = (Formula::default(), compute.real() != compute);
-        let unary = match self {
-            Self::Conjugate if is_complex => Some(UnaryOp::Conj),
+        let unsupported = |plan| Err(Error::Unsupported { plan, dtype: compute });
+        let op = match self {
+            Self::Conjugate if is_complex => Op::Unary(UnaryOp::Conj),
             Self::Identity | Self::Conjugate => return Ok(None),
-            Self::Negate => Some(UnaryOp::Neg),
-            Self::Abs => Some(UnaryOp::Abs),
-            Self::Sqrt => Some(UnaryOp::Sqrt),
-            Self::Exp => Some(UnaryOp::Exp),
-            Self::Log => Some(UnaryOp::Log),
-            Self::Sin => Some(UnaryOp::Sin),
-            Self::Cos => Some(UnaryOp::Cos),
-            Self::Tanh => Some(UnaryOp::Tanh),
-            Self::Relu if is_complex => {
-                return Err(Error::Unsupported { plan: "relu", dtype: compute });
-            }
-            Self::Reciprocal if !compute.is_inexact() => {
-                return Err(Error::Unsupported { plan: "reciprocal", dtype: compute });
-            }
-            Self::Relu | Self::Reciprocal => None,
+            Self::Negate => Op::Unary(UnaryOp::Neg),
+            Self::Abs => Op::Unary(UnaryOp::Abs),
+            Self::Sqrt => Op::Unary(UnaryOp::Sqrt),
+            Self::Exp => Op::Unary(UnaryOp::Exp),
+            Self::Log => Op::Unary(UnaryOp::Log),
+            Self::Sin => Op::Unary(UnaryOp::Sin),
+            Self::Cos => Op::Unary(UnaryOp::Cos),
+            Self::Tanh => Op::Unary(UnaryOp::Tanh),
+            Self::Relu if is_complex => return unsupported("relu"),
+            Self::Relu => Op::Binary(BinaryOp::Maximum),
+            Self::Reciprocal if !compute.is_inexact() => return unsupported("reciprocal"),
+            Self::Reciprocal => Op::Binary(BinaryOp::Div),
         };
         let x = formula.input(stored).and_then(|element| formula.convert(element, compute))?;
-        let result = match unary {
-            Some(op) => formula.apply(&Op::Unary(op), &[x]),
-            None => {
-                let number =
-                    formula.constant(compute, Scalar::Int((self == Self::Reciprocal).into()))?;
-                match self {
-                    Self::Relu => formula.apply(&Op::Binary(BinaryOp::Maximum), &[x, number]),
-                    _ => formula.apply(&Op::Binary(BinaryOp::Div), &[number, x]),
-                }
-            }
-        }?;
+        let operands: &[_] = match self {
+            Self::Relu => &[x, formula.constant(compute, Scalar::Int(0))?],
+            Self::Reciprocal => &[formula.constant(compute, Scalar::Int(1))?, x],
+            _ => &[x],
+        };
+        let result = formula.apply(&op, operands)?;
         formula.convert(result, compute).and_then(|result| formula.store(result))?;
         Ok(Some(formula.into()))
     }

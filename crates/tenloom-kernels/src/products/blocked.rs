@@ -1,6 +1,7 @@
 //! The loops around the microkernel, which keep each packed block in its level of the cache.
 
 use std::ops::Range;
+use std::slice::from_raw_parts_mut;
 
 use tenloom_tensor::Buffer;
 
@@ -88,12 +89,8 @@ impl Blocked {
         let volume_of_rows = ROWS.min(m.div_ceil(4)).max(kernel.panel_rows).max(ROWS / 6);
         let leader = if along_depth[A] && n > k { D } else { A };
         let run_weights = [usize::from(leader == A), usize::from(leader == D)];
-        let rows = tiling(
-            rows,
-            [A, D],
-            leader,
-            &TileGoal { volume: volume_of_rows, granule: kernel.panel_rows, run_weights },
-        );
+        let goal = TileGoal { volume: volume_of_rows, granule: kernel.panel_rows, run_weights };
+        let rows = tiling(rows, [A, D], leader, &goal);
 
         let volume_of_columns = (kernel.column_block_bytes / (depth.tile_volume() * kernel.size))
             .clamp(1, MOST_COLUMNS);
@@ -115,11 +112,9 @@ impl Blocked {
             sweep(along_depth[A], rows.first_stride(0) == packers[A].sizes[0] as isize),
             sweep(along_depth[B], columns.first_stride(1) == packers[B].sizes[0] as isize),
         ];
+        let is_read_seldom = along_depth[A] && n <= FEW_COLUMNS;
         Self {
-            reads_rows_in_place: kernel.reads_in_place
-                && packers[A].is_plain()
-                && along_depth[A]
-                && n <= FEW_COLUMNS,
+            reads_rows_in_place: kernel.reads_in_place && packers[A].is_plain() && is_read_seldom,
             kernel,
             row_input: *row_input,
             packers,
@@ -143,9 +138,9 @@ impl Blocked {
         let sides = [&self.rows, &self.columns]
             .map(|t| Side { blocks: t.tile_count(), lines_per_block: t.tile_volume() });
         let [row_parts, column_parts] = partition::grid(threads_for(self.work), products, sides);
+        let cells = row_parts * column_parts;
         let task = |number: usize| {
-            let (product, cell) =
-                (number / (row_parts * column_parts), number % (row_parts * column_parts));
+            let (product, cell) = (number / cells, number % cells);
             let (part, [a, b, d]) = (product / batch, offsets_at(&self.batch, product % batch));
             OutputPart {
                 a: addresses.input(self.row_input).wrapping_offset(a),
@@ -157,17 +152,12 @@ impl Blocked {
             }
         };
         // Packed rows are worth keeping only if a second block of columns will use them.
-        let slab =
-            match sides[1].blocks.div_ceil(column_parts) {
-                1 => None,
-                _ => {
-                    let blocks = sides[0].blocks.div_ceil(row_parts);
-                    Some(blocks.div_ceil(
-                        blocks.div_ceil((ROW_SLAB_BYTES / self.row_block_bytes()).max(1)),
-                    ))
-                }
-            };
-        for_each_range(products * row_parts * column_parts, self.work, &|tasks| {
+        let slab = (sides[1].blocks.div_ceil(column_parts) != 1).then(|| {
+            let blocks = sides[0].blocks.div_ceil(row_parts);
+            let slabs = blocks.div_ceil((ROW_SLAB_BYTES / self.row_block_bytes()).max(1));
+            blocks.div_ceil(slabs)
+        });
+        for_each_range(products * cells, self.work, &|tasks| {
             let mut workspace = Workspace::new(self, slab)?;
             // SAFETY: the addresses are bound, and the tasks cover distinct parts of the output.
             tasks.for_each(|number| unsafe { workspace.run(&task(number), update) });
@@ -175,13 +165,22 @@ impl Blocked {
         })
     }
 
+    /// Packs a block of A or of B. It needs what [`Packer::pack`] does.
+    #[inline]
+    unsafe fn pack(&self, input: usize, source: &PackSource<'_>, to: *mut u8, staging: Staging) {
+        let (pack, width) = match input {
+            A => (self.kernel.pack_rows, self.kernel.panel_rows),
+            _ => (self.kernel.pack_columns, self.kernel.panel_columns),
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { self.packers[input].pack(pack, width, source, to, staging) }
+    }
+
     /// The most that one thread's [`Workspace`] takes.
     pub(super) fn scratch_bytes(&self) -> usize {
         let slab = self.rows.tile_count().min(ROW_SLAB_BYTES / self.row_block_bytes());
-        self.regions(slab.max(1))
-            .iter()
-            .map(|bytes| bytes.next_multiple_of(Buffer::ALIGNMENT))
-            .sum()
+        let regions = self.regions(slab.max(1));
+        regions.iter().map(|bytes| bytes.next_multiple_of(Buffer::ALIGNMENT)).sum()
     }
 
     /// The sizes of a workspace's parts, for a slab of so many blocks of rows.
@@ -252,32 +251,21 @@ impl<'a> Workspace<'a> {
         let (_scratch, [packed_rows, packed_columns, rows, columns, depth, runs, staging @ ..]) =
             Scratch::carve(plan.regions(slab.unwrap_or(1)))?;
         let offsets = |tiling: &'a Tiling, region: *mut u8| {
+            let steps = tiling.tile_volume();
             // SAFETY: the region is initialised, has this size, and lives as long as the workspace.
-            let both =
-                unsafe { std::slice::from_raw_parts_mut(region.cast(), 2 * tiling.tile_volume()) };
-            Offsets {
-                tiling,
-                tables: both.split_at_mut(tiling.tile_volume()).into(),
-                current: None,
-            }
+            let both = unsafe { from_raw_parts_mut(region.cast(), 2 * steps) };
+            Offsets { tiling, tables: both.split_at_mut(steps).into(), current: None }
         };
-        let (rows, columns, depth) = (
-            offsets(&plan.rows, rows),
-            offsets(&plan.columns, columns),
-            offsets(&plan.depth, depth),
-        );
-        // SAFETY: as for the tables.
-        let runs =
-            unsafe { std::slice::from_raw_parts_mut(runs.cast(), plan.columns.tile_volume()) };
         Ok(Self {
             plan,
             slab,
             packed_rows,
             packed_columns,
-            rows,
-            columns,
-            depth,
-            runs,
+            rows: offsets(&plan.rows, rows),
+            columns: offsets(&plan.columns, columns),
+            depth: offsets(&plan.depth, depth),
+            // SAFETY: as for the tables.
+            runs: unsafe { from_raw_parts_mut(runs.cast(), plan.columns.tile_volume()) },
             staging,
             _scratch,
         })
@@ -291,51 +279,24 @@ impl<'a> Workspace<'a> {
         let slot_bytes = if self.slab.is_some() { plan.row_block_bytes() } else { 0 };
         for slab in chunks(task.rows.clone(), self.slab.unwrap_or(usize::MAX)) {
             for k in task.depth.clone() {
-                let update = if k == task.depth.start {
-                    update
-                } else {
-                    Update { store: Store::Accumulate, ..update }
-                };
+                let store = if k == task.depth.start { update.store } else { Store::Accumulate };
+                let update = Update { store, ..update };
                 let [depth_in_a, depth_in_b] = self.depth.of(k);
                 for j in task.columns.clone() {
                     let [columns, columns_in_b] = self.columns.of(j);
                     kernel.mark_runs(columns, self.runs);
-                    let b = PackSource {
-                        first: task.b,
-                        lines: columns_in_b,
-                        depth: depth_in_b,
-                        sweep: plan.sweeps[B],
-                    };
+                    let (first, sweep) = (task.b, plan.sweeps[B]);
+                    let b = PackSource { first, lines: columns_in_b, depth: depth_in_b, sweep };
                     // SAFETY: the offsets are those of B, and `new` made room for a block.
-                    unsafe {
-                        plan.packers[B].pack(
-                            kernel.pack_columns,
-                            kernel.panel_columns,
-                            &b,
-                            self.packed_columns,
-                            self.staging,
-                        )
-                    };
+                    unsafe { plan.pack(B, &b, self.packed_columns, self.staging) };
                     for (slot, i) in slab.clone().enumerate() {
                         let [rows_in_a, rows] = self.rows.of(i);
                         let packed_rows = self.packed_rows.wrapping_add(slot * slot_bytes);
-                        let a = PackSource {
-                            first: task.a,
-                            lines: rows_in_a,
-                            depth: depth_in_a,
-                            sweep: plan.sweeps[A],
-                        };
+                        let (first, sweep) = (task.a, plan.sweeps[A]);
+                        let a = PackSource { first, lines: rows_in_a, depth: depth_in_a, sweep };
                         if j == task.columns.start && !plan.reads_rows_in_place {
                             // SAFETY: the offsets are those of A, and `new` made room for the slab.
-                            unsafe {
-                                plan.packers[A].pack(
-                                    kernel.pack_rows,
-                                    kernel.panel_rows,
-                                    &a,
-                                    packed_rows,
-                                    self.staging,
-                                )
-                            };
+                            unsafe { plan.pack(A, &a, packed_rows, self.staging) };
                         }
                         let factors = match plan.reads_rows_in_place {
                             true => BlockFactors::RowsInPlace(a, self.packed_columns),

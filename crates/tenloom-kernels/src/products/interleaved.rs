@@ -8,7 +8,7 @@ use super::modes::{A, B, D, Modes, extent, loops, offsets};
 use crate::Result;
 use crate::executor::Addresses;
 use crate::executor::parallel::{chunks, for_each_range, share};
-use crate::simd::isa::vectorized;
+use crate::simd::isa::{run_inlined, vectorized};
 use crate::simd::math::Number;
 use crate::strides::{Axes, offsets_at, volume};
 
@@ -41,11 +41,8 @@ impl Interleaved {
     /// All three tensors have `dtype`, and no extent is 0. `None` if another strategy is better.
     pub(super) fn new(modes: &Modes, dtype: DType) -> Option<Self> {
         let (outputs, size) = (extent(&modes.rows) * extent(&modes.columns), dtype.size());
-        if modes.batch.is_empty()
-            || outputs == 1
-            || modes.depth.is_empty()
-            || outputs.saturating_mul(modes.depth_extent()) > MOST_TERMS
-        {
+        let terms = outputs.saturating_mul(modes.depth_extent());
+        if modes.batch.is_empty() || outputs == 1 || modes.depth.is_empty() || terms > MOST_TERMS {
             return None;
         }
         let batch = loops(&modes.batch, [A, B, D], D);
@@ -111,15 +108,12 @@ impl Interleaved {
                 products: vectors.start * LANES..end,
             };
             // SAFETY: passed on to the caller; a stretch has a vector at least.
-            vectorized(
-                #[inline(always)]
-                || unsafe {
-                    match self.rows[0].len() {
-                        1 => stretch.multiply::<1, 4>(),
-                        _ => stretch.multiply::<2, 2>(),
-                    }
-                },
-            );
+            run_inlined!(vectorized, || unsafe {
+                match self.rows[0].len() {
+                    1 => stretch.multiply::<1, 4>(),
+                    _ => stretch.multiply::<2, 2>(),
+                }
+            });
         }
     }
 }

@@ -92,15 +92,10 @@ impl Block<'_> {
         // SAFETY: passed on to the caller.
         unsafe {
             let to = self.output.offset(offset).cast::<T>();
-            let scaled = self
-                .update
-                .scale_address()
-                .map_or(product, |scale| mul(scale.cast::<T>().read(), product));
-            to.write(if self.update.store == Store::Accumulate {
-                add(to.read(), scaled)
-            } else {
-                scaled
-            });
+            let scale = self.update.scale_address();
+            let scaled = scale.map_or(product, |scale| mul(scale.cast::<T>().read(), product));
+            let accumulates = self.update.store == Store::Accumulate;
+            to.write(if accumulates { add(to.read(), scaled) } else { scaled });
         }
     }
 }

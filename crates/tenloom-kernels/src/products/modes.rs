@@ -2,7 +2,7 @@
 
 use tenloom_schedule::BufferView;
 
-use crate::strides::{Axes, Axis, coalesce, distance, volume};
+use crate::strides::{Axes, Axis, coalesce, distance, offset_table};
 
 /// The numbers of the tensors in `D = A·B`.
 pub(super) const A: usize = 0;
@@ -100,25 +100,14 @@ impl Modes {
 pub(super) fn loops<const N: usize>(group: &[Mode], tensors: [usize; N], leader: usize) -> Axes<N> {
     let mut modes = group.to_vec();
     modes.sort_by_key(|mode| distance(mode.strides[leader]));
-    coalesce(
-        modes
-            .iter()
-            .map(|mode| Axis { extent: mode.extent, strides: tensors.map(|t| mode.strides[t]) }),
-    )
+    let axis =
+        |mode: &Mode| Axis { extent: mode.extent, strides: tensors.map(|t| mode.strides[t]) };
+    coalesce(modes.iter().map(axis))
 }
 
 /// Each tensor's offset at every step of some loops.
 pub(super) fn offsets(axes: &Axes<2>) -> [Vec<isize>; 2] {
-    [0, 1].map(|tensor| {
-        let mut table = Vec::with_capacity(volume(axes));
-        table.push(0);
-        for axis in axes {
-            let period = table.len();
-            (period..period * axis.extent)
-                .for_each(|i| table.push(table[i - period] + axis.strides[tensor]));
-        }
-        table
-    })
+    [0, 1].map(|tensor| offset_table(axes.iter().map(|axis| (axis.extent, axis.strides[tensor]))))
 }
 
 pub(super) fn extent(group: &[Mode]) -> usize {

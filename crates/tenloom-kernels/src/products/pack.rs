@@ -36,9 +36,8 @@ pub(super) unsafe fn pack<T: Copy, X: Transposer, const WIDTH: usize>(
     for (sweep, depth) in source.depth.chunks(source.sweep).enumerate() {
         for (panel, lines) in source.lines.chunks(WIDTH).enumerate() {
             let to = packed.wrapping_add(panel * source.depth.len() + sweep * source.sweep);
-            let lines: [isize; WIDTH] = lines
-                .try_into()
-                .unwrap_or_else(|_| std::array::from_fn(|i| lines[i.min(lines.len() - 1)]));
+            let padded = |_| std::array::from_fn(|i| lines[i.min(lines.len() - 1)]);
+            let lines: [isize; WIDTH] = lines.try_into().unwrap_or_else(padded);
             let part = Part { first: source.first, depth, to };
             // SAFETY: the caller vouches for the source's elements and for the panels' room.
             unsafe {
@@ -80,11 +79,9 @@ impl<T: Copy, const WIDTH: usize> Part<'_, T, WIDTH> {
     unsafe fn copy(&self, line: usize, lines: &[isize]) {
         let start = self.first.wrapping_offset(lines[0]);
         for (k, &step) in self.depth.iter().enumerate() {
+            let from = start.wrapping_offset(step).cast();
             // SAFETY: see `Part`.
-            unsafe {
-                self.slot(line, k)
-                    .copy_from_nonoverlapping(start.wrapping_offset(step).cast(), lines.len())
-            };
+            unsafe { self.slot(line, k).copy_from_nonoverlapping(from, lines.len()) };
         }
     }
 
@@ -112,10 +109,9 @@ impl<T: Copy, const WIDTH: usize> Part<'_, T, WIDTH> {
         for (k, &step) in self.depth.iter().enumerate() {
             for (i, &offset) in lines.iter().enumerate() {
                 // SAFETY: see `Part`.
-                unsafe {
-                    self.slot(line + i, k)
-                        .write(self.first.offset(step + offset).cast::<T>().read())
-                };
+                let element = unsafe { self.first.offset(step + offset).cast::<T>().read() };
+                // SAFETY: as above.
+                unsafe { self.slot(line + i, k).write(element) };
             }
         }
     }

@@ -58,17 +58,13 @@ impl Packer {
         // `pack` would put it. A pipeline that is not empty leaves its result in a staging tile.
         unsafe {
             let finish = |tile: *const u8, start: usize, len: usize| {
-                self.pipeline
-                    .apply(tile, len, staging)
-                    .copy_to_nonoverlapping(packed.add(start * size), len * size);
+                let finished = self.pipeline.apply(tile, len, staging);
+                finished.copy_to_nonoverlapping(packed.add(start * size), len * size);
             };
             if stored == size {
                 pack(source, packed);
-                let count = if self.is_plain() {
-                    0
-                } else {
-                    source.lines.len().next_multiple_of(width) * depth
-                };
+                let lines = if self.is_plain() { 0 } else { source.lines.len() };
+                let count = lines.next_multiple_of(width) * depth;
                 return chunks(0..count, TILE).for_each(|part| {
                     finish(packed.add(part.start * size), part.start, part.len())
                 });

@@ -46,29 +46,18 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
         // A's rows stay in the first-level cache while B streams past them, and the output is written
         // along its rows.
         for (i, rows) in block.rows.chunks(height).enumerate() {
-            for (j, (columns, runs)) in
-                block.columns.chunks(width).zip(block.runs.chunks(VECTORS)).enumerate()
-            {
-                let target = OutputTile {
-                    output: block.output,
-                    rows,
-                    columns,
-                    runs,
-                    store: block.update.store,
-                    scale: block.update.scale_address(),
-                };
+            let panels = block.columns.chunks(width).zip(block.runs.chunks(VECTORS));
+            for (j, (columns, runs)) in panels.enumerate() {
+                let (store, scale) = (block.update.store, block.update.scale_address());
+                let target = OutputTile { output: block.output, rows, columns, runs, store, scale };
                 // SAFETY: the panels, lines and steps are the block's.
                 unsafe {
                     match &block.factors {
                         &BlockFactors::Packed(a, b) => {
                             let panel = a.cast::<[V::Real; REALS]>().add(i * depth);
-                            let a = PackedRows {
-                                panel,
-                                ahead: panel
-                                    .add(depth)
-                                    .cast::<V::Real>()
-                                    .wrapping_add(j % REALS * depth),
-                            };
+                            let ahead =
+                                panel.add(depth).cast::<V::Real>().wrapping_add(j % REALS * depth);
+                            let a = PackedRows { panel, ahead };
                             let b = PackedColumns(b.cast::<[V; VECTORS]>().add(j * depth));
                             Self::any_width::<REALS>(&a, &b, depth, &target, ragged);
                         }
@@ -84,21 +73,11 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
                                 last: V::mask(0..((columns.len() - 1) % Self::LANES + 1) * PARTS),
                             };
                             if rows.len() * PARTS > SHORT {
-                                Self::any_width::<REALS>(
-                                    &RowsInPlace::<PARTS, REALS>::new(a, i * height),
-                                    &b,
-                                    depth,
-                                    &target,
-                                    ragged,
-                                );
+                                let a = RowsInPlace::<PARTS, REALS>::new(a, i * height);
+                                Self::any_width::<REALS>(&a, &b, depth, &target, ragged);
                             } else {
-                                Self::any_width::<SHORT>(
-                                    &RowsInPlace::<PARTS, SHORT>::new(a, i * height),
-                                    &b,
-                                    depth,
-                                    &target,
-                                    ragged,
-                                );
+                                let a = RowsInPlace::<PARTS, SHORT>::new(a, i * height);
+                                Self::any_width::<SHORT>(&a, &b, depth, &target, ragged);
                             }
                         }
                     }
@@ -163,16 +142,12 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
             // Fetching the output a row at a time between steps leaves the loads of A and B room.
             let (mut k, stages) = (0, if a.are_packed() { rows.len() } else { 1 });
             for (stage, &row) in rows[..stages].iter().enumerate() {
-                for start in
-                    starts.into_iter().chain(columns.last().copied()).filter(|_| a.are_packed())
-                {
+                let fetched = starts.into_iter().chain(columns.last().copied());
+                for start in fetched.filter(|_| a.are_packed()) {
                     prefetch(output.offset(row + start));
                 }
-                let end = if stage + 1 == stages {
-                    depth
-                } else {
-                    k + depth / REALS / UNROLLED * UNROLLED
-                };
+                let stage_depth = depth / REALS / UNROLLED * UNROLLED;
+                let end = if stage + 1 == stages { depth } else { k + stage_depth };
                 // Where two threads share a core, each instruction beside the multiply-adds takes their time.
                 while a.are_packed() && N == VECTORS && k + UNROLLED <= end {
                     a.prefetch(k);
@@ -190,9 +165,8 @@ impl<V: Vector, const PARTS: usize, const REALS: usize, const VECTORS: usize>
             if PARTS == 2 {
                 for i in 0..R / 2 {
                     let (mut row, imaginary) = (sums[2 * i], sums[2 * i + 1]);
-                    row.iter_mut()
-                        .zip(imaginary)
-                        .for_each(|(sum, other)| *sum = sum.add_times_i(other));
+                    let pairs = row.iter_mut().zip(imaginary);
+                    pairs.for_each(|(sum, other)| *sum = sum.add_times_i(other));
                     sums[i] = row;
                 }
             }
@@ -220,11 +194,8 @@ unsafe fn store_whole<V: Vector>(to: *mut u8, value: V, store: Store) {
     let to = to.cast::<V>();
     // SAFETY: the caller gives a vector's worth of consecutive output elements.
     unsafe {
-        to.write_unaligned(if store == Store::Accumulate {
-            to.read_unaligned().add(value)
-        } else {
-            value
-        })
+        let accumulates = store == Store::Accumulate;
+        to.write_unaligned(if accumulates { to.read_unaligned().add(value) } else { value })
     }
 }
 
@@ -253,10 +224,8 @@ impl<V: Vector> Ragged<'_, V> {
                 unsafe {
                     let mask = V::mask(start * PARTS..end * PARTS);
                     for (i, &row) in rows.iter().enumerate() {
-                        let (to, mut sum) = (
-                            origin.wrapping_offset(row),
-                            *self.sums.get_unchecked(i * self.vectors + j),
-                        );
+                        let to = origin.wrapping_offset(row);
+                        let mut sum = *self.sums.get_unchecked(i * self.vectors + j);
                         if let Some(scale) = scale {
                             let [re, im] =
                                 [0, PARTS - 1].map(|part| scale.cast::<V::Real>().add(part));
@@ -284,7 +253,7 @@ impl<V: Vector> Ragged<'_, V> {
 
 /// The rows of A in one tile.
 trait Rows<Real> {
-    /// Of real number `i` of step `k`, which must both exist.
+    /// The address of real number `i` of step `k`, which must both exist.
     unsafe fn address(&self, i: usize, k: usize) -> *const Real;
     /// If they are not, the product is small, and prefetching would cost more than it saves.
     #[inline(always)]

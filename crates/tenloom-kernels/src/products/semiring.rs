@@ -14,7 +14,7 @@ use crate::copies::StridedCopy;
 use crate::executor::Addresses;
 use crate::plans::index_space;
 use crate::simd::Plain;
-use crate::simd::isa::vectorized;
+use crate::simd::isa::{run_inlined, vectorized};
 use crate::{Descriptor, Error, Operand, Result, Transform};
 
 const NAME: &str = "contraction";
@@ -82,12 +82,9 @@ impl<S: Semiring> SemiringPlan<S> {
     pub fn new([a, b]: [Operand; 2], output: Operand) -> Result<Self> {
         let (operands, needed) = ([&a, &b, &output], S::Element::DTYPE);
         for operand in operands {
-            if operand.descriptor().dtype() != needed {
-                return Err(Error::DType {
-                    plan: NAME,
-                    found: operand.descriptor().dtype(),
-                    needed,
-                });
+            let found = operand.descriptor().dtype();
+            if found != needed {
+                return Err(Error::DType { plan: NAME, found, needed });
             } else if operand.transform() != Transform::Identity {
                 return Err(Error::Invalid("a semiring has no transforms"));
             }
@@ -132,8 +129,8 @@ impl<S: Semiring> SemiringPlan<S> {
         a.check(NAME, &"input 0", &inputs[0])?;
         b.check(NAME, &"input 1", &inputs[1])?;
         d.check(NAME, &"the output", output)?;
-        let ([a, b], d, mut zero) =
-            (inputs.map(|it| it.as_ptr().cast_mut()), output.as_mut_ptr(), S::ZERO);
+        let [a, b] = inputs.map(|input| input.as_ptr().cast_mut());
+        let (d, mut zero) = (output.as_mut_ptr(), S::ZERO);
         // SAFETY: the views match their descriptors, and the output is borrowed exclusively.
         unsafe {
             match &self.strategy {
@@ -187,39 +184,26 @@ pub(super) const fn kernel<S: Semiring, const SWAPPED: bool>() -> Kernel {
 }
 
 unsafe fn multiply<S: Semiring, const SWAPPED: bool>(block: &Block<'_>) {
-    let (a, b) = block.factors.packed();
+    let ((a, b), depth) = (block.factors.packed(), block.depth);
+    let (a, b) = (a.cast::<[S::Element; ROWS]>(), b.cast::<[S::Element; COLUMNS]>());
     for (i, rows) in block.rows.chunks(ROWS).enumerate() {
         for (j, columns) in block.columns.chunks(COLUMNS).enumerate() {
             // SAFETY: each panel has the block's depth.
             let (a, b) = unsafe {
-                let a = from_raw_parts(
-                    a.cast::<[S::Element; ROWS]>().add(i * block.depth),
-                    block.depth,
-                );
-                (
-                    a,
-                    from_raw_parts(
-                        b.cast::<[S::Element; COLUMNS]>().add(j * block.depth),
-                        block.depth,
-                    ),
-                )
+                (from_raw_parts(a.add(i * depth), depth), from_raw_parts(b.add(j * depth), depth))
             };
             let mut tile = [[S::ZERO; COLUMNS]; ROWS];
-            vectorized(
-                #[inline(always)]
-                || {
-                    let mut sums = tile;
-                    for (a, b) in a.iter().zip(b) {
-                        for (row, &x) in sums.iter_mut().zip(a) {
-                            for (sum, &y) in row.iter_mut().zip(b) {
-                                *sum =
-                                    S::add(*sum, if SWAPPED { S::mul(y, x) } else { S::mul(x, y) });
-                            }
+            run_inlined!(vectorized, || {
+                let mut sums = tile;
+                for (a, b) in a.iter().zip(b) {
+                    for (row, &x) in sums.iter_mut().zip(a) {
+                        for (sum, &y) in row.iter_mut().zip(b) {
+                            *sum = S::add(*sum, if SWAPPED { S::mul(y, x) } else { S::mul(x, y) });
                         }
                     }
-                    tile = sums;
-                },
-            );
+                }
+                tile = sums;
+            });
             for (&row, sums) in rows.iter().zip(tile) {
                 for (&column, sum) in columns.iter().zip(sums) {
                     // SAFETY: the element is the block's, and a factor has the kernel's type.

@@ -39,10 +39,8 @@ impl Small {
     /// The modes must be [oriented](Modes::orient). Gives `None` if the product is not small.
     pub(super) fn new(kernel: &'static Kernel, modes: &Modes) -> Option<Self> {
         let [m, n, k] = [&modes.rows, &modes.columns, &modes.depth].map(|group| extent(group));
-        if !kernel.reads_in_place
-            || n.max(k) > MOST_LINES
-            || n * k * kernel.size > MOST_COLUMN_BYTES
-        {
+        let is_small = n.max(k) <= MOST_LINES && n * k * kernel.size <= MOST_COLUMN_BYTES;
+        if !kernel.reads_in_place || !is_small {
             return None;
         }
         if m <= MOST_LINES {
@@ -55,19 +53,15 @@ impl Small {
             return None;
         }
         let padded = |height: &usize| height.next_multiple_of(kernel.panel_rows) * (m / height);
-        let height = (SHORTEST_STRIP..=MOST_LINES)
-            .rev()
-            .filter(|&height| m.is_multiple_of(height))
-            .min_by_key(padded)?;
+        let heights = (SHORTEST_STRIP..=MOST_LINES).rev();
+        let height = heights.filter(|&height| m.is_multiple_of(height)).min_by_key(padded)?;
         let mode = |extent, step: usize| {
             let [a, d] = rows.strides.map(|stride| stride * step as isize);
             Mode::of_output(extent, [a, 0, d])
         };
         let batch = [&modes.batch[..], &[mode(m / height, height)]].concat();
-        Some(Self::of_few_rows(
-            kernel,
-            &Modes { batch, rows: vec![mode(height, 1)], ..modes.clone() },
-        ))
+        let strips = Modes { batch, rows: vec![mode(height, 1)], ..modes.clone() };
+        Some(Self::of_few_rows(kernel, &strips))
     }
 
     fn of_few_rows(kernel: &'static Kernel, modes: &Modes) -> Self {
@@ -83,22 +77,12 @@ impl Small {
             (((column / width * steps + k) * width + column % width) * kernel.size) as isize
         };
         let packed = (!is_in_place).then(|| {
-            [
-                (0..columns[0].len()).map(|column| packed_at(column, 0)).collect(),
-                (0..steps).map(|k| packed_at(0, k)).collect(),
-            ]
+            let lines = (0..columns[0].len()).map(|column| packed_at(column, 0)).collect();
+            [lines, (0..steps).map(|k| packed_at(0, k)).collect()]
         });
-        Self {
-            kernel,
-            row_input: modes.row_input,
-            batch: loops(&modes.batch, [A, B, D], D),
-            rows,
-            columns,
-            depth,
-            runs,
-            packed,
-            work: modes.work(),
-        }
+        let (row_input, work) = (modes.row_input, modes.work());
+        let batch = loops(&modes.batch, [A, B, D], D);
+        Self { kernel, row_input, batch, rows, columns, depth, runs, packed, work }
     }
 
     /// # Safety
@@ -127,31 +111,22 @@ impl Small {
         products: Range<usize>,
         rows: Range<usize>,
     ) -> Result<()> {
-        let elements = || {
-            self.columns[1].len().next_multiple_of(self.kernel.panel_columns) * self.depth[B].len()
+        let carve = || {
+            let lines = self.columns[1].len().next_multiple_of(self.kernel.panel_columns);
+            Scratch::carve([lines * self.depth[B].len() * self.kernel.size])
         };
-        let scratch = self
-            .packed
-            .as_ref()
-            .map(|_| Scratch::carve([elements() * self.kernel.size]))
-            .transpose()?;
+        let scratch = self.packed.is_some().then(carve).transpose()?;
         let source =
             |lines, depth| PackSource { first: std::ptr::null(), lines, depth, sweep: usize::MAX };
-        let (a, b) = (
-            source(&self.rows[0][rows.clone()], &self.depth[A]),
-            source(&self.columns[1], &self.depth[B]),
-        );
+        let a = source(&self.rows[0][rows.clone()], &self.depth[A]);
+        let b = source(&self.columns[1], &self.depth[B]);
         let strides = self.batch[0].strides;
         for_each_run(&self.batch, products, |mut at, run| {
             for _ in run {
-                let a = PackSource {
-                    first: addresses.input(self.row_input).wrapping_offset(at[A]),
-                    ..a
-                };
-                let mut b = PackSource {
-                    first: addresses.input(1 - self.row_input).wrapping_offset(at[B]),
-                    ..b
-                };
+                let first = addresses.input(self.row_input).wrapping_offset(at[A]);
+                let a = PackSource { first, ..a };
+                let first = addresses.input(1 - self.row_input).wrapping_offset(at[B]);
+                let mut b = PackSource { first, ..b };
                 // SAFETY: the addresses are bound, no other task has these rows of these products, and
                 // the kernel was found for this processor.
                 unsafe {

@@ -47,15 +47,12 @@ impl Tiny {
     /// The addresses must be bound.
     pub(super) unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
         let count = volume(&self.batch);
-        for_each_range(
-            count,
-            count.saturating_mul(self.elements.len() * self.steps.len()),
-            &|products| {
-                // SAFETY: the addresses are bound, and no other task has these products.
-                unsafe { (self.multiply)(self, addresses, products) };
-                Ok(())
-            },
-        )
+        let work = count.saturating_mul(self.elements.len() * self.steps.len());
+        for_each_range(count, work, &|products| {
+            // SAFETY: the addresses are bound, and no other task has these products.
+            unsafe { (self.multiply)(self, addresses, products) };
+            Ok(())
+        })
     }
 
     unsafe fn multiply<T: Number>(&self, addresses: Addresses<'_>, products: Range<usize>) {
@@ -66,9 +63,8 @@ impl Tiny {
             let whole = run.len() / GROUP * GROUP;
             // SAFETY: passed on to the caller.
             unsafe {
-                (0..whole)
-                    .step_by(GROUP)
-                    .for_each(|product| self.group::<T, GROUP>(addresses, at(product)));
+                let groups = (0..whole).step_by(GROUP);
+                groups.for_each(|product| self.group::<T, GROUP>(addresses, at(product)));
                 (whole..run.len()).for_each(|product| self.group::<T, 1>(addresses, at(product)));
             }
         });
@@ -84,22 +80,15 @@ impl Tiny {
             unsafe {
                 for step in &self.steps {
                     let read = |t: usize, i: usize| {
-                        addresses
-                            .input(t)
-                            .offset(start[t] + element[t] + step[t] + i as isize * strides[t])
-                            .cast::<T>()
-                            .read()
+                        let offset = start[t] + element[t] + step[t] + i as isize * strides[t];
+                        addresses.input(t).offset(offset).cast::<T>().read()
                     };
-                    sums.iter_mut()
-                        .enumerate()
-                        .for_each(|(i, sum)| *sum = sum.plus(read(A, i).times(read(B, i))));
+                    let lanes = sums.iter_mut().enumerate();
+                    lanes.for_each(|(i, sum)| *sum = sum.plus(read(A, i).times(read(B, i))));
                 }
                 for (i, sum) in sums.into_iter().enumerate() {
-                    addresses
-                        .output()
-                        .offset(start[D] + element[D] + i as isize * strides[D])
-                        .cast::<T>()
-                        .write(sum);
+                    let offset = start[D] + element[D] + i as isize * strides[D];
+                    addresses.output().offset(offset).cast::<T>().write(sum);
                 }
             }
         }

@@ -61,6 +61,13 @@ fn loop_instructions() -> InstructionSet {
     *BEST
 }
 
+/// Gives a closure to [`vectorized`], [`widest`] or the like. Only a closure that is inlined there gets compiled for
+/// the wider instructions, so this marks it.
+macro_rules! run_inlined {
+    ($dispatch:path, $($closure:tt)+) => { $dispatch(#[inline(always)] $($closure)+) };
+}
+pub(crate) use run_inlined;
+
 /// Runs `work`, which the compiler inlines, with AVX2 if the processor has it.
 #[inline(always)]
 pub(crate) fn vectorized(work: impl FnOnce()) {

@@ -22,8 +22,7 @@ pub(super) unsafe fn load_lanes<V: Vector>(
 #[inline(always)]
 pub(super) unsafe fn store_lanes<V: Vector>(vector: V, to: *mut u8, [start, end]: [usize; 2]) {
     for lane in start..end {
-        to.cast::<V::Real>()
-            .wrapping_add(lane)
-            .write((&raw const vector).cast::<V::Real>().add(lane).read());
+        let element = (&raw const vector).cast::<V::Real>().add(lane).read();
+        to.cast::<V::Real>().wrapping_add(lane).write(element);
     }
 }

@@ -4,7 +4,7 @@ use tenloom_tensor::{
     Complex32, Complex64, DType, Element, Kind, Primitive, Scalar, bf16, dispatch, f16,
 };
 
-use crate::simd::isa::with_fma;
+use crate::simd::isa::{run_inlined, with_fma};
 
 /// The most inputs that a loop takes.
 pub(crate) const MAX_INPUTS: usize = 3;
@@ -160,23 +160,20 @@ pub(crate) unsafe fn approximate<X: Tiled, R>(
 ) {
     // SAFETY: passed on to the caller.
     unsafe {
-        let outcome = with_fma(
-            #[inline(always)]
-            move || {
-                let mut misses = 0_u32;
-                for i in 0..len {
-                    let (value, is_good) = fast(X::read(inputs, i, 0, None));
-                    output.cast::<R>().add(i).write(value);
-                    misses |= u32::from(!is_good);
+        let outcome = run_inlined!(with_fma, move || {
+            let mut misses = 0_u32;
+            for i in 0..len {
+                let (value, is_good) = fast(X::read(inputs, i, 0, None));
+                output.cast::<R>().add(i).write(value);
+                misses |= u32::from(!is_good);
+            }
+            for i in 0..if misses == 0 { 0 } else { len } {
+                let x = X::read(inputs, i, 0, None);
+                if !fast(x).1 {
+                    output.cast::<R>().add(i).write(exact(x));
                 }
-                for i in 0..if misses == 0 { 0 } else { len } {
-                    let x = X::read(inputs, i, 0, None);
-                    if !fast(x).1 {
-                        output.cast::<R>().add(i).write(exact(x));
-                    }
-                }
-            },
-        );
+            }
+        });
         if outcome.is_err() {
             map::<X, R, 0>(inputs, output, len, exact);
         }

@@ -154,33 +154,24 @@ impl Transposer for Avx2 {
                 for half in 0..2 {
                     let mut rows = [_mm256_setzero_ps(); 4];
                     for (i, row) in rows.iter_mut().enumerate() {
-                        *row = _mm256_loadu2_m128(
-                            from(i + 4).add(16 * half).cast(),
-                            from(i).add(16 * half).cast(),
-                        );
+                        let (high, low) = (from(i + 4).add(16 * half), from(i).add(16 * half));
+                        *row = _mm256_loadu2_m128(high.cast(), low.cast());
                     }
                     let [a, b, c, d] = rows;
                     let lows = [_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)];
                     let highs = [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)];
                     for (j, [x, y]) in [(4 * half, lows), (4 * half + 2, highs)] {
                         _mm256_storeu_ps(to(j).cast(), _mm256_shuffle_ps::<0b01_00_01_00>(x, y));
-                        _mm256_storeu_ps(
-                            to(j + 1).cast(),
-                            _mm256_shuffle_ps::<0b11_10_11_10>(x, y),
-                        );
+                        let upper = _mm256_shuffle_ps::<0b11_10_11_10>(x, y);
+                        _mm256_storeu_ps(to(j + 1).cast(), upper);
                     }
                 }
             }
             8 => {
                 for half in 0..2 {
-                    let x = _mm256_loadu2_m128d(
-                        from(2).add(16 * half).cast(),
-                        from(0).add(16 * half).cast(),
-                    );
-                    let y = _mm256_loadu2_m128d(
-                        from(3).add(16 * half).cast(),
-                        from(1).add(16 * half).cast(),
-                    );
+                    let at = 16 * half;
+                    let x = _mm256_loadu2_m128d(from(2).add(at).cast(), from(0).add(at).cast());
+                    let y = _mm256_loadu2_m128d(from(3).add(at).cast(), from(1).add(at).cast());
                     _mm256_storeu_pd(to(2 * half).cast(), _mm256_unpacklo_pd(x, y));
                     _mm256_storeu_pd(to(2 * half + 1).cast(), _mm256_unpackhi_pd(x, y));
                 }

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::executor::parallel::{chunks, for_each_range};
 use crate::executor::scratch::Scratch;
 use crate::executor::{Addresses, OpKernel};
-use crate::simd::isa::widest;
+use crate::simd::isa::{run_inlined, widest};
 use crate::strides::tiles::{TILE, TILE_BYTES};
 
 /// Finds the position of each lane's first NaN, or else of its first extreme.
@@ -41,37 +41,23 @@ impl OpKernel for ArgReduce {
                 let mut best = (Key::MAX, Key::MAX, 0);
                 for tile in chunks(0..keys.lanes.length, TILE) {
                     for (column, part) in keys.columns.iter().zip(&mut parts) {
+                        let part = &mut part[..tile.len()];
                         // SAFETY: the addresses are bound.
-                        unsafe {
-                            keys.read(
-                                addresses,
-                                column,
-                                [lane, tile.start],
-                                staging,
-                                &mut part[..tile.len()],
-                            )
-                        };
+                        unsafe { keys.read(addresses, column, [lane, tile.start], staging, part) };
                     }
                     let (leading, mut least) = (&parts[0][..tile.len()], Key::MAX);
-                    widest(
-                        #[inline(always)]
-                        || least = leading.iter().fold(Key::MAX, |least, &key| least.min(key)),
-                    );
+                    run_inlined!(widest, || {
+                        least = leading.iter().fold(Key::MAX, |least, &key| least.min(key));
+                    });
                     if least <= best.0 {
-                        let candidates = (0..tile.len()).filter(|&i| leading[i] == least);
-                        best = candidates
-                            .map(|i| (least, parts[1][i], tile.start + i))
-                            .fold(best, Ord::min);
+                        let ties = (0..tile.len()).filter(|&i| leading[i] == least);
+                        best =
+                            ties.map(|i| (least, parts[1][i], tile.start + i)).fold(best, Ord::min);
                     }
                 }
+                let offset = keys.lanes.output_offset(lane);
                 // SAFETY: the addresses are bound, and no other task has this lane.
-                unsafe {
-                    addresses
-                        .output()
-                        .offset(keys.lanes.output_offset(lane))
-                        .cast::<i64>()
-                        .write(best.2 as i64)
-                };
+                unsafe { addresses.output().offset(offset).cast::<i64>().write(best.2 as i64) };
             }
             Ok(())
         })

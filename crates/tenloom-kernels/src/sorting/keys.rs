@@ -8,7 +8,7 @@ use tenloom_tensor::{Complex64, DType, Kind};
 
 use crate::executor::Addresses;
 use crate::fused::pipeline::Staging;
-use crate::simd::isa::widest;
+use crate::simd::isa::{run_inlined, widest};
 use crate::simd::loops::widened;
 use crate::strides::lanes::Lanes;
 use crate::strides::tiles::{Reader, TILE};
@@ -59,12 +59,10 @@ impl KeyLanes {
                 _ => (widened(keys.dtype), 1),
             };
             let reader = Reader::new(keys, &[axis], dtype)?;
-            columns.extend((0..parts).map(|part| Column {
-                input,
-                reader: reader.clone(),
-                dtype,
-                is_imaginary: part == 1,
-            }));
+            for part in 0..parts {
+                let is_imaginary = part == 1;
+                columns.push(Column { input, reader: reader.clone(), dtype, is_imaginary });
+            }
         }
         let flip = if direction == Direction::Ascending { 0 } else { Key::MAX };
         Ok(Self { lanes: Lanes::new(inputs, axis, output), columns, flip, nan: !flip })
@@ -90,30 +88,22 @@ impl KeyLanes {
         for (keys, start) in keys.chunks_mut(TILE).zip((start..).step_by(TILE)) {
             // SAFETY: the tile is part of the lane, and the reader gives the column's dtype.
             unsafe {
-                let first = addresses
-                    .input(column.input)
-                    .offset(self.lanes.input_offset(column.input, lane));
-                let (tile, len) =
-                    (column.reader.read(first, start..start + keys.len(), staging), keys.len());
+                let (offset, len) = (self.lanes.input_offset(column.input, lane), keys.len());
+                let first = addresses.input(column.input).offset(offset);
+                let tile = column.reader.read(first, start..start + len, staging);
                 let (words, keys) = (from_raw_parts(tile.cast::<u64>(), len), keys.iter_mut());
                 match column.dtype {
-                    DType::F64 => widest(
-                        #[inline(always)]
-                        move || {
-                            keys.zip(words).for_each(|(key, &bits)| {
-                                let x = f64::from_bits(bits);
-                                *key = if x.is_nan() { nan } else { real(x) };
-                            });
-                        },
-                    ),
+                    DType::F64 => run_inlined!(widest, move || {
+                        keys.zip(words).for_each(|(key, &bits)| {
+                            let x = f64::from_bits(bits);
+                            *key = if x.is_nan() { nan } else { real(x) };
+                        });
+                    }),
                     DType::Complex64 => keys
                         .zip(from_raw_parts(tile.cast::<Complex64>(), len))
                         .for_each(|(key, z)| {
-                            *key = if z.is_nan() {
-                                nan
-                            } else {
-                                real(if column.is_imaginary { z.im } else { z.re })
-                            };
+                            let part = if column.is_imaginary { z.im } else { z.re };
+                            *key = if z.is_nan() { nan } else { real(part) };
                         }),
                     dtype => {
                         let mask = if dtype == DType::I64 { flip ^ SIGN } else { flip };

@@ -63,9 +63,8 @@ impl Tiling {
             let even = axis.extent.div_ceil(axis.extent.div_ceil(*side));
             let rounded = if granule <= *side { even.next_multiple_of(granule) } else { even };
             *side = rounded.min(axis.extent);
-            granule /= (1..=granule)
-                .rfind(|&d| granule.is_multiple_of(d) && side.is_multiple_of(d))
-                .unwrap_or(1);
+            let divides_both = |&d: &usize| granule.is_multiple_of(d) && side.is_multiple_of(d);
+            granule /= (1..=granule).rfind(divides_both).unwrap_or(1);
         }
     }
 

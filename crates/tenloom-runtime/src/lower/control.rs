@@ -1,22 +1,20 @@
 //! Loops and branches, whose bodies are lowered once, in line.
 
 use tenloom_ops::Op;
-use tenloom_program::{Body, Definition, Instruction, Program, Value};
+use tenloom_program::{Body, Instruction, Program, Value};
 use tenloom_schedule::{BufferView, Repeat};
 
 use super::indexing::apart_from;
 use super::scope::{Scope, lower_scope};
+use super::values::{is_update, maker};
 use crate::staged::Segment;
 use crate::{Error, Result};
 
 impl Scope<'_, '_> {
     pub(super) fn control(&mut self, instruction: &Instruction) -> Result<Vec<BufferView>> {
         let operands = self.views_of(instruction.operands())?;
-        let captured = instruction
-            .bodies()
-            .iter()
-            .map(|body| self.views_of(body.captured()))
-            .collect::<Result<Vec<_>>>()?;
+        let captured = instruction.bodies().iter().map(|body| self.views_of(body.captured()));
+        let captured = captured.collect::<Result<Vec<_>>>()?;
         let call = |scope: &mut Self, number: usize, inputs: &[BufferView]| {
             scope.body(&instruction.bodies()[number], [inputs, &captured[number]].concat())
         };
@@ -31,8 +29,8 @@ impl Scope<'_, '_> {
                 Ok(self.builder.close_loop(&next)?)
             }
             Op::Scan { carries, ref length, direction } => {
-                let (stacks, count) =
-                    (self.buffers_for(instruction, carries)?, self.sizes.extent(length)?);
+                let stacks = self.buffers_for(instruction, carries)?;
+                let count = self.sizes.extent(length)?;
                 let (first, sequences) = operands.split_at(carries);
                 if count == 0 {
                     return Ok([first, &stacks].concat());
@@ -63,13 +61,12 @@ impl Scope<'_, '_> {
         let mut stood_for = Vec::new();
         for (position, result) in results.iter().enumerate() {
             let passed = bodies.iter().find_map(|body| passed_through(body, position));
-            let is_updated = bodies.iter().any(|body| is_update(body.program(), position));
+            let is_updated = bodies.iter().any(|body| updates(body.program(), position));
             let is_unchanged = bodies.iter().all(|body| passed_through(body, position) == passed);
-            let Some(value) =
-                passed.filter(|value| (is_updated || is_unchanged) && !stood_for.contains(value))
-            else {
+            let Some(value) = passed.filter(|_| is_updated || is_unchanged) else { continue };
+            if stood_for.contains(&value) {
                 continue;
-            };
+            }
             let first = self.view(value)?;
             self.builder.copy(&first, result)?;
             let uses = bodies.iter().flat_map(Body::captured).zip(captured.iter_mut().flatten());
@@ -80,10 +77,9 @@ impl Scope<'_, '_> {
         for (number, (body, captured)) in bodies.iter().zip(captured).enumerate() {
             let mut outputs = self.body(body, captured)?;
             // An output that views a result must be read before the results are written.
-            for (output, _) in
-                outputs.iter_mut().zip(&results).filter(|(output, own)| output != own)
-            {
-                if let Some(viewed) = results.iter().find(|result| output.buffer == result.buffer) {
+            for (output, own) in outputs.iter_mut().zip(&results) {
+                let viewed = results.iter().find(|result| output.buffer == result.buffer);
+                if let Some(viewed) = viewed.filter(|_| output != own) {
                     *output = apart_from(self.builder, viewed, output)?;
                 }
             }
@@ -94,14 +90,8 @@ impl Scope<'_, '_> {
     }
 
     fn body(&mut self, body: &Body, arguments: Vec<BufferView>) -> Result<Vec<BufferView>> {
-        lower_scope(
-            self.builder,
-            self.checks,
-            body.program(),
-            &Segment::whole(body.program()),
-            arguments,
-            self.sizes,
-        )
+        let (program, segment) = (body.program(), Segment::whole(body.program()));
+        lower_scope(self.builder, self.checks, program, &segment, arguments, self.sizes)
     }
 
     /// New buffers for the results from `first` on.
@@ -125,10 +115,7 @@ fn passed_through(branch: &Body, position: usize) -> Option<Value> {
     Some(branch.captured()[program.arguments().position(|argument| argument == output)?])
 }
 
-fn is_update(branch: &Program, position: usize) -> bool {
-    matches!(
-        branch.definition(branch.outputs()[position]),
-        Ok(Definition::Result { instruction, .. })
-            if matches!(branch.instructions()[instruction].op(), Op::DynamicUpdateSlice | Op::Scatter { .. })
-    )
+/// Whether an output of a branch is the result of an update.
+fn updates(branch: &Program, position: usize) -> bool {
+    maker(branch, branch.outputs()[position]).is_some_and(|it| is_update(it.op()))
 }

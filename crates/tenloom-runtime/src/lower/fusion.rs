@@ -7,13 +7,13 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tenloom_ops::{BinaryOp, Op, UnaryOp};
-use tenloom_program::{Definition, Instruction, Program, Sizes, Value};
+use tenloom_program::{Instruction, Program, Sizes, Value};
 use tenloom_schedule::Axes;
 use tenloom_tensor::{DType, Kind};
 
 use super::slices::outlasting_slices;
 use super::table::ValueTable;
-use super::values::{Facts, among_long, gather, is_view, long};
+use super::values::{Facts, among_long, element_count, gather, is_update, is_view, long, maker};
 use crate::Result;
 use crate::staged::Segment;
 
@@ -160,17 +160,15 @@ impl Planner<'_> {
         if self.is_fusible(instruction) && !self.is_absorbed(instruction) {
             return self.fuse(number, instruction);
         }
-        let is_large = instruction
-            .uses()
-            .chain(instruction.results())
-            .any(|value| !is_small(self.fusion.shape(value)));
+        let mut values = instruction.uses().chain(instruction.results());
+        let is_large = values.any(|value| !is_small(self.fusion.shape(value)));
         let task = self.start(Task::Single(number), is_large);
         let is_contraction = matches!(instruction.op(), Op::Einsum { .. } | Op::DotGeneral { .. })
             && instruction.operands().len() > 1;
-        instruction
-            .uses()
-            .for_each(|value| self.read(value, task, None).is_read_plainly |= !is_contraction);
-        if matches!(instruction.op(), Op::DynamicUpdateSlice | Op::Scatter { .. }) {
+        for value in instruction.uses() {
+            self.read(value, task, None).is_read_plainly |= !is_contraction;
+        }
+        if is_update(instruction.op()) {
             self.read(instruction.operands()[0], task, None).overwriter = Some(task);
         }
     }
@@ -185,16 +183,10 @@ impl Planner<'_> {
 
     /// A conjugate or a scaling of stored elements is left to the contractions that read it.
     fn is_absorbed(&self, instruction: &Instruction) -> bool {
-        let maker = |value| match self.program.definition(self.fusion.source(value)) {
-            Ok(Definition::Result { instruction, .. }) => {
-                Some(self.program.instructions()[instruction].op())
-            }
-            _ => None,
-        };
-        let is_stored = |value| {
-            !maker(value).is_some_and(|op| op.is_elementwise() || matches!(op, Op::Constant { .. }))
-        };
-        let is_constant = |value| matches!(maker(value), Some(Op::Constant { .. }));
+        let op_of = |value| maker(self.program, self.fusion.source(value)).map(Instruction::op);
+        let is_constant = |value| matches!(op_of(value), Some(Op::Constant { .. }));
+        let is_stored =
+            |value| !is_constant(value) && !op_of(value).is_some_and(Op::is_elementwise);
         let result = first_result(instruction);
         self.fusion.is_only_contracted(result)
             && !is_small(self.fusion.shape(result))
@@ -213,21 +205,17 @@ impl Planner<'_> {
         let full = self.fusion.shape(instruction.operands()[0]);
         let shape = long(full);
         let reduced: Option<Axes> = match instruction.op() {
-            Op::Reduce { axes, .. } => Some(
-                (0..full.len())
-                    .filter(|axis| axes.contains(axis))
-                    .filter_map(|axis| among_long(full, axis))
-                    .collect(),
-            ),
+            Op::Reduce { axes, .. } => {
+                let ascending = (0..full.len()).filter(|axis| axes.contains(axis));
+                Some(ascending.filter_map(|axis| among_long(full, axis)).collect())
+            }
             _ => None,
         };
         let Some(needs) = self.fusion.needs.get(first_result(instruction)) else { return };
         let reader = needs.first_reader.unwrap_or(0);
         // Reading an array after it is updated would take a copy of it.
-        let overwriter = instruction
-            .uses()
-            .filter_map(|value| self.fusion.needs.get(self.fusion.source(value))?.overwriter)
-            .max();
+        let sources = instruction.uses().map(|value| self.fusion.source(value));
+        let overwriter = sources.filter_map(|it| self.fusion.needs.get(it)?.overwriter).max();
         let has_room = |task: usize| match &self.fusion.tasks[task - 1] {
             Task::Group(group) => {
                 group.members.len() < MOST_MEMBERS
@@ -236,11 +224,9 @@ impl Planner<'_> {
             }
             Task::Single(_) => false,
         };
-        let sibling = self
-            .latest
-            .get(&shape)
-            .copied()
-            .filter(|&task| task > reader && (is_small(&shape) || task == self.latest_large));
+        let can_join =
+            |&task: &usize| task > reader && (is_small(&shape) || task == self.latest_large);
+        let sibling = self.latest.get(&shape).copied().filter(can_join);
         let in_order = || (0..shape.len()).collect();
         let (task, axes, is_stored) = match (&needs.axes, sibling) {
             (Some(axes), _) if reduced.is_none() && has_room(reader) => {
@@ -248,17 +234,15 @@ impl Planner<'_> {
             }
             (_, Some(task)) if has_room(task) => (task, in_order(), true),
             _ => {
-                let task = self.start(
-                    Task::Group(Group { shape: shape.clone(), reduced: None, members: Vec::new() }),
-                    !is_small(&shape),
-                );
+                let group = Group { shape: shape.clone(), reduced: None, members: Vec::new() };
+                let task = self.start(Task::Group(group), !is_small(&shape));
                 self.latest.insert(shape.clone(), task);
                 (task, in_order(), true)
             }
         };
-        instruction
-            .uses()
-            .for_each(|value| self.read(value, task, Some(&axes)).is_read_plainly = true);
+        for value in instruction.uses() {
+            self.read(value, task, Some(&axes)).is_read_plainly = true;
+        }
         if let Task::Group(group) = &mut self.fusion.tasks[task - 1] {
             group.reduced = group.reduced.take().or(reduced);
             group.members.push(Member { instruction: number, axes, is_stored });
@@ -293,11 +277,8 @@ impl Planner<'_> {
 
     fn prefer_row_major(&mut self, value: Value) {
         if let Some(Facts { source, order: Some(order), .. }) = self.fusion.facts.get(value) {
-            self.fusion
-                .needs
-                .get_or_insert_with(*source, Needs::default)
-                .order
-                .get_or_insert_with(|| order.clone());
+            let needs = self.fusion.needs.get_or_insert_with(*source, Needs::default);
+            needs.order.get_or_insert_with(|| order.clone());
         }
     }
 
@@ -307,7 +288,7 @@ impl Planner<'_> {
 }
 
 fn is_small(shape: &[usize]) -> bool {
-    shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent)) <= SMALL
+    element_count(shape) <= SMALL
 }
 
 fn first_result(instruction: &Instruction) -> Value {

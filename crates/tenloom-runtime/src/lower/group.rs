@@ -28,15 +28,12 @@ struct Stored {
 
 impl Scope<'_, '_> {
     pub(super) fn group(&mut self, group: &Group) -> Result<()> {
+        let instructions = self.program.instructions();
         let mut parts: SmallVec<[_; 2]> = smallvec![0..group.members.len()];
         while let Some(part) = parts.pop() {
-            let later = group.members[part.end..]
-                .iter()
-                .map(|it| &self.program.instructions()[it.instruction]);
-            let read_later = later
-                .flat_map(|it| it.operands())
-                .map(|&value| self.fusion.source(value))
-                .collect();
+            let later = group.members[part.end..].iter().map(|it| &instructions[it.instruction]);
+            let operands = later.flat_map(|instruction| instruction.operands());
+            let read_later = operands.map(|&value| self.fusion.source(value)).collect();
             if !self.try_one_loop(group, &group.members[part.clone()], &read_later)? {
                 let middle = part.start.midpoint(part.end);
                 parts.extend([middle..part.end, part.start..middle]);
@@ -56,20 +53,18 @@ impl Scope<'_, '_> {
         let (mut members, mut read) = (FxHashMap::<Value, NodeId>::default(), FxHashMap::default());
         let reduced = group.reduced.as_deref().unwrap_or_default();
         for member in part {
-            let (instruction, mut nodes) =
-                (&self.program.instructions()[member.instruction], SmallVec::<[_; 3]>::new());
+            let instruction = &self.program.instructions()[member.instruction];
+            let mut nodes = SmallVec::<[_; 3]>::new();
             for &operand in instruction.operands() {
-                let known = members
-                    .get(&self.fusion.source(operand))
-                    .or_else(|| read.get(&(operand, &member.axes)));
-                nodes.push(match known {
-                    Some(&node) => node,
-                    None => {
-                        let node =
-                            self.read(&mut formula, &mut inputs, operand, &member.axes, group)?;
-                        *read.entry((operand, &member.axes)).or_insert(node)
-                    }
-                });
+                let (source, key) = (self.fusion.source(operand), (operand, &member.axes));
+                if let Some(&node) = members.get(&source).or_else(|| read.get(&key)) {
+                    nodes.push(node);
+                } else {
+                    let node =
+                        self.read(&mut formula, &mut inputs, operand, &member.axes, group)?;
+                    read.insert(key, node);
+                    nodes.push(node);
+                }
             }
             for value in instruction.results() {
                 let (dtype, mut axes) = (self.dtype(value)?, member.axes.clone());
@@ -104,10 +99,8 @@ impl Scope<'_, '_> {
                 (extent != 1).then(|| long.next()).flatten().map_or(0, |&axis| view.strides()[axis])
             };
             let strides: SmallVec<[_; 4]> = shape.iter().map(stride).collect();
-            self.views.insert(
-                stored.value,
-                view.with_layout(Layout::new(shape, &strides, view.layout.offset())?),
-            );
+            let layout = Layout::new(shape, &strides, view.layout.offset())?;
+            self.views.insert(stored.value, view.with_layout(layout));
         }
         Ok(true)
     }
@@ -160,10 +153,8 @@ impl Scope<'_, '_> {
         let mut outputs = Vec::new();
         for stored in stored {
             let (own, dtype) = (self.fusion.shape(stored.value), self.dtype(stored.value)?);
-            let order = self
-                .fusion
-                .preferred_order(stored.value)
-                .or_else(|| (regions.len() > 1).then(Axes::new));
+            let preferred = self.fusion.preferred_order(stored.value);
+            let order = preferred.or_else(|| (regions.len() > 1).then(Axes::new));
             let view =
                 order.map(|order| self.builder.scratch_in_order(dtype, own, &order)).transpose()?;
             outputs.push(view.map(|view| over(&view, &stored.axes)).transpose()?);
@@ -182,10 +173,8 @@ impl Scope<'_, '_> {
                 Input::Whole(view) => narrow(view, region),
                 Input::InPieces(pieces, ..) => pieces.within(region),
             };
-            let kept: Vec<_> = (0..shape.len())
-                .filter(|axis| !reduced.contains(axis))
-                .map(|axis| region[axis].clone())
-                .collect();
+            let kept_axes = (0..shape.len()).filter(|axis| !reduced.contains(axis));
+            let kept = Vec::from_iter(kept_axes.map(|axis| region[axis].clone()));
             let part = |(view, stored): (&BufferView, &Stored)| {
                 narrow(view, if stored.is_reduced { &kept } else { region }).map(Some)
             };
@@ -200,10 +189,11 @@ impl Scope<'_, '_> {
 
 /// The view that has only a view's long axes, each at the position that `axes` gives.
 fn over(view: &BufferView, axes: &[usize]) -> Result<BufferView> {
-    let (mut shape, mut strides): (Axes, SmallVec<[isize; 4]>) =
-        (smallvec![0; axes.len()], smallvec![0; axes.len()]);
+    let mut shape: Axes = smallvec![0; axes.len()];
+    let mut strides: SmallVec<[isize; 4]> = smallvec![0; axes.len()];
     let long = view.shape().iter().zip(view.strides()).filter(|&(&extent, _)| extent != 1);
-    long.zip(axes)
-        .for_each(|((&extent, &stride), &axis)| (shape[axis], strides[axis]) = (extent, stride));
+    for ((&extent, &stride), &axis) in long.zip(axes) {
+        (shape[axis], strides[axis]) = (extent, stride);
+    }
     Ok(view.with_layout(Layout::new(&shape, &strides, view.layout.offset())?))
 }

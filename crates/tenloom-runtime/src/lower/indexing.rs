@@ -61,19 +61,13 @@ pub(super) fn sort(
     direction: Direction,
 ) -> Result<Vec<BufferView>> {
     let (shape, position) = (operands[0].shape(), builder.target().widened(DType::I32));
-    let order = as_step(
-        builder,
-        &Op::Argsort { axis, direction },
-        &operands[..keys],
-        &[(position, shape)],
-    )?;
+    let argsort = Op::Argsort { axis, direction };
+    let order = as_step(builder, &argsort, &operands[..keys], position, shape)?;
     let batch = (0..shape.len()).filter(|&other| other != axis).map(|other| [other; 2]).collect();
     let axes = IndexAxes { window: Vec::new(), collapsed: vec![axis], batch, indexed: vec![axis] };
-    let (gather, indices) =
-        (Op::Gather { axes: axes.into(), window: Vec::new() }, order[0].parts(position)?);
-    let sorted = |x: &BufferView| {
-        Ok(as_step(builder, &gather, &[x.clone(), indices.clone()], &[(x.dtype, shape)])?
-            .swap_remove(0))
-    };
+    let gather = Op::Gather { axes: axes.into(), window: Vec::new() };
+    let indices = order.parts(position)?;
+    let sorted =
+        |x: &BufferView| as_step(builder, &gather, &[x.clone(), indices.clone()], x.dtype, shape);
     operands.iter().map(sorted).collect()
 }

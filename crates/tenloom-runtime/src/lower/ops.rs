@@ -16,15 +16,19 @@ pub(crate) fn lower_op(
     x: &[BufferView],
     results: &[(DType, &[usize])],
 ) -> Result<Vec<BufferView>> {
+    let new_buffers = |builder: &mut Builder<'_>| -> Result<Vec<_>> {
+        results.iter().map(|&(dtype, shape)| Ok(builder.scratch(dtype, shape)?)).collect()
+    };
     match (op, results) {
-        (_, [_, ..]) if results.iter().all(|(_, shape)| shape.contains(&0)) => {
-            results.iter().map(|&(dtype, shape)| Ok(builder.scratch(dtype, shape)?)).collect()
-        }
+        (_, [_, ..]) if results.iter().all(|(_, shape)| shape.contains(&0)) => new_buffers(builder),
         (&Op::Sort { axis, keys, direction }, _) => {
             indexing::sort(builder, x, axis, keys, direction)
         }
         (_, &[(dtype, shape)]) => Ok(vec![with_one_result(builder, op, x, dtype, shape)?]),
-        _ => as_step(builder, op, x, results),
+        _ => {
+            let outputs = new_buffers(builder)?;
+            Ok(builder.op(op.clone(), x.into(), outputs.clone()).map(|()| outputs)?)
+        }
     }
 }
 
@@ -73,25 +77,25 @@ fn with_one_result(
 
         Op::Gather { .. } => {
             let operands = [x[0].clone(), builder.widen(&x[1])?];
-            as_step(builder, op, &operands, &[(dtype, shape)])?.swap_remove(0)
+            as_step(builder, op, &operands, dtype, shape)?
         }
         Op::Scatter { .. } => indexing::scatter(builder, op, [&x[0], &x[1], &x[2]])?,
         Op::DynamicUpdateSlice => indexing::updated_slice(builder, x)?,
-        _ => as_step(builder, op, x, &[(dtype, shape)])?.swap_remove(0),
+        _ => as_step(builder, op, x, dtype, shape)?,
     })
 }
 
-/// Leaves the op to the device's own code for it.
+/// Leaves an op with one result to the device's own code for it.
 pub(super) fn as_step(
     builder: &mut Builder<'_>,
     op: &Op,
     operands: &[BufferView],
-    results: &[(DType, &[usize])],
-) -> Result<Vec<BufferView>> {
-    let outputs = results.iter().map(|&(dtype, shape)| builder.scratch(dtype, shape));
-    let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
-    builder.op(op.clone(), operands.into(), outputs.clone())?;
-    Ok(outputs)
+    dtype: DType,
+    shape: &[usize],
+) -> Result<BufferView> {
+    let output = builder.scratch(dtype, shape)?;
+    builder.op(op.clone(), operands.into(), vec![output.clone()])?;
+    Ok(output)
 }
 
 pub(super) fn contraction(
@@ -117,12 +121,10 @@ pub(crate) fn check(
     number: usize,
     operands: &[BufferView],
 ) -> Result<()> {
-    let (mask, axes) = (operands[0].clone(), Vec::from_iter(0..operands[0].rank()));
-    let holds = if axes.is_empty() {
-        mask
-    } else {
-        builder.reduce(ReduceOp::All, &mask, &axes, DType::Bool)?
-    };
+    let (mut holds, axes) = (operands[0].clone(), Vec::from_iter(0..operands[0].rank()));
+    if !axes.is_empty() {
+        holds = builder.reduce(ReduceOp::All, &holds, &axes, DType::Bool)?;
+    }
     Ok(builder.check(number, &holds, &operands[1..])?)
 }
 
@@ -135,7 +137,7 @@ pub(super) fn select(
     if dtype.kind() != Kind::Custom {
         return Ok(builder.map(&Op::Select, &operands)?);
     } else if !can_reinterpret(builder, [dtype, DType::U8]) {
-        return Ok(as_step(builder, &Op::Select, &operands, &[(dtype, x.shape())])?.swap_remove(0));
+        return as_step(builder, &Op::Select, &operands, dtype, x.shape());
     }
     let output = builder.scratch(dtype, x.shape())?;
     let [x, y, bytes] = [x.parts(DType::U8)?, y.parts(DType::U8)?, output.parts(DType::U8)?];

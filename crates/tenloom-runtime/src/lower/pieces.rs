@@ -11,6 +11,7 @@ use tenloom_tensor::{DType, Layout};
 use super::ops::numbers;
 use super::scope::Scope;
 use super::structure::pad_with_gaps;
+use super::values::element_count;
 use crate::Result;
 
 /// A smaller tensor is quicker to assemble than to compute with in several regions.
@@ -47,10 +48,9 @@ impl Pieces {
                 x.iter().map(view).collect()
             }
             Op::Pad { low, interior, .. } if interior.iter().any(|&gap| gap > 0) => {
-                vec![(
-                    zeros.into(),
-                    pad_with_gaps(builder, [&x[0], &x[1]], &numbers(low)?, interior, shape)?,
-                )]
+                let padded =
+                    pad_with_gaps(builder, [&x[0], &x[1]], &numbers(low)?, interior, shape)?;
+                vec![(zeros.into(), padded)]
             }
             Op::Pad { low, .. } => surrounded(&x[0], &x[1], &numbers(low)?, shape)?,
             _ => surrounded(&x[0], &builder.zero(dtype)?, &vec![0; shape.len()], shape)?,
@@ -80,6 +80,7 @@ fn surrounded(
 ) -> Result<Vec<(Axes, BufferView)>> {
     let mut rest: Region = shape.iter().map(|&extent| 0..extent).collect();
     let (mut pieces, mut x) = (Vec::new(), x.clone());
+    let start_of = |region: &Region| region.iter().map(|range| range.start).collect();
     for (axis, &low) in low.iter().enumerate() {
         let landing =
             |index: usize| (i128::from(low) + index as i128).clamp(0, shape[axis] as i128) as usize;
@@ -87,15 +88,12 @@ fn surrounded(
         for border in [0..inside.start, inside.end..shape[axis]] {
             rest[axis] = border;
             let extents: Axes = rest.iter().map(Range::len).collect();
-            pieces.push((
-                rest.iter().map(|range| range.start).collect(),
-                filler.repeat_to(&extents)?,
-            ));
+            pieces.push((start_of(&rest), filler.repeat_to(&extents)?));
         }
         x = x.narrow(axis, low.min(0).unsigned_abs() as usize, inside.len(), 1)?;
         rest[axis] = inside;
     }
-    pieces.insert(0, (rest.iter().map(|range| range.start).collect(), x));
+    pieces.insert(0, (start_of(&rest), x));
     Ok(pieces)
 }
 
@@ -103,21 +101,16 @@ impl Scope<'_, '_> {
     /// The pieces of a large padding or concatenation that has not been assembled, or of a slice of one.
     pub(super) fn in_pieces(&mut self, value: Value) -> Result<Option<Pieces>> {
         let (shape, source) = (self.fusion.shape(value), self.fusion.source(value));
-        let is_large = shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent))
-            >= SMALLEST_IN_PIECES;
-        let Some(whole) =
-            self.maker(source).filter(|_| is_large && self.views.get(source).is_none())
-        else {
-            return Ok(None);
-        };
+        let is_wanted =
+            element_count(shape) >= SMALLEST_IN_PIECES && self.views.get(source).is_none();
+        let Some(whole) = self.maker(source).filter(|_| is_wanted) else { return Ok(None) };
         let (mut view, mut start): (_, Axes) = (value, smallvec![0; shape.len()]);
         while let Some(instruction) = self.maker(view).filter(|_| view != source) {
             match &*self.sizes.resolve(instruction.op())? {
                 Op::Slice { starts, steps, .. } if steps.iter().all(|&step| step == 1) => {
-                    start
-                        .iter_mut()
-                        .zip(numbers(starts)?)
-                        .for_each(|(start, shift)| *start += shift as usize);
+                    for (start, shift) in start.iter_mut().zip(numbers(starts)?) {
+                        *start += shift as usize;
+                    }
                 }
                 _ => return Ok(None),
             }
@@ -129,12 +122,8 @@ impl Scope<'_, '_> {
             return Ok(None);
         }
         let operands = self.views_of(whole.operands())?;
-        let pieces = Pieces::new(
-            self.builder,
-            &*self.sizes.resolve(whole.op())?,
-            &operands,
-            self.fusion.shape(source),
-        )?;
+        let op = self.sizes.resolve(whole.op())?;
+        let pieces = Pieces::new(self.builder, &op, &operands, self.fusion.shape(source))?;
         pieces.slice(&start, shape).map(Some)
     }
 }
@@ -164,16 +153,11 @@ impl Pieces {
         let piece = |(start, view): &(Axes, BufferView)| {
             let (extents, strides): (Vec<_>, Vec<_>) =
                 own.iter().map(|&axis| (view.shape()[axis], view.strides()[axis])).unzip();
-            Ok((
-                own.iter().map(|&axis| start[axis]).collect(),
-                view.with_layout(Layout::new(&extents, &strides, view.layout.offset())?),
-            ))
+            let layout = Layout::new(&extents, &strides, view.layout.offset())?;
+            Ok((own.iter().map(|&axis| start[axis]).collect(), view.with_layout(layout)))
         };
-        Ok(Self {
-            dtype: self.dtype,
-            shape: shape.into(),
-            pieces: self.pieces.iter().map(piece).collect::<Result<_>>()?,
-        })
+        let pieces = self.pieces.iter().map(piece).collect::<Result<_>>()?;
+        Ok(Self { dtype: self.dtype, shape: shape.into(), pieces })
     }
 
     /// The elements of a region, which must lie in one piece.
@@ -199,9 +183,8 @@ pub(super) fn regions<'a>(
         let mut cuts: Axes = starts.chain([0, extent]).collect();
         cuts.sort_unstable();
         cuts.dedup();
-        if cuts.len() > 2 && reduced.contains(&axis)
-            || regions.len() * (cuts.len() - 1) > MOST_REGIONS
-        {
+        let cuts_a_reduction = cuts.len() > 2 && reduced.contains(&axis);
+        if cuts_a_reduction || regions.len() * (cuts.len() - 1) > MOST_REGIONS {
             return None;
         }
         let longer = |region: &Region, range| region.iter().cloned().chain([range]).collect();
@@ -225,9 +208,6 @@ fn region_of(start: &[usize], view: &BufferView) -> Region {
 
 /// A region as seen from `origin`.
 fn shifted(region: &[Range<usize>], origin: &[usize]) -> Region {
-    region
-        .iter()
-        .zip(origin)
-        .map(|(range, origin)| range.start - origin..range.end - origin)
-        .collect()
+    let pairs = region.iter().zip(origin);
+    pairs.map(|(range, origin)| range.start - origin..range.end - origin).collect()
 }

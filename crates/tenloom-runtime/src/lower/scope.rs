@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenloom_ops::Op;
-use tenloom_program::{Definition, Instruction, Program, Sizes, Value};
+use tenloom_program::{Instruction, Program, Sizes, Value};
 use tenloom_schedule::{BufferView, Builder, Factor, Formula, ResultLayout};
-use tenloom_tensor::DType;
+use tenloom_tensor::{DType, Kind};
 
 use super::Checks;
 use super::fusion::{Fusion, Task};
 use super::ops::{check, contraction, lower_op};
 use super::table::ValueTable;
+use super::values::maker;
 use crate::Result;
 use crate::staged::Segment;
 
@@ -37,8 +38,8 @@ pub(super) fn lower_scope(
     sizes: &Sizes,
 ) -> Result<Vec<BufferView>> {
     let fusion = &Fusion::new(program, segment, sizes)?;
-    let (views, prologues) =
-        (ValueTable::new(program, &segment.instructions), ValueTable::new(program, &[]));
+    let views = ValueTable::new(program, &segment.instructions);
+    let prologues = ValueTable::new(program, &[]);
     let mut scope = Scope { builder, checks, program, sizes, fusion, views, prologues };
     segment.inputs.iter().zip(inputs).for_each(|(&value, view)| scope.views.insert(value, view));
     for task in &fusion.tasks {
@@ -90,10 +91,7 @@ impl<'a> Scope<'a, '_> {
         let (mut stored, dtype) = (self.views_of(instruction.operands())?, self.dtype(result)?);
         let constants = Vec::from_iter(stored.iter().map(|it| self.builder.constant_in(it)));
         stored.retain(|it| self.builder.constant_in(it).is_none());
-        if stored.len() != 1
-            || stored[0].dtype != dtype
-            || dtype.kind() == tenloom_tensor::Kind::Custom
-        {
+        if stored.len() != 1 || stored[0].dtype != dtype || dtype.kind() == Kind::Custom {
             return self.plainly(instruction);
         }
         let mut prologue = Formula::default();
@@ -138,8 +136,8 @@ impl<'a> Scope<'a, '_> {
             }
             let instruction = self.maker(current).ok_or(tenloom_program::Error::ForeignValue)?;
             let before = wanted.len();
-            wanted
-                .extend(instruction.operands().iter().filter(|&&it| self.views.get(it).is_none()));
+            let missing = instruction.operands().iter().filter(|&&it| self.views.get(it).is_none());
+            wanted.extend(missing);
             if wanted.len() == before {
                 let view = self.plainly(instruction)?.swap_remove(0);
                 self.views.insert(current, view);
@@ -148,12 +146,7 @@ impl<'a> Scope<'a, '_> {
     }
 
     pub(super) fn maker(&self, value: Value) -> Option<&'a Instruction> {
-        match self.program.definition(value).ok()? {
-            Definition::Result { instruction, .. } => {
-                Some(&self.program.instructions()[instruction])
-            }
-            _ => None,
-        }
+        maker(self.program, value)
     }
 
     pub(super) fn dtype(&self, value: Value) -> Result<DType> {

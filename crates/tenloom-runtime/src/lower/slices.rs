@@ -8,7 +8,7 @@ use tenloom_ops::Op;
 use tenloom_program::{Instruction, Program, Value};
 
 use super::table::ValueTable;
-use super::values::{Facts, is_view};
+use super::values::{Facts, element_count, is_update, is_view};
 
 /// The results of the slices that are read after their source is updated, and have half of it at most.
 pub(super) fn outlasting_slices(
@@ -23,9 +23,7 @@ pub(super) fn outlasting_slices(
         return copied;
     }
     let source = |value| facts.get(value).map_or(value, |facts| facts.source);
-    let len = |value| {
-        facts.get(value).map_or(0, |it| it.shape.iter().fold(1_usize, |n, &m| n.saturating_mul(m)))
-    };
+    let len = |value| facts.get(value).map_or(0, |facts| element_count(&facts.shape));
     // The numbers of the last instruction that reads each value or a view of it, and of its next update.
     let mut last_read = FxHashMap::from_iter(outputs.iter().map(|&output| (output, usize::MAX)));
     let mut next_update = FxHashMap::default();
@@ -54,7 +52,7 @@ pub(super) fn outlasting_slices(
 /// The values that an instruction may update in place.
 fn targets(instruction: &Instruction) -> impl Iterator<Item = Value> {
     instruction.uses().take(match instruction.op() {
-        Op::DynamicUpdateSlice | Op::Scatter { .. } => 1,
+        op if is_update(op) => 1,
         Op::Cond => usize::MAX,
         _ => 0,
     })

@@ -1,7 +1,7 @@
 //! A side table over values.
 
 use rustc_hash::FxHashMap;
-use tenloom_program::{Program, Value};
+use tenloom_program::{Instruction, Program, Value};
 
 /// Something for each value that some of a program's instructions touch. Its size follows theirs, and
 /// not the program's.
@@ -16,20 +16,15 @@ pub(super) struct ValueTable<T> {
 impl<T> ValueTable<T> {
     /// An empty table for the instructions of these numbers, which ascend.
     pub(super) fn new(program: &Program, instructions: &[usize]) -> Self {
-        let mut results = instructions
-            .iter()
-            .flat_map(|&number| program.instructions()[number].results())
-            .map(Value::index);
+        let chosen = instructions.iter().map(|&number| &program.instructions()[number]);
+        let mut results = chosen.flat_map(Instruction::results).map(Value::index);
         let range = match results.next() {
             _ if instructions.len() == program.instructions().len() => 0..program.value_count(),
             Some(first) => first..first + 2 * (results.count() + 1),
             None => 0..0,
         };
-        Self {
-            dense: range.clone().map(|_| None).collect(),
-            first: range.start,
-            others: FxHashMap::default(),
-        }
+        let dense = range.clone().map(|_| None).collect();
+        Self { dense, first: range.start, others: FxHashMap::default() }
     }
 
     /// A value's entry, if it has one.

@@ -1,8 +1,8 @@
 //! Each value's shape in one call, and the value that it is a view of.
 
 use rustc_hash::FxHashSet;
-use tenloom_ops::{Op, ValueType};
-use tenloom_program::{Instruction, Program, Sizes, Value};
+use tenloom_ops::Op;
+use tenloom_program::{Definition, Instruction, Program, Sizes, Value};
 use tenloom_schedule::Axes;
 
 use super::table::ValueTable;
@@ -19,6 +19,22 @@ pub(super) fn is_view(op: &Op) -> bool {
             | Op::Reverse { .. }
             | Op::Diagonal { .. }
     )
+}
+
+/// Whether an op changes a part of its first operand, which it can do in place.
+pub(super) fn is_update(op: &Op) -> bool {
+    matches!(op, Op::DynamicUpdateSlice | Op::Scatter { .. })
+}
+
+/// The instruction whose result a value is.
+pub(super) fn maker(program: &Program, value: Value) -> Option<&Instruction> {
+    let Ok(Definition::Result { instruction, .. }) = program.definition(value) else { return None };
+    Some(&program.instructions()[instruction])
+}
+
+/// The product of the extents, which saturates.
+pub(super) fn element_count(shape: &[usize]) -> usize {
+    shape.iter().copied().fold(1, usize::saturating_mul)
 }
 
 #[derive(Clone, Debug)]
@@ -51,31 +67,23 @@ pub(super) fn gather(
 ) -> Result<ValueTable<Facts>> {
     let mut table = ValueTable::new(program, instructions);
     let own = |value: Value| {
-        let of: &ValueType = program.value_type(value)?;
-        let shape =
-            of.shape().iter().map(|size| sizes.extent(size)).collect::<Result<Axes, _>>()?;
-        Ok::<_, crate::Error>(Facts {
-            order: Some((0..long(&shape).len()).collect()),
-            shape,
-            source: value,
-        })
+        let extents = program.value_type(value)?.shape().iter().map(|size| sizes.extent(size));
+        let shape = extents.collect::<Result<Axes, _>>()?;
+        let order = Some((0..long(&shape).len()).collect());
+        Ok::<_, crate::Error>(Facts { shape, source: value, order })
     };
     given.iter().try_for_each(|&value| own(value).map(|facts| table.insert(value, facts)))?;
     for instruction in instructions.iter().map(|&number| &program.instructions()[number]) {
         for result in instruction.results() {
             let mut facts = own(result)?;
-            if let Some(operand) = instruction
-                .operands()
-                .first()
-                .filter(|_| is_view(instruction.op()) && !copied.contains(&result))
-                .and_then(|&x| table.get(x))
+            if is_view(instruction.op())
+                && !copied.contains(&result)
+                && let Some(operand) = table.get(instruction.operands()[0])
             {
-                let through = |(step, earlier): (Axes, &Axes)| {
-                    step.iter().map(|&axis| earlier[axis]).collect()
-                };
-                facts.order = reordering(instruction, &operand.shape, &facts.shape)
-                    .zip(operand.order.as_ref())
-                    .map(through);
+                let step = reordering(instruction, &operand.shape, &facts.shape);
+                let both = step.zip(operand.order.as_ref());
+                facts.order =
+                    both.map(|(step, earlier)| step.iter().map(|&i| earlier[i]).collect());
                 facts.source = operand.source;
             }
             table.insert(result, facts);
@@ -91,11 +99,10 @@ fn reordering(view: &Instruction, from: &[usize], to: &[usize]) -> Option<Axes> 
         Op::Transpose { axes } => {
             Some(axes.iter().filter_map(|&axis| among_long(from, axis)).collect())
         }
-        Op::Broadcast { axes, .. } => Some(
-            (0..to.len())
-                .filter_map(|own| among_long(from, axes.iter().position(|&axis| axis == own)?))
-                .collect(),
-        ),
+        Op::Broadcast { axes, .. } => {
+            let sources = (0..to.len()).filter_map(|own| axes.iter().position(|&axis| axis == own));
+            Some(sources.filter_map(|axis| among_long(from, axis)).collect())
+        }
         Op::Reshape { .. } if long(from) == long(to) => Some((0..rank).collect()),
         _ => None,
     }

@@ -1,9 +1,10 @@
 //! The buffers that a slot keeps to itself.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::HostBuffer;
+use crate::monitor::lock;
 
 pub(super) struct PrivatePool {
     /// Most recently returned first.
@@ -22,14 +23,9 @@ impl PrivatePool {
     }
 
     pub(super) fn take(self: &Arc<Self>, bytes: usize) -> Option<PrivateBuffer> {
-        let mut buffers = self.buffers();
+        let mut buffers = lock(&self.buffers);
         let position = buffers.iter().position(|buffer| buffer.bytes == bytes)?;
         Some(PrivateBuffer { buffer: buffers.remove(position), private: Arc::downgrade(self) })
-    }
-
-    fn buffers(&self) -> MutexGuard<'_, VecDeque<HostBuffer>> {
-        // The list is whole wherever a panic could arise.
-        self.buffers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -42,7 +38,7 @@ impl AsMut<[u8]> for PrivateBuffer {
 impl Drop for PrivateBuffer {
     fn drop(&mut self) {
         if let (Some(private), Some(buffer)) = (self.private.upgrade(), self.buffer.take()) {
-            private.buffers().push_front(buffer);
+            lock(&private.buffers).push_front(buffer);
         }
     }
 }

@@ -23,11 +23,8 @@ fn limits() -> [Option<u64>; 3] {
     // `System` reads only the root of the hierarchy. That serves a container that hides the process's path.
     let cgroup = system.process(own).and_then(|process| process.cgroup_limits());
     let cgroup = cgroup.or_else(|| system.cgroup_limits());
-    [
-        Some(system.total_memory()).filter(|&bytes| bytes > 0),
-        cgroup.map(|limits| limits.total_memory),
-        address_space(),
-    ]
+    let machine = Some(system.total_memory()).filter(|&bytes| bytes > 0);
+    [machine, cgroup.map(|limits| limits.total_memory), address_space()]
 }
 
 #[cfg(not(target_os = "linux"))]

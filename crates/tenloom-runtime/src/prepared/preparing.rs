@@ -39,13 +39,9 @@ impl Preparer<'_> {
         }
         let arguments =
             arguments.iter().map(InputSignature::for_planning).collect::<Result<Vec<_>>>()?;
-        let make = || {
-            self.services.context(None).perform(
-                Activity::Prepare,
-                || label("prepare", program),
-                || self.plan(program, &arguments),
-            )
-        };
+        let name = || label("prepare", program);
+        let plan = || self.plan(program, &arguments);
+        let make = || self.services.context(None).perform(Activity::Prepare, name, plan);
         // An extension's code runs in a fingerprint and in a comparison too.
         catching(|| {
             let key = (program.fingerprint(), arguments.clone());
@@ -65,20 +61,15 @@ impl Preparer<'_> {
         let types =
             Vec::from_iter(arguments.iter().map(|given| (given.dtype(), given.layout().shape())));
         let (sizes, source) = (Sizes::of_call(program, &types)?, self.source(program)?);
-        let (outputs, expanded) =
-            (outputs(program, &sizes)?, self.expanded(&source.simplified, &sizes)?);
+        let outputs = outputs(program, &sizes)?;
+        let expanded = self.expanded(&source.simplified, &sizes)?;
         let executable = {
             let _span = tracing::debug_span!("plan", backend = self.backend.name()).entered();
-            self.backend.prepare(
-                expanded.as_ref().unwrap_or(&source.simplified),
-                arguments,
-                sizes,
-            )?
+            let program = expanded.as_ref().unwrap_or(&source.simplified);
+            self.backend.prepare(program, arguments, sizes)?
         };
-        let (needed, available) = (
-            executable.buffer_bytes().into_iter().fold(0, usize::saturating_add),
-            self.services.memory.limit(),
-        );
+        let needed = executable.buffer_bytes().into_iter().fold(0, usize::saturating_add);
+        let available = self.services.memory.limit();
         if needed > available && has_network(&source.simplified) {
             return Err(Error::NetworkTooLarge { needed, available });
         }
@@ -87,25 +78,16 @@ impl Preparer<'_> {
             + outputs.as_deref().map_or(0, size_of_val)
             + expanded.as_ref().map_or(0, Program::retained_bytes);
         let (signatures, services) = (arguments.into(), self.services.clone());
-        Ok(Prepared(Arc::new(Plan {
-            source,
-            _expanded: expanded,
-            signatures,
-            outputs,
-            executable,
-            services,
-            bytes,
-        })))
+        let plan =
+            Plan { source, _expanded: expanded, signatures, outputs, executable, services, bytes };
+        Ok(Prepared(Arc::new(plan)))
     }
 
     /// A program is simplified once, for as long as any of its plans is in the cache.
     fn source(&self, program: &Program) -> Result<Arc<SourceProgram>> {
         let fingerprint = program.fingerprint();
-        if let Some(sibling) = self
-            .cache
-            .peek(|key| key.0 == fingerprint)
-            .filter(|sibling| sibling.program() == program)
-        {
+        let sibling = self.cache.peek(|key| key.0 == fingerprint);
+        if let Some(sibling) = sibling.filter(|sibling| sibling.program() == program) {
             return Ok(sibling.0.source.clone());
         }
         let (mut simplified, mut bytes) = (program.clone(), program.retained_bytes());

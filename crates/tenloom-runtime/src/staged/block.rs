@@ -82,15 +82,18 @@ impl Block {
         Ok(Self { program: program.clone(), nodes })
     }
 
+    /// `symbols` are the values that the segment's symbols have in `sizes`.
     fn plan(
         &self,
         compiler: &Compiler,
         segment: &Segment,
         inputs: &[InputSignature],
         sizes: &Sizes,
-    ) -> Result<Compiled> {
-        let instructions = (&self.program, segment);
-        Compiled::new(compiler.generator(), instructions, inputs, sizes, Results::Strided)
+        symbols: Vec<i64>,
+    ) -> Result<Planned> {
+        let (generator, instructions) = (compiler.generator(), (&self.program, segment));
+        let compiled = Compiled::new(generator, instructions, inputs, sizes, Results::Strided)?;
+        Ok(Arc::new((symbols, compiled)))
     }
 
     pub(super) fn plan_ahead(
@@ -104,16 +107,11 @@ impl Block {
         for node in &self.nodes {
             if let Stage::Segment(segment @ Segment { symbols, .. }) = &node.stage
                 && symbols.is_empty()
-                && let Some(inputs) = segment
-                    .inputs
-                    .iter()
-                    .map(|input| known.get(input).cloned())
-                    .collect::<Option<Vec<_>>>()
+                && let signatures = segment.inputs.iter().map(|input| known.get(input).cloned())
+                && let Some(inputs) = signatures.collect::<Option<Vec<_>>>()
             {
-                let plan = || self.plan(compiler, segment, &inputs, sizes);
-                let planned = node
-                    .plans
-                    .find_or_make(|_| false, || plan().map(|plan| Arc::new((Vec::new(), plan))))?;
+                let plan = || self.plan(compiler, segment, &inputs, sizes, Vec::new());
+                let planned = node.plans.find_or_make(|_| false, plan)?;
                 let results =
                     planned.1.results().iter().map(|it| InputSignature::new(it.dtype, &it.layout));
                 known.extend(segment.outputs.iter().copied().zip(results));
@@ -165,21 +163,15 @@ impl Block {
         call: &mut Call<'_>,
     ) -> Result<Tensors> {
         let inputs: SmallVec<[_; 8]> = values.get(&segment.inputs).collect();
-        let sizes = segment
-            .symbols
-            .iter()
-            .map(|&symbol| call.sizes.value(&symbol.into()))
-            .collect::<Result<Vec<_>, _>>()?;
-        let planned = node.plans.find_or_make(
-            |planned| planned.0 == sizes && planned.1.accepts(&inputs),
-            || {
-                let instructions = segment.instructions.len();
-                let _span = tracing::debug_span!("plan", instructions).entered();
-                let signatures = Vec::from_iter(inputs.iter().map(|it| InputSignature::of(it)));
-                let plan = self.plan(call.compiler, segment, &signatures, &call.sizes);
-                plan.map(|plan| Arc::new((sizes.clone(), plan)))
-            },
-        )?;
+        let symbols = segment.symbols.iter().map(|&symbol| call.sizes.value(&symbol.into()));
+        let symbols = symbols.collect::<Result<Vec<_>, _>>()?;
+        let fits = |planned: &Planned| planned.0 == symbols && planned.1.accepts(&inputs);
+        let planned = node.plans.find_or_make(fits, || {
+            let instructions = segment.instructions.len();
+            let _span = tracing::debug_span!("plan", instructions).entered();
+            let signatures = Vec::from_iter(inputs.iter().map(|it| InputSignature::of(it)));
+            self.plan(call.compiler, segment, &signatures, &call.sizes, symbols.clone())
+        })?;
         if call.profile.is_none() {
             return planned.1.run(&inputs, &call.context);
         }
@@ -211,14 +203,12 @@ impl Block {
             Op::Checkpoint => body(0).call(Tensors::new(), call),
             Op::While => control::while_loop(&body(0), &body(1), &operands, call),
             Op::Scan { carries, length, direction } => {
-                let rows =
-                    control::Rows { count: call.sizes.extent(length)?, direction: *direction };
-                let stacked = instruction
-                    .results()
-                    .skip(*carries)
-                    .map(|result| self.program.value_type(result).cloned());
+                let count = call.sizes.extent(length)?;
+                let stacked = instruction.results().skip(*carries);
+                let stacked = stacked.map(|result| self.program.value_type(result).cloned());
                 let stacked = stacked.collect::<Result<Vec<ValueType>, _>>()?;
-                control::scan(&body(0), operands.split_at(*carries), rows, &stacked, call)
+                let operands = operands.split_at(*carries);
+                control::scan(&body(0), operands, count, *direction, &stacked, call)
             }
             op => {
                 let (op, provenance) = (call.sizes.resolve(op)?, Some(instruction.provenance()));
@@ -277,25 +267,24 @@ impl Node {
     fn update(&self, operands: &[Value], values: &mut Values, call: &Call<'_>) -> Result<Tensors> {
         let rest: SmallVec<[_; 4]> = values.get(&operands[1..]).cloned().collect();
         let slot = &mut values.0[operands[0].index()];
-        let target = if self.frees.contains(&operands[0]) { slot.take() } else { slot.clone() }
-            .expect(ALIVE);
-        call.compiler.update_slice(target, &Vec::from_iter(&rest), call.context.memory())
+        let target = if self.frees.contains(&operands[0]) { slot.take() } else { slot.clone() };
+        let memory = call.context.memory();
+        call.compiler.update_slice(target.expect(ALIVE), &Vec::from_iter(&rest), memory)
     }
 }
 
 impl Call<'_> {
     /// Reads a `bool` of rank 0.
     pub(super) fn is_true(&self, flag: &Tensor) -> Result<bool> {
-        Ok(self.compiler.generator().read_scalar(flag, self.context.memory())?
-            == Scalar::Bool(true))
+        let value = self.compiler.generator().read_scalar(flag, self.context.memory())?;
+        Ok(value == Scalar::Bool(true))
     }
 
     /// A node that runs again adds to its earlier times and operations.
     fn note(&mut self, node: &Node, mut kernels: Vec<Kernel>) {
         let Some(profile) = &mut self.profile else { return };
-        for (kernel, earlier) in
-            kernels.iter_mut().zip(profile.remove(&node.address()).unwrap_or_default())
-        {
+        let earlier = profile.remove(&node.address()).unwrap_or_default();
+        for (kernel, earlier) in kernels.iter_mut().zip(earlier) {
             kernel.time = kernel.time.map(|time| time + earlier.time.unwrap_or_default());
             kernel.flops += earlier.flops;
         }

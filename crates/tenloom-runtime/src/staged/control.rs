@@ -33,15 +33,11 @@ pub(super) fn while_loop(
     Ok(carries)
 }
 
-pub(super) struct Rows {
-    pub count: usize,
-    pub direction: Direction,
-}
-
 pub(super) fn scan(
     body: &Closure<'_>,
     (first, sequences): (&[&Tensor], &[&Tensor]),
-    rows: Rows,
+    count: usize,
+    direction: Direction,
     stacked: &[ValueType],
     call: &mut Call<'_>,
 ) -> Result<Tensors> {
@@ -52,8 +48,8 @@ pub(super) fn scan(
     };
     let mut stacks = stacked.iter().map(allocate).collect::<Result<Tensors>>()?;
     let mut carries: Tensors = first.iter().copied().cloned().collect();
-    for step in 0..rows.count {
-        let row = if rows.direction == Direction::Ascending { step } else { rows.count - 1 - step };
+    for step in 0..count {
+        let row = if direction == Direction::Ascending { step } else { count - 1 - step };
         for &sequence in sequences {
             carries.push(sequence.clone().index_axis(0, row)?);
         }

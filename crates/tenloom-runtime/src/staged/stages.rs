@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenloom_ops::{DimExpr, Symbol};
+use tenloom_ops::{DimExpr, Symbol, ValueType};
 use tenloom_program::{Instruction, Program, Value};
 
 /// A part of a program. Running the parts in order runs the program.
@@ -31,12 +31,8 @@ impl Segment {
     /// All of a program.
     pub(crate) fn whole(program: &Program) -> Self {
         let (inputs, outputs) = (program.arguments().collect(), program.outputs().into());
-        Self {
-            instructions: (0..program.instructions().len()).collect(),
-            inputs,
-            outputs,
-            symbols: Vec::new(),
-        }
+        let instructions = (0..program.instructions().len()).collect();
+        Self { instructions, inputs, outputs, symbols: Vec::new() }
     }
 }
 
@@ -48,26 +44,21 @@ pub(super) fn stages(program: &Program, runs_alone: &[bool]) -> Vec<Stage> {
     let (mut level_of, mut first_level) = (vec![0; program.value_count()], 0);
     for (number, instruction) in program.instructions().iter().enumerate() {
         if runs_alone[number] {
-            first_level = levels
-                .last_key_value()
-                .map_or(first_level, |(level, _)| (level + 1).next_multiple_of(2));
+            if let Some((last, _)) = levels.last_key_value() {
+                first_level = (last + 1).next_multiple_of(2);
+            }
             stages.extend(std::mem::take(&mut levels).into_values().map(Stage::Segment));
             stages.push(Stage::Alone(number));
             continue;
         }
         let mut symbols = Vec::new();
         instruction.for_each_symbol(&mut |symbol| symbols.push(symbol));
-        let varies = |value| {
-            program
-                .value_type(value)
-                .is_ok_and(|of| of.shape().iter().any(DimExpr::is_known_only_at_run_time))
-        };
-        let is_varying = !symbols.is_empty() || instruction.uses().any(varies);
+        let varies = |of: &ValueType| of.shape().iter().any(DimExpr::is_known_only_at_run_time);
+        let mut types = instruction.uses().filter_map(|value| program.value_type(value).ok());
+        let is_varying = !symbols.is_empty() || types.any(varies);
         let has_effects = instruction.effects().next().is_some();
-        let earlier = instruction
-            .uses()
-            .map(|value| level_of[value.index()])
-            .chain(has_effects.then_some(level_of_effects));
+        let read = instruction.uses().map(|value| level_of[value.index()]);
+        let earlier = read.chain(has_effects.then_some(level_of_effects));
         let earliest = earlier.fold(first_level, usize::max);
         let level = earliest + usize::from((earliest % 2 == 1) != is_varying);
         instruction.results().for_each(|value| level_of[value.index()] = level);
@@ -91,9 +82,8 @@ fn connect(program: &Program, stages: &mut [Stage]) {
         let segment = match stage {
             Stage::Segment(segment) => segment,
             Stage::Alone(number) => {
-                program.instructions()[*number]
-                    .uses()
-                    .for_each(|value| is_read_later[value.index()] = true);
+                let uses = program.instructions()[*number].uses();
+                uses.for_each(|value| is_read_later[value.index()] = true);
                 continue;
             }
         };
@@ -102,10 +92,8 @@ fn connect(program: &Program, stages: &mut [Stage]) {
         let results = || instructions().flat_map(Instruction::results);
         let mut seen: BTreeSet<_> = results().map(Value::index).collect();
         segment.outputs = results().filter(|value| is_read_later[value.index()]).collect();
-        segment.inputs = instructions()
-            .flat_map(Instruction::uses)
-            .filter(|value| seen.insert(value.index()))
-            .collect();
+        let uses = instructions().flat_map(Instruction::uses);
+        segment.inputs = uses.filter(|value| seen.insert(value.index())).collect();
         segment.inputs.iter().for_each(|value| is_read_later[value.index()] = true);
         segment.symbols.sort_unstable();
         segment.symbols.dedup();

@@ -62,12 +62,9 @@ impl Builder<'_> {
         let rows = rows.iter().map(|row| row.buffer).collect();
         let work = Work::Control(Control::Loop { count, direction, rows });
         self.push(Step { work, inputs: [&outer[..], &sequences].concat(), outputs: inner.into() })?;
-        self.push_open(Open::Loop(OpenLoop {
-            carries: outer.into_iter().zip(inner.iter().cloned()).map(Into::into).collect(),
-            sequences,
-            first_own,
-            first_of_body: self.schedule.buffers.len(),
-        }))?;
+        let carries = outer.into_iter().zip(inner.iter().cloned()).map(Into::into).collect();
+        let first_of_body = self.schedule.buffers.len();
+        self.push_open(Open::Loop(OpenLoop { carries, sequences, first_own, first_of_body }))?;
         Ok(views)
     }
 

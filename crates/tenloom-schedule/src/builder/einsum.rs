@@ -9,7 +9,7 @@ use tenloom_tensor::DType;
 use super::Builder;
 use super::layouts::PreferredLayouts;
 use crate::error::ensure;
-use crate::{BufferView, Factor, Product, Result, Step, Store, Work};
+use crate::{BufferView, Error, Factor, Product, Result, Step, Store, Work};
 
 /// The layout of an einsum's result.
 #[derive(Clone, Copy, Debug)]
@@ -60,13 +60,13 @@ fn extents(labels: &[usize], tree: &ContractionTree) -> Vec<usize> {
     labels.iter().map(|&label| tree.sizes()[label]).collect()
 }
 
-/// The `kept` labels, followed by the tensors' others.
-fn kept_then_summed(kept: &[usize], tensors: &[&Labelled]) -> Vec<usize> {
+/// A pair as factors over the `kept` labels, followed by the pair's others.
+fn factors_of(pair: [&Labelled; 2], kept: &[usize], tree: &ContractionTree) -> Result<[Factor; 2]> {
     let mut labels = kept.to_vec();
-    for label in tensors.iter().flat_map(|tensor| &tensor.labels) {
+    for label in pair.iter().flat_map(|tensor| &tensor.labels) {
         labels.extend((!labels.contains(label)).then_some(label));
     }
-    labels
+    Ok([pair[0].over(&labels, tree)?, pair[1].over(&labels, tree)?])
 }
 
 fn search(equation: &Equation, operands: &[Factor]) -> Result<ContractionTree> {
@@ -106,10 +106,8 @@ impl Builder<'_> {
         layout: ResultLayout<'_>,
     ) -> Result<BufferView> {
         let tree = &search(equation, &operands)?;
-        ensure(
-            operands.len() > 1 || operands[0].prologue.is_none(),
-            "only a product applies a prologue",
-        )?;
+        let has_stray_prologue = operands.len() == 1 && operands[0].prologue.is_some();
+        ensure(!has_stray_prologue, "only a product applies a prologue")?;
         let (dtype, shape) = (operands[0].view.dtype, extents(equation.output(), tree));
         if tree.sizes().contains(&0) {
             // There are no terms, so not even an operand's NaN may show.
@@ -144,13 +142,11 @@ impl Builder<'_> {
             self.assign(&output, &zero)?;
         }
         let diagonal = Labelled::new(output.clone().into(), equation.output())?;
-        match last {
-            Some(last) => {
-                self.multiply([&tensors[last.left], &tensors[last.right]], &diagonal, tree)?
-            }
-            None => {
-                self.assign(&diagonal.factor.view, &latest.over(&diagonal.labels, tree)?.view)?
-            }
+        if let Some(last) = last {
+            let pair = [&tensors[last.left], &tensors[last.right]];
+            self.product(factors_of(pair, &diagonal.labels, tree)?, &diagonal.factor.view)?;
+        } else {
+            self.assign(&diagonal.factor.view, &latest.over(&diagonal.labels, tree)?.view)?;
         }
         self.convert(&output, dtype)
     }
@@ -168,25 +164,19 @@ impl Builder<'_> {
         most_elements: usize,
     ) -> Result<[Factor; 2]> {
         let tree = &search(equation, &operands)?;
-        let (last, earlier) = tree
-            .steps()
-            .split_last()
-            .ok_or(crate::Error::Invalid("a product needs two factors"))?;
+        let (last, earlier) =
+            tree.steps().split_last().ok_or(Error::Invalid("a product needs two factors"))?;
         let mut tensors = Vec::new();
         for (number, (operand, labels)) in operands.into_iter().zip(equation.inputs()).enumerate() {
-            let (tensor, needed) = (Labelled::new(operand, labels)?, tree.labels(number));
+            let (mut tensor, needed) = (Labelled::new(operand, labels)?, tree.labels(number));
             let elements = extents(needed, tree).into_iter().fold(1, usize::saturating_mul);
-            let is_too_large = earlier.is_empty() && elements > most_elements;
-            tensors.push(if is_too_large {
-                tensor
-            } else {
-                self.sum_own_labels(tensor, needed, [dtype; 2])?
-            });
+            if !earlier.is_empty() || elements <= most_elements {
+                tensor = self.sum_own_labels(tensor, needed, [dtype; 2])?;
+            }
+            tensors.push(tensor);
         }
         self.contract(tree, earlier.len(), &mut tensors, [dtype; 2])?;
-        let pair = [&tensors[last.left], &tensors[last.right]];
-        let labels = kept_then_summed(equation.output(), &pair);
-        Ok([pair[0].over(&labels, tree)?, pair[1].over(&labels, tree)?])
+        factors_of([&tensors[last.left], &tensors[last.right]], equation.output(), tree)
     }
 
     /// Adds the first `count` steps of a tree, and their results to `tensors`. They compute in the `working` dtype.
@@ -207,7 +197,7 @@ impl Builder<'_> {
                 preferred.order(number, [&pair[0].slowest_first(), &pair[1].slowest_first()]);
             let factor = self.scratch(working, &extents(&labels, tree))?.into();
             let mut result = Labelled { factor, labels };
-            self.multiply(pair, &result, tree)?;
+            self.product(factors_of(pair, &result.labels, tree)?, &result.factor.view)?;
             if dtype == DType::Bool {
                 // Counts of true terms would multiply up, and could wrap to zero.
                 let truth = self.convert(&result.factor.view, dtype)?;
@@ -252,17 +242,6 @@ impl Builder<'_> {
             tensor.labels.retain(|label| needed.contains(label));
         }
         Ok(tensor)
-    }
-
-    fn multiply(
-        &mut self,
-        pair: [&Labelled; 2],
-        result: &Labelled,
-        tree: &ContractionTree,
-    ) -> Result<()> {
-        let labels = kept_then_summed(&result.labels, &pair);
-        let factors = [pair[0].over(&labels, tree)?, pair[1].over(&labels, tree)?];
-        self.product(factors, &result.factor.view)
     }
 }
 

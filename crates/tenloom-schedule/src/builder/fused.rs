@@ -48,12 +48,10 @@ impl Builder<'_> {
             }
         }
         let is_empty = Layout::row_major(shape)?.is_empty();
+        let is_reduced = |axis| reduced.contains(&axis);
         let order = match is_empty {
             true => Axes::new(),
-            false => {
-                let is_reduced = |axis| reduced.contains(&axis);
-                loop_order(shape, &is_reduced, &operands, self.target.shortest_inner_axis())
-            }
+            false => loop_order(shape, &is_reduced, &operands, self.target.shortest_inner_axis()),
         };
 
         let (mut results, mut spread) = (Vec::new(), Vec::new());

@@ -84,8 +84,7 @@ impl<'a> PreferredLayouts<'a> {
 
     fn is_a_matrix_product(&self, step: usize) -> bool {
         let [a, b, d] = self.labels(step);
-        [(a, b), (b, a), (a, d)]
-            .iter()
-            .all(|(labels, others)| labels.iter().any(|label| !others.contains(label)))
+        let has_more = |x: &[usize], y: &[usize]| x.iter().any(|label| !y.contains(label));
+        has_more(a, b) && has_more(b, a) && has_more(a, d)
     }
 }

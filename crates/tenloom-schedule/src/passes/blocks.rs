@@ -34,9 +34,8 @@ impl Schedule {
         let (outputs, output_axes) = shared(|step| &step.outputs);
         axes.extend(output_axes);
         let key = |view: &BufferView, axis: usize| (view.buffer, view.byte_stride(axis));
-        let mut arguments = Vec::from_iter(
-            inputs.iter().chain(&outputs).zip(&axes).map(|(view, &axis)| key(view, axis)),
-        );
+        let views = inputs.iter().chain(&outputs).zip(&axes);
+        let mut arguments = Vec::from_iter(views.map(|(view, &axis)| key(view, axis)));
         arguments.sort_unstable();
         arguments.dedup();
 
@@ -44,8 +43,8 @@ impl Schedule {
             let (mut body, mut locals) = (Self::default(), BTreeMap::new());
             for &(buffer, _) in &arguments {
                 let is_written = chain.uses[&self.root(buffer)].is_written;
-                let (whole, role) =
-                    (&self.buffers[buffer.0], if is_written { Role::Output } else { Role::Input });
+                let role = if is_written { Role::Output } else { Role::Input };
+                let whole = &self.buffers[buffer.0];
                 body.add_buffer(whole.dtype, whole.bytes, role);
             }
             for &(number, axis) in &chain.steps {
@@ -82,14 +81,13 @@ pub(crate) fn first_block(
     rows: usize,
     row: Option<usize>,
 ) -> Result<Layout> {
-    let (mut shape, mut strides, mut offset) =
-        (view.shape().to_vec(), view.strides().to_vec(), view.layout.offset());
+    let (mut shape, mut strides) = (view.shape().to_vec(), view.strides().to_vec());
+    let mut offset = view.layout.offset();
     if let Some(row) = row.map(|bytes| (bytes / view.dtype.size()) as isize) {
         let (period, shorter) = (row * shape[axis] as isize, row * rows as isize);
-        strides
-            .iter_mut()
-            .filter(|stride| **stride % period == 0)
-            .for_each(|stride| *stride = *stride / period * shorter);
+        for stride in strides.iter_mut().filter(|stride| **stride % period == 0) {
+            *stride = *stride / period * shorter;
+        }
         offset = (offset as isize / period * shorter + offset as isize % period) as usize;
     }
     shape[axis] = rows;

@@ -70,11 +70,10 @@ impl Schedule {
                 }
                 next += 1;
             }
-            match chain.block_rows().filter(|_| chain.is_worthwhile) {
-                Some(block) => steps.push(self.blocks_of(&chain, block, &lifetimes, target)?),
-                None => {
-                    steps.extend(chain.steps.iter().map(|&(number, _)| self.steps[number].clone()))
-                }
+            if let Some(block) = chain.block_rows().filter(|_| chain.is_worthwhile) {
+                steps.push(self.blocks_of(&chain, block, &lifetimes, target)?);
+            } else {
+                steps.extend(chain.steps.iter().map(|&(number, _)| self.steps[number].clone()));
             }
             if next == start {
                 steps.push(self.steps[next].clone());
@@ -126,10 +125,9 @@ impl Chain {
                     return None;
                 }
                 chain.fewest_rows = chain.fewest_rows.max(ROWS_PER_PACKING);
-            } else {
+            } else if bytes > self.block_bytes {
                 // Each block reads all of this again.
-                chain.fewest_rows =
-                    chain.fewest_rows.max(if bytes > self.block_bytes { 8 } else { 0 });
+                chain.fewest_rows = chain.fewest_rows.max(8);
             }
         }
         chain.row_bytes = chain.row_bytes.max(row_bytes);
@@ -144,10 +142,8 @@ impl Chain {
             |&axis: &usize| step.outputs.iter().all(|output| output.byte_stride(axis) != 0);
         let mut axes = (0..space.len()).filter(is_kept);
         let written = step.views().find_map(|view| {
-            Some((
-                view,
-                self.uses.get(&schedule.root(view.buffer)).filter(|known| known.is_written)?,
-            ))
+            let known = self.uses.get(&schedule.root(view.buffer))?;
+            known.is_written.then_some((view, known))
         });
         let axis = match written {
             Some((view, known)) => axes.find(|&axis| {
@@ -155,10 +151,8 @@ impl Chain {
             })?,
             None => {
                 let is_product = matches!(step.work, Work::Product(_));
-                let largest = step
-                    .views()
-                    .skip(if is_product { step.inputs.len() } else { 0 })
-                    .max_by_key(|view| view.stored_bytes())?;
+                let skipped = if is_product { step.inputs.len() } else { 0 };
+                let largest = step.views().skip(skipped).max_by_key(|view| view.stored_bytes())?;
                 axes.max_by_key(|&axis| largest.byte_stride(axis).unsigned_abs())?
             }
         };
@@ -169,15 +163,10 @@ impl Chain {
     /// be larger, since it can be cut along another axis.
     fn block_rows(&self) -> Option<usize> {
         let wanted = (self.block_bytes / self.row_bytes.max(1)).max(self.fewest_rows).max(1);
-        let even = (wanted.div_ceil(2).max(self.fewest_rows)..=wanted)
-            .rev()
-            .take(64)
-            .find(|&rows| self.rows.is_multiple_of(rows));
-        let rows = even.unwrap_or(wanted);
-        (rows < self.rows
-            && (rows == 1
-                || rows.saturating_mul(self.row_bytes) / LARGEST_BLOCK <= self.block_bytes))
-            .then_some(rows)
+        let mut candidates = (wanted.div_ceil(2).max(self.fewest_rows)..=wanted).rev().take(64);
+        let rows = candidates.find(|&rows| self.rows.is_multiple_of(rows)).unwrap_or(wanted);
+        let fits = rows.saturating_mul(self.row_bytes) / LARGEST_BLOCK <= self.block_bytes;
+        (rows < self.rows && (rows == 1 || fits)).then_some(rows)
     }
 }
 
@@ -187,9 +176,8 @@ pub(crate) fn row_length(view: &BufferView, axis: usize) -> Option<usize> {
     let period = row.checked_mul(view.shape()[axis] as isize)?;
     let mut low = view.byte_offset() as isize % period;
     let mut high = low + view.dtype.size() as isize;
-    for other in
-        (0..view.rank()).filter(|&other| other != axis && view.byte_stride(other) % period != 0)
-    {
+    let is_within_row = |&other: &usize| other != axis && view.byte_stride(other) % period != 0;
+    for other in (0..view.rank()).filter(is_within_row) {
         let reach = view.byte_stride(other) * (view.shape()[other] as isize - 1);
         *(if reach < 0 { &mut low } else { &mut high }) += reach;
     }

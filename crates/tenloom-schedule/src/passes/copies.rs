@@ -23,10 +23,9 @@ impl Schedule {
                 && is_kept[life.first]
                 && (straight_from.max(touched[target.0])..number).contains(&life.first)
                 && self.is_whole(from)
-                && let Some(maker) =
-                    Some(&self.steps[life.first]).filter(|maker| maker.space().is_some())
-                && let Some(output) =
-                    maker.outputs.iter().position(|output| output.buffer == from.buffer)
+                && let maker = &self.steps[life.first]
+                && maker.space().is_some()
+                && let Some(output) = maker.outputs.iter().position(|it| it.buffer == from.buffer)
                 && let Some(redirected) = redirect(&maker.outputs[output], from, to)?
             {
                 self.steps[life.first].outputs[output] = redirected;
@@ -105,17 +104,15 @@ impl Schedule {
             }
         }
         self.rename(|buffer| names.of(buffer));
-        let (is_swapped, mut results) =
-            (self.swapped(), self.steps.pop().map(|last| last.inputs).unwrap_or_default());
+        let is_swapped = self.swapped();
+        let mut results = self.steps.pop().map(|last| last.inputs).unwrap_or_default();
         for result in results.iter_mut().filter(|result| is_swapped[result.buffer.0]) {
             let copy =
                 self.add_view(result.dtype, Layout::row_major(result.shape())?, Role::Scratch(0))?;
             let from = std::mem::replace(result, copy);
-            self.steps.extend((!from.layout.is_empty()).then(|| Step {
-                work: Work::Copy,
-                inputs: vec![from],
-                outputs: vec![result.clone()],
-            }));
+            if !from.layout.is_empty() {
+                self.steps.push(Step::copy(from, result.clone()));
+            }
         }
         self.steps.push(Step::control(Control::Return, results));
         Ok(())
@@ -126,8 +123,8 @@ impl Schedule {
         if self.buffers.iter().all(|buffer| buffer.bytes < SMALLEST_OVERWRITTEN) {
             return;
         }
-        let (mut lifetimes, mut names, is_swapped) =
-            (self.lifetimes(), Names::new(self), self.swapped());
+        let (mut lifetimes, mut names) = (self.lifetimes(), Names::new(self));
+        let is_swapped = self.swapped();
         for number in 0..self.steps.len() {
             let step = &self.steps[number];
             let Work::Fused(formula) = &step.work else { continue };
@@ -148,9 +145,8 @@ impl Schedule {
                         && lifetimes[names.of(from.buffer).0].last == number
                         && readers.count() == 1
                 };
-                if let Some(old) =
-                    step.inputs.iter().find(is_dead).map(|from| names.of(from.buffer))
-                {
+                if let Some(from) = step.inputs.iter().find(is_dead) {
+                    let old = names.of(from.buffer);
                     names.0[to.buffer.0] = old;
                     lifetimes[old.0].last = lifetimes[to.buffer.0].last.max(number + 1);
                 }
@@ -209,21 +205,18 @@ fn redirect(
     from: &BufferView,
     to: &BufferView,
 ) -> Result<Option<BufferView>> {
-    let stride_in_destination = |axis: usize| match written.byte_stride(axis) {
-        0 => Some(0),
-        stride => {
-            let same = (0..from.rank()).find(|&a| {
-                (from.byte_stride(a), from.shape()[a]) == (stride, written.shape()[axis])
-            })?;
-            Some(to.layout.strides()[same])
+    let stride_in_destination = |axis: usize| {
+        let (stride, extent) = (written.byte_stride(axis), written.shape()[axis]);
+        let is_same = |&own: &usize| from.byte_stride(own) == stride && from.shape()[own] == extent;
+        if stride == 0 {
+            Some(0)
+        } else {
+            (0..from.rank()).find(is_same).map(|own| to.strides()[own])
         }
     };
     let outline = |view: &BufferView| (view.dtype, view.layout.offset(), view.stored_bytes());
+    let are_alike = outline(written) == outline(from) && from.stored_bytes() == to.stored_bytes();
     let strides: Option<Vec<_>> = (0..written.rank()).map(stride_in_destination).collect();
-    let Some(strides) = strides
-        .filter(|_| outline(written) == outline(from) && from.stored_bytes() == to.stored_bytes())
-    else {
-        return Ok(None);
-    };
+    let Some(strides) = strides.filter(|_| are_alike) else { return Ok(None) };
     Ok(Some(to.with_layout(Layout::new(written.shape(), &strides, to.layout.offset())?)))
 }

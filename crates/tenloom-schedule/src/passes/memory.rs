@@ -43,10 +43,8 @@ impl Schedule {
             let elements = buffer.bytes / buffer.dtype.size();
             let bytes =
                 elements.saturating_mul(target.element_bytes(buffer.dtype)).max(buffer.bytes);
-            let part = bytes
-                .max(1)
-                .checked_next_multiple_of(Buffer::ALIGNMENT)
-                .and_then(|it| arena.take(it));
+            let aligned = bytes.max(1).checked_next_multiple_of(Buffer::ALIGNMENT);
+            let part = aligned.and_then(|bytes| arena.take(bytes));
             taken[id.0] = part.ok_or(tenloom_tensor::Error::OutOfMemory { bytes })?;
             buffer.role = Role::Scratch(taken[id.0].0);
         }
@@ -93,11 +91,8 @@ impl Arena {
     }
 
     fn gap_ending_at(&self, end: usize) -> Option<usize> {
-        self.by_start
-            .range(..end)
-            .next_back()
-            .filter(|&(start, size)| start + size == end)
-            .map(|(&start, _)| start)
+        let (&start, size) = self.by_start.range(..end).next_back()?;
+        (start + size == end).then_some(start)
     }
 
     fn open(&mut self, start: usize, size: usize) {

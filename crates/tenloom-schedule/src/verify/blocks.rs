@@ -8,13 +8,11 @@ impl Schedule {
     pub(super) fn verify_blocks(&self, step: &Step, blocks: &Blocks) -> Result<()> {
         let Blocks { rows, block_rows, ref axes, ref whole, ref rest, .. } = *blocks;
         let views = || step.views().zip(axes.iter().copied());
-        ensure(
-            (1..rows).contains(&block_rows)
-                && rest.is_some() == (rows % block_rows > 0)
-                && axes.len() == step.views().count()
-                && views().all(|(view, axis)| view.shape().get(axis) == Some(&rows)),
-            "blocks do not cover their rows",
-        )?;
+        let are_covered = (1..rows).contains(&block_rows)
+            && rest.is_some() == (rows % block_rows > 0)
+            && axes.len() == step.views().count()
+            && views().all(|(view, axis)| view.shape().get(axis) == Some(&rows));
+        ensure(are_covered, "blocks do not cover their rows")?;
         for (output, axis) in views().skip(step.inputs.len()) {
             let sharing =
                 || views().filter(|(view, _)| self.root(view.buffer) == self.root(output.buffer));
@@ -23,11 +21,9 @@ impl Schedule {
             let keeps_to_row = |(view, axis): (&BufferView, usize)| {
                 view.buffer == output.buffer && row.is_some() && row_length(view, axis) == row
             };
-            ensure(
-                output.byte_stride(axis) != 0
-                    && (sharing().count() == 1 || sharing().all(keeps_to_row)),
-                "a block touches a row that another writes",
-            )?;
+            let is_apart = sharing().count() == 1 || sharing().all(keeps_to_row);
+            let moves = output.byte_stride(axis) != 0;
+            ensure(moves && is_apart, "a block touches a row that another writes")?;
         }
         self.verify_body(step, blocks, whole, block_rows)?;
         rest.iter().try_for_each(|body| self.verify_body(step, blocks, body, rows % block_rows))
@@ -36,12 +32,8 @@ impl Schedule {
     /// Each view of an argument must be the first `rows` of one of the step's own views.
     fn verify_body(&self, step: &Step, blocks: &Blocks, body: &Self, rows: usize) -> Result<()> {
         body.verify()?;
-        let has_only_kernels = body
-            .steps
-            .iter()
-            .rev()
-            .skip(1)
-            .all(|inner| inner.space().is_some() || matches!(inner.work, Work::Blocks(_)));
+        let is_kernel = |it: &Step| it.space().is_some() || matches!(it.work, Work::Blocks(_));
+        let has_only_kernels = body.steps.iter().rev().skip(1).all(is_kernel);
         let is_plain = has_only_kernels && body.results().is_empty() && body.allocations.is_empty();
         ensure(is_plain, "a block holds more than fused loops, copies and products")?;
         for inner in &body.steps {

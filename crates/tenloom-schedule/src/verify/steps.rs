@@ -7,7 +7,7 @@ use tenloom_tensor::{DType, Kind};
 
 use crate::error::ensure;
 use crate::view::is_part_of;
-use crate::{BufferId, BufferView, Control, Error, Formula, Result, Role, Schedule, Step, Work};
+use crate::{BufferView, Control, Error, Formula, Result, Role, Schedule, Step, Work};
 
 impl Schedule {
     pub(crate) fn verify_view(&self, view: &BufferView) -> Result<()> {
@@ -34,12 +34,10 @@ impl Schedule {
             (Work::Copy, [from], [to]) => expect(from, to.dtype, to.shape())?,
             (Work::Product(product), [a, b, scale @ ..], [output]) if scale.len() <= 1 => {
                 for (factor, prologue) in [a, b].into_iter().zip(&product.prologues) {
-                    let is_fit =
+                    let fits =
                         |it: &Formula| it.inputs() == [factor.dtype] && it.outputs().len() == 1;
-                    ensure(
-                        prologue.as_deref().is_none_or(is_fit),
-                        "a prologue must take its factor's dtype, and have one output",
-                    )?;
+                    let is_fit = prologue.as_deref().is_none_or(fits);
+                    ensure(is_fit, "a prologue must take its factor's dtype, and have one output")?;
                 }
                 scale.iter().try_for_each(|scale| expect(scale, output.dtype, output.shape()))?;
                 let is_one_number = scale.iter().all(|it| it.stored_bytes() == it.dtype.size());
@@ -100,11 +98,8 @@ impl Schedule {
                     (listed.contains(&id) && self.is_scratch(id)).then(|| self.buffers[id.0].bytes)
                 };
                 let are_alike =
-                    |&[a, b]: &[BufferId; 2]| bytes(a).is_some() && bytes(a) == bytes(b);
-                ensure(
-                    swaps.iter().all(are_alike),
-                    "buffers that exchange their memory are not alike",
-                )
+                    swaps.iter().all(|&[a, b]| bytes(a).is_some() && bytes(a) == bytes(b));
+                ensure(are_alike, "buffers that exchange their memory are not alike")
             }
             Control::If | Control::ExitUnless | Control::Check(_) => {
                 let (condition, others) =

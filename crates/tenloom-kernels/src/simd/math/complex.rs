@@ -53,13 +53,13 @@ fn is_moderate(z: C) -> bool {
     (1e-100..1e100).contains(&(z.re.abs() + z.im.abs()))
 }
 
-/// With whether the value is good.
+/// The modulus, and whether it is accurate. If not, the caller must take the slow way.
 #[inline(always)]
 pub(crate) fn moderate_abs(z: C) -> (f64, bool) {
     (z.re.mul_add(z.re, z.im * z.im).sqrt(), is_moderate(z) | (z.re == 0.0) & (z.im == 0.0))
 }
 
-/// With whether the value is good.
+/// The quotient, and whether it is accurate. If not, the caller must use [`div`].
 #[inline(always)]
 pub(crate) fn moderate_div(x: C, y: C) -> (C, bool) {
     (smith_div(x, y), is_moderate(x) & is_moderate(y))
@@ -76,10 +76,8 @@ fn smith_div(x: C, y: C) -> C {
     let is_flat = y.re.abs() >= y.im.abs();
     let (large, small) = if is_flat { (y.re, y.im) } else { (y.im, y.re) };
     let ratio = small / large;
-    let (flat, steep) = (
-        C::new(x.re + x.im * ratio, x.im - x.re * ratio),
-        C::new(x.re * ratio + x.im, x.im * ratio - x.re),
-    );
+    let flat = C::new(x.re + x.im * ratio, x.im - x.re * ratio);
+    let steep = C::new(x.re * ratio + x.im, x.im * ratio - x.re);
     (if is_flat { flat } else { steep }) / (large + small * ratio)
 }
 
@@ -106,11 +104,8 @@ pub(crate) fn sqrt(z: C) -> C {
     }
     if x.is_infinite() {
         let zero = if y.is_nan() { y } else { 0.0 };
-        return if x > 0.0 {
-            C::new(x, zero.copysign(y))
-        } else {
-            C::new(zero, INFINITY.copysign(y))
-        };
+        let (re, im) = if x > 0.0 { (x, zero) } else { (zero, INFINITY) };
+        return C::new(re, im.copysign(y));
     }
     if z == C::ZERO {
         return C::new(0.0, y);

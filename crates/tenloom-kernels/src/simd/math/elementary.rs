@@ -2,7 +2,7 @@
 //!
 //! Each reduces its argument to a short interval, on which a polynomial is good to a small fraction
 //! of a unit in the last place. The coefficients, lowest first, are weighted minimax fits that were
-//! rounded one at a time. A function that gives a `bool` too says by it whether the value is good.
+//! rounded one at a time. A function that also gives a `bool` says by it whether the value is accurate.
 
 use tenloom_tensor::Complex64;
 
@@ -199,10 +199,8 @@ macro_rules! elementary {
                 fn fast_expm1(self) -> ($T, bool) {
                     let (shifted, excess) = reduce(-at_most(-self, 2.0 * $C.flat_tanh), None);
                     let scale = power_of_two(shifted.to_bits());
-                    (
-                        scale.mul_add(excess, scale - 1.0).copysign(self),
-                        self < $C.exp_range[1] - 1.0,
-                    )
+                    let value = scale.mul_add(excess, scale - 1.0).copysign(self);
+                    (value, self < $C.exp_range[1] - 1.0)
                 }
 
                 #[inline(always)]
@@ -288,7 +286,7 @@ pub(crate) fn complex_exp(z: Complex64) -> (Complex64, bool) {
     (Complex64::new(size * cos, size * sin), (z.re < 709.0) & z.im.is_moderate_angle())
 }
 
-/// Gives the power of a negative base its sign, and disowns what is not an ordinary case.
+/// Gives the power of a negative base its sign. The flag is false for special cases, which need the slow way.
 #[inline(always)]
 fn signed_power(x: f64, y: f64, magnitude: f64) -> (f64, bool) {
     let (is_whole, is_even) = (y.trunc() == y, (0.5 * y).trunc() == 0.5 * y);
