@@ -46,8 +46,9 @@ pub(crate) fn dispatch(op: Op, operands: &[&Array], sizes: &[Dim]) -> Result<Arr
         return trace.apply(op, operands, Vec::new()).map(Arrays::from_vec);
     }
     // An effect is due whenever the program gets there, not once while it is traced. A check that
-    // passes now always will.
+    // passes now always will. That of a matrix goes with its factorisation, which runs now too.
     if !op.effects().is_empty()
+        && !op.is_linalg()
         && let Some(trace) = active_trace()
         && !(matches!(op, Op::Check { .. }) && run_now(&op, operands).is_ok())
     {

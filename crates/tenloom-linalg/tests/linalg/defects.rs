@@ -164,3 +164,12 @@ fn a_matrix_must_be_hermitian_or_say_how_it_is_read() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_captured_matrix_is_checked_before_it_is_factorised() -> Result<()> {
+    let skewed = Array::from_vec([2, 2], vec![1.0, 2.0, 3.0, 6.0])?;
+    let shifted = jit(|x: Array| cholesky(&skewed)?.add(x));
+    let message = shifted.call(Array::scalar(1.0)?).unwrap_err().to_string();
+    assert!(message.contains("is not Hermitian"), "{message}");
+    Ok(())
+}

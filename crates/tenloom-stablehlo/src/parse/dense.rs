@@ -98,16 +98,10 @@ pub(super) fn integer(text: &str) -> Option<i128> {
     Some(sign * i128::from(u64::from_str_radix(digits, radix).ok()?))
 }
 
-/// The bytes that `0x` and pairs of hex digits stand for.
-fn hex_bytes(text: &str) -> Option<Vec<u8>> {
-    let digit = |letter: u8| char::from(letter).to_digit(16);
-    let (pairs, []) = text.strip_prefix("0x")?.as_bytes().as_chunks() else { return None };
-    pairs.iter().map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8)).collect()
-}
-
 /// The bytes are little-endian.
 fn from_hex(text: &str, dtype: DType, shape: &[usize]) -> Outcome<Tensor> {
-    let mut bytes = hex_bytes(text)
+    let bytes = text.strip_prefix("0x").and_then(|digits| hex::decode(digits).ok());
+    let mut bytes = bytes
         .ok_or(Problem::Invalid("a string of elements must be `0x` and pairs of hex digits"))?;
 
     let count = Layout::row_major(shape)?.len();
