@@ -8,8 +8,7 @@ use tenloom_tensor::{DType, Layout, Scalar, Tensor};
 
 use crate::linked::{CpuSchedule, runtime_error};
 
-#[derive(Default)]
-pub(crate) struct CpuGenerator(CpuTarget);
+pub(crate) struct CpuGenerator(pub CpuTarget);
 
 impl CodeGenerator for CpuGenerator {
     fn target(&self) -> &dyn Target {

@@ -17,7 +17,8 @@
 mod generator;
 mod linked;
 
-use tenloom_kernels::{apply_directly, apply_directly_into};
+pub use tenloom_kernels::MachineCode;
+use tenloom_kernels::{CpuTarget, apply_directly, apply_directly_into};
 use tenloom_ops::Op;
 use tenloom_program::{Program, Sizes};
 use tenloom_runtime::{Backend, Compiler, Executable, InputSignature, Result, RunContext, Tensors};
@@ -34,7 +35,12 @@ pub struct CpuBackend {
 impl CpuBackend {
     /// The backend, to give to a [`Runtime`](tenloom_runtime::Runtime).
     pub fn new() -> Self {
-        Self { compiler: Compiler::new(CpuGenerator::default()) }
+        Self::with_machine_code(MachineCode::default())
+    }
+
+    /// As [`Self::new`], saying when loops get machine code of their own.
+    pub fn with_machine_code(machine_code: MachineCode) -> Self {
+        Self { compiler: Compiler::new(CpuGenerator(CpuTarget::default().machine_code(machine_code))) }
     }
 
     /// Runs an elementwise op on a few elements in row-major order, into a tensor that is like its

@@ -76,6 +76,11 @@ impl StridedCopy {
         Self { size: output.dtype.size(), len: output.layout.len(), axes, method }
     }
 
+    /// The cost of a run, in visits of an element.
+    pub(crate) fn work(&self) -> usize {
+        self.len
+    }
+
     /// # Safety
     ///
     /// The addresses must be bound.

@@ -93,13 +93,18 @@ impl LinkedSchedule {
         let may_spoil =
             |step: &Step| matches!(step.work, Work::Blocks(_)) || step.views().any(is_suspect);
         let may_spoil_bools = schedule.steps().iter().any(may_spoil);
-        let body = Body::new(&schedule, target)?;
+        let body = Body::new(&schedule, target, 1)?;
         Ok(Self { body, schedule, input_count, gives_allocations, may_spoil_bools })
     }
 
     /// The schedule that was linked.
     pub fn schedule(&self) -> &Schedule {
         &self.schedule
+    }
+
+    /// The bytes of [machine code](crate::MachineCode) that its loops have by now.
+    pub fn code_bytes(&self) -> usize {
+        task::code_bytes(&self.body.tasks)
     }
 
     /// The size of each buffer that a run asks for, from an allocator that [serves all](Allocator::serves_all).

@@ -1,66 +1,70 @@
 //! Fused loops: computing a formula at every index, in one pass over memory.
 //!
-//! The indices are cut into *tiles* that fit the first-level cache. For each tile a short list of instructions
-//! runs, each a precompiled SIMD loop. An operand that is contiguous within a tile is used where it lies, and any
-//! other is gathered into a buffer.
+//! The indices are cut into *tiles*. A loop with enough work gets machine code that computes a tile with its values in
+//! registers. Otherwise a short list of instructions runs for each tile, each a precompiled SIMD loop. The tiles and
+//! the order of each reduction follow from the shape alone, so both ways give the same bits on any number of threads.
 
 mod accumulator;
 mod code;
 mod direct;
 pub(crate) mod functions;
+mod generated;
 mod grid;
 mod moves;
 pub(crate) mod pipeline;
 mod pointwise;
-mod prefetch;
 mod products;
 mod program;
 mod reducer;
-mod register_chain;
 mod statistic;
 mod summarizer;
 mod worker;
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
-use tenloom_schedule::{BufferView, LoopOperand};
+use tenloom_schedule::{BufferView, Formula, LoopOperand};
 
 use self::code::Code;
 pub use self::direct::{apply_directly, apply_directly_into};
+use self::generated::{Generated, Origin};
 use self::grid::Grid;
 pub(crate) use self::grid::SHORT;
 pub(crate) use self::pointwise::{Pointwise, move_element};
-pub(crate) use self::prefetch::{Prefetcher, SMALLEST_FETCHED, Span};
-pub(crate) use self::program::Program;
+pub(crate) use self::program::{Computation, Program, Terms};
 use self::worker::Worker;
-use crate::Result;
+use crate::codegen::{Deferred, Machine};
 use crate::executor::Addresses;
-use crate::executor::parallel::{for_each_range, share};
+use crate::executor::parallel::{TASKS_PER_THREAD, for_each_range, threads_for};
 use crate::executor::scratch::Scratch;
+use crate::{CpuTarget, Result};
 
-/// With fewer tiles of kept axes than this, the reduced axes are split between tasks too.
-const ENOUGH_TASKS: usize = 32;
-const TILES_PER_TASK: usize = 32;
+/// So many additions in registers take as long as one visit of an element.
+const COST_OF_A_VISIT: usize = 6;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct FusedLoop {
+    formula: Arc<Formula>,
+    origins: Box<[Origin]>,
     grid: Grid,
     code: Code,
-    /// Into how many parts each reduction is split. It follows from the shape alone.
-    parts: usize,
+    generated: Deferred<Generated>,
+    indices: usize,
     /// The cost of a whole run, in visits of an element.
     work: usize,
 }
 
 impl FusedLoop {
-    /// The views are those of a verified step. An output that is also an input is written only once a tile's
-    /// inputs have all been read.
+    /// `program` is that of the formula, and the views are those of a verified step. An output that is also an input is
+    /// written only once the inputs at its index have all been read.
     pub(crate) fn new(
-        program: &Program,
+        target: CpuTarget,
+        (formula, program): (Arc<Formula>, &Program),
         inputs: &[BufferView],
         outputs: &[BufferView],
     ) -> Result<Self> {
-        let mut operands: SmallVec<[_; 4]> =
-            inputs.iter().chain(outputs).map(LoopOperand::of).collect();
+        let views = || inputs.iter().chain(outputs);
+        let mut operands: SmallVec<[_; 4]> = views().map(LoopOperand::of).collect();
         for (operand, output) in operands[inputs.len()..].iter_mut().zip(&program.outputs) {
             operand.is_reduced = output.reduction.is_some();
         }
@@ -69,54 +73,87 @@ impl FusedLoop {
         let in_place: &SmallVec<[_; 2]> = &(0..outputs.len()).filter(is_in_place).collect();
         let total = operands.iter().find(|operand| operand.is_reduced);
         let is_reduced = |axis: usize| total.is_some_and(|total| total.strides[axis] == 0);
-        let grid = Grid::new(shape, &is_reduced, operands, code::tile_length(program));
+        let per_index = (program.cost() + operands.len()).div_ceil(COST_OF_A_VISIT);
+        let grid = Grid::new(shape, &is_reduced, operands, [code::tile_length(program), per_index]);
         let code = Code::new(program, &grid, in_place)?;
-        let parts =
-            (ENOUGH_TASKS / grid.kept_tiles).min(grid.reduced_tiles / TILES_PER_TASK).max(1);
-        let work = shape.iter().product::<usize>().saturating_mul(code.cost.div_ceil(3).max(1));
-        Ok(Self { grid, code, parts, work })
+        let origins = views().map(|view| (view.buffer, view.byte_offset())).collect();
+        let (indices, generated) = (outputs[0].layout.len(), Deferred::new(target));
+        Ok(Self { formula, origins, grid, code, generated, indices, work: indices.saturating_mul(per_index) })
     }
 
-    /// The cost of a whole run, in the units by which it advances a [`Prefetcher`].
-    pub(crate) fn cost(&self) -> usize {
-        let indices = self.grid.axes.iter().map(|axis| axis.extent);
-        indices.fold(self.code.cost, usize::saturating_mul)
+    /// The cost of a whole run, in visits of an element.
+    pub(crate) fn work(&self) -> usize {
+        self.work
+    }
+
+    pub(crate) fn code_bytes(&self) -> usize {
+        self.generated.peek().map_or(0, Generated::code_bytes)
+    }
+
+    /// Generates the loop's machine code now, if so many runs repay that.
+    pub(crate) fn expect(&self, runs: usize) {
+        self.generated.expect(runs, self.indices, |machine| self.generate(machine));
+    }
+
+    fn generate(&self, machine: Machine) -> Option<Generated> {
+        Generated::new(machine, &Program::new(&self.formula).ok()?, &self.grid, &self.code, &self.origins)
     }
 
     /// # Safety
     ///
     /// The addresses must be bound, except that an output which is written in place is also an input.
     pub(crate) unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
-        let (kept, reduced, parts) = (self.grid.kept_tiles, self.grid.reduced_tiles, self.parts);
+        let generated = self.generated.get(self.indices, |machine| self.generate(machine));
+        let (kept, reduced) = (self.grid.kept_tiles, self.grid.reduced_tiles);
         if kept * reduced == 1 {
+            if let Some(generated) = generated.filter(|it| it.is_self_contained()) {
+                let sides: SmallVec<[_; 8]> = self.grid.tile_axes().iter().map(|axis| axis.side).collect();
+                // SAFETY: passed on to the caller.
+                unsafe { generated.run(&self.code, addresses.all(), std::ptr::null_mut(), &sides) };
+                return Ok(());
+            }
             // SAFETY: passed on to the caller.
-            return Worker::with(self, |worker| unsafe { worker.run_only_tile(addresses.all()) });
+            return Worker::with(self, generated, |worker| unsafe { worker.run_only_tile(addresses.all()) });
         }
-        if parts == 1 {
+        let tiles_in_part = self.tiles_in_part();
+        if tiles_in_part >= reduced {
             return for_each_range(kept, self.work, &|tiles| {
                 // SAFETY: passed on to the caller, and no other task has these tiles.
-                Worker::with(self, |worker| unsafe { worker.run(addresses.all(), tiles) })
+                Worker::with(self, generated, |worker| unsafe { worker.run(addresses.all(), tiles) })
             });
         }
-        let bytes = self.code.partial_bytes();
+        let (parts, bytes) = (reduced.div_ceil(tiles_in_part), self.code.partial_bytes());
         let (_scratch, partials) = Scratch::carve([kept * parts * bytes])?;
         let partials = Addresses(&partials);
         let partial = |task: usize| partials.output().wrapping_add(task * bytes);
         for_each_range(kept * parts, self.work, &|tasks| {
-            Worker::with(self, |worker| {
+            Worker::with(self, generated, |worker| {
                 // SAFETY: as above, and each task has its own partial results.
                 tasks.for_each(|task| unsafe {
-                    let tiles = share(reduced, task % parts, parts);
+                    let first = task % parts * tiles_in_part;
+                    let tiles = first..reduced.min(first + tiles_in_part);
                     worker.run_part(addresses.all(), task / parts, tiles, partial(task));
                 })
             })
         })?;
-        Worker::with(self, |worker| {
-            // SAFETY: as above, and the tasks have filled `partials`.
-            (0..kept).for_each(|kept_tile| unsafe {
-                let partials = (kept_tile * parts..(kept_tile + 1) * parts).map(partial);
-                worker.merge_parts(addresses.all(), kept_tile, partials);
+        for_each_range(kept, kept * parts * bytes / 8, &|kept| {
+            Worker::with(self, generated, |worker| {
+                // SAFETY: as above, and the tasks have filled `partials`.
+                kept.for_each(|tile| unsafe {
+                    worker.merge_parts(addresses.all(), tile, (tile * parts..(tile + 1) * parts).map(partial));
+                })
             })
         })
+    }
+
+    /// How many tiles along the reduced axes one task takes, so that each thread has several tasks. It is a power of
+    /// two of turns, which [makes no difference](Worker::merge_parts) to the results.
+    fn tiles_in_part(&self) -> usize {
+        let (Grid { kept_tiles, reduced_tiles, tiles_in_turn, .. }, threads) = (&self.grid, threads_for(self.work));
+        let parts = if threads == 1 { 1 } else { (threads * TASKS_PER_THREAD / 2).div_ceil(*kept_tiles) };
+        match parts {
+            1 => *reduced_tiles,
+            _ => tiles_in_turn << (reduced_tiles / tiles_in_turn / parts).max(1).ilog2(),
+        }
     }
 }

@@ -30,6 +30,7 @@
 
 #![allow(unsafe_code)]
 
+mod codegen;
 mod copies;
 mod cumulative;
 mod error;
@@ -43,6 +44,7 @@ mod simd;
 mod sorting;
 mod strides;
 
+pub use codegen::MachineCode;
 pub use copies::copy;
 pub use error::{Error, Result};
 pub use executor::{Allocator, CpuTarget, LinkedSchedule};

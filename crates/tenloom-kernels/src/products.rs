@@ -29,18 +29,19 @@ use self::tiny::Tiny;
 use crate::executor::Addresses;
 use crate::executor::scratch::Scratch;
 use crate::fused::{FusedLoop, Program};
-use crate::{Error, InstructionSet, Result};
+use crate::{CpuTarget, Error, Result};
 
 /// The kernel of a product step.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Contraction {
     strategy: Strategy,
     store: Store,
     /// The size of the number that scales the result, if there is one.
     scale_bytes: Option<usize>,
+    work: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 enum Strategy {
     /// Too thin to repay packing, or with nothing to sum.
     Direct(Box<FusedLoop>),
@@ -58,30 +59,47 @@ enum Strategy {
 
 impl Contraction {
     /// The step must be verified, and the processor must have the instruction set.
-    pub(crate) fn new(isa: InstructionSet, step: &Step) -> Result<Self> {
+    pub(crate) fn new(target: CpuTarget, step: &Step) -> Result<Self> {
         let (Work::Product(product), Some(factors)) = (&step.work, step.factors()) else {
             return Err(Error::Invalid("a step is no product"));
         };
         let (output, dtype) = (&step.outputs[0], step.outputs[0].dtype);
         let modes = Modes::new([&factors[0].view, &factors[1].view, output]);
+        let work = modes.work();
         let is_plain = factors.iter().all(|it| it.view.dtype == dtype && it.prologue.is_none());
         let strategy = if is_plain && let Some(interleaved) = Interleaved::new(&modes, dtype) {
             Strategy::Interleaved(interleaved.into())
         } else if is_plain && let Some(tiny) = Tiny::new(&modes, dtype) {
             Strategy::Tiny(tiny)
         } else if modes.is_a_matrix_product()
-            && let Some(kernel) = Kernel::find(isa, dtype)
+            && let Some(kernel) = Kernel::find(target.instruction_set, dtype)
         {
-            Strategy::blocked(kernel, modes, &factors, output)?
+            Strategy::blocked(target, kernel, modes, &factors, output)?
         } else {
-            Strategy::Direct(sum_of_products(&factors, output, !modes.depth.is_empty())?.into())
+            Strategy::Direct(sum_of_products(target, &factors, output, !modes.depth.is_empty())?.into())
         };
         let scale_bytes = (step.inputs.len() > 2).then_some(dtype.size());
         let updates = scale_bytes.is_some() || product.store == Store::Accumulate;
         if updates && !matches!(strategy, Strategy::Small(_) | Strategy::Blocked(_)) {
             return Err(Error::Invalid("a product of this shape can only overwrite its output"));
         }
-        Ok(Self { strategy, store: product.store, scale_bytes })
+        Ok(Self { strategy, store: product.store, scale_bytes, work })
+    }
+
+    /// See [`FusedLoop::expect`].
+    pub(crate) fn expect(&self, runs: usize) {
+        if let Strategy::Direct(fused) = &self.strategy {
+            fused.expect(runs);
+        }
+    }
+
+    pub(crate) fn code_bytes(&self) -> usize {
+        if let Strategy::Direct(fused) = &self.strategy { fused.code_bytes() } else { 0 }
+    }
+
+    /// The cost of a run, in visits of an element.
+    pub(crate) fn work(&self) -> usize {
+        self.work
     }
 
     /// What one thread may take for packed blocks and partial sums.
@@ -124,6 +142,7 @@ impl Contraction {
 
 impl Strategy {
     fn blocked(
+        target: CpuTarget,
         kernel: &'static Kernel,
         mut modes: Modes,
         factors: &[Factor; 2],
@@ -146,13 +165,13 @@ impl Strategy {
         modes.redirect_output(|axis| partials.byte_stride(axis + 1));
         let parts = Blocked::new(kernel, &modes, packers, count, partials.byte_stride(0)).into();
         let totals = output.repeat_to(partials.shape())?;
-        let sum = sum_of_products(&[partials.clone().into()], &totals, true)?.into();
+        let sum = sum_of_products(target, &[partials.clone().into()], &totals, true)?.into();
         Ok(Self::BlockedInParts { parts, bytes: partials.stored_bytes(), sum })
     }
 }
 
 /// The fused loop that multiplies some factors index by index, and stores the products or sums them.
-fn sum_of_products(factors: &[Factor], output: &BufferView, has_sum: bool) -> Result<FusedLoop> {
+fn sum_of_products(target: CpuTarget, factors: &[Factor], output: &BufferView, has_sum: bool) -> Result<FusedLoop> {
     let mut formula = Formula::default();
     let mut product = factors[0].read(&mut formula, output.dtype)?;
     for factor in &factors[1..] {
@@ -164,5 +183,6 @@ fn sum_of_products(factors: &[Factor], output: &BufferView, has_sum: bool) -> Re
         false => formula.store(product)?,
     }
     let inputs = Vec::from_iter(factors.iter().map(|factor| factor.view.clone()));
-    FusedLoop::new(&Program::new(&formula)?, &inputs, std::slice::from_ref(output))
+    let program = Program::new(&formula)?;
+    FusedLoop::new(target, (formula.into(), &program), &inputs, std::slice::from_ref(output))
 }

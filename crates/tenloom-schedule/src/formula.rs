@@ -118,18 +118,24 @@ impl Formula {
 
     /// Applies another formula of one input to `node`, and gives the value of that formula's first output.
     pub fn inline(&mut self, other: &Self, node: NodeId) -> Result<NodeId> {
-        let mut copies = SmallVec::<[NodeId; 4]>::new();
+        let inputs = other.inputs.iter().map(|&dtype| self.convert(node, dtype)).collect::<Result<Vec<_>>>()?;
+        let output = other.outputs.first().ok_or(Error::Invalid("a formula needs an output"))?;
+        Ok(self.append(other, &inputs)?[output.node.0])
+    }
+
+    /// Adds the nodes of another formula, with `inputs` in the place of its own, and gives them.
+    pub(crate) fn append(&mut self, other: &Self, inputs: &[NodeId]) -> Result<Vec<NodeId>> {
+        let mut copies = Vec::with_capacity(other.nodes.len());
         for Node { dtype, definition } in &other.nodes {
             copies.push(match definition {
-                Definition::Input(_) => self.convert(node, *dtype)?,
+                Definition::Input(number) => inputs[*number],
                 Definition::Constant(value) => self.constant(*dtype, *value)?,
                 Definition::Apply(op, operands) => {
                     self.apply(op, &Vec::from_iter(operands.iter().map(|id| copies[id.0])))?
                 }
             });
         }
-        let output = other.outputs.first().ok_or(Error::Invalid("a formula needs an output"))?;
-        Ok(copies[output.node.0])
+        Ok(copies)
     }
 
     /// Adds an output that stores the value at each index.

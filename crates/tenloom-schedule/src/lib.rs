@@ -55,6 +55,7 @@ mod watch;
 pub use builder::{Builder, Repeat, ResultLayout};
 pub use error::{Error, Result};
 pub use formula::{Definition, Formula, Node, NodeId, Output};
+pub use liveness::Lifetime;
 pub use loop_order::{LoopOperand, loop_order};
 pub use reduction::{Combining, empty_reduction};
 pub use report::Kernel;

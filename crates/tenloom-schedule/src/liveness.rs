@@ -3,8 +3,9 @@
 use crate::{BufferId, Control, Schedule, Work};
 
 /// The first and the last step of a buffer's life, and how many views name it.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Lifetime {
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Lifetime {
     pub first: usize,
     pub last: usize,
     pub mentions: usize,
@@ -19,7 +20,7 @@ pub(crate) enum Event {
 
 impl Schedule {
     /// Indexed by buffer; a row counts as its root. What a loop uses but does not make lives to the loop's end.
-    pub(crate) fn lifetimes(&self) -> Vec<Lifetime> {
+    pub fn lifetimes(&self) -> Vec<Lifetime> {
         let (ends, mut open) = (self.ends(), Vec::new());
         let mut lifetimes = vec![Lifetime::default(); self.buffers.len()];
         for (number, step) in self.steps.iter().enumerate() {

@@ -4,6 +4,7 @@ mod blocks;
 mod chains;
 mod copies;
 mod memory;
+mod unrolling;
 
 use crate::{Control, Result, Schedule, Target, Work};
 
@@ -11,7 +12,7 @@ pub(crate) use blocks::first_block;
 pub(crate) use chains::row_length;
 
 impl Schedule {
-    /// Removes copies, forms blocks and plans the memory. The last step must be the return.
+    /// Removes copies, unrolls short axes, forms blocks and plans the memory. The last step must be the return.
     pub(crate) fn optimize(&mut self, target: &dyn Target) -> Result<()> {
         if self.steps.len() > 2 {
             self.write_to_destinations()?;
@@ -22,6 +23,9 @@ impl Schedule {
                 self.elide_round_trips();
             }
             self.settle_carries()?;
+        }
+        self.unroll_short_axes(target)?;
+        if self.steps.len() > 2 {
             self.form_blocks(target)?;
             self.overwrite_dead_inputs();
         }

@@ -39,6 +39,11 @@ pub trait Target {
         1
     }
 
+    /// Whether each position along a short axis is better computed by its own copy of a formula.
+    fn unrolls_short_axes(&self) -> bool {
+        false
+    }
+
     /// Whether one fused loop can compute this formula on so many buffers. One of a single op always can.
     fn fits_one_loop(&self, _formula: &Formula, _buffers: usize) -> bool {
         true

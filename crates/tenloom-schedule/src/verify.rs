@@ -70,9 +70,11 @@ impl Schedule {
             let is_in_place = matches!(&step.work, Work::Fused(formula) if formula.can_overwrite_with(number))
                 && step.inputs.contains(output);
             let root = self.root(output.buffer);
-            let sharing = step.views().filter(|view| self.root(view.buffer) == root).count();
-let is_apart = sharing == 1 + usize::from(is_in_place);
-ensure(is_apart, "an output shares a buffer with another view of its step")
+            let shares = |view: &&BufferView| self.root(view.buffer) == root;
+            let readers = step.inputs.iter().filter(shares).count();
+            let mut earlier = step.outputs[..number].iter().filter(shares);
+            let is_apart = readers == usize::from(is_in_place) && earlier.all(|other| are_interleaved(output, other));
+            ensure(is_apart, "an output shares a buffer with another view of its step")
         })
     }
 
@@ -116,6 +118,22 @@ ensure(is_apart, "an output shares a buffer with another view of its step")
         }
         Ok(())
     }
+}
+
+/// Whether two outputs are the same but for their offsets, and have no element in common.
+fn are_interleaved(a: &BufferView, b: &BufferView) -> bool {
+    /// Whether steps along some axes, forwards or backwards, can cover a distance. The longest stride comes first.
+    fn can_cover(distance: i128, axes: &[(i128, i128)]) -> bool {
+        let Some((&(stride, most), rest)) = axes.split_first() else { return distance == 0 };
+        let reach: i128 = rest.iter().map(|(stride, most)| stride * most).sum();
+        let steps = (distance - reach).div_euclid(stride).max(-most)..=(distance + reach).div_euclid(stride).min(most);
+        steps.into_iter().any(|steps| (distance - steps * stride).abs() <= reach && can_cover(distance - steps * stride, rest))
+    }
+    let axes = a.strides().iter().zip(a.shape()).filter(|&(&stride, &extent)| stride != 0 && extent > 1);
+    let mut axes = Vec::from_iter(axes.map(|(&stride, &extent)| (stride.unsigned_abs() as i128, extent as i128 - 1)));
+    axes.sort_unstable_by(|x, y| y.cmp(x));
+    (a.buffer, a.dtype, a.shape(), a.strides()) == (b.buffer, b.dtype, b.shape(), b.strides())
+        && !can_cover(a.layout.offset().abs_diff(b.layout.offset()) as i128, &axes)
 }
 
 #[cfg(test)]

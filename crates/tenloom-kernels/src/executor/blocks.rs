@@ -3,15 +3,14 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use tenloom_schedule::{Blocks, Step, Watch};
+use tenloom_schedule::{Blocks, Watch};
 
 use super::linker::Body;
-use super::parallel::{alone, for_each_range, threads_for};
+use super::parallel::for_each_in_teams;
 use super::scratch::Scratch;
-use super::task::{Action, Task};
+use super::task::code_bytes;
 use super::{Addresses, CpuTarget};
 use crate::Result;
-use crate::fused::{Prefetcher, SMALLEST_FETCHED, Span};
 
 #[derive(Debug)]
 pub(super) struct LinkedBlocks {
@@ -21,34 +20,26 @@ pub(super) struct LinkedBlocks {
     count: usize,
     /// The bytes from one block to the next in each argument.
     strides: Vec<isize>,
-    /// The large arguments' parts of the next block, and the cost of the loops that fetch them.
-    next_block: Vec<Span>,
-    cost: usize,
 }
 
 impl LinkedBlocks {
-    pub(super) fn new(step: &Step, blocks: &Blocks, target: CpuTarget) -> Result<Self> {
-        let span = |(entry, &(buffer, stride)): (usize, &(_, isize))| {
-            let mut views = step.views().zip(&blocks.axes);
-            let (view, _) =
-                views.find(|&(it, &axis)| (it.buffer, it.byte_stride(axis)) == (buffer, stride))?;
-            let row = view.stored_bytes() / blocks.rows;
-            let (bytes, is_dense) = (row * blocks.block_rows, stride == row as isize);
-            let offset = (view.byte_offset() + bytes) as isize;
-            let is_fetched = is_dense && view.stored_bytes() >= SMALLEST_FETCHED;
-            is_fetched.then_some(Span { entry, offset, bytes, runs: 1, stride })
-        };
-        let whole = Body::new(&blocks.whole, target)?;
-        let cost =
-            |task: &Task| if let Action::Fused(fused) = &task.action { fused.cost() } else { 0 };
+    pub(super) fn new(blocks: &Blocks, target: CpuTarget, runs: usize) -> Result<Self> {
+        let count = blocks.rows.div_ceil(blocks.block_rows);
         Ok(Self {
-            cost: whole.tasks.iter().map(cost).fold(0, usize::saturating_add).max(1),
-            whole,
-            rest: blocks.rest.as_ref().map(|rest| Body::new(rest, target)).transpose()?,
-            count: blocks.rows.div_ceil(blocks.block_rows),
+            whole: Body::new(&blocks.whole, target, runs.saturating_mul(count))?,
+            rest: blocks.rest.as_ref().map(|rest| Body::new(rest, target, runs)).transpose()?,
+            count,
             strides: blocks.arguments.iter().map(|it| it.1 * blocks.block_rows as isize).collect(),
-            next_block: blocks.arguments.iter().enumerate().filter_map(span).collect(),
         })
+    }
+
+    /// The cost of a run, in visits of an element.
+    pub(super) fn work(&self) -> usize {
+        self.whole.work().saturating_mul(self.count)
+    }
+
+    pub(super) fn code_bytes(&self) -> usize {
+        self.rest.iter().chain([&self.whole]).map(|body| code_bytes(&body.tasks)).sum()
     }
 
     pub(super) fn thread_bytes(&self) -> usize {
@@ -72,21 +63,10 @@ impl LinkedBlocks {
                 let shifted: SmallVec<[_; 8]> = shifted.collect();
                 let body =
                     self.rest.as_ref().filter(|_| block + 1 == self.count).unwrap_or(&self.whole);
-                let mut prefetcher = Prefetcher::default();
-                prefetcher.restart(&self.next_block, &shifted, self.cost);
-                let outer = Prefetcher::replace_for_block(Some(prefetcher));
                 // SAFETY: these are some rows of verified views, and what a block writes is touched by no other.
-                let outcome = unsafe { body.run(&shifted, arena, &mut Watch::default()) };
-                Prefetcher::replace_for_block(outer);
-                outcome
+                unsafe { body.run(&shifted, arena, &mut Watch::default()) }
             })
         };
-        // Blocks that threads cannot share evenly are run in turn, each by all threads.
-        let threads = threads_for(usize::MAX);
-        if self.count.is_multiple_of(threads) || self.count >= 4 * threads {
-            for_each_range(self.count, usize::MAX, &|blocks| alone(|| run(blocks)))
-        } else {
-            run(0..self.count)
-        }
+        for_each_in_teams(self.count, self.work(), &run)
     }
 }

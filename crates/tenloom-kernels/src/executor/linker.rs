@@ -1,17 +1,21 @@
 //! From a schedule's steps to tasks over a table of addresses.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tenloom_schedule::{BufferId, BufferView, Control, Role, Schedule, Step, Watch, Work};
+use tenloom_schedule::{BufferId, BufferView, Control, Lifetime, Role, Schedule, Step, Watch, Work};
 use tenloom_tensor::Tensor;
 
 use super::task::{Action, Address, Loop, Task, run_all};
 use super::{CpuTarget, OpKernel};
-use crate::{Error, Result};
+use crate::codegen::ScalarLoop;
+use crate::{Error, MachineCode, Result};
 
 /// No tiled loop takes more, partial sums included.
 const MOST_TILE_BYTES: usize = 1 << 20;
+/// So many turns repay generating a loop's code. A loop of unknown length is expected to take them.
+const WORTHWHILE_TURNS: usize = 256;
 
 /// What an entry of the table of addresses leads to when a run starts.
 #[derive(Clone, Debug)]
@@ -37,14 +41,19 @@ pub(super) struct Body {
 struct Linker<'a> {
     schedule: &'a Schedule,
     target: CpuTarget,
+    /// How often a call runs the steps that are being linked.
+    runs: usize,
     is_swapped: Vec<bool>,
+    /// The schedule's ends and lifetimes, which only loops need.
+    spans: OnceCell<(Vec<usize>, Vec<Lifetime>)>,
     /// The entry of each buffer that has one. Entry 0 is the arena's.
     entries: Vec<Option<usize>>,
     body: Body,
 }
 
 impl Body {
-    pub(super) fn new(schedule: &Schedule, target: CpuTarget) -> Result<Self> {
+    /// A call is expected to run the body so many times.
+    pub(super) fn new(schedule: &Schedule, target: CpuTarget, runs: usize) -> Result<Self> {
         let body = Self {
             tasks: Vec::new(),
             origins: vec![Origin::Arena(0)],
@@ -53,9 +62,14 @@ impl Body {
             thread_bytes: MOST_TILE_BYTES,
         };
         let (is_swapped, entries) = (schedule.swapped(), vec![None; schedule.buffers().len()]);
-        let mut linker = Linker { schedule, target, is_swapped, entries, body };
+        let mut linker = Linker { schedule, target, runs, is_swapped, spans: OnceCell::new(), entries, body };
         let (tasks, _) = linker.tasks(&mut schedule.steps().iter().enumerate())?;
         Ok(Self { tasks, ..linker.body })
+    }
+
+    /// The cost of a run of a block's body, in visits of an element.
+    pub(super) fn work(&self) -> usize {
+        self.tasks.iter().map(|task| task.action.work()).fold(0, usize::saturating_add)
     }
 
     /// # Safety
@@ -93,7 +107,7 @@ impl<'a> Linker<'a> {
             // A control step's other views are listed only to keep them alive.
             let (action, touched) = match &step.work {
                 Work::Control(Control::Loop { count, .. }) => {
-                    (self.repeated(step, *count, steps)?, 0)
+                    (self.repeated((number, step), *count, steps)?, 0)
                 }
                 Work::Control(Control::If) => {
                     (Action::Branch([self.tasks(steps)?.0, self.tasks(steps)?.0]), 1)
@@ -104,7 +118,7 @@ impl<'a> Linker<'a> {
                     (Action::Check(*number, shown.collect()), usize::MAX)
                 }
                 Work::Control(end) => return Ok((tasks, end)),
-                _ => (Action::of(step, self.target)?, usize::MAX),
+                _ => (Action::of(step, self.target, self.runs)?, usize::MAX),
             };
             let operands = if let Work::Blocks(blocks) = &step.work {
                 let starts = blocks.arguments.iter().map(|&(buffer, _)| self.address(buffer, 0));
@@ -129,22 +143,38 @@ impl<'a> Linker<'a> {
 
     fn repeated(
         &mut self,
-        start: &Step,
+        (number, start): (usize, &Step),
         count: Option<usize>,
         steps: &mut impl Iterator<Item = (usize, &'a Step)>,
     ) -> Result<Action> {
-        let (body, end) = self.tasks(steps)?;
-        let (mut rows, mut swaps) = (Vec::new(), Vec::new());
+        let (mut rows, mut swaps, outer_runs) = (Vec::new(), Vec::new(), self.runs);
         for it in start.rows()? {
             let entry = self.address(it.row, 0)?.entry;
             rows.push((entry, self.address(it.sequence, it.first)?, it.stride));
         }
+        let runs = outer_runs.saturating_mul(count.unwrap_or(WORTHWHILE_TURNS));
+        if let Some((code, end)) = self.scalar_loop(number, runs) {
+            steps.take(end - number).for_each(drop);
+            let starts = code.buffers().iter().map(|&buffer| self.address(buffer, 0)).collect::<Result<_>>()?;
+            return Ok(Action::Loop(Box::new(Loop { count, rows, body: Vec::new(), swaps, code: Some((code, starts)) })));
+        }
+        self.runs = runs;
+        let (body, end) = self.tasks(steps)?;
+        self.runs = outer_runs;
         if let Control::EndLoop { swaps: pairs } = end {
             for &[carry, next] in pairs {
                 swaps.push([self.address(carry, 0)?.entry, self.address(next, 0)?.entry]);
             }
         }
-        Ok(Action::Loop(Box::new(Loop { count, rows, body, swaps })))
+        Ok(Action::Loop(Box::new(Loop { count, rows, body, swaps, code: None })))
+    }
+
+    /// Machine code for the whole loop that starts at this step, and the number of the step that ends it.
+    fn scalar_loop(&self, start: usize, turns: usize) -> Option<(ScalarLoop, usize)> {
+        let is_worthwhile = turns >= WORTHWHILE_TURNS || self.target.machine_code == MachineCode::Always;
+        let machine = self.target.machine().filter(|_| is_worthwhile)?;
+        let (ends, lifetimes) = self.spans.get_or_init(|| (self.schedule.ends(), self.schedule.lifetimes()));
+        Some((ScalarLoop::new(machine, self.schedule, start..ends[start] + 1, lifetimes)?, ends[start]))
     }
 
     fn address(&mut self, buffer: BufferId, offset: isize) -> Result<Address> {

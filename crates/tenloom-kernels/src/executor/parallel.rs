@@ -1,4 +1,8 @@
 //! Handing work to the caller's rayon pool.
+//!
+//! A kernel cuts its work into tasks, and threads take them as they become free. How many threads do follows from the
+//! amount of work, and from the size of the *team* that the current thread leads: the whole pool at first, and a part
+//! of it while the others have work of their own.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -7,35 +11,43 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::Result;
+use crate::{Error, Result};
 
-/// Below this many element visits, waking another thread costs more than it saves.
-const PARALLEL_WORK: usize = 1 << 17;
-const TASKS_PER_THREAD: usize = 8;
+/// For fewer element visits than this, waking a thread costs more than it saves.
+pub(crate) const WORK_PER_THREAD: usize = 1 << 16;
+/// With so many tasks each, threads end at nearly the same time.
+pub(crate) const TASKS_PER_THREAD: usize = 8;
 const LONGEST_SPIN: Duration = Duration::from_micros(200);
 
-/// How many threads `work` element visits deserve.
-pub(crate) fn threads_for(work: usize) -> usize {
-    if work < PARALLEL_WORK || IS_ALONE.get() { 1 } else { rayon::current_num_threads() }
-}
-
 thread_local! {
-    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+    /// The most threads that this one may use, itself included, if that is not the whole pool.
+    static TEAM: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
-/// Runs `work` without help, because the other threads have work of their own.
-pub(crate) fn alone<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
+/// How many threads `work` element visits deserve.
+#[inline]
+pub(crate) fn threads_for(work: usize) -> usize {
+    match work / WORK_PER_THREAD {
+        ..2 => 1,
+        paid => paid.min(TEAM.get().unwrap_or_else(rayon::current_num_threads)),
+    }
+}
+
+/// Runs `work` with a team of so many threads.
+pub(crate) fn with_team<T>(threads: usize, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<usize>);
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            IS_ALONE.set(self.0);
+            TEAM.set(self.0);
         }
     }
 
-    let _restore = Restore(IS_ALONE.replace(true));
+    let _restore = Restore(TEAM.replace(Some(threads)));
     work()
 }
+
+type Task<'a> = &'a (dyn Fn(Range<usize>) -> Result<()> + Sync);
 
 /// Runs `task` on ranges that cover `0..count`, where the whole is `work` element visits.
 ///
@@ -45,40 +57,89 @@ pub(crate) fn for_each_range(count: usize, work: usize, task: Task<'_>) -> Resul
     match (count, threads_for(work)) {
         (0, _) => Ok(()),
         (1, _) | (_, 1) => task(0..count),
-        (_, threads) => share_out(count, threads, task),
+        (_, threads) => share_out(count, threads, &|range| with_team(1, || task(range))),
     }
 }
 
-type Task<'a> = &'a (dyn Fn(Range<usize>) -> Result<()> + Sync);
+/// As [`for_each_range`], for items that can each use several threads. While there is an item for every thread, each
+/// works alone. The threads form teams for the items that remain.
+pub(crate) fn for_each_in_teams(count: usize, work: usize, task: Task<'_>) -> Result<()> {
+    let threads = threads_for(work);
+    let mut done = 0;
+    while done < count {
+        let left = count - done;
+        let (items, teams) = match left / threads {
+            _ if busiest_share(left, threads) <= IMBALANCE => (left, threads),
+            0 if threads as f64 <= IMBALANCE * (threads / left * left) as f64 => (left, left),
+            0 => (threads / threads.div_ceil(left), threads / threads.div_ceil(left)),
+            each => (each * threads, threads),
+        };
+        let team = (threads / teams).max(1);
+        let in_team = |range: Range<usize>| with_team(team, || task(done + range.start..done + range.end));
+        if teams == 1 { in_team(0..items) } else { share_out(items, teams, &in_team) }?;
+        done += items;
+    }
+    Ok(())
+}
 
-fn share_out(count: usize, threads: usize, task: Task<'_>) -> Result<()> {
-    let parts = count.min(threads * TASKS_PER_THREAD);
-    let (next, helping, failure) = (AtomicUsize::new(0), AtomicUsize::new(0), OnceLock::new());
-    let take_parts = || {
-        while let part = next.fetch_add(1, Relaxed)
-            && part < parts
-            && failure.get().is_none()
-        {
-            _ = task(share(count, part, parts)).map_err(|error| failure.set(error));
-        }
-    };
-    // The caller works too, so the job is under way while the helpers wake up.
-    rayon::in_place_scope(|scope| {
-        for _ in 1..threads.min(parts) {
-            helping.fetch_add(1, Relaxed);
-            scope.spawn(|_| {
-                take_parts();
-                helping.fetch_sub(1, Relaxed);
+/// The most that the busiest thread should get, over the mean.
+const IMBALANCE: f64 = 1.15;
+
+/// What the busiest thread gets of some equal items, over the mean.
+fn busiest_share(items: usize, threads: usize) -> f64 {
+    (items.div_ceil(threads) * threads) as f64 / items as f64
+}
+
+/// The number of ranges that some items are cut into. Unless each item is one, all threads get as many.
+pub(super) fn range_count(items: usize, threads: usize) -> usize {
+    if items < 2 * threads * TASKS_PER_THREAD { items } else { threads * TASKS_PER_THREAD }
+}
+
+/// Some ranges, and the threads that are taking them.
+struct Job<'a> {
+    task: Task<'a>,
+    items: usize,
+    ranges: usize,
+    next: AtomicUsize,
+    helping: AtomicUsize,
+    failure: OnceLock<Error>,
+}
+
+impl Job<'_> {
+    /// Takes ranges with the help of so many more threads. Each wakes others, so that all have started in a time that
+    /// grows with the logarithm of their number.
+    fn work<'scope>(&'scope self, scope: &rayon::Scope<'scope>, mut helpers: usize) {
+        while helpers > 0 && self.next.load(Relaxed) < self.ranges {
+            let theirs = (helpers - 1) / 2;
+            helpers -= theirs + 1;
+            self.helping.fetch_add(1, Relaxed);
+            scope.spawn(move |scope| {
+                self.work(scope, theirs);
+                self.helping.fetch_sub(1, Relaxed);
             });
         }
-        take_parts();
+        while let range = self.next.fetch_add(1, Relaxed)
+            && range < self.ranges
+            && self.failure.get().is_none()
+        {
+            _ = (self.task)(share(self.items, range, self.ranges)).map_err(|error| self.failure.set(error));
+        }
+    }
+}
+
+fn share_out(items: usize, threads: usize, task: Task<'_>) -> Result<()> {
+    let (ranges, (next, helping, failure)) = (range_count(items, threads), Default::default());
+    let job = Job { task, items, ranges, next, helping, failure };
+    // The caller works too, so the job is under way while the helpers wake up.
+    rayon::in_place_scope(|scope| {
+        job.work(scope, threads.min(ranges) - 1);
         // A thread outside the pool would sleep at the scope's end, and waking takes longer than this.
         let (start, is_outside) = (Instant::now(), rayon::current_thread_index().is_none());
-        while is_outside && helping.load(Relaxed) > 0 && start.elapsed() < LONGEST_SPIN {
+        while is_outside && job.helping.load(Relaxed) > 0 && start.elapsed() < LONGEST_SPIN {
             std::thread::yield_now();
         }
     });
-    failure.into_inner().map_or(Ok(()), Err)
+    job.failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// Part `part` of `0..count` cut into `parts` nearly equal ranges.

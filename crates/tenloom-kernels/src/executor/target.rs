@@ -3,7 +3,8 @@
 use tenloom_schedule::{Step, Target};
 use tenloom_tensor::DType;
 
-use crate::InstructionSet;
+use crate::{Error, InstructionSet, MachineCode, Result};
+use crate::codegen::Machine;
 use crate::fused::SHORT;
 use crate::products::Contraction;
 use crate::simd::loops::widened;
@@ -13,11 +14,32 @@ use crate::simd::loops::widened;
 pub struct CpuTarget {
     /// One that the processor has.
     pub(crate) instruction_set: InstructionSet,
+    pub(crate) machine_code: MachineCode,
 }
 
 impl Default for CpuTarget {
     fn default() -> Self {
-        Self { instruction_set: InstructionSet::best() }
+        Self { instruction_set: InstructionSet::best(), machine_code: MachineCode::default() }
+    }
+}
+
+impl CpuTarget {
+    /// Keeps products and generated code to this instruction set. It is an error if the processor lacks it.
+    pub fn instruction_set(self, instruction_set: InstructionSet) -> Result<Self> {
+        match InstructionSet::available().contains(&instruction_set) {
+            true => Ok(Self { instruction_set, ..self }),
+            false => Err(Error::InstructionSet(instruction_set)),
+        }
+    }
+
+    /// Says when loops get machine code of their own.
+    pub fn machine_code(self, machine_code: MachineCode) -> Self {
+        Self { machine_code, ..self }
+    }
+
+    /// What code is generated for, if any is.
+    pub(crate) fn machine(self) -> Option<Machine> {
+        Machine::of(self.instruction_set).filter(|_| self.machine_code != MachineCode::Never)
     }
 }
 
@@ -35,7 +57,11 @@ impl Target for CpuTarget {
         SHORT
     }
 
+    fn unrolls_short_axes(&self) -> bool {
+        true
+    }
+
     fn updates_in_product(&self, product: &Step) -> bool {
-        Contraction::new(self.instruction_set, product).is_ok()
+        Contraction::new(*self, product).is_ok()
     }
 }

@@ -10,6 +10,7 @@ use tenloom_tensor::{DType, Scalar, dispatch};
 
 use super::blocks::LinkedBlocks;
 use super::{Addresses, CpuTarget, OpKernel};
+use crate::codegen::{Ending, ScalarLoop};
 use crate::copies::StridedCopy;
 use crate::cumulative::Cumulative;
 use crate::fused::{FusedLoop, Pointwise, Program, move_element};
@@ -22,6 +23,8 @@ use crate::{Error, Result};
 
 /// A dense copy of up to so many bytes needs no plan.
 const LARGEST_PLAIN_COPY: usize = 64 << 10;
+/// A loop's machine code returns after so many turns, to see whether the run is cancelled.
+const TURNS_AT_ONCE: usize = 1 << 12;
 
 #[derive(Debug)]
 pub(super) struct Task {
@@ -63,18 +66,25 @@ pub(super) struct Loop {
     pub rows: Vec<(usize, Address, isize)>,
     pub body: Vec<Task>,
     pub swaps: Vec<[usize; 2]>,
+    /// Machine code for the whole loop, which then has no tasks, and the starts of its buffers.
+    pub code: Option<(ScalarLoop, Vec<Address>)>,
 }
 
 impl Action {
     /// Plans the kernel of a verified step that is not one of control.
-    pub(super) fn of(step: &Step, target: CpuTarget) -> Result<Self> {
+    /// A call of the schedule is expected to run it so many times.
+    pub(super) fn of(step: &Step, target: CpuTarget, runs: usize) -> Result<Self> {
         let (inputs, outputs) = (&step.inputs[..], &step.outputs[..]);
         Ok(match &step.work {
             Work::Fused(formula) => {
                 let program = Program::new(formula)?;
                 match Pointwise::new(&program, inputs, outputs) {
                     Some(pointwise) => Self::Pointwise(pointwise.into()),
-                    None => Self::Fused(FusedLoop::new(&program, inputs, outputs)?.into()),
+                    None => {
+                        let fused = FusedLoop::new(target, (formula.clone(), &program), inputs, outputs)?;
+                        fused.expect(runs);
+                        Self::Fused(fused.into())
+                    }
                 }
             }
             Work::Copy
@@ -85,13 +95,39 @@ impl Action {
             }
             Work::Copy => Self::Copy(StridedCopy::new(&inputs[0], &outputs[0]).into()),
             Work::Product(_) => {
-                Self::Product(Contraction::new(target.instruction_set, step)?.into())
+                let product = Contraction::new(target, step)?;
+                product.expect(runs);
+                Self::Product(product.into())
             }
             Work::Op(op) => Self::Op(kernel_of(op, step)?),
-            Work::Blocks(blocks) => Self::Blocks(LinkedBlocks::new(step, blocks, target)?.into()),
+            Work::Blocks(blocks) => Self::Blocks(LinkedBlocks::new(blocks, target, runs)?.into()),
             Work::Control(_) => unreachable!("control steps are linked with their bodies"),
         })
     }
+
+    /// The cost of a fused loop, a copy, a product or blocks of those, in visits of an element.
+    pub(super) fn work(&self) -> usize {
+        match self {
+            Self::Fused(fused) => fused.work(),
+            Self::Copy(copy) => copy.work(),
+            Self::Product(product) => product.work(),
+            Self::Blocks(blocks) => blocks.work(),
+            _ => 0,
+        }
+    }
+}
+
+/// The machine code that has been generated for some tasks.
+pub(super) fn code_bytes(tasks: &[Task]) -> usize {
+    let of_task = |task: &Task| match &task.action {
+        Action::Fused(fused) => fused.code_bytes(),
+        Action::Product(product) => product.code_bytes(),
+        Action::Blocks(blocks) => blocks.code_bytes(),
+        Action::Loop(it) => code_bytes(&it.body) + it.code.as_ref().map_or(0, |(code, _)| code.code_bytes()),
+        Action::Branch(branches) => branches.iter().map(|tasks| code_bytes(tasks)).sum(),
+        _ => 0,
+    };
+    tasks.iter().map(of_task).sum()
 }
 
 /// The verifier has held the views to the op's shape rule.
@@ -189,10 +225,22 @@ impl Loop {
     ///
     /// As for [`run_all`].
     unsafe fn run(&self, table: &mut [*mut u8], watch: &mut Watch<'_>) -> Result<()> {
-        for turn in 0..self.count.unwrap_or(usize::MAX) {
+        let count = self.count.unwrap_or(usize::MAX);
+        for turn in (0..count).step_by(if self.code.is_some() { TURNS_AT_ONCE } else { 1 }) {
             watch.check()?;
             for &(entry, first, stride) in &self.rows {
                 table[entry] = first.within(table).wrapping_offset(turn as isize * stride);
+            }
+            if let Some((code, starts)) = &self.code {
+                let starts = starts.iter().map(|start| start.within(table));
+                // SAFETY: a sequence has a row for each turn.
+                match unsafe { code.run(TURNS_AT_ONCE.min(count - turn), starts) } {
+                    Ending::WentOn => continue,
+                    Ending::Exited => break,
+                    Ending::CheckFailed { number, shown } => {
+                        return Err(tenloom_schedule::Error::CheckFailed { number, shown }.into());
+                    }
+                }
             }
             // SAFETY: a sequence has a row for each turn, and buffers that are swapped are alike.
             if unsafe { run_all(&self.body, table, watch) }?.is_break() {

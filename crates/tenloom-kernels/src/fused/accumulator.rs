@@ -3,21 +3,22 @@
 //! Some tiles are reduced in turn into running totals. Those then enter a binary counter, whose level
 //! `k` holds the reduction of `2^k` such turns, so rounding errors grow with the logarithm of the length.
 
-use tenloom_ops::ReduceOp;
-use tenloom_schedule::empty_reduction;
-use tenloom_tensor::DType;
+use tenloom_ops::{Op, ReduceOp};
+use tenloom_schedule::{Combining, empty_reduction};
+use tenloom_tensor::{DType, Kind};
 
-use super::grid::Grid;
+use super::functions::exact_loop;
+use super::grid::{Grid, SHORT};
 use super::moves::{Mover, Towards, splat};
 use super::pipeline::Pipeline;
 use super::products::{Products, Totals};
+use super::program::Terms;
 use super::reducer::{Factors, Reducer};
 use super::statistic::{Retries, Scaling};
 use super::summarizer::Summarizer;
+use crate::codegen::Destination;
 use crate::simd::loops::bytes_of;
 use crate::{Error, Result};
-
-const TILES_IN_TURN: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 enum Loops {
@@ -31,12 +32,18 @@ enum Loops {
 #[derive(Clone, Debug)]
 pub(super) struct Accumulator {
     pub operand: usize,
+    pub terms: Terms,
+    /// That of the totals, and what they are joined by.
+    pub dtype: DType,
+    op: ReduceOp,
     loops: Loops,
     identity: [u64; 2],
     size: usize,
     /// One per row of a tile if rows are reduced, and else one per element.
     totals: usize,
     reduces_rows: bool,
+    has_short_rows: bool,
+    tiles_in_turn: usize,
     /// How many of the tile's axes are of the same kind as its first: reduced, or kept.
     leading: usize,
     levels: usize,
@@ -46,20 +53,16 @@ pub(super) struct Accumulator {
 }
 
 impl Accumulator {
-    /// `intake` replaces the reduction's own loops for tiles.
+    /// `given` is the dtype of the terms' nodes.
     pub(super) fn new(
         grid: &Grid,
         operand: usize,
-        op: ReduceOp,
+        (op, terms): (ReduceOp, Terms),
         [given, stored]: [DType; 2],
-        intake: Option<Reducer>,
     ) -> Result<Self> {
-        let (plain_op, dtype, intake) = match op {
-            ReduceOp::Mean => (ReduceOp::Sum, given, None),
-            _ if op.is_statistic() || op == ReduceOp::SumOfSquares => {
-                (ReduceOp::Sum, given.real(), Reducer::of_squares(given))
-            }
-            _ => (op, given, intake),
+        let (plain_op, dtype, intake) = match terms {
+            Terms::Values(_) => (if op == ReduceOp::Mean { ReduceOp::Sum } else { op }, given, None),
+            _ => (ReduceOp::Sum, given.real(), Reducer::of_products(given)),
         };
         let unsupported = || Error::Unsupported { plan: op.info().name, dtype };
         let plain = |merge| Loops::Plain { intake: intake.unwrap_or(merge), merge };
@@ -68,19 +71,41 @@ impl Accumulator {
         let (axes, reduces_rows) = (grid.tile_axes(), grid.reduces_rows());
         let counted = axes.iter().filter(|axis| !(reduces_rows && axis.is_reduced));
         let loops = scaled.or_else(|| Reducer::of(plain_op, dtype).map(plain));
-        let turns = (grid.reduced_tiles - 1) / TILES_IN_TURN;
+        let turns = (grid.reduced_tiles - 1) / grid.tiles_in_turn;
         Ok(Self {
             operand,
+            terms,
+            dtype,
+            op: plain_op,
             loops: loops.ok_or_else(unsupported)?,
             identity: bytes_of(empty_reduction(plain_op, dtype), dtype),
             size: dtype.size(),
             totals: counted.map(|axis| axis.side).product(),
             reduces_rows,
+            has_short_rows: reduces_rows && grid.row_length() < SHORT,
+            tiles_in_turn: grid.tiles_in_turn,
             leading: axes.iter().take_while(|axis| axis.is_reduced == reduces_rows).count(),
             levels: turns.checked_ilog2().map_or(0, |log| log as usize + 1),
             conversion: Pipeline::converting(dtype, stored)?,
-            mover: Mover::new(grid, operand, Towards::Operand, |axis| !axis.is_reduced),
+            mover: Mover::new(grid, operand, |axis| !axis.is_reduced),
             summary: op.is_statistic().then(|| Summarizer::new(grid, op, given)),
+        })
+    }
+
+    /// How generated code takes the place of [`Self::add`], if it can.
+    pub(super) fn destination(&self) -> Option<Destination> {
+        let is_plain = match self.dtype.kind() {
+            Kind::Bool => false,
+            Kind::Complex => self.op == ReduceOp::Sum,
+            _ => self.op != ReduceOp::Product,
+        };
+        if !is_plain || self.has_short_rows || self.summary.is_some_and(Summarizer::reads_terms) {
+            return None;
+        }
+        let (terms, join) = (self.terms, exact_loop(&Op::Binary(self.op.combiner()?), self.dtype)?);
+        Some(match self.reduces_rows {
+            true => Destination::Rows { terms, join, identity: empty_reduction(self.op, self.dtype) },
+            false => Destination::Columns { terms, join },
         })
     }
 
@@ -119,48 +144,51 @@ impl Accumulator {
         memory.wrapping_add((1 + level) * self.row_bytes())
     }
 
-    /// Reduces tile number `count` since the last result.
+    /// Makes ready for tile number `count` since the last result.
     #[inline]
-    pub(super) unsafe fn add(
-        &self,
-        memory: *mut u8,
-        tile: Factors,
-        sides: &[usize],
-        len: usize,
-        count: usize,
-    ) {
-        // SAFETY: the totals cover a tile, and `new` made a level for each digit of the turns.
+    pub(super) unsafe fn begin(&self, memory: *mut u8, count: usize) {
+        if count & (self.tiles_in_turn - 1) != 0 {
+            return;
+        }
+        // SAFETY: the totals cover a tile.
         unsafe {
-            if count.is_multiple_of(TILES_IN_TURN) {
-                if let Some(turns) = (count / TILES_IN_TURN).checked_sub(1) {
-                    let carries = turns.trailing_ones() as usize;
-                    (0..carries).for_each(|level| self.absorb(memory, self.level(memory, level)));
-                    memory.copy_to_nonoverlapping(self.level(memory, carries), self.row_bytes());
-                }
-                splat(self.size)([self.identity.as_ptr().cast(); 3], memory, self.totals);
-                if let Loops::Scaled(_) = self.loops {
-                    self.scaled(memory, 0).exponents.write_bytes(0, self.totals);
-                }
+            self.begin_turn(memory, count / self.tiles_in_turn);
+            splat(self.size)([self.identity.as_ptr().cast(); 3], memory, self.totals);
+            if let Loops::Scaled(_) = self.loops {
+                self.scaled(memory, 0).exponents.write_bytes(0, self.totals);
             }
-            if self.reduces_rows {
-                let (row, rows) = sides.split_at(self.leading);
-                let (count, len) = (rows.iter().product(), row.iter().product());
-                match self.loops {
-                    Loops::Plain { intake, .. } => (intake.rows)(tile, memory, count, len),
-                    Loops::Scaled(loops) => {
-                        (loops.rows)(tile[0], self.scaled(memory, 0), count, len)
-                    }
+        }
+    }
+
+    /// Moves the running totals into the counter, unless turn `number` is the first.
+    #[inline]
+    pub(super) unsafe fn begin_turn(&self, memory: *mut u8, number: usize) {
+        let Some(carries) = number.checked_sub(1).map(|last| last.trailing_ones() as usize) else { return };
+        // SAFETY: `new` made a level for each digit of the turns.
+        unsafe {
+            (0..carries).for_each(|level| self.absorb(memory, self.level(memory, level)));
+            memory.copy_to_nonoverlapping(self.level(memory, carries), self.row_bytes());
+        }
+    }
+
+    /// Reduces a tile into the running totals.
+    #[inline]
+    pub(super) unsafe fn add(&self, memory: *mut u8, tile: Factors, sides: &[usize]) {
+        let (row, rows) = sides.split_at(if self.reduces_rows { self.leading } else { 0 });
+        let (count, len): (usize, usize) = (rows.iter().product(), row.iter().product());
+        // SAFETY: the totals cover a tile.
+        unsafe {
+            match (self.loops, self.reduces_rows) {
+                (Loops::Plain { intake, .. }, true) => {
+                    let rows = if self.has_short_rows { intake.short_rows } else { intake.rows };
+                    rows(tile, memory, count, len, self.identity.as_ptr().cast())
                 }
-            } else {
-                match self.loops {
-                    Loops::Plain { intake, .. } => (intake.columns)(tile, memory, len),
-                    Loops::Scaled(loops) => (loops.columns)(tile[0], self.scaled(memory, 0), len),
-                }
+                (Loops::Plain { intake, .. }, false) => (intake.columns)(tile, memory, count),
+                (Loops::Scaled(loops), true) => (loops.rows)(tile[0], self.scaled(memory, 0), count, len),
+                (Loops::Scaled(loops), false) => (loops.columns)(tile[0], self.scaled(memory, 0), count),
             }
             if let Some(summary) = self.summary {
-                let totals =
-                    if self.reduces_rows { sides[self.leading..].iter().product() } else { len };
-                summary.mark_underflow((tile[0], len), (memory, totals));
+                summary.mark_underflow((tile[0], count * len), (memory, count));
             }
         }
     }
@@ -182,7 +210,7 @@ impl Accumulator {
     }
 
     /// Reduces other totals into the running ones.
-    pub(super) unsafe fn absorb(&self, memory: *mut u8, other: *mut u8) {
+    unsafe fn absorb(&self, memory: *mut u8, other: *mut u8) {
         // SAFETY: passed on to the caller.
         unsafe { self.merge(memory, other, 0, self.totals) }
     }
@@ -202,10 +230,9 @@ impl Accumulator {
         }
     }
 
-    /// Leaves the reduction of `count` tiles in the running totals.
-    pub(super) unsafe fn settle(&self, memory: *mut u8, count: usize) {
-        let turns = (count - 1) / TILES_IN_TURN;
-        for level in (0..self.levels).filter(|level| turns >> level & 1 == 1) {
+    /// Leaves the reduction of so many turns in the running totals.
+    pub(super) unsafe fn settle(&self, memory: *mut u8, turns: usize) {
+        for level in (0..self.levels).filter(|level| (turns - 1) >> level & 1 == 1) {
             // SAFETY: the levels of the set bits are full.
             unsafe { self.absorb(memory, self.level(memory, level)) };
         }

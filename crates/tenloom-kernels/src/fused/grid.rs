@@ -6,11 +6,17 @@ use tenloom_schedule::{LoopOperand, loop_order};
 
 /// An axis shorter than this leaves most of a vector loop's lanes idle.
 pub(crate) const SHORT: usize = 16;
-/// A tile of this length repays the start of a loop, so it does not grow if that would take gathers.
-const LONG_ENOUGH: usize = 192;
+/// Rows that are reduced are no longer than this, so that each lane adds few terms in a row.
+const LONGEST_REDUCED_ROW: usize = 2048;
+/// A turn of an accumulator is this many tiles, or fewer if they are more than this much work.
+const LONGEST_TURN: usize = 16;
+const WORK_IN_TURN: usize = 1 << 15;
 /// The side of a tile along the fastest axis, when an operand is contiguous along another.
 const CROSSED_SIDE: usize = 64;
 const CACHE_LINE: usize = 64;
+/// A tile is the least that a thread takes, so one of costly indices is short.
+const WORK_IN_TILE: usize = 1 << 14;
+const SHORTEST_TILE: usize = 256;
 
 #[derive(Clone, Debug)]
 pub(super) struct Axis {
@@ -39,17 +45,19 @@ pub(super) struct Grid {
     pub loops: SmallVec<[usize; 8]>,
     pub reduced_tiles: usize,
     pub kept_tiles: usize,
+    /// So many tiles, a power of two, are added to running totals one after another.
+    pub tiles_in_turn: usize,
     /// Bytes per element of each operand.
     pub sizes: SmallVec<[usize; 4]>,
 }
 
 impl Grid {
-    /// A tile has at most `tile` elements.
+    /// A tile has at most `tile` elements, and an index takes so much `work`.
     pub(super) fn new(
         shape: &[usize],
         is_reduced: &dyn Fn(usize) -> bool,
         operands: &[LoopOperand],
-        tile: usize,
+        [mut tile, work]: [usize; 2],
     ) -> Self {
         let mut axes = SmallVec::<[Axis; 2]>::new();
         for axis in loop_order(shape, is_reduced, operands, SHORT) {
@@ -71,11 +79,12 @@ impl Grid {
         }
         let sizes = operands.iter().map(|operand| operand.size).collect();
         let loops = SmallVec::new();
-        let mut grid = Self { axes, tile_rank: 1, loops, reduced_tiles: 1, kept_tiles: 1, sizes };
+        let mut grid = Self { axes, tile_rank: 1, loops, reduced_tiles: 1, kept_tiles: 1, tiles_in_turn: 1, sizes };
+        tile = tile.min((WORK_IN_TILE / work).max(SHORTEST_TILE) / 64 * 64);
         let is_large = shape.iter().product::<usize>() > tile;
         match grid.crossing_axis(shape, operands).filter(|_| is_large) {
             Some(axis) => grid.cross(axis, tile),
-            None => grid.grow(operands, tile),
+            None => grid.grow(tile),
         }
         for is_reduced in [true, false] {
             let cut = grid.axes.iter().enumerate().filter(|(_, axis)| axis.is_cut());
@@ -85,6 +94,9 @@ impl Grid {
                 *count *= axis.extent.div_ceil(axis.side);
             }
         }
+        // The totals of columns are as large as a tile, and are worth clearing only for several.
+        let fewest = if grid.reduces_rows() { 1 } else { LONGEST_TURN / 2 };
+        grid.tiles_in_turn = 1 << (WORK_IN_TURN / (grid.volume() * work)).clamp(fewest, LONGEST_TURN).ilog2();
         grid
     }
 
@@ -109,21 +121,18 @@ impl Grid {
     }
 
     /// Takes whole axes while they fit, and then a part of one.
-    fn grow(&mut self, operands: &[LoopOperand], tile: usize) {
-        let mut volume = even_side(self.axes[0].extent, tile, 64);
+    fn grow(&mut self, tile: usize) {
+        let longest = if self.axes[0].is_reduced { tile.min(LONGEST_REDUCED_ROW) } else { tile };
+        let mut volume = even_side(self.axes[0].extent, longest, 64);
         self.axes[0].side = volume;
         while !self.axes[self.tile_rank - 1].is_cut() && 2 * volume <= tile {
             let (rank, last_kind) = (self.tile_rank, self.axes[self.tile_rank - 1].is_reduced);
             let has_both_kinds = last_kind != self.axes[0].is_reduced;
             let fits = |&axis: &usize| !has_both_kinds || self.axes[axis].is_reduced == last_kind;
             let Some(next) = (rank..self.axes.len()).find(fits) else { return };
-            let breaks = |s: usize| {
-                let (first, step) = (self.axes[0].strides[s], self.axes[next].strides[s]);
-                let size = self.sizes[s] as isize;
-                !operands[s].is_reduced
-                    && (first == size && step != size * volume as isize || first == 0 && step != 0)
-            };
-            if volume >= LONG_ENOUGH && (0..self.sizes.len()).any(breaks) {
+            // A reduced axis makes rows longer, or gives columns more totals, which should stay in the first-level cache.
+            let tile = if self.axes[next].is_reduced { tile.min(LONGEST_REDUCED_ROW) } else { tile };
+            if 2 * volume > tile {
                 return;
             }
             self.axes[rank..=next].rotate_right(1);
@@ -152,6 +161,17 @@ impl Grid {
     /// Whether a tile holds rows that are each reduced to one element.
     pub(super) fn reduces_rows(&self) -> bool {
         self.axes[0].is_reduced
+    }
+
+    /// The number of terms in each row of a whole tile, if [rows are reduced](Self::reduces_rows).
+    pub(super) fn row_length(&self) -> usize {
+        self.tile_axes().iter().take_while(|axis| axis.is_reduced).map(|axis| axis.side).product()
+    }
+
+    /// Whether an operand is contiguous along the second of a tile's two axes, and far from that along the first.
+    pub(super) fn is_transposed(&self, operand: usize) -> bool {
+        matches!(self.tile_axes(), [first, second] if first.strides[operand].unsigned_abs() >= CACHE_LINE
+            && second.strides[operand] == self.sizes[operand] as isize)
     }
 
     /// Whether an operand has one element for a whole tile.

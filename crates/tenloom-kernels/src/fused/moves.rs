@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::grid::{Axis, Grid};
+use crate::simd::Transposer;
 use crate::simd::isa::{run_inlined, widest};
 use crate::simd::loops::{Run, Tiles};
 use crate::strides::{by_size, copy_run, offset_table};
@@ -25,8 +26,8 @@ enum Method {
     Runs(usize),
     /// The offset of each element, where all axes are short.
     Table(Vec<isize>),
-    /// A vector loop that reads, for a pattern that is common.
-    Shuffle(Run),
+    /// Two axes, of which the operand is contiguous along the second.
+    Transpose,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,7 +41,6 @@ impl Mover {
     pub(super) fn new(
         grid: &Grid,
         operand: usize,
-        towards: Towards,
         wanted: impl Fn(&Axis) -> bool,
     ) -> Self {
         let (size, all) = (grid.sizes[operand], grid.tile_axes());
@@ -48,35 +48,24 @@ impl Mover {
         let axes: SmallVec<[_; 2]> =
             numbered.map(|(number, axis)| (number, axis.strides[operand])).collect();
         let side = |entry: usize| all[axes[entry].0].side;
-        let shuffle = match axes[..] {
-            _ if towards == Towards::Operand || !grid.has_prefixes() => None,
-            [(_, stride)] if stride > 0 && stride % size as isize == 0 => {
-                shuffle(size, Pattern::Pick, stride as usize / size)
-            }
-            [(_, 0), (_, stride)] if stride == size as isize => {
-                shuffle(size, Pattern::Repeat, side(0))
-            }
-            _ => None,
-        };
         let long = (0..axes.len()).filter(|&entry| side(entry) >= SHORTEST_RUN);
         let nearest = long.min_by_key(|&entry| {
             if entry == 0 || axes[entry].1 != 0 { axes[entry].1.unsigned_abs() } else { usize::MAX }
         });
-        let method = match (shuffle, nearest) {
-            (Some(run), _) => Method::Shuffle(run),
-            (_, None) if axes.len() > 1 && grid.has_prefixes() => {
+        let method = match nearest {
+            _ if axes.len() == 2 && matches!(size, 4 | 8) && grid.is_transposed(operand) => Method::Transpose,
+            None if axes.len() > 1 && grid.has_prefixes() => {
                 let loops = (0..axes.len()).map(|entry| (side(entry), axes[entry].1));
                 Method::Table(offset_table(loops))
             }
-            (_, nearest) => Method::Runs(nearest.unwrap_or(0)),
+            _ => Method::Runs(nearest.unwrap_or(0)),
         };
         Self { size, axes, method }
     }
 
     /// # Safety
     ///
-    /// `first` must be the operand's first element in a tile with these `sides`, the buffer must have room,
-    /// and `towards` must be the one that was planned.
+    /// `first` must be the operand's first element in a tile with these `sides`, and the buffer must have room.
     pub(super) unsafe fn run(
         &self,
         towards: Towards,
@@ -88,8 +77,12 @@ impl Mover {
         // SAFETY: only the tile's elements and the buffer's are touched.
         unsafe {
             match &self.method {
-                Method::Shuffle(run) => {
-                    run([first; 3], tile, sides[self.axes[self.axes.len() - 1].0])
+                Method::Transpose => {
+                    let (stored, cells) = ((first, self.axes[0].1), (tile, (sides[0] * self.size) as isize));
+                    match towards {
+                        Towards::Buffer => transpose(self.size, stored, cells, [sides[0], sides[1]]),
+                        Towards::Operand => transpose(self.size, cells, stored, [sides[1], sides[0]]),
+                    }
                 }
                 Method::Table(table) => by_size!(self.size, Bytes => {
                     let pairs = table[..len()].iter().enumerate();
@@ -177,39 +170,45 @@ pub(super) fn splat(size: usize) -> Run {
     }
 }
 
-enum Pattern {
-    /// Every `K`th element, such as one coordinate of some points.
-    Pick,
-    /// Each element `K` times, such as a weight for all coordinates of a point.
-    Repeat,
-}
-
-/// The loop's length counts the elements that it reads.
-fn shuffle(size: usize, pattern: Pattern, k: usize) -> Option<Run> {
-    unsafe fn pick<T: Copy, const K: usize>([from, ..]: Tiles, tile: *mut u8, len: usize) {
-        run_inlined!(widest, move || {
-            // SAFETY: these are the operand's elements, and the tile's.
-            (0..len).for_each(|i| unsafe {
-                let value = from.cast::<T>().add(K * i).read_unaligned();
-                tile.cast::<T>().add(i).write_unaligned(value);
-            })
-        });
+/// Element `j` of row `i` of `from` becomes element `i` of row `j` of `to`. Each matrix is an address and the stride of
+/// its rows, and `from` has the given shape. Elements have 4 or 8 bytes.
+///
+/// # Safety
+///
+/// The elements of both must be valid, and apart.
+unsafe fn transpose(size: usize, from: (*mut u8, isize), to: (*mut u8, isize), shape: [usize; 2]) {
+    #[inline(always)]
+    unsafe fn in_squares<X: Transposer, T: Copy>(from: (*mut u8, isize), to: (*mut u8, isize), [rows, columns]: [usize; 2]) {
+        let at = |(first, stride): (*mut u8, isize), row: usize, column: usize| {
+            first.wrapping_offset(row as isize * stride).wrapping_add(column * size_of::<T>())
+        };
+        let side = X::side(size_of::<T>());
+        let [whole_rows, whole_columns] = [rows, columns].map(|count| count / side * side);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            for i in (0..whole_rows).step_by(side) {
+                for j in (0..whole_columns).step_by(side) {
+                    X::transpose::<T>(|k| at(from, i + k, j), |k| at(to, j + k, i));
+                }
+            }
+            for i in 0..rows {
+                for j in if i < whole_rows { whole_columns } else { 0 }..columns {
+                    at(to, j, i).cast::<T>().write_unaligned(at(from, i, j).cast::<T>().read_unaligned());
+                }
+            }
+        }
     }
-    unsafe fn repeat<T: Copy, const K: usize>([from, ..]: Tiles, tile: *mut u8, len: usize) {
-        run_inlined!(widest, move || {
-            // SAFETY: as above.
-            (0..len).for_each(|i| unsafe {
-                let value = from.cast::<T>().add(i).read_unaligned();
-                (0..K).for_each(|copy| tile.cast::<T>().add(K * i + copy).write_unaligned(value));
-            })
-        });
+    macro_rules! with {
+        ($X:ty) => {
+            if size == 4 { in_squares::<$X, u32>(from, to, shape) } else { in_squares::<$X, u64>(from, to, shape) }
+        };
     }
-    let loops: [Run; 3] = match (pattern, size) {
-        (Pattern::Pick, 4) => [pick::<u32, 2>, pick::<u32, 3>, pick::<u32, 4>],
-        (Pattern::Pick, 8) => [pick::<u64, 2>, pick::<u64, 3>, pick::<u64, 4>],
-        (Pattern::Repeat, 4) => [repeat::<u32, 2>, repeat::<u32, 3>, repeat::<u32, 4>],
-        (Pattern::Repeat, 8) => [repeat::<u64, 2>, repeat::<u64, 3>, repeat::<u64, 4>],
-        _ => return None,
-    };
-    loops.get(k.checked_sub(2)?).copied()
+    // SAFETY: passed on to the caller, and the processor has the instructions.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if crate::simd::isa::has_avx2() {
+            return run_inlined!(crate::simd::isa::vectorized, move || with!(crate::simd::Avx2));
+        }
+        with!(crate::simd::Baseline)
+    }
 }

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Program {
     pub nodes: Vec<Node>,
-    pub input_count: usize,
+    pub inputs: SmallVec<[DType; 4]>,
     /// A reduction's node has the dtype that it is computed in. `Any` and `All` have become `Max` and `Min`.
     pub outputs: SmallVec<[Output; 1]>,
 }
@@ -38,7 +38,39 @@ pub(crate) enum Computation {
     },
 }
 
+/// What a reduction takes in at each index.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Terms {
+    Values(NodeId),
+    /// Of two floats, added with one rounding.
+    Products([NodeId; 2]),
+    /// Of a complex number: the squares of both parts, each added with one rounding.
+    SquaredModuli(NodeId),
+}
+
+impl Terms {
+    /// The two nodes that are multiplied, or else the one node twice.
+    pub(crate) fn factors(self) -> [NodeId; 2] {
+        match self {
+            Self::Values(node) | Self::SquaredModuli(node) => [node; 2],
+            Self::Products(factors) => factors,
+        }
+    }
+
+    /// The node that is computed last.
+    pub(crate) fn last(self) -> NodeId {
+        let [x, y] = self.factors();
+        NodeId(x.0.max(y.0))
+    }
+}
+
 impl Node {
+    /// Cost per element, where one addition of up to eight bytes costs 1.
+    pub(crate) fn cost(&self) -> usize {
+        let Computation::Apply { body, .. } = self.definition else { return 0 };
+        body.cost * self.dtype.size().div_ceil(8)
+    }
+
     pub(crate) fn operands(&self) -> &[NodeId] {
         match &self.definition {
             Computation::Apply { body, operands, .. } => &operands[..body.inputs.len()],
@@ -49,8 +81,8 @@ impl Node {
 
 impl Program {
     pub(crate) fn new(formula: &Formula) -> Result<Self> {
-        let (count, input_count) = (formula.nodes().len(), formula.inputs().len());
-        let mut program = Self { nodes: Vec::with_capacity(count), input_count, ..Self::default() };
+        let (count, inputs) = (formula.nodes().len(), formula.inputs().into());
+        let mut program = Self { nodes: Vec::with_capacity(count), inputs, ..Self::default() };
         let mut ids = SmallVec::<[NodeId; 16]>::with_capacity(count);
         for node in formula.nodes() {
             ids.push(match &node.definition {
@@ -69,6 +101,35 @@ impl Program {
             program.outputs.push(output);
         }
         Ok(program)
+    }
+
+    /// Cost per index.
+    pub(crate) fn cost(&self) -> usize {
+        self.nodes.iter().map(Node::cost).sum()
+    }
+
+    /// The part of the cost that is in functions which generated code can only call.
+    pub(crate) fn cost_of_calls(&self) -> usize {
+        let is_call = |node: &&Node| {
+            matches!(&node.definition, Computation::Apply { op, body, .. } if body.trace.is_none() && !matches!(op, Op::Convert { .. }))
+        };
+        self.nodes.iter().filter(is_call).map(Node::cost).sum()
+    }
+
+    /// The terms of an output that is reduced.
+    pub(crate) fn terms(&self, Output { node, reduction, .. }: Output) -> Terms {
+        let Node { dtype, definition, .. } = &self.nodes[node.0];
+        let takes_squares = reduction.is_some_and(|op| op == ReduceOp::SumOfSquares || op.is_statistic() && op != ReduceOp::Mean);
+        match (definition, dtype.kind()) {
+            (_, Kind::Complex) if takes_squares => Terms::SquaredModuli(node),
+            _ if takes_squares => Terms::Products([node; 2]),
+            (&Computation::Apply { op: Op::Binary(BinaryOp::Mul), operands: [x, y, _], .. }, Kind::Float)
+                if reduction == Some(ReduceOp::Sum) =>
+            {
+                Terms::Products([x, y])
+            }
+            _ => Terms::Values(node),
+        }
     }
 
     fn lower(&mut self, op: &Op, x: &[NodeId], dtype: DType) -> Result<NodeId> {

@@ -1,230 +1,158 @@
-//! The loops that reduce tiles.
+//! The precompiled loops that reduce tiles.
 
+use num_complex::Complex;
 use tenloom_ops::ReduceOp;
 use tenloom_tensor::{Complex32, Complex64, DType, Element};
 
-use crate::simd::isa::{run_inlined, vectorized, widest};
+use crate::codegen::ROW_BYTES;
+use crate::simd::isa::{run_inlined, vectorized, widest, with_fma};
 use crate::simd::loops::{element, run_plainly};
 use crate::simd::math::Number;
 
 /// One tile, or two whose products are reduced.
 pub(crate) type Factors = [*const u8; 2];
 
+/// Reduces each of `count` rows of `len` terms into a total of its own. A row's own total starts as `identity`.
+pub(crate) type Rows = unsafe fn(Factors, totals: *mut u8, count: usize, len: usize, identity: *const u8);
+
 /// The loops of one reduction in one dtype. The factors must be as for a [`Run`](crate::simd::loops::Run), and
 /// `totals` apart from them and writable.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Reducer {
-    /// Reduces each of `len` elements into a total of its own.
+    /// Reduces each of `len` terms into a total of its own.
     pub columns: unsafe fn(Factors, totals: *mut u8, len: usize),
-    /// Reduces each of `count` rows of `len` elements into a total of its own.
-    pub rows: unsafe fn(Factors, totals: *mut u8, count: usize, len: usize),
+    /// Takes a row's terms one after another.
+    pub short_rows: Rows,
+    /// Takes them in the lanes that [`ROW_BYTES`] describes.
+    pub rows: Rows,
 }
 
-/// `$read` gives element `$i` of `$factors`, and `$join` combines two. Rows are summed in `$lanes`
-/// chains at once, which hides the latency of an operation.
+/// `$step` gives a `$total` with term `$i` of `$factors`, and `$join` combines two totals.
 macro_rules! reducer {
-    ($dispatch:ident, $T:ty, $lanes:literal, $join:expr, |$factors:ident, $i:ident| $read:expr) => {
+    ($dispatch:ident, $T:ty, $join:expr, |$total:ident, $factors:ident, $i:ident| $step:expr) => {
         Reducer {
             columns: |$factors, totals, len| {
                 // SAFETY: see `Reducer`.
                 run_inlined!($dispatch, move || unsafe {
                     for $i in 0..len {
-                        let total = $join(element::<$T>(totals, $i), $read);
-                        totals.cast::<$T>().add($i).write(total);
+                        let $total = element::<$T>(totals, $i);
+                        totals.cast::<$T>().add($i).write($step);
                     }
                 })
             },
-            rows: |$factors, totals, count, len| {
-                // SAFETY: see `Reducer`.
-                run_inlined!($dispatch, move || unsafe {
-                    reduce_rows::<$T, $lanes>(
-                        #[inline(always)]
-                        |$i| $read,
-                        $join,
-                        totals,
-                        count,
-                        len,
-                    )
-                })
-            },
+            short_rows: reducer!(@rows $dispatch, $T, 1, $join, |$total, $factors, $i| $step),
+            rows: reducer!(@rows $dispatch, $T, { ROW_BYTES / size_of::<$T>() }, $join, |$total, $factors, $i| $step),
         }
     };
-    ($dispatch:ident, $T:ty, $lanes:literal, $join:expr) => {
-        reducer!($dispatch, $T, $lanes, $join, |factors, i| element::<$T>(factors[0], i))
+    (@rows $dispatch:ident, $T:ty, $lanes:tt, $join:expr, |$total:ident, $factors:ident, $i:ident| $step:expr) => {
+        |$factors, totals, count, len, identity| {
+            // SAFETY: see `Reducer`.
+            run_inlined!($dispatch, move || unsafe {
+                let identity = element(identity, 0);
+                reduce_rows::<$T, $lanes>(#[inline(always)] |$total, $i| $step, $join, identity, totals, [count, len])
+            })
+        }
     };
+    ($dispatch:ident, $T:ty, $join:expr) => {
+        reducer!($dispatch, $T, $join, |total, factors, i| $join(total, element::<$T>(factors[0], i)))
+    };
+    // Where the order makes no difference, the compiler chooses its own lanes.
+    (in any order: $dispatch:ident, $T:ty, $join:expr) => {{
+        let in_turn = reducer!($dispatch, $T, $join);
+        Reducer { rows: in_turn.short_rows, ..in_turn }
+    }};
 }
 
 impl Reducer {
     /// Products of floats have [loops of their own](super::products).
     pub(crate) fn of(op: ReduceOp, dtype: DType) -> Option<Self> {
         macro_rules! of_number {
-            ($T:ty, $sums:ident $lanes:literal, $extremes:ident $few:literal) => {
+            ($T:ty, [$($sums:tt)+], [$($extremes:tt)+]) => {
                 match op {
-                    ReduceOp::Sum => reducer!($sums, $T, $lanes, <$T>::plus),
-                    ReduceOp::Max => reducer!($extremes, $T, $few, <$T>::larger),
-                    ReduceOp::Min => reducer!($extremes, $T, $few, <$T>::smaller),
+                    ReduceOp::Sum => reducer!($($sums)+, $T, <$T>::plus),
+                    ReduceOp::Max => reducer!($($extremes)+, $T, <$T>::larger),
+                    ReduceOp::Min => reducer!($($extremes)+, $T, <$T>::smaller),
                     _ => return None,
                 }
             };
         }
         Some(match (dtype, op) {
-            (DType::Bool, ReduceOp::Max) => {
-                reducer!(run_plainly, bool, 0, |x: bool, y: bool| x | y)
-            }
-            (DType::Bool, ReduceOp::Min) => {
-                reducer!(run_plainly, bool, 0, |x: bool, y: bool| x & y)
-            }
-            (DType::I64 | DType::U64, ReduceOp::Product) => {
-                reducer!(run_plainly, u64, 8, u64::times)
-            }
-            (DType::I64, _) => of_number!(i64, vectorized 0, vectorized 0),
-            (DType::U64, _) => of_number!(u64, vectorized 0, vectorized 0),
-            (DType::F32, _) => of_number!(f32, widest 64, widest 64),
-            (DType::F64, _) => of_number!(f64, widest 32, widest 32),
-            (DType::Complex32, _) => of_number!(Complex32, vectorized 16, run_plainly 0),
-            (DType::Complex64, _) => of_number!(Complex64, vectorized 8, run_plainly 0),
+            (DType::Bool, ReduceOp::Max) => reducer!(in any order: vectorized, bool, |x: bool, y: bool| x | y),
+            (DType::Bool, ReduceOp::Min) => reducer!(in any order: vectorized, bool, |x: bool, y: bool| x & y),
+            (DType::I64 | DType::U64, ReduceOp::Product) => reducer!(in any order: run_plainly, u64, u64::times),
+            (DType::I64, _) => of_number!(i64, [in any order: vectorized], [in any order: vectorized]),
+            (DType::U64, _) => of_number!(u64, [in any order: vectorized], [in any order: vectorized]),
+            (DType::F32, _) => of_number!(f32, [widest], [vectorized]),
+            (DType::F64, _) => of_number!(f64, [widest], [vectorized]),
+            (DType::Complex32, _) => of_number!(Complex32, [vectorized], [in any order: run_plainly]),
+            (DType::Complex64, _) => of_number!(Complex64, [vectorized], [in any order: run_plainly]),
             _ => return None,
         })
     }
 
-    /// The sum of the products of two tiles.
+    /// The sum of the products of two tiles of floats, or of the squared moduli of a complex tile. Each product is
+    /// added with one rounding where the processor can.
     pub(crate) fn of_products(dtype: DType) -> Option<Self> {
         macro_rules! products {
-            ($dispatch:ident, $T:ty, $lanes:literal) => {
-                reducer!($dispatch, $T, $lanes, <$T>::plus, |factors, i| {
-                    element::<$T>(factors[0], i) * element::<$T>(factors[1], i)
-                })
-            };
-        }
-        match dtype {
-            DType::F32 => Some(products!(widest, f32, 64)),
-            DType::F64 => Some(products!(widest, f64, 32)),
-            DType::Complex32 => Some(products!(vectorized, Complex32, 16)),
-            DType::Complex64 => Some(products!(vectorized, Complex64, 8)),
-            _ => None,
-        }
-    }
-
-    /// The sum of a tile's squared magnitudes, in totals that are real. The two factors are that tile.
-    pub(crate) fn of_squares(dtype: DType) -> Option<Self> {
-        macro_rules! squares {
-            ($T:ty, $Real:ty, $lanes:literal) => {
-                reducer!(vectorized, $Real, $lanes, <$Real>::plus, |factors, i| {
-                    element::<$T>(factors[0], i).norm_sqr()
-                })
-            };
-        }
-        match dtype {
-            DType::Complex32 => Some(squares!(Complex32, f32, 16)),
-            DType::Complex64 => Some(squares!(Complex64, f64, 16)),
-            _ => Self::of_products(dtype),
-        }
-    }
-
-    /// [`Self::columns`] of products whose first factor is one element.
-    pub(crate) fn scaled_columns(dtype: DType) -> Option<unsafe fn(Factors, *mut u8, usize)> {
-        unsafe fn add_scaled<T: Number>([scale, tile]: Factors, totals: *mut u8, len: usize) {
-            // SAFETY: see `Reducer`.
-            run_inlined!(widest, move || unsafe {
-                let scale = element::<T>(scale, 0);
-                for i in 0..len {
-                    let total = element::<T>(totals, i).plus(scale.times(element(tile, i)));
-                    totals.cast::<T>().add(i).write(total);
+            ($T:ty, $dispatch:ident, $add_product:expr) => {
+                if dtype == <$T>::DTYPE {
+                    reducer!($dispatch, $T, <$T>::plus, |total, factors, i| {
+                        $add_product(element::<$T>(factors[0], i), element::<$T>(factors[1], i), total)
+                    })
+                } else {
+                    reducer!($dispatch, $T, <$T>::plus, |total, factors, i| {
+                        let Complex { re, im } = element::<Complex<$T>>(factors[0], i);
+                        $add_product(im, im, $add_product(re, re, total))
+                    })
                 }
-            });
+            };
         }
-        match dtype {
-            DType::F32 => Some(add_scaled::<f32>),
-            DType::F64 => Some(add_scaled::<f64>),
-            _ => None,
+        #[inline(always)]
+        fn fused(work: impl FnOnce()) {
+            _ = with_fma(work);
         }
+        Some(match (dtype.real(), with_fma(|| ()).is_ok()) {
+            (DType::F32, true) => products!(f32, fused, f32::mul_add),
+            (DType::F64, true) => products!(f64, fused, f64::mul_add),
+            (DType::F32, false) => products!(f32, run_plainly, |x: f32, y: f32, total: f32| x * y + total),
+            (DType::F64, false) => products!(f64, run_plainly, |x: f64, y: f64, total: f64| x * y + total),
+            _ => return None,
+        })
     }
 }
 
-/// With no `LANES`, the compiler is free to reorder the reduction and does so itself.
+/// # Safety
+///
+/// There must be `count` totals.
 #[inline(always)]
 unsafe fn reduce_rows<T: Element, const LANES: usize>(
-    read: impl Fn(usize) -> T + Copy,
-    join: impl Fn(T, T) -> T + Copy,
+    step: impl Fn(T, usize) -> T,
+    join: impl Fn(T, T) -> T,
+    identity: T,
     totals: *mut u8,
-    count: usize,
-    len: usize,
+    [count, len]: [usize; 2],
 ) {
-    macro_rules! each_row {
-        (|$start:ident in steps of $len:tt| $total:expr) => {
-            for row in 0..count {
-                let $start = row * $len;
-                // SAFETY: passed on to the caller.
-                unsafe { totals.cast::<T>().add(row).write(join(element(totals, row), $total)) };
+    for row in 0..count {
+        let (mut lanes, mut next, end) = ([identity; LANES], row * len, (row + 1) * len);
+        while next + LANES <= end {
+            for (lane, total) in lanes.iter_mut().enumerate() {
+                *total = step(*total, next + lane);
             }
-        };
-    }
-    // With a constant length, the loop over the rows is the one that vectorises.
-    match len {
-        2 if LANES >= 32 => each_row!(|i in steps of 2| join(read(i), read(i + 1))),
-        3 if LANES >= 32 => {
-            each_row!(|i in steps of 3| join(join(read(i), read(i + 1)), read(i + 2)))
+            next += LANES;
         }
-        8.. if LANES > 0 => {
-            each_row!(|i in steps of len| reduce_row::<T, LANES>(#[inline(always)] |j| read(i + j), join, len))
-        }
-        _ => each_row!(|i in steps of len| {
-            let mut total = read(i);
-            for j in 1..len {
-                total = join(total, read(i + j));
+        if LANES > 1 {
+            // Seen through, what follows would make the compiler narrow the loop above.
+            lanes = std::hint::black_box(lanes);
+            for (total, i) in lanes.iter_mut().zip(next..end) {
+                *total = step(*total, i);
             }
-            total
-        }),
-    }
-}
-
-/// `len` is at least 8.
-#[inline(always)]
-fn reduce_row<T: Copy, const LANES: usize>(
-    read: impl Fn(usize) -> T + Copy,
-    join: impl Fn(T, T) -> T + Copy,
-    len: usize,
-) -> T {
-    #[inline(always)]
-    fn load<T: Copy, const N: usize>(read: impl Fn(usize) -> T, start: usize) -> [T; N] {
-        let mut lanes = [read(start); N];
-        for (lane, value) in lanes.iter_mut().enumerate() {
-            *value = read(start + lane);
         }
-        lanes
-    }
-    #[inline(always)]
-    fn absorb<T: Copy, const N: usize>(lanes: &mut [T; N], more: [T; N], join: impl Fn(T, T) -> T) {
-        for lane in 0..N {
-            lanes[lane] = join(lanes[lane], more[lane]);
+        for half in [16, 8, 4, 2, 1] {
+            for lane in 0..if half < LANES { half } else { 0 } {
+                lanes[lane] = join(lanes[lane], lanes[lane + half]);
+            }
         }
+        // SAFETY: passed on to the caller.
+        unsafe { totals.cast::<T>().add(row).write(join(element(totals, row), lanes[0])) };
     }
-    let (mut few, mut done): ([T; 8], _) = (load(read, 0), 8);
-    if LANES > 8 && len >= 2 * LANES {
-        let mut many: [T; LANES] = load(read, 0);
-        done = LANES;
-        while done + LANES <= len {
-            absorb(&mut many, load(read, done), join);
-            done += LANES;
-        }
-        // Seen through, the sums that follow would make the compiler narrow the loop above.
-        let many = std::hint::black_box(many);
-        few = load(|i| many[i], 0);
-        for group in 1..LANES / 8 {
-            absorb(&mut few, load(|i| many[i], 8 * group), join);
-        }
-    }
-    while done + 8 <= len {
-        absorb(&mut few, load(read, done), join);
-        done += 8;
-    }
-    let few = std::hint::black_box(few);
-    let mut total = join(
-        join(join(few[0], few[4]), join(few[2], few[6])),
-        join(join(few[1], few[5]), join(few[3], few[7])),
-    );
-    for i in done..len {
-        total = join(total, read(i));
-    }
-    total
 }

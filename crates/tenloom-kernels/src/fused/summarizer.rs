@@ -43,6 +43,11 @@ impl Summarizer {
         Self { summary, dtype, tile_bytes: grid.volume() * dtype.size() }
     }
 
+    /// Whether each tile of terms must pass through [`Self::mark_underflow`].
+    pub(super) fn reads_terms(self) -> bool {
+        self.summary.trusts_zeros
+    }
+
     fn floats(self, terms: usize) -> usize {
         terms * self.dtype.size() / self.dtype.real().size()
     }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::code::{Instruction, SlotMemory};
+use super::FusedLoop;
+use super::generated::Generated;
 use super::statistic::{Retries, Scaling};
-use super::{FusedLoop, Prefetcher};
 use crate::Result;
 use crate::executor::scratch::Scratch;
 
@@ -19,25 +20,23 @@ struct OnStack(#[expect(dead_code)] [u8; 3968]);
 /// thread has.
 pub(super) struct Worker<'a> {
     fused: &'a FusedLoop,
+    generated: Option<&'a Generated>,
     /// Every buffer in it is written before it is read.
     memory: *mut u8,
     slots: &'a mut [*mut u8],
     /// The current tile's first index along each axis, and its sides.
     position: SmallVec<[usize; 8]>,
     sides: SmallVec<[usize; 8]>,
-    prefetcher: Prefetcher,
-    /// Whether the loop runs inside a block, whose prefetcher it then uses.
-    is_in_block: bool,
-    tile_cost: usize,
     /// What the terms of statistics are multiplied by.
     scaling: Scaling,
 }
 
 impl Worker<'_> {
     #[inline]
-    pub(super) fn with(fused: &FusedLoop, work: impl FnOnce(&mut Worker<'_>)) -> Result<()> {
+    pub(super) fn with(fused: &FusedLoop, generated: Option<&Generated>, work: impl FnOnce(&mut Worker<'_>)) -> Result<()> {
         let (code, operands) = (&fused.code, fused.grid.sizes.len());
-        let bytes = code.bytes + (operands + code.memories.len()) * size_of::<*mut u8>();
+        let tile_bytes = generated.map_or(code.bytes, Generated::bytes);
+        let bytes = tile_bytes + (operands + code.memories.len()) * size_of::<*mut u8>();
         let mut on_stack = MaybeUninit::<OnStack>::uninit();
         let borrowed =
             (bytes > size_of::<OnStack>()).then(|| Scratch::carve([bytes])).transpose()?;
@@ -45,7 +44,7 @@ impl Worker<'_> {
             borrowed.as_ref().map_or(on_stack.as_mut_ptr().cast(), |(_, [memory])| *memory);
         // SAFETY: the table follows the tiles, on a cache line, and is filled before it is borrowed.
         let slots = unsafe {
-            let table = memory.add(code.bytes).cast::<*mut u8>();
+            let table = memory.add(tile_bytes).cast::<*mut u8>();
             (0..operands).for_each(|operand| table.add(operand).write(memory));
             for (slot, contents) in (operands..).zip(&code.memories) {
                 table.add(slot).write(match contents {
@@ -56,18 +55,8 @@ impl Worker<'_> {
             std::slice::from_raw_parts_mut(table, operands + code.memories.len())
         };
         let sides = fused.grid.tile_axes().iter().map(|axis| axis.side).collect();
-        let (position, prefetcher, is_in_block, tile_cost) = Default::default();
-        work(&mut Worker {
-            fused,
-            memory,
-            slots,
-            position,
-            sides,
-            prefetcher,
-            is_in_block,
-            tile_cost,
-            scaling: Scaling::None,
-        });
+        let position = SmallVec::new();
+        work(&mut Worker { fused, generated, memory, slots, position, sides, scaling: Scaling::None });
         Ok(())
     }
 
@@ -77,8 +66,10 @@ impl Worker<'_> {
         self.slots.iter_mut().zip(firsts).for_each(|(slot, &first)| *slot = first);
         // SAFETY: passed on to the caller.
         unsafe {
-            self.execute(&self.fused.code.prologue, &[], 0);
-            self.execute(&self.fused.code.body, &[], 0);
+            if self.code().is_none() {
+                self.execute(&self.fused.code.prologue);
+            }
+            self.run_tile(0);
             self.finish_reductions(firsts, 0);
         }
     }
@@ -86,9 +77,6 @@ impl Worker<'_> {
     /// Runs some tiles of the kept axes, each with all its tiles of the reduced ones.
     pub(super) unsafe fn run(&mut self, firsts: &[*mut u8], kept: Range<usize>) {
         let reduced = self.fused.grid.reduced_tiles;
-        if let Some(prefetcher) = Prefetcher::replace_for_block(None) {
-            (self.prefetcher, self.is_in_block) = (prefetcher, true);
-        }
         // SAFETY: passed on to the caller.
         unsafe {
             self.start(firsts, kept.start * reduced);
@@ -97,9 +85,6 @@ impl Worker<'_> {
                 self.finish_reductions(firsts, number);
                 self.advance();
             }
-        }
-        if self.is_in_block {
-            Prefetcher::replace_for_block(Some(std::mem::take(&mut self.prefetcher)));
         }
     }
 
@@ -122,37 +107,42 @@ impl Worker<'_> {
         }
     }
 
-    /// Stores the reductions of what [`Self::run_part`] left for one tile of the kept axes.
+    /// Stores the reductions of what [`Self::run_part`] left for one tile of the kept axes. Each part but the last
+    /// has as many turns, a power of two, so the parts are joined just as their turns would have been.
     pub(super) unsafe fn merge_parts(
         &mut self,
         firsts: &[*mut u8],
         kept: usize,
-        partials: impl Iterator<Item = *mut u8>,
+        partials: impl ExactSizeIterator<Item = *mut u8>,
     ) {
         self.seek(firsts, kept * self.fused.grid.reduced_tiles);
+        let parts = partials.len();
         // SAFETY: passed on to the caller.
         unsafe {
             for (part, mut partial) in partials.enumerate() {
                 for (accumulator, offset) in &self.fused.code.accumulators {
-                    let (totals, bytes) = (self.memory.add(*offset), accumulator.row_bytes());
-                    match part {
-                        0 => partial.copy_to_nonoverlapping(totals, bytes),
-                        _ => accumulator.absorb(totals, partial),
-                    }
-                    partial = partial.add(bytes);
+                    accumulator.begin_turn(self.memory.add(*offset), part);
+                    partial.copy_to_nonoverlapping(self.memory.add(*offset), accumulator.row_bytes());
+                    partial = partial.add(accumulator.row_bytes());
                 }
             }
+            self.settle(parts);
             self.finish_reductions(firsts, kept);
         }
     }
 
+    /// The machine code for the next tiles. Scaling the terms of a statistic is left to the precompiled loops.
+    #[inline]
+    fn code(&self) -> Option<&Generated> {
+        self.generated.filter(|_| self.scaling == Scaling::None)
+    }
+
     /// Runs the prologue on the first tile, which is whole, and goes to tile `number`.
     unsafe fn start(&mut self, firsts: &[*mut u8], number: usize) {
-        self.tile_cost = self.fused.code.cost * self.fused.grid.volume();
-        if !self.fused.code.prologue.is_empty() {
+        if self.code().is_none() && !self.fused.code.prologue.is_empty() {
             self.seek(firsts, 0);
             // SAFETY: passed on to the caller. The prologue writes only to the worker's buffers.
-            unsafe { self.execute(&self.fused.code.prologue, &[], 0) };
+            unsafe { self.execute(&self.fused.code.prologue) };
         }
         self.seek(firsts, number);
     }
@@ -160,20 +150,39 @@ impl Worker<'_> {
     /// Runs `count` tiles, and stays at the last.
     #[inline]
     unsafe fn reduce_tiles(&mut self, count: usize) {
-        let code = &self.fused.code;
         // SAFETY: passed on to the caller.
         unsafe {
             for done in 0..count {
                 if done > 0 {
                     self.advance();
                 }
-                if !self.is_in_block {
-                    self.prefetcher.restart(&code.next_tile, self.slots, self.tile_cost);
-                }
-                self.execute(&code.body, &code.costs, done);
+                self.run_tile(done);
             }
-            for (accumulator, offset) in &self.fused.code.accumulators {
-                accumulator.settle(self.memory.add(*offset), count);
+            if count > self.fused.grid.tiles_in_turn {
+                self.settle(count.div_ceil(self.fused.grid.tiles_in_turn));
+            }
+        }
+    }
+
+    unsafe fn settle(&mut self, turns: usize) {
+        for (accumulator, offset) in &self.fused.code.accumulators {
+            // SAFETY: passed on to the caller.
+            unsafe { accumulator.settle(self.memory.add(*offset), turns) };
+        }
+    }
+
+    /// `done` tiles of the current reductions came before this one.
+    #[inline]
+    unsafe fn run_tile(&mut self, done: usize) {
+        let code = &self.fused.code;
+        // SAFETY: passed on to the caller, and the memory has room for the code's buffers.
+        unsafe {
+            for (accumulator, offset) in &code.accumulators {
+                accumulator.begin(self.memory.add(*offset), done);
+            }
+            match self.code() {
+                Some(generated) => generated.run(code, self.slots, self.memory, &self.sides),
+                None => self.execute(&code.body),
             }
         }
     }
@@ -212,16 +221,11 @@ impl Worker<'_> {
         retries
     }
 
-    /// `done` tiles of the current reductions came before this one. Given their `costs`, the instructions
-    /// advance the prefetcher.
     #[inline]
-    unsafe fn execute(&mut self, instructions: &[Instruction], costs: &[usize], done: usize) {
+    unsafe fn execute(&mut self, instructions: &[Instruction]) {
         let (code, slots, sides) = (&self.fused.code, &*self.slots, &self.sides[..]);
         let len: usize = sides.iter().product();
-        for (number, instruction) in instructions.iter().enumerate() {
-            if let Some(cost) = costs.get(number) {
-                self.prefetcher.advance(cost * len);
-            }
+        for instruction in instructions {
             // SAFETY: an operand stands for a buffer only if it is contiguous in the tile, a uniform term is
             // read only as one element, and no instruction writes to a slot that it reads.
             unsafe {
@@ -230,7 +234,6 @@ impl Worker<'_> {
                         let count = if is_uniform { 1 } else { len };
                         run([slots[a], slots[b], slots[c]], slots[output], count);
                     }
-                    Instruction::RegisterChain(ref chain) => chain.run(slots, len),
                     Instruction::Move { mover, towards, operand, tile } => {
                         code.movers[mover].run(towards, slots[operand], slots[tile], sides)
                     }
@@ -241,7 +244,7 @@ impl Worker<'_> {
                         if self.scaling != Scaling::None {
                             tile = accumulator.rescaled_tile(memory, tile, len, self.scaling);
                         }
-                        accumulator.add(memory, tile, sides, len, done);
+                        accumulator.add(memory, tile, sides);
                     }
                 }
             }

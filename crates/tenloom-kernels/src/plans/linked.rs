@@ -25,11 +25,8 @@ impl LinkedForm {
     /// Plans the commonest case at once, which finds whatever is wrong with the form.
     pub(super) fn new(form: Form, options: &PlanOptions) -> Result<Self> {
         let instruction_set = options.instruction_set.unwrap_or_else(InstructionSet::best);
-        if !InstructionSet::available().contains(&instruction_set) {
-            return Err(Error::InstructionSet(instruction_set));
-        }
         let schedules = [const { OnceLock::new() }; Case::COUNT];
-        let linked = Self { form, target: CpuTarget { instruction_set }, schedules };
+        let linked = Self { form, target: CpuTarget::default().instruction_set(instruction_set)?, schedules };
         if !options.is_for_one_run {
             linked.schedule(Case::PLAIN)?;
         }

@@ -49,16 +49,21 @@ pub(crate) fn has_avx2() -> bool {
 #[cfg(target_arch = "x86_64")]
 #[inline]
 fn loop_instructions() -> InstructionSet {
-    static BEST: std::sync::LazyLock<InstructionSet> = std::sync::LazyLock::new(|| {
-        let has_all_of_avx512 = is_x86_feature_detected!("avx512bw")
-            && is_x86_feature_detected!("avx512dq")
-            && is_x86_feature_detected!("avx512vl");
-        match InstructionSet::best() {
-            InstructionSet::Avx512 if !has_all_of_avx512 => InstructionSet::Avx2,
-            best => best,
-        }
+    static BEST: std::sync::LazyLock<InstructionSet> = std::sync::LazyLock::new(|| match InstructionSet::best() {
+        InstructionSet::Avx512 if !has_all_of_avx512() => InstructionSet::Avx2,
+        best => best,
     });
     *BEST
+}
+
+/// Whether the processor has the parts of AVX-512 that loops use, and not only those that products do.
+pub(crate) fn has_all_of_avx512() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Gives a closure to [`vectorized`], [`widest`] or the like. Only a closure that is inlined there gets compiled for

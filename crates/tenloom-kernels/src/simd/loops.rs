@@ -4,6 +4,7 @@ use tenloom_tensor::{
     Complex32, Complex64, DType, Element, Kind, Primitive, Scalar, bf16, dispatch, f16,
 };
 
+use crate::codegen::Trace;
 use crate::simd::isa::{run_inlined, with_fma};
 
 /// The most inputs that a loop takes.
@@ -26,6 +27,8 @@ pub(crate) struct Loop {
     pub with_uniform: Option<[Run; 2]>,
     /// Cost per element, where one addition costs 1.
     pub cost: usize,
+    /// The same function on symbols, if it has a form without branches.
+    pub trace: Option<Trace>,
 }
 
 /// Makes a [`Loop`] from a closure with typed parameters and a typed result.
@@ -54,6 +57,7 @@ macro_rules! tile_loop {
             output: <$Output as tenloom_tensor::Element>::DTYPE,
             with_uniform: None,
             cost: 1,
+            trace: None,
         }
     };
     (@loop $dispatch:path, $with_uniform:expr, |$($x:ident: $X:ty),+| -> $Output:ty $body:block) => {
@@ -63,6 +67,7 @@ macro_rules! tile_loop {
             run: tile_loop!(@run $dispatch, 0, |$($x: $X),+| -> $Output $body),
             with_uniform: $with_uniform,
             cost: 1,
+            trace: None,
         }
     };
     (@run $dispatch:path, $uniform:literal, |$($x:ident: $X:ty),+| -> $Output:ty $body:block) => {

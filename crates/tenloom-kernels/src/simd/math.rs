@@ -1,17 +1,19 @@
 //! Arithmetic on single elements.
 
+pub(crate) mod careful;
 pub(crate) mod complex;
+mod constants;
 pub(crate) mod elementary;
 pub(crate) mod integer;
+pub(crate) mod real;
 pub(crate) mod totals;
+pub(crate) mod value;
 
 use tenloom_ops::BinaryOp;
 use tenloom_tensor::{Complex32, Complex64, Primitive};
 
 /// A dtype that kernels compute in.
 pub(crate) trait Number: Primitive + Default {
-    type Real;
-
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     fn larger(self, other: Self) -> Self;
@@ -30,8 +32,8 @@ pub(crate) trait Number: Primitive + Default {
 }
 
 macro_rules! number {
-    ($($Type:ty: $Real:ty),+ => |$x:ident, $y:ident| { $($method:ident: $body:expr,)+ }) => {
-        number!(@each [$($Type: $Real),+] {$(
+    ($($Type:ty),+ => |$x:ident, $y:ident| { $($method:ident: $body:expr,)+ }) => {
+        number!(@each [$($Type),+] {$(
             #[inline(always)]
             fn $method(self, $y: Self) -> Self {
                 let $x = self;
@@ -39,44 +41,35 @@ macro_rules! number {
             }
         )+});
     };
-    (@each [$($Type:ty: $Real:ty),+] $methods:tt) => {
-        $(number!(@one $Type, $Real, $methods);)+
+    (@each [$($Type:ty),+] $methods:tt) => {
+        $(number!(@one $Type, $methods);)+
     };
-    (@one $Type:ty, $Real:ty, {$($methods:tt)+}) => {
+    (@one $Type:ty, {$($methods:tt)+}) => {
         impl Number for $Type {
-            type Real = $Real;
             $($methods)+
         }
     };
 }
 
-number!(i64: i64, u64: u64 => |x, y| {
+number!(i64, u64 => |x, y| {
     plus: x.wrapping_add(y),
     times: x.wrapping_mul(y),
     larger: x.max(y),
     smaller: x.min(y),
 });
 
-// The two ways round, a choice differs only between the zeros, of which IEEE 754 puts -0 lower, and
-// for a NaN, whose bits stay a NaN's when more are set.
-number!(f32: f32, f64: f64 => |x, y| {
+number!(f32, f64 => |x, y| {
     plus: x + y,
     times: x * y,
-    larger: {
-        let [a, b] = [if x > y { x } else { y }, if y > x { y } else { x }].map(Self::to_bits);
-        Self::from_bits((a | b) & !((a ^ b) & Self::to_bits(-0.0)))
-    },
-    smaller: {
-        let [a, b] = [if x < y { x } else { y }, if y < x { y } else { x }].map(Self::to_bits);
-        Self::from_bits(a | b)
-    },
+    larger: real::maximum(x, y),
+    smaller: real::minimum(x, y),
 });
 
-number!(Complex32: f32, Complex64: f64 => |x, y| {
+number!(Complex32, Complex64 => |x, y| {
     plus: x + y,
     times: x * y,
-    larger: if x.is_nan() || (!y.is_nan() && (x.re, x.im) >= (y.re, y.im)) { x } else { y },
-    smaller: if x.is_nan() || (!y.is_nan() && (x.re, x.im) <= (y.re, y.im)) { x } else { y },
+    larger: complex::maximum(x, y),
+    smaller: complex::minimum(x, y),
 });
 
 /// Evaluates `$body` with `$T` bound to the [`Number`] type of `$dtype`.

@@ -1,5 +1,49 @@
 //! Integer functions that wrap instead of failing.
 
+use super::real::{from_small_integer, to_small_integer};
+use super::value::{Integer, Mask, Ordered, Real, Rounding};
+
+#[inline(always)]
+pub(crate) fn neg<T: Integer>(x: T) -> T {
+    T::of(0).wrapping_sub(x)
+}
+
+#[inline(always)]
+pub(crate) fn abs<T: Integer>(x: T) -> T {
+    x.less(T::of(0)).select(neg(x), x)
+}
+
+#[inline(always)]
+pub(crate) fn sign<T: Integer>(x: T) -> T {
+    x.less(T::of(0)).select(T::of(-1), x.at_most(T::of(1)))
+}
+
+/// The truncated quotient, and whether it is right. It is if floats of type `F` hold both operands with room to spare.
+#[inline(always)]
+pub(crate) fn moderate_div<F, T>(x: T, y: T) -> (T, T::Mask)
+where
+    T: Integer,
+    F: Real<Bits = T::Unsigned, Mask = T::Mask>,
+{
+    let limit = T::of(1 << (F::FRACTION_BITS - 1)).to_unsigned();
+    let (dividend, divisor) = (x.to_unsigned(), y.to_unsigned());
+    let quotient = from_small_integer::<F>(dividend) / from_small_integer::<F>(divisor);
+    let are_small = (abs(x) | abs(y)).to_unsigned().less(limit);
+    let whole = to_small_integer(quotient.round_to(Rounding::TowardsZero));
+    (T::from_unsigned(whole), are_small & !y.equal(T::of(0)))
+}
+
+/// As [`moderate_div`], for the remainder.
+#[inline(always)]
+pub(crate) fn moderate_rem<F, T>(x: T, y: T) -> (T, T::Mask)
+where
+    T: Integer,
+    F: Real<Bits = T::Unsigned, Mask = T::Mask>,
+{
+    let (quotient, is_right) = moderate_div::<F, T>(x, y);
+    (x.wrapping_sub(quotient.wrapping_mul(y)), is_right)
+}
+
 pub(crate) fn pow(mut base: u64, mut exponent: u64) -> u64 {
     let mut power = 1_u64;
     while exponent > 0 {
@@ -18,9 +62,4 @@ pub(crate) fn signed_pow(base: i64, exponent: i64) -> i64 {
     } else {
         pow(base as u64, exponent.unsigned_abs()) as i64
     }
-}
-
-#[inline(always)]
-pub(crate) fn shift(amount: u64) -> u32 {
-    amount.min(u64::BITS.into()) as u32
 }
