@@ -4,24 +4,63 @@ A library may offer several ways to run a case. Each gives a row-major result, a
 """
 
 import functools
+import importlib
 import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 if hasattr(os, "sched_setaffinity"):
     # JAX has no other way to limit its threads.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 
+import families
 import functions
 import numpy as np
+import sweep
 from dmrg import Chain
 
 
 def order(path: list[list[int]] | None) -> list[tuple[int, ...]] | str:
     return [tuple(step) for step in path] if path else "auto"
+
+
+def function_named(name: str) -> Callable[..., Any]:
+    name = name.replace("-", "_")
+    return getattr(families, name, None) or getattr(functions, name)
+
+
+def parameters_of(name: str) -> range:
+    return range({**functions.PARAMETERS, **families.PARAMETERS}[name.replace("-", "_")])
+
+
+def one_op(xp: ModuleType, name: str, operands: list[Any]) -> list[Callable[[], Any]]:
+    op = sweep.spelled(xp, name)
+    return [lambda: op(*operands)] if op else []
+
+
+def torch_function(tensors: list[Any], function: str | None, gradient: str | None, wrap: Callable[..., Any]) -> list[Callable[[], Any]]:
+    """A function, or a value and its gradients, after `wrap` has had it. The other gradients are written for JAX."""
+    import torch
+
+    body = function_named(function or gradient or "")
+    if body in families.ONLY_JAX or gradient and body.__module__ != "families":
+        return []
+    wrapped = wrap(lambda *xs: body(torch, *xs).contiguous())
+    if not gradient:
+        return [lambda: wrapped(*tensors)]
+    parameters = [tensors[number].requires_grad_() for number in parameters_of(gradient)]
+
+    def with_gradients() -> tuple[Any, ...]:
+        value = wrapped(*tensors)
+        return (*torch.autograd.grad(value, parameters), value.detach())
+
+    return [with_gradients]
 
 
 def along(path, einsum, operands):
@@ -36,7 +75,9 @@ def factorise(xp, name, a):
     return (lambda: abs(xp.linalg.qr(a)[1].diagonal())) if name == "qr" else lambda: xp.linalg.eigh(a)[0]
 
 
-def with_numpy(operands, phase, path, einsum=None, function=None, factors=None, dmrg=None, **_):
+def with_numpy(operands, phase, path, einsum=None, function=None, factors=None, dmrg=None, op=None, **_):
+    if op:
+        return one_op(np, op, operands)
     if factors:
         return [factorise(np, factors, *operands)]
     if dmrg:
@@ -61,51 +102,69 @@ def with_numpy(operands, phase, path, einsum=None, function=None, factors=None, 
     ]
 
 
-def with_torch(operands, phase, path, einsum=None, function=None, factors=None, upload=None, **_):
+def with_torch(operands, phase, path, einsum=None, function=None, gradient=None, factors=None, op=None, upload=None, **_):
     import torch
 
     tensors = [(upload or torch.from_numpy)(x) for x in operands]
+    if op:
+        return one_op(torch, op, tensors)
     if factors:
         return [factorise(torch, factors, *tensors)]
-    if phase != "Warm" or not (einsum or function):
+    if phase != "Warm" or not (einsum or function or gradient):
         return []
     if path:
         expression = along(path, einsum, operands)
         return [lambda: expression(*tensors, backend="torch").contiguous()]
-    if function:
-        body = getattr(functions, function.replace("-", "_"))
-        return [lambda: body(torch, *tensors).contiguous()]
+    if not einsum:
+        return torch_function(tensors, function, gradient, lambda body: body)
     if einsum == "ij,jk->ik":
         return [lambda: torch.matmul(*tensors)]
     return [lambda: torch.einsum(einsum, *tensors).contiguous()]
 
 
-def with_jax(operands, phase, path, result, einsum=None, function=None, gradient=None, **_):
+def with_inductor(
+    operands: list[Any], phase: str, function: str | None = None, gradient: str | None = None, **_: Any
+) -> list[Callable[[], Any]]:
+    import torch
+
+    # A Python loop would be unrolled.
+    if phase != "Warm" or not (function or gradient) or function == "oscillator":
+        return []
+    torch.compiler.reset()
+    return torch_function([torch.from_numpy(x) for x in operands], function, gradient, torch.compile)
+
+
+def with_jax(operands, phase, path, result, einsum=None, function=None, gradient=None, op=None, imported=None, **_):
     import jax
 
-    if phase == "Eager":
+    if phase == "Eager" and not (op and sweep.spelled(jax.numpy, op)):
         return []
+    jax.config.update("jax_enable_x64", not imported)
     arrays = [jax.numpy.asarray(x) for x in operands]
 
     def with_gradients(*xs):
-        name = gradient.replace("-", "_")
-        parameters = range(functions.PARAMETERS[name])
-        value, gradients = jax.value_and_grad(lambda *xs: getattr(functions, name)(jax.numpy, *xs), parameters)(*xs)
+        loss = functools.partial(function_named(gradient), jax.numpy)
+        value, gradients = jax.value_and_grad(loss, parameters_of(gradient))(*xs)
         return (*gradients, value)
 
     def traced_afresh():
+        if op:
+            return jax.jit(sweep.spelled(jax.numpy, op))
+        if imported:
+            body = getattr(importlib.import_module("imported"), imported.replace("-", "_"))
+            return jax.jit(lambda *xs: body(*xs))
         if gradient:
             return jax.jit(lambda *xs: with_gradients(*xs))
         if function:
-            return jax.jit(lambda *xs: getattr(functions, function.replace("-", "_"))(jax.numpy, *xs))
+            return jax.jit(lambda *xs: function_named(function)(jax.numpy, *xs))
         return jax.jit(lambda *xs: jax.numpy.einsum(einsum, *xs, optimize=order(path)))
 
     compiled = traced_afresh()
+    if not (einsum or op):
+        Path(result).with_suffix(".mlir").write_text(compiled.lower(*arrays).as_text())
     if phase == "Prepare":
         value = compiled(*arrays)
         return [lambda: (traced_afresh().lower(*arrays).compile(), value)[1]]
-    if not einsum:
-        Path(result).with_suffix(".mlir").write_text(compiled.lower(*arrays).as_text())
     if gradient:
         return [lambda: jax.block_until_ready(compiled(*arrays))]
     return [lambda: compiled(*arrays).block_until_ready()]
@@ -160,7 +219,6 @@ def jax_runs_on(processor: str) -> bool:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
 
-    jax.config.update("jax_enable_x64", True)
     # As for PyTorch, f32 arithmetic may not use tensor cores.
     jax.config.update("jax_default_matmul_precision", "highest" if processor == "Gpu" else None)
     device = jax.devices()[0]

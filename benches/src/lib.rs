@@ -5,9 +5,11 @@
 #[path = "../../crates/tenloom/examples/dmrg/chain.rs"]
 #[allow(dead_code, reason = "only the example plots Schmidt values")]
 mod chain;
+mod families;
 mod functions;
 mod losses;
 mod published;
+mod sweep;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -15,6 +17,7 @@ use std::collections::BTreeSet;
 use tenloom::linalg::{eigh, qr, svd};
 use tenloom::{Array, DType, Path, Result, Subscripts, einsum, value_and_grad};
 
+use families::{FAMILIES, FAMILY_LOSSES, SCANS};
 use functions::{FUSED, KINDS, Row, SMALL};
 use losses::{LOSSES, Loss};
 use published::{CONTRACTIONS, PERMUTATIONS, Pattern};
@@ -52,6 +55,10 @@ pub enum Work {
     Function(String),
     /// The value of the function of this name, and its gradients with respect to its parameters.
     Gradient(String),
+    /// The op of this name, run eagerly.
+    Op(String),
+    /// The function of this name in ../python/imported.py, which tenloom imports from JAX.
+    Imported(String),
     /// All factors, of which those are compared that do not depend on the gauge.
     Factors(Factorisation),
     /// One more sweep over a chain with these sites, at this bond dimension.
@@ -92,11 +99,13 @@ impl Work {
                 }),
             },
             Self::Function(name) => {
-                Box::new([FUSED, KINDS, SMALL].concat().iter().find(|row| row.0 == name)?.3)
+                Box::new([FUSED, KINDS, SMALL, FAMILIES, SCANS].concat().iter().find(|row| row.0 == name)?.3)
             }
             Self::Gradient(name) => {
-                Box::new(LOSSES.iter().find(|loss| loss.name == name)?.function)
+                Box::new(LOSSES.iter().chain(FAMILY_LOSSES).find(|loss| loss.name == name)?.function)
             }
+            Self::Op(name) => Box::new(sweep::OPS.iter().find(|row| row.0 == name)?.2),
+            Self::Imported(_) => return None,
             Self::Factors(Factorisation::Svd) => Box::new(|a| Ok(svd(&a[0])?.s)),
             Self::Factors(Factorisation::Qr) => {
                 Box::new(|a| qr(&a[0])?.r.diagonal(0, [0, 1])?.abs())
@@ -114,7 +123,7 @@ impl Work {
 
     /// The gradients and then the value, if that is the work.
     pub fn gradient(&self) -> Option<impl Fn(Vec<Array>) -> Result<Vec<Array>> + use<>> {
-        let loss = LOSSES.iter().find(|loss| *self == Self::Gradient(loss.name.into()))?;
+        let loss = LOSSES.iter().chain(FAMILY_LOSSES).find(|loss| *self == Self::Gradient(loss.name.into()))?;
         Some(|mut parameters: Vec<Array>| {
             let data = parameters.split_off(loss.parameters);
             let function = |own: Vec<Array>| (loss.function)(&[own, data.clone()].concat());
@@ -157,6 +166,7 @@ impl Case {
                 Work::Einsum(spec) if self.path.is_some() => {
                     values.divide(share_of_terms(spec, seed, shape))
                 }
+                Work::Op(name) if let Some(row) = sweep::OPS.iter().find(|row| row.0 == name) => row.1[seed].of(values),
                 Work::Gradient(_) => values.divide((shape.iter().product::<usize>() as f64).sqrt()),
                 Work::Factors(Factorisation::Eigh) => values.add(values.transpose(..)?.conj()?),
                 // The example starts its chain from the same values.
@@ -186,7 +196,13 @@ pub const SUITES: &[&str] = &[
     "shapes",
     "fused",
     "kinds",
+    "families",
+    "scans",
+    "imported",
+    "small-ops",
+    "large-ops",
     "prepare",
+    "prepare-imported",
     "small",
     "gradients",
     "prepare-gradients",
@@ -203,6 +219,10 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         |size: u32| Case::einsum(&format!("matmul{}", 1 << size), "ij,jk->ik", &[1 << size; 3]);
     let eager = |case| Case { phase: Phase::Eager, ..case };
     let preparing = |case| Case { phase: Phase::Prepare, ..case };
+    let imported = |&(name, shapes): &(&str, &[&[usize]])| {
+        let shapes = shapes.iter().map(|&shape| shape.into()).collect();
+        Case { dtype: Some(DType::F32), ..Case::new(name, Work::Imported(name.into()), shapes) }
+    };
     Some(match name {
         "contractions" => listed(CONTRACTIONS),
         "shuffled" => CONTRACTIONS.iter().zip(1..).map(|(it, seed)| shuffled(it, seed)).collect(),
@@ -211,7 +231,19 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         "shapes" => listed(SHAPES),
         "fused" => FUSED.iter().map(Case::of).collect(),
         "kinds" => KINDS.iter().map(Case::of).collect(),
+        "families" => FAMILIES.iter().map(Case::of).chain(FAMILY_LOSSES.iter().map(Case::gradient_of)).collect(),
+        "scans" => SCANS.iter().map(Case::of).collect(),
+        "imported" => IMPORTED.iter().map(imported).collect(),
+        "small-ops" | "large-ops" => {
+            let side = sweep::SIDES[usize::from(name == "large-ops")];
+            let case = |&(name, operands, _): &(&str, &[sweep::Operand], _)| {
+                let shapes = operands.iter().map(|operand| operand.shape(side)).collect();
+                eager(Case::new(&format!("{name}@{side}"), Work::Op(name.into()), shapes))
+            };
+            sweep::OPS.iter().map(case).collect()
+        }
         "prepare" => FUSED.iter().map(Case::of).map(preparing).collect(),
+        "prepare-imported" => IMPORTED.iter().map(imported).map(preparing).collect(),
         "gradients" => LOSSES.iter().map(Case::gradient_of).collect(),
         "prepare-gradients" => LOSSES.iter().map(Case::gradient_of).map(preparing).collect(),
         "factors" => {
@@ -237,6 +269,22 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         _ => return None,
     })
 }
+
+/// The functions of ../python/imported.py, with their operands' shapes.
+const IMPORTED: &[(&str, &[&[usize]])] = &[
+    ("top-k", &[&[32, 32_000]]),
+    ("exact-gelu", &[&[1024, 1024]]),
+    ("random-normal", &[&[1]]),
+    ("random-uniform", &[&[1]]),
+    ("scalar-scan", &[&[100_000]]),
+    ("searchsorted", &[&[10_000], &[100_000]]),
+    ("odeint", &[&[2]]),
+    ("map-coordinates", &[&[512, 512], &[2, 250_000]]),
+    ("segment-sum", &[&[1 << 20], &[1 << 20]]),
+    ("gather-gradient", &[&[10_000, 64], &[20_000]]),
+    ("interp", &[&[100_000], &[1000]]),
+    ("histogram", &[&[1 << 20]]),
+];
 
 /// Shapes that a plain blocked matrix product handles badly.
 const SHAPES: &[Pattern] = &[

@@ -15,6 +15,8 @@ pub(crate) enum Contestant {
     Imported,
     Numpy,
     Torch,
+    /// `torch.compile`, which needs a C++ compiler and takes seconds for each case
+    Inductor,
     Jax,
     Tblis,
     /// Needs --rivals
@@ -31,6 +33,7 @@ impl Contestant {
     pub(crate) const PEERS: &[Self] = &[
         Self::Numpy,
         Self::Torch,
+        Self::Inductor,
         Self::Jax,
         Self::Imported,
         Self::Tblis,

@@ -47,6 +47,10 @@ struct Arguments {
     #[arg(long, default_value_t = 4)]
     rounds: usize,
 
+    /// How long a turn lasts, in milliseconds
+    #[arg(long, default_value_t = 80)]
+    turn: u64,
+
     /// Whose time is divided by the others'
     #[arg(long, default_value = "tenloom")]
     subject: Contestant,
@@ -135,7 +139,7 @@ fn main() -> Result {
             // One slow case may not use up the time of the later tables.
             let deadline = end.min(last_start + limit / 8);
             let times = load(case, *dtype, arguments.device, &mut workers, folder.path(), deadline)
-                .and_then(|able| race(&mut workers, &able, arguments.rounds, deadline));
+                .and_then(|able| race(&mut workers, &able, (arguments.rounds, Duration::from_millis(arguments.turn)), deadline));
             match times {
                 Ok(times) => table.add(&case.name, times),
                 Err(_) if Instant::now() >= deadline => table.cut(&case.name),
@@ -191,9 +195,9 @@ impl Arguments {
 
     /// The program that serves as a contestant, whose name is still to be added as the last argument.
     fn command(&self, contestant: Contestant) -> Result<Command> {
-        use Contestant::{Copy, Jax, Numpy, Tblis, Tenferro, Tenloom, Tensorcontract, Torch};
+        use Contestant::{Copy, Inductor, Jax, Numpy, Tblis, Tenferro, Tenloom, Tensorcontract, Torch};
         match (contestant, self.device) {
-            (Numpy | Tblis, Processor::Cpu) | (Torch | Jax, _) | (Copy, Processor::Gpu) => {
+            (Numpy | Tblis | Inductor, Processor::Cpu) | (Torch | Jax, _) | (Copy, Processor::Gpu) => {
                 let mut command = Command::new(&self.python);
                 command.arg("-B").arg(self.scripts.join("worker.py"));
                 Ok(command)
@@ -273,11 +277,13 @@ fn load(
         result: result.clone(),
     };
     _ = std::fs::remove_file(result.with_extension("mlir"));
-    let (mut able, mut ours) = (Vec::new(), None::<Array>);
-    for worker in workers {
-        let is_able = worker.ask(&request, deadline)?.is_some();
-        able.push(is_able);
-        if is_able && !worker.contestant.is_a_limit() {
+    let (mut able, mut ours) = (vec![false; workers.len()], None::<Array>);
+    let mut in_turn = Vec::from_iter(workers.iter_mut().zip(&mut able));
+    // What tenloom imports comes from JAX.
+    in_turn.sort_by_key(|(worker, _)| matches!(case.work, Work::Imported(_)) && worker.contestant != Contestant::Jax);
+    for (worker, is_able) in in_turn {
+        *is_able = worker.ask(&request, deadline)?.is_some();
+        if *is_able && !worker.contestant.is_a_limit() {
             let found = tenloom::load(&result)?;
             if !agree(case, &found, ours.get_or_insert(found.clone()))? {
                 return Err(format!("{} disagrees with the subject", worker.label).into());
@@ -289,12 +295,15 @@ fn load(
 
 fn agree(case: &Case, x: &Array, y: &Array) -> tenloom::Result<bool> {
     let tolerance = match (&case.work, x.dtype().real()) {
+        // Each library has its own random numbers.
+        (Work::Op(name), _) if ["uniform", "normal"].contains(&name.as_str()) => return Ok(x.shape()? == y.shape()?),
         // Two sweeps are only as near to each other as to convergence.
         (Work::Dmrg(_), _) => 1e-6,
         // Some peers add millions of terms one after another.
-        (_, DType::F32) => 2e-3,
+        (_, DType::F32 | DType::F16) => 2e-3,
         _ => 1e-10,
     };
+    let (x, y) = (&x.astype(DType::Complex64)?, &y.astype(DType::Complex64)?);
     let size = y.abs()?.maximum(y.abs()?.mean(..)?)?;
     Ok(x.shape()? == y.shape()? && (x - y).abs()?.less_equal(size * tolerance)?.all(..)?.item()?)
 }
@@ -303,15 +312,15 @@ fn agree(case: &Case, x: &Array, y: &Array) -> tenloom::Result<bool> {
 fn race(
     workers: &mut [Worker],
     able: &[bool],
-    rounds: usize,
+    (rounds, turn): (usize, Duration),
     deadline: Instant,
 ) -> Result<Vec<Option<f64>>> {
     let mut best = vec![None; workers.len()];
     for _ in 0..rounds {
         for number in (0..workers.len()).filter(|&number| able[number]) {
             // The last contestant's threads spin for a while before they sleep.
-            std::thread::sleep(Duration::from_millis(60));
-            let time = workers[number].ask(&Request::Time { seconds: 0.08 }, deadline)?;
+            std::thread::sleep(turn * 3 / 4);
+            let time = workers[number].ask(&Request::Time { seconds: turn.as_secs_f64() }, deadline)?;
             best[number] = best[number].into_iter().chain(time).reduce(f64::min);
         }
     }

@@ -39,12 +39,13 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
                         let device = gpu.take().map_or_else(open_gpu, Ok)?;
                         Some(on_device(&work, path, operands, gpu.insert(device))?)
                     }
+                    (Contestant::Tenloom, Work::Imported(_)) => imported(&result.with_extension("mlir"), phase, &operands)?,
                     (Contestant::Tenloom, work) => {
                         Some(with_tenloom(&work, path, phase, operands)?)
                     }
                     _ if phase != Phase::Warm || path.is_some() => None,
-                    (Contestant::Imported, _) => {
-                        imported(&result.with_extension("mlir"), &operands)?
+                    (Contestant::Imported, Work::Function(_) | Work::Gradient(_)) => {
+                        imported(&result.with_extension("mlir"), phase, &operands)?
                     }
                     (_, Work::Einsum(spec)) => prepare(contestant, spec, operands)?,
                     _ => None,
@@ -138,7 +139,7 @@ fn with_jit<T: Results>(
         let compiled = jit(function);
         return Ok(Compiled::boxed(move || compiled.call(operands.clone())));
     }
-    let result = function(operands.clone())?.joined()?;
+    let result = jit(&function).call(operands.clone())?.joined()?;
     Ok(Compiled::boxed(move || {
         // A new runtime has nothing in its caches.
         let device = Runtime::new(CpuBackend::new()).device();
@@ -148,11 +149,13 @@ fn with_jit<T: Results>(
     }))
 }
 
-fn imported(path: &Path, operands: &[Array]) -> Result<Option<Box<dyn Call>>> {
+fn imported(path: &Path, phase: Phase, operands: &[Array]) -> Result<Option<Box<dyn Call>>> {
     let Ok(text) = std::fs::read_to_string(path) else { return Ok(None) };
-    let (program, operands) = (tenloom::stablehlo::import(&text)?, operands.to_vec());
-    let compiled = jit(move |operands: Vec<Array>| tenloom::run(&program, operands));
-    Ok(Some(Compiled::boxed(move || compiled.call(operands.clone()))))
+    // This runs whenever the function is traced, so preparing includes importing.
+    let function = move |operands: Vec<Array>| {
+        tenloom::run(&tenloom::stablehlo::import(&text).map_err(tenloom::Error::custom)?, operands)
+    };
+    with_jit(function, phase, operands.into()).map(Some)
 }
 
 fn prepare(

@@ -89,7 +89,8 @@ fn short_axes(step: &Step, is_in_loop: bool) -> Option<Axes> {
     }
     let reduced = reduced_axes(step);
     if is_in_loop && indices <= MOST_SCALAR_INDICES {
-        return Some(reduced).filter(|reduced| !reduced.is_empty() && count(reduced) <= MOST_COPIES);
+        let reduces = formula_of(step)?.outputs().iter().any(|output| output.reduction.is_some());
+        return (reduces && count(&reduced) <= MOST_COPIES).then_some(reduced);
     }
     let tiny: Axes = (0..shape.len()).filter(|axis| (2..=TINY_EXTENT).contains(&shape[*axis]) || reduced.contains(axis)).collect();
     let short = match step.work {
