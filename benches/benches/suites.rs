@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode};
 use tenloom::{Array, DType, jit};
-use tenloom_benches::{Case, Phase, SUITES, suite};
+use tenloom_benches::{Case, Phase, SUITES, Work, suite};
 
 fn main() {
     let brief = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300));
@@ -13,7 +13,9 @@ fn main() {
     for &name in SUITES {
         let mut group = criterion.benchmark_group(name);
         group.sampling_mode(SamplingMode::Flat);
-        let is_plain = |case: &Case| case.phase == Phase::Warm && case.work.gradient().is_none();
+        let is_plain = |case: &Case| {
+            case.phase == Phase::Warm && matches!(case.work, Work::Einsum(_) | Work::Function(_))
+        };
         for case in suite(name).unwrap().into_iter().filter(is_plain) {
             let operands = LazyCell::new(|| case.operands(DType::F64).unwrap());
             let function = case.work.function(case.path.clone()).unwrap();

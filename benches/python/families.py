@@ -17,7 +17,7 @@ def standardised(xp: ModuleType, x: Array, axes: tuple[int, ...]) -> Array:
     return centred * (1 / xp.sqrt((centred * centred).mean(axes, keepdims=True) + 1e-5))
 
 
-def logsumexp(xp: ModuleType, x: Array) -> Array:
+def row_logsumexp(xp: ModuleType, x: Array) -> Array:
     if is_torch(xp):
         return xp.logsumexp(x, -1, keepdim=True)
     import jax
@@ -44,7 +44,7 @@ def column_norm(xp: ModuleType, x: Array) -> Array:
 
 
 def log_softmax(xp: ModuleType, x: Array) -> Array:
-    return xp.log_softmax(x, -1) if is_torch(xp) else x - logsumexp(xp, x)
+    return xp.log_softmax(x, -1) if is_torch(xp) else x - row_logsumexp(xp, x)
 
 
 def softmax_64(xp: ModuleType, x: Array) -> Array:
@@ -108,7 +108,7 @@ def layer_norm_loss(xp: ModuleType, x: Array, gain: Array, bias: Array, weights:
 
 
 def cross_entropy(xp: ModuleType, scores: Array, labels: Array) -> Array:
-    return ((logsumexp(xp, scores) - scores) * labels).sum()
+    return ((row_logsumexp(xp, scores) - scores) * labels).sum()
 
 
 def field_energy(xp: ModuleType, x: Array) -> Array:

@@ -45,7 +45,10 @@ def shared(xp: ModuleType) -> dict[str, Op]:
         "int-divide": xp.floor_divide,
         "int-remainder": xp.remainder,
         "int-pow": xp.pow,
-        **{f"complex-{name}": getattr(xp, name) for name in ["multiply", "divide", "abs", "exp", "log", "sqrt", "sin", "pow"]},
+        **{
+            f"complex-{name}": getattr(xp, name)
+            for name in ["multiply", "divide", "abs", "exp", "log", "sqrt", "sin", "pow"]
+        },
         "to-int": lambda x: xp.asarray(x, dtype=xp.int32),
         "to-float": lambda x: xp.asarray(x, dtype=xp.float32),
         "to-half": lambda x: xp.asarray(x, dtype=xp.float16),

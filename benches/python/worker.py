@@ -44,7 +44,9 @@ def one_op(xp: ModuleType, name: str, operands: list[Any]) -> list[Callable[[], 
     return [lambda: op(*operands)] if op else []
 
 
-def torch_function(tensors: list[Any], function: str | None, gradient: str | None, wrap: Callable[..., Any]) -> list[Callable[[], Any]]:
+def torch_function(
+    tensors: list[Any], function: str | None, gradient: str | None, wrap: Callable[..., Any]
+) -> list[Callable[[], Any]]:
     """A function, or a value and its gradients, after `wrap` has had it. The other gradients are written for JAX."""
     import torch
 
@@ -102,7 +104,9 @@ def with_numpy(operands, phase, path, einsum=None, function=None, factors=None, 
     ]
 
 
-def with_torch(operands, phase, path, einsum=None, function=None, gradient=None, factors=None, op=None, upload=None, **_):
+def with_torch(
+    operands, phase, path, einsum=None, function=None, gradient=None, factors=None, op=None, upload=None, **_
+):
     import torch
 
     tensors = [(upload or torch.from_numpy)(x) for x in operands]

@@ -1,7 +1,9 @@
 //! More functions of the kinds that `fused` has, and gradients of such. ../python/families.py has the same for the peers.
 
 use tenloom::DType::{F32, F64};
-use tenloom::{Array, NewAxis, Result, ScanOptions, concatenate, keepdims, s, scan, scan_with, select};
+use tenloom::{
+    Array, NewAxis, Result, ScanOptions, concatenate, keepdims, s, scan, scan_with, select,
+};
 
 use crate::functions::Row;
 use crate::losses::Loss;
@@ -22,13 +24,17 @@ pub(crate) const FAMILIES: &[Row] = &[
         Ok(x.slice(s![1..-1, 1..-1, 1..-1])? * 0.4 + (first + second + third) * 0.1)
     }),
     ("periodic", F64, &[&[1000, 1000]], |x| {
-        let around = rolled(&x[0], 1)? + rolled(&x[0].transpose(..)?, 1)?.transpose(..)?;
-        let around = around + rolled(&x[0], -1)? + rolled(&x[0].transpose(..)?, -1)?.transpose(..)?;
+        let around = rolled(&x[0], 1, 0)?
+            + rolled(&x[0], 1, 1)?
+            + rolled(&x[0], -1, 0)?
+            + rolled(&x[0], -1, 1)?;
         Ok(&x[0] + 0.1 * (around - 3.0 * &x[0] - x[0].pow(3)?))
     }),
     ("diffusion", F64, &[&[1000, 1000]], |x| {
         let flux = x[0].exp()?;
-        Ok(flux.slice(s![2.., 1..-1])? + flux.slice(s![..-2, 1..-1])? + flux.slice(s![1..-1, 2..])? * flux.slice(s![1..-1, ..-2])?)
+        Ok(flux.slice(s![2.., 1..-1])?
+            + flux.slice(s![..-2, 1..-1])?
+            + flux.slice(s![1..-1, 2..])? * flux.slice(s![1..-1, ..-2])?)
     }),
     ("coulomb", F64, &[&[1500, 3], &[1500]], coulomb),
     ("kernel-sum", F32, &[&[2000, 8], &[1500, 8], &[1500]], |x| {
@@ -40,7 +46,9 @@ pub(crate) const FAMILIES: &[Row] = &[
         let (mean, square) = (0.9 * &x[1] + 0.1 * &x[3], 0.999 * &x[2] + 0.001 * &x[3] * &x[3]);
         Ok(&x[0] - 1e-3 * mean / (square.sqrt()? + 1e-8))
     }),
-    ("polynomial", F64, &[&[1 << 17]], |x| Ok((1..=12).fold(x[0].clone(), |sum, k| sum * &x[0] + 1.0 / f64::from(k)))),
+    ("polynomial", F64, &[&[1 << 17]], |x| {
+        Ok((1..=12).fold(x[0].clone(), |sum, k| sum * &x[0] + 1.0 / f64::from(k)))
+    }),
 ];
 
 pub(crate) const FAMILY_LOSSES: &[Loss] = &[
@@ -58,15 +66,26 @@ pub(crate) const FAMILY_LOSSES: &[Loss] = &[
         parameters: 1,
         function: |x| ((x[0].logsumexp(keepdims(1))? - &x[0]) * &x[1]).sum(..),
     },
-    Loss { name: "coulomb-forces", dtype: F64, shapes: || vec![vec![1000, 3], vec![1000]], parameters: 1, function: coulomb },
+    Loss {
+        name: "coulomb-forces",
+        dtype: F64,
+        shapes: || vec![vec![1000, 3], vec![1000]],
+        parameters: 1,
+        function: coulomb,
+    },
     Loss {
         name: "field-energy",
         dtype: F64,
         shapes: || vec![vec![1000, 1000]],
         parameters: 1,
         function: |x| {
-            let (down, across) = (x[0].slice(s![1..])? - x[0].slice(s![..-1])?, x[0].slice(s![.., 1..])? - x[0].slice(s![.., ..-1])?);
-            Ok(down.pow(2)?.sum(..)? + across.pow(2)?.sum(..)? + (x[0].pow(2)? - 1.0).pow(2)?.sum(..)?)
+            let (down, across) = (
+                x[0].slice(s![1..])? - x[0].slice(s![..-1])?,
+                x[0].slice(s![.., 1..])? - x[0].slice(s![.., ..-1])?,
+            );
+            Ok(down.pow(2)?.sum(..)?
+                + across.pow(2)?.sum(..)?
+                + (x[0].pow(2)? - 1.0).pow(2)?.sum(..)?)
         },
     },
     Loss {
@@ -95,7 +114,12 @@ pub(crate) const SCANS: &[Row] = &[
             let p = p - q.sin()? * 1e-4;
             Ok(([q + &p * 1e-4, p], ()))
         };
-        let ([q, p], ()) = scan_with(step, [x[0].clone(), x[1].clone()], (), ScanOptions::default().length(100_000))?;
+        let ([q, p], ()) = scan_with(
+            step,
+            [x[0].clone(), x[1].clone()],
+            (),
+            ScanOptions::default().length(100_000),
+        )?;
         Ok(&q * &q + &p * &p)
     }),
     ("kalman", F64, &[&[100_000]], |x| {
@@ -113,9 +137,13 @@ fn standardised(x: &Array, axes: &[usize]) -> Result<Array> {
     Ok(&centred * ((&centred * &centred).mean(keepdims(axes))? + 1e-5).rsqrt()?)
 }
 
-/// Along the first axis, by one place either way.
-fn rolled(x: &Array, by: isize) -> Result<Array> {
-    concatenate([x.slice(s![-by..])?, x.slice(s![..-by])?], 0)
+fn rolled(x: &Array, by: isize, axis: usize) -> Result<Array> {
+    let parts = if axis == 0 {
+        [x.slice(s![-by..])?, x.slice(s![..-by])?]
+    } else {
+        [x.slice(s![.., -by..])?, x.slice(s![.., ..-by])?]
+    };
+    concatenate(parts, axis)
 }
 
 fn squared_distances(x: &Array, y: &Array) -> Result<Array> {

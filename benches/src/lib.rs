@@ -98,12 +98,12 @@ impl Work {
                     einsum(spec.parse::<Subscripts>()?.with_path(&path)?, operands)
                 }),
             },
-            Self::Function(name) => {
-                Box::new([FUSED, KINDS, SMALL, FAMILIES, SCANS].concat().iter().find(|row| row.0 == name)?.3)
-            }
-            Self::Gradient(name) => {
-                Box::new(LOSSES.iter().chain(FAMILY_LOSSES).find(|loss| loss.name == name)?.function)
-            }
+            Self::Function(name) => Box::new(
+                [FUSED, KINDS, SMALL, FAMILIES, SCANS].concat().iter().find(|row| row.0 == name)?.3,
+            ),
+            Self::Gradient(name) => Box::new(
+                LOSSES.iter().chain(FAMILY_LOSSES).find(|loss| loss.name == name)?.function,
+            ),
             Self::Op(name) => Box::new(sweep::OPS.iter().find(|row| row.0 == name)?.2),
             Self::Imported(_) => return None,
             Self::Factors(Factorisation::Svd) => Box::new(|a| Ok(svd(&a[0])?.s)),
@@ -123,7 +123,10 @@ impl Work {
 
     /// The gradients and then the value, if that is the work.
     pub fn gradient(&self) -> Option<impl Fn(Vec<Array>) -> Result<Vec<Array>> + use<>> {
-        let loss = LOSSES.iter().chain(FAMILY_LOSSES).find(|loss| *self == Self::Gradient(loss.name.into()))?;
+        let loss = LOSSES
+            .iter()
+            .chain(FAMILY_LOSSES)
+            .find(|loss| *self == Self::Gradient(loss.name.into()))?;
         Some(|mut parameters: Vec<Array>| {
             let data = parameters.split_off(loss.parameters);
             let function = |own: Vec<Array>| (loss.function)(&[own, data.clone()].concat());
@@ -166,7 +169,9 @@ impl Case {
                 Work::Einsum(spec) if self.path.is_some() => {
                     values.divide(share_of_terms(spec, seed, shape))
                 }
-                Work::Op(name) if let Some(row) = sweep::OPS.iter().find(|row| row.0 == name) => row.1[seed].of(values),
+                Work::Op(name) if let Some(row) = sweep::OPS.iter().find(|row| row.0 == name) => {
+                    row.1[seed].of(values)
+                }
                 Work::Gradient(_) => values.divide((shape.iter().product::<usize>() as f64).sqrt()),
                 Work::Factors(Factorisation::Eigh) => values.add(values.transpose(..)?.conj()?),
                 // The example starts its chain from the same values.
@@ -231,7 +236,11 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         "shapes" => listed(SHAPES),
         "fused" => FUSED.iter().map(Case::of).collect(),
         "kinds" => KINDS.iter().map(Case::of).collect(),
-        "families" => FAMILIES.iter().map(Case::of).chain(FAMILY_LOSSES.iter().map(Case::gradient_of)).collect(),
+        "families" => FAMILIES
+            .iter()
+            .map(Case::of)
+            .chain(FAMILY_LOSSES.iter().map(Case::gradient_of))
+            .collect(),
         "scans" => SCANS.iter().map(Case::of).collect(),
         "imported" => IMPORTED.iter().map(imported).collect(),
         "small-ops" | "large-ops" => {

@@ -1,8 +1,12 @@
 //! Every op of `Array`, one at a time and eagerly. ../python/sweep.py has the same for the peers.
 
-use tenloom::{Array, DType, NewAxis, Padding, Result, ScatterOp, concatenate, lexsort, s, select, stack};
+use tenloom::{
+    Array, DType, NewAxis, Padding, Result, ScatterOp, concatenate, lexsort, s, select, stack,
+};
 
-use self::Operand::{Above1, Below1, Complex, Indices, Integer, Mask, Positions, Real, Shift, Vector};
+use self::Operand::{
+    Above1, Below1, Complex, Indices, Integer, Mask, Positions, Real, Shift, Vector,
+};
 
 /// The sides of the square operands.
 pub(crate) const SIDES: [usize; 2] = [8, 1024];

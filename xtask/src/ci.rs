@@ -11,11 +11,22 @@ const ALL_FEATURES: &str = "--all-features";
 
 pub(crate) fn run() -> Result {
     process::run(&mut cargo("fmt --all --check"))?;
+    python()?;
     codegen::check()?;
     layers::check()?;
     features::check()?;
     // The release build has a folder of its own, so it waits for no other, and uses a core whenever they leave one idle.
     concurrently(lint_and_test, assembly::check)
+}
+
+fn python() -> Result {
+    let Some(python) = std::env::var_os("TENLOOM_PYTHON") else {
+        eprintln!("== ruff and mypy are skipped: set TENLOOM_PYTHON to a Python that has them");
+        return Ok(());
+    };
+    ["ruff format --check", "ruff check", "mypy"].into_iter().try_for_each(|tool| {
+        process::run(Command::new(&python).arg("-m").args(tool.split(' ')).current_dir(root()))
+    })
 }
 
 fn concurrently(first: impl FnOnce() -> Result, second: impl FnOnce() -> Result + Send) -> Result {

@@ -139,7 +139,14 @@ fn main() -> Result {
             // One slow case may not use up the time of the later tables.
             let deadline = end.min(last_start + limit / 8);
             let times = load(case, *dtype, arguments.device, &mut workers, folder.path(), deadline)
-                .and_then(|able| race(&mut workers, &able, (arguments.rounds, Duration::from_millis(arguments.turn)), deadline));
+                .and_then(|able| {
+                    race(
+                        &mut workers,
+                        &able,
+                        (arguments.rounds, Duration::from_millis(arguments.turn)),
+                        deadline,
+                    )
+                });
             match times {
                 Ok(times) => table.add(&case.name, times),
                 Err(_) if Instant::now() >= deadline => table.cut(&case.name),
@@ -195,9 +202,13 @@ impl Arguments {
 
     /// The program that serves as a contestant, whose name is still to be added as the last argument.
     fn command(&self, contestant: Contestant) -> Result<Command> {
-        use Contestant::{Copy, Inductor, Jax, Numpy, Tblis, Tenferro, Tenloom, Tensorcontract, Torch};
+        use Contestant::{
+            Copy, Inductor, Jax, Numpy, Tblis, Tenferro, Tenloom, Tensorcontract, Torch,
+        };
         match (contestant, self.device) {
-            (Numpy | Tblis | Inductor, Processor::Cpu) | (Torch | Jax, _) | (Copy, Processor::Gpu) => {
+            (Numpy | Tblis | Inductor, Processor::Cpu)
+            | (Torch | Jax, _)
+            | (Copy, Processor::Gpu) => {
                 let mut command = Command::new(&self.python);
                 command.arg("-B").arg(self.scripts.join("worker.py"));
                 Ok(command)
@@ -280,7 +291,9 @@ fn load(
     let (mut able, mut ours) = (vec![false; workers.len()], None::<Array>);
     let mut in_turn = Vec::from_iter(workers.iter_mut().zip(&mut able));
     // What tenloom imports comes from JAX.
-    in_turn.sort_by_key(|(worker, _)| matches!(case.work, Work::Imported(_)) && worker.contestant != Contestant::Jax);
+    in_turn.sort_by_key(|(worker, _)| {
+        matches!(case.work, Work::Imported(_)) && worker.contestant != Contestant::Jax
+    });
     for (worker, is_able) in in_turn {
         *is_able = worker.ask(&request, deadline)?.is_some();
         if *is_able && !worker.contestant.is_a_limit() {
@@ -296,7 +309,9 @@ fn load(
 fn agree(case: &Case, x: &Array, y: &Array) -> tenloom::Result<bool> {
     let tolerance = match (&case.work, x.dtype().real()) {
         // Each library has its own random numbers.
-        (Work::Op(name), _) if ["uniform", "normal"].contains(&name.as_str()) => return Ok(x.shape()? == y.shape()?),
+        (Work::Op(name), _) if ["uniform", "normal"].contains(&name.as_str()) => {
+            return Ok(x.shape()? == y.shape()?);
+        }
         // Two sweeps are only as near to each other as to convergence.
         (Work::Dmrg(_), _) => 1e-6,
         // Some peers add millions of terms one after another.
@@ -320,7 +335,8 @@ fn race(
         for number in (0..workers.len()).filter(|&number| able[number]) {
             // The last contestant's threads spin for a while before they sleep.
             std::thread::sleep(turn * 3 / 4);
-            let time = workers[number].ask(&Request::Time { seconds: turn.as_secs_f64() }, deadline)?;
+            let time =
+                workers[number].ask(&Request::Time { seconds: turn.as_secs_f64() }, deadline)?;
             best[number] = best[number].into_iter().chain(time).reduce(f64::min);
         }
     }

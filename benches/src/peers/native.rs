@@ -39,7 +39,9 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
                         let device = gpu.take().map_or_else(open_gpu, Ok)?;
                         Some(on_device(&work, path, operands, gpu.insert(device))?)
                     }
-                    (Contestant::Tenloom, Work::Imported(_)) => imported(&result.with_extension("mlir"), phase, &operands)?,
+                    (Contestant::Tenloom, Work::Imported(_)) => {
+                        imported(&result.with_extension("mlir"), phase, &operands)?
+                    }
                     (Contestant::Tenloom, work) => {
                         Some(with_tenloom(&work, path, phase, operands)?)
                     }

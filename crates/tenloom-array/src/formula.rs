@@ -8,7 +8,7 @@ use crate::dispatch::dispatch;
 use crate::{Array, Error, ErrorKind, Result};
 
 /// The sizes in the formula's ops must be those of `x`.
-pub(crate) fn evaluate(formula: fn(Term<'_>) -> Term<'_>, x: &Array) -> Result<Array> {
+pub(crate) fn evaluate(formula: impl Fn(Term<'_>) -> Term<'_>, x: &Array) -> Result<Array> {
     let arrays = Arrays { values: vec![x.clone()].into(), failure: OnceCell::new() };
     let result = formula(Term::new(&arrays, Id(0))).id();
     let array = result.and_then(|Id(id)| arrays.values.borrow().get(id).cloned());

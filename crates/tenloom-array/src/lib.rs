@@ -22,6 +22,7 @@
 mod array;
 mod axes;
 mod broadcast;
+mod composite;
 mod control;
 mod derivatives;
 mod device_plan;

@@ -40,7 +40,9 @@ impl CpuBackend {
 
     /// As [`Self::new`], saying when loops get machine code of their own.
     pub fn with_machine_code(machine_code: MachineCode) -> Self {
-        Self { compiler: Compiler::new(CpuGenerator(CpuTarget::default().machine_code(machine_code))) }
+        Self {
+            compiler: Compiler::new(CpuGenerator(CpuTarget::default().machine_code(machine_code))),
+        }
     }
 
     /// Runs an elementwise op on a few elements in row-major order, into a tensor that is like its

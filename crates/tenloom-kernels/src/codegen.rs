@@ -68,12 +68,18 @@ pub(crate) struct Deferred<T> {
 
 impl<T> Deferred<T> {
     pub(crate) fn new(target: CpuTarget) -> Self {
-        let indices = if target.machine_code == MachineCode::Always { WORTHWHILE_INDICES } else { 0 };
+        let indices =
+            if target.machine_code == MachineCode::Always { WORTHWHILE_INDICES } else { 0 };
         Self { machine: target.machine(), code: OnceLock::new(), indices: indices.into() }
     }
 
     /// Generates the code now, if so many runs over so many indices repay that.
-    pub(crate) fn expect(&self, runs: usize, indices: usize, generate: impl FnOnce(Machine) -> Option<T>) {
+    pub(crate) fn expect(
+        &self,
+        runs: usize,
+        indices: usize,
+        generate: impl FnOnce(Machine) -> Option<T>,
+    ) {
         let expected = runs.saturating_mul(indices.saturating_add(START_INDICES));
         if expected.saturating_add(self.indices.load(Relaxed)) >= WORTHWHILE_INDICES {
             self.generated(generate);
@@ -82,12 +88,17 @@ impl<T> Deferred<T> {
 
     /// The code for a run over so many indices, if the runs so far have earned it.
     #[inline]
-    pub(crate) fn get(&self, indices: usize, generate: impl FnOnce(Machine) -> Option<T>) -> Option<&T> {
+    pub(crate) fn get(
+        &self,
+        indices: usize,
+        generate: impl FnOnce(Machine) -> Option<T>,
+    ) -> Option<&T> {
         if let Some(code) = self.code.get() {
             return code.as_deref();
         }
         // Threads may lose each other's counts, which only delays the code.
-        let total = self.indices.load(Relaxed).saturating_add(indices).saturating_add(START_INDICES);
+        let total =
+            self.indices.load(Relaxed).saturating_add(indices).saturating_add(START_INDICES);
         self.indices.store(total, Relaxed);
         if total < WORTHWHILE_INDICES { None } else { self.generated(generate) }
     }
@@ -102,3 +113,6 @@ impl<T> Deferred<T> {
         self.code.get_or_init(|| self.machine.and_then(generate).map(Box::new)).as_deref()
     }
 }
+
+#[cfg(test)]
+mod tests;

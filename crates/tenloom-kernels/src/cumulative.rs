@@ -8,8 +8,10 @@ use tenloom_ops::{BinaryOp, CumulativeOp, Op};
 use tenloom_schedule::{BufferView, Combining};
 use tenloom_tensor::{Complex32, Complex64, DType};
 
-use self::tiles::{add_errors, are_in_range, scan, scan_products, scan_sums, scan_totals};
-use crate::executor::parallel::{chunks, for_each_range};
+use self::tiles::{
+    add_errors, are_in_range, scan, scan_maxima, scan_minima, scan_products, scan_sums, scan_totals,
+};
+use crate::executor::parallel::{chunks, for_each_range, threads_for};
 use crate::executor::scratch::Scratch;
 use crate::executor::{Addresses, OpKernel};
 use crate::fused::functions::loop_for;
@@ -110,10 +112,22 @@ impl Cumulative {
                 (BinaryOp::Mul, _) if dtype.is_inexact() => {
                     by_inexact!(dtype, T => self.scan_lanes(addresses, lanes, scan_products::<T>), _ => Ok(()))
                 }
+                (BinaryOp::Maximum, DType::F32) => {
+                    self.scan_lanes(addresses, lanes, scan_maxima::<f32>)
+                }
+                (BinaryOp::Maximum, DType::F64) => {
+                    self.scan_lanes(addresses, lanes, scan_maxima::<f64>)
+                }
+                (BinaryOp::Minimum, DType::F32) => {
+                    self.scan_lanes(addresses, lanes, scan_minima::<f32>)
+                }
+                (BinaryOp::Minimum, DType::F64) => {
+                    self.scan_lanes(addresses, lanes, scan_minima::<f64>)
+                }
                 _ => {
                     by_number!(dtype, T => self.scan_lanes::<T, T>(addresses, lanes, |carry, values, results| {
-                scan(carry, values, results, |x, y| x.combine(op, y), |total| total)
-            }), _ => Ok(()))
+                    scan(carry, values, results, |x, y| x.combine(op, y), |total| total)
+                }), _ => Ok(()))
                 }
             }
         }
@@ -200,16 +214,26 @@ impl Cumulative {
 
 impl OpKernel for Cumulative {
     unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
-        let (count, work) = (self.lanes.count(), self.lanes.count() * self.lanes.length);
+        let (count, work) = (self.lanes.count(), self.work());
         // SAFETY: passed on to the caller, and each task has lanes of its own.
         unsafe {
             match self.across {
-                Some(strides) => for_each_range(count.div_ceil(TILE), work, &|tiles| {
-                    chunks(tiles.start * TILE..count.min(tiles.end * TILE), TILE)
-                        .try_for_each(|lanes| self.scan_across(addresses, lanes, strides))
-                }),
+                Some(strides) => {
+                    let width = count
+                        .div_ceil(threads_for(work))
+                        .next_multiple_of(FEWEST_ACROSS)
+                        .clamp(FEWEST_ACROSS, TILE);
+                    for_each_range(count.div_ceil(width), work, &|tiles| {
+                        chunks(tiles.start * width..count.min(tiles.end * width), width)
+                            .try_for_each(|lanes| self.scan_across(addresses, lanes, strides))
+                    })
+                }
                 None => for_each_range(count, work, &|lanes| self.scan_along(addresses, lanes)),
             }
         }
+    }
+
+    fn work(&self) -> usize {
+        self.lanes.count() * self.lanes.length
     }
 }

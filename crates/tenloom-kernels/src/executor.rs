@@ -4,12 +4,17 @@
 
 mod addresses;
 mod blocks;
+mod groups;
 mod linker;
 pub(crate) mod parallel;
 mod run;
 pub(crate) mod scratch;
+#[cfg(feature = "emulation")]
+mod simulation;
 mod target;
 mod task;
+
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenloom_schedule::{BufferView, Role, Schedule, Step, Work};
@@ -17,6 +22,8 @@ use tenloom_tensor::{Buffer, DType, Layout, Tensor};
 
 pub(crate) use self::addresses::{Addresses, OpKernel};
 use self::linker::Body;
+#[cfg(feature = "emulation")]
+pub use self::simulation::{Load, simulate_threads};
 pub use self::target::CpuTarget;
 use crate::Result;
 
@@ -117,7 +124,10 @@ impl LinkedSchedule {
     /// What a run on the current pool takes beyond those buffers and its threads' tiles: the keys of a sort,
     /// or the totals of a scatter.
     pub fn workspace_bytes(&self) -> usize {
-        self.body.op_kernels.iter().map(|kernel| kernel.workspace_bytes()).max().unwrap_or(0)
+        let of_all = |kernels: &Vec<Arc<dyn OpKernel>>| {
+            kernels.iter().map(|it| it.workspace_bytes()).fold(0, usize::saturating_add)
+        };
+        self.body.op_kernels.iter().map(of_all).max().unwrap_or(0)
     }
 
     /// The most that each thread takes for tiles, packed blocks and partial sums.

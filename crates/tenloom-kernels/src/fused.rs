@@ -20,6 +20,7 @@ mod statistic;
 mod summarizer;
 mod worker;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -35,12 +36,14 @@ pub(crate) use self::program::{Computation, Program, Terms};
 use self::worker::Worker;
 use crate::codegen::{Deferred, Machine};
 use crate::executor::Addresses;
-use crate::executor::parallel::{TASKS_PER_THREAD, for_each_range, threads_for};
+use crate::executor::parallel::{FEWEST_TASKS_PER_THREAD, for_each_range, threads_for, with_team};
 use crate::executor::scratch::Scratch;
 use crate::{CpuTarget, Result};
 
 /// So many additions in registers take as long as one visit of an element.
 const COST_OF_A_VISIT: usize = 6;
+/// Threads share the joining of partial results in slices of about this size.
+const SLICE_BYTES: usize = 128;
 
 #[derive(Debug)]
 pub(crate) struct FusedLoop {
@@ -78,7 +81,15 @@ impl FusedLoop {
         let code = Code::new(program, &grid, in_place)?;
         let origins = views().map(|view| (view.buffer, view.byte_offset())).collect();
         let (indices, generated) = (outputs[0].layout.len(), Deferred::new(target));
-        Ok(Self { formula, origins, grid, code, generated, indices, work: indices.saturating_mul(per_index) })
+        Ok(Self {
+            formula,
+            origins,
+            grid,
+            code,
+            generated,
+            indices,
+            work: indices.saturating_mul(per_index),
+        })
     }
 
     /// The cost of a whole run, in visits of an element.
@@ -96,7 +107,13 @@ impl FusedLoop {
     }
 
     fn generate(&self, machine: Machine) -> Option<Generated> {
-        Generated::new(machine, &Program::new(&self.formula).ok()?, &self.grid, &self.code, &self.origins)
+        Generated::new(
+            machine,
+            &Program::new(&self.formula).ok()?,
+            &self.grid,
+            &self.code,
+            &self.origins,
+        )
     }
 
     /// # Safety
@@ -107,50 +124,107 @@ impl FusedLoop {
         let (kept, reduced) = (self.grid.kept_tiles, self.grid.reduced_tiles);
         if kept * reduced == 1 {
             if let Some(generated) = generated.filter(|it| it.is_self_contained()) {
-                let sides: SmallVec<[_; 8]> = self.grid.tile_axes().iter().map(|axis| axis.side).collect();
+                let sides: SmallVec<[_; 8]> =
+                    self.grid.tile_axes().iter().map(|axis| axis.side).collect();
                 // SAFETY: passed on to the caller.
                 unsafe { generated.run(&self.code, addresses.all(), std::ptr::null_mut(), &sides) };
                 return Ok(());
             }
             // SAFETY: passed on to the caller.
-            return Worker::with(self, generated, |worker| unsafe { worker.run_only_tile(addresses.all()) });
+            return Worker::with(self, generated, |worker| unsafe {
+                worker.run_only_tile(addresses.all())
+            });
         }
         let tiles_in_part = self.tiles_in_part();
         if tiles_in_part >= reduced {
             return for_each_range(kept, self.work, &|tiles| {
                 // SAFETY: passed on to the caller, and no other task has these tiles.
-                Worker::with(self, generated, |worker| unsafe { worker.run(addresses.all(), tiles) })
+                Worker::with(self, generated, |worker| unsafe {
+                    worker.run(addresses.all(), tiles)
+                })
             });
         }
+        // SAFETY: passed on to the caller.
+        unsafe { self.run_in_parts(addresses, generated, tiles_in_part) }
+    }
+
+    /// As [`Self::run`], with the reduced axes cut into parts that each leave partial results.
+    unsafe fn run_in_parts(
+        &self,
+        addresses: Addresses<'_>,
+        generated: Option<&Generated>,
+        tiles_in_part: usize,
+    ) -> Result<()> {
+        let (kept, reduced) = (self.grid.kept_tiles, self.grid.reduced_tiles);
         let (parts, bytes) = (reduced.div_ceil(tiles_in_part), self.code.partial_bytes());
         let (_scratch, partials) = Scratch::carve([kept * parts * bytes])?;
         let partials = Addresses(&partials);
-        let partial = |task: usize| partials.output().wrapping_add(task * bytes);
+        let partial = |tile: usize, part: usize| {
+            partials.output().wrapping_add((tile * parts + part) * bytes)
+        };
         for_each_range(kept * parts, self.work, &|tasks| {
             Worker::with(self, generated, |worker| {
-                // SAFETY: as above, and each task has its own partial results.
-                tasks.for_each(|task| unsafe {
-                    let first = task % parts * tiles_in_part;
-                    let tiles = first..reduced.min(first + tiles_in_part);
-                    worker.run_part(addresses.all(), task / parts, tiles, partial(task));
-                })
+                for (tile, part) in tasks.map(|task| (task / parts, task % parts)) {
+                    let tiles = part * tiles_in_part..reduced.min((part + 1) * tiles_in_part);
+                    // SAFETY: passed on to the caller, and each task has its own partial results.
+                    unsafe { worker.run_part(addresses.all(), tile, tiles, partial(tile, part)) };
+                }
             })
         })?;
-        for_each_range(kept, kept * parts * bytes / 8, &|kept| {
-            Worker::with(self, generated, |worker| {
-                // SAFETY: as above, and the tasks have filled `partials`.
-                kept.for_each(|tile| unsafe {
-                    worker.merge_parts(addresses.all(), tile, (tile * parts..(tile + 1) * parts).map(partial));
-                })
-            })
+        let slices = bytes.div_ceil(SLICE_BYTES);
+        let join = |tasks: Range<usize>| {
+            for tile in tasks.start / slices..tasks.end.div_ceil(slices) {
+                let own = tasks.start.saturating_sub(tile * slices)
+                    ..slices.min(tasks.end - tile * slices);
+                // SAFETY: the tasks above have filled `partials`, and no other has these slices of them.
+                unsafe { self.join_parts(|part| partial(tile, part), parts, (own, slices)) };
+            }
+            Ok(())
+        };
+        let finish = |tiles: Range<usize>| {
+            // SAFETY: passed on to the caller, and each tile's last partial results are now its totals.
+            let store = |worker: &mut Worker<'_>, tile| unsafe {
+                worker.finish_parts(addresses.all(), tile, partial(tile, parts - 1))
+            };
+            Worker::with(self, generated, |worker| tiles.for_each(|tile| store(worker, tile)))
+        };
+        let work_of_part = kept * bytes / size_of::<f64>();
+        with_team(threads_for(self.work), || {
+            for_each_range(kept * slices, parts * work_of_part, &join)?;
+            for_each_range(kept, work_of_part, &finish)
         })
     }
 
+    /// Joins some slices of one tile's partial results pairwise, into the last. Each part but that one has as many
+    /// turns, a power of two, so the parts are joined just as their turns would have been.
+    unsafe fn join_parts(
+        &self,
+        partial: impl Fn(usize) -> *mut u8,
+        parts: usize,
+        (own, slices): (Range<usize>, usize),
+    ) {
+        for size in (0..).map(|level| 1 << level).take_while(|&size| size < parts) {
+            for middle in (size..parts).step_by(2 * size) {
+                let mut sets = [parts.min(middle + size), middle].map(|end| partial(end - 1));
+                for (accumulator, _) in &self.code.accumulators {
+                    // SAFETY: passed on to the caller.
+                    unsafe { accumulator.absorb_slices(sets, &own, slices) };
+                    sets = sets.map(|set| set.wrapping_add(accumulator.row_bytes()));
+                }
+            }
+        }
+    }
+
     /// How many tiles along the reduced axes one task takes, so that each thread has several tasks. It is a power of
-    /// two of turns, which [makes no difference](Worker::merge_parts) to the results.
+    /// two of turns, which [makes no difference](Self::join_parts) to the results.
     fn tiles_in_part(&self) -> usize {
-        let (Grid { kept_tiles, reduced_tiles, tiles_in_turn, .. }, threads) = (&self.grid, threads_for(self.work));
-        let parts = if threads == 1 { 1 } else { (threads * TASKS_PER_THREAD / 2).div_ceil(*kept_tiles) };
+        let (Grid { kept_tiles, reduced_tiles, tiles_in_turn, .. }, threads) =
+            (&self.grid, threads_for(self.work));
+        let parts = if threads == 1 {
+            1
+        } else {
+            (threads * FEWEST_TASKS_PER_THREAD).div_ceil(*kept_tiles)
+        };
         match parts {
             1 => *reduced_tiles,
             _ => tiles_in_turn << (reduced_tiles / tiles_in_turn / parts).max(1).ilog2(),

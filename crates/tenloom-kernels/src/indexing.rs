@@ -29,7 +29,7 @@ struct Addressing {
     /// Over the dense tensor in row-major order, with the indexed one's strides for an index of zeros.
     loops: Axes<3>,
     components: SmallVec<[Component; 2]>,
-    is_unsigned: bool,
+    index_dtype: DType,
     len: usize,
     size: usize,
 }
@@ -50,7 +50,7 @@ impl Addressing {
     /// The views must fit the shape rule of an op with these axes.
     fn new(axes: &IndexAxes, [indexed, indices, dense]: [&BufferView; 3]) -> Result<Self> {
         let found = indices.dtype;
-        if !matches!(found, DType::I64 | DType::U64) {
+        if !matches!(found, DType::I32 | DType::U32 | DType::I64 | DType::U64) {
             return Err(Error::DType { plan: "indexing", found, needed: DType::I64 });
         }
         let (shape, follows) = (dense.shape(), followed_axes(axes, indexed.rank(), dense.rank()));
@@ -77,8 +77,12 @@ impl Addressing {
             }
         });
         let (len, size) = (dense.layout.len(), dense.dtype.size());
-        let is_unsigned = found == DType::U64;
-        Ok(Self { loops, components: components.collect(), is_unsigned, len, size })
+        Ok(Self { loops, components: components.collect(), index_dtype: found, len, size })
+    }
+
+    /// Whether the windows of two different indices can have an element in common.
+    fn has_overlapping_windows(&self) -> bool {
+        self.components.iter().any(|component| component.window != 1)
     }
 
     /// # Safety
@@ -86,15 +90,22 @@ impl Addressing {
     /// `index` must lead to one of the bound indices.
     #[inline(always)]
     unsafe fn term(&self, index: *const u8, component: &Component) -> i64 {
-        // SAFETY: the shape rule gave the indices this component, and `new` found that they have 64 bits.
-        let term = unsafe { index.offset(component.offset).cast::<i64>().read() };
-        if self.is_unsigned && term < 0 { i64::MAX } else { term }
+        // SAFETY: the shape rule gave the indices this component, and `new` found that they have one of these dtypes.
+        unsafe {
+            let term = index.offset(component.offset);
+            match self.index_dtype {
+                DType::I32 => term.cast::<i32>().read().into(),
+                DType::U32 => term.cast::<u32>().read().into(),
+                DType::I64 => term.cast::<i64>().read(),
+                _ => term.cast::<u64>().read().try_into().unwrap_or(i64::MAX),
+            }
+        }
     }
 
     /// The offset of an index's window, moved to fit. As for [`Self::term`].
     #[inline(always)]
-    unsafe fn clamped(&self, components: &[Component], index: *const u8) -> isize {
-        let offsets = components.iter().map(|c| {
+    unsafe fn clamped(&self, index: *const u8) -> isize {
+        let offsets = self.components.iter().map(|c| {
             // SAFETY: passed on to the caller.
             unsafe { self.term(index, c) }.min(c.extent - c.window).max(0) as isize * c.stride
         });

@@ -22,8 +22,8 @@
 //! [`TensorPlan`], [`ElementwisePlan`] and [`SemiringPlan`] take named modes. A [`LinkedSchedule`] runs any
 //! schedule of `tenloom-schedule`, which is how the first two and the CPU backend use the kernels.
 //!
-//! Large work runs on the caller's rayon pool, and small work stays on the calling thread. Sums are
-//! split by shape and never by worker, so a result has the same bits at any thread count.
+//! Large work runs on the caller's rayon pool, and small work stays on the calling thread. The order of a sum
+//! follows from its shape alone, so a result has the same bits at any thread count.
 //!
 //! Arithmetic is compiled for 64-bit integers, `f32`, `f64` and the complex types. Narrower dtypes
 //! are widened a tile at a time.
@@ -48,6 +48,8 @@ pub use codegen::MachineCode;
 pub use copies::copy;
 pub use error::{Error, Result};
 pub use executor::{Allocator, CpuTarget, LinkedSchedule};
+#[cfg(feature = "emulation")]
+pub use executor::{Load, simulate_threads};
 pub use fused::{apply_directly, apply_directly_into};
 pub use plans::{
     Addend, Case, Descriptor, ElementwisePlan, Fold, Form, Input, IntoModes, Mode, Operand,

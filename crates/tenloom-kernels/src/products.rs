@@ -27,6 +27,7 @@ pub use self::semiring::{Semiring, SemiringPlan};
 use self::small::Small;
 use self::tiny::Tiny;
 use crate::executor::Addresses;
+use crate::executor::parallel::{threads_for, with_team};
 use crate::executor::scratch::Scratch;
 use crate::fused::{FusedLoop, Program};
 use crate::{CpuTarget, Error, Result};
@@ -76,7 +77,9 @@ impl Contraction {
         {
             Strategy::blocked(target, kernel, modes, &factors, output)?
         } else {
-            Strategy::Direct(sum_of_products(target, &factors, output, !modes.depth.is_empty())?.into())
+            Strategy::Direct(
+                sum_of_products(target, &factors, output, !modes.depth.is_empty())?.into(),
+            )
         };
         let scale_bytes = (step.inputs.len() > 2).then_some(dtype.size());
         let updates = scale_bytes.is_some() || product.store == Store::Accumulate;
@@ -133,7 +136,9 @@ impl Contraction {
                 Strategy::BlockedInParts { parts, bytes, sum } => {
                     let (_scratch, [partials]) = Scratch::carve([*bytes])?;
                     parts.run(Addresses(&[addresses.0[0], addresses.0[1], partials]), update)?;
-                    sum.run(Addresses(&[partials, addresses.output()]))
+                    with_team(threads_for(self.work), || {
+                        sum.run(Addresses(&[partials, addresses.output()]))
+                    })
                 }
             }
         }
@@ -171,7 +176,12 @@ impl Strategy {
 }
 
 /// The fused loop that multiplies some factors index by index, and stores the products or sums them.
-fn sum_of_products(target: CpuTarget, factors: &[Factor], output: &BufferView, has_sum: bool) -> Result<FusedLoop> {
+fn sum_of_products(
+    target: CpuTarget,
+    factors: &[Factor],
+    output: &BufferView,
+    has_sum: bool,
+) -> Result<FusedLoop> {
     let mut formula = Formula::default();
     let mut product = factors[0].read(&mut formula, output.dtype)?;
     for factor in &factors[1..] {

@@ -1,7 +1,9 @@
 //! Sorting along an axis.
 
 mod extremes;
+mod float_extremes;
 mod keys;
+mod selection;
 
 use std::ops::Range;
 use std::slice::from_raw_parts_mut;
@@ -10,9 +12,10 @@ use tenloom_ops::Direction;
 use tenloom_schedule::BufferView;
 
 pub(crate) use self::extremes::ArgReduce;
+pub(crate) use self::float_extremes::FloatExtremes;
 use self::keys::{Key, KeyLanes};
 use crate::Result;
-use crate::executor::parallel::{for_each_range, threads_for};
+use crate::executor::parallel::{for_each_in_teams, threads_for};
 use crate::executor::scratch::Scratch;
 use crate::executor::{Addresses, OpKernel};
 use crate::strides::tiles::{TILE, TILE_BYTES};
@@ -28,6 +31,8 @@ const LARGEST_KEPT_TABLE: usize = 4 << 20;
 #[derive(Debug)]
 pub(crate) struct Argsort {
     keys: KeyLanes,
+    /// How many of the first positions are wanted.
+    count: usize,
     output_stride: isize,
 }
 
@@ -39,7 +44,7 @@ impl Argsort {
         output: &BufferView,
     ) -> Result<Self> {
         let keys = KeyLanes::new(keys, axis, direction, output)?;
-        Ok(Self { keys, output_stride: output.byte_stride(axis) })
+        Ok(Self { keys, count: output.shape()[axis], output_stride: output.byte_stride(axis) })
     }
 
     fn words_per_lane(&self) -> usize {
@@ -47,8 +52,18 @@ impl Argsort {
         words.min(isize::MAX as usize / 16)
     }
 
-    fn work(&self) -> usize {
-        (self.keys.lanes.count() * self.keys.lanes.length).saturating_mul(SORT_WORK)
+    /// Writes a lane's first positions.
+    unsafe fn write(
+        &self,
+        addresses: Addresses<'_>,
+        lane: usize,
+        positions: impl Iterator<Item = usize>,
+    ) {
+        let first = addresses.output().wrapping_offset(self.keys.lanes.output_offset(lane));
+        for (rank, position) in (0..self.count as isize).zip(positions) {
+            // SAFETY: the addresses are bound, and no other task has this lane.
+            unsafe { first.offset(rank * self.output_stride).cast::<i64>().write(position as i64) };
+        }
     }
 
     unsafe fn sort_lanes(&self, addresses: Addresses<'_>, lanes: Range<usize>) -> Result<()> {
@@ -75,8 +90,7 @@ impl Argsort {
             entries.iter_mut().zip(leading).zip(0..).for_each(|((entry, key), at)| {
                 *entry = (key - low) >> dropped << position_bits | at
             });
-            let is_only_lane = self.keys.lanes.count() == 1;
-            sort(entries, if is_only_lane { threads_for(length * SORT_WORK) } else { 1 });
+            sort(entries, threads_for(length * SORT_WORK));
             if dropped > 0 || columns.len() > 1 {
                 let whole = |&entry: &Key| keys[position(entry)..].iter().step_by(length);
                 let runs = entries.chunk_by_mut(|a, b| a >> position_bits == b >> position_bits);
@@ -84,14 +98,8 @@ impl Argsort {
                     tied.sort_unstable_by(|a, b| whole(a).cmp(whole(b)).then(a.cmp(b)));
                 }
             }
-            let first = self.keys.lanes.output_offset(lane);
-            for (rank, &entry) in entries.iter().enumerate() {
-                let offset = first + rank as isize * self.output_stride;
-                // SAFETY: the addresses are bound, and no other task has this lane.
-                unsafe {
-                    addresses.output().offset(offset).cast::<i64>().write(position(entry) as i64)
-                };
-            }
+            // SAFETY: passed on to the caller.
+            unsafe { self.write(addresses, lane, entries.iter().copied().map(position)) };
         }
         Ok(())
     }
@@ -101,15 +109,29 @@ fn sort(entries: &mut [Key], threads: usize) {
     if threads == 1 || entries.len() < TILE {
         return entries.sort_unstable();
     }
-    let (low, _, high) = entries.select_nth_unstable(entries.len() / 2);
-    rayon::join(|| sort(low, threads.div_ceil(2)), || sort(high, threads.div_ceil(2)));
+    let (low, _, high) = entries.select_nth_unstable(entries.len() / threads * (threads / 2));
+    rayon::join(|| sort(low, threads / 2), || sort(high, threads.div_ceil(2)));
 }
 
 impl OpKernel for Argsort {
     unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
         // SAFETY: passed on to the caller, and each task has lanes of its own.
-        let sort = |lanes| unsafe { self.sort_lanes(addresses, lanes) };
-        for_each_range(self.keys.lanes.count(), self.work(), &sort)
+        let sort = |lanes| unsafe {
+            if self.selects() {
+                self.select(addresses, lanes)
+            } else {
+                self.sort_lanes(addresses, lanes)
+            }
+        };
+        for_each_in_teams(self.keys.lanes.count(), self.work(), &sort)
+    }
+
+    fn work(&self) -> usize {
+        (self.keys.lanes.count() * self.keys.lanes.length).saturating_mul(if self.selects() {
+            2
+        } else {
+            SORT_WORK
+        })
     }
 
     fn workspace_bytes(&self) -> usize {

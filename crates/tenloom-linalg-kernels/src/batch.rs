@@ -1,4 +1,4 @@
-//! Computing each matrix of a batch, in double precision and across threads.
+//! Computing each matrix of a batch, nearly always in double precision, and across threads.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -125,6 +125,13 @@ impl<'a> Item<'a, '_> {
         Ok(Matrix { elements: wide.into(), shape, is_column_major })
     }
 
+    /// The operand as it is, if it has single precision.
+    pub(super) fn single<T: Field>(&self, operand: usize) -> Result<Option<Matrix<'a, T::Single>>> {
+        (self.operands[operand].dtype() == T::Single::DTYPE)
+            .then(|| Matrix::of(self.view(operand)?))
+            .transpose()
+    }
+
     pub(super) fn indices(&self, operand: usize) -> Result<Vec<usize>> {
         Ok(self.view::<i64>(operand)?.iter().map(|i| i as usize).collect())
     }
@@ -142,13 +149,21 @@ impl<'a> Item<'a, '_> {
     }
 
     pub(super) fn write<T: Field>(&mut self, result: usize, a: MatRef<'_, T>) {
+        self.write_as(result, a, |x| x);
+    }
+
+    /// As [`Self::write`], for elements of any type that `widen` takes.
+    pub(super) fn write_as<S: Copy, T: Field>(
+        &mut self,
+        result: usize,
+        a: MatRef<'_, S>,
+        widen: impl Fn(S) -> T,
+    ) {
         match &mut self.outputs[result] {
-            Output::F32(to) => store(a, to, |x| x.real_part() as f32),
-            Output::F64(to) => store(a, to, T::real_part),
-            Output::Complex32(to) => {
-                store(a, to, |x| c32::new(x.into().re as f32, x.into().im as f32))
-            }
-            Output::Complex64(to) => store(a, to, T::into),
+            Output::F32(to) => store(a, to, |x| widen(x).real_part() as f32),
+            Output::F64(to) => store(a, to, |x| widen(x).real_part()),
+            Output::Complex32(to) => store(a, to, |x| c64::to_single(widen(x).into())),
+            Output::Complex64(to) => store(a, to, |x| widen(x).into()),
             Output::Indices(_) => unreachable!("an op computes what its shape rule lists"),
         }
     }
@@ -186,9 +201,7 @@ impl<'a, T: Element> Matrix<'a, T> {
         };
         Ok(Self { elements, shape, is_column_major })
     }
-}
 
-impl<T: Field> Matrix<'_, T> {
     pub(super) fn get(&self) -> MatRef<'_, T> {
         let [rows, columns] = self.shape;
         match self.is_column_major {
@@ -196,7 +209,9 @@ impl<T: Field> Matrix<'_, T> {
             false => MatRef::from_row_major_slice(&self.elements, rows, columns),
         }
     }
+}
 
+impl<T: Field> Matrix<'_, T> {
     /// The matrix if it is finite, and else this defect.
     pub(super) fn finite(&self, defect: Defect) -> Result<MatRef<'_, T>> {
         let is_finite = self.elements.iter().fold(true, |all, x| all & x.is_a_number());
@@ -254,7 +269,7 @@ fn front<'a, T>(all: &mut &'a mut [T], len: usize) -> &'a mut [T] {
 }
 
 /// Writes a matrix by rows, in tiles so that a column-major one is read in whole cache lines too.
-fn store<T: Field, U>(a: MatRef<'_, T>, to: &mut &mut [U], convert: impl Fn(T) -> U) {
+fn store<T: Copy, U>(a: MatRef<'_, T>, to: &mut &mut [U], convert: impl Fn(T) -> U) {
     const TILE: usize = 16;
     let (m, n) = a.shape();
     let width = if a.col_stride() <= 1 { n.max(1) } else { TILE };

@@ -1,4 +1,4 @@
-//! Algorithms on one finite matrix, in double precision.
+//! Algorithms on one finite matrix. All but [`single`] are in double precision.
 
 pub(crate) mod eigen;
 pub(crate) mod elimination;
@@ -7,6 +7,7 @@ pub(crate) mod hermitian;
 mod jacobi;
 pub(crate) mod qr;
 mod schur;
+pub(crate) mod single;
 mod small;
 pub(crate) mod svd;
 
@@ -35,9 +36,11 @@ pub(crate) trait Field:
     + Div<f64, Output = Self>
 {
     /// The same kind of number in single precision.
-    type Single: Element;
+    type Single: Element + ComplexField<Real = f32>;
 
     fn from_single(x: Self::Single) -> Self;
+
+    fn to_single(self) -> Self::Single;
 
     fn conjugate(self) -> Self;
 
@@ -80,6 +83,10 @@ impl Field for f64 {
         x.into()
     }
 
+    fn to_single(self) -> f32 {
+        self as f32
+    }
+
     fn conjugate(self) -> Self {
         self
     }
@@ -100,6 +107,10 @@ impl Field for c64 {
         Self::new(z.re.into(), z.im.into())
     }
 
+    fn to_single(self) -> c32 {
+        c32::new(self.re as f32, self.im as f32)
+    }
+
     fn conjugate(self) -> Self {
         self.conj()
     }
@@ -113,27 +124,29 @@ impl Field for c64 {
     }
 }
 
-pub(crate) fn zeros<T: Field>(rows: usize, columns: usize) -> Result<Mat<T>> {
+pub(crate) fn zeros<T: ComplexField>(rows: usize, columns: usize) -> Result<Mat<T>> {
     let mut matrix = Mat::new();
     matrix.try_reserve(rows, columns).map_err(|_| Defect::OutOfMemory)?;
-    matrix.resize_with(rows, columns, |_, _| T::from(0.0));
+    matrix.resize_with(rows, columns, |_, _| T::zero_impl());
     Ok(matrix)
 }
 
-pub(crate) fn identity<T: Field>(rows: usize, columns: usize) -> Result<Mat<T>> {
+pub(crate) fn identity<T: ComplexField>(rows: usize, columns: usize) -> Result<Mat<T>> {
     let mut matrix = zeros(rows, columns)?;
-    (0..rows.min(columns)).for_each(|i| matrix[(i, i)] = T::from(1.0));
+    (0..rows.min(columns)).for_each(|i| matrix[(i, i)] = T::one_impl());
     Ok(matrix)
 }
 
-pub(crate) fn copy<T: Field>(a: MatRef<'_, impl Conjugate<Canonical = T>>) -> Result<Mat<T>> {
+pub(crate) fn copy<T: ComplexField>(
+    a: MatRef<'_, impl Conjugate<Canonical = T>>,
+) -> Result<Mat<T>> {
     let mut matrix = zeros(a.nrows(), a.ncols())?;
     assign(matrix.as_mut(), a);
     Ok(matrix)
 }
 
 /// In tiles where it transposes, so that both sides use whole cache lines.
-fn assign<T: Field>(mut to: MatMut<'_, T>, from: MatRef<'_, impl Conjugate<Canonical = T>>) {
+fn assign<T: ComplexField>(mut to: MatMut<'_, T>, from: MatRef<'_, impl Conjugate<Canonical = T>>) {
     const TILE: usize = 16;
     let (m, n) = from.shape();
     if m * n <= 1 << 12 || (to.row_stride() == 1) == (from.row_stride() == 1) {

@@ -10,7 +10,7 @@ use super::batch::Item;
 use super::dense::elimination::{self, Order, Pivoted};
 use super::dense::exponential::exponential;
 use super::dense::svd::{Factors, Vectors};
-use super::dense::{self, Field, Result, copy, product, unit_for, zeros};
+use super::dense::{self, Field, Result, copy, product, single, unit_for, zeros};
 
 pub(super) fn compute<T: Field>(op: &Op, item: &mut Item<'_, '_>) -> Result<()> {
     match *op {
@@ -42,6 +42,15 @@ pub(super) fn compute<T: Field>(op: &Op, item: &mut Item<'_, '_>) -> Result<()> 
         }
         Op::Matrix(MatrixOp::CheckRightSide) => {
             item.write(0, item.matrix::<T>(0)?.finite(Defect::RightSideNotFinite)?);
+        }
+        Op::Matrix(MatrixOp::Qr)
+            if item.shape(0).iter().all(|&side| side >= single::SMALLEST)
+                && let Some(a) = item.single::<T>(0)?
+                && let Some(factors) = single::qr::<T>(a.get(), item.threads)? =>
+        {
+            for (result, factor) in factors.iter().enumerate() {
+                item.write_as(result, factor.as_ref(), T::from_single);
+            }
         }
         Op::Matrix(op) => of_finite(op, item.matrix::<T>(0)?.finite(Defect::NotFinite)?, item)?,
         Op::TriangularSolve { form } => triangular_solve::<T>(form, item)?,

@@ -118,7 +118,11 @@ impl Formula {
 
     /// Applies another formula of one input to `node`, and gives the value of that formula's first output.
     pub fn inline(&mut self, other: &Self, node: NodeId) -> Result<NodeId> {
-        let inputs = other.inputs.iter().map(|&dtype| self.convert(node, dtype)).collect::<Result<Vec<_>>>()?;
+        let inputs = other
+            .inputs
+            .iter()
+            .map(|&dtype| self.convert(node, dtype))
+            .collect::<Result<Vec<_>>>()?;
         let output = other.outputs.first().ok_or(Error::Invalid("a formula needs an output"))?;
         Ok(self.append(other, &inputs)?[output.node.0])
     }
@@ -152,6 +156,45 @@ impl Formula {
         }
         self.outputs.push(Output { node, reduction: Some(op), dtype });
         Ok(())
+    }
+
+    /// Adds an output like another formula's, of this node.
+    pub(crate) fn add_output(&mut self, like: Output, node: NodeId) {
+        self.outputs.push(Output { node, ..like });
+    }
+
+    /// The formula with only some of its outputs and the nodes that those need, and the numbers of its inputs here.
+    pub(crate) fn only_outputs(&self, outputs: &[usize]) -> (Self, Vec<usize>) {
+        let mut is_needed = vec![false; self.nodes.len()];
+        outputs.iter().for_each(|&output| is_needed[self.outputs[output].node.0] = true);
+        for (number, node) in self.nodes.iter().enumerate().rev() {
+            if let (true, Definition::Apply(_, operands)) = (is_needed[number], &node.definition) {
+                operands.iter().for_each(|operand| is_needed[operand.0] = true);
+            }
+        }
+        let (mut formula, mut inputs, mut ids) =
+            (Self::default(), Vec::new(), vec![NodeId(0); self.nodes.len()]);
+        for (number, mut node) in
+            self.nodes.iter().cloned().enumerate().filter(|&(number, _)| is_needed[number])
+        {
+            match &mut node.definition {
+                Definition::Input(input) => {
+                    inputs.push(std::mem::replace(input, inputs.len()));
+                    formula.inputs.push(node.dtype);
+                }
+                Definition::Constant(_) => {}
+                Definition::Apply(_, operands) => {
+                    operands.iter_mut().for_each(|operand| *operand = ids[operand.0])
+                }
+            }
+            ids[number] = NodeId(formula.nodes.len());
+            formula.nodes.push(node);
+        }
+        outputs
+            .iter()
+            .map(|&output| self.outputs[output])
+            .for_each(|output| formula.add_output(output, ids[output.node.0]));
+        (formula, inputs)
     }
 
     /// The dtype of a node.

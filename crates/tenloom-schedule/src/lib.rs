@@ -37,6 +37,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod costs;
 mod error;
 mod formula;
 mod liveness;

@@ -19,19 +19,23 @@ pub(crate) enum Event {
 }
 
 impl Schedule {
-    /// Indexed by buffer; a row counts as its root. What a loop uses but does not make lives to the loop's end.
+    /// Indexed by buffer; a row counts as its root. What a loop uses but does not make lives to the loop's end, and
+    /// what a step of a group uses lives throughout the group.
     pub fn lifetimes(&self) -> Vec<Lifetime> {
         let (ends, mut open) = (self.ends(), Vec::new());
         let mut lifetimes = vec![Lifetime::default(); self.buffers.len()];
         for (number, step) in self.steps.iter().enumerate() {
             open.retain(|&start: &usize| ends[start] >= number);
+            let (first, last) = self
+                .group_of(number)
+                .map_or((number, number), |group| (group.start, group.end - 1));
             for view in step.views() {
                 let life = &mut lifetimes[self.root(view.buffer).0];
                 if life.mentions == 0 {
-                    life.first = number;
+                    life.first = first;
                 }
                 let entered_later = open.iter().find(|&&start| start > life.first);
-                life.last = life.last.max(entered_later.map_or(number, |&start| ends[start]));
+                life.last = life.last.max(entered_later.map_or(last, |&start| ends[start]));
                 life.mentions += 1;
             }
             open.extend(matches!(step.work, Work::Control(Control::Loop { .. })).then_some(number));

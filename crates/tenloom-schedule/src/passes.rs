@@ -3,16 +3,20 @@
 mod blocks;
 mod chains;
 mod copies;
+mod groups;
 mod memory;
+mod recomputation;
 mod unrolling;
 
 use crate::{Control, Result, Schedule, Target, Work};
 
-pub(crate) use blocks::first_block;
+pub(crate) use blocks::Cut;
 pub(crate) use chains::row_length;
+pub(crate) use groups::Accesses;
 
 impl Schedule {
-    /// Removes copies, unrolls short axes, forms blocks and plans the memory. The last step must be the return.
+    /// Removes copies, unrolls short axes, forms blocks and groups, and plans the memory. The last step must be the
+    /// return.
     pub(crate) fn optimize(&mut self, target: &dyn Target) -> Result<()> {
         if self.steps.len() > 2 {
             self.write_to_destinations()?;
@@ -26,8 +30,10 @@ impl Schedule {
         }
         self.unroll_short_axes(target)?;
         if self.steps.len() > 2 {
+            self.recompute_cheap_values(target)?;
             self.form_blocks(target)?;
             self.overwrite_dead_inputs();
+            self.group_independent_steps(target);
         }
         self.allocate_results()?;
         self.plan_arena(target)

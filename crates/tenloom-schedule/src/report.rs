@@ -163,7 +163,7 @@ impl Step {
 }
 
 impl Formula {
-    fn ops(&self) -> impl Iterator<Item = (&Op, DType)> {
+    pub(crate) fn ops(&self) -> impl Iterator<Item = (&Op, DType)> {
         self.nodes().iter().filter_map(|node| match &node.definition {
             Definition::Apply(op, _) => Some((op, node.dtype)),
             _ => None,

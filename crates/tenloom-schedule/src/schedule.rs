@@ -1,5 +1,7 @@
 //! A schedule and its buffers.
 
+use std::ops::Range;
+
 use tenloom_tensor::{DType, Layout, Scalar, Strided, Tensor};
 
 use crate::{BufferView, Result, Step};
@@ -52,12 +54,14 @@ pub enum Role {
 /// 5. Loops and branches nest, and a row is used only within its loop, which keeps it within its sequence.
 /// 6. Scratch buffers lie within the arena, and two that are alive at once are apart.
 /// 7. Blocks touch only their own rows of whatever any block writes.
+/// 8. No step of a group touches memory that another of them writes.
 ///
 /// A buffer may be read before it is written, so a backend gives it initialised bytes and takes any as any dtype.
 #[derive(Clone, Debug, Default)]
 pub struct Schedule {
     pub(crate) buffers: Vec<Buffer>,
     pub(crate) steps: Vec<Step>,
+    pub(crate) groups: Vec<Range<usize>>,
     pub(crate) arguments: Vec<BufferView>,
     pub(crate) allocations: Vec<(DType, Layout)>,
     pub(crate) arena_bytes: usize,
@@ -73,6 +77,18 @@ impl Schedule {
     /// The steps, of which the last is the return.
     pub fn steps(&self) -> &[Step] {
         &self.steps
+    }
+
+    /// Ranges of steps that can run at the same time, in ascending order. They hold no steps of control.
+    pub fn groups(&self) -> &[Range<usize>] {
+        &self.groups
+    }
+
+    /// The group that a step is in.
+    pub fn group_of(&self, step: usize) -> Option<&Range<usize>> {
+        self.groups
+            .get(self.groups.partition_point(|group| group.end <= step))
+            .filter(|group| group.contains(&step))
     }
 
     /// The whole view of each input and then of each output. A run may be given them at any offset.

@@ -29,7 +29,8 @@ pub enum Work {
     /// Sums the products of the first two inputs.
     Product(Product),
     /// Runs any other op that has no sub-program. A scatter or an update of a slice changes its output in
-    /// place, and its inputs are the op's other operands.
+    /// place, and its inputs are the op's other operands. If the [target](crate::Target::sorts_partly) allows, the
+    /// output of an argsort is shorter than its keys, and gets the first positions.
     Op(Arc<Op>),
     /// Runs a sub-schedule on one block of rows after another.
     Blocks(Box<Blocks>),
@@ -91,9 +92,10 @@ pub struct Blocks {
     pub rows: usize,
     /// The number of rows in a whole block.
     pub block_rows: usize,
-    /// For each of the step's views, the axis that counts the rows.
+    /// For each of the step's views, the axis that counts the rows. For the results of a reduction along the rows,
+    /// of which each block has its own, it counts the blocks.
     pub axes: Vec<usize>,
-    /// For each argument of the bodies, its buffer and the bytes from one row to the next.
+    /// For each argument of the bodies, its buffer and the bytes from one block to the next.
     pub arguments: Vec<(BufferId, isize)>,
     /// The body for the first block, and with shifted arguments for any whole one. Only it uses its scratch buffers.
     pub whole: Schedule,

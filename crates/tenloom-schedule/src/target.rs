@@ -39,8 +39,13 @@ pub trait Target {
         1
     }
 
-    /// Whether each position along a short axis is better computed by its own copy of a formula.
-    fn unrolls_short_axes(&self) -> bool {
+    /// Whether the steps of a [group](crate::Schedule::groups) can run at the same time.
+    fn overlaps_steps(&self) -> bool {
+        false
+    }
+
+    /// Whether the code for an argsort can find just the first positions.
+    fn sorts_partly(&self) -> bool {
         false
     }
 

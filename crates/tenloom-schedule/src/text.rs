@@ -40,7 +40,13 @@ impl Schedule {
             }?;
         }
         let indented = |depth| format!("{margin}{}", "  ".repeat(depth));
-        self.nested_steps().try_for_each(|(step, depth, _)| step.write(f, &indented(depth)))
+        self.nested_steps().enumerate().try_for_each(|(number, (step, depth, _))| {
+            let group = self.group_of(number);
+            if group.is_some_and(|group| group.start == number) {
+                writeln!(f, "{}together", indented(depth))?;
+            }
+            step.write(f, &indented(depth + usize::from(group.is_some())))
+        })
     }
 }
 

@@ -18,6 +18,7 @@ use self::nesting::Nesting;
 pub(crate) use self::steps::expect;
 use crate::error::ensure;
 use crate::liveness::Event;
+use crate::passes::Accesses;
 use crate::{Buffer, BufferView, Control, Error, Result, Role, Schedule, Step, Work};
 
 impl Schedule {
@@ -56,6 +57,7 @@ impl Schedule {
         let returns_early =
             steps.iter().any(|it| matches!(it.work, Work::Control(Control::Return)));
         ensure(!returns_early, "the return is not the last step")?;
+        self.verify_groups()?;
         self.verify_results()?;
         self.verify_arena()?;
         Ok(reads_gaps)
@@ -76,6 +78,26 @@ impl Schedule {
             let is_apart = readers == usize::from(is_in_place) && earlier.all(|other| are_interleaved(output, other));
             ensure(is_apart, "an output shares a buffer with another view of its step")
         })
+    }
+
+    /// As above. The buffers of a group are all alive at once.
+    fn verify_groups(&self) -> Result<()> {
+        let mut end = 0;
+        for group in &self.groups {
+            let steps = self
+                .steps
+                .get(group.clone())
+                .filter(|steps| group.start >= end && !steps.is_empty());
+            let mut others = Accesses::default();
+            for step in steps.ok_or(Error::Invalid("groups are not ranges of steps in order"))? {
+                let is_apart =
+                    !matches!(step.work, Work::Control(_)) && others.are_apart_from(self, step);
+                ensure(is_apart, "a step depends on another of its group")?;
+                others.add(self, step);
+            }
+            end = group.end;
+        }
+        Ok(())
     }
 
     fn verify_results(&self) -> Result<()> {
@@ -121,16 +143,22 @@ impl Schedule {
 }
 
 /// Whether two outputs are the same but for their offsets, and have no element in common.
-fn are_interleaved(a: &BufferView, b: &BufferView) -> bool {
+pub(crate) fn are_interleaved(a: &BufferView, b: &BufferView) -> bool {
     /// Whether steps along some axes, forwards or backwards, can cover a distance. The longest stride comes first.
     fn can_cover(distance: i128, axes: &[(i128, i128)]) -> bool {
         let Some((&(stride, most), rest)) = axes.split_first() else { return distance == 0 };
         let reach: i128 = rest.iter().map(|(stride, most)| stride * most).sum();
-        let steps = (distance - reach).div_euclid(stride).max(-most)..=(distance + reach).div_euclid(stride).min(most);
-        steps.into_iter().any(|steps| (distance - steps * stride).abs() <= reach && can_cover(distance - steps * stride, rest))
+        let steps = (distance - reach).div_euclid(stride).max(-most)
+            ..=(distance + reach).div_euclid(stride).min(most);
+        steps.into_iter().any(|steps| {
+            (distance - steps * stride).abs() <= reach && can_cover(distance - steps * stride, rest)
+        })
     }
-    let axes = a.strides().iter().zip(a.shape()).filter(|&(&stride, &extent)| stride != 0 && extent > 1);
-    let mut axes = Vec::from_iter(axes.map(|(&stride, &extent)| (stride.unsigned_abs() as i128, extent as i128 - 1)));
+    let axes =
+        a.strides().iter().zip(a.shape()).filter(|&(&stride, &extent)| stride != 0 && extent > 1);
+    let mut axes = Vec::from_iter(
+        axes.map(|(&stride, &extent)| (stride.unsigned_abs() as i128, extent as i128 - 1)),
+    );
     axes.sort_unstable_by(|x, y| y.cmp(x));
     (a.buffer, a.dtype, a.shape(), a.strides()) == (b.buffer, b.dtype, b.shape(), b.strides())
         && !can_cover(a.layout.offset().abs_diff(b.layout.offset()) as i128, &axes)

@@ -162,7 +162,7 @@ fn a_chain_over_rows_runs_in_blocks() -> Result<()> {
     })?, @r"
     b0 = input f64 x 17152
     b2 = result f64 x 17152
-    67 rows in blocks of 3, b0 by 2048 bytes, b2 by 2048 bytes
+    67 rows in blocks of 3, b0 by 6144 bytes, b2 by 6144 bytes
       b0 = input f64 x 17152
       b1 = output f64 x 17152
       b2 = scratch f64 x 3 at byte 0

@@ -6,6 +6,7 @@ mod checks;
 mod control;
 mod derivatives;
 mod elementwise;
+mod error_function;
 mod indexing;
 mod loops;
 mod pattern;

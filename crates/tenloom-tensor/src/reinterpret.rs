@@ -111,7 +111,9 @@ impl<M: Untyped> Strided<M> {
 /// Checks that `bytes` may be read as elements of `dtype`.
 pub(crate) fn check_elements(bytes: &[u8], dtype: DType) -> Result<()> {
     check_alignment(bytes.as_ptr(), dtype)?;
+    // Unlike the search, this first test vectorises.
     if dtype == DType::Bool
+        && bytes.iter().fold(0, |any, byte| any | byte) > 1
         && let Some(position) = bytes.iter().position(|&byte| byte > 1)
     {
         return Err(Error::InvalidBool { position, value: bytes[position] });

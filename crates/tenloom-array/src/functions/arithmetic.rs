@@ -6,6 +6,7 @@ use tenloom_ops::{BinaryOp, Op};
 use tenloom_tensor::{DType, Kind, Scalar};
 
 use crate::broadcast::{broadcast_all, conform};
+use crate::composite::composite;
 use crate::dispatch::{emit, run_plain};
 use crate::promotion::{fractional, inexact, is_exact, working};
 use crate::thread_state::call;
@@ -41,9 +42,9 @@ binary_functions! {
     /// `self / other`. Integers give `f64`.
     divide(xy) or Div { binary(BinaryOp::Div, xy, fractional) }
     /// The quotient, rounded down. An integer over 0 gives 0.
-    floor_divide(xy) { Division::new(xy)?.quotient() }
+    floor_divide(xy) { composite((), conform(xy, numeric)?.each_ref(), |(), xy| Division::new(xy)?.quotient()) }
     /// `self % other`, with the sign of `other`. An integer over 0 leaves 0.
-    remainder(xy) { Division::new(xy)?.remainder() }
+    remainder(xy) { composite((), conform(xy, numeric)?.each_ref(), |(), xy| Division::new(xy)?.remainder()) }
     /// `self` to the power `other`. For integers, a negative power is an error.
     pow(xy) { power(xy) }
     /// The angle of the point whose y is `self` and whose x is `other`.
@@ -122,6 +123,12 @@ fn numeric(dtype: DType) -> DType {
 
 fn power(operands: [Operand; 2]) -> Result<Array> {
     let exponent = &operands[1];
+    if let (Some(x), Some(Scalar::Int(2) | Scalar::Real(2.0))) =
+        (operands[0].plain(), exponent.as_scalar())
+        && x.dtype().kind() == Kind::Float
+    {
+        return run_plain(&Op::Binary(BinaryOp::Mul), &[x, x]);
+    }
     let may_be_negative = exponent.dtype().kind() == Kind::Signed
         && !matches!(exponent.as_scalar(), Some(Scalar::Int(0..)));
     if may_be_negative && Operand::common_dtype(&operands)?.kind() == Kind::Signed {
@@ -141,8 +148,9 @@ struct Division {
 }
 
 impl Division {
-    fn new(operands: [Operand; 2]) -> Result<Self> {
-        let [x, y] = conform(operands, numeric)?;
+    /// The operands have one dtype and one shape.
+    fn new(operands: [&Array; 2]) -> Result<Self> {
+        let [x, y] = operands.map(Array::clone);
         let rest = emit(Op::Binary(BinaryOp::Rem), &[&x, &y])?;
         let is_above = rest.not_equal(0)?.bitwise_and(rest.less(0)?.not_equal(y.less(0)?)?)?;
         Ok(Self { x, y, truncated_remainder: rest, is_above })

@@ -3,6 +3,7 @@
 use tenloom_ops::Op;
 use tenloom_tensor::{DType, Primitive, Scalar};
 
+use crate::composite::composite;
 use crate::dispatch::emit_sized;
 use crate::error::ensure;
 use crate::shape::Need;
@@ -66,9 +67,14 @@ impl Array {
         call("linspace", || {
             Need("the count must not be negative", &[std::slice::from_ref(&count)])
                 .at_least(&count, 0)?;
-            let (position, last) = (iota(DType::F64, count.clone())?, (count - 1).maximum(1));
-            let step = Array::scalar(stop - start)?.divide(&last)?;
-            select(&position.equal(last)?, stop, position.multiply(step)?.add(start)?)
+            let (position, ends) =
+                (iota(DType::I64, count)?, [Array::scalar(start)?, Array::scalar(stop)?]);
+            composite((), [&position, &ends[0], &ends[1]], |(), [position, start, stop]| {
+                let (position, last) =
+                    (position.astype(DType::F64)?, (position.extent(0) - 1).maximum(1));
+                let step = stop.subtract(start)?.divide(&last)?;
+                select(&position.equal(last)?, stop, position.multiply(step)?.add(start)?)
+            })
         })
     }
 }

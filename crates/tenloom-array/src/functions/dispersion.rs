@@ -2,24 +2,13 @@
 //!
 //! Those differences are exact for elements that lie close together, whose mean would lose the digits of their spread.
 
-use std::rc::Rc;
-
 use tenloom_ops::{Op, ReduceOp};
-use tenloom_runtime::Recent;
 
 use super::statistics::widened;
+use crate::composite::composite;
 use crate::dim::exprs;
 use crate::dispatch::emit_sized;
-use crate::thread_state::active_trace;
-use crate::{Array, Ddof, Jit, ReducedAxes, Result, jit, stop_gradient};
-
-type Compiled = Jit<Array, Array, Box<dyn Fn(Array) -> Result<Array>>>;
-type Kept = Recent<Rc<(Dispersion, Compiled)>, 16>;
-
-thread_local! {
-    /// The dispersions that this thread has lately computed eagerly. Compiled, they need no array of deviations.
-    static COMPILED: Kept = Kept::default();
-}
+use crate::{Array, Ddof, ReducedAxes, Result, stop_gradient};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Measure {
@@ -36,22 +25,7 @@ pub(super) struct Dispersion {
 
 impl Dispersion {
     pub(super) fn of(self, x: &Array) -> Result<Array> {
-        let is_eager = x.plain().is_some() && active_trace().is_none();
-        self.axes.resolve(x.rank())?;
-        // While the thread exits there is no list.
-        match is_eager.then(|| COMPILED.try_with(|kept| self.compiled(kept))) {
-            Some(Ok(compiled)) => compiled?.1.call(x.clone()),
-            _ => widened(x, |x| self.formula(x)),
-        }
-    }
-
-    fn compiled(&self, kept: &Kept) -> Result<Rc<(Self, Compiled)>> {
-        let compile = || {
-            let own = self.clone();
-            let compiled: Compiled = jit(Box::new(move |x| widened(&x, |x| own.formula(x))));
-            Ok(Rc::new((self.clone(), compiled)))
-        };
-        kept.find_or_make(|known| known.0 == *self, compile)
+        composite(self, [x], |own, [x]| widened(x, |x| own.formula(x)))
     }
 
     fn formula(&self, x: &Array) -> Result<Array> {

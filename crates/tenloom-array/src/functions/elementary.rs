@@ -3,6 +3,7 @@
 use tenloom_ops::{Op, Term, UnaryOp, formulas};
 use tenloom_tensor::{DType, Kind};
 
+use crate::composite::composite;
 use crate::dispatch::emit;
 use crate::promotion::{inexact, is_complex, is_exact};
 use crate::thread_state::call;
@@ -72,9 +73,11 @@ unary_functions! {
     isnan(x) { x.not_equal(x) }
     /// Where a part is infinite.
     isinf(x) {
-        let is_infinite = |part: Array| part.abs()?.equal(f64::INFINITY);
-        let in_real = is_infinite(x.real()?)?;
-        if is_complex(x.dtype()) { in_real.bitwise_or(is_infinite(x.imag()?)?) } else { Ok(in_real) }
+        composite((), [x], |(), [x]| {
+            let is_infinite = |part: Array| part.abs()?.equal(f64::INFINITY);
+            let in_real = is_infinite(x.real()?)?;
+            if is_complex(x.dtype()) { in_real.bitwise_or(is_infinite(x.imag()?)?) } else { Ok(in_real) }
+        })
     }
 }
 
@@ -122,8 +125,8 @@ fn transcendental(op: UnaryOp, x: &Array) -> Result<Array> {
     unary(op, &x.astype(inexact(x.dtype()))?)
 }
 
-fn composed(formula: fn(Term<'_>) -> Term<'_>, x: &Array) -> Result<Array> {
-    formula::evaluate(formula, &x.astype(inexact(x.dtype()))?)
+fn composed(formula: impl Fn(Term<'_>) -> Term<'_> + Copy + 'static, x: &Array) -> Result<Array> {
+    composite((), [x], move |(), [x]| formula::evaluate(formula, &x.astype(inexact(x.dtype()))?))
 }
 
 fn rounding(op: UnaryOp, x: &Array) -> Result<Array> {

@@ -4,12 +4,13 @@ use std::slice::from_ref;
 use std::sync::Arc;
 
 use tenloom_ops::{IndexAxes, Op, ReduceOp, ScatterOp};
-use tenloom_tensor::DType;
+use tenloom_tensor::{DType, Element, Layout, dispatch};
 
 use crate::broadcast::common_shape;
+use crate::composite::composite;
 use crate::control::require_bool;
 use crate::dim::exprs;
-use crate::dispatch::{emit_beside, emit_sized};
+use crate::dispatch::{default_device, emit_beside, emit_sized};
 use crate::error::dtype_error;
 use crate::promotion::is_integer;
 use crate::shape::Need;
@@ -24,7 +25,9 @@ impl Array {
         let axis = axis.into();
         call("take", || {
             let axis = axis.resolve(self.rank())?;
-            self.rows_at(&checked_indices(indices, &self.extent(axis))?, axis)
+            composite(axis, [self, indices], |&axis, [x, indices]| {
+                x.rows_at(&checked_indices(indices, &x.extent(axis))?, axis)
+            })
         })
     }
 
@@ -34,14 +37,18 @@ impl Array {
     pub fn take_along_axis(&self, indices: &Array, axis: impl Into<Axis>) -> Result<Array> {
         let axis = axis.into();
         call("take_along_axis", || {
-            let axis = axis.resolve(self.rank())?;
-            let (mut own, mut others) = along_axis_shapes(self, indices)?;
-            let (extent, count) = (own.remove(axis), others.remove(axis));
-            let rows = common_shape(&own, &others)?;
-            let with = |extent: &Dim| [&rows[..axis], from_ref(extent), &rows[axis..]].concat();
-            let indices = checked_indices(indices, &extent)?.stretched(&with(&count))?;
-            let axes = along_axis(self.rank(), axis);
-            self.stretched(&with(&extent))?.gather(&indices.expand_dims(-1)?, axes, ())
+            composite(axis.resolve(self.rank())?, [self, indices], |&axis, [x, indices]| {
+                let (mut own, mut others) = along_axis_shapes(x, indices)?;
+                let (extent, count) = (own.remove(axis), others.remove(axis));
+                let rows = common_shape(&own, &others)?;
+                let with = |extent: &Dim| [&rows[..axis], from_ref(extent), &rows[axis..]].concat();
+                let indices = checked_indices(indices, &extent)?.stretched(&with(&count))?;
+                x.stretched(&with(&extent))?.gather(
+                    &indices.expand_dims(-1)?,
+                    along_axis(x.rank(), axis),
+                    (),
+                )
+            })
         })
     }
 
@@ -51,6 +58,13 @@ impl Array {
     pub fn extract(&self, mask: &Array) -> Result<Array> {
         call("extract", || {
             require_bool(mask, "the mask")?;
+            if let (Some(x), Some(kept)) = (self.plain(), mask.plain())
+                && x.shape() == kept.shape()
+                && let Some(kept) = kept.view()?.typed().ok().and_then(|view| view.as_slice())
+                && let Some(found) = dispatch!(x.dtype(), T => x.view()?.typed::<T>()?.as_slice().map(|x| compacted(x.iter().copied(), kept)), _ => None)
+            {
+                return found;
+            }
             let (own, covered) = (self.dims(), mask.dims());
             let need =
                 Need("the mask must have the extents of the leading axes", &[&own, &covered]);
@@ -66,6 +80,11 @@ impl Array {
     pub fn flatnonzero(&self) -> Result<Array> {
         call("flatnonzero", || {
             let is_kept = self.astype(DType::Bool)?.ravel()?;
+            if let Some(mask) =
+                is_kept.plain().and_then(|mask| mask.view().ok()?.typed().ok()?.as_slice())
+            {
+                return compacted(0_i64.., mask);
+            }
             let positions = Op::Iota { dtype: DType::I64, length: self.size().expr().clone() };
             let all = emit_beside(self, positions, &[self.size()])?;
             // A scatter drops what is sent past the end.
@@ -120,6 +139,24 @@ impl Array {
     }
 }
 
+/// The values where a mask is true. Every value is written, and the next overwrites it unless it is wanted, so there is
+/// no branch to mispredict.
+fn compacted<T: Element>(values: impl Iterator<Item = T>, mask: &[bool]) -> Result<Array> {
+    // Bytes are added up far quicker than they are widened.
+    let count = mask
+        .chunks(255)
+        .map(|part| usize::from(part.iter().map(|&it| u8::from(it)).fold(0, u8::wrapping_add)))
+        .sum();
+    let mut tensor =
+        default_device().runtime().memory().allocate(T::DTYPE, &Layout::row_major(&[count])?)?;
+    let (slots, mut next) = (tensor.view_mut()?.typed::<T>()?.into_slice().unwrap_or_default(), 0);
+    for (&is_true, value) in mask.iter().zip(values) {
+        let Some(slot) = slots.get_mut(next) else { break };
+        (*slot, next) = (value, next + usize::from(is_true));
+    }
+    Ok(tensor.into())
+}
+
 /// Each index picks everything at one position of `axis`.
 pub(super) fn whole_rows(rank: usize, axis: usize, index_rank: usize) -> IndexAxes {
     let window = (0..axis).chain(axis + index_rank..rank - 1 + index_rank).collect();
@@ -143,11 +180,14 @@ pub(super) fn along_axis_shapes(array: &Array, indices: &Array) -> Result<(Vec<D
 pub(super) fn checked_indices(indices: &Array, extent: &Dim) -> Result<Array> {
     let given = signed_indices(indices)?;
     let wrapped = select(&given.less(0)?, given.add(extent)?, &given)?;
-    let is_within = wrapped.greater_equal(0)?.bitwise_and(wrapped.less(extent)?)?;
-    let culprit = select(&is_within, i64::MIN, given)?.reduce(ReduceOp::Max, &(..).into())?;
+    let [least, greatest] = [ReduceOp::Min, ReduceOp::Max].map(|op| given.reduce(op, &(..).into()));
+    let (least, greatest, size) = (least?, greatest?, extent.to_array()?);
+    let is_below_end = greatest.less(&size)?;
+    let is_within = is_below_end.bitwise_and(least.greater_equal(size.negative()?)?)?;
+    let culprit = select(&is_below_end, least, greatest)?;
     let message =
         format!("{}: index {{}} is out of range for an axis of extent {{}}", function_name());
-    check(&is_within, &message, &[&culprit, &extent.to_array()?]).map(|()| wrapped)
+    check(&is_within, &message, &[&culprit, &size]).map(|()| wrapped)
 }
 
 fn signed_indices(indices: &Array) -> Result<Array> {

@@ -8,6 +8,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 use tenloom_tensor::DType;
 
 use super::creation::iota;
+use crate::composite::composite;
 use crate::error::dtype_error;
 use crate::promotion::{is_complex, is_integer};
 use crate::shape::Need;
@@ -25,9 +26,11 @@ impl Array {
     ) -> Result<Array> {
         let (shape, seed) = (shape.into(), seed.into());
         call("uniform", || {
-            let source = Source::new(shape, dtype, seed)?;
-            let part = |stream| source.fractions(stream, dtype.real());
-            if is_complex(dtype) { part(0)?.complex(part(1)?) } else { part(0) }
+            composite(dtype, positions_and_seed(shape, dtype, seed)?.each_ref(), |&dtype, given| {
+                let source = Source::new(given)?;
+                let part = |stream| source.fractions(stream, dtype.real());
+                if is_complex(dtype) { part(0)?.complex(part(1)?) } else { part(0) }
+            })
         })
     }
 
@@ -40,18 +43,26 @@ impl Array {
     ) -> Result<Array> {
         let (shape, seed) = (shape.into(), seed.into());
         call("normal", || {
-            // The Box-Muller transform.
-            let source = Source::new(shape, dtype, seed)?;
-            let radius =
-                source.fractions(0, DType::F64)?.negative()?.log1p()?.multiply(-2)?.sqrt()?;
-            let angle = source.fractions(1, DType::F64)?.multiply(TAU)?;
-            if !is_complex(dtype) {
-                return radius.multiply(angle.cos()?)?.astype(dtype);
-            }
-            let radius = radius.multiply(FRAC_1_SQRT_2)?;
-            radius.multiply(angle.cos()?)?.complex(radius.multiply(angle.sin()?)?)?.astype(dtype)
+            composite(dtype, positions_and_seed(shape, dtype, seed)?.each_ref(), |&dtype, given| {
+                Source::new(given)?.normal(dtype)
+            })
         })
     }
+}
+
+/// Each element's position in row-major order, and the seed as `u64`.
+fn positions_and_seed(Shape(shape): Shape, dtype: DType, seed: Operand) -> Result<[Array; 2]> {
+    if !dtype.is_inexact() {
+        return Err(dtype_error("the dtype", "a float or complex type", dtype));
+    }
+    if !is_integer(seed.dtype()) {
+        return Err(dtype_error("the seed", "an integer", seed.dtype()));
+    }
+    let seed = seed.into_array()?.astype(DType::U64)?;
+    Need("the seed must have rank 0", &[&seed.dims()]).holds(seed.rank() == 0)?;
+    let need = Need("a size must not be negative", &[&shape]);
+    shape.iter().try_for_each(|size| need.at_least(size, 0))?;
+    Ok([iota(DType::I64, shape.iter().product())?.reshaped(&shape)?, seed])
 }
 
 struct Source {
@@ -63,19 +74,19 @@ struct Source {
 const INCREMENT: u64 = 0x9e37_79b9_7f4a_7c15;
 
 impl Source {
-    fn new(Shape(shape): Shape, dtype: DType, seed: Operand) -> Result<Self> {
-        if !dtype.is_inexact() {
-            return Err(dtype_error("the dtype", "a float or complex type", dtype));
+    fn new([positions, seed]: [&Array; 2]) -> Result<Self> {
+        Ok(Self { offsets: positions.astype(DType::U64)?.multiply(INCREMENT)?, seed: seed.clone() })
+    }
+
+    /// The Box-Muller transform.
+    fn normal(&self, dtype: DType) -> Result<Array> {
+        let radius = self.fractions(0, DType::F64)?.negative()?.log1p()?.multiply(-2)?.sqrt()?;
+        let angle = self.fractions(1, DType::F64)?.multiply(TAU)?;
+        if !is_complex(dtype) {
+            return radius.multiply(angle.cos()?)?.astype(dtype);
         }
-        if !is_integer(seed.dtype()) {
-            return Err(dtype_error("the seed", "an integer", seed.dtype()));
-        }
-        let seed = seed.into_array()?.astype(DType::U64)?;
-        Need("the seed must have rank 0", &[&seed.dims()]).holds(seed.rank() == 0)?;
-        let need = Need("a size must not be negative", &[&shape]);
-        shape.iter().try_for_each(|size| need.at_least(size, 0))?;
-        let positions = iota(DType::U64, shape.iter().product())?.reshaped(&shape)?;
-        Ok(Self { offsets: positions.multiply(INCREMENT)?, seed })
+        let radius = radius.multiply(FRAC_1_SQRT_2)?;
+        radius.multiply(angle.cos()?)?.complex(radius.multiply(angle.sin()?)?)?.astype(dtype)
     }
 
     /// Multiples of the dtype's spacing just below 1, so that none rounds up to 1.

@@ -5,6 +5,7 @@ use std::convert::identity;
 use tenloom_ops::{CumulativeOp, Extreme, Op, ReduceOp};
 use tenloom_tensor::DType;
 
+use crate::composite::composite;
 use crate::dispatch::emit;
 use crate::promotion::accumulated;
 use crate::shape::Need;
@@ -28,11 +29,11 @@ pub(super) use reductions;
 
 reductions! {
     /// The sum, taken pairwise. Booleans and integers are widened to 64 bits.
-    sum(x, axes) { x.astype(accumulated(x.dtype()))?.reduce(ReduceOp::Sum, axes) }
+    sum(x, axes) { x.accumulate(ReduceOp::Sum, axes) }
     /// The sum of squared magnitudes, which is real for complex numbers.
-    sum_of_squares(x, axes) { x.astype(accumulated(x.dtype()))?.reduce(ReduceOp::SumOfSquares, axes) }
+    sum_of_squares(x, axes) { x.accumulate(ReduceOp::SumOfSquares, axes) }
     /// The product. Booleans and integers are widened to 64 bits.
-    prod(x, axes) { x.astype(accumulated(x.dtype()))?.reduce(ReduceOp::Product, axes) }
+    prod(x, axes) { x.accumulate(ReduceOp::Product, axes) }
     /// The largest element, or NaN if there is one. An empty axis is an error.
     max(x, axes) { x.not_empty_along(axes)?.reduce(ReduceOp::Max, axes) }
     /// The smallest element, or NaN if there is one. An empty axis is an error.
@@ -76,6 +77,16 @@ impl Array {
         let mut reduced = axes.resolve(self.rank())?;
         reduced.sort_unstable();
         self.restore(emit(Op::Reduce { op, axes: reduced }, &[self])?, axes)
+    }
+
+    /// As [`Self::reduce`], with booleans and integers widened on the way.
+    fn accumulate(&self, op: ReduceOp, axes: &ReducedAxes) -> Result<Array> {
+        if accumulated(self.dtype()) == self.dtype() {
+            return self.reduce(op, axes);
+        }
+        composite((op, axes.clone()), [self], |(op, axes), [x]| {
+            x.astype(accumulated(x.dtype()))?.reduce(*op, axes)
+        })
     }
 
     /// The number of elements that a reduction combines into one.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tenloom_ops::{IndexAxes, Op, ScatterOp};
 
 use super::indexing::{along_axis, along_axis_shapes, checked_indices, whole_rows};
+use crate::composite::composite;
 use crate::dispatch::emit;
 use crate::thread_state::call;
 use crate::{Array, Axis, Operand, Result};
@@ -24,11 +25,19 @@ impl Array {
     ) -> Result<Array> {
         let (values, axis) = (values.into(), axis.into());
         call("put", || {
-            let (axis, own) = (axis.resolve(self.rank())?, self.dims());
-            let shape = [&own[..axis], &indices.dims(), &own[axis + 1..]].concat();
-            let values = values.to_array(self.dtype())?.stretched(&shape)?;
-            let axes = whole_rows(self.rank(), axis, indices.rank());
-            self.scatter(op, &checked_indices(indices, &own[axis])?.expand_dims(-1)?, &values, axes)
+            let (axis, values) = (axis.resolve(self.rank())?, values.to_array(self.dtype())?);
+            composite((op, axis), [self, indices, &values], |&(op, axis), [x, indices, values]| {
+                let own = x.dims();
+                let values = values
+                    .stretched(&[&own[..axis], &indices.dims(), &own[axis + 1..]].concat())?;
+                let axes = whole_rows(x.rank(), axis, indices.rank());
+                x.scatter(
+                    op,
+                    &checked_indices(indices, &own[axis])?.expand_dims(-1)?,
+                    &values,
+                    axes,
+                )
+            })
         })
     }
 
@@ -43,12 +52,14 @@ impl Array {
     ) -> Result<Array> {
         let (values, axis) = (values.into(), axis.into());
         call("put_along_axis", || {
-            let axis = axis.resolve(self.rank())?;
-            let (mut shape, given) = along_axis_shapes(self, indices)?;
-            let extent = std::mem::replace(&mut shape[axis], given[axis].clone());
-            let indices = checked_indices(indices, &extent)?.stretched(&shape)?.expand_dims(-1)?;
-            let values = values.to_array(self.dtype())?.stretched(&shape)?;
-            self.scatter(op, &indices, &values, along_axis(self.rank(), axis))
+            let (axis, values) = (axis.resolve(self.rank())?, values.to_array(self.dtype())?);
+            composite((op, axis), [self, indices, &values], |&(op, axis), [x, indices, values]| {
+                let (mut shape, given) = along_axis_shapes(x, indices)?;
+                let extent = std::mem::replace(&mut shape[axis], given[axis].clone());
+                let indices =
+                    checked_indices(indices, &extent)?.stretched(&shape)?.expand_dims(-1)?;
+                x.scatter(op, &indices, &values.stretched(&shape)?, along_axis(x.rank(), axis))
+            })
         })
     }
 

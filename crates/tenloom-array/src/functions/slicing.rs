@@ -3,13 +3,13 @@
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 use tenloom_ops::{Op, Relation};
-use tenloom_tensor::Tensor;
+use tenloom_tensor::{Layout, Slice, Tensor};
 
 use crate::dim::exprs;
-use crate::dispatch::emit_sized;
+use crate::dispatch::{default_device, emit_sized};
 use crate::error::ensure;
 use crate::shape::Need;
-use crate::thread_state::call;
+use crate::thread_state::{call, isolated};
 use crate::{Array, Dim, ErrorKind, Operand, Padding, Result, select};
 
 /// Lists the [`Index`] of each axis for [`Array::slice`], with the meaning that Python gives it.
@@ -113,6 +113,12 @@ impl Array {
     /// Part of the array, as [`s!`](crate::s) describes it. Nothing is copied.
     #[track_caller]
     pub fn slice(&self, indices: impl AsRef<[Index]>) -> Result<Array> {
+        if let Some(tensor) = self.plain()
+            && let Some(part) = sliced(tensor.layout(), indices.as_ref())
+                .and_then(|layout| tensor.clone().with_layout(layout).ok())
+        {
+            return Ok(part.into());
+        }
         call("slice", || Selection::new(&self.dims(), indices.as_ref())?.read(self))
     }
 
@@ -126,8 +132,13 @@ impl Array {
     ) -> Result<Array> {
         let values = values.into();
         call("with_slice", || {
-            Selection::new(&self.dims(), indices.as_ref())?
-                .write(self, &values.to_array(self.dtype())?)
+            let values = values.to_array(self.dtype())?;
+            if let (Some(array), Some(values)) = (self.plain(), values.plain())
+                && let Some(written) = with_slice(array, indices.as_ref(), values)
+            {
+                return Ok(written.into());
+            }
+            Selection::new(&self.dims(), indices.as_ref())?.write(self, &values)
         })
     }
 
@@ -142,6 +153,55 @@ impl Array {
         (selection.sizes[axis], selection.shape[axis]) = (size.clone(), size);
         selection.read(self)
     }
+}
+
+/// The fast path, without symbolic sizes. `None` leaves the indices to a [`Selection`], which also reports what is
+/// wrong with them.
+fn sliced(whole: &Layout, indices: &[Index]) -> Option<Layout> {
+    let number = |bound: &Dim| isize::try_from(bound.expr().as_constant()?).ok();
+    let bound =
+        |bound: &Option<Dim>| bound.as_ref().map_or(Some(None), |bound| number(bound).map(Some));
+    let (mut layout, mut axis) = (whole.clone(), 0);
+    for &Index { ref part, step } in indices {
+        (layout, axis) = match part {
+            Part::Range(start, stop) if step.unsigned_abs() <= u32::MAX as usize => (
+                layout
+                    .slice_axis(axis, Slice { start: bound(start)?, stop: bound(stop)?, step })
+                    .ok()?,
+                axis + 1,
+            ),
+            Part::Position(position) if step == 1 => {
+                let (position, extent) = (number(position)?, *layout.shape().get(axis)?);
+                let index = if position < 0 {
+                    extent.checked_add_signed(position)?
+                } else {
+                    position as usize
+                };
+                (layout.index_axis(axis, index).ok()?, axis)
+            }
+            Part::NewAxis if step == 1 => {
+                let (before, after) = layout.shape().split_at(axis);
+                (layout.reshape(&[before, &[1], after].concat()).ok()?, axis + 1)
+            }
+            _ => return None,
+        };
+    }
+    Some(layout)
+}
+
+/// As [`sliced`], for a copy of an array with a slice replaced.
+fn with_slice(array: &Tensor, indices: &[Index], values: &Tensor) -> Option<Tensor> {
+    let part = sliced(&Layout::row_major(array.shape()).ok()?, indices)?;
+    let values = values.clone().broadcast(part.shape()).ok()?;
+    let (runtime, whole) = (default_device().runtime(), Layout::row_major(array.shape()).ok()?);
+    isolated(|| {
+        let mut copy = runtime.memory().allocate(array.dtype(), &whole).ok()?;
+        let compiler = runtime.compiler()?;
+        compiler.copy(array, &mut copy, runtime.memory()).ok()?;
+        let mut window = copy.with_layout(part).ok()?;
+        compiler.copy(&values, &mut window, runtime.memory()).ok()?;
+        window.with_layout(whole).ok()
+    })
 }
 
 /// Indices worked out for a shape: a slice whose starts count from the end along the reversed axes,

@@ -5,6 +5,7 @@ use tenloom_tensor::DType;
 
 use super::dispersion::{Dispersion, Measure};
 use super::reduction::reductions;
+use crate::composite::composite;
 use crate::promotion::{fractional, is_complex, working};
 use crate::thread_state::call;
 use crate::trace::Enclosure;
@@ -24,31 +25,34 @@ reductions! {
     /// The Euclidean norm; over two axes, the Frobenius norm.
     norm(x, axes) { widened(x, |x| x.reduce(ReduceOp::Norm, axes)) }
     /// `exp(x)` over its sum along the axes, without overflow.
-    softmax(x, axes) {
-        widened(x, |x| {
-            // The shift cancels, but without its derivative that of a weight near 1 would lose its digits.
-            let weights = x.subtract(peak(x, axes)?)?.exp()?;
-            weights.divide(weights.sum(axes.kept())?)
-        })
-    }
+    softmax(x, axes) { composite(axes.clone(), [x], |axes, [x]| widened(x, |x| softmax(x, axes))) }
     /// `log(sum(exp(x)))`, without overflow.
-    logsumexp(x, axes) {
-        widened(x, |x| {
-            let reduced = ReducedAxes::from(axes.resolve(x.rank())?);
-            let plain = |x: Array| {
-                let (weights, shift) = exponentials(&x, &reduced)?;
-                let total = weights.sum(reduced.clone())?;
-                total.log()?.add(shift.reshaped(&total.dims())?)
-            };
-            // The cap makes infinite elements share the whole derivative.
-            let rule = |x: Array, _, tangent: Array| {
-                let weights = exponentials(&x, &reduced)?.0.minimum(2)?;
-                tangent.multiply(&weights)?.sum(reduced.clone())?.divide(weights.sum(reduced.clone())?)
-            };
-            let takes_rules = x.trace().is_some_and(|trace| trace.depth(Enclosure::ExtensionRule) == 0);
-            x.restore(if takes_rules { custom_jvp(plain, rule)(x.clone()) } else { plain(x.clone()) }?, axes)
-        })
-    }
+    logsumexp(x, axes) { composite(axes.clone(), [x], |axes, [x]| widened(x, |x| logsumexp(x, axes))) }
+}
+
+fn softmax(x: &Array, axes: &ReducedAxes) -> Result<Array> {
+    // The shift cancels, but without its derivative that of a weight near 1 would lose its digits.
+    let weights = x.subtract(peak(x, axes)?)?.exp()?;
+    weights.divide(weights.sum(axes.kept())?)
+}
+
+fn logsumexp(x: &Array, axes: &ReducedAxes) -> Result<Array> {
+    let reduced = ReducedAxes::from(axes.resolve(x.rank())?);
+    let plain = |x: Array| {
+        let (weights, shift) = exponentials(&x, &reduced)?;
+        let total = weights.sum(reduced.clone())?;
+        total.log()?.add(shift.reshaped(&total.dims())?)
+    };
+    // The cap makes infinite elements share the whole derivative.
+    let rule = |x: Array, _, tangent: Array| {
+        let weights = exponentials(&x, &reduced)?.0.minimum(2)?;
+        tangent.multiply(&weights)?.sum(reduced.clone())?.divide(weights.sum(reduced.clone())?)
+    };
+    let takes_rules = x.trace().is_some_and(|trace| trace.depth(Enclosure::ExtensionRule) == 0);
+    x.restore(
+        if takes_rules { custom_jvp(plain, rule)(x.clone()) } else { plain(x.clone()) }?,
+        axes,
+    )
 }
 
 impl Array {

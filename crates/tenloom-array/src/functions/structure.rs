@@ -1,5 +1,6 @@
 //! The same elements in another arrangement.
 
+use smallvec::SmallVec;
 use tenloom_ops::{Op, Triangle};
 
 use crate::dim::exprs;
@@ -78,14 +79,19 @@ impl Array {
         let axes = axes.into();
         call("transpose", || {
             let mut order = axes.resolve(self.rank())?;
-            Need("every axis must be listed", &[&self.dims()]).holds(order.len() == self.rank())?;
+            if order.len() != self.rank() {
+                Need("every axis must be listed", &[&self.dims()]).holds(false)?;
+            }
             if axes.count().is_none() {
                 order.reverse();
             }
             if order.is_sorted() {
                 return Ok(self.clone());
             }
-            emit(Op::Transpose { axes: order }, &[self])
+            match self.plain() {
+                Some(tensor) => Ok(tensor.clone().permute(&order)?.into()),
+                None => emit(Op::Transpose { axes: order }, &[self]),
+            }
         })
     }
 
@@ -153,6 +159,16 @@ impl Array {
     }
 
     pub(crate) fn reshaped(&self, shape: &[Dim]) -> Result<Array> {
+        let number = |dim: &Dim| {
+            usize::try_from(dim.expr().as_constant().filter(|_| dim.traces().is_empty())?).ok()
+        };
+        if let Some(tensor) = self.plain()
+            && let Some(extents) =
+                shape.iter().map(number).collect::<Option<SmallVec<[usize; 6]>>>()
+            && let Ok(view) = tensor.clone().reshape(&extents)
+        {
+            return Ok(view.into());
+        }
         let spelled = exprs(shape);
         let is_own = |dim: &Dim| dim.traces().iter().all(|trace| Some(trace) == self.trace());
         if self.value_type().shape() == spelled && shape.iter().all(is_own) {

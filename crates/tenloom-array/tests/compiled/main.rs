@@ -12,7 +12,9 @@ mod long_reductions;
 mod long_sums;
 mod plans;
 mod random;
+mod rewrites;
 mod spans;
+mod threads;
 
 /// Where the tests run that the GPU's share.
 fn device() -> Option<tenloom_runtime::Device> {

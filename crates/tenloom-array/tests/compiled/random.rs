@@ -3,6 +3,9 @@
 use std::ops::Range;
 
 use tenloom_array::default_device;
+use tenloom_cpu::CpuBackend;
+use tenloom_kernels::MachineCode;
+use tenloom_runtime::Runtime;
 
 use crate::agreement::{self, Sizes};
 
@@ -19,6 +22,14 @@ fn programs_of_several_tiles_agree_with_the_reference() {
     });
 }
 
+/// Their short axes are unrolled, and their values computed again where that is cheap.
+#[test]
+fn programs_with_tiny_axes_agree_with_the_reference() {
+    check(0..24, |draw| {
+        ([draw.pick(&[2, 3, 4]), draw.pick(&[2, 3, 9]), 1100 + draw.below(900)], 2 + draw.below(10))
+    });
+}
+
 /// These run in blocks of rows, in place and on several threads.
 #[test]
 fn large_programs_agree_with_the_reference() {
@@ -32,6 +43,13 @@ fn einsum_equals_the_reference() {
     crate::einsum::check(default_device(), tenloom_tensor::DType::PRIMITIVES, 600);
 }
 
+/// Half of the programs have machine code for every loop, however small.
 fn check(seeds: Range<u64>, sizes: Sizes) {
-    agreement::check(default_device().runtime(), seeds, sizes);
+    let middle = seeds.start.midpoint(seeds.end);
+    agreement::check(default_device().runtime(), seeds.start..middle, sizes);
+    agreement::check(
+        &Runtime::new(CpuBackend::with_machine_code(MachineCode::Always)),
+        middle..seeds.end,
+        sizes,
+    );
 }

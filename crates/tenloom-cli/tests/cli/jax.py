@@ -9,7 +9,12 @@ from safetensors.numpy import save_file
 
 jax.config.update("jax_enable_x64", True)
 random = np.random.default_rng(0)
-normal = lambda *shape: random.normal(size=shape)
+
+
+def normal(*shape):
+    return random.normal(size=shape)
+
+
 x, cube, picks = normal(5, 6), normal(3, 4, 5), np.array([4, -1, 0, 4, 9])
 waves = x + 1j * normal(5, 6)
 wild = np.array([[2.0, np.nan, -0.0, 0.0, -np.inf, 2.0], [1, 1, 3, 3, -1, -1]])
@@ -36,8 +41,14 @@ def pendulum(state, kicks):
 
 
 def branches(x):
-    rows = lambda row: lax.switch(jnp.argmax(row) - 1, [jnp.sin, jnp.exp, jnp.square], row)
-    return lax.map(rows, x), lax.cond(x.sum() > 0, jnp.tanh, jnp.cos, x), lax.fori_loop(2, 5, lambda i, y: y.at[i].multiply(i), x)
+    def rows(row):
+        return lax.switch(jnp.argmax(row) - 1, [jnp.sin, jnp.exp, jnp.square], row)
+
+    return (
+        lax.map(rows, x),
+        lax.cond(x.sum() > 0, jnp.tanh, jnp.cos, x),
+        lax.fori_loop(2, 5, lambda i, y: y.at[i].multiply(i), x),
+    )
 
 
 def newton(a):
@@ -46,17 +57,46 @@ def newton(a):
 
 def indexing(x, i):
     at = x.at[i]
-    return x[i], at.get(mode="fill", fill_value=7), at.add(x), at.subtract(1), at.max(x[::-1]), x.at[1:4:2, ::-1].set(2), x[i[:3], i[1:4]], jax.vmap(lambda r, j: r[j])(x, i), lax.dynamic_slice(x, i[:2], (2, 3))
+    return (
+        x[i],
+        at.get(mode="fill", fill_value=7),
+        at.add(x),
+        at.subtract(1),
+        at.max(x[::-1]),
+        x.at[1:4:2, ::-1].set(2),
+        x[i[:3], i[1:4]],
+        jax.vmap(lambda r, j: r[j])(x, i),
+        lax.dynamic_slice(x, i[:2], (2, 3)),
+    )
 
 
 def ordering(x):
-    return jnp.sort(x), jnp.argsort(x, descending=True), jnp.lexsort(x), x.argmax(1), x.argmin(0), x.max(1), jnp.nanmedian(x)
+    return (
+        jnp.sort(x),
+        jnp.argsort(x, descending=True),
+        jnp.lexsort(x),
+        x.argmax(1),
+        x.argmin(0),
+        x.max(1),
+        jnp.nanmedian(x),
+    )
 
 
 def running(x):
     pooled = lax.reduce_window(x, 0.0, lax.add, (2, 3), (2, 1), "SAME", window_dilation=(1, 2))
     peaks = lax.reduce_window(jnp.round(x) + (x - lax.stop_gradient(x)), -jnp.inf, lax.max, (2, 3), (2, 2), "SAME")
-    return x.cumsum(1), x.cumprod(0), lax.cummax(x, 1, reverse=True), lax.cumlogsumexp(x, 0), jnp.sort(x, 0), x.prod(1), x.var(0), lax.top_k(x, 2)[0], pooled, peaks
+    return (
+        x.cumsum(1),
+        x.cumprod(0),
+        lax.cummax(x, 1, reverse=True),
+        lax.cumlogsumexp(x, 0),
+        jnp.sort(x, 0),
+        x.prod(1),
+        x.var(0),
+        lax.top_k(x, 2)[0],
+        pooled,
+        peaks,
+    )
 
 
 def elementary(x):
@@ -66,7 +106,13 @@ def elementary(x):
 
 def special_functions(x):
     names = "gammaln erf erfc i0e i1e log_ndtr".split()
-    return [getattr(special, name)(9 * x) for name in names], special.digamma(x), special.erfinv(jnp.tanh(3 * x)), special.polygamma(2, abs(x)), special.zeta(2.5, abs(x))
+    return (
+        [getattr(special, name)(9 * x) for name in names],
+        special.digamma(x),
+        special.erfinv(jnp.tanh(3 * x)),
+        special.polygamma(2, abs(x)),
+        special.zeta(2.5, abs(x)),
+    )
 
 
 def bits(n, x):
@@ -81,7 +127,9 @@ def sampling(seed):
 
 
 def with_gradient(f, wrt=0):
-    loss = lambda *a: sum(jnp.sin(y).sum().real for y in jax.tree.leaves(f(*a)))
+    def loss(*a):
+        return sum(jnp.sin(y).sum().real for y in jax.tree.leaves(f(*a)))
+
     return lambda *a: (f(*a), jax.grad(loss, wrt)(*a))
 
 
@@ -128,4 +176,6 @@ def compare():
                 if tolerance is None:
                     np.testing.assert_array_equal(ours, np.asarray(theirs), **place)
                 else:
-                    np.testing.assert_allclose(ours, np.asarray(theirs), tolerance, tolerance if "f32" in name else 1e-13, **place)
+                    np.testing.assert_allclose(
+                        ours, np.asarray(theirs), tolerance, tolerance if "f32" in name else 1e-13, **place
+                    )

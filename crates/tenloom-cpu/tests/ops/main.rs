@@ -4,6 +4,7 @@ mod agreement;
 mod compare;
 mod draw;
 mod linalg;
+mod machine_code;
 mod table;
 
 use tenloom_cpu::CpuBackend;

@@ -6,6 +6,7 @@
 use super::neon::Neon;
 use super::x86::X86;
 use crate::InstructionSet;
+use crate::simd::isa::{converts_halves, has_all_of_avx512};
 use crate::simd::math::value::Rounding;
 
 /// An instruction set that code can be generated for.
@@ -20,7 +21,8 @@ impl Machine {
     /// The best that this processor has, up to `set`.
     pub(crate) fn of(set: InstructionSet) -> Option<Self> {
         match set {
-            InstructionSet::Avx512 if crate::simd::isa::has_all_of_avx512() => Some(Self::Avx512),
+            InstructionSet::Avx512 | InstructionSet::Avx2 if !converts_halves() => None,
+            InstructionSet::Avx512 if has_all_of_avx512() => Some(Self::Avx512),
             InstructionSet::Avx512 | InstructionSet::Avx2 => Some(Self::Avx2),
             InstructionSet::Neon if cfg!(all(unix, target_endian = "little")) => Some(Self::Neon),
             _ => None,
@@ -142,6 +144,9 @@ pub(super) enum Op {
 
     ToDouble,
     ToSingle,
+    /// Between `f32` and `f16`, which lie side by side in half as many bytes.
+    ToHalf,
+    FromHalf,
     /// From `i32`.
     ToFloat,
     /// To `i32`, by truncating a float that is in its range.
@@ -223,6 +228,8 @@ pub(super) trait Assembler {
     fn apply(&mut self, op: Op, shape: Shape, result: Register, operands: &[Register]);
     fn copy(&mut self, to: Register, from: Register);
     fn transfer(&mut self, transfer: Transfer, register: Register, address: Address);
+    /// Asks for a line to be brought to the second-level cache. The address need not be valid.
+    fn prefetch(&mut self, address: Address);
 
     fn copy_word(&mut self, to: Word, from: Word);
     fn set_word(&mut self, word: Word, value: u16);

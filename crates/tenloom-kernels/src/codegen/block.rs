@@ -65,11 +65,22 @@ impl Block {
     }
 
     /// An operation whose widest lanes fill so many bytes.
-    pub(super) fn apply(&mut self, op: Op, width: Width, bytes: usize, operands: &[Value]) -> Value {
+    pub(super) fn apply(
+        &mut self,
+        op: Op,
+        width: Width,
+        bytes: usize,
+        operands: &[Value],
+    ) -> Value {
         self.push(Action::Apply(op, Shape { width, bytes: bytes.max(16) }), operands)
     }
 
-    pub(super) fn transfer(&mut self, transfer: Transfer, address: Address, operands: &[Value]) -> Value {
+    pub(super) fn transfer(
+        &mut self,
+        transfer: Transfer,
+        address: Address,
+        operands: &[Value],
+    ) -> Value {
         self.push(Action::Transfer(transfer, address), operands)
     }
 
@@ -96,8 +107,14 @@ impl Block {
     }
 
     /// Within each 16 bytes, byte `i` is the byte that `source(i)` gives, or zero.
-    pub(super) fn shuffle(&mut self, value: Value, bytes: usize, source: impl Fn(usize) -> Option<usize>) -> Value {
-        let numbers = self.constant(std::array::from_fn(|byte| source(byte).map_or(0x80, |from| from as u8)));
+    pub(super) fn shuffle(
+        &mut self,
+        value: Value,
+        bytes: usize,
+        source: impl Fn(usize) -> Option<usize>,
+    ) -> Value {
+        let numbers =
+            self.constant(std::array::from_fn(|byte| source(byte).map_or(0x80, |from| from as u8)));
         self.apply(Op::Shuffle, Width::Single, bytes, &[value, numbers])
     }
 
@@ -110,13 +127,25 @@ impl Block {
     }
 
     /// The low `size` bytes of each of some lanes, side by side.
-    pub(super) fn truncate(&mut self, value: Value, width: Width, lanes: usize, size: usize) -> Value {
-        let bytes = lanes * width.bytes();
+    pub(super) fn truncate(
+        &mut self,
+        value: Value,
+        width: Width,
+        lanes: usize,
+        size: usize,
+    ) -> Value {
+        let (bytes, Instruction { action, operands }) =
+            (lanes * width.bytes(), &self.instructions[value.0]);
+        if matches!(*action, Action::Apply(Op::Extend(from, _), shape) if usize::from(from) == size && shape.bytes >= bytes)
+        {
+            return operands[0];
+        }
         if self.machine == Machine::Avx512 {
             return self.apply(Op::Truncate(size as u8), width, bytes, &[value]);
         }
         let kept = 16 / width.bytes() * size;
-        let packed = self.shuffle(value, bytes, |byte| Some(byte % kept / size * width.bytes() + byte % size));
+        let packed = self
+            .shuffle(value, bytes, |byte| Some(byte % kept / size * width.bytes() + byte % size));
         if bytes <= 16 {
             return packed;
         }

@@ -20,7 +20,9 @@ pub(super) fn convert([re, im]: Parts, from: DType, to: DType) -> Option<Recorde
     let exact = |parts| Some(Recorded(parts, Bool::of(true)));
     let zero = constant(Scalar::Int(0), to);
     match (from.kind(), to.kind()) {
-        (Kind::Bool, _) => exact([0, 1].map(|part| re.select(constant(Scalar::Int(1), to)[part], zero[part]))),
+        (Kind::Bool, _) => {
+            exact([0, 1].map(|part| re.select(constant(Scalar::Int(1), to)[part], zero[part])))
+        }
         (Kind::Float | Kind::Complex, Kind::Bool) => {
             let is_zero = |x: Id| x.with(Op::IsEqual, x.like(0));
             exact([is_zero(re).with(Op::And, is_zero(im)).not(); 2])
@@ -28,10 +30,15 @@ pub(super) fn convert([re, im]: Parts, from: DType, to: DType) -> Option<Recorde
         (_, Kind::Bool) => exact([re.with(Op::IntIsEqual, re.like(0)).not(); 2]),
         (_, Kind::Complex) => {
             let (re, is_accurate) = convert_number(re, from.real(), to.real())?;
-            let im = if from.kind() == Kind::Complex { convert_number(im, from.real(), to.real())?.0 } else { zero[1] };
+            let im = if from.kind() == Kind::Complex {
+                convert_number(im, from.real(), to.real())?.0
+            } else {
+                zero[1]
+            };
             Some(Recorded([re, im], is_accurate))
         }
-        _ => convert_number(re, from.real(), to).map(|(x, is_accurate)| Recorded([x; 2], is_accurate)),
+        _ => convert_number(re, from.real(), to)
+            .map(|(x, is_accurate)| Recorded([x; 2], is_accurate)),
     }
 }
 
@@ -44,9 +51,12 @@ fn convert_number(x: Id, from: DType, to: DType) -> Option<(Id, Bool)> {
         (DType::F32, DType::F64) => erased(always(F32::new(x).to_double())),
         (DType::F64, DType::F32) => erased(always(F32::from_double(F64::new(x)))),
         (DType::BF16, DType::F32) => (x.shift_by(Shift::Left, 16), Bool::of(true)),
-        (DType::F16, DType::F32) => erased(always(from_half(U32::new(x)))),
+        (DType::F16, DType::F32) => erased(always(U32::new(x).map::<f32>(Op::FromHalf))),
         (DType::F32, DType::BF16) => erased(always(to_brain_half(F32::new(x)))),
-        (DType::F32, DType::F16) => erased(always(to_half(F32::new(x)))),
+        (DType::F32, DType::F16) => erased(always(F32::new(x).map::<u32>(Op::ToHalf))),
+        (DType::F64, DType::F16 | DType::BF16) => {
+            convert_number(rounded_to_odd(F64::new(x)).0, DType::F32, to)?
+        }
         (DType::F16 | DType::BF16, _) | (_, DType::F16 | DType::BF16) => return None,
         (DType::F32, _) if fits_i32(to) => erased(always(saturated(F32::new(x), to))),
         (DType::F64, _) if fits_i32(to) => erased(always(saturated(F64::new(x), to))),
@@ -88,7 +98,11 @@ fn wrapped(x: Id, dtype: DType) -> Id {
 /// The least and the greatest value of an integer dtype.
 fn limits(dtype: DType) -> [f64; 2] {
     let count = 2_f64.powi(8 * dtype.size() as i32);
-    if dtype.kind() == Kind::Signed { [-count / 2.0, count / 2.0 - 1.0] } else { [0.0, count - 1.0] }
+    if dtype.kind() == Kind::Signed {
+        [-count / 2.0, count / 2.0 - 1.0]
+    } else {
+        [0.0, count - 1.0]
+    }
 }
 
 /// To an integer dtype that [fits](fits_i32).
@@ -105,7 +119,8 @@ where
 fn moderate_integer(x: F64, to: DType) -> (Id, Bool) {
     let ([least, most], limit) = (limits(to), (1_u64 << 50) as f64);
     let whole = x.round_to(Rounding::TowardsZero);
-    let is_inside = whole.greater_equal(F64::of(least.max(-limit))) & whole.less_equal(F64::of(most.min(limit)));
+    let is_inside = whole.greater_equal(F64::of(least.max(-limit)))
+        & whole.less_equal(F64::of(most.min(limit)));
     (to_small_integer(whole).0.resized(Width::of(to.size()), Signedness::Signed), is_inside)
 }
 
@@ -116,39 +131,23 @@ fn from_long(x: Id, from: DType) -> F64 {
     let (low_unit, high_unit) = (2_f64.powi(52), 2_f64.powi(84));
     let low = x & U64::of(0xffff_ffff) | F64::of(low_unit).to_bits();
     let high = x.shift_right_logical(U64::of(32)) ^ (U64::of(bias) | F64::of(high_unit).to_bits());
-    F64::from_bits(high) - F64::of(high_unit + low_unit + bias as f64 * 2_f64.powi(32)) + F64::from_bits(low)
+    F64::from_bits(high) - F64::of(high_unit + low_unit + bias as f64 * 2_f64.powi(32))
+        + F64::from_bits(low)
 }
 
-/// The difference between the exponent biases of `f32` and `f16`, at its place in an `f32`.
-const HALF_BIAS: i64 = 112 << 23;
-const HALF_INFINITY: i64 = 0x7c00;
-
-fn from_half(bits: U32) -> F32 {
-    let size = bits & U32::of(0x7fff);
-    let bias = size.less(U32::of(HALF_INFINITY)).select(U32::of(HALF_BIAS), U32::of(2 * HALF_BIAS));
-    let normal = F32::from_bits(size.shift_left(U32::of(13)).wrapping_add(bias));
-    let subnormal = size.map::<f32>(Op::ToFloat) * F32::of(2_f64.powi(-24));
-    size.less(U32::of(0x400)).select(subnormal, normal).copysign(F32::from_bits(bits.shift_left(U32::of(16))))
+/// The neighbouring `f32` whose last bit is set, unless the value is exact. Rounding that again is as good as once.
+fn rounded_to_odd(x: F64) -> F32 {
+    let nearest = F32::from_double(x);
+    let (size, exact) = (nearest.to_double().abs(), x.abs());
+    let below =
+        size.greater(exact).select(nearest.to_bits().wrapping_sub(U32::of(1)), nearest.to_bits());
+    F32::from_bits((size.greater(exact) | size.less(exact)).select(below | U32::of(1), below))
 }
 
-/// The bits shifted right, with ties rounded to even.
-fn rounded(bits: U32, dropped: i64) -> U32 {
-    let last_kept = bits.shift_right_logical(U32::of(dropped)) & U32::of(1);
-    let sum = bits.wrapping_add(U32::of((1 << (dropped - 1)) - 1)).wrapping_add(last_kept);
-    sum.shift_right_logical(U32::of(dropped))
-}
-
-fn to_half(x: F32) -> U32 {
-    let (size, half) = (x.abs(), F32::of(0.5));
-    let normal = rounded(size.to_bits().wrapping_sub(U32::of(HALF_BIAS)), 13);
-    // The last place of ½ is that of a subnormal `f16`.
-    let subnormal = (size + half).to_bits().wrapping_sub(half.to_bits());
-    let finite = size.less(F32::of(2_f64.powi(-14))).select(subnormal, normal);
-    let special = x.equal(x).select(U32::of(HALF_INFINITY), U32::of(0x7e00));
-    let sign = (x.to_bits() & F32::sign_bit()).shift_right_logical(U32::of(16));
-    size.less(F32::of(65536.0)).select(finite, special) | sign
-}
-
+/// The upper half of the bits, with ties rounded to even.
 fn to_brain_half(x: F32) -> U32 {
-    x.equal(x).select(rounded(x.to_bits(), 16), x.to_bits().shift_right_logical(U32::of(16)) | U32::of(0x40))
+    let upper = |bits: U32| bits.shift_right_logical(U32::of(16));
+    let carried =
+        x.to_bits().wrapping_add(U32::of(0x7fff)).wrapping_add(upper(x.to_bits()) & U32::of(1));
+    x.equal(x).select(upper(carried), upper(x.to_bits()) | U32::of(0x40))
 }

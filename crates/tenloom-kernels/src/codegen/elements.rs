@@ -31,12 +31,18 @@ pub(super) fn lane_of(bytes: &[u8], dtype: DType) -> u64 {
     let is_negative = dtype.kind() == Kind::Signed && bytes[bytes.len() - 1] >= 0x80;
     let mut lane = [if is_negative { 0xff } else { 0 }; 8];
     lane[..bytes.len()].copy_from_slice(bytes);
-    if dtype == DType::Bool { u64::from(bytes[0] != 0).wrapping_neg() } else { u64::from_le_bytes(lane) }
+    if dtype == DType::Bool {
+        u64::from(bytes[0] != 0).wrapping_neg()
+    } else {
+        u64::from_le_bytes(lane)
+    }
 }
 
 pub(super) fn constant(value: Scalar, dtype: DType) -> Parts {
     let (bytes, size) = (bytes_of(value, dtype).map(u64::to_le_bytes), dtype.real().size());
-    each_part(dtype, |part| Id::constant(Width::of(size), lane_of(&bytes.as_flattened()[part * size..][..size], dtype)))
+    each_part(dtype, |part| {
+        Id::constant(Width::of(size), lane_of(&bytes.as_flattened()[part * size..][..size], dtype))
+    })
 }
 
 /// A part from what was loaded. Any byte but 0 is a true `bool`.
@@ -54,7 +60,11 @@ pub(super) fn encoded(part: Id, dtype: DType) -> Id {
 }
 
 /// The element of a program's next node, given those of the nodes before it.
-pub(super) fn next_element(program: &Program, earlier: &[Parts], input: impl FnOnce(usize) -> Parts) -> Parts {
+pub(super) fn next_element(
+    program: &Program,
+    earlier: &[Parts],
+    input: impl FnOnce(usize) -> Parts,
+) -> Parts {
     let node = &program.nodes[earlier.len()];
     match &node.definition {
         Computation::Input(number) => input(*number),
@@ -75,7 +85,9 @@ pub(super) fn next_element(program: &Program, earlier: &[Parts], input: impl FnO
 /// An integer that is only widened on its way to another dtype need not be.
 fn unwidened(program: &Program, id: NodeId) -> NodeId {
     let node = &program.nodes[id.0];
-    let Computation::Apply { op: Op::Convert { .. }, body, operands } = &node.definition else { return id };
+    let Computation::Apply { op: Op::Convert { .. }, body, operands } = &node.definition else {
+        return id;
+    };
     let (from, to) = (body.inputs[0], node.dtype);
     let is_integer = matches!(from.kind(), Kind::Signed | Kind::Unsigned);
     if is_integer && from.kind() == to.kind() && from.size() < to.size() { operands[0] } else { id }
@@ -94,9 +106,11 @@ fn with_fallback(body: &Loop, arguments: [Parts; MAX_INPUTS], recorded: Option<R
     if is_accurate.value() == Some(-1) {
         return value;
     }
-    let parts = arguments.iter().zip(body.inputs).flat_map(|(parts, &dtype)| &parts[..part_count(dtype)]);
+    let parts =
+        arguments.iter().zip(body.inputs).flat_map(|(parts, &dtype)| &parts[..part_count(dtype)]);
     each_part(body.output, |part| {
-        let operands = Vec::from_iter([value[part], is_accurate].into_iter().chain(parts.clone().copied()));
+        let operands =
+            Vec::from_iter([value[part], is_accurate].into_iter().chain(parts.clone().copied()));
         Id::fallback(*body, part, &operands)
     })
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::assembler::Op;
+use super::assembler::{Op, Signedness};
 use super::block::{Action, Block, FallbackCall, Value};
 use super::graph::{Definition, Graph, Id};
 use super::memory::Lanes;
@@ -41,17 +41,37 @@ impl Instance {
         external: impl FnOnce(&mut Block, usize, &[Value]) -> Option<Value>,
     ) {
         let (node, lanes) = (graph.node(id), self.lanes);
-        let operands: SmallVec<[_; 4]> = node.operands.iter().map(|&id| self.value(block, graph, id)).collect();
+        let operands: SmallVec<[_; 4]> =
+            node.operands.iter().map(|&id| self.value(block, graph, id)).collect();
         let widths = node.operands.iter().map(|&id| graph.node(id).width);
         let widest = widths.clone().fold(node.width, Ord::max);
         self.values[id.index()] = match node.definition {
             Definition::Constant(_) => None,
-            Definition::Apply(Op::Truncate(size)) => Some(block.truncate(operands[0], widest, lanes.all, size.into())),
-            Definition::Apply(op) => Some(block.apply(op, widest, lanes.all * widest.bytes(), &operands)),
+            Definition::Apply(Op::Truncate(size)) => {
+                Some(block.truncate(operands[0], widest, lanes.all, size.into()))
+            }
+            // In the graph, a narrow float has a whole lane.
+            Definition::Apply(Op::ToHalf) => {
+                let packed = block.apply(Op::ToHalf, widest, 4 * lanes.all, &operands);
+                Some(block.apply(
+                    Op::Extend(2, Signedness::Unsigned),
+                    widest,
+                    4 * lanes.all,
+                    &[packed],
+                ))
+            }
+            Definition::Apply(Op::FromHalf) => {
+                let packed = block.truncate(operands[0], widest, lanes.all, 2);
+                Some(block.apply(Op::FromHalf, widest, 4 * lanes.all, &[packed]))
+            }
+            Definition::Apply(op) => {
+                Some(block.apply(op, widest, lanes.all * widest.bytes(), &operands))
+            }
             Definition::External(number) => external(block, number, &operands),
             Definition::Fallback { function, part } => {
                 let function = graph.functions[function];
-                let call = FallbackCall { function, part, widths: widths.collect(), lanes: lanes.used };
+                let call =
+                    FallbackCall { function, part, widths: widths.collect(), lanes: lanes.used };
                 Some(block.push(Action::Fallback(call.into()), &operands))
             }
         };
@@ -62,7 +82,8 @@ impl Graph {
     /// Splits some nodes into those that a loop must compute each time, and those that it need not. `varies` says
     /// which an external node is.
     pub(super) fn hoisted(&self, nodes: &[Id], varies: impl Fn(usize) -> bool) -> Hoisted {
-        let (mut does_vary, mut is_kept) = (vec![false; self.nodes.len()], vec![false; self.nodes.len()]);
+        let (mut does_vary, mut is_kept) =
+            (vec![false; self.nodes.len()], vec![false; self.nodes.len()]);
         let mut hoisted = Hoisted::default();
         let is_constant = |id| matches!(self.node(id).definition, Definition::Constant(_));
         for &id in nodes.iter().filter(|&&id| !is_constant(id)) {
@@ -74,7 +95,9 @@ impl Graph {
                 continue;
             }
             hoisted.within.push(id);
-            for &operand in node.operands.iter().filter(|&&it| !does_vary[it.index()] && !is_constant(it)) {
+            for &operand in
+                node.operands.iter().filter(|&&it| !does_vary[it.index()] && !is_constant(it))
+            {
                 if !std::mem::replace(&mut is_kept[operand.index()], true) {
                     hoisted.kept.push(operand);
                 }
@@ -85,7 +108,8 @@ impl Graph {
 
     /// The most values of some nodes that are alive at once.
     pub(super) fn pressure(&self, nodes: &[Id]) -> usize {
-        let (mut is_own, mut is_alive) = (vec![false; self.nodes.len()], vec![false; self.nodes.len()]);
+        let (mut is_own, mut is_alive) =
+            (vec![false; self.nodes.len()], vec![false; self.nodes.len()]);
         nodes.iter().for_each(|id| is_own[id.index()] = true);
         let (mut alive, mut most) = (0, 1);
         for &id in nodes.iter().rev() {

@@ -55,7 +55,10 @@ impl Site {
             registers.wrapping_add(register.into()).cast::<u8>().wrapping_add(lane * width.bytes())
         };
         let part_at = |elements: &mut Elements, dtype: DType, lane: usize, part: usize| {
-            elements.as_mut_ptr().cast::<u8>().wrapping_add(lane * dtype.size() + part * dtype.real().size())
+            elements
+                .as_mut_ptr()
+                .cast::<u8>()
+                .wrapping_add(lane * dtype.size() + part * dtype.real().size())
         };
         let (mut inputs, mut output) = ([[0; 16]; MAX_INPUTS], [0; 16]);
         let (mut arguments, dtype) = (self.arguments.iter(), self.function.output);
@@ -64,14 +67,23 @@ impl Site {
             for (elements, &dtype) in inputs.iter_mut().zip(self.function.inputs) {
                 for (part, &argument) in (0..part_count(dtype)).zip(&mut arguments) {
                     for i in 0..self.lanes {
-                        lane(argument, i).copy_to(part_at(elements, dtype, i, part), dtype.real().size());
+                        lane(argument, i)
+                            .copy_to(part_at(elements, dtype, i, part), dtype.real().size());
                     }
                 }
             }
-            (self.function.run)(inputs.each_ref().map(|it| it.as_ptr().cast()), output.as_mut_ptr().cast(), self.lanes);
+            (self.function.run)(
+                inputs.each_ref().map(|it| it.as_ptr().cast()),
+                output.as_mut_ptr().cast(),
+                self.lanes,
+            );
             for i in 0..self.lanes {
-                let bytes = std::slice::from_raw_parts(part_at(&mut output, dtype, i, self.part), dtype.real().size());
-                lane(self.result, i).copy_from(lane_of(bytes, dtype).to_le_bytes().as_ptr(), self.result.1.bytes());
+                let bytes = std::slice::from_raw_parts(
+                    part_at(&mut output, dtype, i, self.part),
+                    dtype.real().size(),
+                );
+                lane(self.result, i)
+                    .copy_from(lane_of(bytes, dtype).to_le_bytes().as_ptr(), self.result.1.bytes());
             }
         }
     }

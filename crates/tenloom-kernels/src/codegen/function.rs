@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::assembler::{Address, Assembler, Base, Condition, Machine, REGISTER_WORDS, Register, Transfer, Word};
+use super::assembler::{
+    Address, Assembler, Base, Condition, Machine, REGISTER_WORDS, Register, Transfer, Word,
+};
 use super::fallback::{Site, fallback};
 use super::frame::{self, Frame, SPILL_BYTES, Vector, WORDS};
 use super::pages::Pages;
@@ -35,18 +37,34 @@ impl FunctionBuilder {
     pub(super) fn new(machine: Machine, has_fallbacks: bool) -> Self {
         let (mut assembler, size) = (machine.assembler(), machine.vector_bytes());
         if has_fallbacks {
-            let saved = |register: Register| frame::REGISTERS.plus(isize::from(register) * size_of::<Vector>() as isize);
+            let saved = |register: Register| {
+                frame::REGISTERS.plus(isize::from(register) * size_of::<Vector>() as isize)
+            };
             let registers = 0..machine.registers() as Register;
-            registers.clone().for_each(|it| assembler.transfer(Transfer::Store { size, at: 0 }, it, saved(it)));
+            registers
+                .clone()
+                .for_each(|it| assembler.transfer(Transfer::Store { size, at: 0 }, it, saved(it)));
             assembler.call_fallback();
             registers.for_each(|it| assembler.transfer(Transfer::Load(size), it, saved(it)));
             assembler.end_subroutine();
         }
         let entry = assembler.position();
         assembler.enter();
-        let (idle_spills, constants, constant_numbers, sites, spill_bytes, exits) = Default::default();
+        let (idle_spills, constants, constant_numbers, sites, spill_bytes, exits) =
+            Default::default();
         let words = STATUS.0 + 1;
-        Self { assembler, idle_spills, machine, entry, constants, constant_numbers, sites, spill_bytes, words, exits }
+        Self {
+            assembler,
+            idle_spills,
+            machine,
+            entry,
+            constants,
+            constant_numbers,
+            sites,
+            spill_bytes,
+            words,
+            exits,
+        }
     }
 
     /// Reserves consecutive words of the frame, and gives the first.
@@ -111,7 +129,9 @@ impl FunctionBuilder {
         self.assembler.leave();
         let Self { entry, constants, sites, .. } = self;
         let bytes = self.assembler.finish();
-        let fits = self.words <= WORDS && self.spill_bytes <= SPILL_BYTES && bytes.len() <= MOST_CODE_BYTES;
+        let fits = self.words <= WORDS
+            && self.spill_bytes <= SPILL_BYTES
+            && bytes.len() <= MOST_CODE_BYTES;
         fits.then_some(Code { bytes, entry, constants, sites })
     }
 }
@@ -128,7 +148,12 @@ impl Code {
     /// `None` if the system refuses executable memory.
     pub(super) fn map(self) -> Option<Function> {
         let Self { bytes, entry, constants, sites } = self;
-        Some(Function { pages: Pages::of(&bytes)?, entry, constants: constants.into(), sites: sites.into() })
+        Some(Function {
+            pages: Pages::of(&bytes)?,
+            entry,
+            constants: constants.into(),
+            sites: sites.into(),
+        })
     }
 }
 
@@ -173,7 +198,11 @@ impl Function {
     ///
     /// The processor must be the machine that the code is for. The words must be those that it was built to take.
     #[inline(always)]
-    pub(super) unsafe fn call<T>(&self, arguments: impl FnOnce(&mut Words<'_>), results: impl FnOnce(&Words<'_>) -> T) -> T {
+    pub(super) unsafe fn call<T>(
+        &self,
+        arguments: impl FnOnce(&mut Words<'_>),
+        results: impl FnOnce(&Words<'_>) -> T,
+    ) -> T {
         #[cfg(target_arch = "x86_64")]
         type Entry = unsafe extern "sysv64" fn(*mut Frame);
         #[cfg(not(target_arch = "x86_64"))]

@@ -29,7 +29,10 @@ pub(super) enum Definition {
     External(usize),
     /// Of `[value, is_accurate, arguments...]`: the value, or where the mask is clear, that part of the result of the
     /// graph's precompiled loop with that number.
-    Fallback { function: usize, part: usize },
+    Fallback {
+        function: usize,
+        part: usize,
+    },
 }
 
 /// Each node comes after its operands. No two are equal.
@@ -46,13 +49,16 @@ thread_local! {
 }
 
 fn with_graph<T>(work: impl FnOnce(&mut Graph) -> T) -> T {
-    RECORDING.with_borrow_mut(|graph| work(graph.as_mut().expect("symbols exist only during a recording")))
+    RECORDING.with_borrow_mut(|graph| {
+        work(graph.as_mut().expect("symbols exist only during a recording"))
+    })
 }
 
 impl Graph {
     /// The graph of what `trace` does with symbols. `None` if the thread is exiting.
     pub(super) fn record<T>(machine: Machine, trace: impl FnOnce() -> T) -> Option<(Self, T)> {
-        let empty = Self { machine, nodes: Vec::new(), functions: Vec::new(), known: FxHashMap::default() };
+        let empty =
+            Self { machine, nodes: Vec::new(), functions: Vec::new(), known: FxHashMap::default() };
         RECORDING.try_with(|graph| graph.replace(Some(empty))).ok()?;
         let result = trace();
         Some((RECORDING.take()?, result))
@@ -122,7 +128,9 @@ impl Id {
     /// The value of a constant, as a signed integer.
     pub(super) fn value(self) -> Option<i64> {
         with_graph(|graph| match *graph.node(self) {
-            Node { definition: Definition::Constant(bits), width: Width::Single, .. } => Some((bits as i32).into()),
+            Node { definition: Definition::Constant(bits), width: Width::Single, .. } => {
+                Some((bits as i32).into())
+            }
             Node { definition: Definition::Constant(bits), .. } => Some(bits as i64),
             _ => None,
         })
@@ -160,18 +168,30 @@ impl Id {
             (Op::IntAdd, Some(x), Some(y)) => self.like(x.wrapping_add(y)),
             (Op::IntSub, Some(x), Some(y)) => self.like(x.wrapping_sub(y)),
             (Op::And | Op::Or | Op::Xor | Op::IntMul, Some(_), None) => other.with(op, self),
-            (Op::And, _, Some(-1)) | (Op::Or | Op::Xor | Op::IntAdd | Op::IntSub, _, Some(0)) => self,
+            (Op::And, _, Some(-1)) | (Op::Or | Op::Xor | Op::IntAdd | Op::IntSub, _, Some(0)) => {
+                self
+            }
             (Op::And | Op::IntMulLow, _, Some(0)) | (Op::Or, _, Some(-1)) => other,
             (Op::Xor, ..) if let Some(original) = self.unflipped(other) => original,
-            (Op::And, ..) if let Some(x) = self.unflipped(ones) => Self::apply(Op::AndNot, width, &[x, other]),
-            (Op::And, ..) if let Some(y) = other.unflipped(ones) => Self::apply(Op::AndNot, width, &[y, self]),
+            (Op::And, ..) if let Some(x) = self.unflipped(ones) => {
+                Self::apply(Op::AndNot, width, &[x, other])
+            }
+            (Op::And, ..) if let Some(y) = other.unflipped(ones) => {
+                Self::apply(Op::AndNot, width, &[y, self])
+            }
             (Op::IntMul, ..) if width == Width::Double && machine() != Machine::Avx512 => {
                 let high = |x: Self| x.shift_by(Shift::Logical, 32);
-                let cross = high(self).with(Op::IntMulLow, other).with(Op::IntAdd, self.with(Op::IntMulLow, high(other)));
+                let cross = high(self)
+                    .with(Op::IntMulLow, other)
+                    .with(Op::IntAdd, self.with(Op::IntMulLow, high(other)));
                 self.with(Op::IntMulLow, other).with(Op::IntAdd, cross.shift_by(Shift::Left, 32))
             }
-            (Op::Lesser, ..) if machine() == Machine::Neon => self.with(Op::IsLess, other).select(self, other),
-            (Op::Greater, ..) if machine() == Machine::Neon => other.with(Op::IsLess, self).select(self, other),
+            (Op::Lesser, ..) if machine() == Machine::Neon => {
+                self.with(Op::IsLess, other).select(self, other)
+            }
+            (Op::Greater, ..) if machine() == Machine::Neon => {
+                other.with(Op::IsLess, self).select(self, other)
+            }
             _ => Self::apply(op, width, &[self, other]),
         }
     }
@@ -210,7 +230,9 @@ impl Id {
             (Some(32), Some(value)) if (shift, width) == (Shift::Logical, Width::Double) => {
                 self.like((value as u64 >> 32) as i64)
             }
-            (Some(by), _) if (0..bits).contains(&by) => Self::apply(Op::ShiftBy(shift, by as u8), width, &[self]),
+            (Some(by), _) if (0..bits).contains(&by) => {
+                Self::apply(Op::ShiftBy(shift, by as u8), width, &[self])
+            }
             _ if machine() == Machine::Neon => {
                 let all = self.like(bits);
                 let limited = amount.is_less(all, Signedness::Unsigned).select(amount, all);
@@ -225,12 +247,16 @@ impl Id {
         let extended = |signedness| self.operands_of(Op::Extend(4, signedness));
         match (width, self.value()) {
             _ if width == self.width() => self,
-            (_, Some(value)) if signedness == Signedness::Signed => Self::constant(width, value as u64),
+            (_, Some(value)) if signedness == Signedness::Signed => {
+                Self::constant(width, value as u64)
+            }
             (Width::Double, _) => Self::apply(Op::Extend(4, signedness), width, &[self]),
-            (Width::Single, _) => match extended(Signedness::Signed).or_else(|| extended(Signedness::Unsigned)) {
-                Some(operands) => operands[0],
-                None => Self::apply(Op::Truncate(4), width, &[self]),
-            },
+            (Width::Single, _) => {
+                match extended(Signedness::Signed).or_else(|| extended(Signedness::Unsigned)) {
+                    Some(operands) => operands[0],
+                    None => Self::apply(Op::Truncate(4), width, &[self]),
+                }
+            }
         }
     }
 

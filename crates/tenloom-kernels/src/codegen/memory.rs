@@ -35,7 +35,8 @@ fn offsets(count: usize, stride: isize) -> Offsets {
 
 /// Whether pieces of this size lie as one that can be moved at once.
 fn is_one_piece(offsets: &[isize], size: usize) -> bool {
-    offsets.len().is_power_of_two() && offsets.windows(2).all(|pair| pair[1] - pair[0] == size as isize)
+    offsets.len().is_power_of_two()
+        && offsets.windows(2).all(|pair| pair[1] - pair[0] == size as isize)
 }
 
 /// Joins pieces that fill up to 16 bytes into as few as the machine can move. Gives each one's position in the
@@ -45,7 +46,9 @@ fn joined(offsets: &[isize], size: usize) -> impl Iterator<Item = (usize, usize,
     std::iter::from_fn(move || {
         let (start, rest) = (done, offsets.get(done..).filter(|rest| !rest.is_empty())?);
         let fits = |&count: &usize| {
-            count * size <= 8 && start.is_multiple_of(count) && rest.get(..count).is_some_and(|it| is_one_piece(it, size))
+            count * size <= 8
+                && start.is_multiple_of(count)
+                && rest.get(..count).is_some_and(|it| is_one_piece(it, size))
         };
         let count = [8, 4, 2].into_iter().find(fits).unwrap_or(1);
         done += count;
@@ -62,7 +65,12 @@ impl Block {
             false => self.gather(first, &offsets(lanes.used, stride), size),
         };
         match size {
-            1 | 2 => self.apply(Op::Extend(size as u8, signedness(dtype)), Width::Single, 4 * lanes.all, &[packed]),
+            1 | 2 => self.apply(
+                Op::Extend(size as u8, signedness(dtype)),
+                Width::Single,
+                4 * lanes.all,
+                &[packed],
+            ),
             _ => packed,
         }
     }
@@ -70,7 +78,8 @@ impl Block {
     pub(super) fn store(&mut self, Run { first, stride, dtype }: Run, lanes: Lanes, value: Value) {
         let size = dtype.size();
         let is_packed = size >= 4 || lanes.used == 1;
-        let packed = if is_packed { value } else { self.truncate(value, Width::Single, lanes.all, size) };
+        let packed =
+            if is_packed { value } else { self.truncate(value, Width::Single, lanes.all, size) };
         self.scatter(first, &offsets(lanes.used, stride), size, packed);
     }
 
@@ -84,9 +93,16 @@ impl Block {
             return (0..count).map(|number| self.load(member(number), lanes)).collect();
         }
         let stretches = offsets(bytes / 16, 16 * count as isize);
-        let mixed = Vec::from_iter((0..count).map(|i| self.gather(run.first.plus(16 * i as isize), &stretches, 16)));
+        let mixed = Vec::from_iter(
+            (0..count).map(|i| self.gather(run.first.plus(16 * i as isize), &stretches, 16)),
+        );
         let unmixed = |member| match count {
-            2 => self.apply(Op::Unzip([Half::Low, Half::High][member]), Width::of(size), bytes, &mixed),
+            2 => self.apply(
+                Op::Unzip([Half::Low, Half::High][member]),
+                Width::of(size),
+                bytes,
+                &mixed,
+            ),
             _ => self.pick(&mixed, bytes, size, |lane| lane * count + member),
         };
         (0..count).map(unmixed).collect()
@@ -97,27 +113,52 @@ impl Block {
         let (count, size, bytes) = (values.len(), run.dtype.size(), lanes.all * run.dtype.size());
         for (number, &value) in values.iter().enumerate() {
             if !can_shuffle(run, count, lanes) {
-                self.store(Run { first: run.first.plus((number * size) as isize), ..run }, lanes, value);
+                self.store(
+                    Run { first: run.first.plus((number * size) as isize), ..run },
+                    lanes,
+                    value,
+                );
                 continue;
             }
             let position = |lane: usize| number * 16 / size + lane;
             let mixed = match count {
-                2 => self.apply(Op::Zip([Half::Low, Half::High][number]), Width::of(size), bytes, values),
-                _ => self.pick(values, bytes, size, |lane| position(lane) % count * 16 / size + position(lane) / count),
+                2 => self.apply(
+                    Op::Zip([Half::Low, Half::High][number]),
+                    Width::of(size),
+                    bytes,
+                    values,
+                ),
+                _ => self.pick(values, bytes, size, |lane| {
+                    position(lane) % count * 16 / size + position(lane) / count
+                }),
             };
-            self.scatter(run.first.plus(16 * number as isize), &offsets(bytes / 16, 16 * count as isize), 16, mixed);
+            self.scatter(
+                run.first.plus(16 * number as isize),
+                &offsets(bytes / 16, 16 * count as isize),
+                16,
+                mixed,
+            );
         }
     }
 
     /// Within each 16 bytes, lane `i` is lane `source(i)` of the values' lanes there, counted through all values.
-    fn pick(&mut self, values: &[Value], bytes: usize, size: usize, source: impl Fn(usize) -> usize) -> Value {
+    fn pick(
+        &mut self,
+        values: &[Value],
+        bytes: usize,
+        size: usize,
+        source: impl Fn(usize) -> usize,
+    ) -> Value {
         let source_byte = |byte: usize| source(byte / size) * size + byte % size;
         let mut picked = None;
         for (number, &value) in values.iter().enumerate() {
             let own = |byte| (source_byte(byte) / 16 == number).then(|| source_byte(byte) % 16);
             if (0..16).any(|byte| own(byte).is_some()) {
                 let part = self.shuffle(value, bytes, own);
-                picked = Some(picked.map_or(part, |rest| self.apply(Op::Or, Width::Single, bytes, &[rest, part])));
+                picked =
+                    Some(picked.map_or(part, |rest| {
+                        self.apply(Op::Or, Width::Single, bytes, &[rest, part])
+                    }));
             }
         }
         picked.expect("every lane has a source")
@@ -128,13 +169,18 @@ impl Block {
         if bytes >= 4 && is_one_piece(offsets, size) {
             return self.transfer(Transfer::Load(bytes), first.plus(offsets[0]), &[]);
         } else if bytes > 16 {
-            let halves = [&offsets[..half], &offsets[half..]].map(|half| self.gather(first, half, size));
+            let halves =
+                [&offsets[..half], &offsets[half..]].map(|half| self.gather(first, half, size));
             return self.apply(Op::Concatenate, Width::Single, 2 * half * size, &halves);
         }
         let zero = self.constant([0; 16]);
         joined(offsets, size).fold(zero, |loaded, (at, size, offset)| match (at, size) {
             (0, 4..) => self.transfer(Transfer::Load(size), first.plus(offset), &[]),
-            _ => self.transfer(Transfer::Insert { size, at, source: 0 }, first.plus(offset), &[loaded]),
+            _ => self.transfer(
+                Transfer::Insert { size, at, source: 0 },
+                first.plus(offset),
+                &[loaded],
+            ),
         })
     }
 
@@ -155,5 +201,8 @@ impl Block {
 }
 
 fn can_shuffle(run: Run, count: usize, lanes: Lanes) -> bool {
-    count > 1 && run.dtype.size() >= 4 && lanes.used == lanes.all && lanes.all * run.dtype.size() >= 16
+    count > 1
+        && run.dtype.size() >= 4
+        && lanes.used == lanes.all
+        && lanes.all * run.dtype.size() >= 16
 }

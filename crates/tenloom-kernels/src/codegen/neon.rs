@@ -1,8 +1,8 @@
 //! NEON: the instructions for each operation of the abstract machine, and their bits as Arm's manual gives them.
 
 use super::assembler::{
-    Address, Assembler, Base, Condition, Half, Op, REGISTER_WORDS, Register, Shape, Shift, Signedness, Transfer,
-    Width, Word,
+    Address, Assembler, Base, Condition, Half, Op, REGISTER_WORDS, Register, Shape, Shift,
+    Signedness, Transfer, Width, Word,
 };
 use super::frame;
 use crate::simd::math::value::Rounding;
@@ -46,7 +46,8 @@ pub(super) struct Neon {
 
 impl Neon {
     fn emit(&mut self, opcode: u32, result: u8, first: u8, second: u8) {
-        self.code.push(opcode | u32::from(second) << 16 | u32::from(first) << 5 | u32::from(result));
+        self.code
+            .push(opcode | u32::from(second) << 16 | u32::from(first) << 5 | u32::from(result));
     }
 
     fn pair(&mut self, opcode: u32, first: u8, second: u8) {
@@ -80,7 +81,12 @@ impl Neon {
     fn add_immediate(&mut self, to: u8, from: u8, value: i32) {
         let size = value.unsigned_abs();
         if size < 1 << 12 {
-            return self.emit(if value < 0 { SUB_IMMEDIATE } else { ADD_IMMEDIATE } | size << 10, to, from, 0);
+            return self.emit(
+                if value < 0 { SUB_IMMEDIATE } else { ADD_IMMEDIATE } | size << 10,
+                to,
+                from,
+                0,
+            );
         }
         self.emit(MOVE_IMMEDIATE | (size & 0xffff) << 5, SCRATCH[1], 0, 0);
         if size >> 16 != 0 {
@@ -109,7 +115,8 @@ impl Neon {
 
     /// `ldr` or `str` of the first bytes of a vector.
     fn move_start(&mut self, direction: u32, size: usize, register: Register, address: Address) {
-        let opcode = direction | if size == 16 { 0x3d80_0000 } else { 0x3d00_0000 | size.ilog2() << 30 };
+        let opcode =
+            direction | if size == 16 { 0x3d80_0000 } else { 0x3d00_0000 | size.ilog2() << 30 };
         let (steps, is_aligned) = (address.offset / size as i32, address.offset % size as i32 == 0);
         let (base, steps) = match is_aligned && (0..1 << 12).contains(&steps) {
             true => (self.base(address.base), steps as u32),
@@ -119,8 +126,15 @@ impl Neon {
     }
 
     /// `ld1` or `st1` of one lane.
-    fn move_lane(&mut self, direction: u32, [size, at]: [usize; 2], register: Register, address: Address) {
-        let opcode = 0x0d00_0000 | direction | [0x0000, 0x4000, 0x8000, 0x8400][size.ilog2() as usize];
+    fn move_lane(
+        &mut self,
+        direction: u32,
+        [size, at]: [usize; 2],
+        register: Register,
+        address: Address,
+    ) {
+        let opcode =
+            0x0d00_0000 | direction | [0x0000, 0x4000, 0x8000, 0x8400][size.ilog2() as usize];
         let pointer = self.pointer(address);
         self.emit(opcode | (at as u32 >> 3) << 30 | (at as u32 & 7) << 10, register, pointer, 0);
     }
@@ -136,12 +150,19 @@ impl Neon {
 }
 
 impl Assembler for Neon {
-    fn apply(&mut self, op: Op, Shape { width, .. }: Shape, result: Register, operands: &[Register]) {
+    fn apply(
+        &mut self,
+        op: Op,
+        Shape { width, .. }: Shape,
+        result: Register,
+        operands: &[Register],
+    ) {
         let (mut x, mut y) = (operands[0], operands.get(1).copied().unwrap_or(0));
         let double = u32::from(width == Width::Double) << 22;
         let lanes = 1 << 23 | double;
         let all = [x, y, operands[operands.len() - 1]];
-        let extend = |signedness| if signedness == Signedness::Signed { 0x0f00_a400 } else { 0x2f00_a400 };
+        let extend =
+            |signedness| if signedness == Signedness::Signed { 0x0f00_a400 } else { 0x2f00_a400 };
         let opcode = match op {
             Op::Add => 0x4e20_d400 | double,
             Op::Sub => 0x4ea0_d400 | double,
@@ -174,8 +195,12 @@ impl Assembler for Neon {
             Op::Or => 0x4ea0_1c00,
             Op::Xor => 0x6e20_1c00,
             Op::ShiftBy(Shift::Left, by) => 0x4f00_5400 | (width.bits() + u32::from(by)) << 16,
-            Op::ShiftBy(Shift::Logical, by) => 0x6f00_0400 | (2 * width.bits() - u32::from(by)) << 16,
-            Op::ShiftBy(Shift::Arithmetic, by) => 0x4f00_0400 | (2 * width.bits() - u32::from(by)) << 16,
+            Op::ShiftBy(Shift::Logical, by) => {
+                0x6f00_0400 | (2 * width.bits() - u32::from(by)) << 16
+            }
+            Op::ShiftBy(Shift::Arithmetic, by) => {
+                0x4f00_0400 | (2 * width.bits() - u32::from(by)) << 16
+            }
             Op::Shift(shift) => {
                 // A shift to the right is one to the left by a negative amount.
                 if shift != Shift::Left {
@@ -191,6 +216,8 @@ impl Assembler for Neon {
 
             Op::ToDouble => 0x0e61_7800,
             Op::ToSingle => 0x0e61_6800,
+            Op::ToHalf => 0x0e21_6800,
+            Op::FromHalf => 0x0e21_7800,
             Op::ToFloat => {
                 if width == Width::Double {
                     self.emit(extend(Signedness::Signed) | 32 << 16, result, x, 0);
@@ -231,7 +258,9 @@ impl Assembler for Neon {
 
     fn transfer(&mut self, transfer: Transfer, register: Register, address: Address) {
         match transfer {
-            Transfer::Load(size) | Transfer::Broadcast(size @ 16) => self.move_start(LOADS, size, register, address),
+            Transfer::Load(size) | Transfer::Broadcast(size @ 16) => {
+                self.move_start(LOADS, size, register, address)
+            }
             Transfer::Broadcast(size) => {
                 let pointer = self.pointer(address);
                 self.emit(0x4d40_c000 | size.ilog2() << 10, register, pointer, 0);
@@ -243,6 +272,12 @@ impl Assembler for Neon {
             Transfer::Store { size, at: 0 } => self.move_start(0, size, register, address),
             Transfer::Store { size, at } => self.move_lane(0, [size, at], register, address),
         }
+    }
+
+    fn prefetch(&mut self, address: Address) {
+        const TO_SECOND_LEVEL: u8 = 2;
+        let pointer = self.pointer(address);
+        self.emit(0xf980_0000, TO_SECOND_LEVEL, pointer, 0);
     }
 
     fn copy_word(&mut self, to: Word, from: Word) {
@@ -272,7 +307,9 @@ impl Assembler for Neon {
         let (opcode, register) = match condition {
             Condition::Always => (IF_ZERO, ZERO),
             Condition::IsZero(word) => (IF_ZERO, self.word(word, SCRATCH[0])),
-            Condition::CountsOn(word) => (IF_NOT_ZERO, self.update(word, |neon, to| neon.add_immediate(to, to, -1))),
+            Condition::CountsOn(word) => {
+                (IF_NOT_ZERO, self.update(word, |neon, to| neon.add_immediate(to, to, -1)))
+            }
             Condition::AllSet(mask, bytes) => {
                 // Each byte of the mask becomes 4 bits, which are inverted. A shift drops those that do not count.
                 let (word, unused) = (SCRATCH[0], 64 - 4 * bytes as u32);

@@ -8,8 +8,10 @@ use rustc_hash::FxHashMap;
 /// A process may have only so many mappings, and the allocator needs most of them.
 const MOST_MAPPINGS: usize = 8192;
 
-/// Loops that differ only in their constants have the same code, and share it. The key is the code.
-static SHARED: LazyLock<Mutex<FxHashMap<Arc<[u8]>, Weak<Pages>>>> = LazyLock::new(Mutex::default);
+/// Loops that differ only in their constants have the same code, and share it.
+static SHARED: LazyLock<Mutex<PagesByCode>> = LazyLock::new(Mutex::default);
+
+type PagesByCode = FxHashMap<Arc<[u8]>, Weak<Pages>>;
 
 #[derive(Debug)]
 pub(super) struct Pages {
@@ -62,9 +64,11 @@ fn make_fetchable(code: &[u8]) {
     let lines = || code.chunks(16).map(<[u8]>::as_ptr);
     // SAFETY: the instructions only maintain caches, for memory that can be read.
     unsafe {
-        lines().for_each(|line| asm!("dc cvau, {}", in(reg) line, options(nostack, preserves_flags)));
+        lines()
+            .for_each(|line| asm!("dc cvau, {}", in(reg) line, options(nostack, preserves_flags)));
         asm!("dsb ish", options(nostack, preserves_flags));
-        lines().for_each(|line| asm!("ic ivau, {}", in(reg) line, options(nostack, preserves_flags)));
+        lines()
+            .for_each(|line| asm!("ic ivau, {}", in(reg) line, options(nostack, preserves_flags)));
         asm!("dsb ish", "isb", options(nostack, preserves_flags));
     }
 }

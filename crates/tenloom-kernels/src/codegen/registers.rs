@@ -34,10 +34,13 @@ struct Allocator<'a> {
 impl FunctionBuilder {
     /// Appends a block's code. The first `carried` registers keep their values, unless the block carries new ones.
     pub(super) fn assemble(&mut self, block: &Block, carried: usize) {
-        let mut states = vec![State { next_use: NEVER, ..State::default() }; block.instructions.len()];
+        let mut states =
+            vec![State { next_use: NEVER, ..State::default() }; block.instructions.len()];
         // For each operand of each instruction, last first, when its value is used next.
         let mut later_uses = Vec::new();
-        for (number, Instruction { action, operands }) in block.instructions.iter().enumerate().rev() {
+        for (number, Instruction { action, operands }) in
+            block.instructions.iter().enumerate().rev()
+        {
             later_uses.extend(operands.iter().rev().map(|operand| states[operand.0].next_use));
             operands.iter().for_each(|operand| states[operand.0].next_use = number);
             if let Action::Carry(register) = *action {
@@ -48,10 +51,12 @@ impl FunctionBuilder {
         for (number, instruction) in block.instructions.iter().enumerate() {
             if let Action::Carried(register) = instruction.action {
                 states[number].register = Some(register);
-                holders[usize::from(register)] = (states[number].next_use != NEVER).then_some(Value(number));
+                holders[usize::from(register)] =
+                    (states[number].next_use != NEVER).then_some(Value(number));
             }
         }
-        let mut allocator = Allocator { function: self, block, states, holders, first_free: carried };
+        let mut allocator =
+            Allocator { function: self, block, states, holders, first_free: carried };
         for (number, instruction) in block.instructions.iter().enumerate() {
             let rest = later_uses.len() - instruction.operands.len();
             allocator.assemble(Value(number), instruction, later_uses.drain(rest..).rev());
@@ -60,9 +65,18 @@ impl FunctionBuilder {
 }
 
 impl Allocator<'_> {
-    fn assemble(&mut self, value: Value, Instruction { action, operands }: &Instruction, later_uses: impl Iterator<Item = usize>) {
-        let given: SmallVec<[_; 6]> = operands.iter().map(|&operand| self.fetch(operand, operands)).collect();
-        operands.iter().zip(later_uses).for_each(|(operand, next)| self.states[operand.0].next_use = next);
+    fn assemble(
+        &mut self,
+        value: Value,
+        Instruction { action, operands }: &Instruction,
+        later_uses: impl Iterator<Item = usize>,
+    ) {
+        let given: SmallVec<[_; 6]> =
+            operands.iter().map(|&operand| self.fetch(operand, operands)).collect();
+        operands
+            .iter()
+            .zip(later_uses)
+            .for_each(|(operand, next)| self.states[operand.0].next_use = next);
         // Only the first operand of a fallback may share the result's register, which is written early.
         let early = if let Action::Fallback(_) = action { 1 } else { operands.len() };
         operands[..early].iter().for_each(|&operand| self.release(operand));
@@ -104,7 +118,13 @@ impl Allocator<'_> {
     fn fall_back(&mut self, call: &FallbackCall, result: Register, given: &[Register]) {
         let FallbackCall { function, part, ref widths, lanes } = *call;
         let arguments = given.iter().copied().zip(widths.iter().copied()).skip(2).collect();
-        let number = self.function.add_site(Site { function, arguments, result: (result, widths[0]), part, lanes });
+        let number = self.function.add_site(Site {
+            function,
+            arguments,
+            result: (result, widths[0]),
+            part,
+            lanes,
+        });
         let assembler = &mut self.function.assembler;
         assembler.copy(result, given[0]);
         let skip = assembler.jump(Condition::AllSet(given[1], lanes * widths[1].bytes()));
@@ -123,7 +143,10 @@ impl Allocator<'_> {
         let (transfer, address) = match self.block.instructions[value.0].action {
             Action::Constant(bytes) => (Transfer::Broadcast(16), self.function.constant(bytes)),
             Action::Recall(address) => (Transfer::Load(whole), address),
-            _ => (Transfer::Load(whole), self.states[value.0].spill.expect("a value without a register was spilled")),
+            _ => (
+                Transfer::Load(whole),
+                self.states[value.0].spill.expect("a value without a register was spilled"),
+            ),
         };
         self.function.assembler.transfer(transfer, register, address);
         register
@@ -131,7 +154,8 @@ impl Allocator<'_> {
 
     /// Finds a result its register: the one that it will be carried in, or one that an operand has just left.
     fn place(&mut self, value: Value, operands: &[Value], left: &[Register]) -> Register {
-        let ordinary = left.iter().copied().filter(|&register| usize::from(register) >= self.first_free);
+        let ordinary =
+            left.iter().copied().filter(|&register| usize::from(register) >= self.first_free);
         let mut wanted = self.states[value.0].destination.into_iter().chain(ordinary);
         let register = wanted.find(|&register| self.holders[usize::from(register)].is_none());
         let register = register.unwrap_or_else(|| self.vacant(operands));
@@ -140,7 +164,8 @@ impl Allocator<'_> {
     }
 
     fn hold(&mut self, value: Value, register: Register) {
-        (self.holders[usize::from(register)], self.states[value.0].register) = (Some(value), Some(register));
+        (self.holders[usize::from(register)], self.states[value.0].register) =
+            (Some(value), Some(register));
     }
 
     /// An ordinary register that holds no value, if need be by taking it from one that is not `busy`.
@@ -154,9 +179,11 @@ impl Allocator<'_> {
             // A value that is still in memory needs no store, which is worth a few instructions of distance.
             self.states[value.0].next_use + if self.is_in_memory(*value) { 8 } else { 0 }
         });
-        let (value, register) = latest.expect("an instruction has fewer operands than there are registers");
+        let (value, register) =
+            latest.expect("an instruction has fewer operands than there are registers");
         if !self.is_in_memory(value) {
-            let address = self.function.idle_spills.pop().unwrap_or_else(|| self.function.reserve_vector());
+            let address =
+                self.function.idle_spills.pop().unwrap_or_else(|| self.function.reserve_vector());
             let store = Transfer::Store { size: self.block.machine.vector_bytes(), at: 0 };
             self.function.assembler.transfer(store, register, address);
             self.states[value.0].spill = Some(address);
@@ -167,7 +194,10 @@ impl Allocator<'_> {
 
     fn is_in_memory(&self, value: Value) -> bool {
         self.states[value.0].spill.is_some()
-            || matches!(self.block.instructions[value.0].action, Action::Constant(_) | Action::Recall(_))
+            || matches!(
+                self.block.instructions[value.0].action,
+                Action::Constant(_) | Action::Recall(_)
+            )
     }
 
     /// Frees what a value has, if it is not used again.
@@ -176,7 +206,9 @@ impl Allocator<'_> {
         if state.next_use != NEVER {
             return;
         }
-        if let Some(holder) = state.register.take().map(|register| &mut self.holders[usize::from(register)]) {
+        if let Some(holder) =
+            state.register.take().map(|register| &mut self.holders[usize::from(register)])
+        {
             holder.take_if(|held| *held == value);
         }
         self.function.idle_spills.extend(state.spill.take());

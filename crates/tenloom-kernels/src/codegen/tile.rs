@@ -28,6 +28,12 @@ use crate::simd::loops::Loop;
 pub(crate) const ROW_BYTES: usize = 128;
 /// So many vectors at most go through each operation together, which hides its latency.
 const MOST_INTERLEAVED: usize = 4;
+/// Fewer do if they would spill more values than this, or take more operations than the cache of instructions holds.
+const MOST_SPILLED: usize = 48;
+const LONGEST_GROUP: usize = 1600;
+/// The processor's own prefetching stops at the end of each page, and falls behind after it.
+const PREFETCH_DISTANCE: i32 = 2048;
+const CACHE_LINE: usize = 64;
 /// The words that count a row's groups of vectors, and the rows.
 const COUNTERS: [Word; 2] = [Word(0), Word(1)];
 
@@ -52,9 +58,16 @@ pub(crate) enum Destination {
     /// As `Store`, to memory that is also an input's.
     Overwrite(NodeId),
     /// Each term is joined to a total of its own.
-    Columns { terms: Terms, join: Loop },
+    Columns {
+        terms: Terms,
+        join: Loop,
+    },
     /// The terms of each row are joined to one total.
-    Rows { terms: Terms, join: Loop, identity: Scalar },
+    Rows {
+        terms: Terms,
+        join: Loop,
+        identity: Scalar,
+    },
 }
 
 /// What to generate.
@@ -113,23 +126,30 @@ impl TileLoop<'_> {
     }
 
     fn assemble(&self, machine: Machine) -> Option<(Code, Arguments)> {
-        let (graph, Recording { externals, effects, fields }) = Graph::record(machine, || self.record())?;
+        let (graph, Recording { externals, effects, fields }) =
+            Graph::record(machine, || self.record())?;
         let nodes = graph.needed_by(effects);
         let widest = nodes.iter().map(|&id| graph.node(id).width).fold(Width::Single, Ord::max);
         let lanes = machine.vector_bytes() / widest.bytes();
         let varies = |number| !matches!(externals[number], External::Read(field) if fields.is_uniform(field));
         let hoisted = graph.hoisted(&nodes, varies);
 
-        let has_fallbacks = nodes.iter().any(|&id| matches!(graph.node(id).definition, Definition::Fallback { .. }));
+        let has_fallbacks = nodes
+            .iter()
+            .any(|&id| matches!(graph.node(id).definition, Definition::Fallback { .. }));
         let mut function = FunctionBuilder::new(machine, has_fallbacks);
         let totals = RowTotals::new(&mut function, machine, &self.sinks, lanes)?;
-        let (spare, pressure) = (machine.registers() - totals.registers(), graph.pressure(&hoisted.within));
-        let interleaved = (spare / pressure).clamp(1, MOST_INTERLEAVED).min(totals.fewest_vectors());
+        // Waiting for results costs more than spilling does.
+        let room = machine.registers() - totals.registers() + MOST_SPILLED;
+        let fitting = (room / graph.pressure(&hoisted.within))
+            .min(LONGEST_GROUP / hoisted.within.len().max(1));
+        let interleaved = fitting.clamp(1, MOST_INTERLEAVED).min(totals.fewest_vectors());
         let interleaved = 1 << interleaved.ilog2();
         let group = lanes * totals.most_vectors().max(interleaved);
 
         let [whole, last] = self.lengths.map(|length| length % group);
-        let ends = [whole, if last == whole { 0 } else { last }].map(|end| (end, function.reserve_words(1)));
+        let ends = [whole, if last == whole { 0 } else { last }]
+            .map(|end| (end, function.reserve_words(1)));
         let counts = [(); 2].map(|()| function.reserve_words(1));
         let streams = function.reserve_words(2 * self.strides.len());
         let arguments = Arguments { group_shift: group.ilog2(), counts, ends, streams };
@@ -140,9 +160,28 @@ impl TileLoop<'_> {
         };
         let pointers = self.strides.iter().enumerate().map(pointer).collect();
         let kept = hoisted.kept.iter().map(|_| function.reserve_vector()).collect();
-        let plan = Plan { graph, externals, fields, hoisted, kept, totals, pointers, lanes, interleaved, arguments };
+        let plan = Plan {
+            graph,
+            externals,
+            fields,
+            hoisted,
+            kept,
+            totals,
+            pointers,
+            lanes,
+            interleaved,
+            arguments,
+        };
         plan.assemble(&mut function, self);
         Some((function.finish()?, arguments))
+    }
+
+    /// Whether a stream is dense, and not a stencil's, whose elements are mostly in the cache already.
+    fn is_prefetched(&self, stream: usize) -> bool {
+        let ports = self.inputs.iter().chain(self.sinks.iter().map(|sink| &sink.port));
+        let mut own = ports.filter(|port| port.stream == stream);
+        own.next().is_some_and(|port| port.dtype.size() as i32 == self.strides[stream])
+            && own.next().is_none()
     }
 
     fn record(&self) -> Recording {
@@ -162,7 +201,9 @@ impl TileLoop<'_> {
         sinks.sort_by_key(|(sink, _)| due(sink));
         let mut sinks = sinks.into_iter().peekable();
         for number in 0..self.program.nodes.len() {
-            elements.push(next_element(self.program, &elements, |input| recording.read(self.inputs[input])));
+            elements.push(next_element(self.program, &elements, |input| {
+                recording.read(self.inputs[input])
+            }));
             while let Some((sink, totals)) = sinks.next_if(|(sink, _)| due(sink) == number) {
                 recording.sink(sink, totals, &elements);
             }
@@ -201,16 +242,22 @@ impl Recording {
     /// `totals` are the numbers of the parts of a row's totals.
     fn sink(&mut self, &Sink { port, destination }: &Sink, totals: [usize; 2], elements: &[Parts]) {
         match destination {
-            Destination::Store(node) | Destination::Overwrite(node) => self.write(port, elements[node.0]),
+            Destination::Store(node) | Destination::Overwrite(node) => {
+                self.write(port, elements[node.0])
+            }
             Destination::Columns { terms, join } => {
                 let total = self.read(port);
                 self.write(port, with_term(total, terms, &join, elements));
             }
             Destination::Rows { terms, join, .. } => {
                 let width = Width::of(port.dtype.real().size());
-                let old = each_part(port.dtype, |part| self.external(External::Total(totals[part]), width, &[]));
+                let old = each_part(port.dtype, |part| {
+                    self.external(External::Total(totals[part]), width, &[])
+                });
                 let new = with_term(old, terms, &join, elements);
-                each_part(port.dtype, |part| self.effect(External::Update(totals[part]), &[old[part], new[part]]));
+                each_part(port.dtype, |part| {
+                    self.effect(External::Update(totals[part]), &[old[part], new[part]])
+                });
             }
         }
     }
@@ -222,7 +269,9 @@ fn with_term(total: Parts, terms: Terms, join: &Loop, elements: &[Parts]) -> Par
     match terms {
         Terms::Values(node) => applied(join, total, elements[node.0]),
         Terms::Products([x, y]) => [add_product(total[0], elements[x.0][0], elements[y.0][0]); 2],
-        Terms::SquaredModuli(z) => [elements[z.0].iter().fold(total[0], |total, &x| add_product(total, x, x)); 2],
+        Terms::SquaredModuli(z) => {
+            [elements[z.0].iter().fold(total[0], |total, &x| add_product(total, x, x)); 2]
+        }
     }
 }
 
@@ -263,26 +312,44 @@ struct Vector {
 
 impl Plan {
     fn assemble(&self, function: &mut FunctionBuilder, tile: &TileLoop<'_>) {
-        let (arguments, [groups, rows], carried) = (self.arguments, COUNTERS, self.totals.registers());
+        let (arguments, [groups, rows], carried) =
+            (self.arguments, COUNTERS, self.totals.registers());
         let group = 1 << arguments.group_shift;
-        let moving = || self.pointers.iter().zip(&tile.strides).enumerate().filter(|(_, (_, stride))| **stride != 0);
+        let moving = || {
+            self.pointers
+                .iter()
+                .zip(&tile.strides)
+                .enumerate()
+                .filter(|(_, (_, stride))| **stride != 0)
+        };
         function.assembler.copy_word(rows, arguments.counts[1]);
         function.repeat(rows, |function| {
-            moving().for_each(|(stream, (&pointer, _))| function.assembler.copy_word(pointer, arguments.start(stream)));
+            moving().for_each(|(stream, (&pointer, _))| {
+                function.assembler.copy_word(pointer, arguments.start(stream))
+            });
             function.assemble(&self.row_start(), carried);
             if tile.lengths.iter().any(|&length| length >= group) {
                 function.assembler.copy_word(groups, arguments.counts[0]);
                 function.unless_zero(groups, |function| {
                     function.repeat(groups, |function| {
                         function.assemble(&self.group(group), carried);
-                        for (_, (&pointer, &stride)) in moving() {
+                        for (stream, (&pointer, &stride)) in moving() {
+                            for line in (0..stride * group as i32)
+                                .step_by(CACHE_LINE)
+                                .filter(|_| tile.is_prefetched(stream))
+                            {
+                                function
+                                    .assembler
+                                    .prefetch(self.address(stream, PREFETCH_DISTANCE + line));
+                            }
                             function.assembler.add_constant(pointer, stride * group as i32);
                         }
                     })
                 });
             }
             for (length, flag) in arguments.ends.into_iter().filter(|&(length, _)| length > 0) {
-                function.unless_zero(flag, |function| function.assemble(&self.group(length), carried));
+                function
+                    .unless_zero(flag, |function| function.assemble(&self.group(length), carried));
             }
             let mut row_end = Block::new(self.graph.machine);
             self.totals.finish(&mut row_end, |port| self.address(port.stream, port.offset));
@@ -304,11 +371,16 @@ impl Plan {
 
     /// Computes what is the same along a row, and clears its totals.
     fn row_start(&self) -> Block {
-        let (mut block, mut vectors) = (Block::new(self.graph.machine), [self.vector(0, self.lanes)]);
+        let (mut block, mut vectors) =
+            (Block::new(self.graph.machine), [self.vector(0, self.lanes)]);
         self.expand(&mut block, &self.hoisted.before, &mut vectors, &mut []);
         for (&id, &address) in self.hoisted.kept.iter().zip(&self.kept) {
             let value = vectors[0].instance.value(&mut block, &self.graph, id);
-            block.transfer(Transfer::Store { size: self.graph.machine.vector_bytes(), at: 0 }, address, &[value]);
+            block.transfer(
+                Transfer::Store { size: self.graph.machine.vector_bytes(), at: 0 },
+                address,
+                &[value],
+            );
         }
         self.totals.clear(&mut block);
         block
@@ -317,11 +389,17 @@ impl Plan {
     /// The next so many indices of a row.
     fn group(&self, length: usize) -> Block {
         let mut block = Block::new(self.graph.machine);
-        let kept = Vec::from_iter(self.kept.iter().map(|&address| block.push(Action::Recall(address), &[])));
+        let kept = Vec::from_iter(
+            self.kept.iter().map(|&address| block.push(Action::Recall(address), &[])),
+        );
         let mut totals = self.totals.start(&mut block);
         let vector = |number: usize| {
             let mut vector = self.vector(number, self.lanes.min(length - number * self.lanes));
-            self.hoisted.kept.iter().zip(&kept).for_each(|(&id, &value)| vector.instance.set(id, value));
+            self.hoisted
+                .kept
+                .iter()
+                .zip(&kept)
+                .for_each(|(&id, &value)| vector.instance.set(id, value));
             vector
         };
         let mut vectors: SmallVec<[_; 8]> = (0..length.div_ceil(self.lanes)).map(vector).collect();
@@ -332,22 +410,40 @@ impl Plan {
         block
     }
 
-    fn expand(&self, block: &mut Block, nodes: &[Id], vectors: &mut [Vector], totals: &mut [Option<Value>]) {
+    fn expand(
+        &self,
+        block: &mut Block,
+        nodes: &[Id],
+        vectors: &mut [Vector],
+        totals: &mut [Option<Value>],
+    ) {
         let address = |stream, offset| self.address(stream, offset);
         for &id in nodes {
             for Vector { number, instance, fields } in &mut *vectors {
                 let (lanes, index) = (instance.lanes, *number * self.lanes);
-                instance.expand(block, &self.graph, id, |block, external, operands| match self.externals[external] {
-                    External::Read(field) => Some(self.fields.load(block, field, (index, lanes), fields, address)),
-                    External::Write(field) => {
-                        fields[field] = Some(operands[0]);
-                        self.fields.store(block, field, (index, lanes), fields, address);
-                        None
-                    }
-                    External::Total(part) => Some(self.totals.get(block, totals, part, *number)),
-                    External::Update(part) => {
-                        self.totals.update(block, totals, (part, *number), lanes, [operands[0], operands[1]]);
-                        None
+                instance.expand(block, &self.graph, id, |block, external, operands| {
+                    match self.externals[external] {
+                        External::Read(field) => {
+                            Some(self.fields.load(block, field, (index, lanes), fields, address))
+                        }
+                        External::Write(field) => {
+                            fields[field] = Some(operands[0]);
+                            self.fields.store(block, field, (index, lanes), fields, address);
+                            None
+                        }
+                        External::Total(part) => {
+                            Some(self.totals.get(block, totals, part, *number))
+                        }
+                        External::Update(part) => {
+                            self.totals.update(
+                                block,
+                                totals,
+                                (part, *number),
+                                lanes,
+                                [operands[0], operands[1]],
+                            );
+                            None
+                        }
                     }
                 });
             }
@@ -367,7 +463,12 @@ impl TileKernel {
     /// The length must be one that the kernel was generated for, and `rows` not 0. Each port must have an element at
     /// every index. What is written must be no one else's, and overlap what is read only as its [`Destination`] says.
     #[inline]
-    pub(crate) unsafe fn run(&self, length: usize, rows: usize, streams: impl Iterator<Item = (*mut u8, isize)>) {
+    pub(crate) unsafe fn run(
+        &self,
+        length: usize,
+        rows: usize,
+        streams: impl Iterator<Item = (*mut u8, isize)>,
+    ) {
         let arguments = &self.arguments;
         let set = |words: &mut Words<'_>| {
             words.set(arguments.counts[0], length >> arguments.group_shift);

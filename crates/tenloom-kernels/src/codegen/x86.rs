@@ -5,10 +5,10 @@
 mod encoding;
 
 use self::encoding::Prefix::{F3, None as NP, P66};
-use self::encoding::{Opcode, Operand, op0f, op0f38, op0f3a};
+use self::encoding::{Opcode, Operand, op0f, op0f3a, op0f38};
 use super::assembler::{
-    Address, Assembler, Base, Condition, Half, Machine, Op, REGISTER_WORDS, Register, Shape, Shift, Signedness,
-    Transfer, Width, Word,
+    Address, Assembler, Base, Condition, Half, Machine, Op, REGISTER_WORDS, Register, Shape, Shift,
+    Signedness, Transfer, Width, Word,
 };
 use super::frame;
 use crate::simd::math::value::Rounding;
@@ -78,7 +78,13 @@ impl X86 {
     }
 
     /// `first` is the opcode of the form that overwrites a factor. That of the one for the addend is 16 more.
-    fn multiply_add(&mut self, first: u8, shape: Shape, result: Register, [z, x, y]: [Register; 3]) {
+    fn multiply_add(
+        &mut self,
+        first: u8,
+        shape: Shape,
+        result: Register,
+        [z, x, y]: [Register; 3],
+    ) {
         let form = |byte| op0f38(P66, byte).always_sized(shape.width);
         if result != z && (result == x || result == y) {
             return self.vector(form(first), shape.bytes, result, x ^ y ^ result, z.into());
@@ -134,12 +140,14 @@ impl Assembler for X86 {
             Op::SubProduct => return self.multiply_add(0xac, shape, result, all()),
             Op::Lesser => float(0x5d),
             Op::Greater => float(0x5f),
-            Op::Round(rounding) => op0f3a(P66, by_width(0x08, 0x09)).sized(width).with(match rounding {
-                Rounding::TiesToEven => 8,
-                Rounding::Down => 9,
-                Rounding::Up => 10,
-                Rounding::TowardsZero => 11,
-            }),
+            Op::Round(rounding) => {
+                op0f3a(P66, by_width(0x08, 0x09)).sized(width).with(match rounding {
+                    Rounding::TiesToEven => 8,
+                    Rounding::Down => 9,
+                    Rounding::Up => 10,
+                    Rounding::TowardsZero => 11,
+                })
+            }
             Op::IsEqual => return self.compare(float(0xc2).with(0x00), shape, [result, x, y]),
             Op::IsLess => return self.compare(float(0xc2).with(0x11), shape, [result, x, y]),
             Op::IsLessEqual => return self.compare(float(0xc2).with(0x12), shape, [result, x, y]),
@@ -149,8 +157,10 @@ impl Assembler for X86 {
             Op::IntMul => op0f38(P66, 0x40).sized(width),
             Op::IntMulLow => integer(0xf4, 0xf4),
             Op::IntIsEqual | Op::IntIsGreater => {
-                let [single, double] = if op == Op::IntIsEqual { [0x76, 0x29] } else { [0x66, 0x37] };
-                let opcode = if width == Width::Single { op0f(P66, single) } else { op0f38(P66, double) };
+                let [single, double] =
+                    if op == Op::IntIsEqual { [0x76, 0x29] } else { [0x66, 0x37] };
+                let opcode =
+                    if width == Width::Single { op0f(P66, single) } else { op0f38(P66, double) };
                 return self.compare(opcode.sized(width), shape, [result, x, y]);
             }
             Op::And => op0f(P66, 0xdb),
@@ -172,6 +182,10 @@ impl Assembler for X86 {
 
             Op::ToDouble => op0f(NP, 0x5a),
             Op::ToSingle => float(0x5a),
+            Op::ToHalf => {
+                return self.vector(op0f3a(P66, 0x1d).with(0), bytes, x, 0, result.into());
+            }
+            Op::FromHalf => op0f38(P66, 0x13),
             Op::ToFloat if width == Width::Single => op0f(NP, 0x5b),
             Op::ToFloat => op0f(F3, 0xe6),
             Op::ToInt if width == Width::Single => op0f(F3, 0x5b),
@@ -231,6 +245,11 @@ impl Assembler for X86 {
         };
         let memory = self.memory(address);
         self.vector(opcode, bytes, register, source, memory);
+    }
+
+    fn prefetch(&mut self, address: Address) {
+        let memory = self.memory(address);
+        self.prefetcht1(memory);
     }
 
     fn copy_word(&mut self, to: Word, from: Word) {

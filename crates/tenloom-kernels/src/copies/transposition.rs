@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::executor::Addresses;
-use crate::executor::parallel::{for_each_range, share};
+use crate::executor::parallel::{FEWEST_TASKS_PER_THREAD, for_each_range, share, threads_for};
 use crate::executor::scratch::Scratch;
 use crate::simd::{self, Transposer, prefetch, prefetch_far};
 use crate::strides::{Axes, Axis, coalesce, distance, for_each_run, offsets_at, volume};
@@ -63,17 +63,26 @@ impl Transposition {
         Some(Self { unit, sides: sides.map(coalesce), cuts, outer: coalesce(rest) })
     }
 
+    /// The plan's cuts, with more along the input's runs if that gives each thread several tiles.
+    fn cuts_for(&self, threads: usize) -> [usize; 2] {
+        const FEWEST_LINES: usize = 16;
+        let wanted =
+            (FEWEST_TASKS_PER_THREAD * threads).div_ceil(self.cuts[OUTPUT] * volume(&self.outer));
+        let most = if threads == 1 { 1 } else { volume(&self.sides[INPUT]) / FEWEST_LINES };
+        [self.cuts[OUTPUT], self.cuts[INPUT].max(wanted.min(most))]
+    }
+
     /// # Safety
     ///
     /// The addresses must be bound.
     pub(crate) unsafe fn run(&self, addresses: Addresses<'_>, work: usize) -> Result<()> {
         let [written, read] = self.sides.each_ref().map(|side| volume(side));
-        let run_bytes =
-            (written.div_ceil(self.cuts[OUTPUT]) * self.unit).next_multiple_of(CACHE_LINE);
+        let cuts = self.cuts_for(threads_for(work));
+        let run_bytes = (written.div_ceil(cuts[OUTPUT]) * self.unit).next_multiple_of(CACHE_LINE);
         let bytes = self.unit * written * read * volume(&self.outer);
         let is_streamed =
             cfg!(target_arch = "x86_64") && bytes >= STREAMED_BYTES && run_bytes >= RUN_BYTES / 2;
-        for_each_range(self.cuts[0] * self.cuts[1] * volume(&self.outer), work, &|tiles| {
+        for_each_range(cuts[0] * cuts[1] * volume(&self.outer), work, &|tiles| {
             let scratch =
                 is_streamed.then(|| Scratch::carve([2 * BAND * run_bytes])).transpose()?;
             let buffer = scratch.as_ref().map(|&(_, [buffer])| buffer);
@@ -86,16 +95,16 @@ impl Transposition {
                     unsafe fn with_avx2(
                         plan: &Transposition,
                         addresses: Addresses<'_>,
-                        tiles: Range<usize>,
+                        (cuts, tiles): ([usize; 2], Range<usize>),
                         buffer: Option<*mut u8>,
                     ) {
                         // SAFETY: passed on to the caller.
-                        unsafe { plan.copy::<simd::Avx2>(addresses, tiles, buffer) }
+                        unsafe { plan.copy::<simd::Avx2>(addresses, (cuts, tiles), buffer) }
                     }
-                    with_avx2(self, addresses, tiles, buffer);
+                    with_avx2(self, addresses, (cuts, tiles), buffer);
                     return Ok(());
                 }
-                self.copy::<simd::Baseline>(addresses, tiles, buffer);
+                self.copy::<simd::Baseline>(addresses, (cuts, tiles), buffer);
             }
             Ok(())
         })
@@ -105,15 +114,15 @@ impl Transposition {
     unsafe fn copy<X: Transposer>(
         &self,
         addresses: Addresses<'_>,
-        tiles: Range<usize>,
+        (cuts, tiles): ([usize; 2], Range<usize>),
         buffer: Option<*mut u8>,
     ) {
         let mut tables = [[0; MOST_LINES]; 2];
         for number in tiles {
-            let [to, from] = offsets_at(&self.outer, number / (self.cuts[0] * self.cuts[1]));
-            let parts = [number % self.cuts[0], number / self.cuts[0] % self.cuts[1]];
+            let [to, from] = offsets_at(&self.outer, number / (cuts[0] * cuts[1]));
+            let parts = [number % cuts[0], number / cuts[0] % cuts[1]];
             let ranges = [OUTPUT, INPUT]
-                .map(|side| share(volume(&self.sides[side]), parts[side], self.cuts[side]));
+                .map(|side| share(volume(&self.sides[side]), parts[side], cuts[side]));
             for side in [OUTPUT, INPUT] {
                 let (stride, start) = (self.sides[side][0].strides[0], ranges[side].start);
                 for_each_run(&self.sides[side], ranges[side].clone(), |[offset], run| {

@@ -5,6 +5,7 @@
 
 use crate::simd::isa::{run_inlined, widest};
 use crate::simd::loops::element;
+use crate::simd::math::Number;
 use crate::simd::math::totals::{Compensated, Inexact, Scaled, Total};
 
 /// A result is `finish` of the running total.
@@ -21,6 +22,35 @@ pub(super) fn scan<T: Copy>(
     for (result, &value) in results[1..].iter_mut().zip(&values[1..]) {
         running = join(running, value);
         *result = finish(running);
+    }
+    running
+}
+
+/// As [`scan`], but four values at a time are first joined among themselves. The running total then waits for only
+/// one operation in four. A short tile is joined in order.
+#[inline(always)]
+fn scan_in_fours<T: Copy>(
+    carry: Option<T>,
+    values: &[T],
+    results: &mut [T],
+    join: impl Fn(T, T) -> T,
+    finish: impl Fn(T) -> T,
+) -> T {
+    const SHORTEST: usize = 64;
+    let head = if values.len() < SHORTEST { values.len() } else { (values.len() - 1) % 4 + 1 };
+    let mut running = scan(carry, &values[..head], &mut results[..head], &join, &finish);
+    for (results, &[a, b, c, d]) in
+        results[head..].as_chunks_mut().0.iter_mut().zip(values[head..].as_chunks().0)
+    {
+        let (two, before) = (join(a, b), running);
+        let three = join(two, c);
+        running = join(before, join(three, d));
+        *results = [
+            finish(join(before, a)),
+            finish(join(before, two)),
+            finish(join(before, three)),
+            finish(running),
+        ];
     }
     running
 }
@@ -47,14 +77,53 @@ pub(super) fn scan_sums<T: Inexact>(
     results: &mut [T],
 ) -> T::Sum {
     let sum = match carry.map(Total::value) {
-        Some(earlier) => scan(None, values, results, T::plus, |sum| sum.plus(earlier)),
-        None => scan(None, values, results, T::plus, |sum| sum),
+        Some(earlier) => scan_in_fours(None, values, results, T::plus, |sum| sum.plus(earlier)),
+        None => scan_in_fours(None, values, results, T::plus, |sum| sum),
     };
     if sum.magnitude() <= T::LARGEST {
         carry.map_or(Total::of(sum), |carry| carry.join(sum))
     } else {
         scan_totals(carry, values, results)
     }
+}
+
+pub(super) fn scan_maxima<T: Number + PartialOrd>(
+    carry: Option<T>,
+    values: &[T],
+    results: &mut [T],
+) -> T {
+    scan_extremes(carry, values, results, |x, extreme| x < extreme, T::larger)
+}
+
+pub(super) fn scan_minima<T: Number + PartialOrd>(
+    carry: Option<T>,
+    values: &[T],
+    results: &mut [T],
+) -> T {
+    scan_extremes(carry, values, results, |x, extreme| x > extreme, T::smaller)
+}
+
+/// Most stretches leave the extreme as it is, which one comparison of vectors shows.
+#[inline(always)]
+fn scan_extremes<T: Copy>(
+    carry: Option<T>,
+    values: &[T],
+    results: &mut [T],
+    falls_short: impl Fn(T, T) -> bool,
+    join: impl Fn(T, T) -> T,
+) -> T {
+    const STRETCH: usize = 8;
+    let (mut extreme, (stretches, rest)) =
+        (carry.unwrap_or(values[0]), values.as_chunks::<STRETCH>());
+    let (whole, last) = results.as_chunks_mut::<STRETCH>();
+    for (results, values) in whole.iter_mut().zip(stretches) {
+        if values.iter().fold(true, |all, &x| all & falls_short(x, extreme)) {
+            results.fill(extreme);
+        } else {
+            extreme = scan(Some(extreme), values, results, &join, |x| x);
+        }
+    }
+    if rest.is_empty() { extreme } else { scan(Some(extreme), rest, last, join, |x| x) }
 }
 
 /// Multiplies plainly, which is quicker, unless that leaves the range.

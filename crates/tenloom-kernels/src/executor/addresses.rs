@@ -41,6 +41,11 @@ pub(crate) trait OpKernel: fmt::Debug + Send + Sync {
     /// The addresses must be bound.
     unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()>;
 
+    /// The cost of a run in visits of an element, or 0 if that is small or not known.
+    fn work(&self) -> usize {
+        0
+    }
+
     /// What a run on the current pool takes for itself, beyond tiles.
     fn workspace_bytes(&self) -> usize {
         0

@@ -29,7 +29,7 @@ impl LinkedBlocks {
             whole: Body::new(&blocks.whole, target, runs.saturating_mul(count))?,
             rest: blocks.rest.as_ref().map(|rest| Body::new(rest, target, runs)).transpose()?,
             count,
-            strides: blocks.arguments.iter().map(|it| it.1 * blocks.block_rows as isize).collect(),
+            strides: blocks.arguments.iter().map(|&(_, stride)| stride).collect(),
         })
     }
 

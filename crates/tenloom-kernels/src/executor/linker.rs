@@ -4,9 +4,12 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tenloom_schedule::{BufferId, BufferView, Control, Lifetime, Role, Schedule, Step, Watch, Work};
+use tenloom_schedule::{
+    BufferId, BufferView, Control, Lifetime, Role, Schedule, Step, Watch, Work,
+};
 use tenloom_tensor::Tensor;
 
+use super::groups::Group;
 use super::task::{Action, Address, Loop, Task, run_all};
 use super::{CpuTarget, OpKernel};
 use crate::codegen::ScalarLoop;
@@ -32,8 +35,8 @@ pub(super) struct Body {
     pub tasks: Vec<Task>,
     origins: Vec<Origin>,
     pub arena_bytes: usize,
-    /// Those of all tasks, in loops and branches too.
-    pub op_kernels: Vec<Arc<dyn OpKernel>>,
+    /// Those of all tasks, in loops and branches too. The kernels in one list may run at the same time.
+    pub op_kernels: Vec<Vec<Arc<dyn OpKernel>>>,
     /// The most that one task takes for each thread.
     pub thread_bytes: usize,
 }
@@ -62,7 +65,8 @@ impl Body {
             thread_bytes: MOST_TILE_BYTES,
         };
         let (is_swapped, entries) = (schedule.swapped(), vec![None; schedule.buffers().len()]);
-        let mut linker = Linker { schedule, target, runs, is_swapped, spans: OnceCell::new(), entries, body };
+        let mut linker =
+            Linker { schedule, target, runs, is_swapped, spans: OnceCell::new(), entries, body };
         let (tasks, _) = linker.tasks(&mut schedule.steps().iter().enumerate())?;
         Ok(Self { tasks, ..linker.body })
     }
@@ -129,7 +133,7 @@ impl<'a> Linker<'a> {
             };
             let Body { op_kernels, thread_bytes, .. } = &mut self.body;
             match &action {
-                Action::Op(kernel) => op_kernels.push(kernel.clone()),
+                Action::Op(kernel) => op_kernels.push(vec![kernel.clone()]),
                 Action::Product(product) => {
                     *thread_bytes = product.scratch_bytes().max(*thread_bytes)
                 }
@@ -137,6 +141,19 @@ impl<'a> Linker<'a> {
                 _ => {}
             }
             tasks.push(Task { action, operands, number });
+            if let Some(group) =
+                self.schedule.group_of(number).filter(|group| group.end == number + 1)
+            {
+                let members = tasks.split_off(tasks.len() - group.len());
+                let ops =
+                    members.iter().filter(|task| matches!(task.action, Action::Op(_))).count();
+                let at_once = op_kernels.split_off(op_kernels.len() - ops).concat();
+                op_kernels.push(at_once);
+                let action = Action::Group(
+                    Group::new(members, &self.schedule.steps()[group.clone()]).into(),
+                );
+                tasks.push(Task { action, operands: SmallVec::new(), number });
+            }
         }
         Ok((tasks, &Control::Return))
     }
@@ -155,8 +172,18 @@ impl<'a> Linker<'a> {
         let runs = outer_runs.saturating_mul(count.unwrap_or(WORTHWHILE_TURNS));
         if let Some((code, end)) = self.scalar_loop(number, runs) {
             steps.take(end - number).for_each(drop);
-            let starts = code.buffers().iter().map(|&buffer| self.address(buffer, 0)).collect::<Result<_>>()?;
-            return Ok(Action::Loop(Box::new(Loop { count, rows, body: Vec::new(), swaps, code: Some((code, starts)) })));
+            let starts = code
+                .buffers()
+                .iter()
+                .map(|&buffer| self.address(buffer, 0))
+                .collect::<Result<_>>()?;
+            return Ok(Action::Loop(Box::new(Loop {
+                count,
+                rows,
+                body: Vec::new(),
+                swaps,
+                code: Some((code, starts)),
+            })));
         }
         self.runs = runs;
         let (body, end) = self.tasks(steps)?;
@@ -171,10 +198,15 @@ impl<'a> Linker<'a> {
 
     /// Machine code for the whole loop that starts at this step, and the number of the step that ends it.
     fn scalar_loop(&self, start: usize, turns: usize) -> Option<(ScalarLoop, usize)> {
-        let is_worthwhile = turns >= WORTHWHILE_TURNS || self.target.machine_code == MachineCode::Always;
+        let is_worthwhile =
+            turns >= WORTHWHILE_TURNS || self.target.machine_code == MachineCode::Always;
         let machine = self.target.machine().filter(|_| is_worthwhile)?;
-        let (ends, lifetimes) = self.spans.get_or_init(|| (self.schedule.ends(), self.schedule.lifetimes()));
-        Some((ScalarLoop::new(machine, self.schedule, start..ends[start] + 1, lifetimes)?, ends[start]))
+        let (ends, lifetimes) =
+            self.spans.get_or_init(|| (self.schedule.ends(), self.schedule.lifetimes()));
+        Some((
+            ScalarLoop::new(machine, self.schedule, start..ends[start] + 1, lifetimes)?,
+            ends[start],
+        ))
     }
 
     fn address(&mut self, buffer: BufferId, offset: isize) -> Result<Address> {

@@ -15,8 +15,12 @@ use crate::{Error, Result};
 
 /// For fewer element visits than this, waking a thread costs more than it saves.
 pub(crate) const WORK_PER_THREAD: usize = 1 << 16;
+/// The threads of a team have just been at work, and are quicker to start.
+const WORK_PER_TEAM_MEMBER: usize = WORK_PER_THREAD / 8;
 /// With so many tasks each, threads end at nearly the same time.
-pub(crate) const TASKS_PER_THREAD: usize = 8;
+const TASKS_PER_THREAD: usize = 8;
+/// Where each task has a cost of its own, so many are enough.
+pub(crate) const FEWEST_TASKS_PER_THREAD: usize = 6;
 const LONGEST_SPIN: Duration = Duration::from_micros(200);
 
 thread_local! {
@@ -27,10 +31,22 @@ thread_local! {
 /// How many threads `work` element visits deserve.
 #[inline]
 pub(crate) fn threads_for(work: usize) -> usize {
-    match work / WORK_PER_THREAD {
-        ..2 => 1,
-        paid => paid.min(TEAM.get().unwrap_or_else(rayon::current_num_threads)),
+    if work < 2 * WORK_PER_TEAM_MEMBER {
+        return 1;
     }
+    match (TEAM.get(), work / WORK_PER_THREAD) {
+        (Some(team), _) => team.min(work / WORK_PER_TEAM_MEMBER),
+        (None, ..2) => 1,
+        (None, paid) => paid.min(pool_size()),
+    }
+}
+
+fn pool_size() -> usize {
+    #[cfg(feature = "emulation")]
+    if let Some(threads) = super::simulation::pool_size() {
+        return threads;
+    }
+    rayon::current_num_threads()
 }
 
 /// Runs `work` with a team of so many threads.
@@ -54,6 +70,10 @@ type Task<'a> = &'a (dyn Fn(Range<usize>) -> Result<()> + Sync);
 /// The ranges depend on the pool, so a result must not depend on them.
 #[inline]
 pub(crate) fn for_each_range(count: usize, work: usize, task: Task<'_>) -> Result<()> {
+    #[cfg(feature = "emulation")]
+    let task = &|range: Range<usize>| {
+        super::simulation::charged(work.div_ceil(count) * range.len(), || task(range))
+    };
     match (count, threads_for(work)) {
         (0, _) => Ok(()),
         (1, _) | (_, 1) => task(0..count),
@@ -70,20 +90,48 @@ pub(crate) fn for_each_in_teams(count: usize, work: usize, task: Task<'_>) -> Re
         let left = count - done;
         let (items, teams) = match left / threads {
             _ if busiest_share(left, threads) <= IMBALANCE => (left, threads),
-            0 if threads as f64 <= IMBALANCE * (threads / left * left) as f64 => (left, left),
+            0 if threads as f64 <= IDLENESS * (threads / left * left) as f64 => (left, left),
             0 => (threads / threads.div_ceil(left), threads / threads.div_ceil(left)),
             each => (each * threads, threads),
         };
         let team = (threads / teams).max(1);
-        let in_team = |range: Range<usize>| with_team(team, || task(done + range.start..done + range.end));
+        let in_team =
+            |range: Range<usize>| with_team(team, || task(done + range.start..done + range.end));
         if teams == 1 { in_team(0..items) } else { share_out(items, teams, &in_team) }?;
         done += items;
     }
     Ok(())
 }
 
+/// Runs some tasks at the same time, each with a team in proportion to its work. The costliest should come first.
+pub(crate) fn for_each_by_weight(works: &[usize], task: &(dyn Fn(usize) + Sync)) -> Result<()> {
+    let total = works.iter().copied().fold(0, usize::saturating_add);
+    let threads = threads_for(total);
+    let team = |item: usize| {
+        (threads as f64 * works[item] as f64 / total as f64).round().max(1.0) as usize
+    };
+    let run = |items: Range<usize>| {
+        items.for_each(|item| with_team(team(item), || task(item)));
+        Ok(())
+    };
+    if threads.min(works.len()) <= 1 {
+        run(0..works.len())
+    } else {
+        share_out(works.len(), threads, &run)
+    }
+}
+
+/// Tells a simulation of work that has been done, where tasks are unequal.
+#[inline(always)]
+pub(crate) fn record(_work: impl FnOnce() -> usize) {
+    #[cfg(feature = "emulation")]
+    super::simulation::record(_work());
+}
+
 /// The most that the busiest thread should get, over the mean.
 const IMBALANCE: f64 = 1.15;
+/// Equal teams may leave threads idle, up to this ratio of all threads to those at work.
+const IDLENESS: f64 = 1.2;
 
 /// What the busiest thread gets of some equal items, over the mean.
 fn busiest_share(items: usize, threads: usize) -> f64 {
@@ -91,7 +139,7 @@ fn busiest_share(items: usize, threads: usize) -> f64 {
 }
 
 /// The number of ranges that some items are cut into. Unless each item is one, all threads get as many.
-pub(super) fn range_count(items: usize, threads: usize) -> usize {
+fn range_count(items: usize, threads: usize) -> usize {
     if items < 2 * threads * TASKS_PER_THREAD { items } else { threads * TASKS_PER_THREAD }
 }
 
@@ -122,13 +170,22 @@ impl Job<'_> {
             && range < self.ranges
             && self.failure.get().is_none()
         {
-            _ = (self.task)(share(self.items, range, self.ranges)).map_err(|error| self.failure.set(error));
+            _ = (self.task)(share(self.items, range, self.ranges))
+                .map_err(|error| self.failure.set(error));
         }
     }
 }
 
 fn share_out(items: usize, threads: usize, task: Task<'_>) -> Result<()> {
     let (ranges, (next, helping, failure)) = (range_count(items, threads), Default::default());
+    #[cfg(feature = "emulation")]
+    if let Some(outcome) = super::simulation::share_out(
+        (0..ranges).map(|range| share(items, range, ranges)),
+        threads,
+        task,
+    ) {
+        return outcome;
+    }
     let job = Job { task, items, ranges, next, helping, failure };
     // The caller works too, so the job is under way while the helpers wake up.
     rayon::in_place_scope(|scope| {

@@ -3,11 +3,11 @@
 use tenloom_schedule::{Step, Target};
 use tenloom_tensor::DType;
 
-use crate::{Error, InstructionSet, MachineCode, Result};
 use crate::codegen::Machine;
 use crate::fused::SHORT;
 use crate::products::Contraction;
 use crate::simd::loops::widened;
+use crate::{Error, InstructionSet, MachineCode, Result};
 
 /// The costs of this crate's kernels. By default products use the best instructions that the processor has.
 #[derive(Clone, Copy, Debug)]
@@ -57,7 +57,11 @@ impl Target for CpuTarget {
         SHORT
     }
 
-    fn unrolls_short_axes(&self) -> bool {
+    fn overlaps_steps(&self) -> bool {
+        true
+    }
+
+    fn sorts_partly(&self) -> bool {
         true
     }
 

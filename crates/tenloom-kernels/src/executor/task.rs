@@ -6,9 +6,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tenloom_ops::Op;
 use tenloom_schedule::{Step, Watch, Work};
-use tenloom_tensor::{DType, Scalar, dispatch};
+use tenloom_tensor::{DType, Kind, Scalar, dispatch};
 
 use super::blocks::LinkedBlocks;
+use super::groups::Group;
 use super::{Addresses, CpuTarget, OpKernel};
 use crate::codegen::{Ending, ScalarLoop};
 use crate::copies::StridedCopy;
@@ -18,7 +19,7 @@ use crate::indexing::{Gather, Iota, Scatter, Window};
 use crate::linalg::LinearAlgebra;
 use crate::products::Contraction;
 use crate::simd::loops::element;
-use crate::sorting::{ArgReduce, Argsort};
+use crate::sorting::{ArgReduce, Argsort, FloatExtremes};
 use crate::{Error, Result};
 
 /// A dense copy of up to so many bytes needs no plan.
@@ -51,6 +52,7 @@ pub(super) enum Action {
     Product(Box<Contraction>),
     Op(Arc<dyn OpKernel>),
     Blocks(Box<LinkedBlocks>),
+    Group(Box<Group>),
     Loop(Box<Loop>),
     ExitUnless,
     /// For true, and for false.
@@ -81,7 +83,8 @@ impl Action {
                 match Pointwise::new(&program, inputs, outputs) {
                     Some(pointwise) => Self::Pointwise(pointwise.into()),
                     None => {
-                        let fused = FusedLoop::new(target, (formula.clone(), &program), inputs, outputs)?;
+                        let fused =
+                            FusedLoop::new(target, (formula.clone(), &program), inputs, outputs)?;
                         fused.expect(runs);
                         Self::Fused(fused.into())
                     }
@@ -105,13 +108,14 @@ impl Action {
         })
     }
 
-    /// The cost of a fused loop, a copy, a product or blocks of those, in visits of an element.
+    /// The cost in visits of an element, or 0 if that is small or not known.
     pub(super) fn work(&self) -> usize {
         match self {
             Self::Fused(fused) => fused.work(),
             Self::Copy(copy) => copy.work(),
             Self::Product(product) => product.work(),
             Self::Blocks(blocks) => blocks.work(),
+            Self::Op(kernel) => kernel.work(),
             _ => 0,
         }
     }
@@ -123,7 +127,10 @@ pub(super) fn code_bytes(tasks: &[Task]) -> usize {
         Action::Fused(fused) => fused.code_bytes(),
         Action::Product(product) => product.code_bytes(),
         Action::Blocks(blocks) => blocks.code_bytes(),
-        Action::Loop(it) => code_bytes(&it.body) + it.code.as_ref().map_or(0, |(code, _)| code.code_bytes()),
+        Action::Group(group) => code_bytes(&group.tasks),
+        Action::Loop(it) => {
+            code_bytes(&it.body) + it.code.as_ref().map_or(0, |(code, _)| code.code_bytes())
+        }
         Action::Branch(branches) => branches.iter().map(|tasks| code_bytes(tasks)).sum(),
         _ => 0,
     };
@@ -142,6 +149,11 @@ fn kernel_of(op: &Op, step: &Step) -> Result<Arc<dyn OpKernel>> {
         Op::Iota { dtype: DType::I64, .. } => Arc::new(Iota::new(output)),
         Op::Cumulative { op, axis } => Arc::new(Cumulative::new(op, &x[0], axis, output)?),
         Op::Argsort { axis, direction } => Arc::new(Argsort::new(x, axis, direction, output)?),
+        Op::ArgReduce { extreme, axis }
+            if (x[0].dtype.kind(), output.dtype) == (Kind::Float, DType::I64) =>
+        {
+            Arc::new(FloatExtremes::new(extreme, &x[0], axis, output)?)
+        }
         Op::ArgReduce { extreme, axis } => Arc::new(ArgReduce::new(extreme, &x[0], axis, output)?),
         Op::Gather { ref axes, .. } => Arc::new(Gather::new(axes, [&x[0], &x[1], output])?),
         Op::Scatter { op, ref axes } => Arc::new(Scatter::new(op, axes, [output, &x[0], &x[1]])?),
@@ -172,12 +184,15 @@ pub(super) unsafe fn run_all(
         watch.check()?;
         let start = watch.start();
         let first = |operand: usize| task.operands[operand].within(table);
-        let firsts = || task.firsts(table).collect::<SmallVec<[_; 12]>>();
         // SAFETY: the views are verified, so their first elements are bound.
         unsafe {
             match &task.action {
-                Action::Pointwise(pointwise) => pointwise.run(task.firsts(table)),
-                Action::CopyBytes(bytes) => move_element(first(0), first(1), *bytes),
+                // Steps that are timed run one by one.
+                Action::Group(group) if start.is_some() => {
+                    _ = run_all(&group.tasks, table, watch)?;
+                    continue;
+                }
+                Action::Group(group) => group.run(Addresses(table))?,
                 Action::Loop(repeated) => repeated.run(table, watch)?,
                 Action::ExitUnless if !element::<bool>(first(0), 0) => {
                     return Ok(ControlFlow::Break(()));
@@ -195,16 +210,7 @@ pub(super) unsafe fn run_all(
                     return Err(failure.into());
                 }
                 Action::ExitUnless | Action::Check(..) => {}
-                Action::Fused(fused) => fused.run(Addresses(&firsts()))?,
-                Action::Blocks(blocks) => blocks.run(Addresses(&firsts()))?,
-                Action::Copy(copy) => copy.run(Addresses(&[first(0), first(1)]))?,
-                Action::Product(product) => {
-                    // A tiny product would feel the cost of collecting a list.
-                    let count = task.operands.len();
-                    let all = [first(0), first(1), first(2), first(count - 1)];
-                    product.run(Addresses(&all[..count]))?
-                }
-                Action::Op(kernel) => kernel.run(Addresses(&firsts()))?,
+                _ => task.compute(table)?,
             }
         }
         watch.finish(task.number, start);
@@ -213,6 +219,36 @@ pub(super) unsafe fn run_all(
 }
 
 impl Task {
+    /// Runs a task that is neither one of control nor a group.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run_all`].
+    #[inline(always)]
+    pub(super) unsafe fn compute(&self, table: &[*mut u8]) -> Result<()> {
+        let first = |operand: usize| self.operands[operand].within(table);
+        let firsts = || self.firsts(table).collect::<SmallVec<[_; 12]>>();
+        // SAFETY: the views are verified, so their first elements are bound.
+        unsafe {
+            match &self.action {
+                Action::Pointwise(pointwise) => pointwise.run(self.firsts(table)),
+                Action::CopyBytes(bytes) => move_element(first(0), first(1), *bytes),
+                Action::Fused(fused) => fused.run(Addresses(&firsts()))?,
+                Action::Blocks(blocks) => blocks.run(Addresses(&firsts()))?,
+                Action::Copy(copy) => copy.run(Addresses(&[first(0), first(1)]))?,
+                Action::Product(product) => {
+                    // A tiny product would feel the cost of collecting a list.
+                    let count = self.operands.len();
+                    let all = [first(0), first(1), first(2), first(count - 1)];
+                    product.run(Addresses(&all[..count]))?
+                }
+                Action::Op(kernel) => kernel.run(Addresses(&firsts()))?,
+                _ => unreachable!("a verified group has no steps of control"),
+            }
+        }
+        Ok(())
+    }
+
     /// The first element of each operand.
     #[inline]
     fn firsts(&self, table: &[*mut u8]) -> impl Iterator<Item = *mut u8> + Clone {

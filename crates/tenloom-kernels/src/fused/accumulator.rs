@@ -3,6 +3,8 @@
 //! Some tiles are reduced in turn into running totals. Those then enter a binary counter, whose level
 //! `k` holds the reduction of `2^k` such turns, so rounding errors grow with the logarithm of the length.
 
+use std::ops::Range;
+
 use tenloom_ops::{Op, ReduceOp};
 use tenloom_schedule::{Combining, empty_reduction};
 use tenloom_tensor::{DType, Kind};
@@ -17,6 +19,7 @@ use super::reducer::{Factors, Reducer};
 use super::statistic::{Retries, Scaling};
 use super::summarizer::Summarizer;
 use crate::codegen::Destination;
+use crate::executor::parallel::share;
 use crate::simd::loops::bytes_of;
 use crate::{Error, Result};
 
@@ -61,7 +64,9 @@ impl Accumulator {
         [given, stored]: [DType; 2],
     ) -> Result<Self> {
         let (plain_op, dtype, intake) = match terms {
-            Terms::Values(_) => (if op == ReduceOp::Mean { ReduceOp::Sum } else { op }, given, None),
+            Terms::Values(_) => {
+                (if op == ReduceOp::Mean { ReduceOp::Sum } else { op }, given, None)
+            }
             _ => (ReduceOp::Sum, given.real(), Reducer::of_products(given)),
         };
         let unsupported = || Error::Unsupported { plan: op.info().name, dtype };
@@ -104,7 +109,9 @@ impl Accumulator {
         }
         let (terms, join) = (self.terms, exact_loop(&Op::Binary(self.op.combiner()?), self.dtype)?);
         Some(match self.reduces_rows {
-            true => Destination::Rows { terms, join, identity: empty_reduction(self.op, self.dtype) },
+            true => {
+                Destination::Rows { terms, join, identity: empty_reduction(self.op, self.dtype) }
+            }
             false => Destination::Columns { terms, join },
         })
     }
@@ -162,8 +169,10 @@ impl Accumulator {
 
     /// Moves the running totals into the counter, unless turn `number` is the first.
     #[inline]
-    pub(super) unsafe fn begin_turn(&self, memory: *mut u8, number: usize) {
-        let Some(carries) = number.checked_sub(1).map(|last| last.trailing_ones() as usize) else { return };
+    unsafe fn begin_turn(&self, memory: *mut u8, number: usize) {
+        let Some(carries) = number.checked_sub(1).map(|last| last.trailing_ones() as usize) else {
+            return;
+        };
         // SAFETY: `new` made a level for each digit of the turns.
         unsafe {
             (0..carries).for_each(|level| self.absorb(memory, self.level(memory, level)));
@@ -184,8 +193,12 @@ impl Accumulator {
                     rows(tile, memory, count, len, self.identity.as_ptr().cast())
                 }
                 (Loops::Plain { intake, .. }, false) => (intake.columns)(tile, memory, count),
-                (Loops::Scaled(loops), true) => (loops.rows)(tile[0], self.scaled(memory, 0), count, len),
-                (Loops::Scaled(loops), false) => (loops.columns)(tile[0], self.scaled(memory, 0), count),
+                (Loops::Scaled(loops), true) => {
+                    (loops.rows)(tile[0], self.scaled(memory, 0), count, len)
+                }
+                (Loops::Scaled(loops), false) => {
+                    (loops.columns)(tile[0], self.scaled(memory, 0), count)
+                }
             }
             if let Some(summary) = self.summary {
                 summary.mark_underflow((tile[0], count * len), (memory, count));
@@ -212,19 +225,37 @@ impl Accumulator {
     /// Reduces other totals into the running ones.
     unsafe fn absorb(&self, memory: *mut u8, other: *mut u8) {
         // SAFETY: passed on to the caller.
-        unsafe { self.merge(memory, other, 0, self.totals) }
+        unsafe { self.merge((memory, 0), (other, 0), self.totals) }
     }
 
-    /// Reduces `len` totals of the set `other`, from number `first` on, into the first running ones.
-    unsafe fn merge(&self, memory: *mut u8, other: *mut u8, first: usize, len: usize) {
+    /// As [`Self::absorb`], for some of the totals' `slices`, which are nearly equal.
+    pub(super) unsafe fn absorb_slices(
+        &self,
+        [set, other]: [*mut u8; 2],
+        own: &Range<usize>,
+        slices: usize,
+    ) {
+        let [first, end] =
+            [own.start, own.end].map(|slice| share(self.totals, slice, slices).start);
+        // SAFETY: passed on to the caller.
+        unsafe { self.merge((set, first), (other, first), end - first) }
+    }
+
+    /// Reduces `len` totals of the second set into those of the first. Each set comes with the number to start at.
+    unsafe fn merge(
+        &self,
+        (set, to): (*mut u8, usize),
+        (other, from): (*mut u8, usize),
+        len: usize,
+    ) {
         // SAFETY: passed on to the caller.
         unsafe {
             match self.loops {
                 Loops::Plain { merge, .. } => {
-                    (merge.columns)([other.add(first * self.size); 2], memory, len)
+                    (merge.columns)([other.add(from * self.size); 2], set.add(to * self.size), len)
                 }
                 Loops::Scaled(loops) => {
-                    loops.merge(self.scaled(other, first), self.scaled(memory, 0), len)
+                    loops.merge(self.scaled(other, from), self.scaled(set, to), len)
                 }
             }
         }
@@ -256,7 +287,7 @@ impl Accumulator {
         unsafe {
             while rows > 1 {
                 let kept = rows - rows / 2;
-                self.merge(memory, memory, kept * width, rows / 2 * width);
+                self.merge((memory, 0), (memory, kept * width), rows / 2 * width);
                 rows = kept;
             }
             if let Loops::Scaled(loops) = self.loops {

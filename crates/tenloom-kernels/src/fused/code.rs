@@ -117,7 +117,8 @@ impl Code {
         let mut builder = CodeBuilder { program, grid, code, values, reads, spread, idle };
 
         let due = |output: usize| program.terms(program.outputs[output]).last().0;
-        let mut outputs: SmallVec<[usize; 4]> = (0..program.outputs.len()).filter(|it| !in_place.contains(it)).collect();
+        let mut outputs: SmallVec<[usize; 4]> =
+            (0..program.outputs.len()).filter(|it| !in_place.contains(it)).collect();
         outputs.sort_by_key(|&output| due(output));
         let mut rest = &outputs[..];
         for number in 0..count {
@@ -198,7 +199,10 @@ impl CodeBuilder<'_> {
             Some(op) => {
                 let dtypes = [self.program.nodes[output.node.0].dtype, output.dtype];
                 let accumulator = Accumulator::new(self.grid, operand, (op, terms), dtypes)?;
-                self.emit(Instruction::Reduce { accumulator: self.code.accumulators.len(), factors }, false);
+                self.emit(
+                    Instruction::Reduce { accumulator: self.code.accumulators.len(), factors },
+                    false,
+                );
                 let offset = self.reserve(accumulator.bytes());
                 self.code.accumulators.push((accumulator, offset));
             }

@@ -173,8 +173,8 @@ functions! {
         [f32, f64] (approximate |x: T, y: T| -> T { real::moderate_rem(x, y) } else { x % y })
     }
     Binary(Pow), 40 {
-        [i64] (scalar |x: T, y: T| -> T { integer::signed_pow(x, y) })
-        [u64] (scalar |x: T, y: T| -> T { integer::pow(x, y) })
+        [i64] (approximate |x: T, y: T| -> T { integer::small_pow(x, y) } else { integer::signed_pow(x, y) })
+        [u64] (approximate |x: T, y: T| -> T { integer::small_pow(x, y) } else { integer::pow(x, y) })
         [f32] (approximate |x: T, y: T| -> T { elementary::single_pow(x, y) } else { x.powf(y) })
         [f64] (approximate |x: T, y: T| -> T { elementary::double_pow(x, y) } else { x.powf(y) })
         [C64] (scalar |x: T, y: T| -> T { careful::pow(x, y) })

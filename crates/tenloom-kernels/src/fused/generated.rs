@@ -63,7 +63,13 @@ struct Planner<'a> {
 
 impl Generated {
     /// `None` if the precompiled loops are as good, or no code can be had.
-    pub(super) fn new(machine: Machine, program: &Program, grid: &Grid, code: &Code, origins: &[Origin]) -> Option<Self> {
+    pub(super) fn new(
+        machine: Machine,
+        program: &Program,
+        grid: &Grid,
+        code: &Code,
+        origins: &[Origin],
+    ) -> Option<Self> {
         let Planner { plan, tile, .. } = Planner::new(program, grid, code, origins)?;
         Some(Self { kernel: tile.generate(machine)?, plan })
     }
@@ -89,7 +95,13 @@ impl Generated {
     /// `firsts` must be the operands' first elements in a tile with these `sides`, which no other thread has. `memory`
     /// must be a worker's, unless the code is [self-contained](Self::is_self_contained).
     #[inline]
-    pub(super) unsafe fn run(&self, code: &Code, firsts: &[*mut u8], memory: *mut u8, sides: &[usize]) {
+    pub(super) unsafe fn run(
+        &self,
+        code: &Code,
+        firsts: &[*mut u8],
+        memory: *mut u8,
+        sides: &[usize],
+    ) {
         let (row, rows) = sides.split_at(self.plan.row_rank);
         let (length, rows): (usize, usize) = (row.iter().product(), rows.iter().product());
         let stream = |stream: &Stream| match *stream {
@@ -109,17 +121,28 @@ impl Generated {
             }
             for &(accumulator, offsets) in &self.plan.reductions {
                 let (accumulator, offset) = &code.accumulators[accumulator];
-                accumulator.add(memory.add(*offset), offsets.map(|it| memory.add(it).cast_const()), sides);
+                accumulator.add(
+                    memory.add(*offset),
+                    offsets.map(|it| memory.add(it).cast_const()),
+                    sides,
+                );
             }
         }
     }
 }
 
 impl<'a> Planner<'a> {
-    fn new(program: &'a Program, grid: &'a Grid, code: &Code, origins: &'a [Origin]) -> Option<Self> {
+    fn new(
+        program: &'a Program,
+        grid: &'a Grid,
+        code: &Code,
+        origins: &'a [Origin],
+    ) -> Option<Self> {
         let (axes, cost) = (grid.tile_axes(), program.cost());
         let row_rank = match axes[0].is_reduced {
-            true if grid.row_length() >= SHORT => axes.iter().take_while(|axis| axis.is_reduced).count(),
+            true if grid.row_length() >= SHORT => {
+                axes.iter().take_while(|axis| axis.is_reduced).count()
+            }
             false if axes[0].side >= SHORTEST_ROW => 1,
             _ => axes.len(),
         };
@@ -130,7 +153,13 @@ impl<'a> Planner<'a> {
         if !has_two_lengths || 2 * program.cost_of_calls() > cost {
             return None;
         }
-        let tile = TileLoop { program, inputs: Vec::new(), sinks: Vec::new(), strides: Vec::new(), lengths };
+        let tile = TileLoop {
+            program,
+            inputs: Vec::new(),
+            sinks: Vec::new(),
+            strides: Vec::new(),
+            lengths,
+        };
         let plan = Plan { row_rank, bytes: code.bytes, ..Plan::default() };
         let mut planner = Self { grid, origins, plan, tile };
         for (operand, &dtype) in program.inputs.iter().enumerate() {
@@ -139,10 +168,12 @@ impl<'a> Planner<'a> {
         }
         let mut does_work = cost > 0;
         for (output, operand) in program.outputs.iter().zip(program.inputs.len()..) {
-            let Some(number) = code.accumulators.iter().position(|(it, _)| it.operand == operand) else {
+            let Some(number) = code.accumulators.iter().position(|(it, _)| it.operand == operand)
+            else {
                 let port = planner.operand(operand, output.dtype, Towards::Operand);
                 let overwrites = origins[..program.inputs.len()].contains(&origins[operand]);
-                let destination = if overwrites { Destination::Overwrite } else { Destination::Store };
+                let destination =
+                    if overwrites { Destination::Overwrite } else { Destination::Store };
                 planner.tile.sinks.push(Sink { port, destination: destination(output.node) });
                 continue;
             };
@@ -176,21 +207,36 @@ impl<'a> Planner<'a> {
         let (row, rows) = self.grid.tile_axes().split_at(self.plan.row_rank);
         let strides = one_stride(row, operand).zip(one_stride(rows, operand));
         let is_near = |&(stride, _): &(isize, isize)| stride.unsigned_abs() <= LONGEST_STRIDE;
-        let Some((stride, row_stride)) = strides.filter(is_near).filter(|_| !self.grid.is_transposed(operand)) else {
+        let Some((stride, row_stride)) =
+            strides.filter(is_near).filter(|_| !self.grid.is_transposed(operand))
+        else {
             let (port, offset) = self.buffer(dtype);
-            let movers = if towards == Towards::Buffer { &mut self.plan.gathers } else { &mut self.plan.scatters };
+            let movers = if towards == Towards::Buffer {
+                &mut self.plan.gathers
+            } else {
+                &mut self.plan.scatters
+            };
             movers.push((Mover::new(self.grid, operand, |_| true), operand, offset));
             return port;
         };
         let (inputs, (buffer, start)) = (self.tile.program.inputs.len(), self.origins[operand]);
         let offset_from = |stream: &Stream| {
             let &Stream::Operand(other, _) = stream else { return None };
-            let moves_along = self.grid.axes.iter().all(|axis| axis.strides[other] == axis.strides[operand]);
-            let is_alike = (other < inputs) == (operand < inputs) && self.origins[other].0 == buffer && moves_along;
+            let moves_along =
+                self.grid.axes.iter().all(|axis| axis.strides[other] == axis.strides[operand]);
+            let is_alike = (other < inputs) == (operand < inputs)
+                && self.origins[other].0 == buffer
+                && moves_along;
             let other = self.origins[other].1;
-            (is_alike && start.abs_diff(other) <= FARTHEST_OFFSET).then(|| start.wrapping_sub(other) as i32)
+            (is_alike && start.abs_diff(other) <= FARTHEST_OFFSET)
+                .then(|| start.wrapping_sub(other) as i32)
         };
-        let shared = self.plan.streams.iter().enumerate().find_map(|(stream, it)| Some((stream, offset_from(it)?)));
+        let shared = self
+            .plan
+            .streams
+            .iter()
+            .enumerate()
+            .find_map(|(stream, it)| Some((stream, offset_from(it)?)));
         match shared {
             Some((stream, offset)) => Port { stream, offset, dtype },
             None => self.port(Stream::Operand(operand, row_stride), stride, dtype),
@@ -224,7 +270,8 @@ impl<'a> Planner<'a> {
 fn one_stride(axes: &[Axis], operand: usize) -> Option<isize> {
     let continues = |pair: &[Axis]| {
         let (stride, next) = (pair[0].strides[operand], pair[1].strides[operand]);
-        stride.checked_mul(pair[0].side as isize) == Some(next) && (stride == 0 || !pair[0].is_cut())
+        stride.checked_mul(pair[0].side as isize) == Some(next)
+            && (stride == 0 || !pair[0].is_cut())
     };
     axes.windows(2).all(continues).then(|| axes.first().map_or(0, |axis| axis.strides[operand]))
 }

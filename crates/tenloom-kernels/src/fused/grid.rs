@@ -8,9 +8,14 @@ use tenloom_schedule::{LoopOperand, loop_order};
 pub(crate) const SHORT: usize = 16;
 /// Rows that are reduced are no longer than this, so that each lane adds few terms in a row.
 const LONGEST_REDUCED_ROW: usize = 2048;
+/// Short rows of columns are stacked up to so many totals.
+const MOST_REPEATED_TOTALS: usize = 1024;
+/// A tile has at most so many columns for each term that they sum, or else the second number.
+const COLUMNS_PER_TERM: usize = 8;
+const FEWEST_COLUMNS: usize = 512;
 /// A turn of an accumulator is this many tiles, or fewer if they are more than this much work.
 const LONGEST_TURN: usize = 16;
-const WORK_IN_TURN: usize = 1 << 15;
+const WORK_IN_TURN: usize = 1 << 13;
 /// The side of a tile along the fastest axis, when an operand is contiguous along another.
 const CROSSED_SIDE: usize = 64;
 const CACHE_LINE: usize = 64;
@@ -79,7 +84,15 @@ impl Grid {
         }
         let sizes = operands.iter().map(|operand| operand.size).collect();
         let loops = SmallVec::new();
-        let mut grid = Self { axes, tile_rank: 1, loops, reduced_tiles: 1, kept_tiles: 1, tiles_in_turn: 1, sizes };
+        let mut grid = Self {
+            axes,
+            tile_rank: 1,
+            loops,
+            reduced_tiles: 1,
+            kept_tiles: 1,
+            tiles_in_turn: 1,
+            sizes,
+        };
         tile = tile.min((WORK_IN_TILE / work).max(SHORTEST_TILE) / 64 * 64);
         let is_large = shape.iter().product::<usize>() > tile;
         match grid.crossing_axis(shape, operands).filter(|_| is_large) {
@@ -96,7 +109,8 @@ impl Grid {
         }
         // The totals of columns are as large as a tile, and are worth clearing only for several.
         let fewest = if grid.reduces_rows() { 1 } else { LONGEST_TURN / 2 };
-        grid.tiles_in_turn = 1 << (WORK_IN_TURN / (grid.volume() * work)).clamp(fewest, LONGEST_TURN).ilog2();
+        grid.tiles_in_turn =
+            1 << (WORK_IN_TURN / (grid.volume() * work)).clamp(fewest, LONGEST_TURN).ilog2();
         grid
     }
 
@@ -122,7 +136,14 @@ impl Grid {
 
     /// Takes whole axes while they fit, and then a part of one.
     fn grow(&mut self, tile: usize) {
-        let longest = if self.axes[0].is_reduced { tile.min(LONGEST_REDUCED_ROW) } else { tile };
+        let terms: usize =
+            self.axes.iter().filter(|axis| axis.is_reduced).map(|axis| axis.extent).product();
+        let longest = tile.min(match terms {
+            _ if self.reduces_rows() => LONGEST_REDUCED_ROW,
+            1 => tile,
+            // Threads share the columns rather than their terms, so tiles of few terms are narrow.
+            _ => terms.saturating_mul(COLUMNS_PER_TERM).max(FEWEST_COLUMNS),
+        });
         let mut volume = even_side(self.axes[0].extent, longest, 64);
         self.axes[0].side = volume;
         while !self.axes[self.tile_rank - 1].is_cut() && 2 * volume <= tile {
@@ -131,7 +152,11 @@ impl Grid {
             let fits = |&axis: &usize| !has_both_kinds || self.axes[axis].is_reduced == last_kind;
             let Some(next) = (rank..self.axes.len()).find(fits) else { return };
             // A reduced axis makes rows longer, or gives columns more totals, which should stay in the first-level cache.
-            let tile = if self.axes[next].is_reduced { tile.min(LONGEST_REDUCED_ROW) } else { tile };
+            let tile = match [0, next].map(|axis| self.axes[axis].is_reduced) {
+                [true, true] => tile.min(LONGEST_REDUCED_ROW),
+                [false, true] => tile.min(MOST_REPEATED_TOTALS),
+                _ => tile,
+            };
             if 2 * volume > tile {
                 return;
             }

@@ -38,11 +38,7 @@ pub(super) enum Towards {
 
 impl Mover {
     /// The buffer has only the tile's axes that are `wanted`.
-    pub(super) fn new(
-        grid: &Grid,
-        operand: usize,
-        wanted: impl Fn(&Axis) -> bool,
-    ) -> Self {
+    pub(super) fn new(grid: &Grid, operand: usize, wanted: impl Fn(&Axis) -> bool) -> Self {
         let (size, all) = (grid.sizes[operand], grid.tile_axes());
         let numbered = all.iter().enumerate().filter(|(_, axis)| wanted(axis));
         let axes: SmallVec<[_; 2]> =
@@ -53,7 +49,9 @@ impl Mover {
             if entry == 0 || axes[entry].1 != 0 { axes[entry].1.unsigned_abs() } else { usize::MAX }
         });
         let method = match nearest {
-            _ if axes.len() == 2 && matches!(size, 4 | 8) && grid.is_transposed(operand) => Method::Transpose,
+            _ if axes.len() == 2 && matches!(size, 4 | 8) && grid.is_transposed(operand) => {
+                Method::Transpose
+            }
             None if axes.len() > 1 && grid.has_prefixes() => {
                 let loops = (0..axes.len()).map(|entry| (side(entry), axes[entry].1));
                 Method::Table(offset_table(loops))
@@ -78,10 +76,15 @@ impl Mover {
         unsafe {
             match &self.method {
                 Method::Transpose => {
-                    let (stored, cells) = ((first, self.axes[0].1), (tile, (sides[0] * self.size) as isize));
+                    let (stored, cells) =
+                        ((first, self.axes[0].1), (tile, (sides[0] * self.size) as isize));
                     match towards {
-                        Towards::Buffer => transpose(self.size, stored, cells, [sides[0], sides[1]]),
-                        Towards::Operand => transpose(self.size, cells, stored, [sides[1], sides[0]]),
+                        Towards::Buffer => {
+                            transpose(self.size, stored, cells, [sides[0], sides[1]])
+                        }
+                        Towards::Operand => {
+                            transpose(self.size, cells, stored, [sides[1], sides[0]])
+                        }
                     }
                 }
                 Method::Table(table) => by_size!(self.size, Bytes => {
@@ -178,7 +181,11 @@ pub(super) fn splat(size: usize) -> Run {
 /// The elements of both must be valid, and apart.
 unsafe fn transpose(size: usize, from: (*mut u8, isize), to: (*mut u8, isize), shape: [usize; 2]) {
     #[inline(always)]
-    unsafe fn in_squares<X: Transposer, T: Copy>(from: (*mut u8, isize), to: (*mut u8, isize), [rows, columns]: [usize; 2]) {
+    unsafe fn in_squares<X: Transposer, T: Copy>(
+        from: (*mut u8, isize),
+        to: (*mut u8, isize),
+        [rows, columns]: [usize; 2],
+    ) {
         let at = |(first, stride): (*mut u8, isize), row: usize, column: usize| {
             first.wrapping_offset(row as isize * stride).wrapping_add(column * size_of::<T>())
         };
@@ -193,14 +200,20 @@ unsafe fn transpose(size: usize, from: (*mut u8, isize), to: (*mut u8, isize), s
             }
             for i in 0..rows {
                 for j in if i < whole_rows { whole_columns } else { 0 }..columns {
-                    at(to, j, i).cast::<T>().write_unaligned(at(from, i, j).cast::<T>().read_unaligned());
+                    at(to, j, i)
+                        .cast::<T>()
+                        .write_unaligned(at(from, i, j).cast::<T>().read_unaligned());
                 }
             }
         }
     }
     macro_rules! with {
         ($X:ty) => {
-            if size == 4 { in_squares::<$X, u32>(from, to, shape) } else { in_squares::<$X, u64>(from, to, shape) }
+            if size == 4 {
+                in_squares::<$X, u32>(from, to, shape)
+            } else {
+                in_squares::<$X, u64>(from, to, shape)
+            }
         };
     }
     // SAFETY: passed on to the caller, and the processor has the instructions.

@@ -110,24 +110,23 @@ impl Program {
 
     /// The part of the cost that is in functions which generated code can only call.
     pub(crate) fn cost_of_calls(&self) -> usize {
-        let is_call = |node: &&Node| {
-            matches!(&node.definition, Computation::Apply { op, body, .. } if body.trace.is_none() && !matches!(op, Op::Convert { .. }))
-        };
+        let is_call = |node: &&Node| matches!(&node.definition, Computation::Apply { op, body, .. } if body.trace.is_none() && !matches!(op, Op::Convert { .. }));
         self.nodes.iter().filter(is_call).map(Node::cost).sum()
     }
 
     /// The terms of an output that is reduced.
     pub(crate) fn terms(&self, Output { node, reduction, .. }: Output) -> Terms {
         let Node { dtype, definition, .. } = &self.nodes[node.0];
-        let takes_squares = reduction.is_some_and(|op| op == ReduceOp::SumOfSquares || op.is_statistic() && op != ReduceOp::Mean);
+        let takes_squares = reduction.is_some_and(|op| {
+            op == ReduceOp::SumOfSquares || op.is_statistic() && op != ReduceOp::Mean
+        });
         match (definition, dtype.kind()) {
             (_, Kind::Complex) if takes_squares => Terms::SquaredModuli(node),
             _ if takes_squares => Terms::Products([node; 2]),
-            (&Computation::Apply { op: Op::Binary(BinaryOp::Mul), operands: [x, y, _], .. }, Kind::Float)
-                if reduction == Some(ReduceOp::Sum) =>
-            {
-                Terms::Products([x, y])
-            }
+            (
+                &Computation::Apply { op: Op::Binary(BinaryOp::Mul), operands: [x, y, _], .. },
+                Kind::Float,
+            ) if reduction == Some(ReduceOp::Sum) => Terms::Products([x, y]),
             _ => Terms::Values(node),
         }
     }
@@ -142,6 +141,9 @@ impl Program {
         match op {
             Op::Binary(BinaryOp::ShiftRightLogical) => shift_right(Kind::Unsigned),
             Op::Binary(BinaryOp::ShiftRightArithmetic) => shift_right(Kind::Signed),
+            Op::Binary(BinaryOp::Div) if let Some(bits) = self.binary_logarithm(x[1]) => {
+                self.halved(x[0], bits, dtype)
+            }
             Op::Convert { .. } => self.convert(x[0], dtype),
             Op::Compare(Comparison::Greater) => {
                 self.apply(&Op::Compare(Comparison::Less), &[x[1], x[0]], dtype)
@@ -151,6 +153,33 @@ impl Program {
             }
             _ => self.apply(op, x, dtype),
         }
+    }
+
+    /// That of a constant integer which is a power of two.
+    fn binary_logarithm(&self, id: NodeId) -> Option<u32> {
+        let Node { dtype, definition: Computation::Constant(Scalar::Int(value @ 1..)), .. } =
+            self.nodes[id.0]
+        else {
+            return None;
+        };
+        (!dtype.is_inexact() && value.count_ones() == 1).then(|| value.ilog2())
+    }
+
+    /// Divides an integer by two to the power of `bits`, towards zero.
+    fn halved(&mut self, x: NodeId, bits: u32, dtype: DType) -> Result<NodeId> {
+        let mut with = |op, x, value: i128| {
+            let constant = self.add(dtype, Computation::Constant(Scalar::Int(value)));
+            self.lower(&Op::Binary(op), &[x, constant], dtype)
+        };
+        if dtype.kind() == Kind::Unsigned {
+            return with(BinaryOp::ShiftRightLogical, x, bits.into());
+        }
+        let sign = with(BinaryOp::ShiftRightArithmetic, x, 8 * dtype.size() as i128 - 1)?;
+        let bias = with(BinaryOp::And, sign, (1 << bits) - 1)?;
+        let (sum, amount) =
+            (self.apply(&Op::Binary(BinaryOp::Add), &[x, bias], dtype)?, Scalar::Int(bits.into()));
+        let amount = self.add(dtype, Computation::Constant(amount));
+        self.lower(&Op::Binary(BinaryOp::ShiftRightArithmetic), &[sum, amount], dtype)
     }
 
     fn output(&mut self, output: Output) -> Result<Output> {

@@ -13,7 +13,8 @@ use crate::simd::math::Number;
 pub(crate) type Factors = [*const u8; 2];
 
 /// Reduces each of `count` rows of `len` terms into a total of its own. A row's own total starts as `identity`.
-pub(crate) type Rows = unsafe fn(Factors, totals: *mut u8, count: usize, len: usize, identity: *const u8);
+pub(crate) type Rows =
+    unsafe fn(Factors, totals: *mut u8, count: usize, len: usize, identity: *const u8);
 
 /// The loops of one reduction in one dtype. The factors must be as for a [`Run`](crate::simd::loops::Run), and
 /// `totals` apart from them and writable.
@@ -77,15 +78,29 @@ impl Reducer {
             };
         }
         Some(match (dtype, op) {
-            (DType::Bool, ReduceOp::Max) => reducer!(in any order: vectorized, bool, |x: bool, y: bool| x | y),
-            (DType::Bool, ReduceOp::Min) => reducer!(in any order: vectorized, bool, |x: bool, y: bool| x & y),
-            (DType::I64 | DType::U64, ReduceOp::Product) => reducer!(in any order: run_plainly, u64, u64::times),
-            (DType::I64, _) => of_number!(i64, [in any order: vectorized], [in any order: vectorized]),
-            (DType::U64, _) => of_number!(u64, [in any order: vectorized], [in any order: vectorized]),
+            (DType::Bool, ReduceOp::Max) => {
+                reducer!(in any order: vectorized, bool, |x: bool, y: bool| x | y)
+            }
+            (DType::Bool, ReduceOp::Min) => {
+                reducer!(in any order: vectorized, bool, |x: bool, y: bool| x & y)
+            }
+            (DType::I64 | DType::U64, ReduceOp::Product) => {
+                reducer!(in any order: run_plainly, u64, u64::times)
+            }
+            (DType::I64, _) => {
+                of_number!(i64, [in any order: vectorized], [in any order: vectorized])
+            }
+            (DType::U64, _) => {
+                of_number!(u64, [in any order: vectorized], [in any order: vectorized])
+            }
             (DType::F32, _) => of_number!(f32, [widest], [vectorized]),
             (DType::F64, _) => of_number!(f64, [widest], [vectorized]),
-            (DType::Complex32, _) => of_number!(Complex32, [vectorized], [in any order: run_plainly]),
-            (DType::Complex64, _) => of_number!(Complex64, [vectorized], [in any order: run_plainly]),
+            (DType::Complex32, _) => {
+                of_number!(Complex32, [vectorized], [in any order: run_plainly])
+            }
+            (DType::Complex64, _) => {
+                of_number!(Complex64, [vectorized], [in any order: run_plainly])
+            }
             _ => return None,
         })
     }
@@ -97,7 +112,11 @@ impl Reducer {
             ($T:ty, $dispatch:ident, $add_product:expr) => {
                 if dtype == <$T>::DTYPE {
                     reducer!($dispatch, $T, <$T>::plus, |total, factors, i| {
-                        $add_product(element::<$T>(factors[0], i), element::<$T>(factors[1], i), total)
+                        $add_product(
+                            element::<$T>(factors[0], i),
+                            element::<$T>(factors[1], i),
+                            total,
+                        )
                     })
                 } else {
                     reducer!($dispatch, $T, <$T>::plus, |total, factors, i| {
@@ -114,8 +133,12 @@ impl Reducer {
         Some(match (dtype.real(), with_fma(|| ()).is_ok()) {
             (DType::F32, true) => products!(f32, fused, f32::mul_add),
             (DType::F64, true) => products!(f64, fused, f64::mul_add),
-            (DType::F32, false) => products!(f32, run_plainly, |x: f32, y: f32, total: f32| x * y + total),
-            (DType::F64, false) => products!(f64, run_plainly, |x: f64, y: f64, total: f64| x * y + total),
+            (DType::F32, false) => {
+                products!(f32, run_plainly, |x: f32, y: f32, total: f32| x * y + total)
+            }
+            (DType::F64, false) => {
+                products!(f64, run_plainly, |x: f64, y: f64, total: f64| x * y + total)
+            }
             _ => return None,
         })
     }

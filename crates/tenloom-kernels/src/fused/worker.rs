@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::code::{Instruction, SlotMemory};
 use super::FusedLoop;
+use super::code::{Instruction, SlotMemory};
 use super::generated::Generated;
 use super::statistic::{Retries, Scaling};
 use crate::Result;
+use crate::executor::parallel::record;
 use crate::executor::scratch::Scratch;
 
 /// Enough for the tiles of a small loop, which then need not borrow memory.
@@ -33,7 +34,11 @@ pub(super) struct Worker<'a> {
 
 impl Worker<'_> {
     #[inline]
-    pub(super) fn with(fused: &FusedLoop, generated: Option<&Generated>, work: impl FnOnce(&mut Worker<'_>)) -> Result<()> {
+    pub(super) fn with(
+        fused: &FusedLoop,
+        generated: Option<&Generated>,
+        work: impl FnOnce(&mut Worker<'_>),
+    ) -> Result<()> {
         let (code, operands) = (&fused.code, fused.grid.sizes.len());
         let tile_bytes = generated.map_or(code.bytes, Generated::bytes);
         let bytes = tile_bytes + (operands + code.memories.len()) * size_of::<*mut u8>();
@@ -56,7 +61,15 @@ impl Worker<'_> {
         };
         let sides = fused.grid.tile_axes().iter().map(|axis| axis.side).collect();
         let position = SmallVec::new();
-        work(&mut Worker { fused, generated, memory, slots, position, sides, scaling: Scaling::None });
+        work(&mut Worker {
+            fused,
+            generated,
+            memory,
+            slots,
+            position,
+            sides,
+            scaling: Scaling::None,
+        });
         Ok(())
     }
 
@@ -107,26 +120,20 @@ impl Worker<'_> {
         }
     }
 
-    /// Stores the reductions of what [`Self::run_part`] left for one tile of the kept axes. Each part but the last
-    /// has as many turns, a power of two, so the parts are joined just as their turns would have been.
-    pub(super) unsafe fn merge_parts(
+    /// Stores the totals in `partial` as the reductions of one tile of the kept axes.
+    pub(super) unsafe fn finish_parts(
         &mut self,
         firsts: &[*mut u8],
         kept: usize,
-        partials: impl ExactSizeIterator<Item = *mut u8>,
+        mut partial: *mut u8,
     ) {
         self.seek(firsts, kept * self.fused.grid.reduced_tiles);
-        let parts = partials.len();
         // SAFETY: passed on to the caller.
         unsafe {
-            for (part, mut partial) in partials.enumerate() {
-                for (accumulator, offset) in &self.fused.code.accumulators {
-                    accumulator.begin_turn(self.memory.add(*offset), part);
-                    partial.copy_to_nonoverlapping(self.memory.add(*offset), accumulator.row_bytes());
-                    partial = partial.add(accumulator.row_bytes());
-                }
+            for (accumulator, offset) in &self.fused.code.accumulators {
+                partial.copy_to_nonoverlapping(self.memory.add(*offset), accumulator.row_bytes());
+                partial = partial.add(accumulator.row_bytes());
             }
-            self.settle(parts);
             self.finish_reductions(firsts, kept);
         }
     }
@@ -175,6 +182,9 @@ impl Worker<'_> {
     #[inline]
     unsafe fn run_tile(&mut self, done: usize) {
         let code = &self.fused.code;
+        record(|| {
+            self.sides.iter().product::<usize>() * (self.fused.work / self.fused.indices.max(1))
+        });
         // SAFETY: passed on to the caller, and the memory has room for the code's buffers.
         unsafe {
             for (accumulator, offset) in &code.accumulators {

@@ -1,16 +1,19 @@
 //! Scatters that keep their running totals apart from the target: sums with more digits, products with
 //! more range, and any combination of a narrow dtype.
 
-use rustc_hash::FxHashMap;
+use std::ops::Range;
 
-use super::scatter::Scatter;
+use rustc_hash::FxHashMap;
+use tenloom_tensor::Buffer;
+
+use super::scatter::{Part, Scatter};
 use super::{INDEXED, INDICES};
-use crate::executor::Addresses;
-use crate::executor::parallel::chunks;
+use crate::executor::parallel::{chunks, for_each_range, share, threads_for, with_team};
 use crate::executor::scratch::Scratch;
+use crate::executor::{Addresses, OpKernel};
 use crate::simd::loops::Run;
 use crate::simd::math::Number;
-use crate::simd::math::totals::{Inexact, Scaled, Total};
+use crate::simd::math::totals::{Inexact, Scaled, Sum, Total};
 use crate::simd::prefetch;
 use crate::strides::{for_each_run, offsets_at, volume};
 use crate::{Error, Result};
@@ -23,6 +26,11 @@ const SAMPLING: usize = 128;
 const CROWDED_SAMPLES: u8 = 8;
 /// The indices of this many samples are fetched together, since each is a miss in the cache.
 const SAMPLES_AT_ONCE: usize = 32;
+/// A copy of the target is worth making for so many updates, and for so many for each of its bytes.
+const UPDATES_PER_COPY: usize = 1 << 12;
+const UPDATES_PER_BYTE: usize = 2;
+const FEWEST_COPIES: usize = 4;
+const MOST_COPIES: usize = 512;
 /// An upper bound on the bytes that a table takes for each element in it.
 pub(super) const TABLE_ENTRY_BYTES: usize = 80;
 
@@ -34,8 +42,14 @@ impl Scatter {
         if plan.len / LONGEST_PLAIN_SUM > volume(&self.elements) {
             return Ok(true);
         }
-        let samples = plan.len / SAMPLING;
-        if samples < CROWDED_SAMPLES.into() {
+        // An element gets at most one update for each step of the loops that do not move through the target.
+        let most = plan
+            .loops
+            .iter()
+            .filter(|axis| axis.strides[INDEXED] == 0 || plan.has_overlapping_windows());
+        let (most, samples) =
+            (most.map(|axis| axis.extent).product::<usize>(), plan.len / SAMPLING);
+        if most <= SAMPLING * usize::from(CROWDED_SAMPLES) {
             return Ok(false);
         }
         // Elements that share a counter can only raise a false alarm.
@@ -71,31 +85,67 @@ impl Scatter {
         Ok(false)
     }
 
-    /// Adds in a copy of the target that has twice the digits. `T` must be the dtype of both tensors.
-    pub(super) unsafe fn add_in_copy<T: Inexact>(&self, addresses: Addresses<'_>) -> Result<()> {
-        const { assert!(size_of::<T::Sum>() == 2 * size_of::<T>()) };
-        let (_scratch, [copy]) = Scratch::carve([self.copy_bytes()])?;
-        let (first, target) = (copy.wrapping_add(2 * self.bytes_before), addresses.output());
-        let sum =
-            move |offset: isize| first.wrapping_offset(offset.wrapping_mul(2)).cast::<T::Sum>();
-        let element = move |offset| target.wrapping_offset(offset).cast::<T>();
-        // SAFETY: the addresses are bound. The copy spans twice the target's bytes, so each element has a
-        // sum at twice its offset, which is written before it is read.
-        unsafe {
-            self.for_each_element(|at| sum(at).write(Total::of(element(at).read())));
-            self.for_each_target(addresses, size_of::<T>(), move |update, at| {
-                sum(at).write(sum(at).read().join(update.cast::<T>().read()))
-            });
-            self.for_each_element(|at| element(at).write(sum(at).read().value()));
-        }
-        Ok(())
+    /// Into how many parts the updates are cut, if each part is added in a copy of the target. That changes the order of
+    /// summation, so it follows from the shape alone.
+    pub(super) fn copies(&self) -> usize {
+        let most = self.addressing.len
+            / UPDATES_PER_COPY.max(self.copy_bytes().saturating_mul(UPDATES_PER_BYTE));
+        if most < FEWEST_COPIES { 1 } else { 1 << most.min(MOST_COPIES).ilog2() }
     }
 
-    /// Calls `visit` with the offset in bytes of each element of the target.
+    /// Adds in copies of the target that have sums of type `S`. `T` must be the dtype of both tensors.
+    pub(super) unsafe fn add_in_copies<T: Number, S: Sum<T>>(
+        &self,
+        addresses: Addresses<'_>,
+    ) -> Result<()> {
+        const { assert!(size_of::<S>() == size_of::<T>() || size_of::<S>() == 2 * size_of::<T>()) };
+        let (copies, bytes) =
+            (self.copies(), self.copy_bytes().next_multiple_of(Buffer::ALIGNMENT));
+        let (_scratch, all) = Scratch::carve([copies * bytes])?;
+        let (all, wider) = (Addresses(&all), const { size_of::<S>() / size_of::<T>() });
+        let sums_of = |copy: usize| {
+            let first = all.output().wrapping_add(copy * bytes + wider * self.bytes_before);
+            move |offset: isize| {
+                first
+                    .wrapping_offset(
+                        offset.wrapping_mul(const { (size_of::<S>() / size_of::<T>()) as isize }),
+                    )
+                    .cast::<S>()
+            }
+        };
+        let elements = volume(&self.elements);
+        for_each_range(copies, self.work(), &|own| {
+            // SAFETY: the addresses are bound. A copy spans twice the target's bytes, so each element has a sum in it,
+            // which is written before it is read. No other task has these copies.
+            own.for_each(|copy| unsafe {
+                let sum = sums_of(copy);
+                self.for_each_element(0..elements, |at| sum(at).write(S::empty()));
+                let add = move |update: *const u8, at| {
+                    sum(at).write(sum(at).read().join(update.cast::<T>().read()))
+                };
+                let part =
+                    Part { updates: share(self.addressing.len, copy, copies), ..self.whole() };
+                self.for_each_target(addresses, (part, size_of::<T>()), add, None);
+            });
+            Ok(())
+        })?;
+        let merge = |own: Range<usize>| {
+            // SAFETY: as above. The tasks have filled the copies, and no other has these elements.
+            self.for_each_element(own, |at| unsafe {
+                let element = addresses.output().offset(at).cast::<T>();
+                let sums = (0..copies).map(|copy| sums_of(copy)(at).read());
+                element.write(sums.fold(S::of(element.read()), S::merge).value());
+            });
+            Ok(())
+        };
+        with_team(threads_for(self.work()), || for_each_range(elements, elements * copies, &merge))
+    }
+
+    /// Calls `visit` with the offset in bytes of some elements of the target.
     #[inline(always)]
-    fn for_each_element(&self, mut visit: impl FnMut(isize)) {
+    fn for_each_element(&self, elements: Range<usize>, mut visit: impl FnMut(isize)) {
         let [stride] = self.elements[0].strides;
-        for_each_run(&self.elements, 0..volume(&self.elements), |[first], run| {
+        for_each_run(&self.elements, elements, |[first], run| {
             (0..run.len() as isize).for_each(|i| visit(first + i * stride))
         });
     }
@@ -118,7 +168,7 @@ impl Scatter {
             }
         };
         // SAFETY: passed on to the caller.
-        unsafe { self.for_each_target(addresses, size_of::<T>(), multiply) };
+        unsafe { self.for_each_target(addresses, (self.whole(), size_of::<T>()), multiply, None) };
         for (at, exponent) in exponents {
             // SAFETY: an update went to this element.
             unsafe { element(at).write(element(at).read().scaled(exponent)) };
@@ -177,7 +227,7 @@ impl Scatter {
         apply: &mut dyn FnMut(*const u8, isize),
     ) {
         // SAFETY: passed on to the caller.
-        unsafe { self.for_each_target(addresses, 0, apply) };
+        unsafe { self.for_each_target(addresses, (self.whole(), 0), apply, None) };
     }
 }
 

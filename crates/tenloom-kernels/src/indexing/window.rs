@@ -5,7 +5,9 @@ use tenloom_tensor::{DType, Layout, Scalar, dispatch};
 
 use crate::Result;
 use crate::copies::StridedCopy;
+use crate::executor::parallel::for_each_range;
 use crate::executor::{Addresses, OpKernel};
+use crate::simd::isa::{run_inlined, vectorized};
 use crate::simd::loops::element;
 
 /// The inputs of a run are what is copied, and then a start for each axis.
@@ -77,10 +79,16 @@ impl Iota {
 
 impl OpKernel for Iota {
     unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
-        for i in 0..self.length as isize {
-            // SAFETY: the output is bound.
-            unsafe { addresses.output().offset(i * self.stride).cast::<i64>().write(i as i64) };
-        }
-        Ok(())
+        for_each_range(self.length, self.length, &|range| {
+            let first = addresses.output();
+            let fill = |stride: isize| {
+                // SAFETY: the output is bound, and no other task has this range.
+                range.for_each(|i| unsafe {
+                    first.offset(i as isize * stride).cast::<i64>().write(i as i64)
+                })
+            };
+            run_inlined!(vectorized, || if self.stride == 8 { fill(8) } else { fill(self.stride) });
+            Ok(())
+        })
     }
 }

@@ -10,8 +10,8 @@ use super::{Addend, PlanOptions};
 use crate::simd::loops::bytes_of;
 use crate::{CpuTarget, Error, InstructionSet, LinkedSchedule, Result};
 
-/// The first run of a case builds its schedule, which takes up to this much for each step.
-const STEP_BYTES: usize = 16 << 10;
+/// The first run of a case builds its schedule and generates its code, which takes up to this much for each step.
+const STEP_BYTES: usize = 128 << 10;
 
 /// A form with the schedule of each case that has been asked for.
 #[derive(Debug)]
@@ -26,7 +26,11 @@ impl LinkedForm {
     pub(super) fn new(form: Form, options: &PlanOptions) -> Result<Self> {
         let instruction_set = options.instruction_set.unwrap_or_else(InstructionSet::best);
         let schedules = [const { OnceLock::new() }; Case::COUNT];
-        let linked = Self { form, target: CpuTarget::default().instruction_set(instruction_set)?, schedules };
+        let linked = Self {
+            form,
+            target: CpuTarget::default().instruction_set(instruction_set)?,
+            schedules,
+        };
         if !options.is_for_one_run {
             linked.schedule(Case::PLAIN)?;
         }

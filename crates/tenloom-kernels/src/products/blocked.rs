@@ -1,21 +1,20 @@
-//! The loops around the microkernel, which keep each packed block in its level of the cache.
+//! Cutting a product into blocks that each suit a level of the cache, and sharing those among threads.
+
+mod workspace;
 
 use std::ops::Range;
-use std::slice::from_raw_parts_mut;
 
 use tenloom_tensor::Buffer;
 
-use super::kernel::{Block, BlockFactors, Kernel, Runs, Store, Update};
+use self::workspace::{Part, SharedPanels, Workspace};
+use super::kernel::{Kernel, Store, Update};
 use super::modes::{A, B, D, Mode, Modes, extent, loops, nearest};
-use super::pack::PackSource;
 use super::packer::Packer;
-use super::partition::{self, Side};
+use super::partition::{Depth, Division, SHARED_BYTES_PER_THREAD, Side};
 use crate::Result;
 use crate::executor::Addresses;
-use crate::executor::parallel::{chunks, for_each_range, share, threads_for};
+use crate::executor::parallel::{chunks, for_each_in_teams, for_each_range, share, threads_for};
 use crate::executor::scratch::Scratch;
-use crate::fused::pipeline::Staging;
-use crate::strides::tiles::TILE_BYTES;
 use crate::strides::tiling::{TileGoal, Tiling};
 use crate::strides::{Axes, offsets_at, volume};
 
@@ -23,8 +22,6 @@ use crate::strides::{Axes, offsets_at, volume};
 const DEPTH: usize = 256;
 const MOST_COLUMNS: usize = 2048;
 const ROWS: usize = 144;
-/// The packed blocks of A wait in the last-level cache while the blocks of B go by.
-const ROW_SLAB_BYTES: usize = 3 << 20;
 /// An input that is contiguous across its lines is read this many steps of the depth at a time.
 const SWEEP: usize = 8;
 /// With no more columns than this, a row of A is used too seldom to repay transposing it.
@@ -43,23 +40,13 @@ pub(super) struct Blocked {
     columns: Tiling,
     /// Offsets in A and B.
     depth: Tiling,
-    /// [`PackSource::sweep`] for A and for B.
+    /// [`sweep`](super::pack::PackSource::sweep) for A and for B.
     sweeps: [usize; 2],
     reads_rows_in_place: bool,
     depth_parts: usize,
     /// The distance in bytes between the outputs of the parts of the depth.
     part_stride: isize,
     work: usize,
-}
-
-/// One thread's share: some blocks of one product of the batch.
-struct OutputPart {
-    a: *const u8,
-    b: *const u8,
-    d: *mut u8,
-    rows: Range<usize>,
-    columns: Range<usize>,
-    depth: Range<usize>,
 }
 
 impl Blocked {
@@ -135,187 +122,135 @@ impl Blocked {
     pub(super) unsafe fn run(&self, addresses: Addresses<'_>, update: Update) -> Result<()> {
         let batch = volume(&self.batch);
         let products = batch * self.depth_parts;
-        let sides = [&self.rows, &self.columns]
-            .map(|t| Side { blocks: t.tile_count(), lines_per_block: t.tile_volume() });
-        let [row_parts, column_parts] = partition::grid(threads_for(self.work), products, sides);
-        let cells = row_parts * column_parts;
-        let task = |number: usize| {
-            let (product, cell) = (number / cells, number % cells);
-            let (part, [a, b, d]) = (product / batch, offsets_at(&self.batch, product % batch));
-            OutputPart {
-                a: addresses.input(self.row_input).wrapping_offset(a),
-                b: addresses.input(1 - self.row_input).wrapping_offset(b),
-                d: addresses.output().wrapping_offset(d + part as isize * self.part_stride),
-                rows: share(sides[0].blocks, cell / column_parts, row_parts),
-                columns: share(sides[1].blocks, cell % column_parts, column_parts),
-                depth: share(self.depth.tile_count(), part, self.depth_parts),
-            }
+        let product = |number: usize| {
+            let (part, [a, b, d]) = (number / batch, offsets_at(&self.batch, number % batch));
+            let first = |input: usize, offset| addresses.all()[input].wrapping_offset(offset);
+            let output = addresses.output().wrapping_offset(d + part as isize * self.part_stride);
+            let depth = share(self.depth.tile_count(), part, self.depth_parts);
+            ([first(self.row_input, a), first(1 - self.row_input, b), output], depth)
         };
-        // Packed rows are worth keeping only if a second block of columns will use them.
-        let slab = (sides[1].blocks.div_ceil(column_parts) != 1).then(|| {
-            let blocks = sides[0].blocks.div_ceil(row_parts);
-            let slabs = blocks.div_ceil((ROW_SLAB_BYTES / self.row_block_bytes()).max(1));
-            blocks.div_ceil(slabs)
-        });
-        for_each_range(products * cells, self.work, &|tasks| {
-            let mut workspace = Workspace::new(self, slab)?;
-            // SAFETY: the addresses are bound, and the tasks cover distinct parts of the output.
-            tasks.for_each(|number| unsafe { workspace.run(&task(number), update) });
+        // SAFETY: the addresses are bound, and each product has a part of the output of its own.
+        for_each_in_teams(products, self.work, &|numbers| unsafe {
+            if threads_for(self.work / products) > 1 {
+                return numbers.map(product).try_for_each(|(firsts, depth)| {
+                    self.run_in_team(Addresses(&firsts), depth, update)
+                });
+            }
+            let division = Division::alone(self.sides(), self.depth_of(self.depth.tile_count()));
+            let mut workspace = Workspace::new(self, &division)?;
+            for (firsts, depth) in numbers.map(product) {
+                let pieces = division.sides.map(|side| 0..side.pieces());
+                workspace.multiply(
+                    Addresses(&firsts),
+                    &Part { pieces, depth },
+                    SharedPanels::NONE,
+                    update,
+                );
+            }
             Ok(())
         })
     }
 
-    /// Packs a block of A or of B. It needs what [`Packer::pack`] does.
-    #[inline]
-    unsafe fn pack(&self, input: usize, source: &PackSource<'_>, to: *mut u8, staging: Staging) {
-        let (pack, width) = match input {
-            A => (self.kernel.pack_rows, self.kernel.panel_rows),
-            _ => (self.kernel.pack_columns, self.kernel.panel_columns),
-        };
-        // SAFETY: passed on to the caller.
-        unsafe { self.packers[input].pack(pack, width, source, to, staging) }
+    /// Shares one product among the threads of the current team.
+    ///
+    /// # Safety
+    ///
+    /// `firsts` must be bound to A, B and D of one product.
+    unsafe fn run_in_team(
+        &self,
+        firsts: Addresses<'_>,
+        depth: Range<usize>,
+        update: Update,
+    ) -> Result<()> {
+        let work = self.work / (volume(&self.batch) * self.depth_parts);
+        let division = Division::among(
+            threads_for(work),
+            self.sides(),
+            self.depth_of(depth.len()),
+            [!self.reads_rows_in_place, true],
+        );
+        let Division { sides, parts, is_shared, blocks_per_round } = division;
+        let shared_pieces =
+            [A, B].map(|side| if is_shared[side] { sides[side].pieces() } else { 0 });
+        let (_scratch, starts) =
+            Scratch::carve([A, B].map(|side| {
+                shared_pieces[side] * blocks_per_round * self.piece_bytes(sides[side])
+            }))?;
+        for round in chunks(depth.clone(), blocks_per_round) {
+            let shared =
+                SharedPanels { starts: Addresses(&starts), is_shared, first_block: round.start };
+            let pieces = shared_pieces[A] + shared_pieces[B];
+            for_each_range(pieces * round.len(), work, &|tasks| {
+                let mut workspace = Workspace::new(self, &division)?;
+                for (block, piece) in tasks.map(|task| (round.start + task / pieces, task % pieces))
+                {
+                    let (side, piece) =
+                        piece.checked_sub(shared_pieces[A]).map_or((A, piece), |piece| (B, piece));
+                    // SAFETY: passed on to the caller, and no other task has this piece of the shared panels.
+                    unsafe { workspace.pack_shared(firsts, side, [piece, block], shared) };
+                }
+                Ok(())
+            })?;
+            let store = if round.start == depth.start { update.store } else { Store::Accumulate };
+            for_each_range(parts[A] * parts[B], work, &|cells| {
+                let mut workspace = Workspace::new(self, &division)?;
+                // Cells that follow each other have the same columns, which then stay in the cache.
+                for cell in cells.map(|cell| [cell % parts[A], cell / parts[A]]) {
+                    let pieces =
+                        [A, B].map(|side| share(sides[side].pieces(), cell[side], parts[side]));
+                    // SAFETY: passed on to the caller. The shared panels are packed, and no other task has this cell.
+                    unsafe {
+                        workspace.multiply(
+                            firsts,
+                            &Part { pieces, depth: round.clone() },
+                            shared,
+                            Update { store, ..update },
+                        )
+                    };
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
-    /// The most that one thread's [`Workspace`] takes.
+    /// With each block as one piece.
+    fn sides(&self) -> [Side; 2] {
+        [(&self.rows, self.kernel.panel_rows), (&self.columns, self.kernel.panel_columns)].map(
+            |(tiling, lines_per_panel)| Side {
+                lines: tiling.volume(),
+                blocks: tiling.tile_count(),
+                lines_per_block: tiling.tile_volume(),
+                lines_per_panel,
+                pieces_per_block: 1,
+            },
+        )
+    }
+
+    fn depth_of(&self, blocks: usize) -> Depth {
+        Depth { blocks, steps_per_block: self.depth.tile_volume(), size: self.kernel.size }
+    }
+
+    /// The room for a piece that is packed over one block of the depth. Kernels read whole vectors there.
+    fn piece_bytes(&self, side: Side) -> usize {
+        (side.lines_per_piece() * self.depth.tile_volume() * self.kernel.size)
+            .next_multiple_of(Buffer::ALIGNMENT)
+    }
+
+    /// The most that a run takes for each thread.
     pub(super) fn scratch_bytes(&self) -> usize {
-        let slab = self.rows.tile_count().min(ROW_SLAB_BYTES / self.row_block_bytes());
-        let regions = self.regions(slab.max(1));
-        regions.iter().map(|bytes| bytes.next_multiple_of(Buffer::ALIGNMENT)).sum()
-    }
-
-    /// The sizes of a workspace's parts, for a slab of so many blocks of rows.
-    fn regions(&self, slab: usize) -> [usize; 8] {
-        let table_bytes = |tiling: &Tiling| 2 * tiling.tile_volume() * size_of::<isize>();
-        [
-            slab * self.row_block_bytes(),
-            self.block_bytes(&self.columns, self.kernel.panel_columns),
-            table_bytes(&self.rows),
-            table_bytes(&self.columns),
-            table_bytes(&self.depth),
-            self.columns.tile_volume() * size_of::<Runs>(),
-            TILE_BYTES,
-            TILE_BYTES,
-        ]
-    }
-
-    fn block_bytes(&self, lines: &Tiling, panel: usize) -> usize {
-        lines.tile_volume().next_multiple_of(panel) * self.depth.tile_volume() * self.kernel.size
-    }
-
-    fn row_block_bytes(&self) -> usize {
-        self.block_bytes(&self.rows, self.kernel.panel_rows)
+        let sides = self.sides();
+        // Pieces are padded to whole panels, which at most doubles them.
+        let [rows, columns] = sides.map(|side| 2 * side.blocks * self.piece_bytes(side));
+        let shared =
+            (rows + columns).saturating_mul(self.depth.tile_count()).min(SHARED_BYTES_PER_THREAD);
+        let slab = rows.min(workspace::ROW_SLAB_BYTES).max(self.piece_bytes(sides[A]));
+        let regions = Workspace::regions(self, [slab, self.piece_bytes(sides[B])]);
+        shared
+            + regions.iter().map(|bytes| bytes.next_multiple_of(Buffer::ALIGNMENT)).sum::<usize>()
     }
 }
 
 fn tiling(group: &[Mode], tensors: [usize; 2], leader: usize, goal: &TileGoal) -> Tiling {
     Tiling::new(&loops(group, tensors, leader), goal)
-}
-
-/// The offsets in two tensors of the current block of a tiling.
-struct Offsets<'a> {
-    tiling: &'a Tiling,
-    tables: [&'a mut [isize]; 2],
-    /// The block that the tables hold, and its number of steps.
-    current: Option<(usize, usize)>,
-}
-
-impl Offsets<'_> {
-    fn of(&mut self, index: usize) -> [&[isize]; 2] {
-        let [first, second] = &mut self.tables;
-        let steps = match self.current {
-            Some((current, steps)) if current == index => steps,
-            _ => self.tiling.offsets(index, [first, second]),
-        };
-        self.current = Some((index, steps));
-        [&first[..steps], &second[..steps]]
-    }
-}
-
-/// One thread's packed blocks and tables of offsets.
-struct Workspace<'a> {
-    plan: &'a Blocked,
-    /// How many packed blocks of rows are kept, if any are.
-    slab: Option<usize>,
-    packed_rows: *mut u8,
-    packed_columns: *mut u8,
-    rows: Offsets<'a>,
-    columns: Offsets<'a>,
-    depth: Offsets<'a>,
-    runs: &'a mut [Runs],
-    staging: Staging,
-    _scratch: Scratch,
-}
-
-impl<'a> Workspace<'a> {
-    fn new(plan: &'a Blocked, slab: Option<usize>) -> Result<Self> {
-        let (_scratch, [packed_rows, packed_columns, rows, columns, depth, runs, staging @ ..]) =
-            Scratch::carve(plan.regions(slab.unwrap_or(1)))?;
-        let offsets = |tiling: &'a Tiling, region: *mut u8| {
-            let steps = tiling.tile_volume();
-            // SAFETY: the region is initialised, has this size, and lives as long as the workspace.
-            let both = unsafe { from_raw_parts_mut(region.cast(), 2 * steps) };
-            Offsets { tiling, tables: both.split_at_mut(steps).into(), current: None }
-        };
-        Ok(Self {
-            plan,
-            slab,
-            packed_rows,
-            packed_columns,
-            rows: offsets(&plan.rows, rows),
-            columns: offsets(&plan.columns, columns),
-            depth: offsets(&plan.depth, depth),
-            // SAFETY: as for the tables.
-            runs: unsafe { from_raw_parts_mut(runs.cast(), plan.columns.tile_volume()) },
-            staging,
-            _scratch,
-        })
-    }
-
-    /// # Safety
-    ///
-    /// The task's pointers must lead to bound tensors, and its part of the output to no one else.
-    unsafe fn run(&mut self, task: &OutputPart, update: Update) {
-        let (plan, kernel) = (self.plan, self.plan.kernel);
-        let slot_bytes = if self.slab.is_some() { plan.row_block_bytes() } else { 0 };
-        for slab in chunks(task.rows.clone(), self.slab.unwrap_or(usize::MAX)) {
-            for k in task.depth.clone() {
-                let store = if k == task.depth.start { update.store } else { Store::Accumulate };
-                let update = Update { store, ..update };
-                let [depth_in_a, depth_in_b] = self.depth.of(k);
-                for j in task.columns.clone() {
-                    let [columns, columns_in_b] = self.columns.of(j);
-                    kernel.mark_runs(columns, self.runs);
-                    let (first, sweep) = (task.b, plan.sweeps[B]);
-                    let b = PackSource { first, lines: columns_in_b, depth: depth_in_b, sweep };
-                    // SAFETY: the offsets are those of B, and `new` made room for a block.
-                    unsafe { plan.pack(B, &b, self.packed_columns, self.staging) };
-                    for (slot, i) in slab.clone().enumerate() {
-                        let [rows_in_a, rows] = self.rows.of(i);
-                        let packed_rows = self.packed_rows.wrapping_add(slot * slot_bytes);
-                        let (first, sweep) = (task.a, plan.sweeps[A]);
-                        let a = PackSource { first, lines: rows_in_a, depth: depth_in_a, sweep };
-                        if j == task.columns.start && !plan.reads_rows_in_place {
-                            // SAFETY: the offsets are those of A, and `new` made room for the slab.
-                            unsafe { plan.pack(A, &a, packed_rows, self.staging) };
-                        }
-                        let factors = match plan.reads_rows_in_place {
-                            true => BlockFactors::RowsInPlace(a, self.packed_columns),
-                            false => BlockFactors::Packed(packed_rows, self.packed_columns),
-                        };
-                        let block = Block {
-                            factors,
-                            runs: self.runs,
-                            depth: depth_in_a.len(),
-                            output: task.d,
-                            rows,
-                            columns,
-                            update,
-                        };
-                        // SAFETY: both blocks are as described, and the kernel was found for this processor.
-                        unsafe { (kernel.multiply)(&block) };
-                    }
-                }
-            }
-        }
-    }
 }

@@ -71,7 +71,7 @@ impl Interleaved {
             depth: offsets(&loops(&modes.depth, [A, B], B)),
             stretches: vectors.div_ceil(stretch),
             // Each term is loaded, so it costs more than in a register tile.
-            work: modes.work().saturating_mul(4),
+            work: modes.work().saturating_mul(2),
             multiply,
         })
     }

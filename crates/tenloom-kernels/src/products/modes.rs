@@ -9,6 +9,8 @@ pub(super) const A: usize = 0;
 pub(super) const B: usize = 1;
 pub(super) const D: usize = 2;
 
+pub(super) const MULTIPLY_ADDS_PER_VISIT: usize = 8;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Mode {
     pub extent: usize,
@@ -61,16 +63,30 @@ impl Modes {
     /// Whether each element of A and of B is used more than once, so that a register tile helps.
     pub(super) fn is_a_matrix_product(&self) -> bool {
         const SMALLEST_OUTER_PRODUCT: usize = 64;
+        const LONG_RUN: usize = 64;
+        // A fused loop writes long runs of an outer product in the order of memory, which is quicker.
+        let side = if nearest(&self.rows, D) < nearest(&self.columns, D) {
+            (&self.rows, A)
+        } else {
+            (&self.columns, B)
+        };
+        let has_long_runs = || loops(side.0, [side.1, D], D)[0].extent >= LONG_RUN;
         let is_worth_a_tile = !self.depth.is_empty()
-            || extent(&self.rows) * extent(&self.columns) >= SMALLEST_OUTER_PRODUCT;
+            || extent(&self.rows) * extent(&self.columns) >= SMALLEST_OUTER_PRODUCT
+                && !has_long_runs();
         !self.rows.is_empty() && !self.columns.is_empty() && is_worth_a_tile
     }
 
     /// The cost in elements visited by an elementwise loop.
     pub(super) fn work(&self) -> usize {
-        const MULTIPLY_ADDS_PER_VISIT: usize = 8;
-        let outputs = extent(&self.batch) * extent(&self.rows) * extent(&self.columns);
-        outputs.saturating_mul(self.depth_extent().div_ceil(MULTIPLY_ADDS_PER_VISIT))
+        let [batch, m, n, k] =
+            [&self.batch, &self.rows, &self.columns, &self.depth].map(|group| extent(group));
+        // A narrow product takes as long to read its factors as to multiply them.
+        let reading = (m + n).saturating_mul(k);
+        (m * n)
+            .saturating_mul(k.div_ceil(MULTIPLY_ADDS_PER_VISIT))
+            .saturating_add(reading)
+            .saturating_mul(batch)
     }
 
     /// Makes the modes address another output, given its stride along each axis.

@@ -7,7 +7,7 @@ use super::modes::{A, B, D, Mode, Modes, extent, loops, offsets};
 use super::pack::{PackSource, is_run};
 use crate::Result;
 use crate::executor::Addresses;
-use crate::executor::parallel::{for_each_range, threads_for};
+use crate::executor::parallel::{for_each_in_teams, for_each_range, record, share, threads_for};
 use crate::executor::scratch::Scratch;
 use crate::strides::{Axes, for_each_run, volume};
 
@@ -90,17 +90,19 @@ impl Small {
     /// The addresses must be bound.
     pub(super) unsafe fn run(&self, addresses: Addresses<'_>, update: Update) -> Result<()> {
         let (products, height) = (volume(&self.batch), self.rows[0].len());
-        let threads = threads_for(self.work);
         // SAFETY: passed on to the caller, and each task has products or rows of its own.
         let multiply = |products, rows| unsafe { self.multiply(addresses, update, products, rows) };
-        if threads == 1 {
+        if threads_for(self.work) == 1 {
             return multiply(0..products, 0..height);
-        } else if products >= threads {
-            return for_each_range(products, self.work, &|products| multiply(products, 0..height));
         }
-        let strip = height.div_ceil(threads).next_multiple_of(self.kernel.panel_rows);
-        for_each_range(height.div_ceil(strip), self.work, &|strips| {
-            multiply(0..products, strips.start * strip..height.min(strips.end * strip))
+        let panel = self.kernel.panel_rows;
+        for_each_in_teams(products, self.work, &|own| {
+            let (work, panels) = (self.work / products * own.len(), height.div_ceil(panel));
+            let strips = threads_for(work).min(panels);
+            let start = |strip: usize| height.min(share(panels, strip, strips).start * panel);
+            for_each_range(strips, work, &|strips| {
+                multiply(own.clone(), start(strips.start)..start(strips.end))
+            })
         })
     }
 
@@ -121,6 +123,9 @@ impl Small {
         let a = source(&self.rows[0][rows.clone()], &self.depth[A]);
         let b = source(&self.columns[1], &self.depth[B]);
         let strides = self.batch[0].strides;
+        record(|| {
+            self.work / volume(&self.batch) * products.len() * rows.len() / self.rows[0].len()
+        });
         for_each_run(&self.batch, products, |mut at, run| {
             for _ in run {
                 let first = addresses.input(self.row_input).wrapping_offset(at[A]);

@@ -49,10 +49,11 @@ pub(crate) fn has_avx2() -> bool {
 #[cfg(target_arch = "x86_64")]
 #[inline]
 fn loop_instructions() -> InstructionSet {
-    static BEST: std::sync::LazyLock<InstructionSet> = std::sync::LazyLock::new(|| match InstructionSet::best() {
-        InstructionSet::Avx512 if !has_all_of_avx512() => InstructionSet::Avx2,
-        best => best,
-    });
+    static BEST: std::sync::LazyLock<InstructionSet> =
+        std::sync::LazyLock::new(|| match InstructionSet::best() {
+            InstructionSet::Avx512 if !has_all_of_avx512() => InstructionSet::Avx2,
+            best => best,
+        });
     *BEST
 }
 
@@ -62,6 +63,14 @@ pub(crate) fn has_all_of_avx512() -> bool {
     return is_x86_feature_detected!("avx512bw")
         && is_x86_feature_detected!("avx512dq")
         && is_x86_feature_detected!("avx512vl");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether the processor has F16C. A virtual machine can hide it beside AVX2.
+pub(crate) fn converts_halves() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("f16c");
     #[cfg(not(target_arch = "x86_64"))]
     false
 }

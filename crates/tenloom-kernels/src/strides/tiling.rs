@@ -73,6 +73,11 @@ impl Tiling {
         self.axes[0].0.strides[tensor]
     }
 
+    /// The number of steps in all.
+    pub(crate) fn volume(&self) -> usize {
+        self.axes.iter().map(|(axis, _)| axis.extent).product()
+    }
+
     /// The number of steps in a whole tile.
     pub(crate) fn tile_volume(&self) -> usize {
         self.axes.iter().map(|(_, side)| side).product()

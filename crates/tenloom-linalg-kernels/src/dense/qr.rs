@@ -6,6 +6,7 @@ use faer::linalg::householder::{
     apply_block_householder_sequence_transpose_on_the_left_in_place_with_conj as reflect_transposed,
 };
 use faer::linalg::qr::no_pivoting::factor::{qr_in_place, qr_in_place_scratch};
+use faer::traits::ComplexField;
 use faer::{Col, Conj, Mat, MatMut, MatRef, Par};
 
 use super::{
@@ -44,7 +45,11 @@ pub(crate) fn qr<T: Field>(
 }
 
 /// As [`small::qr`]. Each panel is factorised on one thread, and all threads apply its reflections.
-fn in_blocks<T: Field>(mut a: Mat<T>, width: usize, threads: Par) -> Result<(Mat<T>, Mat<T>)> {
+pub(super) fn in_blocks<T: ComplexField>(
+    mut a: Mat<T>,
+    width: usize,
+    threads: Par,
+) -> Result<(Mat<T>, Mat<T>)> {
     let (m, k) = (a.nrows(), a.nrows().min(a.ncols()));
     let mut panels = Vec::new();
     for first in (0..k).step_by(PANEL) {
@@ -76,7 +81,7 @@ fn in_blocks<T: Field>(mut a: Mat<T>, width: usize, threads: Par) -> Result<(Mat
     Ok((q, a))
 }
 
-fn in_strips<T: Field>(
+fn in_strips<T: ComplexField>(
     a: MatMut<'_, T>,
     threads: Par,
     work: &(dyn Fn(MatMut<'_, T>) -> Result<()> + Sync),

@@ -8,6 +8,7 @@ mod oracles;
 mod range;
 mod rebuilding;
 mod repeated;
+mod single;
 mod threads;
 mod transforms;
 mod truncation;

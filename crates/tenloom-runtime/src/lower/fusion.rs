@@ -11,7 +11,7 @@ use tenloom_program::{Instruction, Program, Sizes, Value};
 use tenloom_schedule::Axes;
 use tenloom_tensor::{DType, Kind};
 
-use super::slices::outlasting_slices;
+use super::slices::{ends_of_sorted_reads, outlasting_slices};
 use super::table::ValueTable;
 use super::values::{Facts, among_long, element_count, gather, is_update, is_view, long, maker};
 use crate::Result;
@@ -29,6 +29,8 @@ pub(super) struct Fusion {
     pub tasks: Vec<Task>,
     facts: ValueTable<Facts>,
     needs: ValueTable<Needs>,
+    /// For each result of a sort that anything reads, where its reads end along each axis.
+    read_ends: FxHashMap<Value, Axes>,
 }
 
 /// One or more instructions.
@@ -97,8 +99,13 @@ impl Fusion {
         if !copied.is_empty() {
             facts = gather(program, instructions, inputs, &copied, sizes)?;
         }
-        let fusion =
-            Self { tasks: Vec::new(), facts, needs: ValueTable::new(program, instructions) };
+        let read_ends = ends_of_sorted_reads(program, segment, &facts, sizes)?;
+        let fusion = Self {
+            tasks: Vec::new(),
+            facts,
+            needs: ValueTable::new(program, instructions),
+            read_ends,
+        };
         let mut planner =
             Planner { program, fusion, latest: FxHashMap::default(), latest_large: 0 };
         for &output in outputs {
@@ -124,6 +131,11 @@ impl Fusion {
     /// The value that this one is a view of, or itself.
     pub(super) fn source(&self, value: Value) -> Value {
         self.facts.get(value).map_or(value, |facts| facts.source)
+    }
+
+    /// How far a result of a sort is read along an axis.
+    pub(super) fn extent_read(&self, value: Value, axis: usize) -> usize {
+        self.read_ends.get(&value).map_or(0, |ends| ends[axis])
     }
 
     /// The order of a value's axes, fastest first, that would spare a copy. Short axes are left out.

@@ -20,7 +20,8 @@ pub(super) fn scatter(
 ) -> Result<BufferView> {
     let replaces = matches!(op, Op::Scatter { op: ScatterOp::Set, .. });
     let updates = if replaces { updates.clone() } else { builder.widen(updates)? };
-    let (indices, updates) = (builder.widen(indices)?, apart_from(builder, target, &updates)?);
+    let (indices, updates) =
+        (readable_indices(builder, indices)?, apart_from(builder, target, &updates)?);
     let is_sparse = updates.layout.len() < target.layout.len() / CONVERSIONS_PER_UPDATE;
     let stored = if is_sparse { target.dtype } else { updates.dtype };
     let output = builder.filled(stored, target.shape(), target)?;
@@ -52,17 +53,62 @@ pub(super) fn apart_from(
     Ok(builder.dense_copy(&view.without_repeats()?)?.repeat_to(view.shape())?)
 }
 
-/// Finds the order of the keys, and gathers each operand in that order.
+/// Every device reads indices of 32 bits and of 64.
+pub(super) fn readable_indices(
+    builder: &mut Builder<'_>,
+    indices: &BufferView,
+) -> Result<BufferView> {
+    Ok(if indices.dtype.size() < 4 { builder.widen(indices)? } else { indices.clone() })
+}
+
+/// The first `count` positions that sort some keys. Lanes that lie across memory are copied together first.
+pub(super) fn argsort(
+    builder: &mut Builder<'_>,
+    op: &Op,
+    keys: &[BufferView],
+    [axis, count]: [usize; 2],
+    dtype: DType,
+) -> Result<BufferView> {
+    let mut shape = keys[0].shape().to_vec();
+    let (mut keys, mut order) = (keys.to_vec(), &[][..]);
+    let fastest = [axis];
+    for key in &mut keys {
+        if is_across(builder, key, axis) {
+            let copy = builder.scratch_in_order(key.dtype, &shape, &fastest)?;
+            builder.copy(key, &copy)?;
+            (*key, order) = (copy, &fastest);
+        }
+    }
+    shape[axis] = count;
+    let positions = builder.scratch_in_order(dtype, &shape, order)?;
+    builder.op(op.clone(), keys, vec![positions.clone()])?;
+    Ok(positions)
+}
+
+/// Whether a view is too large for the cache, and each element of a lane is in a cache line of its own.
+fn is_across(builder: &Builder<'_>, view: &BufferView, axis: usize) -> bool {
+    const CACHE_LINE: usize = 64;
+    builder.target().block_bytes().is_some_and(|bytes| view.stored_bytes() > bytes)
+        && view.byte_stride(axis).unsigned_abs() >= CACHE_LINE
+}
+
+/// Finds the order of the keys, and gathers the first `count` elements of each operand in that order.
 pub(super) fn sort(
     builder: &mut Builder<'_>,
     operands: &[BufferView],
-    axis: usize,
+    [axis, count]: [usize; 2],
     keys: usize,
     direction: Direction,
 ) -> Result<Vec<BufferView>> {
-    let (shape, position) = (operands[0].shape(), builder.target().widened(DType::I32));
-    let argsort = Op::Argsort { axis, direction };
-    let order = as_step(builder, &argsort, &operands[..keys], position, shape)?;
+    let position = builder.target().widened(DType::I32);
+    let order = argsort(
+        builder,
+        &Op::Argsort { axis, direction },
+        &operands[..keys],
+        [axis, count],
+        position,
+    )?;
+    let shape = order.shape();
     let batch = (0..shape.len()).filter(|&other| other != axis).map(|other| [other; 2]).collect();
     let axes = IndexAxes { window: Vec::new(), collapsed: vec![axis], batch, indexed: vec![axis] };
     let gather = Op::Gather { axes: axes.into(), window: Vec::new() };

@@ -22,7 +22,7 @@ pub(crate) fn lower_op(
     match (op, results) {
         (_, [_, ..]) if results.iter().all(|(_, shape)| shape.contains(&0)) => new_buffers(builder),
         (&Op::Sort { axis, keys, direction }, _) => {
-            indexing::sort(builder, x, axis, keys, direction)
+            indexing::sort(builder, x, [axis, x[0].shape()[axis]], keys, direction)
         }
         (_, &[(dtype, shape)]) => Ok(vec![with_one_result(builder, op, x, dtype, shape)?]),
         _ => {
@@ -76,9 +76,10 @@ fn with_one_result(
         Op::Triangle { keep, shift } => structure::triangle(builder, &x[0], *keep, *shift)?,
 
         Op::Gather { .. } => {
-            let operands = [x[0].clone(), builder.widen(&x[1])?];
+            let operands = [x[0].clone(), indexing::readable_indices(builder, &x[1])?];
             as_step(builder, op, &operands, dtype, shape)?
         }
+        &Op::Argsort { axis, .. } => indexing::argsort(builder, op, x, [axis, shape[axis]], dtype)?,
         Op::Scatter { .. } => indexing::scatter(builder, op, [&x[0], &x[1], &x[2]])?,
         Op::DynamicUpdateSlice => indexing::updated_slice(builder, x)?,
         _ => as_step(builder, op, x, dtype, shape)?,

@@ -10,6 +10,7 @@ use tenloom_tensor::{DType, Kind};
 
 use super::Checks;
 use super::fusion::{Fusion, Task};
+use super::indexing::{argsort, sort};
 use super::ops::{check, contraction, lower_op};
 use super::table::ValueTable;
 use super::values::maker;
@@ -69,6 +70,11 @@ impl<'a> Scope<'a, '_> {
             (Op::Einsum { .. } | Op::DotGeneral { .. }, Some(result)) => {
                 vec![self.contraction(instruction, result)?]
             }
+            (&(Op::Sort { axis, .. } | Op::Argsort { axis, .. }), Some(_))
+                if self.builder.target().sorts_partly() =>
+            {
+                self.sort(instruction, axis)?
+            }
             (op, Some(result)) if op.is_elementwise() && self.fusion.is_only_contracted(result) => {
                 self.defer(instruction, result)?
             }
@@ -83,6 +89,19 @@ impl<'a> Scope<'a, '_> {
         let results = instruction.results().map(|it| Ok((self.dtype(it)?, self.fusion.shape(it))));
         let results = results.collect::<Result<SmallVec<[_; 1]>>>()?;
         lower_op(self.builder, &*self.sizes.resolve(instruction.op())?, &operands, &results)
+    }
+
+    /// Sorts only as far as the results are read. Their views then end there, which the slices of them allow.
+    fn sort(&mut self, instruction: &Instruction, axis: usize) -> Result<Vec<BufferView>> {
+        let (operands, op) = (self.views_of(instruction.operands())?, instruction.op());
+        let read = instruction.results().map(|result| self.fusion.extent_read(result, axis));
+        let wanted = [axis, read.max().unwrap_or(0).max(1)];
+        match *op {
+            Op::Sort { keys, direction, .. } => {
+                sort(self.builder, &operands, wanted, keys, direction)
+            }
+            _ => Ok(vec![argsort(self.builder, op, &operands, wanted, DType::I64)?]),
+        }
     }
 
     /// Leaves an op of one stored operand to the contractions that read its result. That result's view is then

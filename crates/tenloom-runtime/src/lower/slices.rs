@@ -1,16 +1,19 @@
-//! Slices that are better copied than viewed.
-//!
-//! An update works in place only if nothing reads the old array after it. A view that outlasts the update
-//! would have the whole array copied, and keep that copy alive for the sake of a few elements.
+//! What the slices of a value say about how to compute it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenloom_ops::Op;
-use tenloom_program::{Instruction, Program, Value};
+use tenloom_program::{Instruction, Program, Sizes, Value};
+use tenloom_schedule::Axes;
 
 use super::table::ValueTable;
-use super::values::{Facts, element_count, is_update, is_view};
+use super::values::{Facts, element_count, is_update, is_view, maker};
+use crate::Result;
+use crate::staged::Segment;
 
 /// The results of the slices that are read after their source is updated, and have half of it at most.
+///
+/// They are better copied than viewed. An update works in place only if nothing reads the old array after it, so a view
+/// that outlasts it would have the whole array copied, and keep that copy alive for the sake of a few elements.
 pub(super) fn outlasting_slices(
     program: &Program,
     instructions: &[usize],
@@ -56,4 +59,41 @@ fn targets(instruction: &Instruction) -> impl Iterator<Item = Value> {
         Op::Cond => usize::MAX,
         _ => 0,
     })
+}
+
+/// For each result of a sort that is read, one past the last position that is along each axis.
+pub(super) fn ends_of_sorted_reads(
+    program: &Program,
+    segment: &Segment,
+    facts: &ValueTable<Facts>,
+    sizes: &Sizes,
+) -> Result<FxHashMap<Value, Axes>> {
+    let is_sort = |op: &Op| matches!(op, Op::Sort { .. } | Op::Argsort { .. });
+    let (instructions, mut all) = (
+        segment.instructions.iter().map(|&number| &program.instructions()[number]),
+        FxHashMap::default(),
+    );
+    if !instructions.clone().any(|instruction| is_sort(instruction.op())) {
+        return Ok(all);
+    }
+    let reads = instructions
+        .flat_map(|instruction| instruction.uses().map(|value| (value, Some(instruction.op()))));
+    for (value, reader) in reads.chain(segment.outputs.iter().map(|&output| (output, None))) {
+        let Some(facts) =
+            facts.get(value).filter(|_| maker(program, value).is_some_and(|it| is_sort(it.op())))
+        else {
+            continue;
+        };
+        let ends = all.entry(value).or_insert_with(|| Axes::from_elem(0, facts.shape.len()));
+        for (axis, (end, &extent)) in ends.iter_mut().zip(&facts.shape).enumerate() {
+            *end = match reader {
+                Some(Op::Slice { starts, sizes: counts, steps }) => {
+                    let last = sizes.extent(&counts[axis])?.saturating_sub(1) * steps[axis];
+                    extent.min(sizes.extent(&starts[axis])? + last + 1).max(*end)
+                }
+                _ => extent,
+            };
+        }
+    }
+    Ok(all)
 }

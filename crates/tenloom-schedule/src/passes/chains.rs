@@ -2,12 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use tenloom_ops::ReduceOp;
+use tenloom_tensor::Kind;
+
 use crate::{BufferId, BufferView, Result, Schedule, Step, Target, Work};
 
 /// Multiples of the target's [block size](Target::block_bytes). A smaller operand stays in the cache from one step
 /// to the next anyway, and no step touches more of a block than the largest size.
 const SMALLEST_SHARED: usize = 2;
 const LARGEST_BLOCK: usize = 8;
+/// Blocks shrink towards so many visits each, until there are enough for any number of threads to share.
+const LEAST_WORK: usize = 1 << 15;
+const ENOUGH_BLOCKS: usize = 256;
 /// A block must not cut an operand into runs that are too short to be prefetched.
 const SHORTEST_RUN: usize = 2 << 10;
 /// A product packs the factor that all blocks share again for each, which so many rows repay. That factor has at
@@ -15,6 +21,8 @@ const SHORTEST_RUN: usize = 2 << 10;
 const ROWS_PER_PACKING: usize = 128;
 const LARGEST_REPACKED: usize = 4;
 const MOST_STEPS: usize = 64;
+/// The results that each block leaves of a reduction along the rows are at most this fraction of what its step reads.
+const PARTIAL_RESULTS: usize = 12;
 
 /// Steps that each have an axis of one extent, the *rows*, such that what one of them writes for a row
 /// is touched by no other row of any.
@@ -28,6 +36,8 @@ pub(super) struct Chain {
     /// The most bytes of one row that a step touches.
     row_bytes: usize,
     fewest_rows: usize,
+    /// The cost of all steps, in visits of an element.
+    work: usize,
     /// What one step should touch of a block.
     block_bytes: usize,
     /// Whether two steps touch something large.
@@ -71,7 +81,7 @@ impl Schedule {
                 next += 1;
             }
             if let Some(block) = chain.block_rows().filter(|_| chain.is_worthwhile) {
-                steps.push(self.blocks_of(&chain, block, &lifetimes, target)?);
+                steps.extend(self.blocks_of(&chain, block, &lifetimes, target)?);
             } else {
                 steps.extend(chain.steps.iter().map(|&(number, _)| self.steps[number].clone()));
             }
@@ -120,6 +130,12 @@ impl Chain {
                 if is_large {
                     chain.fewest_rows = chain.fewest_rows.max(rows_in_run);
                 }
+            } else if position >= step.inputs.len() {
+                let read =
+                    step.inputs.iter().map(BufferView::stored_bytes).max().unwrap_or(0).max(1);
+                chain.fewest_rows = chain
+                    .fewest_rows
+                    .max(bytes.saturating_mul(PARTIAL_RESULTS * chain.rows) / read);
             } else if matches!(step.work, Work::Product(_)) {
                 if bytes > self.block_bytes.saturating_mul(LARGEST_REPACKED) {
                     return None;
@@ -131,6 +147,7 @@ impl Chain {
             }
         }
         chain.row_bytes = chain.row_bytes.max(row_bytes);
+        chain.work = chain.work.saturating_add(step.visits());
         chain.steps.push((number, axis));
         chain.block_rows().map(|_| chain)
     }
@@ -140,20 +157,31 @@ impl Chain {
         let space = step.space()?;
         let is_kept =
             |&axis: &usize| step.outputs.iter().all(|output| output.byte_stride(axis) != 0);
-        let mut axes = (0..space.len()).filter(is_kept);
-        let written = step.views().find_map(|view| {
-            let known = self.uses.get(&schedule.root(view.buffer))?;
-            known.is_written.then_some((view, known))
-        });
-        let axis = match written {
-            Some((view, known)) => axes.find(|&axis| {
-                Some(view.byte_stride(axis)) == known.rows.map(|(_, bytes)| bytes as isize)
+        // What is written with rows, or else the largest that is read with them, ties the step to the chain.
+        let known = step
+            .views()
+            .filter_map(|view| Some((view, self.uses.get(&schedule.root(view.buffer))?)));
+        let has_rows = |(view, known): &(&BufferView, &Use)| {
+            known.is_written
+                || known.rows.is_some()
+                    && view.stored_bytes() >= self.block_bytes
+                    && can_be_split(schedule, step)
+        };
+        let axis = match known
+            .filter(has_rows)
+            .max_by_key(|(view, known)| (known.is_written, view.stored_bytes()))
+        {
+            Some((view, known)) => (0..space.len()).find(|axis| {
+                Some(view.byte_stride(*axis)) == known.rows.map(|(_, bytes)| bytes as isize)
+                    && (is_kept(axis) || can_be_split(schedule, step))
             })?,
             None => {
                 let is_product = matches!(step.work, Work::Product(_));
                 let skipped = if is_product { step.inputs.len() } else { 0 };
                 let largest = step.views().skip(skipped).max_by_key(|view| view.stored_bytes())?;
-                axes.max_by_key(|&axis| largest.byte_stride(axis).unsigned_abs())?
+                (0..space.len())
+                    .filter(is_kept)
+                    .max_by_key(|&axis| largest.byte_stride(axis).unsigned_abs())?
             }
         };
         (self.steps.is_empty() || space[axis] == self.rows).then_some(axis)
@@ -162,12 +190,34 @@ impl Chain {
     /// How many rows a block has, if there are several blocks and they suit the cache. A single row may
     /// be larger, since it can be cut along another axis.
     fn block_rows(&self) -> Option<usize> {
-        let wanted = (self.block_bytes / self.row_bytes.max(1)).max(self.fewest_rows).max(1);
+        let for_threads =
+            (self.rows / ENOUGH_BLOCKS).max(LEAST_WORK / (self.work / self.rows.max(1)).max(1));
+        let wanted = (self.block_bytes / self.row_bytes.max(1))
+            .min(for_threads)
+            .max(self.fewest_rows)
+            .max(1);
         let mut candidates = (wanted.div_ceil(2).max(self.fewest_rows)..=wanted).rev().take(64);
         let rows = candidates.find(|&rows| self.rows.is_multiple_of(rows)).unwrap_or(wanted);
         let fits = rows.saturating_mul(self.row_bytes) / LARGEST_BLOCK <= self.block_bytes;
         (rows < self.rows && (rows == 1 || fits)).then_some(rows)
     }
+}
+
+/// Whether a step has reductions, and each gives the same when it is applied to parts and then to their results.
+fn can_be_split(schedule: &Schedule, step: &Step) -> bool {
+    let Work::Fused(formula) = &step.work else { return false };
+    let mut reductions = formula
+        .outputs()
+        .iter()
+        .filter_map(|output| Some((output.reduction?, output.dtype)))
+        .peekable();
+    // The step that joins the parts has views that the blocks around this one would not know of.
+    reductions.peek().is_some()
+        && step.outputs.iter().all(|output| schedule.is_scratch(output.buffer))
+        && reductions.all(|(op, dtype)| {
+            let is_rounded = dtype.kind() == Kind::Float && dtype.size() < 4;
+            !op.is_statistic() && op != ReduceOp::Product && !is_rounded
+        })
 }
 
 /// The stride of `axis` in bytes, if the other axes either keep within that or step over all rows.

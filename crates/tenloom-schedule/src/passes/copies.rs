@@ -3,6 +3,7 @@
 use tenloom_tensor::Layout;
 
 use crate::liveness::Lifetime;
+use crate::verify::are_interleaved;
 use crate::{BufferId, BufferView, Control, Result, Role, Schedule, Step, Work};
 
 /// A smaller buffer stays in the cache anyway, and writing in place costs a copy of each tile.
@@ -13,7 +14,7 @@ impl Schedule {
     pub(super) fn write_to_destinations(&mut self) -> Result<()> {
         let lifetimes = self.lifetimes();
         // One past the last step that touched each buffer, and past the last control step.
-        let (mut touched, mut straight_from) = (vec![0; self.buffers.len()], 0);
+        let (mut touched, mut straight_from) = (vec![0_usize; self.buffers.len()], 0);
         let mut is_kept = vec![true; self.steps.len()];
         for number in 0..self.steps.len() {
             let step = &self.steps[number];
@@ -21,12 +22,14 @@ impl Schedule {
                 && let (life, target) = (lifetimes[from.buffer.0], self.root(to.buffer))
                 && life.mentions == 2
                 && is_kept[life.first]
-                && (straight_from.max(touched[target.0])..number).contains(&life.first)
+                && (straight_from.max(touched[target.0].saturating_sub(1))..number)
+                    .contains(&life.first)
                 && self.is_whole(from)
                 && let maker = &self.steps[life.first]
                 && maker.space().is_some()
                 && let Some(output) = maker.outputs.iter().position(|it| it.buffer == from.buffer)
                 && let Some(redirected) = redirect(&maker.outputs[output], from, to)?
+                && self.can_also_write(maker, &redirected)
             {
                 self.steps[life.first].outputs[output] = redirected;
                 (is_kept[number], touched[target.0]) = (false, life.first + 1);
@@ -39,6 +42,16 @@ impl Schedule {
         }
         self.retain(&is_kept);
         Ok(())
+    }
+
+    /// Whether a step touches the buffer of `output` only to write other elements of it.
+    fn can_also_write(&self, step: &Step, output: &BufferView) -> bool {
+        let is_elsewhere = |view: &BufferView| self.root(view.buffer) != self.root(output.buffer);
+        step.inputs.iter().all(is_elsewhere)
+            && step
+                .outputs
+                .iter()
+                .all(|other| is_elsewhere(other) || are_interleaved(output, other))
     }
 
     /// Where a buffer is copied, and the copy is changed and copied back, the buffer itself is changed.
@@ -177,7 +190,7 @@ impl Schedule {
         }
     }
 
-    fn retain(&mut self, is_kept: &[bool]) {
+    pub(super) fn retain(&mut self, is_kept: &[bool]) {
         let mut is_kept = is_kept.iter();
         self.steps.retain(|_| is_kept.next() == Some(&true));
     }

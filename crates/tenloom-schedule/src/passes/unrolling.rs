@@ -6,6 +6,7 @@
 
 mod reductions;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use tenloom_ops::{BinaryOp, Op, ReduceOp};
@@ -14,8 +15,8 @@ use tenloom_tensor::Layout;
 use self::reductions::Unrolled;
 use crate::liveness::Lifetime;
 use crate::{
-    Axes, BufferId, BufferView, Control, Formula, LoopOperand, NodeId, Result, Schedule, Step, Store,
-    Target, Work, loop_order,
+    Axes, BufferId, BufferView, Control, Formula, LoopOperand, NodeId, Result, Schedule, Step,
+    Store, Target, Work, loop_order,
 };
 
 /// Axes up to the first extent are unrolled together. A reduced axis may have up to the second.
@@ -55,21 +56,25 @@ impl Schedule {
             }
             short_axes(step, depth > 0)
         };
-        let short = if target.unrolls_short_axes() { Vec::from_iter(self.steps.iter().map(first_axes)) } else { Vec::new() };
+        let short = Vec::from_iter(self.steps.iter().map(first_axes));
         if short.iter().all(Option::is_none) {
             return Ok(());
         }
         let (lifetimes, mut steps, mut next) = (self.lifetimes(), Vec::new(), 0);
         while let Some(step) = self.steps.get(next) {
-            let long = |short: &Axes| (0..step.outputs[0].rank()).filter(|axis| !short.contains(axis)).collect();
-            let first = short[next].as_ref().and_then(|short| Merged::default().with(self, step, &long(short), target));
+            let long = |short: &Axes| {
+                (0..step.outputs[0].rank()).filter(|axis| !short.contains(axis)).collect()
+            };
+            let first = short[next]
+                .as_ref()
+                .and_then(|short| Merged::default().with(self, step, &long(short), target));
             next += 1;
             let Some(mut merged) = first else {
                 steps.push(step.clone());
                 continue;
             };
             let start = next - 1;
-            while let Some((number, longer)) = merged.with_next(self, next, target) {
+            while let Some((number, longer)) = merged.with_next(self, next, &short, target) {
                 steps.extend(self.steps[next..number].iter().cloned());
                 (merged, next) = (longer, number + 1);
             }
@@ -83,7 +88,9 @@ impl Schedule {
 /// The axes to unroll, if the step gains by that even when no other joins it.
 fn short_axes(step: &Step, is_in_loop: bool) -> Option<Axes> {
     let shape = step.space().filter(|_| !matches!(step.work, Work::Copy))?;
-    let (indices, count) = (step.outputs[0].layout.len(), |axes: &Axes| axes.iter().map(|&axis| shape[axis]).product::<usize>());
+    let (indices, count) = (step.outputs[0].layout.len(), |axes: &Axes| {
+        axes.iter().map(|&axis| shape[axis]).product::<usize>()
+    });
     if indices < FEWEST_LONG_INDICES && !is_in_loop {
         return None;
     }
@@ -92,7 +99,9 @@ fn short_axes(step: &Step, is_in_loop: bool) -> Option<Axes> {
         let reduces = formula_of(step)?.outputs().iter().any(|output| output.reduction.is_some());
         return (reduces && count(&reduced) <= MOST_COPIES).then_some(reduced);
     }
-    let tiny: Axes = (0..shape.len()).filter(|axis| (2..=TINY_EXTENT).contains(&shape[*axis]) || reduced.contains(axis)).collect();
+    let tiny: Axes = (0..shape.len())
+        .filter(|axis| (2..=TINY_EXTENT).contains(&shape[*axis]) || reduced.contains(axis))
+        .collect();
     let short = match step.work {
         Work::Product(_) => {
             let long_axes = shape.iter().filter(|&&extent| extent > TINY_EXTENT).count();
@@ -104,18 +113,25 @@ fn short_axes(step: &Step, is_in_loop: bool) -> Option<Axes> {
         }
         _ => {
             let operands = Vec::from_iter(step.views().map(LoopOperand::of));
-            let [fastest, second, ..] = loop_order(shape, &|_| false, &operands, 1)[..] else { return None };
-            let is_one_axis = |it: &LoopOperand| it.strides[second] == it.strides[fastest] * shape[fastest] as isize;
+            let [fastest, second, ..] = loop_order(shape, &|_| false, &operands, 1)[..] else {
+                return None;
+            };
+            let is_one_axis = |it: &LoopOperand| {
+                it.strides[second] == it.strides[fastest] * shape[fastest] as isize
+            };
             let is_in_the_way = shape[fastest] <= TINY_EXTENT && shape[second] > LONGEST_REDUCED;
-            (is_in_the_way && !operands.iter().all(is_one_axis)).then(|| Axes::from_slice(&[fastest]))?
+            (is_in_the_way && !operands.iter().all(is_one_axis))
+                .then(|| Axes::from_slice(&[fastest]))?
         }
     };
-    (count(&short) <= MOST_COPIES && indices / count(&short) >= FEWEST_LONG_INDICES).then_some(short)
+    (count(&short) <= MOST_COPIES && indices / count(&short) >= FEWEST_LONG_INDICES)
+        .then_some(short)
 }
 
 fn reduced_axes(step: &Step) -> Axes {
     let shape = step.outputs[0].shape();
-    let is_reduced = |&axis: &usize| shape[axis] > 1 && step.outputs.iter().any(|it| it.strides()[axis] == 0);
+    let is_reduced =
+        |&axis: &usize| shape[axis] > 1 && step.outputs.iter().any(|it| it.strides()[axis] == 0);
     (0..shape.len()).filter(is_reduced).collect()
 }
 
@@ -139,37 +155,65 @@ impl Merged {
     }
 
     fn touches(&self, schedule: &Schedule, buffer: BufferId) -> bool {
-        self.writes(schedule, buffer) || self.inputs.iter().any(|view| schedule.root(view.buffer) == schedule.root(buffer))
+        self.writes(schedule, buffer)
+            || self.inputs.iter().any(|view| schedule.root(view.buffer) == schedule.root(buffer))
     }
 
     /// Takes in the first step from `start` on that reads what this loop stores, and gives its number. The steps
-    /// before that one can go before the loop.
-    fn with_next(&self, schedule: &Schedule, start: usize, target: &dyn Target) -> Option<(usize, Self)> {
+    /// before that one go before the loop as they are, so none may have `short` axes of its own.
+    fn with_next(
+        &self,
+        schedule: &Schedule,
+        start: usize,
+        short: &[Option<Axes>],
+        target: &dyn Target,
+    ) -> Option<(usize, Self)> {
         for (step, number) in schedule.steps[start..].iter().take(MOST_SKIPPED).zip(start..) {
-            if matches!(step.work, Work::Control(_)) || step.outputs.iter().any(|it| self.touches(schedule, it.buffer)) {
+            if matches!(step.work, Work::Control(_))
+                || step.outputs.iter().any(|it| self.touches(schedule, it.buffer))
+            {
                 return None;
             }
-            let Some(read) = step.inputs.iter().find(|it| self.writes(schedule, it.buffer)) else { continue };
+            let Some(read) = step.inputs.iter().find(|it| self.writes(schedule, it.buffer)) else {
+                short[number].is_none().then_some(())?;
+                continue;
+            };
             let (stored, ..) = self.outputs.iter().find(|(view, ..)| view.buffer == read.buffer)?;
             let same_axis = |own: usize| {
-                let is_same = |&axis: &usize| (read.shape()[axis], read.byte_stride(axis)) == (self.shape[own], stored.byte_stride(own));
+                let is_same = |&axis: &usize| {
+                    (read.shape()[axis], read.byte_stride(axis))
+                        == (self.shape[own], stored.byte_stride(own))
+                };
                 (0..read.rank()).find(is_same)
             };
             let long: Axes = (0..self.shape.len()).map(same_axis).collect::<Option<_>>()?;
-            let are_distinct = long.iter().enumerate().all(|(position, axis)| !long[..position].contains(axis));
-            return Some((number, self.clone().with(schedule, step, &long, target).filter(|_| are_distinct)?));
+            let are_distinct =
+                long.iter().enumerate().all(|(position, axis)| !long[..position].contains(axis));
+            return Some((
+                number,
+                self.clone().with(schedule, step, &long, target).filter(|_| are_distinct)?,
+            ));
         }
         None
     }
 
     /// The loop with one more step, of which these axes are the loop's.
-    fn with(mut self, schedule: &Schedule, step: &Step, long: &Axes, target: &dyn Target) -> Option<Self> {
+    fn with(
+        mut self,
+        schedule: &Schedule,
+        step: &Step,
+        long: &Axes,
+        target: &dyn Target,
+    ) -> Option<Self> {
         let (formula, shape, reduced) = (formula_of(step)?, step.space()?, reduced_axes(step));
         let short: Axes = (0..shape.len()).filter(|axis| !long.contains(axis)).collect();
         let copies: usize = short.iter().map(|&axis| shape[axis]).product();
-        let still_reduced: Axes = (0..long.len()).filter(|&own| reduced.contains(&long[own])).collect();
+        let still_reduced: Axes =
+            (0..long.len()).filter(|&own| reduced.contains(&long[own])).collect();
         let is_reduced = !still_reduced.is_empty();
-        if copies > MOST_COPIES || is_reduced && *self.reduced.get_or_insert(still_reduced.clone()) != still_reduced {
+        if copies > MOST_COPIES
+            || is_reduced && *self.reduced.get_or_insert(still_reduced.clone()) != still_reduced
+        {
             return None;
         }
         self.shape = long.iter().map(|&axis| shape[axis]).collect();
@@ -177,7 +221,11 @@ impl Merged {
         let mut slices = Vec::<(BufferView, usize, Vec<NodeId>)>::new();
         for copy in 0..copies {
             let slice = |view| slice(view, long, &short, copy);
-            let inputs = step.inputs.iter().map(|view| self.element(schedule, slice(view)?)).collect::<Option<Vec<_>>>()?;
+            let inputs = step
+                .inputs
+                .iter()
+                .map(|view| self.element(schedule, slice(view)?))
+                .collect::<Option<Vec<_>>>()?;
             let nodes = self.formula.append(&formula, &inputs).ok()?;
             for (number, (view, output)) in step.outputs.iter().zip(formula.outputs()).enumerate() {
                 let (view, node) = (slice(view)?, nodes[output.node.0]);
@@ -195,13 +243,33 @@ impl Merged {
                 Some(op) => {
                     let total = Unrolled::new(&mut self.formula, target).reduce(op, &terms)?;
                     let rest = if op == ReduceOp::SumOfSquares { ReduceOp::Sum } else { op };
-                    if is_reduced { (total, Some(rest)) } else { (self.formula.convert(total, view.dtype).ok()?, None) }
+                    if is_reduced {
+                        (total, Some(rest))
+                    } else {
+                        (self.formula.convert(total, view.dtype).ok()?, None)
+                    }
                 }
             };
             self.elements.extend(reduction.is_none().then(|| (view.clone(), node)));
             self.outputs.push((view, node, reduction));
         }
-        (self.formula.nodes().len() <= MOST_NODES && self.inputs.len() + self.outputs.len() <= MOST_VIEWS).then_some(self)
+        let views = self.inputs.iter().chain(self.outputs.iter().map(|(view, ..)| view));
+        let buffers = BTreeSet::from_iter(views.clone().map(|view| view.buffer));
+        let is_short = self.formula.nodes().len() <= MOST_NODES && views.count() <= MOST_VIEWS;
+        (is_short && target.fits_one_loop(&self.with_outputs(|_| true).ok()?, buffers.len()))
+            .then_some(self)
+    }
+
+    /// The formula with the outputs whose views are chosen.
+    fn with_outputs(&self, is_chosen: impl Fn(&BufferView) -> bool) -> Result<Formula> {
+        let mut formula = self.formula.clone();
+        for (view, node, reduction) in self.outputs.iter().filter(|(view, ..)| is_chosen(view)) {
+            match *reduction {
+                Some(op) => formula.reduce(op, *node, view.dtype)?,
+                None => formula.store(*node)?,
+            }
+        }
+        Ok(formula)
     }
 
     /// `None` if the loop writes to the view's buffer, but does not store just these elements.
@@ -209,39 +277,47 @@ impl Merged {
         if let Some(&(_, node)) = self.elements.iter().find(|(known, _)| *known == view) {
             return Some(node);
         }
-        let node = self.formula.input(view.dtype).ok().filter(|_| !self.writes(schedule, view.buffer))?;
+        let node =
+            self.formula.input(view.dtype).ok().filter(|_| !self.writes(schedule, view.buffer))?;
         self.inputs.push(view.clone());
         self.elements.push((view, node));
         Some(node)
     }
 
     /// `merged` covers the steps that the loop replaces.
-    fn into_step(self, schedule: &Schedule, merged: Range<usize>, lifetimes: &[Lifetime]) -> Result<Step> {
-        let (mut formula, mut outputs) = (self.formula, Vec::new());
+    fn into_step(
+        self,
+        schedule: &Schedule,
+        merged: Range<usize>,
+        lifetimes: &[Lifetime],
+    ) -> Result<Step> {
         let of_last = &schedule.steps[merged.end - 1].outputs;
-        for (view, node, reduction) in self.outputs {
-            let is_needed = !schedule.is_scratch(view.buffer)
+        let is_needed = |view: &BufferView| {
+            !schedule.is_scratch(view.buffer)
                 || lifetimes[view.buffer.0].last >= merged.end
-                || of_last.iter().any(|it| it.buffer == view.buffer);
-            match reduction {
-                _ if !is_needed => continue,
-                Some(op) => formula.reduce(op, node, view.dtype)?,
-                None => formula.store(node)?,
-            }
-            outputs.push(view);
-        }
+                || of_last.iter().any(|it| it.buffer == view.buffer)
+        };
+        let formula = self.with_outputs(is_needed)?;
+        let outputs = self.outputs.into_iter().map(|(view, ..)| view).filter(is_needed).collect();
         Ok(Step { work: Work::Fused(formula.into()), inputs: self.inputs, outputs })
     }
 }
 
 /// A view over the `long` axes, at the position along the `short` ones that has this number in row-major order.
-fn slice(view: &BufferView, long: &[usize], short: &[usize], mut number: usize) -> Option<BufferView> {
+fn slice(
+    view: &BufferView,
+    long: &[usize],
+    short: &[usize],
+    mut number: usize,
+) -> Option<BufferView> {
     let mut offset = view.layout.offset();
     for &axis in short.iter().rev() {
-        offset = offset.wrapping_add_signed((number % view.shape()[axis]) as isize * view.strides()[axis]);
+        offset = offset
+            .wrapping_add_signed((number % view.shape()[axis]) as isize * view.strides()[axis]);
         number /= view.shape()[axis];
     }
     let stride = |axis: usize| if view.shape()[axis] > 1 { view.strides()[axis] } else { 0 };
-    let (shape, strides): (Vec<_>, Vec<_>) = long.iter().map(|&axis| (view.shape()[axis], stride(axis))).unzip();
+    let (shape, strides): (Vec<_>, Vec<_>) =
+        long.iter().map(|&axis| (view.shape()[axis], stride(axis))).unzip();
     Some(view.with_layout(Layout::new(&shape, &strides, offset).ok()?))
 }

@@ -150,7 +150,14 @@ pub(super) fn verify_op(op: &Op, Step { inputs, outputs, .. }: &Step) -> Result<
     let results = op.infer(&Vec::from_iter(&operands), &mut ShapeContext::default());
     let results = results.map_err(|error| Error::Operands(error.to_string()))?;
     let fits = |(needed, found): (&ValueType, &BufferView)| {
-        needed.shape() == type_of(found).shape() && (has_own_dtype || needed.dtype() == found.dtype)
+        let mut shape = type_of(found).shape().to_vec();
+        // A sort may give only its first positions.
+        if let Op::Argsort { axis, .. } = *op
+            && found.shape().get(axis).is_some_and(|&count| count <= inputs[0].shape()[axis])
+        {
+            shape[axis] = inputs[0].shape()[axis].into();
+        }
+        needed.shape() == shape && (has_own_dtype || needed.dtype() == found.dtype)
     };
     let all_fit = results.len() == outputs.len() && results.iter().zip(outputs).all(fits);
     ensure(all_fit, "an op's outputs are not what its shape rule gives")

@@ -3,7 +3,9 @@
 use tenloom_ops::{BinaryOp, Direction, Op, ReduceOp, UnaryOp};
 use tenloom_tensor::{DType, Layout};
 
-use crate::{Blocks, BufferId, Builder, Control, Repeat, Result, Role, Schedule, Target, Work};
+use crate::{
+    Blocks, BufferId, BufferView, Builder, Control, Repeat, Result, Role, Schedule, Target, Work,
+};
 
 struct Cached;
 
@@ -75,6 +77,9 @@ const FAULTS: &[(&str, Fault)] = &[
         let result = output(s, SINE);
         s.buffers[result.0].role = Role::Output;
     }),
+    ("depends on another of its group", |s| s.groups.push(0..COPY + 1)),
+    ("depends on another of its group", |s| s.groups.push(COPY..LOOP + 1)),
+    ("not ranges of steps", |s| s.groups.push(SINE..SINE + 9)),
     ("do not cover their rows", |s| blocks(s).rest = None),
     ("beyond its step's views", |s| blocks(s).arguments[0].1 *= 2),
     ("beyond its step's views", |s| blocks(s).rest = Some(blocks(s).whole.clone())),
@@ -93,6 +98,29 @@ fn each_fault_of_a_pass_is_caught() -> Result<()> {
         fault(&mut schedule);
         let message = schedule.verify().expect_err(cause).to_string();
         assert!(message.contains(cause), "{cause}: {message}");
+    }
+    Ok(())
+}
+
+#[test]
+fn outputs_are_interleaved_only_if_they_share_no_element() -> Result<()> {
+    for strides in [[6, 2], [6, 1], [3, 7], [1, 4], [4, 6], [-5, 2]] {
+        let view = |offset| {
+            Layout::new(&[3, 3], &strides, offset).map(|layout| BufferView {
+                buffer: BufferId(0),
+                dtype: DType::F32,
+                layout,
+            })
+        };
+        let first = view(10)?;
+        for second in (10..45).map(view) {
+            let second = second?;
+            let share = first
+                .layout
+                .offsets()
+                .any(|offset| second.layout.offsets().any(|other| other == offset));
+            assert_eq!(super::are_interleaved(&first, &second), !share, "{second:?}");
+        }
     }
     Ok(())
 }

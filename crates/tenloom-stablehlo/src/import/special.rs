@@ -1,11 +1,11 @@
 //! Special functions, from their series and continued fractions in the NIST Digital Library of
 //! Mathematical Functions (DLMF). They are written for `f64`.
 //!
-//! `erfc`, `erf_inv` and `lgamma` have their derivatives in `derivatives.rs`. The others are differentiated
+//! `lgamma` has its derivative in `derivatives.rs`. The others are differentiated
 //! as they are written, so each piece of them is smooth, and is never fed an argument that it would
 //! make infinite where another piece is selected.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, PI, TAU};
+use std::f64::consts::{PI, TAU};
 
 use tenloom_ops::{IntoTerm, Term, UnaryOp};
 use tenloom_tensor::DType;
@@ -18,31 +18,6 @@ const SHIFT: u8 = 10;
 
 pub(super) fn in_f64<'a>(x: Term<'a>, function: impl FnOnce(Term<'a>) -> Term<'a>) -> Term<'a> {
     function(x.convert(DType::F64)).convert(x.dtype())
-}
-
-/// DLMF 7.9.2 beyond ±2, where `1 - erf` would cancel.
-pub(super) fn erfc(x: Term<'_>) -> Term<'_> {
-    let a = x.abs().minimum(30.0);
-    let square = a * a;
-    let level = |rest, n: f64| square + (2.0 * n - 1.5) - n * (n - 0.5) / rest;
-    let fraction = (1..=28).rev().map(f64::from).fold(square + 56.5, level);
-    let tail = FRAC_2_SQRT_PI / 2.0 * a * (-square).exp() / fraction;
-    (1.0 - x.unary(UnaryOp::Erf)).unless(x.greater(2.0), tail)
-}
-
-/// Halley's method, from Winitzki's approximation.
-pub(super) fn erf_inv(x: Term<'_>) -> Term<'_> {
-    const FIT: f64 = 0.147;
-    let a = x.abs();
-    let log = ((1.0 - a) * (1.0 + a)).log();
-    let middle = 2.0 / (PI * FIT) + 0.5 * log;
-    let guess = ((middle * middle - log / FIT).sqrt() - middle).maximum(0.0).sqrt();
-    let root = (0..3).fold(guess.unless(a.less(1e-3), a / FRAC_2_SQRT_PI), |y, _| {
-        let excess = ((1.0 - a) - erfc(y)).unless(a.less(0.5), y.unary(UnaryOp::Erf) - a);
-        let step = excess / (FRAC_2_SQRT_PI * (-y * y).exp());
-        y - step / (1.0 + y * step)
-    });
-    x.unary(UnaryOp::Sign) * root.unless(a.equal(1.0), f64::INFINITY)
 }
 
 /// `Σ B₂ₖ weight(2k) / z²ᵏ⁻²`.

@@ -1,6 +1,6 @@
 """Evaluates each line of rows.txt. Saves the operands, and the results of the rows that have one."""
 
-import math
+import math  # noqa: F401 (the rows that are evaluated use it)
 import warnings
 
 import numpy as np
@@ -32,7 +32,30 @@ operands = {
     "far": np.array([1, 4], np.uint8),
     "two": np.array(2),
     "logits": np.array([[1000, 999, -inf], [-inf, -inf, -inf], [-2000, -2001, -1999]]),
-    "reals": np.array([0.0, -0.0, 1e-30, -1e-9, 0.3, -0.5, 0.999999, 1, -1, 1.000001, 1.5, -2.5, 30, -700, 710, 1e12, -1e200, inf, -inf, nan]),
+    "reals": np.array(
+        [
+            0.0,
+            -0.0,
+            1e-30,
+            -1e-9,
+            0.3,
+            -0.5,
+            0.999999,
+            1,
+            -1,
+            1.000001,
+            1.5,
+            -2.5,
+            30,
+            -700,
+            710,
+            1e12,
+            -1e200,
+            inf,
+            -inf,
+            nan,
+        ]
+    ),
     "cuts": grid([0.0, -0.0, 1e-9, 0.5, -0.75, 2, -3]),
     "specials": grid([0.0, -0.0, 1, -2, inf, -inf, nan]),
     "infinities": grid([0.0, -0.0, 1, -2, inf, -inf]),

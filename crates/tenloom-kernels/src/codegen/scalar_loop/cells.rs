@@ -37,7 +37,11 @@ pub(super) enum External {
     Load(Place),
     Store(Place),
     /// Stores a part of the value that a check shows at this position.
-    Show { position: usize, part: usize, dtype: DType },
+    Show {
+        position: usize,
+        part: usize,
+        dtype: DType,
+    },
     ExitUnless,
     /// The check with this position among those of the loop.
     Check(u16),
@@ -67,7 +71,9 @@ struct Use {
 pub(super) type Written = BTreeMap<Cell, Id>;
 
 pub(super) struct Cells<'a> {
-    schedule: &'a Schedule,
+    pub schedule: &'a Schedule,
+    /// How many steps have been recorded.
+    pub recorded: usize,
     uses: FxHashMap<BufferId, Use>,
     pub written: Written,
     /// What each cell held at the start of the turn, as it is in memory, and what has been stored there since.
@@ -83,14 +89,21 @@ pub(super) struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     /// For the loop that has these steps. `None` if it sees some memory in two ways.
-    pub(super) fn new(schedule: &'a Schedule, steps: Range<usize>, lifetimes: &[Lifetime]) -> Option<Self> {
+    pub(super) fn new(
+        schedule: &'a Schedule,
+        steps: Range<usize>,
+        lifetimes: &[Lifetime],
+    ) -> Option<Self> {
         let mut uses = FxHashMap::<BufferId, Use>::default();
         for step in &schedule.steps()[steps.start + 1..steps.end] {
             let (indexed, listed) = match &step.work {
-                Work::Op(op) if matches!(**op, Op::DynamicUpdateSlice) => (Some(&step.outputs[0]), &step.inputs[..]),
+                Work::Op(op) if matches!(**op, Op::DynamicUpdateSlice | Op::Scatter { .. }) => {
+                    (Some(&step.outputs[0]), &step.inputs[..])
+                }
                 Work::Op(_) => (step.inputs.first(), &step.inputs[..]),
                 Work::Control(Control::ExitUnless) => (None, &step.inputs[..1]),
-                Work::Control(Control::EndLoop { .. }) => (None, &[][..]),
+                Work::Control(Control::Loop { rows, .. }) if !rows.is_empty() => return None,
+                Work::Control(Control::Loop { .. } | Control::EndLoop { .. }) => (None, &[][..]),
                 _ => (None, &step.inputs[..]),
             };
             let swapped = match &step.work {
@@ -98,13 +111,25 @@ impl<'a> Cells<'a> {
                 _ => &[],
             };
             let swapped = step.inputs.iter().filter(|view| swapped.contains(&view.buffer));
-            let written = step.outputs.iter().chain(swapped).map(|view| (view, true));
+            let written = step
+                .outputs
+                .iter()
+                .filter(|_| !matches!(step.work, Work::Control(_)))
+                .chain(swapped)
+                .map(|view| (view, true));
             for (view, is_written) in listed.iter().map(|view| (view, false)).chain(written) {
-                let (Lifetime { first, last, .. }, dtype) = (lifetimes[view.buffer.0], view.dtype.real());
+                let (Lifetime { first, last, .. }, dtype) =
+                    (lifetimes[view.buffer.0], view.dtype.real());
                 let is_scratch = matches!(schedule.buffers()[view.buffer.0].role, Role::Scratch(_));
                 let is_local = is_scratch && first > steps.start && last < steps.end;
-                let known = uses.entry(view.buffer).or_insert(Use { dtype, is_written, is_indexed: false, is_local });
-                let is_alike = dtype == known.dtype || dtype.size() == known.dtype.size() && dtype.size() >= 4;
+                let known = uses.entry(view.buffer).or_insert(Use {
+                    dtype,
+                    is_written,
+                    is_indexed: false,
+                    is_local,
+                });
+                let is_alike =
+                    dtype == known.dtype || dtype.size() == known.dtype.size() && dtype.size() >= 4;
                 if !is_alike || dtype.kind() == Kind::Custom {
                     return None;
                 }
@@ -112,16 +137,35 @@ impl<'a> Cells<'a> {
                 known.is_indexed |= indexed.is_some_and(|it| it.buffer == view.buffer);
             }
         }
-        let shares_root = |a: BufferId| uses.keys().any(|&b| a != b && schedule.root(a) == schedule.root(b));
+        let shares_root =
+            |a: BufferId| uses.keys().any(|&b| a != b && schedule.root(a) == schedule.root(b));
         if uses.iter().any(|(&buffer, it)| it.is_written && shares_root(buffer)) {
             return None;
         }
-        let (written, loaded, stored, externals, effects, carried, buffers, checks) = Default::default();
-        Some(Self { schedule, uses, written, loaded, stored, externals, effects, carried, buffers, checks })
+        let (written, loaded, stored, externals, effects, carried, buffers, checks) =
+            Default::default();
+        Some(Self {
+            schedule,
+            recorded: 0,
+            uses,
+            written,
+            loaded,
+            stored,
+            externals,
+            effects,
+            carried,
+            buffers,
+            checks,
+        })
     }
 
     /// The element of a view at this position, in elements from the start of its buffer. `moved` adds bytes to that.
-    pub(super) fn read(&mut self, view: &BufferView, position: usize, moved: Option<Id>) -> Option<Parts> {
+    pub(super) fn read(
+        &mut self,
+        view: &BufferView,
+        position: usize,
+        moved: Option<Id>,
+    ) -> Option<Parts> {
         if let Some(value) = self.schedule.constant_in(view) {
             return Some(constant(value, view.dtype));
         }
@@ -130,8 +174,16 @@ impl<'a> Cells<'a> {
         Some([first, parts.next().unwrap_or(Some(first))?])
     }
 
-    pub(super) fn write(&mut self, view: &BufferView, position: usize, moved: Option<Id>, element: Parts) -> Option<()> {
-        places(view, position)?.zip(element).for_each(|(place, value)| self.write_part(place, moved, value));
+    pub(super) fn write(
+        &mut self,
+        view: &BufferView,
+        position: usize,
+        moved: Option<Id>,
+        element: Parts,
+    ) -> Option<()> {
+        places(view, position)?
+            .zip(element)
+            .for_each(|(place, value)| self.write_part(place, moved, value));
         Some(())
     }
 
@@ -189,10 +241,16 @@ impl<'a> Cells<'a> {
         for cell in cells {
             let place = Place { cell, dtype: self.uses[&cell.buffer].dtype };
             let if_false = std::mem::take(&mut self.written);
-            let sides = [&if_true, &if_false].map(|side| side.get(&cell).copied().or_else(|| self.read_part(place, None)));
+            let sides = [&if_true, &if_false]
+                .map(|side| side.get(&cell).copied().or_else(|| self.read_part(place, None)));
             self.written = if_false;
             let both = sides[0].zip(sides[1]).map(|(yes, no)| yes.matched(no));
-            merged.extend(both.map(|[yes, no]| condition.select(yes, no)).or(sides[0]).or(sides[1]).map(|it| (cell, it)));
+            merged.extend(
+                both.map(|[yes, no]| condition.select(yes, no))
+                    .or(sides[0])
+                    .or(sides[1])
+                    .map(|it| (cell, it)),
+            );
         }
         self.written = merged;
     }
@@ -213,7 +271,12 @@ impl<'a> Cells<'a> {
         self.flush();
         for (&cell, &current) in &self.loaded {
             if let Some(&next) = self.stored.get(&cell).filter(|_| !self.is_row(cell.buffer)) {
-                self.carried.push(Carried { cell, dtype: self.uses[&cell.buffer].dtype, current, next });
+                self.carried.push(Carried {
+                    cell,
+                    dtype: self.uses[&cell.buffer].dtype,
+                    current,
+                    next,
+                });
             }
         }
     }
@@ -222,7 +285,11 @@ impl<'a> Cells<'a> {
 /// The parts of a view's element.
 fn places(view: &BufferView, position: usize) -> Option<impl Iterator<Item = Place> + use<>> {
     let (buffer, dtype) = (view.buffer, view.dtype.real());
-    let first = i32::try_from(position * view.dtype.size()).ok().filter(|&first| first < i32::MAX / 2)?;
-    let place = move |part| Place { cell: Cell { buffer, offset: first + (part * dtype.size()) as i32 }, dtype };
+    let first =
+        i32::try_from(position * view.dtype.size()).ok().filter(|&first| first < i32::MAX / 2)?;
+    let place = move |part| Place {
+        cell: Cell { buffer, offset: first + (part * dtype.size()) as i32 },
+        dtype,
+    };
     Some((0..part_count(view.dtype)).map(place))
 }

@@ -43,7 +43,13 @@ impl Fields {
     pub(super) fn add_read(&mut self, Port { stream, offset, dtype }: Port, part: usize) -> usize {
         let (number, dtype) = (self.fields.len(), dtype.real());
         let offset = offset + (part * dtype.size()) as i32;
-        self.fields.push(Field { is_written: false, stream, offset, dtype, record: smallvec![number] });
+        self.fields.push(Field {
+            is_written: false,
+            stream,
+            offset,
+            dtype,
+            record: smallvec![number],
+        });
         number
     }
 
@@ -67,10 +73,12 @@ impl Fields {
             let size = dtype.size() as i32;
             let follows = |(&field, position): (&usize, i32)| {
                 let field = &self.fields[field];
-                field.dtype == dtype && place(field) == (is_written, stream, offset + position * size)
+                field.dtype == dtype
+                    && place(field) == (is_written, stream, offset + position * size)
             };
             let count = (2..=LONGEST_RECORD.min(rest.len())).find(|&count| {
-                self.strides[stream] == count as i32 * size && rest[..count].iter().zip(0..).all(follows)
+                self.strides[stream] == count as i32 * size
+                    && rest[..count].iter().zip(0..).all(follows)
             });
             let record;
             (record, rest) = rest.split_at(count.unwrap_or(1));
@@ -113,7 +121,9 @@ impl Fields {
         address: impl Fn(usize, i32) -> Address,
     ) {
         let record = &self.fields[field].record;
-        if let Some(all) = record.iter().map(|&member| values[member]).collect::<Option<SmallVec<[_; 4]>>>() {
+        if let Some(all) =
+            record.iter().map(|&member| values[member]).collect::<Option<SmallVec<[_; 4]>>>()
+        {
             block.store_interleaved(self.run(record, index, address), lanes, &all);
         }
     }

@@ -38,12 +38,21 @@ pub(super) struct RowTotals {
 }
 
 impl RowTotals {
-    pub(super) fn new(function: &mut FunctionBuilder, machine: Machine, sinks: &[Sink], lanes: usize) -> Option<Self> {
+    pub(super) fn new(
+        function: &mut FunctionBuilder,
+        machine: Machine,
+        sinks: &[Sink],
+        lanes: usize,
+    ) -> Option<Self> {
         let (mut reductions, mut count) = (Vec::new(), 0);
         for &Sink { port, destination } in sinks {
             let Destination::Rows { join, identity, .. } = destination else { continue };
             let (dtype, vectors) = (port.dtype, ROW_BYTES / port.dtype.size() / lanes);
-            let operand = |first| each_part(dtype, |part| Id::external(first + part, Width::of(dtype.real().size()), &[]));
+            let operand = |first| {
+                each_part(dtype, |part| {
+                    Id::external(first + part, Width::of(dtype.real().size()), &[])
+                })
+            };
             let trace = || (applied(&join, operand(0), operand(2)), constant(identity, dtype));
             let (join, (joined, identity)) = Graph::record(machine, trace)?;
             reductions.push(Reduction { port, vectors, first: count, join, joined, identity });
@@ -90,7 +99,11 @@ impl RowTotals {
         for reduction in &self.reductions {
             let instance = Instance::new(&reduction.join, Lanes::ONE);
             for own in 0..reduction.vectors * part_count(reduction.port.dtype) {
-                let identity = instance.value(block, &reduction.join, reduction.identity[own / reduction.vectors]);
+                let identity = instance.value(
+                    block,
+                    &reduction.join,
+                    reduction.identity[own / reduction.vectors],
+                );
                 self.set(block, &mut values, reduction.first + own, identity);
             }
         }
@@ -103,9 +116,17 @@ impl RowTotals {
     }
 
     /// The totals that the vector with this number in its group is joined to.
-    pub(super) fn get(&self, block: &mut Block, values: &[Option<Value>], part: usize, vector: usize) -> Value {
+    pub(super) fn get(
+        &self,
+        block: &mut Block,
+        values: &[Option<Value>],
+        part: usize,
+        vector: usize,
+    ) -> Value {
         match (values[self.position(part, vector)], self.homes[self.position(part, vector)]) {
-            (_, Home::Frame(address)) => block.transfer(Transfer::Load(self.machine.vector_bytes()), address, &[]),
+            (_, Home::Frame(address)) => {
+                block.transfer(Transfer::Load(self.machine.vector_bytes()), address, &[])
+            }
             (value, _) => value.expect("a block starts with the registers' values"),
         }
     }
@@ -131,7 +152,11 @@ impl RowTotals {
         match self.homes[position] {
             Home::Register(_) => values[position] = Some(value),
             Home::Frame(address) => {
-                block.transfer(Transfer::Store { size: self.machine.vector_bytes(), at: 0 }, address, &[value]);
+                block.transfer(
+                    Transfer::Store { size: self.machine.vector_bytes(), at: 0 },
+                    address,
+                    &[value],
+                );
             }
         }
     }
@@ -140,17 +165,24 @@ impl RowTotals {
     pub(super) fn finish(&self, block: &mut Block, address: impl Fn(Port) -> Address) {
         let values = self.start(block);
         for (number, reduction) in self.reductions.iter().enumerate() {
-            let (dtype, last_part) = (reduction.port.dtype.real(), part_count(reduction.port.dtype) - 1);
+            let (dtype, last_part) =
+                (reduction.port.dtype.real(), part_count(reduction.port.dtype) - 1);
             let parts = [0, last_part];
-            let vector = |vector| parts.map(|part| self.get(block, &values, 2 * number + part, vector));
+            let vector =
+                |vector| parts.map(|part| self.get(block, &values, 2 * number + part, vector));
             let mut vectors = Vec::from_iter((0..reduction.vectors).map(vector));
             while vectors.len() > 1 {
                 let upper = vectors.split_off(vectors.len() / 2);
-                vectors.iter_mut().zip(upper).for_each(|(x, y)| *x = reduction.join(block, self.lanes, [*x, y]));
+                vectors
+                    .iter_mut()
+                    .zip(upper)
+                    .for_each(|(x, y)| *x = reduction.join(block, self.lanes, [*x, y]));
             }
             let mut total = vectors[0];
             for lanes in (1..=self.lanes.ilog2()).rev().map(|power| 1 << power) {
-                let upper = for_parts(last_part, |part| block.upper_half(total[part], lanes * dtype.size()));
+                let upper = for_parts(last_part, |part| {
+                    block.upper_half(total[part], lanes * dtype.size())
+                });
                 total = reduction.join(block, lanes / 2, [total, upper]);
             }
             let first = |part: usize| address(reduction.port).plus((part * dtype.size()) as isize);
@@ -171,7 +203,9 @@ impl Reduction {
     fn join(&self, block: &mut Block, lanes: usize, operands: [[Value; 2]; 2]) -> [Value; 2] {
         let mut instance = Instance::new(&self.join, Lanes { all: lanes, used: lanes });
         for id in self.join.needed_by(self.joined) {
-            instance.expand(block, &self.join, id, |_, number, _| Some(operands.as_flattened()[number]));
+            instance.expand(block, &self.join, id, |_, number, _| {
+                Some(operands.as_flattened()[number])
+            });
         }
         self.joined.map(|id| instance.value(block, &self.join, id))
     }

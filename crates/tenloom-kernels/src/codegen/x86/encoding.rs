@@ -78,12 +78,20 @@ fn inverted(register: u8, bit: u8) -> u8 {
 
 impl X86 {
     /// An instruction on vectors of so many bytes. One that has no use for `source` takes 0.
-    pub(super) fn vector(&mut self, opcode: Opcode, bytes: usize, register: u8, source: u8, last: Operand) {
+    pub(super) fn vector(
+        &mut self,
+        opcode: Opcode,
+        bytes: usize,
+        register: u8,
+        source: u8,
+        last: Operand,
+    ) {
         if !self.is_evex() {
             return self.vex(opcode, bytes, register, source, last);
         }
         let extensions = [(register, 3), (last.number(), 4), (last.number(), 3), (register, 4)];
-        let extensions = extensions.iter().fold(0, |bits, &(number, bit)| bits << 1 | inverted(number, bit));
+        let extensions =
+            extensions.iter().fold(0, |bits, &(number, bit)| bits << 1 | inverted(number, bit));
         self.code.extend([
             0x62,
             extensions << 4 | opcode.map,
@@ -96,7 +104,14 @@ impl X86 {
         self.code.extend(opcode.immediate);
     }
 
-    pub(super) fn vex(&mut self, opcode: Opcode, bytes: usize, register: u8, source: u8, last: Operand) {
+    pub(super) fn vex(
+        &mut self,
+        opcode: Opcode,
+        bytes: usize,
+        register: u8,
+        source: u8,
+        last: Operand,
+    ) {
         let high = inverted(register, 3) << 7;
         let low = (!source & 15) << 3 | (bytes as u8 / 32) << 2 | opcode.prefix as u8;
         if opcode.map == 1 && !opcode.w[0] && last.number() < 8 {
@@ -116,6 +131,11 @@ impl X86 {
         self.operands(register, last, -128..=127);
     }
 
+    pub(super) fn prefetcht1(&mut self, memory: Operand) {
+        self.code.extend((memory.number() >= 8).then_some(0x41).into_iter().chain([0x0f, 0x18]));
+        self.operands(2, memory, -128..=127);
+    }
+
     pub(super) fn push(&mut self, register: u8) {
         self.code.extend((register >= 8).then_some(0x41).into_iter().chain([0x50 | register & 7]));
     }
@@ -127,7 +147,9 @@ impl X86 {
     /// The ModR/M byte, and what follows it. A displacement within `short` takes one byte.
     fn operands(&mut self, register: u8, last: Operand, short: std::ops::RangeInclusive<i32>) {
         let fields = (register & 7) << 3 | last.number() & 7;
-        let Operand::Memory(base, displacement) = last else { return self.code.push(0xc0 | fields) };
+        let Operand::Memory(base, displacement) = last else {
+            return self.code.push(0xc0 | fields);
+        };
         let is_short = short.contains(&displacement);
         self.code.push(if is_short { 0x40 } else { 0x80 } | fields);
         // As a base, `r12` takes a SIB byte.

@@ -109,7 +109,8 @@ pub(crate) fn exp<T: Real>(z: Complex<T>) -> (Complex<T>, T::Mask) {
 #[inline(always)]
 pub(crate) fn log<T: Real>(z: Complex<T>) -> (Complex<T>, T::Mask) {
     let (large, small) = (z.re.abs().at_least(z.im.abs()), z.re.abs().at_most(z.im.abs()));
-    let ((first, first_low), (second, second_low)) = (exact_product(large, large), exact_product(small, small));
+    let ((first, first_low), (second, second_low)) =
+        (exact_product(large, large), exact_product(small, small));
     let (square, low) = exact_sum(first, second);
     let log_modulus = T::of(0.5) * log_of_sum(square, low + first_low + second_low);
     let is_clear_of_one = log_modulus.abs().greater(T::of(1e-8));
@@ -142,7 +143,10 @@ pub(crate) fn cos<T: Real>(z: Complex<T>) -> (Complex<T>, T::Mask) {
 pub(crate) fn tanh<T: Real>(z: Complex<T>) -> (Complex<T>, T::Mask) {
     let ((sinh, cosh, _), (sin, cos, is_small)) = (sinh_cosh(z.re), sin_cos(z.im));
     let divisor = sinh.mul_add(sinh, cos * cos);
-    (Complex::new(sinh * cosh / divisor, sin * cos / divisor), is_small & z.re.abs().less(T::of(18.0)))
+    (
+        Complex::new(sinh * cosh / divisor, sin * cos / divisor),
+        is_small & z.re.abs().less(T::of(18.0)),
+    )
 }
 
 #[inline(always)]

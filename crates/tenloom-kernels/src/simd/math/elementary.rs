@@ -107,7 +107,8 @@ pub(crate) fn log<T: Real>(x: T) -> T {
     // A subnormal number over the smallest normal one, without slow arithmetic.
     let (e, f) = split(is_subnormal.select(T::from_bits(x.to_bits() | one.to_bits()) - one, x));
     let e = e - is_subnormal.select(T::of(constants::<T>().exponent_bias - 1.0), zero);
-    let special = x.is_zero().select(T::of(f64::NEG_INFINITY), x.less(zero).select(T::of(f64::NAN), x));
+    let special =
+        x.is_zero().select(T::of(f64::NEG_INFINITY), x.less(zero).select(T::of(f64::NAN), x));
     (x.greater(zero) & x.less(T::of(f64::INFINITY))).select(log_of_parts((e, f), zero), special)
 }
 
@@ -169,9 +170,11 @@ pub(crate) fn atan2<T: Real>(y: T, x: T) -> (T, T::Mask) {
     let rest = (t * t * t).mul_add(polynomial(t * t, constants::<T>().atan), t);
 
     let eighths = is_diagonal.select(T::of(1.0), zero);
-    let (eighths, rest) = (is_steep.select(T::of(2.0) - eighths, eighths), is_steep.select(-rest, rest));
+    let (eighths, rest) =
+        (is_steep.select(T::of(2.0) - eighths, eighths), is_steep.select(-rest, rest));
     let is_left = x.less(zero);
-    let (eighths, rest) = (is_left.select(T::of(4.0) - eighths, eighths), is_left.select(-rest, rest));
+    let (eighths, rest) =
+        (is_left.select(T::of(4.0) - eighths, eighths), is_left.select(-rest, rest));
     let [high, low, _] = constants::<T>().half_pi;
     let angle = eighths.mul_add(T::of(high / 2.0), eighths.mul_add(T::of(low / 2.0), rest));
     (angle.copysign(y), large.greater(zero) & (large + small).is_finite())

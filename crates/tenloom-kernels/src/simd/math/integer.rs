@@ -44,6 +44,18 @@ where
     (x.wrapping_sub(quotient.wrapping_mul(y)), is_right)
 }
 
+/// The power, and whether it is right. It is for exponents from 0 to 15.
+#[inline(always)]
+pub(crate) fn small_pow<T: Integer>(base: T, exponent: T) -> (T, T::Mask) {
+    let factor =
+        |square: T, bit: i64| (exponent & T::of(bit)).equal(T::of(0)).select(T::of(1), square);
+    let second = base.wrapping_mul(base);
+    let fourth = second.wrapping_mul(second);
+    let low = factor(base, 1).wrapping_mul(factor(second, 2));
+    let high = factor(fourth, 4).wrapping_mul(factor(fourth.wrapping_mul(fourth), 8));
+    (low.wrapping_mul(high), (exponent & T::of(!15)).equal(T::of(0)))
+}
+
 pub(crate) fn pow(mut base: u64, mut exponent: u64) -> u64 {
     let mut power = 1_u64;
     while exponent > 0 {

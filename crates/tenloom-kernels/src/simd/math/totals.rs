@@ -1,6 +1,6 @@
 //! Running sums that keep more digits than their terms have, and running products that keep more range.
 
-use std::ops::Sub;
+use std::ops::{Neg, Sub};
 
 use tenloom_tensor::{Complex32, Complex64};
 
@@ -15,10 +15,19 @@ pub(crate) trait Total<T>: Copy {
     fn value(self) -> T;
 }
 
+/// A [`Total`] whose terms can be added in parts.
+pub(crate) trait Sum<T>: Total<T> {
+    /// The sum of no terms. It is negative zero, since adding that changes no number.
+    fn empty() -> Self;
+    fn merge(self, other: Self) -> Self;
+}
+
 /// A float or a complex number.
-pub(crate) trait Inexact: Number + Sub<Output = Self> + PartialEq {
+pub(crate) trait Inexact:
+    Number + Sub<Output = Self> + Neg<Output = Self> + PartialEq
+{
     /// A sum whose error does not grow with the number of terms. It is twice as large as `Self`.
-    type Sum: Total<Self>;
+    type Sum: Sum<Self>;
     type Magnitude: Copy + PartialOrd;
     /// A product of a smaller magnitude has lost digits to underflow.
     const LEAST_NORMAL: Self::Magnitude;
@@ -142,6 +151,40 @@ impl Total<Complex32> for Complex64 {
     }
 }
 
+/// Integers wrap, so they need no more digits.
+impl Total<u64> for u64 {
+    #[inline(always)]
+    fn of(first: u64) -> Self {
+        first
+    }
+
+    #[inline(always)]
+    fn join(self, next: u64) -> Self {
+        self.plus(next)
+    }
+
+    #[inline(always)]
+    fn value(self) -> u64 {
+        self
+    }
+}
+
+macro_rules! plain_sums {
+    ($($T:ty: $Sum:ty = $empty:expr),+) => {$(
+        impl Sum<$T> for $Sum {
+            fn empty() -> Self {
+                $empty
+            }
+
+            fn merge(self, other: Self) -> Self {
+                self.plus(other)
+            }
+        }
+    )+};
+}
+
+plain_sums!(u64: u64 = 0, f32: f64 = -0.0, Complex32: Complex64 = -Complex64::ZERO);
+
 /// A rounded sum, and the sum of its rounding errors.
 #[derive(Clone, Copy)]
 pub(crate) struct Compensated<T> {
@@ -177,6 +220,17 @@ impl<T: Inexact> Total<T> for Compensated<T> {
     #[inline(always)]
     fn value(self) -> T {
         self.corrected(self.sum)
+    }
+}
+
+impl<T: Inexact> Sum<T> for Compensated<T> {
+    fn empty() -> Self {
+        Self::of(-T::default())
+    }
+
+    fn merge(self, other: Self) -> Self {
+        let Self { sum, error } = self.join(other.sum);
+        Self { sum, error: error.plus(other.error) }
     }
 }
 

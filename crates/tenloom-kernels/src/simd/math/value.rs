@@ -10,7 +10,11 @@ use num_complex::Complex;
 
 /// The outcome of a comparison.
 pub(crate) trait Mask:
-    Value<Mask = Self> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self> + Not<Output = Self>
+    Value<Mask = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Not<Output = Self>
 {
     fn of(truth: bool) -> Self;
 
@@ -84,7 +88,12 @@ pub(crate) enum Rounding {
 
 /// A float.
 pub(crate) trait Real:
-    Ordered + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self>
+    Ordered
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
 {
     type Bits: Integer<Mask = Self::Mask>;
     /// The float of 64 bits that goes with this one.

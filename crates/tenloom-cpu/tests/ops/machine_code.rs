@@ -1,17 +1,12 @@
 //! Generated code gives the bits that the precompiled loops give, with each instruction set that the processor has.
 
-#[path = "../../tenloom-cpu/tests/ops/compare.rs"]
-mod compare;
-#[path = "../../tenloom-cpu/tests/ops/draw.rs"]
-#[allow(dead_code)]
-mod draw;
-
-use compare::{Outcome, compare};
-use draw::{Draw, Values};
 use tenloom_kernels::{CpuTarget, InstructionSet, LinkedSchedule, MachineCode};
 use tenloom_ops::{BinaryOp, Comparison, Direction, Op, ReduceOp, UnaryOp};
 use tenloom_schedule::{BufferView, Builder, Formula, NodeId, Repeat, Result, Schedule, Watch};
 use tenloom_tensor::{DType, Kind, Layout, Primitive, Scalar, Tensor, dispatch};
+
+use crate::compare::{Outcome, compare};
+use crate::draw::{Draw, Values};
 
 fn generating_sets() -> Vec<InstructionSet> {
     let sets = [InstructionSet::Avx2, InstructionSet::Avx512, InstructionSet::Neon];
@@ -19,17 +14,30 @@ fn generating_sets() -> Vec<InstructionSet> {
 }
 
 /// Runs some steps both ways. Gives whether they had machine code, or `None` if they are not valid.
-fn agree(inputs: &[Tensor], steps: impl FnOnce(&mut Builder<'_>, &[BufferView]) -> Result<Vec<BufferView>>) -> Option<bool> {
+fn agree(
+    inputs: &[Tensor],
+    steps: impl FnOnce(&mut Builder<'_>, &[BufferView]) -> Result<Vec<BufferView>>,
+) -> Option<bool> {
     let target = CpuTarget::default();
     let mut builder = Builder::new(&target);
-    let views = Vec::from_iter(inputs.iter().map(|x| builder.input(x.dtype(), x.layout()).unwrap()));
+    let views =
+        Vec::from_iter(inputs.iter().map(|x| builder.input(x.dtype(), x.layout()).unwrap()));
     let results = steps(&mut builder, &views).ok()?;
     let schedule = builder.finish(results).unwrap();
     let check = || -> Outcome<bool> {
-        let (expected, mut has_code) = (run(&schedule, target.machine_code(MachineCode::Never), inputs)?.0, true);
+        let (expected, mut has_code) =
+            (run(&schedule, target.machine_code(MachineCode::Never), inputs)?.0, true);
         for set in generating_sets() {
-            let (found, bytes) = run(&schedule, target.instruction_set(set)?.machine_code(MachineCode::Always), inputs)?;
-            found.iter().zip(&expected).try_for_each(|(x, y)| compare(x, y, 0.0)).map_err(|it| format!("{set:?}: {it}"))?;
+            let (found, bytes) = run(
+                &schedule,
+                target.instruction_set(set)?.machine_code(MachineCode::Always),
+                inputs,
+            )?;
+            found
+                .iter()
+                .zip(&expected)
+                .try_for_each(|(x, y)| compare(x, y, 0.0))
+                .map_err(|it| format!("{set:?}: {it}"))?;
             has_code &= bytes > 0;
         }
         Ok(has_code)
@@ -50,15 +58,24 @@ fn ops() -> Vec<(Op, usize)> {
     let binary = BinaryOp::ALL.iter().map(|&op| (Op::Binary(op), 2));
     let comparisons = Comparison::ALL.iter().map(|&op| (Op::Compare(op), 2));
     let conversions = DType::PRIMITIVES.iter().map(|&dtype| (Op::Convert { dtype }, 1));
-    unary.chain(binary).chain(comparisons).chain(conversions).chain([(Op::Select, 3), (Op::Clamp, 3)]).collect()
+    unary
+        .chain(binary)
+        .chain(comparisons)
+        .chain(conversions)
+        .chain([(Op::Select, 3), (Op::Clamp, 3)])
+        .collect()
 }
 
 /// A dense vector in which floats have every magnitude, and some are about to overflow an integer or a narrow float.
 fn extreme_values(draw: &mut Draw, dtype: DType, length: usize) -> Tensor {
     let mut value = || match (dtype.kind(), draw.below(3)) {
         (Kind::Float, 0) => {
-            let exponent = draw.pick(&[-1070, -140, -25, -15, 7, 8, 15, 16, 24, 31, 32, 52, 63, 64, 127]) - draw.below(2) as i32;
-            Scalar::Real(2_f64.powi(exponent.max(-1000)) * draw.between(-4096, 4096) as f64 / 2048.0)
+            let exponent = draw
+                .pick(&[-1070, -140, -25, -15, 7, 8, 15, 16, 24, 31, 32, 52, 63, 64, 127])
+                - draw.below(2) as i32;
+            Scalar::Real(
+                2_f64.powi(exponent.max(-1000)) * draw.between(-4096, 4096) as f64 / 2048.0,
+            )
         }
         _ => draw.value(dtype, Values::Wild),
     };
@@ -72,12 +89,18 @@ fn every_op_has_the_same_bits_in_every_dtype() {
         for &dtype in DType::PRIMITIVES {
             let mut draw = Draw::new(seed, dtype, 1);
             let length = 150 + draw.below(64);
-            let dtype_of = |operand| if op == Op::Select && operand == 0 { DType::Bool } else { dtype };
-            let inputs = Vec::from_iter((0..count).map(|operand| extreme_values(&mut draw, dtype_of(operand), length)));
+            let dtype_of =
+                |operand| if op == Op::Select && operand == 0 { DType::Bool } else { dtype };
+            let inputs = Vec::from_iter(
+                (0..count).map(|operand| extreme_values(&mut draw, dtype_of(operand), length)),
+            );
             // A few cheap ops beside it make even a function that is only called worth generating code for.
             let has_code = agree(&inputs, |builder, views| {
                 let mut formula = Formula::default();
-                let operands = views.iter().map(|view| formula.input(view.dtype)).collect::<Result<Vec<_>>>()?;
+                let operands = views
+                    .iter()
+                    .map(|view| formula.input(view.dtype))
+                    .collect::<Result<Vec<_>>>()?;
                 formula.apply(&op, &operands).and_then(|result| formula.store(result))?;
                 let start = formula.convert(operands[0], DType::F32)?;
                 (0..12).try_fold(start, |x, _| formula.apply(&Op::Unary(UnaryOp::Sqrt), &[x]))?;
@@ -94,7 +117,11 @@ fn grow(draw: &mut Draw, formula: &mut Formula, nodes: &mut Vec<NodeId>, count: 
     let (ops, goal) = (ops(), nodes.len() + count);
     let arithmetic = [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul].map(|op| (Op::Binary(op), 2));
     while nodes.len() < goal {
-        let (op, operands) = if draw.below(2) == 0 { &arithmetic[draw.below(3)] } else { &ops[draw.below(ops.len())] };
+        let (op, operands) = if draw.below(2) == 0 {
+            &arithmetic[draw.below(3)]
+        } else {
+            &ops[draw.below(ops.len())]
+        };
         let dtype = formula.dtype(draw.pick(nodes)).unwrap();
         let mut operand = |position| {
             let dtype = if *op == Op::Select && position == 0 { DType::Bool } else { dtype };
@@ -114,7 +141,15 @@ fn any_dtype(draw: &mut Draw) -> DType {
 
 fn seeded(seed: u64) -> Draw {
     let mut draw = Draw::new(seed, DType::F64, 1);
-    draw.dtype = draw.pick(&[DType::F32, DType::F32, DType::F64, DType::F64, DType::Complex32, DType::Complex64, DType::I32]);
+    draw.dtype = draw.pick(&[
+        DType::F32,
+        DType::F32,
+        DType::F64,
+        DType::F64,
+        DType::Complex32,
+        DType::Complex64,
+        DType::I32,
+    ]);
     draw
 }
 
@@ -128,7 +163,11 @@ fn random_loops_have_the_same_bits() {
     let mut with_code = 0;
     for seed in seeds(600) {
         let mut draw = seeded(seed);
-        let mut shape = vec![draw.pick(&[1, 2, 3, 4, 6]), 1 + draw.below(20), draw.pick(&[5, 16, 40, 70, 130]) + draw.below(30)];
+        let mut shape = vec![
+            draw.pick(&[1, 2, 3, 4, 6]),
+            1 + draw.below(20),
+            draw.pick(&[5, 16, 40, 70, 130]) + draw.below(30),
+        ];
         if seed % 16 == 0 {
             shape = vec![draw.pick(&[1, 2, 3]), draw.pick(&[1, 2]), 2000 + draw.below(9000)];
         }
@@ -141,16 +180,29 @@ fn random_loops_have_the_same_bits() {
         }));
         let has_code = agree(&inputs, |builder, views| {
             let (mut formula, reduced) = (Formula::default(), draw.axes(3));
-            let mut nodes = views.iter().map(|view| formula.input(view.dtype)).collect::<Result<Vec<_>>>()?;
+            let mut nodes =
+                views.iter().map(|view| formula.input(view.dtype)).collect::<Result<Vec<_>>>()?;
             let count = draw.pick(&[0, 1, 3, 8, 40]);
             grow(&mut draw, &mut formula, &mut nodes, count);
             for node in nodes.into_iter().rev().take(draw.pick(&[1, 2, 5])) {
                 // A sum of what is finite shows its order.
-                let is_finite = formula.apply(&Op::Unary(UnaryOp::IsFinite), &[node]).ok().filter(|_| draw.below(4) > 0);
-                let (dtype, op) = (formula.dtype(node)?, draw.pick(&[&[ReduceOp::Sum; 6], ReduceOp::ALL].concat()));
+                let is_finite = formula
+                    .apply(&Op::Unary(UnaryOp::IsFinite), &[node])
+                    .ok()
+                    .filter(|_| draw.below(4) > 0);
+                let (dtype, op) = (
+                    formula.dtype(node)?,
+                    draw.pick(&[&[ReduceOp::Sum; 6], ReduceOp::ALL].concat()),
+                );
                 let third = formula.constant(dtype, Scalar::Real(1.0 / 3.0))?;
-                let term = is_finite.map_or(Ok(node), |mask| formula.apply(&Op::Select, &[mask, node, third]))?;
-                let total = if op.is_statistic() && op != ReduceOp::Mean || op == ReduceOp::SumOfSquares { dtype.real() } else { dtype };
+                let term = is_finite
+                    .map_or(Ok(node), |mask| formula.apply(&Op::Select, &[mask, node, third]))?;
+                let total =
+                    if op.is_statistic() && op != ReduceOp::Mean || op == ReduceOp::SumOfSquares {
+                        dtype.real()
+                    } else {
+                        dtype
+                    };
                 if draw.below(3) == 0 || formula.reduce(op, term, total).is_err() {
                     formula.store(node)?;
                 }
@@ -180,30 +232,46 @@ fn random_scalar_loops_have_the_same_bits() {
         let index_dtype = draw.index_dtype();
         inputs.push(draw.tensor_of(index_dtype, &[turns], Values::Indices));
         let has_code = agree(&inputs, |builder, views| {
-            let ([sequence, first @ .., positions], direction) = (views, draw.pick(&[Direction::Ascending, Direction::Descending])) else {
+            let ([sequence, first @ .., positions], direction) =
+                (views, draw.pick(&[Direction::Ascending, Direction::Descending]))
+            else {
                 unreachable!()
             };
             let zero = builder.zero(sequence.dtype)?;
             let stack = builder.filled(sequence.dtype, sequence.shape(), &zero)?;
             let sequences = [sequence.clone(), positions.clone(), stack.clone()];
-            let inner = builder.open_loop(first, Repeat::Rows { count: turns, sequences: &sequences, direction })?;
+            let inner = builder.open_loop(
+                first,
+                Repeat::Rows { count: turns, sequences: &sequences, direction },
+            )?;
             let [table, carried @ .., row, position, stacked] = &inner[..] else { unreachable!() };
             let starts = vec![position.clone(); table.rank()];
             let window = [&[1], shape].concat();
             let entry = builder.scratch(table.dtype, &window)?;
-            let slice = Op::DynamicSlice { sizes: window.iter().map(|&extent| extent.into()).collect() };
-            builder.op(slice, [std::slice::from_ref(table), &starts].concat(), vec![entry.clone()])?;
+            let slice =
+                Op::DynamicSlice { sizes: window.iter().map(|&extent| extent.into()).collect() };
+            builder.op(
+                slice,
+                [std::slice::from_ref(table), &starts].concat(),
+                vec![entry.clone()],
+            )?;
 
             let read = [carried, &[row.clone(), entry.index_axis(0, 0)?]].concat();
             let mut formula = Formula::default();
-            let mut nodes = read.iter().map(|view| formula.input(view.dtype)).collect::<Result<Vec<_>>>()?;
+            let mut nodes =
+                read.iter().map(|view| formula.input(view.dtype)).collect::<Result<Vec<_>>>()?;
             grow(&mut draw, &mut formula, &mut nodes, 5);
             for dtype in read.iter().map(|view| view.dtype).chain([DType::Bool]) {
                 formula.convert(draw.pick(&nodes), dtype).and_then(|node| formula.store(node))?;
             }
             let results = builder.fused(formula, shape, &read, &[], &vec![None; read.len() + 1])?;
             let [next @ .., output, update, mask] = &results[..] else { unreachable!() };
-            let any = builder.reduce(ReduceOp::Any, mask, &Vec::from_iter(0..shape.len()), DType::Bool)?;
+            let any = builder.reduce(
+                ReduceOp::Any,
+                mask,
+                &Vec::from_iter(0..shape.len()),
+                DType::Bool,
+            )?;
             let chosen = builder.scratch(row.dtype, shape)?;
             builder.open_branch(&any)?;
             builder.copy(output, &chosen)?;
@@ -215,7 +283,11 @@ fn random_scalar_loops_have_the_same_bits() {
                 builder.exit_unless(&any)?;
             }
             let updated = builder.dense_copy(table)?;
-            builder.op(Op::DynamicUpdateSlice, [&[update.repeat_to(&window)?], &starts[..]].concat(), vec![updated.clone()])?;
+            builder.op(
+                Op::DynamicUpdateSlice,
+                [&[update.repeat_to(&window)?], &starts[..]].concat(),
+                vec![updated.clone()],
+            )?;
             let mut next = [&[updated], next].concat();
             if carries > 1 && carried[0].dtype == carried[1].dtype {
                 next[2] = carried[0].clone();
