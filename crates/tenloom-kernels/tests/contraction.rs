@@ -50,13 +50,14 @@ fn buffer(tensor: &Tensor) -> Vec<Complex64> {
     (0..whole.layout().len()).map(value).collect()
 }
 
+fn plan(isa: InstructionSet, tensors: [&Tensor; 3], modes: &[Vec<usize>; 3]) -> TensorPlan {
+    let [a, b, d] = [0, 1, 2].map(|t| Descriptor::of(tensors[t]).with_modes(&modes[t]));
+    TensorPlan::contraction([a, b], d, PlanOptions::default().instruction_set(isa)).unwrap()
+}
+
 fn contract(isa: InstructionSet, [a, b]: [&Tensor; 2], d: &mut Tensor, modes: &[Vec<usize>; 3]) {
-    let operand = |tensor: &Tensor, t: usize| Descriptor::of(tensor).with_modes(&modes[t]);
-    let options = PlanOptions::default().instruction_set(isa);
-    let plan =
-        TensorPlan::contraction([operand(a, 0), operand(b, 1)], operand(d, 2), options).unwrap();
-    plan.run(1, &[a.view().unwrap(), b.view().unwrap()], Addend::Zero, &mut d.view_mut().unwrap())
-        .unwrap();
+    let (plan, inputs) = (plan(isa, [a, b, d], modes), [a, b].map(|it| it.view().unwrap()));
+    plan.run(1, &inputs, Addend::Zero, &mut d.view_mut().unwrap()).unwrap();
 }
 
 fn check(dtype: DType, extents: &[usize], tensors: &[Axes; 3]) {
@@ -76,6 +77,12 @@ fn check(dtype: DType, extents: &[usize], tensors: &[Axes; 3]) {
         let mut d = tensor(2);
         contract(isa, [&a, &b], &mut d, &modes);
         assert!(buffer(&d) == expected, "{isa:?} {dtype} {extents:?} {tensors:?}");
+
+        // `3·A·B - 2·D` leaves the product as it is.
+        let (plan, inputs) =
+            (plan(isa, [&a, &b, &d], &modes), [&a, &b].map(|it| it.view().unwrap()));
+        plan.run(3, &inputs, Addend::output(-2), &mut d.view_mut().unwrap()).unwrap();
+        assert!(buffer(&d) == expected, "updating: {isa:?} {dtype} {extents:?} {tensors:?}");
     }
 }
 
@@ -147,6 +154,11 @@ fn products_that_span_several_blocks() {
         check(dtype, &[1, 530, 70], &matrices);
     }
     check(DType::F64, &[160, 2100, 3], &matrices);
+    // Scaling the output is large enough for blocks of rows, of which the last would have one.
+    check(DType::F64, &[257, 257, 6], &matrices);
+    // Short axes that would be unrolled, with gaps in the output.
+    let padded = vec![(0, 1, 2), (1, 0, 1)];
+    check(DType::F64, &[1100, 3, 3], &[matrices[0].clone(), matrices[1].clone(), padded]);
     // A batch with a long depth, whose products lie interleaved.
     check(
         DType::F64,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tenloom_ops::ReduceOp;
 use tenloom_tensor::Kind;
 
-use crate::{BufferId, BufferView, Result, Schedule, Step, Target, Work};
+use crate::{BufferId, BufferView, Result, Schedule, Step, Store, Target, Work};
 
 /// Multiples of the target's [block size](Target::block_bytes). A smaller operand stays in the cache from one step
 /// to the next anyway, and no step touches more of a block than the largest size.
@@ -106,6 +106,11 @@ impl Chain {
     /// The chain with one more step, if it still is one.
     fn with(&self, schedule: &Schedule, number: usize) -> Option<Self> {
         let step = &schedule.steps[number];
+        // The target has agreed to update the output in a product of this shape, and may not in one of fewer rows.
+        if matches!(&step.work, Work::Product(product) if product.store == Store::Accumulate || step.inputs.len() > 2)
+        {
+            return None;
+        }
         let (space, axis) = (step.space()?, self.axis_in(schedule, step)?);
         let mut chain = Self { rows: space[axis], ..self.clone() };
         let mut row_bytes = 0_usize;

@@ -211,7 +211,11 @@ impl Merged {
         let still_reduced: Axes =
             (0..long.len()).filter(|&own| reduced.contains(&long[own])).collect();
         let is_reduced = !still_reduced.is_empty();
+        let is_read = |output: &BufferView| {
+            step.inputs.iter().any(|it| schedule.root(it.buffer) == schedule.root(output.buffer))
+        };
         if copies > MOST_COPIES
+            || step.outputs.iter().any(is_read)
             || is_reduced && *self.reduced.get_or_insert(still_reduced.clone()) != still_reduced
         {
             return None;
