@@ -94,7 +94,7 @@ peers() {
     section 18 "GPU" peers --device gpu
     section 17 "Scaling" peers --scaling "$scaling_cases"
     section 85 "CPU" peers --against torch,jax \
-        fused gradients matmul contractions permutations kinds shapes shuffled prepare prepare-gradients
+        fused gradients matmul contractions permutations kinds families scans imported shapes shuffled prepare prepare-gradients
     section 100 "CPU, eager calls" peers --against numpy,torch,jax small factors dmrg
     printf '\nIn all this took %d seconds.\n' $SECONDS
     exit $status

@@ -27,6 +27,8 @@ pub(crate) enum Contestant {
     Matrixmultiply,
     /// A plain copy of a permutation's operand; on a GPU, one of as many bytes as any case reads and writes
     Copy,
+    /// The slower of a copy of as many bytes as a case reads and writes, and of its arithmetic at the processor's peak
+    Limit,
 }
 
 impl Contestant {
@@ -40,6 +42,7 @@ impl Contestant {
         Self::Faer,
         Self::Matrixmultiply,
         Self::Copy,
+        Self::Limit,
     ];
 
     pub(crate) const ON_GPUS: &[Self] = &[Self::Torch, Self::Jax, Self::Copy];
@@ -48,7 +51,7 @@ impl Contestant {
 
     /// Whether it shows what the machine allows, rather than doing the case's work.
     pub(crate) fn is_a_limit(self) -> bool {
-        self == Self::Copy
+        matches!(self, Self::Copy | Self::Limit)
     }
 
     pub(crate) fn is_ours(self) -> bool {

@@ -6,6 +6,7 @@
 
 mod chart;
 mod contestant;
+mod limits;
 mod native;
 mod table;
 mod worker;

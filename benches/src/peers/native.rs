@@ -8,10 +8,9 @@ use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar};
-use rayon::prelude::*;
 use tenloom::cpu::CpuBackend;
 use tenloom::kernels::{Addend, Descriptor, PlanOptions, TensorPlan};
-use tenloom::tensor::{Buffer, Element};
+use tenloom::tensor::Element;
 use tenloom::{
     Array, Complex32, Complex64, DType, Device, Runtime, Tensor, Tree, concatenate, einsum, jit,
 };
@@ -19,8 +18,9 @@ use tenloom_benches::{Phase, Steps, Work};
 
 use crate::Result;
 use crate::contestant::{Contestant, Processor, Request};
+use crate::limits::{self, PlainCopy};
 
-trait Call {
+pub(crate) trait Call {
     fn repeat(&mut self, count: u32) -> Result;
 
     /// The result of the last call.
@@ -45,6 +45,13 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
                     (Contestant::Tenloom, work) => {
                         Some(with_tenloom(&work, path, phase, operands)?)
                     }
+                    (
+                        Contestant::Limit,
+                        work @ (Work::Einsum(_)
+                        | Work::Function(_)
+                        | Work::Gradient(_)
+                        | Work::Op(_)),
+                    ) if phase != Phase::Prepare => limits::of(&work, path, &operands)?,
                     _ if phase != Phase::Warm || path.is_some() => None,
                     (Contestant::Imported, Work::Function(_) | Work::Gradient(_)) => {
                         imported(&result.with_extension("mlir"), phase, &operands)?
@@ -74,7 +81,7 @@ fn time(call: &mut dyn Call, count: u32) -> Result<f64> {
 }
 
 /// Short calls are timed in batches, since the clock itself takes time.
-fn best_time(call: &mut dyn Call, seconds: f64) -> Result<f64> {
+pub(crate) fn best_time(call: &mut dyn Call, seconds: f64) -> Result<f64> {
     let (start, mut best) = (Instant::now(), time(call, 1)?);
     while start.elapsed().as_secs_f64() < seconds {
         best = best.min(time(call, (2e-4 / best).clamp(1.0, 1e4) as u32)?);
@@ -167,7 +174,7 @@ fn prepare(
 ) -> Result<Option<Box<dyn Call>>> {
     Ok(match (contestant, &operands[..]) {
         (Contestant::Plan, _) => Some(Box::new(Planned::new(&spec, &operands)?)),
-        (Contestant::Copy, [x]) => Some(Box::new(PlainCopy::new(x)?)),
+        (Contestant::Copy, [x]) => Some(Box::new(PlainCopy::new(limits::bytes(x)?)?)),
         (Contestant::Faer | Contestant::Matrixmultiply, [a, b]) if spec == "ij,jk->ik" => {
             let product = match a.dtype() {
                 DType::F32 => Product::<f32>::boxed,
@@ -259,34 +266,6 @@ impl Call for Planned {
 
     fn result(&self) -> Result<Array> {
         Ok(self.result.clone().into())
-    }
-}
-
-struct PlainCopy {
-    source: Tensor,
-    target: Buffer,
-}
-
-impl PlainCopy {
-    fn new(x: &Array) -> Result<Self> {
-        let source = x.to_tensor()?;
-        Ok(Self { target: Buffer::zeroed(source.layout().byte_span(source.dtype())?)?, source })
-    }
-}
-
-impl Call for PlainCopy {
-    fn repeat(&mut self, count: u32) -> Result {
-        let bytes = self.source.view()?.as_bytes().ok_or("the operand is not dense")?;
-        let share = bytes.len().div_ceil(rayon::current_num_threads()).max(1);
-        for _ in 0..count {
-            let chunks = self.target.as_mut().par_chunks_mut(share).zip(bytes.par_chunks(share));
-            chunks.for_each(|(to, from)| to.copy_from_slice(from));
-        }
-        Ok(())
-    }
-
-    fn result(&self) -> Result<Array> {
-        Ok(self.source.clone().into())
     }
 }
 

@@ -105,11 +105,13 @@ impl Addressing {
     /// The offset of an index's window, moved to fit. As for [`Self::term`].
     #[inline(always)]
     unsafe fn clamped(&self, index: *const u8) -> isize {
-        let offsets = self.components.iter().map(|c| {
+        let mut offset = 0;
+        for c in &self.components {
             // SAFETY: passed on to the caller.
-            unsafe { self.term(index, c) }.min(c.extent - c.window).max(0) as isize * c.stride
-        });
-        offsets.sum()
+            offset +=
+                unsafe { self.term(index, c) }.min(c.extent - c.window).max(0) as isize * c.stride;
+        }
+        offset
     }
 
     /// The offset of an index's window, if all of that is in range. As for [`Self::term`].

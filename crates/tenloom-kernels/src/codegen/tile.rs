@@ -34,6 +34,8 @@ const LONGEST_GROUP: usize = 1600;
 /// The processor's own prefetching stops at the end of each page, and falls behind after it.
 const PREFETCH_DISTANCE: i32 = 2048;
 const CACHE_LINE: usize = 64;
+/// The largest stride at which a stream counts as dense.
+const WIDEST_PREFETCHED: i32 = 32;
 /// The words that count a row's groups of vectors, and the rows.
 const COUNTERS: [Word; 2] = [Word(0), Word(1)];
 
@@ -176,12 +178,20 @@ impl TileLoop<'_> {
         Some((function.finish()?, arguments))
     }
 
-    /// Whether a stream is dense, and not a stencil's, whose elements are mostly in the cache already.
-    fn is_prefetched(&self, stream: usize) -> bool {
-        let ports = self.inputs.iter().chain(self.sinks.iter().map(|sink| &sink.port));
-        let mut own = ports.filter(|port| port.stream == stream);
-        own.next().is_some_and(|port| port.dtype.size() as i32 == self.strides[stream])
-            && own.next().is_none()
+    /// The offsets of the lines to fetch for a group of so many indices, if the stream is dense. Of a stencil's
+    /// operands, only the one that is furthest ahead is not in the cache already.
+    fn prefetched(&self, stream: usize, group: usize) -> impl Iterator<Item = i32> {
+        let (stride, ports) = (
+            self.strides[stream],
+            self.inputs.iter().chain(self.sinks.iter().map(|sink| &sink.port)),
+        );
+        let leading = ports.filter(|port| port.stream == stream).map(|port| port.offset).max();
+        let first = leading
+            .filter(|_| (1..=WIDEST_PREFETCHED).contains(&stride))
+            .map(|offset| offset + PREFETCH_DISTANCE);
+        first
+            .into_iter()
+            .flat_map(move |first| (first..first + stride * group as i32).step_by(CACHE_LINE))
     }
 
     fn record(&self) -> Recording {
@@ -334,13 +344,8 @@ impl Plan {
                     function.repeat(groups, |function| {
                         function.assemble(&self.group(group), carried);
                         for (stream, (&pointer, &stride)) in moving() {
-                            for line in (0..stride * group as i32)
-                                .step_by(CACHE_LINE)
-                                .filter(|_| tile.is_prefetched(stream))
-                            {
-                                function
-                                    .assembler
-                                    .prefetch(self.address(stream, PREFETCH_DISTANCE + line));
+                            for offset in tile.prefetched(stream, group) {
+                                function.assembler.prefetch(self.address(stream, offset));
                             }
                             function.assembler.add_constant(pointer, stride * group as i32);
                         }

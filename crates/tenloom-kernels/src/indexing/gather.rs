@@ -10,7 +10,7 @@ use super::{Addressing, Component, DENSE, INDEXED, INDICES};
 use crate::Result;
 use crate::executor::parallel::for_each_range;
 use crate::executor::{Addresses, OpKernel};
-use crate::simd::prefetch;
+use crate::simd::prefetch_far;
 use crate::strides::{copy_run, for_each_run};
 
 const WINDOWS_AHEAD: usize = 8;
@@ -68,7 +68,7 @@ impl Gather {
                 );
                 (0..(run.len() * plan.size).min(512))
                     .step_by(64)
-                    .for_each(|byte| prefetch(later.wrapping_add(byte)));
+                    .for_each(|byte| prefetch_far(later.wrapping_add(byte)));
             }
             copy_run(
                 plan.size,

@@ -47,8 +47,14 @@ impl Scatter {
             .loops
             .iter()
             .filter(|axis| axis.strides[INDEXED] == 0 || plan.has_overlapping_windows());
+        // All elements of a row get as many updates, so its first stands for the others.
+        let inner = plan.loops[0];
+        let has_rows = inner.strides[INDICES] == 0
+            && inner.strides[INDEXED] != 0
+            && !plan.has_overlapping_windows();
+        let row = if has_rows { inner.extent } else { 1 };
         let (most, samples) =
-            (most.map(|axis| axis.extent).product::<usize>(), plan.len / SAMPLING);
+            (most.map(|axis| axis.extent).product::<usize>(), plan.len / row / SAMPLING);
         if most <= SAMPLING * usize::from(CROWDED_SAMPLES) {
             return Ok(false);
         }
@@ -61,7 +67,7 @@ impl Scatter {
         let mut pending = [(0, addresses.input(0), 0); SAMPLES_AT_ONCE];
         for batch in chunks(0..samples, SAMPLES_AT_ONCE) {
             for (entry, sample) in pending.iter_mut().zip(batch.clone()) {
-                let update = sample * SAMPLING + hash(sample) % SAMPLING;
+                let update = (sample * SAMPLING + hash(sample) % SAMPLING) * row;
                 let at = match plan.loops[..] {
                     [only] => only.strides.map(|stride| stride * update as isize),
                     _ => offsets_at(&plan.loops, update),
