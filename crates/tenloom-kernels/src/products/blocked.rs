@@ -58,7 +58,7 @@ impl Blocked {
         depth_parts: usize,
         part_stride: isize,
     ) -> Self {
-        let Modes { batch, rows, columns, depth, row_input } = modes;
+        let Modes { batch, rows, columns, depth, row_input, .. } = modes;
         let (m, n, k) = (extent(rows), extent(columns), extent(depth));
         let along_depth =
             [nearest(depth, A) < nearest(rows, A), nearest(depth, B) < nearest(columns, B)];

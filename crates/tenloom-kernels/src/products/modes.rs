@@ -1,6 +1,7 @@
 //! Sorting a contraction's modes into those of a batched matrix product.
 
 use tenloom_schedule::BufferView;
+use tenloom_tensor::Kind;
 
 use crate::strides::{Axes, Axis, coalesce, distance, offset_table};
 
@@ -37,12 +38,14 @@ pub(super) struct Modes {
     pub depth: Vec<Mode>,
     /// Which input plays A.
     pub row_input: usize,
+    pub is_complex: bool,
 }
 
 impl Modes {
     /// The views have one shape, and D has no stride along the axes that are summed.
     pub(super) fn new(views: [&BufferView; 3]) -> Self {
-        let mut modes = Self::default();
+        let mut modes =
+            Self { is_complex: views[D].dtype.kind() == Kind::Complex, ..Self::default() };
         for (axis, &extent) in views[D].shape().iter().enumerate().filter(|axis| *axis.1 != 1) {
             let strides = views.map(|view| view.byte_stride(axis));
             let group = match strides {
@@ -81,10 +84,11 @@ impl Modes {
     pub(super) fn work(&self) -> usize {
         let [batch, m, n, k] =
             [&self.batch, &self.rows, &self.columns, &self.depth].map(|group| extent(group));
+        let real_steps = k.saturating_mul(if self.is_complex { 4 } else { 1 });
         // A narrow product takes as long to read its factors as to multiply them.
         let reading = (m + n).saturating_mul(k);
         (m * n)
-            .saturating_mul(k.div_ceil(MULTIPLY_ADDS_PER_VISIT))
+            .saturating_mul(real_steps.div_ceil(MULTIPLY_ADDS_PER_VISIT))
             .saturating_add(reading)
             .saturating_mul(batch)
     }
