@@ -7,9 +7,11 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
 
 use crate::{Error, Result};
 
@@ -144,11 +146,18 @@ fn range_count(items: usize, threads: usize) -> usize {
 }
 
 /// Some ranges, and the threads that are taking them.
+///
+/// Each thread starts on the same stretch of the ranges in every job, so that it finds what it wrote in the step before
+/// in its own cache. Then it helps with the other stretches.
 struct Job<'a> {
     task: Task<'a>,
     items: usize,
     ranges: usize,
-    next: AtomicUsize,
+    /// The next range of each stretch.
+    next: SmallVec<[AtomicUsize; 16]>,
+    /// Whether the calling thread is none of the pool's. The first stretch is then its own.
+    is_from_outside: bool,
+    is_taken: AtomicBool,
     helping: AtomicUsize,
     failure: OnceLock<Error>,
 }
@@ -157,7 +166,7 @@ impl Job<'_> {
     /// Takes ranges with the help of so many more threads. Each wakes others, so that all have started in a time that
     /// grows with the logarithm of their number.
     fn work<'scope>(&'scope self, scope: &rayon::Scope<'scope>, mut helpers: usize) {
-        while helpers > 0 && self.next.load(Relaxed) < self.ranges {
+        while helpers > 0 && !self.is_taken.load(Relaxed) {
             let theirs = (helpers - 1) / 2;
             helpers -= theirs + 1;
             self.helping.fetch_add(1, Relaxed);
@@ -166,33 +175,42 @@ impl Job<'_> {
                 self.helping.fetch_sub(1, Relaxed);
             });
         }
-        while let range = self.next.fetch_add(1, Relaxed)
-            && range < self.ranges
-            && self.failure.get().is_none()
-        {
-            _ = (self.task)(share(self.items, range, self.ranges))
-                .map_err(|error| self.failure.set(error));
+        let (stretches, first) = (self.next.len(), usize::from(self.is_from_outside));
+        let own = rayon::current_thread_index()
+            .map_or(0, |index| first + index % (stretches - first).max(1));
+        for stretch in (own..own + stretches).map(|stretch| stretch % stretches) {
+            let end = share(self.ranges, stretch, stretches).end;
+            while self.next[stretch].load(Relaxed) < end
+                && let range = self.next[stretch].fetch_add(1, Relaxed)
+                && range < end
+                && self.failure.get().is_none()
+            {
+                _ = (self.task)(share(self.items, range, self.ranges))
+                    .map_err(|error| self.failure.set(error));
+            }
         }
+        self.is_taken.store(true, Relaxed);
     }
 }
 
 fn share_out(items: usize, threads: usize, task: Task<'_>) -> Result<()> {
-    let (ranges, (next, helping, failure)) = (range_count(items, threads), Default::default());
+    let ranges = range_count(items, threads);
+    let (threads, is_from_outside) = (threads.min(ranges), rayon::current_thread_index().is_none());
     #[cfg(feature = "emulation")]
-    if let Some(outcome) = super::simulation::share_out(
-        (0..ranges).map(|range| share(items, range, ranges)),
-        threads,
-        task,
-    ) {
+    if let Some(outcome) =
+        super::simulation::share_out(ranges, threads, &|range| task(share(items, range, ranges)))
+    {
         return outcome;
     }
-    let job = Job { task, items, ranges, next, helping, failure };
+    let next = (0..threads).map(|stretch| share(ranges, stretch, threads).start.into()).collect();
+    let (is_taken, helping, failure) = Default::default();
+    let job = Job { task, items, ranges, next, is_from_outside, is_taken, helping, failure };
     // The caller works too, so the job is under way while the helpers wake up.
     rayon::in_place_scope(|scope| {
-        job.work(scope, threads.min(ranges) - 1);
+        job.work(scope, threads - 1);
         // A thread outside the pool would sleep at the scope's end, and waking takes longer than this.
-        let (start, is_outside) = (Instant::now(), rayon::current_thread_index().is_none());
-        while is_outside && job.helping.load(Relaxed) > 0 && start.elapsed() < LONGEST_SPIN {
+        let start = Instant::now();
+        while is_from_outside && job.helping.load(Relaxed) > 0 && start.elapsed() < LONGEST_SPIN {
             std::thread::yield_now();
         }
     });

@@ -1,8 +1,8 @@
 //! Seeing how work would be shared among more threads than a machine has.
 
 use std::cell::Cell;
-use std::ops::Range;
 
+use super::parallel::share;
 use crate::Result;
 
 /// Work, in visits of an element.
@@ -45,20 +45,30 @@ pub(super) fn charged(work: usize, task: impl FnOnce() -> Result<()>) -> Result<
     task().inspect(|()| record(if LOAD.get() == before { work } else { 0 }))
 }
 
-/// Runs the tasks in turn, or gives `None` if there is no simulation.
+/// Runs the tasks of a job in turn, or gives `None` if there is no simulation. As in a real job, each thread has a
+/// stretch of the `ranges`, and helps with the next ones when that is done.
 pub(super) fn share_out(
-    mut ranges: impl Iterator<Item = Range<usize>>,
+    ranges: usize,
     threads: usize,
-    task: &dyn Fn(Range<usize>) -> Result<()>,
+    task: &dyn Fn(usize) -> Result<()>,
 ) -> Option<Result<()>> {
     let start = LOAD.get()?.span;
     let set_span = |span| LOAD.set(LOAD.get().map(|load| Load { span, ..load }));
+    let mut stretches = Vec::from_iter((0..threads).map(|stretch| share(ranges, stretch, threads)));
     let mut ends = vec![start; threads];
-    let outcome = ranges.try_for_each(|range| {
-        ends.sort_unstable();
-        set_span(ends[0]);
-        task(range).inspect(|()| ends[0] = LOAD.get().unwrap_or_default().span)
-    });
+    let outcome = loop {
+        let thread = (0..threads).min_by_key(|&thread| ends[thread])?;
+        let Some(range) =
+            (thread..thread + threads).find_map(|stretch| stretches[stretch % threads].next())
+        else {
+            break Ok(());
+        };
+        set_span(ends[thread]);
+        if let Err(error) = task(range) {
+            break Err(error);
+        }
+        ends[thread] = LOAD.get()?.span;
+    };
     set_span(ends.into_iter().max()?);
     Some(outcome)
 }
