@@ -13,6 +13,11 @@ const INFINITY: f64 = f64::INFINITY;
 /// Above this, `exp` of a real number is about to overflow.
 const LARGEST_EXPONENT: f64 = 709.0;
 
+/// A number to take a sign from. That of a NaN depends on how the NaN was computed, so it counts as positive.
+fn signed(x: f64) -> f64 {
+    if x.is_nan() { 1.0 } else { x }
+}
+
 fn has_infinity(z: C) -> bool {
     z.re.is_infinite() || z.im.is_infinite()
 }
@@ -23,7 +28,7 @@ fn largest_part(z: C) -> f64 {
 
 /// The direction of an infinite number: ±1 for each infinite part, ±0 for the other.
 fn direction(z: C) -> C {
-    let unit = |x: f64| f64::from(x.is_infinite()).copysign(x);
+    let unit = |x: f64| f64::from(x.is_infinite()).copysign(signed(x));
     C::new(unit(z.re), unit(z.im))
 }
 
@@ -53,7 +58,7 @@ pub(crate) fn div(x: C, y: C) -> C {
 #[cold]
 fn extreme_div(x: C, y: C) -> C {
     if y == C::ZERO {
-        x * INFINITY.copysign(y.re)
+        x * INFINITY.copysign(signed(y.re))
     } else if y.im == 0.0 && y.re.is_finite() {
         x / y.re
     } else if has_infinity(x) && y.is_finite() {
@@ -74,7 +79,7 @@ pub(crate) fn sqrt(z: C) -> C {
     if x.is_infinite() {
         let zero = if y.is_nan() { y } else { 0.0 };
         let (re, im) = if x > 0.0 { (x, zero) } else { (zero, INFINITY) };
-        return C::new(re, im.copysign(y));
+        return C::new(re, im.copysign(signed(y)));
     }
     if z == C::ZERO {
         return C::new(0.0, y);
@@ -83,7 +88,11 @@ pub(crate) fn sqrt(z: C) -> C {
     let scaled = times_power_of_two(z, -2 * half_exponent);
     let larger = libm::scalbn(((scaled.re.abs() + scaled.norm()) / 2.0).sqrt(), half_exponent);
     let smaller = y.abs() / (2.0 * larger);
-    if x >= 0.0 { C::new(larger, smaller.copysign(y)) } else { C::new(smaller, larger.copysign(y)) }
+    if x >= 0.0 {
+        C::new(larger, smaller.copysign(signed(y)))
+    } else {
+        C::new(smaller, larger.copysign(signed(y)))
+    }
 }
 
 pub(crate) fn cbrt(z: C) -> C {
@@ -110,7 +119,11 @@ pub(crate) fn exp(z: C) -> C {
         return C::new(x.exp(), y);
     }
     if x.is_infinite() && !y.is_finite() {
-        return if x < 0.0 { C::new(0.0, 0.0_f64.copysign(y)) } else { C::new(x, f64::NAN) };
+        return if x < 0.0 {
+            C::new(0.0, 0.0_f64.copysign(signed(y)))
+        } else {
+            C::new(x, f64::NAN)
+        };
     }
     let (sin, cos) = y.sin_cos();
     C::new(times_exp(cos, x), times_exp(sin, x))
@@ -166,7 +179,7 @@ fn hyperbolic_products(x: f64, a: f64, b: f64) -> (f64, f64) {
         (x.cosh() * a, x.sinh() * b)
     };
     let sinh_is_zero = x == 0.0 || b == 0.0;
-    let signed_zero = 0.0_f64.copysign(x) * 1.0_f64.copysign(b);
+    let signed_zero = 0.0_f64.copysign(signed(x)) * 1.0_f64.copysign(signed(b));
     (if a == 0.0 { a } else { cosh_a }, if sinh_is_zero { signed_zero } else { sinh_b })
 }
 
@@ -197,7 +210,7 @@ pub(crate) fn tanh(z: C) -> C {
     }
     // From here on the real part rounds to ±1.
     if x.abs() > 20.0 && (y.is_finite() || x.is_infinite()) {
-        let turn = if y.is_finite() { y.sin() * y.cos() } else { 1.0_f64.copysign(y) };
+        let turn = if y.is_finite() { y.sin() * y.cos() } else { 1.0_f64.copysign(signed(y)) };
         return C::new(x.signum(), 4.0 * turn * (-2.0 * x.abs()).exp());
     }
     let (tan, sinh) = (y.tan(), x.sinh());
