@@ -18,9 +18,9 @@ use crate::fused::functions::loop_for;
 use crate::simd::loops::{Loop, widened};
 use crate::simd::math::totals::{Inexact, Scaled, Total, by_inexact};
 use crate::simd::math::{Number, by_number};
+use crate::strides::fastest_first;
 use crate::strides::lanes::Lanes;
 use crate::strides::tiles::{Reader, TILE, TILE_BYTES, Writer};
-use crate::strides::{distance, fastest_first};
 use crate::{Error, Result};
 
 /// With this many lanes side by side in memory, a vector loop runs across them.
@@ -51,9 +51,7 @@ impl Cumulative {
         let (combiner, join) = parts.ok_or(Error::Unsupported { plan: op.info().name, dtype })?;
         let lanes = Lanes::new(std::slice::from_ref(input), axis, output);
         let others = fastest_first(input, (0..input.rank()).filter(|&other| other != axis));
-        let is_across = lanes.count() >= FEWEST_ACROSS
-            && (lanes.length < FEWEST_ACROSS
-                || distance(input.byte_stride(others[0])) < distance(input.byte_stride(axis)));
+        let is_across = lanes.suit_vectors_across(input, axis, &others, FEWEST_ACROSS);
         let tiled = if is_across { &others[..] } else { &[axis] };
         Ok(Self {
             combiner,

@@ -24,6 +24,9 @@ const DENSE: usize = 0;
 const INDICES: usize = 1;
 const INDEXED: usize = 2;
 
+/// Moving an element at an index of its own costs as much as so many visits.
+const WORK_PER_INDEX: usize = 4;
+
 #[derive(Debug)]
 struct Addressing {
     /// Over the dense tensor in row-major order, with the indexed one's strides for an index of zeros.
@@ -78,6 +81,16 @@ impl Addressing {
         });
         let (len, size) = (dense.layout.len(), dense.dtype.size());
         Ok(Self { loops, components: components.collect(), index_dtype: found, len, size })
+    }
+
+    /// Whether all elements of a run along the fastest loop have one index.
+    fn has_windows(&self) -> bool {
+        self.loops[0].strides[INDICES] == 0
+    }
+
+    /// The cost of moving all elements, in visits of one.
+    fn work(&self) -> usize {
+        self.len.saturating_mul(if self.has_windows() { 1 } else { WORK_PER_INDEX })
     }
 
     /// Whether the windows of two different indices can have an element in common.

@@ -26,11 +26,10 @@ pub(super) fn scan<T: Copy>(
     running
 }
 
-/// As [`scan`], but four values at a time are first joined among themselves. The running total then waits for only
-/// one operation in four. A short tile is joined in order.
+/// As [`scan`] with no carry, but four values at a time are first joined among themselves. The running total then waits
+/// for only one operation in four. A short tile is joined in order.
 #[inline(always)]
 fn scan_in_fours<T: Copy>(
-    carry: Option<T>,
     values: &[T],
     results: &mut [T],
     join: impl Fn(T, T) -> T,
@@ -38,7 +37,7 @@ fn scan_in_fours<T: Copy>(
 ) -> T {
     const SHORTEST: usize = 64;
     let head = if values.len() < SHORTEST { values.len() } else { (values.len() - 1) % 4 + 1 };
-    let mut running = scan(carry, &values[..head], &mut results[..head], &join, &finish);
+    let mut running = scan(None, &values[..head], &mut results[..head], &join, &finish);
     for (results, &[a, b, c, d]) in
         results[head..].as_chunks_mut().0.iter_mut().zip(values[head..].as_chunks().0)
     {
@@ -77,8 +76,8 @@ pub(super) fn scan_sums<T: Inexact>(
     results: &mut [T],
 ) -> T::Sum {
     let sum = match carry.map(Total::value) {
-        Some(earlier) => scan_in_fours(None, values, results, T::plus, |sum| sum.plus(earlier)),
-        None => scan_in_fours(None, values, results, T::plus, |sum| sum),
+        Some(earlier) => scan_in_fours(values, results, T::plus, |sum| sum.plus(earlier)),
+        None => scan_in_fours(values, results, T::plus, |sum| sum),
     };
     if sum.magnitude() <= T::LARGEST {
         carry.map_or(Total::of(sum), |carry| carry.join(sum))

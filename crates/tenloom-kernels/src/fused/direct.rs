@@ -1,9 +1,9 @@
 //! One elementwise op on a few elements, which needs no schedule.
 
-use tenloom_ops::{Comparison, Op, UnaryOp};
+use tenloom_ops::{Op, UnaryOp};
 use tenloom_tensor::{DType, Layout, Tensor};
 
-use super::functions::exact_loop;
+use super::functions::{exact_loop, mirrored};
 use crate::simd::loops::{Loop, MAX_INPUTS, Tiles};
 
 const MOST_ELEMENTS: usize = 1024;
@@ -33,12 +33,7 @@ pub fn apply_directly_into(op: &Op, inputs: &[&Tensor], output: &mut Tensor) -> 
 fn direct_loop<'a>(op: &Op, inputs: &[&'a Tensor]) -> Option<(Loop, Tiles, &'a Layout)> {
     let last = inputs.last()?;
     let (layout, dtype) = (last.layout(), last.dtype());
-    // There are no loops for these two, which are the others with their operands exchanged.
-    let mirrored = match op {
-        Op::Compare(Comparison::Greater) => Some(Op::Compare(Comparison::Less)),
-        Op::Compare(Comparison::GreaterEqual) => Some(Op::Compare(Comparison::LessEqual)),
-        _ => None,
-    };
+    let mirrored = mirrored(op);
     let body = exact_loop(mirrored.as_ref().unwrap_or(op), dtype)?;
     // There are loops for more dtypes than ops take, but every op that has a loop for floats takes them.
     let is_accepted = matches!(dtype, DType::F32 | DType::F64) || op.info().accepts.contains(dtype);

@@ -21,6 +21,16 @@ pub(crate) fn loop_for(op: &Op, dtype: DType) -> Option<Loop> {
     exact_loop(op, dtype).or_else(|| exact_loop(op, widest))
 }
 
+/// For a comparison that has no loop, the one that gives its result when the operands are exchanged.
+#[inline]
+pub(super) fn mirrored(op: &Op) -> Option<Op> {
+    match op {
+        Compare(Greater) => Some(Compare(Less)),
+        Compare(GreaterEqual) => Some(Compare(LessEqual)),
+        _ => None,
+    }
+}
+
 /// Each row is an op, its [cost](Loop::cost), and its body for some element types `T`. The first word of a body is
 /// that of a [`tile_loop`].
 macro_rules! functions {

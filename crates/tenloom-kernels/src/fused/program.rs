@@ -1,11 +1,11 @@
 //! A formula in terms of the loops that are compiled, with conversions around those that exist only for wider dtypes.
 
 use smallvec::SmallVec;
-use tenloom_ops::{BinaryOp, Comparison, Op, ReduceOp};
+use tenloom_ops::{BinaryOp, Op, ReduceOp};
 use tenloom_schedule::{Definition, Formula, NodeId, Output};
 use tenloom_tensor::{DType, Kind, Scalar};
 
-use super::functions::loop_for;
+use super::functions::{loop_for, mirrored};
 use crate::simd::loops::{Loop, MAX_INPUTS, conversion, widened};
 use crate::{Error, Result};
 
@@ -145,12 +145,7 @@ impl Program {
                 self.halved(x[0], bits, dtype)
             }
             Op::Convert { .. } => self.convert(x[0], dtype),
-            Op::Compare(Comparison::Greater) => {
-                self.apply(&Op::Compare(Comparison::Less), &[x[1], x[0]], dtype)
-            }
-            Op::Compare(Comparison::GreaterEqual) => {
-                self.apply(&Op::Compare(Comparison::LessEqual), &[x[1], x[0]], dtype)
-            }
+            _ if let Some(mirrored) = mirrored(op) => self.apply(&mirrored, &[x[1], x[0]], dtype),
             _ => self.apply(op, x, dtype),
         }
     }

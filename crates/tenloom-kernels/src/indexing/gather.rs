@@ -14,8 +14,6 @@ use crate::simd::prefetch_far;
 use crate::strides::{copy_run, for_each_run};
 
 const WINDOWS_AHEAD: usize = 8;
-/// Reading an element at an index of its own costs as much as so many visits.
-const WORK_PER_INDEX: usize = 4;
 
 /// Where a run of elements starts in the output, in the indices and in the source.
 type Starts = (*mut u8, *const u8, *const u8);
@@ -158,7 +156,7 @@ unsafe fn any_elements(plan: &Addressing, (output, index, source): Starts, count
 impl OpKernel for Gather {
     unsafe fn run(&self, addresses: Addresses<'_>) -> Result<()> {
         let plan = &self.addressing;
-        let has_windows = plan.loops[0].strides[INDICES] == 0;
+        let has_windows = plan.has_windows();
         for_each_range(plan.len, self.work(), &|elements| {
             // SAFETY: the addresses are bound, no other task has these elements, and a clamped index
             // leaves room for the window, which fits by the shape rule.
@@ -180,7 +178,6 @@ impl OpKernel for Gather {
     }
 
     fn work(&self) -> usize {
-        let has_windows = self.addressing.loops[0].strides[INDICES] == 0;
-        self.addressing.len.saturating_mul(if has_windows { 1 } else { WORK_PER_INDEX })
+        self.addressing.work()
     }
 }

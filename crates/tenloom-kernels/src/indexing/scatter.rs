@@ -19,8 +19,6 @@ use crate::{Error, Result};
 
 /// A window of this many elements is worth a vector loop, and worth reading its index on every thread.
 const LONG_WINDOW: usize = 16;
-/// Applying an update at an index of its own costs as much as so many visits.
-const WORK_PER_INDEX: usize = 4;
 
 /// The updates that one task applies: those of some numbers whose windows start at some offsets.
 pub(super) struct Part {
@@ -99,8 +97,7 @@ impl Scatter {
                 Ok(())
             });
         }
-        let parts =
-            if inner.strides[INDICES] == 0 && inner.extent >= LONG_WINDOW { threads } else { 1 };
+        let parts = if plan.has_windows() && inner.extent >= LONG_WINDOW { threads } else { 1 };
         let reach = |sign: isize| {
             plan.components
                 .iter()
@@ -308,8 +305,7 @@ impl OpKernel for Scatter {
     }
 
     fn work(&self) -> usize {
-        let has_windows = self.addressing.loops[0].strides[INDICES] == 0;
-        self.addressing.len.saturating_mul(if has_windows { 1 } else { WORK_PER_INDEX })
+        self.addressing.work()
     }
 
     fn workspace_bytes(&self) -> usize {

@@ -49,9 +49,8 @@ impl Scatter {
             .filter(|axis| axis.strides[INDEXED] == 0 || plan.has_overlapping_windows());
         // All elements of a row get as many updates, so its first stands for the others.
         let inner = plan.loops[0];
-        let has_rows = inner.strides[INDICES] == 0
-            && inner.strides[INDEXED] != 0
-            && !plan.has_overlapping_windows();
+        let has_rows =
+            plan.has_windows() && inner.strides[INDEXED] != 0 && !plan.has_overlapping_windows();
         let row = if has_rows { inner.extent } else { 1 };
         let (most, samples) =
             (most.map(|axis| axis.extent).product::<usize>(), plan.len / row / SAMPLING);

@@ -14,9 +14,9 @@ use crate::executor::{Addresses, OpKernel};
 use crate::simd::isa::{run_inlined, vectorized};
 use crate::simd::loops::widened;
 use crate::simd::math::value::{Integer, Real};
+use crate::strides::fastest_first;
 use crate::strides::lanes::Lanes;
 use crate::strides::tiles::{Reader, TILE, TILE_BYTES, Writer};
-use crate::strides::{distance, fastest_first};
 
 /// So many elements are compared at once, and so many lanes side by side are compared as vectors.
 const WIDTH: usize = 16;
@@ -43,9 +43,7 @@ impl FloatExtremes {
         let (lanes, dtype) =
             (Lanes::new(std::slice::from_ref(input), axis, output), widened(input.dtype));
         let others = fastest_first(input, (0..input.rank()).filter(|&other| other != axis));
-        let is_across = lanes.count() >= WIDTH
-            && (lanes.length < WIDTH
-                || distance(input.byte_stride(others[0])) < distance(input.byte_stride(axis)));
+        let is_across = lanes.suit_vectors_across(input, axis, &others, WIDTH);
         let in_output =
             Vec::from_iter(others.iter().map(|&other| other - usize::from(other > axis)));
         let across = is_across.then(|| Writer::new(output, &in_output, DType::I64)).transpose()?;

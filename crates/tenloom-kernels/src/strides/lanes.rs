@@ -41,4 +41,17 @@ impl Lanes {
     pub(crate) fn output_offset(&self, lane: usize) -> isize {
         self.output.offset(lane)
     }
+
+    /// Whether vectors of `width` had better lie across the lanes than along them. `others` are the input's axes
+    /// apart from `axis`, fastest first.
+    pub(crate) fn suit_vectors_across(
+        &self,
+        input: &BufferView,
+        axis: usize,
+        others: &[usize],
+        width: usize,
+    ) -> bool {
+        let nearness = |axis: usize| super::distance(input.byte_stride(axis));
+        self.count() >= width && (self.length < width || nearness(others[0]) < nearness(axis))
+    }
 }
