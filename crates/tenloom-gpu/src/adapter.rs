@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use tenloom_tensor::{DType, Layout};
 use wgpu::{DeviceType, Features, Limits};
 
+use crate::capacity::own_bytes;
 use crate::shader::{WORD, word_count};
 use crate::{Error, GpuOptions, Outcome};
 
@@ -26,6 +27,9 @@ pub(crate) struct Adapter {
     /// Its place among the system's adapters.
     pub number: u32,
     pub is_software: bool,
+    /// Its own memory, unless it shares the host's.
+    pub memory_bytes: Option<usize>,
+    backend: wgpu::Backend,
     features: Features,
     pub limits: Limits,
 }
@@ -60,7 +64,12 @@ impl Adapter {
         let opened = pollster::block_on(found.request_device(&wanted));
         let (device, queue) = opened.map_err(|error| unusable(error.to_string()))?;
         let is_software = info.device_type == DeviceType::Cpu;
-        Ok((Self { name: info.name, number, is_software, features, limits }, device, queue))
+        // An integrated GPU may have a small heap of its own, but goes on in the host's memory.
+        let memory_bytes =
+            own_bytes(&found).filter(|_| info.device_type == DeviceType::DiscreteGpu);
+        let (name, backend) = (info.name, info.backend);
+        let adapter = Self { name, number, is_software, memory_bytes, backend, features, limits };
+        Ok((adapter, device, queue))
     }
 
     pub(crate) fn has(&self, dtype: DType) -> bool {
@@ -79,7 +88,7 @@ impl Adapter {
         mut dtypes: impl Iterator<Item = DType>,
     ) -> Outcome<()> {
         let Some(dtype) = dtypes.find(|&dtype| !self.has(dtype)) else { return Ok(()) };
-        Err(Error::UnsupportedDType { op: op.into(), dtype, adapter: self.name.clone() }.into())
+        Err(missing(op, dtype, &self.name, self.backend).into())
     }
 
     /// The most buffers that one shader can have.
@@ -95,6 +104,14 @@ impl Adapter {
             let (shape, adapter) = (layout.shape().into(), self.name.clone());
             Error::TooLarge { dtype, shape, bytes, limit, adapter }
         })
+    }
+}
+
+fn missing(op: &str, dtype: DType, adapter: &str, backend: wgpu::Backend) -> Error {
+    let (op, adapter) = (op.into(), adapter.into());
+    match (backend, dtype) {
+        (wgpu::Backend::Dx12, DType::I64 | DType::U64) => Error::NeedsDxc { op, dtype, adapter },
+        _ => Error::UnsupportedDType { op, dtype, adapter },
     }
 }
 
@@ -117,4 +134,26 @@ fn choose(wanted: Option<String>) -> Result<(u32, wgpu::Adapter), Error> {
         Some(wanted) if !available.is_empty() => Error::NoSuchAdapter { wanted, available },
         _ => Error::NoAdapter,
     })
+}
+
+#[test]
+fn direct3d_names_the_compiler_that_wide_integers_need() {
+    let names_it = |dtype, backend| {
+        missing("argmax", dtype, "", backend).to_string().contains("dxcompiler.dll")
+    };
+    assert!(names_it(DType::I64, wgpu::Backend::Dx12));
+    assert!(
+        !names_it(DType::F64, wgpu::Backend::Dx12) && !names_it(DType::I64, wgpu::Backend::Vulkan)
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_memory_of_an_adapter_holds_its_largest_tensor() {
+    let Ok((_, adapter)) = choose(None) else {
+        return assert!(std::env::var_os("TENLOOM_GPU").is_none());
+    };
+    assert!(
+        own_bytes(&adapter).unwrap() as u64 >= Limits::defaults().max_storage_buffer_binding_size
+    );
 }

@@ -73,6 +73,10 @@ impl Backend for GpuBackend {
         self.queue.domain
     }
 
+    fn memory_bytes(&self) -> Option<usize> {
+        self.queue.adapter.memory_bytes
+    }
+
     fn prepare(
         &self,
         program: &Program,

@@ -30,6 +30,11 @@ pub enum Error {
     UnsupportedDType { op: String, dtype: DType, adapter: String },
 
     #[error(
+        "{op}: {adapter} has no {dtype}, for which Direct3D 12 needs its newer shader compiler; put dxcompiler.dll (1.8.2502 or later) on the PATH, or run the op on the host with the option host_fallback (--host-fallback)"
+    )]
+    NeedsDxc { op: String, dtype: DType, adapter: String },
+
+    #[error(
         "{dtype}{shape:?} takes {bytes} bytes on a GPU, but {adapter} allows {limit} for one tensor"
     )]
     TooLarge { dtype: DType, shape: Vec<usize>, bytes: u128, limit: usize, adapter: String },

@@ -92,7 +92,7 @@ impl CodeGenerator for GpuGenerator {
         is_unshared(tensor)
     }
 
-    fn read_scalar(&self, tensor: &Tensor, memory: &Memory) -> Outcome<Scalar> {
-        transfer::read_scalar(&self.queue, tensor, memory)
+    fn read_scalar(&self, tensor: &Tensor, _: &Memory) -> Outcome<Scalar> {
+        transfer::read_scalar(&self.queue, tensor)
     }
 }

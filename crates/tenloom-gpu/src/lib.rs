@@ -16,10 +16,9 @@
 //!
 //! Each step of a schedule becomes one dispatch, or a few. A run queues them and returns; a download waits for them.
 
-#![forbid(unsafe_code)]
-
 mod adapter;
 mod backend;
+mod capacity;
 mod encoder;
 mod error;
 mod generator;

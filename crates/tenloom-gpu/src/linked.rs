@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenloom_runtime::{Kernel, Linked, Memory, Tensors};
+use tenloom_runtime::{Followed, Kernel, Linked, Memory, Tensors};
 use tenloom_schedule::{Role, Schedule, Watch};
 use tenloom_tensor::{Layout, Tensor};
 
@@ -17,11 +17,9 @@ use crate::queue::{Queue, is_unshared};
 
 pub(crate) struct GpuSchedule {
     queue: Arc<Queue>,
-    schedule: Schedule,
+    followed: Followed,
     /// The dispatches of each step.
     kernels: Vec<Vec<encoder::Kernel>>,
-    /// For the start of a loop or a branch, the number of the step that ends it.
-    ends: Vec<usize>,
     /// The bytes of each device buffer that a run takes, after those of its arguments.
     allocations: Vec<usize>,
     /// For each of the schedule's buffers and then each of a step's own, the number of its device buffer.
@@ -66,8 +64,8 @@ impl GpuSchedule {
             kernels.push(encoder.kernels);
         }
         device_buffers.extend(given + first_own..given + allocations.len());
-        let (queue, ends) = (queue.clone(), schedule.ends());
-        Ok(Self { queue, schedule, kernels, ends, allocations, device_buffers })
+        let (queue, followed) = (queue.clone(), Followed::new(schedule));
+        Ok(Self { queue, followed, kernels, allocations, device_buffers })
     }
 }
 
@@ -79,7 +77,7 @@ fn grow(allocations: &mut Vec<usize>, number: usize, bytes: usize) {
 
 impl Linked for GpuSchedule {
     fn schedule(&self) -> &Schedule {
-        &self.schedule
+        self.followed.schedule()
     }
 
     /// Returns once the work is queued, with results that are safe to use at once.
@@ -97,18 +95,9 @@ impl Linked for GpuSchedule {
         Run::new(self, &arguments, memory)?.all(watch)
     }
 
-    /// A step's first dispatch stands for the step, and any others follow it one level deeper.
     fn kernels(&self, times: &[Duration]) -> Vec<Kernel> {
-        let named =
-            self.schedule.steps().iter().zip(&self.kernels).filter(|it| it.0.name().is_some());
-        let mut kernels = Vec::new();
-        for (mut first, (_, own)) in self.schedule.report(times).into_iter().zip(named) {
-            let (mut names, depth) = (own.iter().map(|it| it.name.clone()), first.depth + 1);
-            first.name = names.next().unwrap_or(first.name);
-            kernels.push(first);
-            kernels.extend(names.map(|name| Kernel::named(name, depth)));
-        }
-        kernels
+        let names = |step: usize| self.kernels[step].iter().map(|kernel| kernel.name.clone());
+        self.schedule().report_launches(times, names)
     }
 
     fn peak_bytes(&self) -> usize {

@@ -67,9 +67,7 @@ impl Operand {
         count: usize,
         step: usize,
     ) -> Outcome<Self> {
-        let view =
-            BufferView { buffer: BufferId(0), dtype: self.dtype, layout: self.layout.clone() };
-        Ok(self.with_layout(view.narrow(axis, start, count, step)?.layout))
+        Ok(self.with_layout(self.view().narrow(axis, start, count, step)?.layout))
     }
 
     /// The real parts of complex elements for 0, and the imaginary ones for 1.
@@ -85,12 +83,10 @@ impl Operand {
         shape: &[usize],
         follows: impl Fn(usize) -> Option<usize>,
     ) -> Outcome<Self> {
-        let mut strides = vec![0; shape.len()];
-        for (own, &stride) in self.strides().iter().enumerate() {
-            if let Some(axis) = follows(own) {
-                strides[axis] += stride;
-            }
-        }
-        Ok(self.with_layout(Layout::new(shape, &strides, self.layout.offset())?))
+        Ok(self.with_layout(self.view().following(shape, follows)?.layout))
+    }
+
+    fn view(&self) -> BufferView {
+        BufferView { buffer: BufferId(0), dtype: self.dtype, layout: self.layout.clone() }
     }
 }

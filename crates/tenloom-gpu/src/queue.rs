@@ -3,23 +3,31 @@
 //! The device does what it is given in order. So a buffer may go back to the pool, and on to another thread, as
 //! soon as the last work that uses it has been submitted.
 
-use std::collections::VecDeque;
+mod receipts;
+#[cfg(test)]
+mod tests;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 
 use rustc_hash::FxHashMap;
 use tenloom_runtime::{Memory, Pooled};
 use tenloom_tensor::{Domain, Tensor};
+use wgpu::wgt::PollType;
 use wgpu::{BufferUsages, ErrorFilter};
 
+use self::receipts::Receipts;
 use crate::adapter::Adapter;
 use crate::shader::{Dispatch, PARAMETER_BYTES, WORD, library};
 use crate::{Error, GpuOptions, Outcome};
 
 /// The most dispatches in one submission.
 pub(crate) const BATCH: usize = 64;
+/// The most work in one submission, in multiply-adds. That is a tenth of a second on a slow integrated GPU, and a
+/// system resets a device that is busy with one for two seconds.
+pub(crate) const MOST_WORK: usize = 1 << 34;
 /// The host gets no further ahead than this many submissions, so that queued work is bounded and can be cancelled.
-const MOST_IN_FLIGHT: usize = 16;
+const MOST_IN_FLIGHT: u32 = 32;
 /// Beyond this many, the shaders that no plan holds are dropped.
 const MOST_PIPELINES: usize = 2048;
 /// Data moves in pieces of this size, which bounds the memory that it passes through.
@@ -55,9 +63,11 @@ pub(crate) struct Queue {
     queue: wgpu::Queue,
     loss: Arc<OnceLock<String>>,
     pipelines: Mutex<FxHashMap<String, Arc<Pipeline>>>,
-    /// Each submission writes its own to it first, under the lock of `in_flight`.
+    /// Each submission writes its own to it first, under the lock of `submitted`.
     parameters: wgpu::Buffer,
-    in_flight: Mutex<VecDeque<wgpu::SubmissionIndex>>,
+    receipts: Receipts,
+    /// The number of submissions so far, which wraps.
+    submitted: Mutex<u32>,
 }
 
 impl Queue {
@@ -78,20 +88,27 @@ impl Queue {
         Ok(Self {
             domain: Domain::on_device("wgpu", adapter.number),
             adapter,
+            receipts: Receipts::new(&device),
             compiled_shaders: AtomicUsize::new(0),
             device,
             queue,
             loss,
             pipelines: Mutex::default(),
             parameters,
-            in_flight: Mutex::default(),
+            submitted: Mutex::default(),
         })
     }
 
     pub(crate) fn allocate(&self, bytes: usize, memory: &Memory) -> Outcome<Buffer> {
         let wanted = describe(bytes, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
-        let create = || self.checked(|| self.device.create_buffer(&wanted));
+        let create = || self.with_room(|| self.checked(|| self.device.create_buffer(&wanted)));
         Ok(Arc::new(memory.lend_on_device(bytes, create)?))
+    }
+
+    /// A buffer that was dropped keeps its memory until the work that uses it is done. So that is waited for
+    /// before `create` fails for good.
+    fn with_room<T>(&self, create: impl Fn() -> Outcome<T>) -> Outcome<T> {
+        create().or_else(|_| self.finish_work().and_then(|()| create()))
     }
 
     pub(crate) fn compile(&self, dispatch: &Dispatch) -> Outcome<Arc<Pipeline>> {
@@ -166,11 +183,12 @@ impl Queue {
                     launch.workgroups.div_ceil(limits.max_compute_workgroups_per_dimension).max(1);
                 pass.dispatch_workgroups(launch.workgroups.div_ceil(rows), rows, 1);
             }
+            self.receipts.sign(&mut pass);
             drop(pass);
             encoder.finish()
         })?;
         let write = || self.queue.write_buffer(&self.parameters, 0, bytemuck::cast_slice(&words));
-        self.submit(Some(commands), write).map(drop)
+        self.submit(commands, write).map(drop)
     }
 
     /// Binds the parameters from byte `offset` on, and then the launch's buffers.
@@ -188,64 +206,88 @@ impl Queue {
     /// Queues a write of whole words.
     pub(crate) fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Outcome<()> {
         for (piece, at) in bytes.chunks(PIECE_BYTES).zip((0..).step_by(PIECE_BYTES)) {
-            self.submit(None, || self.queue.write_buffer(buffer, at, piece))?;
+            let commands = self.checked(|| self.signed_encoder().finish())?;
+            self.submit(commands, || self.queue.write_buffer(buffer, at, piece))?;
         }
         Ok(())
     }
 
     /// Waits for the whole words from byte `start` on.
     pub(crate) fn read(&self, buffer: &Buffer, start: usize, bytes: &mut [u8]) -> Outcome<()> {
-        for (piece, at) in bytes.chunks_mut(PIECE_BYTES).zip((start as u64..).step_by(PIECE_BYTES))
-        {
-            let (staging, commands) = self.checked(|| {
-                let staging =
-                    self.device.create_buffer(&describe(piece.len(), BufferUsages::MAP_READ));
-                let mut encoder = self.device.create_command_encoder(&Default::default());
-                encoder.copy_buffer_to_buffer(buffer, at, &staging, 0, piece.len() as u64);
-                (staging, encoder.finish())
-            })?;
-            let submission = self.submit(Some(commands), || ())?;
-            let (sender, receiver) = mpsc::channel();
-            self.checked(|| {
-                staging.map_async(wgpu::MapMode::Read, .., move |mapped| _ = sender.send(mapped))
-            })?;
-            self.wait_for(Some(submission))?;
-            // Another thread's wait may be what calls back.
-            let mapped = receiver.recv().map_err(|error| self.failure(error))?;
-            mapped.map_err(|error| self.failure(error))?;
-            let contents = staging.get_mapped_range(..).map_err(|error| self.failure(error))?;
-            piece.copy_from_slice(&contents);
+        let mut pieces = bytes.chunks_mut(PIECE_BYTES).zip((start as u64..).step_by(PIECE_BYTES));
+        pieces.try_for_each(|(piece, at)| self.read_piece(Some((buffer, at)), piece))
+    }
+
+    /// Blocks until all that was submitted is done, and fails unless it has succeeded.
+    pub(crate) fn wait(&self) -> Outcome<()> {
+        self.read_piece(None, &mut [])
+    }
+
+    /// The latest receipt comes back after the bytes.
+    fn read_piece(&self, source: Option<(&wgpu::Buffer, u64)>, bytes: &mut [u8]) -> Outcome<()> {
+        let (length, wanted) = (bytes.len(), describe(bytes.len() + WORD, BufferUsages::MAP_READ));
+        let staging = self.with_room(|| self.checked(|| self.device.create_buffer(&wanted)))?;
+        let commands = self.checked(|| {
+            let mut encoder = self.signed_encoder();
+            if let Some((buffer, at)) = source {
+                encoder.copy_buffer_to_buffer(buffer, at, &staging, 0, length as u64);
+            }
+            self.receipts.copy_latest(&mut encoder, &staging, length as u64);
+            encoder.finish()
+        })?;
+        let number = self.submit(commands, || ())?;
+        let (sender, receiver) = mpsc::channel();
+        self.checked(|| {
+            staging.map_async(wgpu::MapMode::Read, .., move |mapped| _ = sender.send(mapped))
+        })?;
+        self.finish_work()?;
+        // Another thread's wait may be what calls back.
+        let mapped = receiver.recv().map_err(|error| self.failure(error))?;
+        mapped.map_err(|error| self.failure(error))?;
+        let contents = staging.get_mapped_range(..).map_err(|error| self.failure(error))?;
+        let (contents, receipt) = contents.split_at(length);
+        if receipt != number.to_le_bytes() {
+            return Err(self.lose("it did not finish some work that it was given"));
         }
+        bytes.copy_from_slice(contents);
         Ok(())
     }
 
-    /// Blocks until all that was submitted is done.
-    pub(crate) fn wait(&self) -> Outcome<()> {
-        self.wait_for(None)
+    /// For a submission that has no dispatches to sign for.
+    fn signed_encoder(&self) -> wgpu::CommandEncoder {
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        self.receipts.sign(&mut encoder.begin_compute_pass(&Default::default()));
+        encoder
     }
 
-    fn submit(
-        &self,
-        commands: Option<wgpu::CommandBuffer>,
-        first: impl FnOnce(),
-    ) -> Outcome<wgpu::SubmissionIndex> {
-        let mut in_flight = lock(&self.in_flight);
+    /// Gives the number of the submission, whose commands must sign a receipt.
+    fn submit(&self, commands: wgpu::CommandBuffer, first: impl FnOnce()) -> Outcome<u32> {
+        let mut submitted = lock(&self.submitted);
+        let number = submitted.wrapping_add(1);
         let submission = self.checked(|| {
             first();
-            self.queue.submit(commands)
+            self.receipts.announce(&self.queue, number);
+            let submission = self.queue.submit([commands]);
+            *submitted = submission.as_ref().map_or(*submitted, |_| number);
+            submission
         })?;
+        drop(submitted);
         // Only a lost device refuses without an error, and the callback may come later.
-        let submission = submission
-            .ok_or_else(|| self.lost(self.loss.get_or_init(|| "it takes no more work".into())))?;
-        in_flight.push_back(submission.clone());
-        let oldest = (in_flight.len() > MOST_IN_FLIGHT).then(|| in_flight.pop_front());
-        drop(in_flight);
-        oldest.map_or(Ok(()), |oldest| self.wait_for(oldest)).map(|()| submission)
+        submission.ok_or_else(|| self.lose("it takes no more work"))?;
+        if number.is_multiple_of(MOST_IN_FLIGHT) {
+            self.finish_work()?;
+        }
+        Ok(number)
     }
 
-    fn wait_for(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Outcome<()> {
-        let wait = wgpu::PollType::Wait { submission_index, timeout: None };
-        self.checked(|| self.device.poll(wait))?.map(drop).map_err(|error| self.failure(error))
+    fn finish_work(&self) -> Outcome<()> {
+        self.checked(|| self.poll(PollType::wait_indefinitely()))?
+    }
+
+    /// wgpu's own `poll` panics where this one reports a loss.
+    fn poll(&self, how: PollType<u64>) -> Outcome<()> {
+        let device = self.device.as_core().expect("every native backend has wgpu-core");
+        device.poll(how).map(drop).map_err(|error| self.lose(&error.to_string()))
     }
 
     /// Makes calls to wgpu, which reports errors on the side.
@@ -266,16 +308,18 @@ impl Queue {
     }
 
     fn check_alive(&self) -> Outcome<()> {
-        self.loss.get().map_or(Ok(()), |reason| Err(self.lost(reason)))
+        self.loss.get().map_or(Ok(()), |reason| Err(self.lose(reason)))
     }
 
-    fn lost(&self, reason: &str) -> tenloom_runtime::Error {
-        Error::Lost { adapter: self.adapter.name.clone(), reason: reason.into() }.into()
+    /// Every later call fails too, with the first reason that was given.
+    fn lose(&self, reason: &str) -> tenloom_runtime::Error {
+        let reason = self.loss.get_or_init(|| reason.into()).clone();
+        Error::Lost { adapter: self.adapter.name.clone(), reason }.into()
     }
 
     /// A loss explains any other failure. It is reported when the device is polled.
     fn failure(&self, message: impl ToString) -> tenloom_runtime::Error {
-        _ = self.device.poll(wgpu::PollType::Poll);
+        _ = self.poll(PollType::Poll);
         let own =
             Error::Driver { adapter: self.adapter.name.clone(), message: message.to_string() };
         self.check_alive().err().unwrap_or(own.into())
@@ -290,38 +334,4 @@ fn describe(bytes: usize, usage: BufferUsages) -> wgpu::BufferDescriptor<'static
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     // Each collection is whole wherever a panic could arise.
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-#[cfg(test)]
-mod tests {
-    use tenloom_ops::{Op, UnaryOp};
-    use tenloom_runtime::Runtime;
-    use tenloom_tensor::Tensor;
-
-    use crate::GpuBackend;
-
-    #[test]
-    fn every_call_on_a_lost_device_says_so() {
-        let backend = match GpuBackend::new() {
-            Err(error) if std::env::var_os("TENLOOM_GPU").is_none() => {
-                return eprintln!("skipped: {error}");
-            }
-            opened => opened.unwrap(),
-        };
-        let (runtime, host) =
-            (Runtime::new(backend.clone()), Tensor::from_vec(&[1], vec![1_f32]).unwrap());
-        let x = runtime.upload(&host).unwrap();
-        let negate = || runtime.run_op(&Op::Unary(UnaryOp::Neg), &[&x]).map(drop);
-        negate().unwrap();
-        backend.queue.device.destroy();
-        for outcome in [
-            negate(),
-            runtime.download(&x).map(drop),
-            runtime.upload(&host).map(drop),
-            runtime.synchronize(),
-        ] {
-            let message = outcome.unwrap_err().to_string();
-            assert!(message.contains("was lost with all its tensors"), "{message}");
-        }
-    }
 }

@@ -5,22 +5,26 @@
 pub(crate) mod functions;
 pub(crate) mod library;
 mod types;
-mod walk;
 
 use std::fmt::Write;
+use std::ops::Range;
 
-use tenloom_schedule::{Definition, Formula};
+use tenloom_schedule::{Definition, Formula, Walk};
 use tenloom_tensor::{DType, Kind, Scalar};
 
 use crate::operand::{Operand, OperandSource};
 use crate::{Error, Outcome, unsupported};
 pub(crate) use types::{Type, WORD, widened, word_count};
-pub(crate) use walk::{Axis, Walk};
 
 /// The threads of a workgroup: as many as every adapter has.
 pub(crate) const THREADS: usize = 256;
 /// The length of the parameters' binding, which every adapter allows.
 pub(crate) const PARAMETER_BYTES: usize = 16 << 10;
+
+/// The number of the parameter that says where a piece of a dispatch starts. Parameter 0 says where it ends.
+const FIRST_WORKGROUP: usize = 1 + library::TWO_OVER_PI.len();
+/// Most devices compute in `f64` at least this much slower than in `f32`.
+const COST_OF_DOUBLES: usize = 16;
 
 /// A buffer of a schedule, as a shader sees it.
 #[derive(Clone, Copy, Debug)]
@@ -44,16 +48,34 @@ pub(crate) struct Dispatch {
     /// Without the [`library`].
     pub code: String,
     pub bindings: Vec<Binding>,
-    pub parameters: Vec<u32>,
+    parameters: Vec<u32>,
     pub positions: Vec<Position>,
-    pub workgroups: u32,
+    workgroups: u32,
+    /// Roughly, in multiply-adds of `f32`.
+    pub work_per_workgroup: usize,
+}
+
+impl Dispatch {
+    /// Ranges of its workgroups, which are independent. Each has at most so much work, or else one workgroup.
+    pub(crate) fn pieces(&self, work: usize) -> impl Iterator<Item = Range<u32>> {
+        let most = (work / self.work_per_workgroup.max(1)).clamp(1, u32::MAX as usize) as u32;
+        let length = self.workgroups.div_ceil(self.workgroups.div_ceil(most).max(1)).max(1);
+        let starts = (0..self.workgroups).step_by(length as usize);
+        starts.map(move |start| start..self.workgroups.min(start + length))
+    }
+
+    pub(crate) fn parameters_for(&self, workgroups: &Range<u32>) -> Vec<u32> {
+        let mut parameters = self.parameters.clone();
+        (parameters[FIRST_WORKGROUP], parameters[0]) = (workgroups.start, workgroups.end);
+        parameters
+    }
 }
 
 /// A shader that is being written. Its `main` has the numbers `group` and `thread`.
 #[derive(Debug)]
 pub(crate) struct Shader {
     bindings: Vec<Binding>,
-    /// They start with the number of workgroups and [`library::TWO_OVER_PI`].
+    /// They start with the end of the workgroups, [`library::TWO_OVER_PI`] and the [`FIRST_WORKGROUP`].
     scalars: Vec<u32>,
     positions: Vec<Position>,
     /// They follow the scalars, so that the scalars' positions do not depend on ranks.
@@ -65,7 +87,7 @@ pub(crate) struct Shader {
 
 impl Default for Shader {
     fn default() -> Self {
-        let scalars = [&[0], &library::TWO_OVER_PI[..]].concat();
+        let scalars = [&[0], &library::TWO_OVER_PI[..], &[0]].concat();
         let (bindings, positions, tables, pointers, declarations) = Default::default();
         Self { bindings, scalars, positions, tables, pointers, declarations }
     }
@@ -214,9 +236,14 @@ impl Shader {
         ))
     }
 
-    pub(crate) fn finish(mut self, workgroups: usize, main: &str) -> Outcome<Dispatch> {
+    /// `work` is that of one workgroup, in multiply-adds.
+    pub(crate) fn finish(
+        mut self,
+        workgroups: usize,
+        work: usize,
+        main: &str,
+    ) -> Outcome<Dispatch> {
         let (workgroups, rows) = (narrow(workgroups)?, self.scalars.len().div_ceil(4));
-        self.scalars[0] = workgroups;
         self.pointers.iter().for_each(|&pointer| self.scalars[pointer] += rows as u32);
         self.scalars.resize(4 * rows, 0);
         self.scalars.append(&mut self.tables);
@@ -239,15 +266,18 @@ impl Shader {
             @compute @workgroup_size({THREADS})
             fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>,
                     @builtin(local_invocation_index) thread: u32) {{
-                let group = id.y * grid.x + id.x;
+                let group = {} + id.y * grid.x + id.x;
                 if group >= p[0].x {{ return; }}
                 zero = id.z;
                 {main}
             }}",
-            self.declarations
+            self.declarations,
+            component("", FIRST_WORKGROUP)
         );
+        let has_doubles = code.contains("f64") || code.contains("c64");
+        let work_per_workgroup = work * if has_doubles { COST_OF_DOUBLES } else { 1 };
         let Self { bindings, scalars: parameters, positions, .. } = self;
-        Ok(Dispatch { code, bindings, parameters, positions, workgroups })
+        Ok(Dispatch { code, bindings, parameters, positions, workgroups, work_per_workgroup })
     }
 }
 

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use tenloom_runtime::{Linked, Memory};
+use tenloom_runtime::{Linked, Memory, Span};
 use tenloom_schedule::{Builder, Watch};
-use tenloom_tensor::{self as tensor, DType, Layout, Scalar, Tensor, f16};
+use tenloom_tensor::{self as tensor, DType, Scalar, Tensor, f16};
 
 use crate::Outcome;
 use crate::linked::GpuSchedule;
@@ -20,40 +20,33 @@ pub(crate) fn buffer_of(tensor: &Tensor) -> Outcome<&Buffer> {
     Ok(tensor.device_buffer().ok_or(tensor::Error::NotOnDevice)?)
 }
 
-/// Whether moving the gaps between the elements would cost more than closing them.
-fn is_sparse(lowest: &Layout) -> bool {
-    lowest.span() > 4 * lowest.len().max(1024)
-}
-
-/// The same strides at the lowest offset that they allow, and how far that lies below the layout's own.
-fn lowest(layout: &Layout) -> Outcome<(Layout, usize)> {
-    let lowest = Layout::strided(layout.shape(), layout.strides())?;
-    let start = if lowest.is_empty() { 0 } else { layout.offset() - lowest.offset() };
-    Ok((lowest, start))
-}
-
 /// The strides are kept, unless they leave wide gaps, or ones for which there is no room.
 pub(crate) fn upload(queue: &Queue, tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
-    let (dtype, (layout, start)) = (tensor.dtype(), lowest(tensor.layout())?);
-    let bytes = queue.adapter.bytes_for(dtype, &layout);
-    if is_sparse(&layout) || bytes.is_err() && layout.len() < layout.span() {
+    let (dtype, span) = (tensor.dtype(), Span::of(tensor.layout())?);
+    let bytes = queue.adapter.bytes_for(dtype, &span.layout);
+    if span.is_sparse() || bytes.is_err() && span.layout.len() < span.layout.span() {
         let mut dense = Tensor::zeros(dtype, tensor.shape())?;
         dense.view_mut()?.copy_from(&tensor.view()?)?;
         return upload(queue, &dense, memory);
     }
     let buffer = queue.allocate(bytes?, memory)?;
-    let span = Layout::new(&[layout.span() * dtype.size()], &[1], start * dtype.size())?;
-    let span = tensor.clone().with_layout_as(DType::U8, span)?;
-    let span = span.view()?.typed::<u8>()?;
-    queue.write(&buffer, &to_words(dtype, span.as_slice().unwrap_or_default()))?;
-    Ok(Tensor::on_device(queue.domain, dtype, layout, buffer)?)
+    span.with_bytes(tensor, |bytes| queue.write(&buffer, &to_words(dtype, bytes)))??;
+    Ok(Tensor::on_device(queue.domain, dtype, span.layout, buffer)?)
 }
 
 pub(crate) fn download(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> Outcome<Tensor> {
-    let (dtype, (layout, start)) = (tensor.dtype(), lowest(tensor.layout())?);
-    if is_sparse(&layout) {
-        return download(queue, &dense_copy(queue, tensor, memory)?, memory);
+    match Span::of(tensor.layout())?.is_sparse() {
+        true => read_span(queue, &dense_copy(queue, tensor, memory)?),
+        false => read_span(queue, tensor),
     }
+}
+
+pub(crate) fn read_scalar(queue: &Queue, tensor: &Tensor) -> Outcome<Scalar> {
+    Ok(read_span(queue, tensor)?.view()?.scalar(&[])?)
+}
+
+fn read_span(queue: &Queue, tensor: &Tensor) -> Outcome<Tensor> {
+    let (dtype, Span { start, layout }) = (tensor.dtype(), Span::of(tensor.layout())?);
     let stored = WORD * word_count(dtype);
     let mut bytes = tensor::Buffer::zeroed(layout.span() * stored)?;
     queue.read(buffer_of(tensor)?, start * stored, bytes.as_mut())?;
@@ -63,10 +56,6 @@ pub(crate) fn download(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> 
         bytes = narrow;
     }
     Ok(Tensor::from_bytes(dtype, layout, bytes)?)
-}
-
-pub(crate) fn read_scalar(queue: &Arc<Queue>, tensor: &Tensor, memory: &Memory) -> Outcome<Scalar> {
-    Ok(download(queue, tensor, memory)?.view()?.scalar(&[])?)
 }
 
 /// A row-major copy on the device.

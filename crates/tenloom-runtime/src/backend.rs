@@ -52,6 +52,11 @@ pub trait Backend: Send + Sync + 'static {
         Domain::HOST
     }
 
+    /// The bytes of the device's own memory. By default it has none, and shares the host's.
+    fn memory_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// Plans `program` for arguments with these signatures, from which `sizes` were taken.
     fn prepare(
         &self,
@@ -110,6 +115,11 @@ pub trait Executable: Send + Sync {
     /// The size of each buffer that a run [allocates](Memory::allocate), as far as that is known before.
     fn buffer_bytes(&self) -> Vec<usize> {
         Vec::new()
+    }
+
+    /// The bytes that a run needs at once, on the host or on a device, as far as that is known before.
+    fn needed_bytes(&self) -> usize {
+        self.buffer_bytes().into_iter().fold(0, usize::saturating_add)
     }
 
     /// An estimate of the memory that the plan keeps alive, apart from its program. It is asked for often.

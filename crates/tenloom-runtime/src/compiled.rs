@@ -124,6 +124,11 @@ impl Executable for Compiled {
         self.linked.buffer_bytes()
     }
 
+    fn needed_bytes(&self) -> usize {
+        let on_host = self.buffer_bytes().into_iter().fold(0, usize::saturating_add);
+        on_host.max(self.linked.peak_bytes())
+    }
+
     fn retained_bytes(&self) -> usize {
         self.retained_bytes
     }

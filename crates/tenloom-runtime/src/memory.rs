@@ -19,12 +19,15 @@ use crate::monitor::lock;
 /// The system's allocator reuses smaller buffers well, and one counter for them would make threads wait on each other.
 const SMALLEST_COUNTED: usize = 32 << 10;
 const MOST_IDLE_BYTES: usize = 1 << 30;
+/// A device with memory of its own keeps that, divided by this, idle at most.
+const DEVICE_BYTES_PER_IDLE: usize = 4;
 const MOST_IDLE_BUFFERS: usize = 512;
 
 /// The memory of a [`Runtime`](crate::Runtime), from which its backend takes tensors. Clones share it.
 ///
 /// Freed buffers stay idle for reuse, since fresh pages cost more than most kernels. Live and idle bytes together
-/// never exceed the budget, and idle ones never exceed 1 GiB. Without a budget, a tensor under 32 KiB is not counted.
+/// never exceed the budget. Idle ones never exceed 1 GiB, or a quarter of a device's own memory. Without a budget, a
+/// tensor under 32 KiB is not counted.
 #[derive(Clone)]
 pub struct Memory {
     pool: Arc<Pool>,
@@ -50,6 +53,7 @@ pub struct MemoryStatistics {
 
 struct Pool {
     budget: Option<usize>,
+    device_bytes: Option<usize>,
     state: Mutex<PoolState>,
 }
 
@@ -58,6 +62,7 @@ struct PoolState {
     counters: MemoryStatistics,
     /// Most recently freed first.
     idle: VecDeque<Idle>,
+    most_idle_bytes: usize,
 }
 
 enum Idle {
@@ -84,8 +89,10 @@ pub struct Charge {
 }
 
 impl Memory {
-    pub(crate) fn new(budget: Option<usize>) -> Self {
-        Self { pool: Arc::new(Pool { budget, state: Mutex::default() }), private: None }
+    pub(crate) fn new(budget: Option<usize>, device_bytes: Option<usize>) -> Self {
+        let most_idle_bytes = device_bytes.map_or(MOST_IDLE_BYTES, |it| it / DEVICE_BYTES_PER_IDLE);
+        let state = Mutex::new(PoolState { most_idle_bytes, ..PoolState::default() });
+        Self { pool: Arc::new(Pool { budget, device_bytes, state }), private: None }
     }
 
     /// The same memory with private buffers of these sizes, which stay live between their uses.
@@ -100,9 +107,11 @@ impl Memory {
         self.pool.budget
     }
 
-    /// The most bytes that any run can have: the budget, or else what the system allows the process.
+    /// The most bytes that any run can have: the budget and the device's own memory, or else what the system allows
+    /// the process.
     pub fn limit(&self) -> usize {
-        self.pool.budget.unwrap_or_else(|| *system::SYSTEM_BYTES)
+        let bounds = self.pool.budget.into_iter().chain(self.pool.device_bytes);
+        bounds.min().unwrap_or_else(|| *system::SYSTEM_BYTES)
     }
 
     /// The counters as they stand.
@@ -246,10 +255,10 @@ impl PoolState {
 
     fn make_idle(&mut self, buffer: Idle) {
         self.counters.live_bytes -= buffer.len();
-        if buffer.len() <= MOST_IDLE_BYTES {
+        if buffer.len() <= self.most_idle_bytes {
             self.counters.idle_bytes += buffer.len();
             self.idle.push_front(buffer);
-            self.shrink_idle_to(MOST_IDLE_BYTES);
+            self.shrink_idle_to(self.most_idle_bytes);
         }
     }
 

@@ -25,7 +25,8 @@ pub(crate) struct Services {
 
 impl Services {
     pub(crate) fn new(backend: Box<dyn Backend>, options: RuntimeOptions) -> Self {
-        let (domain, memory) = (backend.domain(), Memory::new(options.memory_budget));
+        let memory = Memory::new(options.memory_budget, backend.memory_bytes());
+        let domain = backend.domain();
         let (recorder, queue) = Default::default();
         Self { backend, domain, memory, recorder, options, queue }
     }

@@ -51,6 +51,7 @@ mod target;
 mod text;
 mod verify;
 mod view;
+mod walk;
 mod watch;
 
 pub use builder::{Builder, Repeat, ResultLayout};
@@ -64,6 +65,7 @@ pub use schedule::{Buffer, BufferId, Role, Schedule};
 pub use step::{Blocks, Control, Factor, Product, Rows, Step, Store, Work, followed_axes};
 pub use target::Target;
 pub use view::BufferView;
+pub use walk::{Walk, WalkAxis};
 pub use watch::Watch;
 
 /// Extents, or the numbers of some axes.

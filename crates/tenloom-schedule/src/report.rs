@@ -67,6 +67,24 @@ impl Schedule {
         kernels
     }
 
+    /// As [`Self::report`], for a device that may launch several kernels for a step. `names` gives theirs by the step's
+    /// number. The first stands for the step, and the others follow it one level deeper.
+    pub fn report_launches<Names: Iterator<Item = String>>(
+        &self,
+        times: &[Duration],
+        names: impl Fn(usize) -> Names,
+    ) -> Vec<Kernel> {
+        let named = (0..self.steps.len()).filter(|&number| self.steps[number].name().is_some());
+        let mut kernels = Vec::new();
+        for (mut first, mut names) in self.report(times).into_iter().zip(named.map(names)) {
+            let depth = first.depth + 1;
+            first.name = names.next().unwrap_or(first.name);
+            kernels.push(first);
+            kernels.extend(names.map(|name| Kernel::named(name, depth)));
+        }
+        kernels
+    }
+
     /// For each step, an estimate of the share of a whole run that one turn of it is.
     pub fn step_shares(&self) -> Vec<f64> {
         let total = self.cost().max(1.0);

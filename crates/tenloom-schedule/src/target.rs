@@ -18,6 +18,11 @@ pub trait Target {
         dtype.size()
     }
 
+    /// Whether a product should get narrow factors as they are, and not as copies in the [wide](Self::widened) dtype.
+    fn multiplies_narrow_factors(&self) -> bool {
+        false
+    }
+
     /// Whether buffers can be any parts of one allocation. If not, two buffers either start together or are apart.
     fn divides_allocations(&self) -> bool {
         true

@@ -80,6 +80,21 @@ impl BufferView {
         Ok(self.with_layout(Layout::new(shape, &strides, self.layout.offset())?))
     }
 
+    /// As [`Self::spread`], for axes of any extents. An axis for which `follows` gives none stays at index 0.
+    pub fn following(
+        &self,
+        shape: &[usize],
+        follows: impl Fn(usize) -> Option<usize>,
+    ) -> Result<Self> {
+        let mut strides = vec![0; shape.len()];
+        for (own, &stride) in self.strides().iter().enumerate() {
+            if let Some(axis) = follows(own) {
+                strides[axis] += stride;
+            }
+        }
+        Ok(self.with_layout(Layout::new(shape, &strides, self.layout.offset())?))
+    }
+
     /// Repeats the elements along new leading axes.
     pub fn repeat_to(&self, shape: &[usize]) -> Result<Self> {
         Ok(self.with_layout(self.layout.broadcast(shape)?))

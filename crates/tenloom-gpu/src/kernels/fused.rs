@@ -3,19 +3,21 @@
 use std::fmt::{self, Write};
 
 use tenloom_ops::{BinaryOp, Op};
-use tenloom_schedule::Axes;
+use tenloom_schedule::{Axes, Walk};
 use tenloom_tensor::{DType, Scalar};
 
 use super::reduction::Reduction;
 use crate::encoder::Encoder;
 use crate::operand::{Operand, OperandSource};
-use crate::shader::{Shader, THREADS, Type, Walk, functions};
+use crate::shader::{Shader, THREADS, Type, functions};
 use crate::{Outcome, unsupported};
 
 /// A thread of a long loop takes this many indices, to read its parameters less often.
 const MOST_PER_THREAD: usize = 4;
 /// So many workgroups keep a large device busy.
 pub(super) const ENOUGH_WORKGROUPS: usize = 1024;
+/// A load or an op, with its guards, costs about as much as this many multiply-adds.
+pub(super) const WORK_PER_VALUE: usize = 16;
 
 /// A value at the current index.
 #[derive(Clone, Copy, Debug)]
@@ -141,6 +143,11 @@ impl FusedLoop {
         self.define(dtype, &functions::convert(&x.to_string(), x.dtype, dtype))
     }
 
+    /// That of one index, in multiply-adds.
+    pub(super) fn work(&self) -> usize {
+        WORK_PER_VALUE * (self.values + self.operands.len())
+    }
+
     /// The `chosen` axes, for all operands.
     pub(super) fn walk(&self, chosen: impl Fn(usize) -> bool) -> Walk {
         Walk::new(&self.shape, &Vec::from_iter(self.operands.iter().map(Operand::strides)), chosen)
@@ -163,9 +170,9 @@ impl FusedLoop {
         }
         let walk = self.walk(|_| true).following(self.leader.unwrap_or(0));
         let per_group =
-            THREADS * (walk.len() / (THREADS * ENOUGH_WORKGROUPS)).clamp(1, MOST_PER_THREAD);
+            THREADS * (walk.count() / (THREADS * ENOUGH_WORKGROUPS)).clamp(1, MOST_PER_THREAD);
         let (declarations, names) = self.declare('o');
-        let [count, share] = self.shader.counts([walk.len(), per_group])?;
+        let [count, share] = self.shader.counts([walk.count(), per_group])?;
         let advance = self.shader.advance(&walk, "at", &names)?;
         let main = format!(
             "let end = min((group + 1u) * {share}, {count});
@@ -174,6 +181,7 @@ impl FusedLoop {
             }}",
             self.body
         );
-        encoder.push(&self.name, self.shader.finish(walk.len().div_ceil(per_group), &main)?)
+        let (workgroups, work) = (walk.count().div_ceil(per_group), per_group * self.work());
+        encoder.push(&self.name, self.shader.finish(workgroups, work, &main)?)
     }
 }

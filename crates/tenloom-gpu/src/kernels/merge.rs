@@ -3,6 +3,7 @@
 use tenloom_ops::Direction;
 use tenloom_tensor::DType;
 
+use super::fused::WORK_PER_VALUE;
 use crate::Outcome;
 use crate::encoder::Encoder;
 use crate::operand::Operand;
@@ -54,5 +55,6 @@ pub(crate) fn merge(
         {sorted_keys}[place] = key;
         {payloads}[place] = {payload};"
     );
-    encoder.push("merge", shader.finish(keys.layout.len().div_ceil(THREADS), &main)?)
+    let work = THREADS * WORK_PER_VALUE * (4 + row_length.ilog2() as usize);
+    encoder.push("merge", shader.finish(keys.layout.len().div_ceil(THREADS), work, &main)?)
 }

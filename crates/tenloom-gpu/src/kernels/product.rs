@@ -7,14 +7,14 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use tenloom_ops::BinaryOp;
-use tenloom_schedule::Formula;
+use tenloom_schedule::{Formula, Walk};
 use tenloom_tensor::{DType, Layout};
 
 use super::FusedLoop;
 use crate::Outcome;
 use crate::encoder::Encoder;
 use crate::operand::Operand;
-use crate::shader::{Shader, THREADS, Type, Walk, word_count};
+use crate::shader::{Shader, THREADS, Type, word_count};
 
 const A: usize = 0;
 const B: usize = 1;
@@ -64,11 +64,11 @@ impl Product {
     pub(crate) fn finish(self, encoder: &mut Encoder<'_>) -> Outcome<()> {
         let mut matrices = self.matrices(self.operands.clone());
         let thinnest =
-            matrices.rows.len().min(matrices.columns.len()).min(2 * matrices.depth.len());
+            matrices.rows.count().min(matrices.columns.count()).min(2 * matrices.depth.count());
         if thinnest < THINNEST {
             return self.finish_thin(encoder);
         }
-        let (depth, tiles) = (matrices.depth.len(), matrices.tiles().iter().product::<usize>());
+        let (depth, tiles) = (matrices.depth.count(), matrices.tiles().iter().product::<usize>());
         let even_share = depth.div_ceil(ENOUGH_TILES.div_ceil(tiles));
         let length = even_share.next_multiple_of(SLAB).clamp(SHORTEST_SUM, LONGEST_SUM);
         let count = depth.div_ceil(length);
@@ -119,15 +119,7 @@ impl Product {
     /// The columns have the result's fastest axis, if the rows could have had it.
     fn matrices(&self, mut operands: [Operand; 3]) -> Matrices {
         let walks = |operands: &[Operand; 3]| {
-            let (shape, strides) = (operands[D].shape(), operands.each_ref().map(Operand::strides));
-            // An axis that neither input moves along counts as a row.
-            let role = |axis: usize| match [A, B].map(|input| strides[input][axis] != 0) {
-                _ if self.is_summed(axis) => 3,
-                [true, true] => 0,
-                [_, false] => 1,
-                [false, true] => 2,
-            };
-            [0, 1, 2, 3].map(|wanted| Walk::new(shape, &strides, |axis| role(axis) == wanted))
+            Walk::of_product(operands[D].shape(), operands.each_ref().map(Operand::strides))
         };
         let mut prologues = self.prologues.clone();
         if let [_, rows, columns, _] = walks(&operands)
@@ -139,9 +131,9 @@ impl Product {
         let [batch, rows, columns, depth] = walks(&operands);
         let row_order = if rows.distance(A) < depth.distance(A) { A } else { D };
         let depth_order = if depth.distance(A) < rows.distance(A) { A } else { B };
-        let shorter = rows.len().min(columns.len());
+        let shorter = rows.count().min(columns.count());
         let is_large =
-            shorter >= 128 && rows.len() * columns.len() * batch.len() >= ENOUGH_TILES << 13;
+            shorter >= 128 && rows.count() * columns.count() * batch.count() >= ENOUGH_TILES << 13;
         let registers = match word_count(operands[D].dtype) {
             1 if is_large => 8,
             1 | 2 if shorter > 32 => 4,
@@ -156,8 +148,8 @@ impl Product {
 impl Matrices {
     /// Along the rows, the columns and the batch.
     fn tiles(&self) -> [usize; 3] {
-        let along = |walk: &Walk| walk.len().div_ceil(SIDE * self.registers);
-        [along(&self.rows), along(&self.columns), self.batch.len()]
+        let along = |walk: &Walk| walk.count().div_ceil(SIDE * self.registers);
+        [along(&self.rows), along(&self.columns), self.batch.count()]
     }
 
     /// Sum `n` goes `n` whole results further on.
@@ -176,8 +168,8 @@ impl Matrices {
         let to_depth = shader.advance(&self.depth, "next + thread", &["at.x", "at.y"])?;
         let [row_tiles, column_tiles, matrices] = self.tiles();
         let [n_row_tiles, n_column_tiles] = shader.counts([row_tiles, column_tiles])?;
-        let [n_rows, n_columns] = shader.counts([self.rows.len(), self.columns.len()])?;
-        let [n_matrices, n_depth] = shader.counts([matrices, self.depth.len()])?;
+        let [n_rows, n_columns] = shader.counts([self.rows.count(), self.columns.count()])?;
+        let [n_matrices, n_depth] = shader.counts([matrices, self.depth.count()])?;
         let [start, length] = shader.counts([sums.start, sums.length])?;
         let a = self.loader(&mut shader, A, &self.rows)?;
         let b = self.loader(&mut shader, B, &self.columns)?;
@@ -215,7 +207,9 @@ impl Matrices {
             a.declarations, b.declarations, a.stores, b.stores, a.loads, b.loads
         );
         let workgroups = row_tiles * column_tiles * matrices * sums.count;
-        encoder.push("tiled contraction", shader.finish(workgroups, &main)?)
+        let per_term = (dtype.size() / dtype.real().size()).pow(2);
+        let work = tile * tile * sums.length.min(self.depth.count()) * per_term;
+        encoder.push("tiled contraction", shader.finish(workgroups, work, &main)?)
     }
 
     /// A slab's width in shared memory. The excess spreads a column over the banks.

@@ -6,14 +6,14 @@
 use std::fmt::Write;
 
 use tenloom_ops::{BinaryOp, Op, ReduceOp};
-use tenloom_schedule::Combining;
+use tenloom_schedule::{Combining, Walk};
 use tenloom_tensor::{DType, Kind, Layout};
 
 use super::fused::ENOUGH_WORKGROUPS;
 use super::{FusedLoop, Value};
 use crate::encoder::Encoder;
 use crate::operand::{Operand, OperandSource};
-use crate::shader::{THREADS, Type, Walk, functions, widened};
+use crate::shader::{THREADS, Type, functions, widened};
 use crate::{Outcome, unsupported};
 
 /// The most terms that a thread adds one after another, and the fewest that are worth a thread.
@@ -135,8 +135,8 @@ impl FusedLoop {
         let (kept, terms) = (self.walk(|axis| !is_reduced(axis)), self.walk(is_reduced));
         let is_along_terms =
             kept.0.is_empty() || leader.is_some_and(|it| terms.distance(it) < kept.distance(it));
-        let split = Split::new(kept.len(), terms.len(), is_along_terms);
-        let parts = terms.len().div_ceil(split.share);
+        let split = Split::new(kept.count(), terms.count(), is_along_terms);
+        let parts = terms.count().div_ceil(split.share);
         if parts == 1 {
             return self.launch(reduced, &split, encoder);
         }
@@ -182,8 +182,9 @@ impl FusedLoop {
         reductions.iter().for_each(|it| _ = self.position(&it.result, None));
         let [kept, terms]: [Walk; 2] = [false, true]
             .map(|side| self.walk(|axis| reduced.contains(&axis) == side).following(leader));
-        let (parts, columns) = (terms.len().div_ceil(split.share), THREADS / split.lanes);
-        let workgroups = parts.saturating_mul(kept.len().div_ceil(columns));
+        let (parts, columns) = (terms.count().div_ceil(split.share), THREADS / split.lanes);
+        let workgroups = parts.saturating_mul(kept.count().div_ceil(columns));
+        let work = columns * terms.count().min(split.share) * self.work();
 
         let (declarations, starts) = self.declare('s');
         let names = Vec::from_iter((0..moving).map(|number| format!("o{number}")));
@@ -193,7 +194,7 @@ impl FusedLoop {
         let to_result = shader.advance(&kept, "result", &starts)?;
         let to_term = shader.advance(&terms, "first + at", &names)?;
         let [lanes, share, parts] = shader.counts([split.lanes, split.share, parts])?;
-        let [results, terms] = shader.counts([kept.len(), terms.len()])?;
+        let [results, terms] = shader.counts([kept.count(), terms.count()])?;
         let is_along_terms = shader.flag(split.is_along_terms);
 
         let [mut totals, mut updates, mut endings] = [const { String::new() }; 3];
@@ -251,6 +252,6 @@ impl FusedLoop {
             {endings}",
             self.body
         );
-        encoder.push(&self.name, self.shader.finish(workgroups, &main)?)
+        encoder.push(&self.name, self.shader.finish(workgroups, work, &main)?)
     }
 }

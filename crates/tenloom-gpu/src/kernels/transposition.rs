@@ -1,14 +1,15 @@
 //! Copies. One that changes the fastest axis goes through tiles that a workgroup shares, so that it both reads and
 //! writes whole lines.
 
+use tenloom_schedule::Walk;
+
 use super::FusedLoop;
+use super::fused::WORK_PER_VALUE;
 use crate::Outcome;
 use crate::encoder::Encoder;
 use crate::operand::{Operand, OperandSource};
-use crate::shader::{Axis, Shader, THREADS, Type, Walk, word_count};
+use crate::shader::{Shader, THREADS, Type, word_count};
 
-const FROM: usize = 0;
-const TO: usize = 1;
 /// With a shorter side, most of a tile would be empty.
 const SHORTEST_SIDE: usize = 8;
 
@@ -18,33 +19,18 @@ pub(crate) fn copy(encoder: &mut Encoder<'_>, from: &Operand, to: &Operand) -> O
     let is_stored = matches!(from.source, OperandSource::Buffer(_));
     // A tile must fit the 16 KiB that every adapter has.
     let side = if words <= 2 { 32 } else { 16 };
-    let axes = Walk::new(to.shape(), &[from.strides(), to.strides()], |_| true).following(TO);
+    let axes = Walk::new(to.shape(), &[from.strides(), to.strides()], |_| true);
     let can_be_tiled = is_stored && words <= 4 && !to.layout.is_empty();
-    if let Some(walks) = split(axes, side).filter(|_| can_be_tiled) {
+    if can_be_tiled
+        && let Some(walks) = axes.of_transposition(4 * side)
+        && walks[0].count().min(walks[1].count()) >= SHORTEST_SIDE
+    {
         return transpose(encoder, [from, to], walks, side);
     }
     let mut fused = FusedLoop::new("copy", to.shape());
     let element = fused.load_raw(from, None);
     fused.store(element, to);
     fused.finish(encoder)
-}
-
-/// The axes that are fastest in the source, those that are in the target, and the rest; unless the first two agree.
-fn split(Walk(mut axes): Walk, side: usize) -> Option<[Walk; 3]> {
-    let fastest =
-        |axes: &[Axis], tensor| (0..axes.len()).min_by_key(|&axis| axes[axis].distance(tensor));
-    let first = fastest(&axes, FROM)?;
-    if first == 0 || axes[0].strides[FROM] == 0 {
-        return None;
-    }
-    let mut sides = [Walk::default(), Walk::default()];
-    for tensor in [FROM, TO].repeat(axes.len()) {
-        if let Some(axis) = fastest(&axes, tensor).filter(|_| sides[tensor].len() < 4 * side) {
-            sides[tensor].0.push(axes.remove(axis));
-        }
-    }
-    let [read, written] = sides;
-    (read.len().min(written.len()) >= SHORTEST_SIDE).then_some([read, written, Walk(axes)])
 }
 
 fn transpose(
@@ -54,13 +40,13 @@ fn transpose(
     side: usize,
 ) -> Outcome<()> {
     let (mut shader, element) = (Shader::default(), Type::raw(from.dtype));
-    let tiles = [rows.len(), columns.len()].map(|extent| extent.div_ceil(side));
+    let tiles = [rows.count(), columns.count()].map(|extent| extent.div_ceil(side));
     // The odd width spreads a column over the banks.
     shader.share("tile", element, side * (side + 1));
     shader.share("rows", "vec2<u32>", side);
     shader.share("columns", "vec2<u32>", side);
     let [source, target] = [from, to].map(|operand| shader.position(operand));
-    let [row_count, column_count] = shader.counts([rows.len(), columns.len()])?;
+    let [row_count, column_count] = shader.counts([rows.count(), columns.count()])?;
     let [row_tiles, column_tiles] = shader.counts(tiles)?;
     let mut advance = |walk, steps| shader.advance(walk, steps, &["at.x", "at.y"]);
     let to_matrix = advance(&rest, "matrix")?;
@@ -91,5 +77,6 @@ fn transpose(
             if y < left.x && x < left.y {{ {output}[rows[y].y + columns[x].y] = tile[x * ({side}u + 1u) + y]; }}
         }}"
     );
-    encoder.push("tiled permutation", shader.finish(tiles[0] * tiles[1] * rest.len(), &main)?)
+    let (workgroups, work) = (tiles[0] * tiles[1] * rest.count(), 2 * side * side * WORK_PER_VALUE);
+    encoder.push("tiled permutation", shader.finish(workgroups, work, &main)?)
 }

@@ -27,7 +27,11 @@ static ITEMS: LazyLock<FxHashMap<String, String>> = LazyLock::new(|| {
             text.replace(mark, &format!("{kind}{bits}"))
         })
     };
-    let common = [include_str!("library/common.wgsl"), include_str!("library/precision.wgsl")];
+    let common = [
+        include_str!("library/common.wgsl"),
+        include_str!("library/division.wgsl"),
+        include_str!("library/precision.wgsl"),
+    ];
     let mut texts = Vec::from_iter(common.map(String::from));
     texts.extend(series::functions());
     let truncations =

@@ -68,8 +68,7 @@ impl Preparer<'_> {
             let program = expanded.as_ref().unwrap_or(&source.simplified);
             self.backend.prepare(program, arguments, sizes)?
         };
-        let needed = executable.buffer_bytes().into_iter().fold(0, usize::saturating_add);
-        let available = self.services.memory.limit();
+        let (needed, available) = (executable.needed_bytes(), self.services.memory.limit());
         if needed > available && has_network(&source.simplified) {
             return Err(Error::NetworkTooLarge { needed, available });
         }

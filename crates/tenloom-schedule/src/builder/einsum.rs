@@ -121,7 +121,7 @@ impl Builder<'_> {
         for (number, (operand, labels)) in operands.into_iter().zip(equation.inputs()).enumerate() {
             let tensor = Labelled::new(operand, labels)?;
             let mut tensor = self.sum_own_labels(tensor, tree.labels(number), [dtype, working])?;
-            if working != dtype {
+            if working != dtype && !self.target.multiplies_narrow_factors() {
                 tensor.factor.view = self.widen(&tensor.factor.view)?;
             }
             tensors.push(tensor);

@@ -66,6 +66,32 @@ fn real_functions_are_accurate_to_their_last_digits() {
     }
 }
 
+/// A device's own division and root may be coarse, so those of `f64` are refined. Those of `f32` stay within WGSL's bounds.
+#[test]
+fn quotients_and_roots_are_right_to_the_ends_of_the_range() {
+    for (dtype, top, ulps) in [(DType::F32, 127, 2.5), (DType::F64, 1023, 0.0)] {
+        let Some(gpu) = gpu_with(&[dtype]) else { return };
+        let ends = [1 - top, 2 - top, -1, 0, top - 1, top].map(|n| 2_f64.powi(n));
+        let ends = Vec::from_iter(ends.iter().flat_map(|end| [1.0, 1.25, -1.9].map(|x| x * end)));
+        let pairs = ends.iter().flat_map(|&x| ends.iter().map(move |&y| (x, y)));
+        // A device may flush a subnormal `f32` to zero.
+        let (x, y): (Vec<_>, Vec<_>) = pairs
+            .filter(|(x, y)| dtype == DType::F64 || (x / y).abs() >= 2_f64.powi(1 - top))
+            .unzip();
+        let mut cases = vec![[x, y].map(|values| tensor(dtype, values))];
+        cases.extend((dtype == DType::F64).then(|| samples(dtype)));
+        for (operands, op) in cases
+            .iter()
+            .flat_map(|it| [(it, Op::Binary(BinaryOp::Div)), (it, Op::Unary(UnaryOp::Sqrt))])
+        {
+            let [found, expected] =
+                [&gpu, &Runtime::new(ReferenceBackend)].map(|runtime| run(runtime, &op, operands));
+            compare(&found, &expected, ulps)
+                .unwrap_or_else(|error| panic!("{dtype} {}: {error}", op.name()));
+        }
+    }
+}
+
 /// No `f64` is nearer to a multiple of π/2. The cosine is from mpmath, with 2000 bits.
 #[test]
 fn the_hardest_angle_is_reduced_exactly() -> tenloom::Result<()> {

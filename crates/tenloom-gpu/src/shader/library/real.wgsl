@@ -34,8 +34,6 @@ fn sub_$F(x: $F, y: $F) -> $F { return opaque_$F(x - opaque_$F(y)); }
 
 fn mul_$F(x: $F, y: $F) -> $F { return opaque_$F(x * opaque_$F(y)); }
 
-fn div_$F(x: $F, y: $F) -> $F { return opaque_$F(x / opaque_$F(y)); }
-
 fn absorbing_mul_$F(x: $F, y: $F) -> $F {
     return select(mul_$F(x, y), $F(0), is_zero_$F(x) | is_zero_$F(y));
 }
@@ -78,8 +76,8 @@ fn round_ties_away_$F(x: $F) -> $F {
 }
 
 fn sqrt_$F(x: $F) -> $F {
-    let root = select(opaque_$F(sqrt(x)), nan_$F(), has_sign_$F(x));
-    return select(root, x, is_zero_$F(x) | (bitcast<$U>(x) == INFINITY_$F));
+    let root = select(positive_root_$F(x), nan_$F(), has_sign_$F(x));
+    return select(root, x, is_zero_$F(x) | is_nan_$F(x) | (bitcast<$U>(x) == INFINITY_$F));
 }
 
 fn rsqrt_$F(x: $F) -> $F { return div_$F(1.0, sqrt_$F(x)); }
