@@ -75,12 +75,10 @@ impl CodeGenerator for GpuGenerator {
 
     fn run_on_host(&self, op: &Op, operands: &[&Tensor], memory: &Memory) -> Outcome<Tensors> {
         let host = self.host.as_ref().ok_or_else(|| unsupported(op))?;
-        let fetch =
-            |tensor: &&Tensor| host.upload(&transfer::download(&self.queue, tensor, memory)?);
-        let operands = operands.iter().map(fetch).collect::<Outcome<Vec<_>>>()?;
-        let results = host.run_op(op, &Vec::from_iter(&operands))?;
-        let send_back = |result| transfer::upload(&self.queue, &host.download(result)?, memory);
-        results.iter().map(send_back).collect()
+        let to_host = |tensor: &Tensor| transfer::download(&self.queue, tensor, memory);
+        host.run_op_for(op, operands, to_host, |result| {
+            transfer::upload(&self.queue, result, memory)
+        })
     }
 
     fn allocate(&self, dtype: DType, layout: &Layout, memory: &Memory) -> Outcome<Tensor> {

@@ -88,6 +88,13 @@ pub struct Charge {
     bytes: usize,
 }
 
+/// Memory without a budget that belongs to no runtime.
+impl Default for Memory {
+    fn default() -> Self {
+        Self::new(None, None)
+    }
+}
+
 impl Memory {
     pub(crate) fn new(budget: Option<usize>, device_bytes: Option<usize>) -> Self {
         let most_idle_bytes = device_bytes.map_or(MOST_IDLE_BYTES, |it| it / DEVICE_BYTES_PER_IDLE);

@@ -126,6 +126,19 @@ impl Runtime {
         }
     }
 
+    /// Runs one op for another backend, which says how its tensors get to the host and back.
+    pub fn run_op_for(
+        &self,
+        op: &Op,
+        operands: &[&Tensor],
+        to_host: impl Fn(&Tensor) -> Result<Tensor>,
+        from_host: impl Fn(&Tensor) -> Result<Tensor>,
+    ) -> Result<Tensors> {
+        let operands = operands.iter().map(|operand| self.upload(&to_host(operand)?));
+        let results = self.run_op(op, &Vec::from_iter(&operands.collect::<Result<Vec<_>>>()?))?;
+        results.iter().map(|result| from_host(&self.download(result)?)).collect()
+    }
+
     /// Whether it is a statistic that the backend does not compute.
     #[inline]
     fn lacks(&self, op: &Op) -> bool {

@@ -35,6 +35,8 @@ pub mod mpi;
 
 pub use files::{load, load_all, save, save_all};
 pub use tenloom_array::*;
+#[cfg(feature = "cuda")]
+pub use tenloom_cuda as cuda;
 pub use tenloom_einsum::{EinsumOptions, Network, Objective, Path, Subscripts};
 #[cfg(feature = "gpu")]
 pub use tenloom_gpu as gpu;

@@ -71,7 +71,7 @@ impl Compiler {
     }
 
     /// A row-major copy that nothing shares.
-    pub fn dense_copy(&self, tensor: &Tensor, memory: &Memory) -> Result<Tensor> {
+    pub(crate) fn dense_copy(&self, tensor: &Tensor, memory: &Memory) -> Result<Tensor> {
         let layout = Layout::row_major(tensor.shape())?;
         let mut copy = self.generator().allocate(tensor.dtype(), &layout, memory)?;
         self.copy(tensor, &mut copy, memory).map(|()| copy)

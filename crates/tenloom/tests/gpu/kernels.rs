@@ -1,4 +1,4 @@
-//! Sizes at which each shader takes its other paths, against the CPU. The elements are small whole numbers, so
+//! Sizes at which each kernel takes its other paths, against the CPU. The elements are small whole numbers, so
 //! every order of summation gives the same result.
 
 use tenloom::{Array, DType, IndexAxes, Result, Runtime, ScatterOp, einsum, jit};
@@ -6,14 +6,14 @@ use tenloom::{Array, DType, IndexAxes, Result, Runtime, ScatterOp, einsum, jit};
 use crate::adapter::{gpu, gpu_with};
 use crate::draw::{Draw, Values};
 
-fn digits(shape: &[usize], dtype: DType, seed: u64) -> Array {
+pub(crate) fn digits(shape: &[usize], dtype: DType, seed: u64) -> Array {
     let noise = Array::uniform(shape, DType::Complex32, seed).unwrap();
     ((noise * 3).floor().unwrap() - tenloom::Complex64::new(1.0, 1.0)).astype(dtype).unwrap()
 }
 
 /// Gives the explanation of the run on the GPU.
 #[track_caller]
-fn agree(
+pub(crate) fn agree(
     gpu: &Runtime,
     inputs: Vec<Array>,
     function: impl Fn(Vec<Array>) -> Result<Array>,
@@ -53,23 +53,6 @@ fn tiled_contractions_read_any_strides() {
 }
 
 #[test]
-fn products_with_large_tiles_and_with_long_sums() {
-    let Some(gpu) = gpu() else { return };
-    let product = |a: &[usize], b: &[usize]| {
-        let explanation =
-            agree(&gpu, vec![digits(a, DType::F32, 1), digits(b, DType::F32, 2)], |x| {
-                x[0].matmul(&x[1])
-            });
-        ["tiled contraction", "reduction of the parts"]
-            .map(|kernel| explanation.matches(kernel).count())
-    };
-    assert_eq!(product(&[1500, 9], &[9, 1450]), [1, 0]);
-    assert_eq!(product(&[35, 9001], &[9001, 70]), [1, 1]);
-    assert_eq!(product(&[256, 8, 1030], &[256, 1030, 8]), [2, 0]);
-    assert_eq!(product(&[3, 70_000], &[70_000, 2]), [0, 1]);
-}
-
-#[test]
 fn permutations_go_through_tiles() {
     let Some(gpu) = gpu() else { return };
     let cases: [(&[usize], &[usize], _); 4] = [
@@ -96,31 +79,12 @@ fn reductions_of_every_proportion() {
     }
 }
 
-/// One after another, the terms would stop counting at 2²⁴.
-#[test]
-fn a_long_sum_is_blocked_and_narrow_floats_accumulate_in_f32() -> Result<()> {
-    let Some(gpu) = gpu() else { return Ok(()) };
-    let ones = |count: usize, dtype| {
-        Array::scalar(1)?.astype(dtype)?.to(&gpu.device())?.broadcast_to([count])
-    };
-    assert_eq!(ones(3 << 23, DType::F32)?.sum(0)?.item::<f32>()?, (3 << 23) as f32);
-    assert_eq!(ones(3000, DType::F16)?.sum(0)?.item::<tenloom::f16>()?.to_f32(), 3000.0);
-    Ok(())
-}
-
 #[test]
 fn no_sum_is_a_negative_zero() -> Result<()> {
     let Some(gpu) = gpu() else { return Ok(()) };
     let zeros = Array::full([3], -0.0_f32)?.to(&gpu.device())?;
     assert_eq!(zeros.sum(0)?.item::<f32>()?.to_bits(), 0);
     Ok(())
-}
-
-/// There is a workgroup for each matrix.
-#[test]
-fn more_workgroups_than_one_dimension_of_the_grid_holds() {
-    let Some(gpu) = gpu() else { return };
-    agree(&gpu, vec![digits(&[66_001, 8, 8], DType::F32, 5)], |x| x[0].transpose([0, 2, 1]));
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! What a device lacks.
 
 use tenloom::gpu::{Error, GpuBackend, GpuOptions};
+use tenloom::kernels::{Addend, Descriptor, PlanOptions, TensorPlan};
 use tenloom::ops::Op;
-use tenloom::{Array, DType, Device, Result, Runtime, Tensor, cond, jacobian, jit};
+use tenloom::{Array, DType, Device, DevicePlan, Result, Runtime, Tensor, cond, jacobian, jit};
 
 use crate::adapter::{open, with_host};
+use crate::compare::Outcome;
 
 fn baseline() -> Option<Device> {
     Some(Runtime::new(open(GpuOptions::default().baseline())?).device())
@@ -151,5 +153,17 @@ fn many_long_reductions_fit_the_fewest_bindings() -> Result<()> {
         |x: Array| Ok([x.sum(..)?, (&x * &x).sum(..)?, x.abs()?.sum(..)?, x.max(..)?, x.min(..)?]);
     let found = jit(all).call(x)?.map(|it| it.item::<f32>().unwrap());
     assert_eq!(found, [-50_000.0, 250_000.0, 150_000.0, 1.0, -2.0]);
+    Ok(())
+}
+
+#[test]
+fn the_host_stands_in_for_a_dtype_that_the_device_lacks() -> Outcome<()> {
+    let Some(gpu) = with_host(GpuOptions::default().baseline()) else { return Ok(()) };
+    let host = Tensor::from_vec(&[2], vec![0.1_f64, 0.2])?;
+    let described = || Descriptor::of(&host).with_modes("i");
+    let plan = TensorPlan::permutation(described(), described(), PlanOptions::default())?;
+    let (a, mut d) = (gpu.upload(&host)?, gpu.upload(&host)?);
+    DevicePlan::new(&plan, &gpu.device()).run(2.0, &[&a], Addend::output(2.0), &mut d)?;
+    assert_eq!(gpu.download(&d)?.to_vec::<f64>()?, [0.4, 0.8]);
     Ok(())
 }

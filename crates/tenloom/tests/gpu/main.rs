@@ -1,4 +1,4 @@
-//! The GPU backend, on whatever adapter there is.
+//! The GPU backend, on whatever adapter there is. The tests of the CUDA backend share several of these modules.
 
 mod accuracy;
 mod adapter;
@@ -10,6 +10,7 @@ mod draw;
 mod einsums;
 #[path = "../../../tenloom-cpu/tests/ops/agreement.rs"]
 mod every_op;
+mod extremes;
 #[path = "../../../tenloom-array/tests/compiled/generator.rs"]
 mod generator;
 mod kernels;
@@ -22,6 +23,7 @@ mod plans;
 mod programs;
 mod reference;
 mod runtime;
+mod shaders;
 #[path = "../../../tenloom-cpu/tests/ops/table.rs"]
 mod table;
 

@@ -1,13 +1,12 @@
 //! The plan API's forms on the GPU, against the same plans on the host.
 
-use tenloom::gpu::GpuOptions;
 use tenloom::kernels::{
     Addend, Descriptor, ElementwisePlan, Fold, Operand, PlanOptions, TensorPlan, Transform,
 };
 use tenloom::tensor::Layout;
 use tenloom::{Array, DType, DevicePlan, Tensor, default_device};
 
-use crate::adapter::{gpu, with_host};
+use crate::adapter::gpu;
 use crate::compare::Outcome;
 use crate::draw::{Draw, Values};
 
@@ -165,17 +164,5 @@ fn strided_tensors_are_read_and_written_where_they_lie() -> Outcome<()> {
         let all = runtime.download(&shared.with_layout(whole.layout().clone())?)?;
         assert_eq!(all.to_vec::<f32>()?, expected);
     }
-    Ok(())
-}
-
-#[test]
-fn the_host_stands_in_for_a_dtype_that_the_device_lacks() -> Outcome<()> {
-    let Some(gpu) = with_host(GpuOptions::default().baseline()) else { return Ok(()) };
-    let host = Tensor::from_vec(&[2], vec![0.1_f64, 0.2])?;
-    let described = || Descriptor::of(&host).with_modes("i");
-    let plan = TensorPlan::permutation(described(), described(), PlanOptions::default())?;
-    let (a, mut d) = (gpu.upload(&host)?, gpu.upload(&host)?);
-    DevicePlan::new(&plan, &gpu.device()).run(2.0, &[&a], Addend::output(2.0), &mut d)?;
-    assert_eq!(gpu.download(&d)?.to_vec::<f64>()?, [0.4, 0.8]);
     Ok(())
 }

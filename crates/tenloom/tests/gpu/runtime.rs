@@ -1,20 +1,19 @@
 //! The GPU under a runtime: what moves, what is kept, and what runs in the background.
 
-use tenloom::gpu::GpuOptions;
 use tenloom::runtime::InputSignature;
 use tenloom::{
     Array, DType, Input, Result, Runtime, RuntimeOptions, einsum, jit, trace, value_and_grad,
     while_loop,
 };
 
-use crate::adapter::{backend, gpu, open};
+use crate::adapter::{backend, gpu};
 
-fn layer([x, w]: [Array; 2]) -> Result<Array> {
+pub(crate) fn layer([x, w]: [Array; 2]) -> Result<Array> {
     let y = einsum("ij,jk->ik", [&x, &w])?.tanh()?;
     (&y * &y).sum(..)
 }
 
-fn inputs(rows: usize, width: usize) -> Result<[Array; 2]> {
+pub(crate) fn inputs(rows: usize, width: usize) -> Result<[Array; 2]> {
     Ok([
         Array::normal([rows, width], DType::F32, 1)?,
         Array::normal([width, width], DType::F32, 2)? * 0.1,
@@ -38,18 +37,6 @@ fn a_gradient_stays_on_the_device_and_reuses_its_buffers() -> Result<()> {
     );
     assert_eq!(after.live_bytes + after.idle_bytes, before.live_bytes + before.idle_bytes);
     assert!((Array::from(found.to_tensor()?) - &expected).abs()?.max(..)?.item::<f32>()? < 1e-4);
-    Ok(())
-}
-
-#[test]
-fn new_shapes_compile_no_shader() -> Result<()> {
-    let Some(backend) = open(GpuOptions::default()) else { return Ok(()) };
-    let compiled = jit(layer).on(&Runtime::new(backend.clone()).device());
-    compiled.prepare(inputs(40, 50)?)?;
-    let count = backend.compiled_shaders();
-    assert_eq!(count, 2);
-    (41..100).try_for_each(|rows| compiled.prepare(inputs(rows, rows + 7)?))?;
-    assert_eq!(backend.compiled_shaders(), count);
     Ok(())
 }
 

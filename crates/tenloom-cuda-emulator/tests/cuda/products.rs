@@ -1,0 +1,121 @@
+//! Each way in which a contraction is done, against the CPU. The elements are small whole numbers, so every order
+//! of summation gives the same result.
+
+use tenloom::cuda::driver::Library;
+use tenloom::{Array, DType, Result, Runtime, einsum, s};
+use tenloom_cuda_emulator::Model;
+
+use crate::adapter::{emulated, open, options, runtime, shared};
+use crate::kernels::{agree, digits};
+
+const ON_TENSOR_CORES: [DType; 4] = [DType::F16, DType::BF16, DType::F64, DType::Complex64];
+
+/// Gives the explanation. The labels are letters from `a` on, and have these extents.
+#[track_caller]
+fn contract(gpu: &Runtime, dtype: DType, subscripts: &str, extents: &[usize]) -> String {
+    let operand = |(labels, seed): (&str, u64)| {
+        digits(
+            &Vec::from_iter(labels.bytes().map(|label| extents[usize::from(label - b'a')])),
+            dtype,
+            seed,
+        )
+    };
+    let operands = subscripts.split([',', '-']).zip(1..3).map(operand).collect();
+    agree(gpu, operands, |x| einsum(subscripts, x))
+}
+
+/// Square tiles, narrow ones and the largest, each partly filled. None is a plain matrix product.
+fn check_every_tile(gpu: &Runtime, dtype: DType, kernel: &str) {
+    for (subscripts, extents) in [
+        ("adb,cd->abc", [7, 10, 45, 150]),
+        ("bda,dc->cab", [12, 20, 24, 37]),
+        ("abd,adc->abc", [128, 125, 120, 5]),
+    ] {
+        let explanation = contract(gpu, dtype, subscripts, &extents);
+        assert!(explanation.starts_with(kernel), "{explanation}");
+    }
+}
+
+/// On a GPU that has them, this fails if the kernels are wrong about the lanes of its tensor cores.
+#[test]
+fn tensor_cores_multiply_half_and_double_precision() {
+    for dtype in ON_TENSOR_CORES {
+        assert!(shared().has_tensor_cores(dtype), "{dtype}");
+        check_every_tile(&runtime(), dtype, "contraction on tensor cores");
+    }
+}
+
+#[test]
+fn other_dtypes_take_plain_tiles() {
+    for dtype in [DType::F32, DType::Complex32, DType::I8] {
+        check_every_tile(&runtime(), dtype, "tiled contraction");
+    }
+}
+
+#[test]
+fn older_architectures_have_other_instructions_or_none() {
+    for (architecture, kernel) in [(80, "contraction on tensor cores"), (75, "tiled contraction")] {
+        let gpu = Runtime::new(emulated(Model { architecture, ..Model::default() }, options()).1);
+        for dtype in [DType::F16, DType::F64, DType::Complex64] {
+            assert!(contract(&gpu, dtype, "adb,cd->abc", &[7, 10, 45, 20]).starts_with(kernel));
+        }
+    }
+}
+
+#[test]
+fn tf32_is_used_only_when_asked_for() -> Result<()> {
+    // The last bit is the 13th.
+    let x = Array::full([64, 64], 1.0 + 2_f32.powi(-12))?;
+    let corner = |gpu: Runtime| {
+        x.to(&gpu.device())?
+            .matmul(&Array::eye(64)?.astype(DType::F32)?)?
+            .slice(s![0, 0])?
+            .item::<f32>()
+    };
+    assert_eq!(corner(runtime())?, 1.0 + 2_f32.powi(-12));
+    assert_eq!(corner(Runtime::new(open(options().tf32())))?, 1.0);
+    Ok(())
+}
+
+#[test]
+fn long_sums_are_cut_into_parts() {
+    let count = |subscripts, extents: &[usize]| {
+        let explanation = contract(&runtime(), DType::I32, subscripts, extents);
+        ["tiled contraction", "thin contraction", "reduction of the parts"]
+            .map(|it| explanation.matches(it).count())
+    };
+    assert_eq!(count("ac,cb->ab", &[20, 70, 3001]), [1, 0, 1]);
+    assert_eq!(count("ac,cb->ab", &[3, 2, 70_000]), [0, 1, 1]);
+}
+
+#[test]
+fn plain_matrix_products_go_to_cublas_in_any_layout() {
+    let dtypes =
+        [DType::F64, DType::Complex64, DType::F32, DType::F16, DType::Complex32, DType::BF16];
+    let layouts =
+        ["ac,cb->ab", "ca,cb->ab", "ac,bc->ba", "ca,bc->ba", "dac,dcb->dab", "adc,cdb->adb"];
+    for (subscripts, dtype) in layouts.into_iter().zip(dtypes) {
+        let explanation = contract(&runtime(), dtype, subscripts, &[300, 270, 210, 2]);
+        assert!(explanation.starts_with("cuBLAS gemm"), "{subscripts}: {explanation}");
+    }
+    let explanation = contract(&runtime(), DType::F32, "dac,dcb->dab", &[16, 17, 8200, 128]);
+    assert_eq!(explanation.matches("cuBLAS gemm").count(), 2, "{explanation}");
+}
+
+#[test]
+fn without_cublas_they_take_tiles() {
+    let gpu = Runtime::new(
+        emulated(Model { missing: vec![Library::Blas], ..Model::default() }, options()).1,
+    );
+    assert!(
+        contract(&gpu, DType::F32, "ac,cb->ab", &[256, 256, 256]).starts_with("tiled contraction")
+    );
+}
+
+#[test]
+fn a_factor_is_conjugated_and_scaled_as_it_is_read() {
+    let operands =
+        vec![digits(&[40, 30], DType::Complex64, 1), digits(&[30, 50], DType::Complex64, 2)];
+    let explanation = agree(&runtime(), operands, |x| x[0].conj()?.matmul(&x[1].negative()?));
+    assert!(explanation.starts_with("contraction on tensor cores"), "{explanation}");
+}

@@ -1,0 +1,167 @@
+//! Singular values and eigenvalues, with their vectors.
+
+use tenloom_ops::linalg::{Defect, PIVOT_SHARE};
+use tenloom_ops::{Direction, ReduceOp};
+use tenloom_tensor::DType::{Complex64, F64, I64};
+
+use super::matrices::{Matrices, Matrix, Side, named};
+use crate::Outcome;
+use crate::driver::{Routine, Vectors};
+
+/// `u · diag(s) · vh`, in any gauge.
+pub(super) struct Svd {
+    pub u: Matrix,
+    pub s: Matrix,
+    pub vh: Matrix,
+}
+
+impl Matrices<'_, '_> {
+    pub(super) fn svd(&mut self, a: &Matrix, vectors: Vectors) -> Outcome<Svd> {
+        let ([m, n], dtype) = (a.size(), self.dtype);
+        if m < n {
+            let Svd { u, s, vh } = self.svd(&a.transposed()?, vectors)?;
+            return Ok(Svd { u: vh.transposed()?, s, vh: u.transposed()? });
+        }
+        let unit = self.unit(a)?;
+        let (scaled, s) =
+            (self.map(dtype, "a / unit", named![a, unit])?, self.scratch(F64, [1, n])?);
+        let (u, vh) = match vectors {
+            Vectors::None => (self.scratch(dtype, [1, 1])?, self.scratch(dtype, [1, 1])?),
+            Vectors::Thin => (self.scratch(dtype, [m, n])?, self.scratch(dtype, [n, n])?),
+            // A matrix without columns is not factorised, and leaves the identity.
+            Vectors::Full => {
+                (self.filled(dtype, [m, m], "i == j", &[])?, self.scratch(dtype, [n, n])?)
+            }
+        };
+        let status = self.call_with_status(
+            "cuSOLVER gesvd",
+            Routine::Svd { dtype, m, n, vectors },
+            &[&scaled, &s, &u, &vh],
+        )?;
+        self.require(Defect::NoConvergence, "status == 0", named![status])?;
+        self.assign(&s, "s * unit", named![s, unit])?;
+        Ok(Svd { u, s, vh })
+    }
+
+    pub(super) fn svd_into(
+        &mut self,
+        a: &Matrix,
+        vectors: Vectors,
+        results: &[Matrix],
+    ) -> Outcome<()> {
+        let Svd { u, s, vh } = self.svd(a, vectors)?;
+        let [to_u, to_s, to_vh] = results else { return self.copy(&s, &results[0]) };
+        let ([_, k], [rows, _]) = (s.size(), vh.size());
+        self.copy(&s, to_s)?;
+        let turns = self.fix_phases(&u, to_u)?.lines(Side::Columns, 0..k)?.transposed()?;
+        let paired = vh.lines(Side::Rows, 0..k)?;
+        self.assign(
+            &to_vh.lines(Side::Rows, 0..k)?,
+            "paired * op::conj(turns)",
+            named![paired, turns],
+        )?;
+        let [extra, to_extra] = [&vh, to_vh].map(|x| x.lines(Side::Rows, k..rows)?.transposed());
+        self.fix_phases(&extra?, &to_extra?).map(drop)
+    }
+
+    /// Makes each column's [pivot](PIVOT_SHARE) real and positive, and gives the row of factors that does so.
+    fn fix_phases(&mut self, x: &Matrix, result: &Matrix) -> Outcome<Matrix> {
+        let row = [1, x.size()[1]];
+        let peak = self.reduce(ReduceOp::Max, F64, row, "squared(x)", named![x])?;
+        let candidate = format!("squared(x) >= peak * {} ? i : rows", PIVOT_SHARE.powi(2));
+        let pivot = self.reduce(ReduceOp::Min, I64, row, &candidate, named![x, peak])?;
+        let turns = self.scratch(x.0.dtype, row)?;
+        self.take(x, Side::Rows, &pivot, &turns)?;
+        self.assign(&turns, "op::conj(phase(turns))", named![turns])?;
+        self.assign(
+            result,
+            "i == pivot ? without_imag(x * turns) : x * turns",
+            named![x, turns, pivot],
+        )?;
+        Ok(turns)
+    }
+
+    /// The Hermitian part, over a unit for each matrix.
+    pub(super) fn hermitian_part(&mut self, a: &Matrix, unit: &Matrix) -> Outcome<Matrix> {
+        let mirrored = a.transposed()?;
+        self.map(
+            self.dtype,
+            "a / unit * 0.5 + op::conj(mirrored) / unit * 0.5",
+            named![a, mirrored, unit],
+        )
+    }
+
+    pub(super) fn eigh(
+        &mut self,
+        a: &Matrix,
+        to_vectors: Option<&Matrix>,
+        to_values: &Matrix,
+    ) -> Outcome<()> {
+        let ([_, n], unit) = (a.size(), self.unit(a)?);
+        let (matrix, values) = (self.hermitian_part(a, &unit)?, self.scratch(F64, [1, n])?);
+        let vectors = to_vectors.map_or(Vectors::None, |_| Vectors::Thin);
+        let status = self.call_with_status(
+            "cuSOLVER syevd",
+            Routine::Eigh { dtype: self.dtype, n, vectors },
+            &[&matrix, &values],
+        )?;
+        self.require(Defect::NoConvergence, "status == 0", named![status])?;
+        self.assign(to_values, "values * unit", named![values, unit])?;
+        to_vectors.map_or(Ok(()), |result| self.fix_phases(&matrix, result).map(drop))
+    }
+
+    /// Eigenvalues by descending modulus, and right eigenvectors of length 1.
+    pub(super) fn eig(
+        &mut self,
+        a: &Matrix,
+        to_vectors: &Matrix,
+        to_values: &Matrix,
+    ) -> Outcome<()> {
+        let ([_, n], dtype, unit) = (a.size(), self.dtype, self.unit(a)?);
+        let scaled = self.map(dtype, "a / unit", named![a, unit])?;
+        let (values, mut vectors) =
+            (self.scratch(Complex64, [1, n])?, self.scratch(dtype, [n, n])?);
+        let status = self.call_with_status(
+            "cuSOLVER geev",
+            Routine::Eig { dtype, n },
+            &[&scaled, &values, &vectors],
+        )?;
+        self.require(Defect::NoConvergence, "status == 0", named![status])?;
+        if dtype == F64 {
+            let (columns, other) = (
+                self.map(I64, "j + op::sign(values.im)", named![values])?,
+                self.scratch(F64, [n, n])?,
+            );
+            self.take(&vectors, Side::Columns, &columns, &other)?;
+            let unpacked =
+                "values.im < 0 ? c64{other, -vectors} : c64{vectors, values.im > 0 ? other : 0}";
+            vectors = self.map(Complex64, unpacked, named![values, vectors, other])?;
+        }
+
+        let keys = [self.map(F64, "op::abs(values)", named![values])?, values.clone()];
+        let order = self.argsort(&keys, Direction::Descending)?;
+        let (sorted_values, sorted) =
+            (self.scratch(Complex64, [1, n])?, self.scratch(Complex64, [n, n])?);
+        self.take(&values, Side::Columns, &order, &sorted_values)?;
+        self.take(&vectors, Side::Columns, &order, &sorted)?;
+        self.assign(to_values, "sorted_values * unit", named![sorted_values, unit])?;
+        let lengths = self.reduce(ReduceOp::Norm, Complex64, [1, n], "sorted", named![sorted])?;
+        self.assign(&sorted, "sorted / lengths", named![sorted, lengths])?;
+        self.fix_phases(&sorted, to_vectors).map(drop)
+    }
+
+    /// Each element must be its mirror image's conjugate, in half the digits of their two rows or in all but the last
+    /// few of the whole matrix. A NaN passes here, and is reported by the factorisation.
+    pub(super) fn check_hermitian(&mut self, a: &Matrix) -> Outcome<()> {
+        let (mirrored, of_column) = (a.transposed()?, self.largest([1, a.size()[1]], a)?);
+        let (whole, of_row) = (self.largest([1, 1], &of_column)?, of_column.transposed()?);
+        let allowed =
+            "fmax(64 * precision * whole, sqrt(precision) * sqrt(of_row) * sqrt(of_column))";
+        let condition = format!("!(largest_part(a - op::conj(mirrored)) > {allowed})");
+        self.require(
+            Defect::NotHermitian,
+            &condition,
+            named![a, mirrored, whole, of_row, of_column],
+        )
+    }
+}
