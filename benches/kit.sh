@@ -23,6 +23,14 @@ scratch=$(mktemp -d) || exit 2
 trap 'rm -rf "$scratch"' EXIT
 cp -R "$kit/bin" "$scratch" && gunzip -r "$scratch/bin" && chmod -R u+x "$scratch/bin" || exit 2
 export TMPDIR=$scratch XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-$scratch}
+export TENLOOM_CUDA_CACHE=$scratch/kernels
+
+# PyTorch and JAX bring NVIDIA's libraries as wheels, where the loader does not look by itself.
+query='import nvidia, pathlib; print(*(p for root in nvidia.__path__ for p in pathlib.Path(root).glob("*/lib")), sep=":")'
+wheels=$(timeout -k 2 10 "$python" -c "$query" 2>/dev/null) && export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$wheels
+
+# With an NVIDIA GPU, the CUDA tests must run on it, and may not fall back on their emulator.
+timeout -k 2 10 nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU' && export TENLOOM_CUDA=required
 
 # section PERCENT TITLE COMMAND...: the command gets this share of the time that is left, in $seconds.
 section() {
@@ -65,15 +73,16 @@ gpu_tests() {
     mapfile -t programs < <(ls -Sr "$scratch"/bin/tests/*)
     local left=${#programs[@]}
     for program in "${programs[@]}"; do
-        timeout -k 2 $((end > SECONDS ? (end - SECONDS) / left + 1 : 1)) "$program" --nocapture --color never \
-            --test-threads $((cores < 2 ? 2 : cores > 8 ? 8 : cores)) >"$log" 2>"$log.errors"
+        timeout -k 2 $((end > SECONDS ? (end - SECONDS) / left + 1 : 1)) "$program" --nocapture --color never --skip emulated:: \
+            --test-threads $((cores < 2 ? 2 : cores > 16 ? 16 : cores)) >"$log" 2>"$log.errors"
         case $? in 0 | 124 | 137) ;; *) outcome=1 ;; esac
         left=$((left - 1))
         cat "$log.errors" >&2
         echo "- ${program##*/}: $(grep -c '^test .* ok$' "$log") passed"
         grep -q '^skipped: ' "$log.errors" && echo "  - There is no adapter, so the tests that need one did nothing."
+        grep -q '^emulated: ' "$log.errors" && echo "  - There is no NVIDIA GPU, so these ran on the emulator."
         sed -n 's/^test \(.*\) \.\.\. FAILED$/  - Failed: \1/p' "$log" | grep . && outcome=1
-        for name in $("$program" --list | sed -n 's/: test$//p'); do
+        for name in $("$program" --list --skip emulated:: | sed -n 's/: test$//p'); do
             grep -q "^test $name .*\.\.\. ." "$log" || echo "  - Not finished: $name"
         done
     done
@@ -90,7 +99,10 @@ peers() {
     echo
     echo "A ratio is tenloom's time over that of the column, so below 1 tenloom is faster. Under scaling it is a speed-up."
     section 5 "Machine" machine
-    section 22 "GPU tests" gpu_tests
+    section 35 "GPU tests" gpu_tests
+    if [[ -v TENLOOM_CUDA ]]; then
+        section 45 "CUDA" peers --device cuda fused permutations contractions matmul networks
+    fi
     section 18 "GPU" peers --device gpu
     section 17 "Scaling" peers --scaling "$scaling_cases"
     section 85 "CPU" peers --against torch,jax \

@@ -224,9 +224,9 @@ def jax_runs_on(processor: str) -> bool:
     import jax
 
     # As for PyTorch, f32 arithmetic may not use tensor cores.
-    jax.config.update("jax_default_matmul_precision", "highest" if processor == "Gpu" else None)
+    jax.config.update("jax_default_matmul_precision", "highest" if processor != "Cpu" else None)
     device = jax.devices()[0]
-    if processor == "Gpu":
+    if processor != "Cpu":
         print("jax:", "JAX has no GPU" if device.platform == "cpu" else device.device_kind, file=sys.stderr)
     return (device.platform == "cpu") == (processor == "Cpu")
 
@@ -236,7 +236,7 @@ def load(operands, result, processor, **case):
     if sys.argv[1] == "jax":
         if not jax_runs_on(processor):
             return []
-    elif processor == "Gpu":
+    elif processor != "Cpu":
         return load_on_gpu(operands, result, **case)
     ways = globals()["with_" + sys.argv[1]](operands, result=result, **case)
     for way in ways:

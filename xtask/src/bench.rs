@@ -26,8 +26,10 @@ pub(crate) fn run(Arguments { peers, rivals, rest }: &Arguments) -> Result {
     if !peers {
         return process::run(cargo("bench --package tenloom-benches --").args(rest));
     }
-    let wants_gpu = rest.iter().any(|word| word == "gpu" || word == "--device=gpu");
-    let features = if wants_gpu { "peers,gpu" } else { "peers" };
+    let is_wanted =
+        |device: &&str| rest.iter().any(|word| word.trim_start_matches("--device=") == *device);
+    let features =
+        Vec::from_iter(["gpu", "cuda"].into_iter().filter(is_wanted).chain(["peers"])).join(",");
     let mut command = cargo(&format!(
         "run --release --package tenloom-benches --features {features} --bin peers -- --python"
     ));

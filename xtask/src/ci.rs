@@ -90,7 +90,7 @@ fn outside_suite(tested: &str) -> Result {
         "build {tested} --features xtask/conformance --bin conformance --test cli"
     )))?;
     let runner = Workspace::read()?.target.join("debug/conformance");
-    ["cpu", "gpu"].into_iter().try_for_each(|device| {
+    ["cpu", "gpu", "cuda"].into_iter().try_for_each(|device| {
         process::run(Command::new(&runner).arg(&suite).args(["--device", device]))
     })
 }
@@ -101,7 +101,7 @@ fn available_features() -> &'static str {
         return ALL_FEATURES;
     }
     eprintln!("== the feature `mpi` is skipped: there is no mpicc");
-    "--features tenloom-cli/gpu,tenloom/faer,tenloom/ndarray,tenloom/serde"
+    "--features tenloom-cli/cuda,tenloom-cli/gpu,tenloom/faer,tenloom/ndarray,tenloom/serde"
 }
 
 pub(crate) fn conformance(arguments: &[OsString]) -> Result {

@@ -13,21 +13,23 @@ use crate::workspace::Workspace;
 
 const MOST_BYTES: u64 = 60 << 20;
 
-/// A backend `NAME` has the crate `tenloom-NAME`, a test `NAME` in `tenloom`, and a feature `NAME` in the benchmarks.
-const GPU_BACKENDS: &[&str] = &["gpu"];
+/// A backend `NAME` has the crate `tenloom-NAME`, a test `NAME` in this package, and a feature `NAME` in the benchmarks.
+const GPU_BACKENDS: [(&str, &str); 2] = [("gpu", "tenloom"), ("cuda", "tenloom-cuda-emulator")];
 
 pub(crate) fn build() -> Result {
     if !cfg!(target_os = "linux") {
         return Err("a kit runs on Linux, and must be built there".into());
     }
-    let mut selection =
-        "--locked --release -p tenloom -p tenloom-benches -F tenloom-benches/peers".to_owned();
-    for name in GPU_BACKENDS {
-        selection += &format!(" -p tenloom-{name} -F tenloom-benches/{name} --test {name}");
+    let mut selection = "--locked --release -p tenloom-benches -F tenloom-benches/peers".to_owned();
+    for (name, package) in GPU_BACKENDS {
+        selection +=
+            &format!(" -p tenloom-{name} -p {package} -F tenloom-benches/{name} --test {name}");
     }
     // Both commands select the same packages and tests, so that they share one build of the library.
     let mut tests = executables(&format!("test --no-run --lib {selection}"))?;
-    tests.retain(|name, _| GPU_BACKENDS.contains(&name.trim_start_matches("tenloom_")));
+    tests.retain(|name, _| {
+        GPU_BACKENDS.iter().any(|it| it.0 == name.trim_start_matches("tenloom_"))
+    });
     let programs = executables(&format!("build --bin peers {selection}"))?;
 
     let kit = Workspace::read()?.target.join("kit");

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::workspace::{Package, Workspace};
 
 /// Each crate with those directly below it, less `tenloom-`. It may also use whatever they may.
-const LAYERS: [(&str, &[&str]); 18] = [
+const LAYERS: [(&str, &[&str]); 19] = [
     ("tensor", &[]),
     ("einsum", &[]),
     ("io", &["tensor"]),
@@ -18,15 +18,16 @@ const LAYERS: [(&str, &[&str]); 18] = [
     ("runtime", &["transform", "schedule"]),
     ("cpu", &["runtime", "kernels"]),
     ("gpu", &["runtime"]),
+    ("cuda", &["runtime"]),
     ("reference", &["runtime"]),
     ("array", &["cpu"]),
     ("linalg", &["array"]),
-    ("tenloom", &["linalg", "io", "stablehlo", "gpu"]),
+    ("tenloom", &["linalg", "io", "stablehlo", "gpu", "cuda"]),
     ("cli", &["tenloom"]),
 ];
 
-/// These stand above all layers, and nothing uses them.
-const TOOLS: [&str; 3] = ["benches", "fuzz", "xtask"];
+/// These stand above all layers, and no layer uses them.
+const TOOLS: [&str; 4] = ["benches", "cuda-emulator", "fuzz", "xtask"];
 
 pub(crate) fn check() -> Result {
     Workspace::read()?.packages.iter().try_for_each(check_package)

@@ -69,7 +69,10 @@ impl fmt::Display for Contestant {
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Deserialize, serde::Serialize)]
 pub(crate) enum Processor {
     Cpu,
+    /// Through wgpu
     Gpu,
+    /// An NVIDIA GPU, through CUDA
+    Cuda,
 }
 
 /// A line of JSON. The answer is a line too: a number of seconds, or `null` from one who cannot run the case.

@@ -33,7 +33,7 @@ struct Arguments {
     /// Suites, cases joined by commas, or JSON files that list {"name", "einsum", "shapes"} and perhaps "path" [default: every suite]
     selection: Vec<String>,
 
-    /// [default: f64, or f32 on a GPU]
+    /// [default: f64, or f32 with --device gpu]
     #[arg(long, value_delimiter = ',')]
     dtype: Vec<Precision>,
 
@@ -188,7 +188,7 @@ impl Arguments {
         let peers = match self.device {
             _ if !self.against.is_empty() || self.baseline.is_some() => self.against.clone(),
             Processor::Cpu => [Contestant::PEERS, rivals].concat(),
-            Processor::Gpu => Contestant::ON_GPUS.into(),
+            Processor::Gpu | Processor::Cuda => Contestant::ON_GPUS.into(),
         };
         let contestants = [self.subject].into_iter().chain(peers);
         let mut workers =
@@ -209,7 +209,7 @@ impl Arguments {
         match (contestant, self.device) {
             (Numpy | Tblis | Inductor, Processor::Cpu)
             | (Torch | Jax, _)
-            | (Copy, Processor::Gpu) => {
+            | (Copy, Processor::Gpu | Processor::Cuda) => {
                 let mut command = Command::new(&self.python);
                 command.arg("-B").arg(self.scripts.join("worker.py"));
                 Ok(command)
@@ -219,7 +219,7 @@ impl Arguments {
                 Ok(Command::new(rivals))
             }
             (Tenloom, _) | (_, Processor::Cpu) => Ok(as_worker(&std::env::current_exe()?)),
-            (_, Processor::Gpu) => Err(format!("{contestant} does not run on a GPU").into()),
+            _ => Err(format!("{contestant} does not run on a GPU").into()),
         }
     }
 
@@ -229,6 +229,7 @@ impl Arguments {
             Processor::Cpu if self.scaling => (SUITES, Precision::F64, "1 thread".into()),
             Processor::Cpu => (SUITES, Precision::F64, format!("{} thread(s)", self.threads)),
             Processor::Gpu => (GPU_SUITES, Precision::F32, "a GPU".into()),
+            Processor::Cuda => (GPU_SUITES, Precision::F64, "a GPU, through CUDA".into()),
         };
         let chosen = Vec::from_iter(self.selection.iter().map(String::as_str));
         let precisions = if self.dtype.is_empty() { &[precision][..] } else { &self.dtype };

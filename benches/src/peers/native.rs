@@ -35,8 +35,9 @@ pub(crate) fn serve(contestant: Contestant) -> Result {
                 let operands =
                     operands.iter().map(tenloom::load).collect::<tenloom::Result<_>>()?;
                 loaded = match (contestant, work) {
-                    (_, work) if processor == Processor::Gpu => {
-                        let device = gpu.take().map_or_else(open_gpu, Ok)?;
+                    (_, work) if processor != Processor::Cpu => {
+                        let open = if processor == Processor::Cuda { open_cuda } else { open_gpu };
+                        let device = gpu.take().map_or_else(open, Ok)?;
                         Some(on_device(&work, path, operands, gpu.insert(device))?)
                     }
                     (Contestant::Tenloom, Work::Imported(_)) => {
@@ -120,6 +121,18 @@ fn open_gpu() -> Result<Device> {
 #[cfg(not(feature = "gpu"))]
 fn open_gpu() -> Result<Device> {
     Err("--device gpu needs the feature `gpu`".into())
+}
+
+#[cfg(feature = "cuda")]
+fn open_cuda() -> Result<Device> {
+    let backend = tenloom::cuda::CudaBackend::new()?;
+    eprintln!("tenloom: {}", backend.device_name());
+    Ok(Runtime::new(backend).device())
+}
+
+#[cfg(not(feature = "cuda"))]
+fn open_cuda() -> Result<Device> {
+    Err("--device cuda needs the feature `cuda`".into())
 }
 
 /// A call ends when the device has finished, and leaves its result there.

@@ -60,11 +60,14 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         }
         Ok(timings.map_or(Ok(()), |timings| writeln!(out, "{timings}"))?)
     };
+    let contract = |operands| einsum_with(&subscripts, operands, options);
+    if arguments.options.emit(contract, &operands, out)? {
+        return Ok(());
+    }
     #[cfg(feature = "mpi")]
     if crate::ranks::are_launched() {
         let outcome = crate::ranks::einsum(&arguments.options, subscripts, &operands, options);
         return outcome.map_or(Ok(()), |outcome| deliver(outcome?, out));
     }
-    let contract = |operands| einsum_with(&subscripts, operands, options);
     deliver(arguments.options.execute(contract, &operands)?, out)
 }

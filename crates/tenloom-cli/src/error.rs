@@ -22,11 +22,11 @@ pub(crate) enum Error {
     #[error("{0} would mix its text into the output on standard output; write that to a file")]
     SharedStandardOutput(&'static str),
 
-    #[error("--device gpu: {0}")]
-    Device(String),
+    #[error("--device {device}: {problem}")]
+    Device { device: &'static str, problem: String },
 
-    #[error("--host-fallback needs --device gpu")]
-    NothingToFallBackFrom,
+    #[error("{option} needs --device {device}")]
+    NeedsDevice { option: &'static str, device: &'static str },
 
     #[error("cannot start the threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),

@@ -1,6 +1,7 @@
 //! The options of the commands that compute: the device, threads and timing.
 
 use std::fmt;
+use std::io::Write;
 use std::num::NonZero;
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,21 @@ impl Options {
     /// The option that prints to standard output, if it is given.
     pub(crate) fn printing(&self) -> Option<&'static str> {
         self.repeat.map(|_| "--repeat")
+    }
+
+    /// With `--emit`, writes the source of a function's kernels, lists the files, and gives true.
+    pub(crate) fn emit<Out: Tree>(
+        &self,
+        function: impl Fn(Vec<Array>) -> tenloom::Result<Out>,
+        inputs: &[Array],
+        out: &mut dyn Write,
+    ) -> Result<bool> {
+        let Some(folder) = self.device.checked_emit_folder()? else { return Ok(false) };
+        let files = self
+            .device
+            .emit(folder, |device| Ok(jit(function).on(device).explain(inputs.to_vec())?))?;
+        files.iter().try_for_each(|file| writeln!(out, "{}", file.display()))?;
+        Ok(true)
     }
 
     /// Compiles and calls a function, and times it if asked to.

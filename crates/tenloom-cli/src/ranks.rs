@@ -6,7 +6,7 @@ use tenloom::mpi::rsmpi::traits::Communicator;
 use tenloom::mpi::{self, rsmpi};
 use tenloom::{Array, EinsumOptions, Network, Subscripts};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::execution::{Options, Timings};
 
 /// Starting MPI without a launcher would cost a second, for one rank.
@@ -24,18 +24,21 @@ pub(crate) fn einsum(
 ) -> Option<Result<(Array, Option<Timings>)>> {
     // One thread of the pool makes all calls to MPI.
     let outcome = execution.on_threads(|| {
-        if execution.device.is_gpu() {
-            return Err(Error::Device("the ranks of mpirun compute on their CPUs only".into()));
-        }
         let shapes = operands.iter().map(Array::shape).collect::<tenloom::Result<Vec<_>>>()?;
         let network = Network::new(subscripts, shapes)?;
         let started = rsmpi::initialize_with_threading(rsmpi::Threading::Funneled);
         let (universe, _) = started.ok_or_else(|| tenloom::Error::custom("cannot start MPI"))?;
-        let (ranks, start) = (universe.world(), Instant::now());
+        let ranks = universe.world();
         let contract = || {
+            let operands = mpi::with_local_rank(&ranks, |local_rank| {
+                let device =
+                    execution.device.open_for_rank(local_rank).map_err(tenloom::Error::custom)?;
+                operands.iter().map(|x| x.to(&device)).collect::<tenloom::Result<Vec<_>>>()
+            })?;
+            let start = Instant::now();
             let ordered = network.along(&mpi::search(&ranks, &network, options)?)?;
             let prepare = start.elapsed();
-            let call = || mpi::einsum(&ranks, ordered.subscripts(), operands, options);
+            let call = || mpi::einsum(&ranks, ordered.subscripts(), &operands, options);
             execution.repeat(prepare, call()?, call)
         };
         let outcome = contract();

@@ -72,6 +72,9 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let run_all = |inputs: Vec<Array>| -> tenloom::Result<Vec<_>> {
         programs.iter().map(|program| tenloom::run(program, &inputs)).collect()
     };
+    if arguments.options.emit(run_all, &inputs, out)? {
+        return Ok(());
+    }
     let (outputs, timings) = arguments.options.execute(run_all, &inputs)?;
     let outputs = outputs.concat();
     match output {

@@ -14,13 +14,14 @@ mod kernel;
 mod memory;
 mod routines;
 
+use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use tenloom::cuda::Error;
 use tenloom::cuda::driver::{
     DevicePointer, Driver, Function, Graph, Launch, Library, Properties, Routine, Workspace,
 };
+use tenloom::cuda::{CudaBackend, CudaOptions, Error};
 
 use self::kernel::Kernel;
 use self::memory::DeviceMemory;
@@ -88,6 +89,18 @@ impl Emulator {
 
     fn memory(&self) -> std::sync::MutexGuard<'_, DeviceMemory> {
         self.memory.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}
+
+/// The first GPU, or else an emulator. With the variable `TENLOOM_CUDA` set, there must be a GPU.
+pub fn gpu_or_emulator(options: CudaOptions) -> Result<CudaBackend, Error> {
+    match CudaBackend::with_options(options.clone()) {
+        Err(error) if std::env::var_os("TENLOOM_CUDA").is_none() => {
+            // A test harness would hide what `eprintln` says.
+            _ = writeln!(std::io::stderr(), "emulated: {error}");
+            Ok(CudaBackend::with_driver(Emulator::new(Model::default())?, options))
+        }
+        opened => opened,
     }
 }
 

@@ -58,7 +58,12 @@ impl Compiled {
 
     fn explanation(&self, times: &[Duration]) -> Explanation {
         let (kernels, peak_bytes) = (self.linked.kernels(times), self.linked.peak_bytes());
-        Explanation { kernels, peak_bytes, schedules: vec![self.linked.schedule().clone()] }
+        Explanation {
+            kernels,
+            peak_bytes,
+            schedules: vec![self.linked.schedule().clone()],
+            unplanned_ops: 0,
+        }
     }
 
     /// Connects a run to its context's cancellation, timeline and progress.

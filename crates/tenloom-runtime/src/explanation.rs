@@ -15,6 +15,8 @@ pub struct Explanation {
     pub peak_bytes: usize,
     /// The schedule of each part that has been planned. Each prints in full, with its buffers.
     pub schedules: Vec<Schedule>,
+    /// The ops of the other parts, which are planned when they first run.
+    pub unplanned_ops: usize,
 }
 
 impl Explanation {

@@ -30,6 +30,16 @@ use crate::{
 /// MPI counts elements in an `int`.
 const LONGEST_MESSAGE: usize = 1 << 24;
 
+/// Calls `open` with this rank's number among those on its machine, which is what chooses a GPU for each.
+///
+/// A rank contracts its slices where its operands are, so this is the place to send them there.
+pub fn with_local_rank<T>(
+    ranks: &impl Communicator,
+    open: impl FnOnce(usize) -> Result<T>,
+) -> Result<T> {
+    agreed(ranks, open(ranks.split_shared(ranks.rank()).rank() as usize))
+}
+
 /// Searches on every rank, each with a seed of its own, and gives the best order.
 pub fn search(
     ranks: &impl Communicator,
@@ -49,7 +59,7 @@ pub fn search(
 
 /// As [`einsum_with`], for concrete arrays. Each rank contracts its share of the slices, and the shares are summed.
 ///
-/// Labels are sliced until every rank has a slice, with or without a cap.
+/// Labels are sliced until every rank has a slice, with or without a cap. The sum is made on the host, and stays there.
 pub fn einsum(
     ranks: &impl Communicator,
     subscripts: impl ToSubscripts,

@@ -1,7 +1,7 @@
 //! Runs a folder of StableHLO tests, and prints what passed and failed by op.
 //!
 //! A test is a function that nothing calls. The run fails unless every test passes, or is listed
-//! with a reason in `conformance.txt` while 99% pass. On a GPU, which has no host to fall back on, 95% must pass.
+//! with a reason in `conformance.txt` while 99% pass. Through wgpu, whose adapters differ, 95% must pass.
 
 #![forbid(unsafe_code)]
 
@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use rayon::prelude::*;
+use tenloom::cuda::{CudaBackend, CudaOptions};
 use tenloom::gpu::GpuBackend;
 use tenloom::stablehlo::Module;
 use tenloom::{Array, Device, Runtime, jit};
@@ -33,12 +34,21 @@ struct Arguments {
 enum Kind {
     Cpu,
     Gpu,
+    /// On the emulator, if there is no GPU
+    Cuda,
 }
 
 fn main() -> Result {
     let Arguments { folder, device: kind } = Arguments::parse();
     let (device, least_percent) = match kind {
         Kind::Cpu => (tenloom::default_device().clone(), 99),
+        Kind::Cuda => match cuda() {
+            Err(error) if !cfg!(target_os = "linux") => {
+                eprintln!("skipped: {error}");
+                return Ok(());
+            }
+            opened => (Runtime::new(opened?).device(), 99),
+        },
         Kind::Gpu => match GpuBackend::new() {
             Err(error) if std::env::var_os("TENLOOM_GPU").is_none() => {
                 eprintln!("skipped: {error}");
@@ -58,10 +68,8 @@ fn main() -> Result {
             counts.entry(op_of(&name)).or_default()[usize::from(outcome.is_err())] += 1;
             if let Err(error) = outcome {
                 println!("{name}: {error}");
-                if kind == Kind::Cpu {
-                    let mut lines = EXPLAINED.lines();
-                    let reason =
-                        lines.find_map(|line| line.strip_prefix(&*name)?.strip_prefix(": "));
+                if kind != Kind::Gpu {
+                    let reason = reason_for(&name, kind);
                     println!("    {}", reason.unwrap_or("UNEXPLAINED"));
                     unexplained += usize::from(reason.is_none());
                 }
@@ -82,6 +90,23 @@ fn main() -> Result {
         return Err(format!("{unexplained} failed without a known reason").into());
     }
     Ok(())
+}
+
+/// A line of `conformance.txt` that starts with `cuda/` holds only for that device.
+fn reason_for(name: &str, kind: Kind) -> Option<&'static str> {
+    let prefix = if kind == Kind::Cuda { "cuda/" } else { "" };
+    EXPLAINED
+        .lines()
+        .find_map(|line| line.trim_start_matches(prefix).strip_prefix(name)?.strip_prefix(": "))
+}
+
+fn cuda() -> Result<CudaBackend> {
+    let options =
+        CudaOptions::default().cache_folder(std::env::current_exe()?.with_file_name("../tmp/cuda"));
+    #[cfg(target_os = "linux")]
+    return Ok(tenloom_cuda_emulator::gpu_or_emulator(options)?);
+    #[cfg(not(target_os = "linux"))]
+    Ok(CudaBackend::with_options(options)?)
 }
 
 fn files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {

@@ -1,4 +1,4 @@
-//! `--device gpu`.
+//! `--device gpu` and `--device cuda`.
 
 use tenloom::Array;
 
@@ -12,8 +12,49 @@ fn with_a_matrix() -> Folder {
 }
 
 #[test]
-fn a_fallback_needs_a_gpu() {
-    with_a_matrix().fails(&["einsum", "ii", "a.npy", "--host-fallback"], "needs --device gpu");
+fn an_option_of_a_gpu_needs_that_gpu() {
+    let folder = with_a_matrix();
+    folder.fails(&["einsum", "ii", "a.npy", "--host-fallback"], "needs --device gpu");
+    folder.fails(&["einsum", "ii", "a.npy", "--tf32", "--device", "gpu"], "needs --device cuda");
+    folder.fails(&["einsum", "ii", "a.npy", "--emit", "out"], "needs --device cuda");
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn cuda_computes_or_says_what_to_install() {
+    let (folder, arguments) = (with_a_matrix(), ["einsum", "ii", "a.npy", "--device", "cuda"]);
+    match tenloom::cuda::CudaBackend::new() {
+        Ok(_) => assert_eq!(folder.succeeds(&arguments), folder.succeeds(&arguments[..3])),
+        Err(error) => folder.fails(&arguments, &error.to_string()),
+    }
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn emitting_writes_each_kernel_and_nothing_else() {
+    let folder = with_a_matrix();
+    folder.write("p.tenloom", "tenloom 1  input %x: f32[2, 2]  %e: f32[2, 2] = exp(%x)  %y: f32[2, 2] = cumsum(%e, axis=0)  return %y");
+    let listed = folder.succeeds(&[
+        "run",
+        "p.tenloom",
+        "a.npy",
+        "-o",
+        "y.npy",
+        "--device",
+        "cuda",
+        "--emit",
+        "new/out",
+    ]);
+    let sources = Vec::from_iter(
+        listed.lines().map(|file| std::fs::read_to_string(folder.0.path().join(file)).unwrap()),
+    );
+    assert_eq!(
+        (sources.len(), std::fs::read_dir(folder.0.path().join("new/out")).unwrap().count()),
+        (2, 2)
+    );
+    assert!(sources[0].contains("op::exp(v.v0)") && sources[1].contains("tenloom_scan("));
+    assert!(!sources.concat().contains("#include") && !folder.0.path().join("y.npy").exists());
+    folder.fails(&["einsum", "ii", "a.npy", "--device", "cuda", "--emit", "a.npy"], "a.npy: ");
 }
 
 #[cfg(not(feature = "gpu"))]

@@ -62,3 +62,13 @@ fn ranks_that_differ_fail_and_do_not_hang() {
         assert!(!output.status.success() && message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn a_rank_without_its_device_fails_all() {
+    let folder = Folder::new();
+    save(&folder, "x.npz", &Array::ones([2]).unwrap());
+    let output =
+        launch(&folder, [&["i,i,i,i->i", "x.npz"], &["i,i,i,i->i", "x.npz", "--device", "gpu"]]);
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && message.contains("rank 1: --device gpu"), "{message}");
+}

@@ -1,11 +1,10 @@
 //! Opening a GPU or an emulator.
 
-use std::io::Write;
 use std::sync::{Arc, LazyLock};
 
 use tenloom::cuda::{CudaBackend, CudaOptions};
 use tenloom::{DType, Runtime};
-use tenloom_cuda_emulator::{Emulator, Model};
+use tenloom_cuda_emulator::{Emulator, Model, gpu_or_emulator};
 
 /// Keeps the tests' kernels out of the user's cache.
 pub(crate) fn options() -> CudaOptions {
@@ -19,16 +18,8 @@ pub(crate) fn emulated(model: Model, options: CudaOptions) -> (Arc<Emulator>, Cu
     (emulator.clone(), CudaBackend::with_driver(emulator, options))
 }
 
-/// With the variable `TENLOOM_CUDA` set, there must be a GPU.
 pub(crate) fn open(options: CudaOptions) -> CudaBackend {
-    match CudaBackend::with_options(options.clone()) {
-        Err(error) if std::env::var_os("TENLOOM_CUDA").is_none() => {
-            // The harness would hide what `eprintln` says.
-            _ = writeln!(std::io::stderr(), "emulated: {error}");
-            emulated(Model::default(), options).1
-        }
-        opened => opened.unwrap(),
-    }
+    gpu_or_emulator(options).unwrap()
 }
 
 /// One for all tests, so that each kernel is loaded once.

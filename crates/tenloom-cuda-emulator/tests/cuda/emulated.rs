@@ -8,6 +8,7 @@ use tenloom_cuda_emulator::Model;
 
 use crate::adapter::{emulated, options};
 use crate::kernels::{agree, digits};
+use crate::products::contract;
 
 fn faulty(right: &'static str, wrong: &'static str) -> tenloom::cuda::CudaBackend {
     emulated(Model { fault: Some([right, wrong]), ..Model::default() }, options()).1
@@ -115,4 +116,24 @@ fn memory_is_the_devices_own_and_all_of_it_comes_back() -> Result<()> {
     drop((x, gpu));
     assert_eq!(emulator.allocated_bytes(), 0);
     Ok(())
+}
+
+#[test]
+fn older_architectures_have_other_instructions_or_none() {
+    for (architecture, kernel) in [(80, "contraction on tensor cores"), (75, "tiled contraction")] {
+        let gpu = Runtime::new(emulated(Model { architecture, ..Model::default() }, options()).1);
+        for dtype in [DType::F16, DType::F64, DType::Complex64] {
+            assert!(contract(&gpu, dtype, "adb,cd->abc", &[7, 10, 45, 20]).starts_with(kernel));
+        }
+    }
+}
+
+#[test]
+fn without_cublas_they_take_tiles() {
+    let gpu = Runtime::new(
+        emulated(Model { missing: vec![Library::Blas], ..Model::default() }, options()).1,
+    );
+    assert!(
+        contract(&gpu, DType::F32, "ac,cb->ab", &[256, 256, 256]).starts_with("tiled contraction")
+    );
 }

@@ -1,18 +1,16 @@
 //! Each way in which a contraction is done, against the CPU. The elements are small whole numbers, so every order
 //! of summation gives the same result.
 
-use tenloom::cuda::driver::Library;
 use tenloom::{Array, DType, Result, Runtime, einsum, s};
-use tenloom_cuda_emulator::Model;
 
-use crate::adapter::{emulated, open, options, runtime, shared};
+use crate::adapter::{open, options, runtime, shared};
 use crate::kernels::{agree, digits};
 
 const ON_TENSOR_CORES: [DType; 4] = [DType::F16, DType::BF16, DType::F64, DType::Complex64];
 
 /// Gives the explanation. The labels are letters from `a` on, and have these extents.
 #[track_caller]
-fn contract(gpu: &Runtime, dtype: DType, subscripts: &str, extents: &[usize]) -> String {
+pub(crate) fn contract(gpu: &Runtime, dtype: DType, subscripts: &str, extents: &[usize]) -> String {
     let operand = |(labels, seed): (&str, u64)| {
         digits(
             &Vec::from_iter(labels.bytes().map(|label| extents[usize::from(label - b'a')])),
@@ -49,16 +47,6 @@ fn tensor_cores_multiply_half_and_double_precision() {
 fn other_dtypes_take_plain_tiles() {
     for dtype in [DType::F32, DType::Complex32, DType::I8] {
         check_every_tile(&runtime(), dtype, "tiled contraction");
-    }
-}
-
-#[test]
-fn older_architectures_have_other_instructions_or_none() {
-    for (architecture, kernel) in [(80, "contraction on tensor cores"), (75, "tiled contraction")] {
-        let gpu = Runtime::new(emulated(Model { architecture, ..Model::default() }, options()).1);
-        for dtype in [DType::F16, DType::F64, DType::Complex64] {
-            assert!(contract(&gpu, dtype, "adb,cd->abc", &[7, 10, 45, 20]).starts_with(kernel));
-        }
     }
 }
 
@@ -103,19 +91,11 @@ fn plain_matrix_products_go_to_cublas_in_any_layout() {
 }
 
 #[test]
-fn without_cublas_they_take_tiles() {
-    let gpu = Runtime::new(
-        emulated(Model { missing: vec![Library::Blas], ..Model::default() }, options()).1,
-    );
-    assert!(
-        contract(&gpu, DType::F32, "ac,cb->ab", &[256, 256, 256]).starts_with("tiled contraction")
-    );
-}
-
-#[test]
-fn a_factor_is_conjugated_and_scaled_as_it_is_read() {
-    let operands =
-        vec![digits(&[40, 30], DType::Complex64, 1), digits(&[30, 50], DType::Complex64, 2)];
-    let explanation = agree(&runtime(), operands, |x| x[0].conj()?.matmul(&x[1].negative()?));
-    assert!(explanation.starts_with("contraction on tensor cores"), "{explanation}");
+fn a_factor_is_conjugated_or_scaled_as_it_is_read() {
+    for dtype in [DType::Complex64, DType::F64] {
+        let operands = vec![digits(&[1100, 40], dtype, 1), digits(&[40, 20], dtype, 2)];
+        let changed = |x: &Array| if dtype == DType::F64 { x.multiply(3) } else { x.conj() };
+        let explanation = agree(&runtime(), operands, |x| changed(&x[0])?.matmul(&x[1]));
+        assert!(explanation.starts_with("contraction on tensor cores"), "{explanation}");
+    }
 }

@@ -20,7 +20,7 @@ using c64 = Complex<f64>;
 template <class Word, int COUNT> struct Words { Word words[COUNT]; };
 
 constexpr int THREADS = 256;
-constexpr int WARP = 32;
+[[maybe_unused]] constexpr int WARP = 32;
 
 template <class A, class B> constexpr bool SAME = false;
 template <class A> constexpr bool SAME<A, A> = true;

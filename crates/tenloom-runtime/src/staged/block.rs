@@ -233,12 +233,13 @@ impl Block {
         for node in &self.nodes {
             let planned = node.plans.latest().map(|planned| planned.1.explain());
             let is_planned = planned.is_some();
-            let Explanation { kernels, peak_bytes, schedules } = planned.unwrap_or_default();
+            let Explanation { kernels, peak_bytes, schedules, .. } = planned.unwrap_or_default();
             let named = |name| vec![Kernel::named(name, 0)];
             let own = profile.remove(&node.address()).unwrap_or_else(|| match &node.stage {
                 &Stage::Alone(number) => named(node.name(&self.program.instructions()[number])),
                 Stage::Segment(_) if is_planned => kernels,
                 Stage::Segment(it) => {
+                    whole.unplanned_ops += it.instructions.len();
                     named(format!("{} op(s), planned when they run", it.instructions.len()))
                 }
             });
