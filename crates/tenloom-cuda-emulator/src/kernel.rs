@@ -26,8 +26,7 @@ pub(crate) fn compiler_identity(
 }
 
 pub(crate) fn compile(source: &str, model: &Model) -> Result<Vec<u8>, Error> {
-    let name =
-        source.rsplit("__launch_bounds__(THREADS) ").next().and_then(|rest| rest.split('(').next());
+    let name = source.lines().next_back().and_then(|definition| definition.split('(').next());
     let mut whole =
         format!("{SHIM}\n#line 1\n{source}\nENTRY_POINTS({})\n", name.unwrap_or_default());
     if let Some([right, wrong]) = model.fault {

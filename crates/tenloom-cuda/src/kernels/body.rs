@@ -32,6 +32,8 @@ pub(crate) struct Body {
     /// The size of the type `Index`.
     index_bytes: usize,
     operands: usize,
+    /// See [`Module::resident_blocks`].
+    pub resident_blocks: Option<usize>,
 }
 
 impl Body {
@@ -48,6 +50,7 @@ impl Body {
             pointers,
             index_bytes: 8,
             operands: 0,
+            resident_blocks: None,
         }
     }
 
@@ -89,6 +92,11 @@ impl Body {
 
     pub(crate) fn flag(&mut self, name: &str, holds: bool) {
         self.field(format_args!("bool {name}"), 1, &[holds.into()]);
+    }
+
+    /// Whether the type `Index` has 32 bits.
+    pub(crate) fn is_narrow(&self) -> bool {
+        self.index_bytes == 4
     }
 
     /// Adds a field of 64 bits, and gives its name.
@@ -200,7 +208,13 @@ impl Body {
         }
         let blocks = narrow("the number of a kernel's blocks", blocks)? as u32;
         let (members, headers) = (self.fields.clone() + &self.functions, self.headers.clone());
-        let module = Module { template: self.template, headers, members, parameter_bytes: count };
+        let module = Module {
+            template: self.template,
+            headers,
+            members,
+            parameter_bytes: count,
+            resident_blocks: self.resident_blocks,
+        };
         let (module, pointers) = (encoder.number_of(module), self.pointers.clone());
         let kernel = Kernel { name: name.into(), module, blocks, parameter, pointers };
         encoder.commands.extend((blocks > 0).then_some(Command::Kernel(kernel)));

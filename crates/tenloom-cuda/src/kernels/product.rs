@@ -25,6 +25,8 @@ pub(super) const ENOUGH_TILES: usize = 128;
 const THINNEST: usize = 8;
 const SHALLOWEST: usize = 4;
 const SMALLEST_MATRIX: usize = 256;
+/// The bytes of a tile whose sums take half the registers of one of two blocks on a multiprocessor.
+const MOST_SUMS_BESIDE_ANOTHER_BLOCK: usize = 64 << 10;
 
 /// Two factors and a result of one shape. Each repeats along the axes that it lacks.
 pub(crate) struct Product {
@@ -177,7 +179,8 @@ impl Matrices {
         let dtype = if is_tensor { given } else { self.result.dtype };
         let (largest, depth) = match (is_tensor, dtype.size()) {
             (_, 16) => ([64, 64], 8),
-            (true, size) => ([128, 128], 64 / size),
+            (true, 8) => ([128, 128], 8),
+            (true, _) => ([128, 128], 16),
             (false, 8) => ([128, 64], 8),
             (false, _) => ([128, 128], 8),
         };
@@ -240,10 +243,16 @@ impl Matrices {
             ("columns", &self.columns),
             ("depth", &self.depth),
         ];
-        body.walks(3, &walks, 0);
+        let part_stride = self.batch.count() * self.rows.count() * self.columns.count();
+        body.walks(3, &walks, parts * part_stride);
+        // A second block computes while the first waits at a barrier, if their registers allow that.
+        let size = self.result.dtype.size();
+        let is_light = rows * columns * size <= MOST_SUMS_BESIDE_ANOTHER_BLOCK && size < 16;
+        body.resident_blocks = (is_light && body.is_narrow()).then_some(2);
         body.counts([
             ("row_tiles", self.rows.count().div_ceil(rows)),
             ("column_tiles", self.columns.count().div_ceil(columns)),
+            ("part_stride", part_stride),
             ("start", start),
             ("share", share),
         ]);

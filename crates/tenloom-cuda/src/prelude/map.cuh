@@ -1,11 +1,13 @@
 // Runs a body at each index. Neighbouring threads take neighbouring indices.
 template <class Body> __device__ void map(const Body& body) {
     using Index = typename Body::Index;
-    const Index first = Index(blockIdx.x) * Body::UNROLL * THREADS + int(threadIdx.x), end = body.results.count;
-    if (first >= end) return;
+    constexpr int N = Body::UNROLL;
+    const Index first = Index(blockIdx.x) * N * THREADS + int(threadIdx.x), end = body.results.count;
     Index start[Body::VIEWS] = {};
-    const Points<Body, Body::UNROLL> points(body, body.results, start, first, THREADS, end);
-    #pragma unroll
-    for (int n = 0; n < Body::UNROLL; n++)
-        if (first + n * THREADS < end) body.store(points.at[n], points.values[n]);
+    if (first + (N - 1) * THREADS < end) {
+        Points<Body, N>(body, body.results, start, first, THREADS).store(body);
+    } else if constexpr (N > 1) {
+        #pragma unroll 1
+        for (Index index = first; index < end; index += THREADS) Points<Body, 1>(body, body.results, start, index, 0).store(body);
+    }
 }

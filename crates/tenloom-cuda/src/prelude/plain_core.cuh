@@ -17,7 +17,7 @@ template <class T, int TILE_ROWS, int TILE_COLUMNS, int SLAB_DEPTH> struct Plain
         // The spare run spreads a line over the banks.
         Run runs[DEPTH][SIDE / RUN + 1];
 
-        __device__ T& at(int line, int k) { return runs[k][line / RUN].at[line % RUN]; }
+        __device__ T& at(int line, int k) { return runs[k][u32(line) / RUN].at[u32(line) % RUN]; }
         static __device__ int line(int place, int n) { return (n / RUN * SQUARE + place) * RUN + n % RUN; }
 
         __device__ void read(int k, int place, T (&own)[SIDE / SQUARE]) const {

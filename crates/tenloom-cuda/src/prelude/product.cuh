@@ -6,31 +6,29 @@
 // The depths whose offsets are worked out together. The table holds two such chunks.
 constexpr int CHUNK = 64;
 
-// A thread's share of one factor's slab, on its way through registers.
+// A thread's share of one factor's slab, on its way through registers: one depth, of lines that are STEP apart.
 template <class Stored, int SIDE, int DEPTH> struct Loader {
-    static constexpr int N = SIDE * DEPTH / THREADS;
-    int line, k, line_step, k_step;
+    static constexpr int STEP = THREADS / DEPTH, N = SIDE / STEP;
+    int line, k;
     Stored held[N];
 
     // Neighbouring threads load along the side or along the depth, whichever is nearer in memory.
     __device__ Loader(bool is_along_side) {
-        const int thread = threadIdx.x;
-        line = is_along_side ? thread % SIDE : thread / DEPTH, line_step = is_along_side ? 0 : THREADS / DEPTH;
-        k = is_along_side ? thread / SIDE : thread % DEPTH, k_step = is_along_side ? THREADS / SIDE : 0;
+        line = is_along_side ? threadIdx.x % STEP : threadIdx.x / DEPTH;
+        k = is_along_side ? threadIdx.x / STEP : threadIdx.x % DEPTH;
     }
 
     // Past its end, a table repeats its last offset, so every load is in range.
     template <class Index, class Read> __device__ void fetch(const Index* lines, const Index* depths, Read read) {
         #pragma unroll
-        for (int n = 0; n < N; n++) held[n] = read(lines[line + n * line_step] + depths[k + n * k_step]);
+        for (int n = 0; n < N; n++) held[n] = read(lines[line + n * STEP] + depths[k]);
     }
 
     // From depth `left` on, the slab gets zeros.
     template <class Slab, class Convert> __device__ void stash(Slab& slab, int left, Convert convert) const {
         using Element = decltype(convert(held[0]));
         #pragma unroll
-        for (int n = 0; n < N; n++)
-            slab.at(line + n * line_step, k + n * k_step) = k + n * k_step < left ? convert(held[n]) : Element{};
+        for (int n = 0; n < N; n++) slab.at(line + n * STEP, k) = k < left ? convert(held[n]) : Element{};
     }
 };
 
@@ -42,6 +40,8 @@ template <class Body> __device__ void product(const Body& body) {
     __shared__ typename Core::template Slab<COLUMNS> right_slabs[2];
     // Offsets in the first factor and the result; in the second factor and the result; and in both factors.
     __shared__ Index rows[2][ROWS], columns[2][COLUMNS], depths[2][2 * CHUNK];
+    // How much of the tile is within the result. Here it takes no registers while the core runs.
+    __shared__ int rows_left, columns_left;
 
     const int thread = threadIdx.x;
     u32 rest = blockIdx.x;
@@ -57,10 +57,14 @@ template <class Body> __device__ void product(const Body& body) {
     };
     if (thread < ROWS) {
         const auto row = body.rows.find(first_row + thread, body.batch.find(matrix));
-        rows[0][thread] = row.at[0][0], rows[1][thread] = row.at[0][2];
+        rows[0][thread] = row.at[0][0], rows[1][thread] = row.at[0][2] + part * body.part_stride;
     } else if (thread < ROWS + COLUMNS) {
         const auto column = body.columns.find(first_column + thread - ROWS);
         columns[0][thread - ROWS] = column.at[0][1] + body.batch.find(matrix).at[0][1], columns[1][thread - ROWS] = column.at[0][2];
+    }
+    if (thread == 0) {
+        rows_left = least<Index>(ROWS, body.rows.count - first_row);
+        columns_left = least<Index>(COLUMNS, body.columns.count - first_column);
     }
     find_depths(0);
     __syncthreads();
@@ -83,15 +87,19 @@ template <class Body> __device__ void product(const Body& body) {
         __syncthreads();
     }
 
-    const auto result = body.result + i64(part) * body.batch.count * body.rows.count * body.columns.count;
+    Index offsets[Core::WIDTH];
     #pragma unroll
-    for (int i = 0; i < Core::HEIGHT; i++) {
+    for (int j = 0; j < Core::WIDTH; j++) offsets[j] = columns[1][Core::column(j)];
+    const auto for_each_sum = [&](auto store) {
         #pragma unroll
-        for (int j = 0; j < Core::WIDTH; j++) {
-            const int row = Core::row(i), column = Core::column(j);
-            if (first_row + row >= body.rows.count || first_column + column >= body.columns.count) continue;
-            auto& element = result[rows[1][row] + columns[1][column]];
-            element = body.start == 0 ? core.sum(i, j) : op::add(element, core.sum(i, j));
+        for (int i = 0; i < Core::HEIGHT; i++) {
+            if (Core::row(i) >= rows_left) continue;
+            const auto line = body.result + rows[1][Core::row(i)];
+            #pragma unroll
+            for (int j = 0; j < Core::WIDTH; j++)
+                if (Core::column(j) < columns_left) store(line[offsets[j]], core.sum(i, j));
         }
-    }
+    };
+    if (body.start == 0) for_each_sum([](auto& element, auto sum) { element = sum; });
+    else for_each_sum([](auto& element, auto sum) { element = op::add(element, sum); });
 }

@@ -7,7 +7,7 @@ template <class Body> __device__ void scan(const Body& body) {
     if (item >= body.parts * lanes) return;
     const Index part = body.is_along_terms ? item % body.parts : item / lanes;
     const Index lane = body.is_along_terms ? item / body.parts : item % lanes;
-    const Points<Body, N> points(body, body.terms, body.results.find(lane).at[0], part * N, 1, body.terms.count);
+    const Points<Body, N> points(body, body.terms, body.results.find(lane).at[0], part * N, 1, body.terms.count - 1);
 
     typename Body::Total totals[N];
     #pragma unroll

@@ -31,6 +31,9 @@ template <class Body> __device__ void transpose(const Body& body) {
 
     if (first_column + x >= body.columns.count) return;
     #pragma unroll
-    for (int row = y; row < SIDE; row += STEP)
-        if (first_row + row < body.rows.count) body.target[rows[1][row] + columns[1][x]] = tile[x][row];
+    for (int n = 0; n < N; n++) {
+        const int row = y + n * STEP;
+        const Index at = rows[1][row] + columns[1][x];
+        if (first_row + row < body.rows.count) body.target[at] = tile[x][row];
+    }
 }

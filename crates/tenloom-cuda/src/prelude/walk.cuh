@@ -47,13 +47,14 @@ template <class Body, int N> struct Points {
     Index at[N][Body::VIEWS];
     typename Body::Values values[N];
 
-    // The indices start at `first` and are `spacing` apart. Those from `end` on repeat the first.
+    // The indices start at `first` and are `spacing` apart, but go no further than `last`.
     template <class Walk>
-    __device__ Points(const Body& body, const Walk& walk, const Index (&from)[Body::VIEWS], Index first, Index spacing, Index end) {
+    __device__ Points(const Body& body, const Walk& walk, const Index (&from)[Body::VIEWS], Index first, Index spacing,
+                      Index last = LARGEST<Index>) {
         Index steps[N];
         #pragma unroll
         for (int n = 0; n < N; n++) {
-            steps[n] = first + n * spacing < end ? first + n * spacing : first;
+            steps[n] = least(first + n * spacing, last);
             #pragma unroll
             for (int view = 0; view < Body::VIEWS; view++) at[n][view] = from[view];
         }
@@ -62,5 +63,10 @@ template <class Body, int N> struct Points {
         for (int n = 0; n < N; n++) body.load(at[n], values[n]);
         #pragma unroll
         for (int n = 0; n < N; n++) body.compute(at[n], values[n]);
+    }
+
+    __device__ void store(const Body& body) const {
+        #pragma unroll
+        for (int n = 0; n < N; n++) body.store(at[n], values[n]);
     }
 };

@@ -46,12 +46,11 @@ impl Sides {
     /// The threads of a block that share one result, and the terms of it that they take together.
     fn split(&self) -> (usize, usize) {
         let (results, terms) = (self.results.count(), self.terms.count());
+        // More lanes than fill the device would only spend more time on joining their totals.
+        let useful = (terms / FEWEST_TERMS).min(THREADS * ENOUGH_BLOCKS / results);
         let lanes = match self.is_along_terms {
-            true => (terms / FEWEST_TERMS).max((terms / 2).min(COALESCED)).min(THREADS),
-            false if results >= THREADS * ENOUGH_BLOCKS => 1,
-            false => {
-                (terms / FEWEST_TERMS).min(THREADS / results.min(COALESCED).next_power_of_two())
-            }
+            true => useful.max((terms / MOST_UNROLLED).min(COALESCED)).min(THREADS),
+            false => useful.min(THREADS / results.min(COALESCED).next_power_of_two()),
         };
         let lanes = 1 << lanes.max(1).ilog2();
         let parts = ENOUGH_BLOCKS / results.div_ceil(THREADS / lanes);
@@ -109,12 +108,19 @@ impl FusedLoop<'_, '_> {
         let parts = sides.terms.count().div_ceil(share);
         self.body.for_template("reduce", &[Header::Totals, Header::Reduce]);
         let partials = self.share_out(&sides, (&name, bytes), parts)?;
-        self.body.counts([("lanes", lanes), ("share", share)]);
+        let columns = THREADS / lanes;
+        let low_bits = if sides.is_along_terms { lanes } else { columns }.ilog2() as usize;
+        self.body.counts([
+            ("lanes", lanes),
+            ("columns", columns),
+            ("low_bits", low_bits),
+            ("share", share),
+        ]);
         self.body.integer("term_count", term_count as i64);
         self.complete(self.unrolling().min(MOST_UNROLLED));
         self.body.function("Total term(const Values& v)", &(terms + "return total;"));
         self.body.function("void finish(const Index* at, Total total)", &ending);
-        let blocks = sides.results.count().div_ceil(THREADS / lanes).saturating_mul(parts);
+        let blocks = sides.results.count().div_ceil(columns).saturating_mul(parts);
         self.body.launch(self.encoder, &self.name, blocks)?;
         if parts == 1 {
             return Ok(());
