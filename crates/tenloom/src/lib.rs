@@ -81,6 +81,9 @@ mod manual {
     #[cfg(feature = "gpu")]
     #[doc = include_str!("../../../docs/gpu.md")]
     struct Gpu;
+    #[cfg(all(feature = "cuda", feature = "linalg"))]
+    #[doc = include_str!("../../../docs/cuda.md")]
+    struct Cuda;
     #[doc = include_str!("../../../docs/networks.md")]
     struct Networks;
     #[cfg(feature = "linalg")]
