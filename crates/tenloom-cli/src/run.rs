@@ -62,7 +62,9 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
             write!(out, "{}", program.to_text().map_err(tenloom::Error::from)?)?;
         }
         let lacks_inputs = programs.iter().any(|program| program.bindings().after(0).is_err());
-        if lacks_inputs && arguments.files.is_empty() && arguments.output.is_none() {
+        let has_use =
+            arguments.output.is_some() || arguments.options.device.checked_emit_folder()?.is_some();
+        if lacks_inputs && arguments.files.is_empty() && !has_use {
             return Ok(());
         }
     }

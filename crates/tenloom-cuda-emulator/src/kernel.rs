@@ -11,7 +11,7 @@ use crate::{Model, failure};
 
 const SHIM: &str = include_str!("shim.h");
 const OPTIONS: &str = "-std=c++17 -shared -fPIC -pipe -s -nostdlib -fno-exceptions -fno-rtti -fno-asynchronous-unwind-tables \
-    -fvisibility=hidden -ffp-contract=off -fno-strict-aliasing -fsanitize-undefined-trap-on-error \
+    -fmax-errors=3 -fvisibility=hidden -ffp-contract=off -fno-strict-aliasing -fsanitize-undefined-trap-on-error \
     -fsanitize=alignment,bounds,shift,signed-integer-overflow,integer-divide-by-zero,return";
 
 pub(crate) fn compiler_identity(
@@ -48,10 +48,9 @@ pub(crate) fn compile(source: &str, model: &Model) -> Result<Vec<u8>, Error> {
             Err(outcome.stderr)
         })
     };
-    let body = &source[source.rfind("struct Body").unwrap_or(0)..];
-    run().map_err(|error| failure("g++", error))?.map_err(|log| Error::Compilation {
-        log: format!("{}\n{body}", String::from_utf8_lossy(&log)),
-    })
+    run()
+        .map_err(|error| failure("g++", error))?
+        .map_err(|log| Error::Compilation { log: String::from_utf8_lossy(&log).into() })
 }
 
 pub(crate) struct Kernel {

@@ -62,6 +62,8 @@ pub struct Counters {
 pub struct Emulator {
     #[allow(missing_docs)]
     pub counters: Arc<Counters>,
+    /// So many of the next calls to `geev` give vectors with a large residual, as balancing can.
+    pub spoilt_eigenvectors: AtomicUsize,
     model: Model,
     properties: Properties,
     memory: Mutex<DeviceMemory>,
@@ -76,6 +78,7 @@ impl Emulator {
         let properties = Properties { name, number: 0, architecture, memory_bytes, compiler };
         Ok(Arc::new(Self {
             counters: Arc::default(),
+            spoilt_eigenvectors: 0.into(),
             model,
             properties,
             memory: DeviceMemory::new(memory_bytes).into(),
@@ -124,8 +127,8 @@ impl Driver for Emulator {
         &self.properties
     }
 
-    fn has(&self, library: Library) -> bool {
-        !self.model.missing.contains(&library)
+    fn has_blas(&self) -> bool {
+        !self.model.missing.contains(&Library::Blas)
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>, Error> {
@@ -179,7 +182,7 @@ impl Driver for Emulator {
             Routine::Fourier { .. } => Library::Fft,
             _ => Library::Solver,
         };
-        if !self.has(library) {
+        if self.model.missing.contains(&library) {
             return Err(Error::Missing { library }.into());
         }
         workspace(1024)?;

@@ -1,6 +1,8 @@
 //! The libraries' routines, by the CPU backend. As the real ones may, they overwrite their first operand, and give their
 //! vectors in another gauge and order than tenloom's.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tenloom::cuda::driver::{DevicePointer, Gemm, GemmOperand, Routine, Vectors};
 use tenloom::ops::linalg::{FourierOp, FourierScale, MatrixOp};
 use tenloom::ops::{Op, Triangle};
@@ -156,7 +158,11 @@ pub(crate) fn call(emulator: &Emulator, routine: &Routine, x: &[DevicePointer]) 
                 }
             }
             dense(1, DType::Complex64, &[n])?.set(&Array::from_vec([n], values)?)?;
-            dense(2, dtype, &[n, n])?.set(&tenloom::stack(columns, 1)?)?;
+            let spoils = emulator
+                .spoilt_eigenvectors
+                .fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+            let error = if spoils.is_ok() { 1e-6 } else { 0.0 };
+            dense(2, dtype, &[n, n])?.set(&(tenloom::stack(columns, 1)? + error))?;
         }
         Routine::Qr { dtype, m, n } => {
             let (a, k) = (dense(0, dtype, &[m, n])?, m.min(n));

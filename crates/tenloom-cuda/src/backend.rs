@@ -51,6 +51,11 @@ impl CudaBackend {
         &self.generator.device.driver.properties().name
     }
 
+    /// Its compute capability, such as 90 for `sm_90`.
+    pub fn architecture(&self) -> u32 {
+        self.generator.device.driver.properties().architecture
+    }
+
     /// Whether tensor cores can multiply factors of this dtype, and have passed their check against the plain kernel.
     pub fn has_tensor_cores(&self, dtype: DType) -> bool {
         let device = &self.generator.device;

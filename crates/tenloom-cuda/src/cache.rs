@@ -59,7 +59,9 @@ impl DiskCache {
         let write = |folder: &Path| -> io::Result<()> {
             fs::create_dir_all(folder)?;
             self.trimmed.call_once(|| _ = trim(folder, MOST_BYTES));
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            // By itself, a temporary file could be read only by its owner.
+            let mut file =
+                tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
             file.write_all(&[image, &key.checksum(image)].concat())?;
             Ok(file.persist(key.file_in(folder)).map(drop)?)
         };

@@ -62,7 +62,7 @@ impl Library {
             Self::Fft => "nvidia-cufft",
         };
         format!(
-            "install a current CUDA toolkit or run `pip install {wheel}`, and put the library's folder in LD_LIBRARY_PATH (on Windows, PATH)"
+            "install the CUDA toolkit or run `pip install {wheel}` (`{wheel}-cu12` with a driver for CUDA 12), and put its libraries' folders in LD_LIBRARY_PATH (on Windows, PATH)"
         )
     }
 }
@@ -73,7 +73,7 @@ impl fmt::Display for Library {
             Self::Driver => "NVIDIA's driver (libcuda)",
             Self::Nvrtc => "NVIDIA's kernel compiler (libnvrtc)",
             Self::Blas => "cuBLAS (libcublas)",
-            Self::Solver => "cuSOLVER (libcusolver)",
+            Self::Solver => "cuSOLVER (libcusolver, or the libcublas, libcusparse or libnvJitLink that it needs)",
             Self::Fft => "cuFFT (libcufft)",
         })
     }
@@ -95,8 +95,8 @@ pub trait Driver: fmt::Debug + Send + Sync + 'static {
     /// What the device is.
     fn properties(&self) -> &Properties;
 
-    /// Whether a library can be loaded.
-    fn has(&self, library: Library) -> bool;
+    /// Whether cuBLAS can be used. Contractions can do without it.
+    fn has_blas(&self) -> bool;
 
     /// Compiles a module for this device.
     fn compile(&self, source: &str) -> Result<Vec<u8>, Error>;

@@ -8,7 +8,6 @@ use tenloom_schedule::{Builder, Formula, Schedule, Target, Watch};
 use tenloom_tensor::{DType, Layout, Scalar, Tensor};
 
 use crate::device::{Device, is_unshared};
-use crate::driver::Library;
 use crate::encoder::Abilities;
 use crate::kernels::{code_size, widened};
 use crate::linked::CudaSchedule;
@@ -82,7 +81,7 @@ impl CodeGenerator for CudaGenerator {
     fn link(&self, schedule: Schedule) -> Outcome<Box<dyn Linked>> {
         let abilities = Abilities {
             has_tensor_cores: &|dtype| self.device.has_tensor_cores(dtype),
-            has_blas: &|| self.device.driver.has(Library::Blas),
+            has_blas: &|| self.device.driver.has_blas(),
             single: self.device.single,
         };
         Ok(Box::new(CudaSchedule::new(&self.device, schedule, abilities)?))

@@ -12,7 +12,7 @@ pub(crate) mod nvrtc;
 mod solver;
 
 use std::ffi::{CStr, CString};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
@@ -32,7 +32,7 @@ const OLDEST_ARCHITECTURE: u32 = 70;
 /// Up to so many bytes are written as part of the commands, which does not wait for the stream.
 const MOST_INLINE_BYTES: usize = 16;
 
-fn is_present(library: Library) -> bool {
+fn need(library: Library) -> Result<(), Error> {
     // SAFETY: loading a library runs its initialisers, and NVIDIA's ask nothing of their caller.
     static FOUND: [LazyLock<bool>; 5] = unsafe {
         [
@@ -43,11 +43,7 @@ fn is_present(library: Library) -> bool {
             LazyLock::new(|| cudarc::cufft::sys::is_culib_present()),
         ]
     };
-    *FOUND[library as usize]
-}
-
-fn need(library: Library) -> Result<(), Error> {
-    if is_present(library) { Ok(()) } else { Err(Error::Missing { library }) }
+    if *FOUND[library as usize] { Ok(()) } else { Err(Error::Missing { library }) }
 }
 
 /// The handles of the libraries that have been used. Each serves one thread at a time.
@@ -66,6 +62,7 @@ pub(crate) struct Native {
     properties: Properties,
     /// Whether the driver can allocate and free in the order of a stream.
     has_pools: bool,
+    has_blas: OnceLock<bool>,
 }
 
 impl Native {
@@ -122,6 +119,7 @@ impl Native {
         let compiler = nvrtc.identity_for(&name, architecture, version / 1000)?;
         Ok(Self {
             libraries: Mutex::default(),
+            has_blas: OnceLock::new(),
             has_pools: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
             context: Context::open(device)?.into(),
             nvrtc,
@@ -150,8 +148,12 @@ impl Driver for Native {
         &self.properties
     }
 
-    fn has(&self, library: Library) -> bool {
-        is_present(library)
+    /// A cuBLAS that loads may still be too new for the driver.
+    fn has_blas(&self) -> bool {
+        let open = || {
+            opened(&mut lock(&self.libraries).blas, || blas::Blas::open(&self.context)).map(drop)
+        };
+        *self.has_blas.get_or_init(|| self.context.enter().and_then(|_current| open()).is_ok())
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>, Error> {

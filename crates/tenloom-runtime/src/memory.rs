@@ -19,8 +19,6 @@ use crate::monitor::lock;
 /// The system's allocator reuses smaller buffers well, and one counter for them would make threads wait on each other.
 const SMALLEST_COUNTED: usize = 32 << 10;
 const MOST_IDLE_BYTES: usize = 1 << 30;
-/// A device with memory of its own keeps that, divided by this, idle at most.
-const DEVICE_BYTES_PER_IDLE: usize = 4;
 const MOST_IDLE_BUFFERS: usize = 512;
 
 /// The memory of a [`Runtime`](crate::Runtime), from which its backend takes tensors. Clones share it.
@@ -97,7 +95,7 @@ impl Default for Memory {
 
 impl Memory {
     pub(crate) fn new(budget: Option<usize>, device_bytes: Option<usize>) -> Self {
-        let most_idle_bytes = device_bytes.map_or(MOST_IDLE_BYTES, |it| it / DEVICE_BYTES_PER_IDLE);
+        let most_idle_bytes = device_bytes.map_or(MOST_IDLE_BYTES, |bytes| bytes / 4);
         let state = Mutex::new(PoolState { most_idle_bytes, ..PoolState::default() });
         Self { pool: Arc::new(Pool { budget, device_bytes, state }), private: None }
     }

@@ -31,7 +31,8 @@ impl Choice {
                 "note: {count} op(s) depend on sizes that are found as the program runs, so they have no kernels yet"
             );
         }
-        std::fs::create_dir_all(folder).map_err(|error| invalid(folder, error))?;
+        std::fs::create_dir_all(folder)
+            .map_err(|error| invalid(folder, format!("cannot make this folder: {error}")))?;
         let write = |file: tenloom::cuda::SourceFile| {
             let path = folder.join(file.name);
             Ok(tenloom::io::save_text(&path, &file.source).map(|()| path)?)

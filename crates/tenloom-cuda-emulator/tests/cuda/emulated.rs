@@ -90,6 +90,20 @@ fn a_renormalisation_step_reads_back_only_a_few_words() -> Result<()> {
 }
 
 #[test]
+fn eigenvectors_that_fail_their_check_are_found_again() -> Result<()> {
+    let (emulator, backend) = emulated(Model::default(), options());
+    let (gpu, a) = (Runtime::new(backend).device(), Array::normal([5, 5], DType::F64, 1)?);
+    let eig = |spoilt| {
+        emulator.spoilt_eigenvectors.store(spoilt, Relaxed);
+        linalg::eig(&a.to(&gpu)?)
+    };
+    let error = Array::from(eig(1)?.vectors.to_tensor()?) - linalg::eig(&a)?.vectors;
+    assert!(error.abs()?.max(..)?.item::<f64>()? < 1e-12);
+    assert!(eig(2).unwrap_err().to_string().contains("does not converge"));
+    Ok(())
+}
+
+#[test]
 fn a_missing_library_is_named_with_its_package() -> Result<()> {
     let gpu = Runtime::new(
         emulated(Model { missing: vec![Library::Solver], ..Model::default() }, options()).1,

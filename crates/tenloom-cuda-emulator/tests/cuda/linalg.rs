@@ -84,18 +84,18 @@ fn no_op_depends_on_strides() {
 #[test]
 fn factors_are_those_of_the_cpu() {
     use MatrixOp::{
-        Adjugate, Cholesky, Det, Eig, Eigh, Eigvalsh, Expm, Lu, PivotedQr, Qr, Scale, Slogdet, Svd,
+        Adjugate, Cholesky, Det, Eigh, Eigvalsh, Expm, Lu, PivotedQr, Qr, Scale, Slogdet, Svd,
         Svdvals,
     };
     for dtype in DTYPES {
-        for shape in [[2, 7, 4], [3, 4, 7], [1, 52, 50], [2, 3, 0], [2, 0, 3]] {
+        for shape in [[2, 7, 4], [3, 4, 7], [2, 20, 20], [1, 52, 50], [2, 3, 0], [2, 0, 3]] {
             [Svd, Svdvals, Qr, PivotedQr, Lu, Scale]
                 .into_iter()
                 .for_each(|op| agree(op, &[random(&shape, dtype)]));
         }
         for shape in [[3, 5, 5], [1, 50, 50], [2, 0, 0]] {
             let a = random(&shape, dtype) * 0.5;
-            [Eigh, Eigvalsh, Eig, Det, Slogdet, Adjugate, Expm]
+            [Eigh, Eigvalsh, Det, Slogdet, Adjugate, Expm]
                 .into_iter()
                 .for_each(|op| agree(op, std::slice::from_ref(&a)));
             agree(MatrixOp::ExpmDerivative, &[a.clone(), a.swapaxes(1, 2).unwrap()]);
@@ -106,6 +106,24 @@ fn factors_are_those_of_the_cpu() {
             .iter()
             .for_each(|shape| agree(MatrixOp::FullSvd, &[random(shape, dtype)]));
     }
+}
+
+/// Balancing a matrix with graded columns ruins its vectors. This needs the cuSOLVER of CUDA 12.6.2.
+#[test]
+fn eigenpairs_are_those_of_the_cpu() -> Result<()> {
+    for dtype in DTYPES {
+        [[3, 5, 5], [1, 50, 50], [2, 0, 0]]
+            .iter()
+            .for_each(|shape| agree(MatrixOp::Eig, &[random(shape, dtype)]));
+    }
+    let graded = random(&[6, 6], DType::F64) * Array::linspace(-345.0, 345.0, 6)?.exp()?;
+    let [vectors, values] =
+        &run(&runtime(), &MatrixOp::Eig.into(), std::slice::from_ref(&graded))?[..]
+    else {
+        panic!()
+    };
+    assert_close(&graded.matmul(vectors)?, &(vectors * values), "eig of graded columns");
+    Ok(())
 }
 
 #[test]
@@ -125,8 +143,9 @@ fn systems_have_the_solutions_of_the_cpu() {
 
 #[test]
 fn growth_range_and_lost_rank_are_handled_as_on_the_cpu() -> Result<()> {
-    let element =
-        |at: usize| if at % 70 == 69 || at % 71 == 0 { 1.0 } else { -f64::from(at % 70 < at / 70) };
+    let element = |at: usize| {
+        if at % 70 == 69 || at.is_multiple_of(71) { 1.0 } else { -f64::from(at % 70 < at / 70) }
+    };
     let wilkinson = Array::from_vec([70, 70], (0..4900).map(element).collect())?;
     agree_on(|a| linalg::solve(&a, &random(&[70, 1], DType::F64)), &wilkinson);
     agree(MatrixOp::Det, &[wilkinson]);
@@ -139,6 +158,13 @@ fn growth_range_and_lost_rank_are_handled_as_on_the_cpu() -> Result<()> {
     agree(
         MatrixOp::Expm,
         &[stack([square([[-1e18, 0.0], [0.0, -1.0]]), square([[0.0, 0.1], [0.0, 0.0]])], 0)?],
+    );
+    let lopsided =
+        stack([square([[0.0, 1e200], [-1e-200, 0.0]]), square([[1.0, 2.0], [3.0, 4.0]])], 0)?;
+    agree_on(|a| linalg::expm(&a)?.slice(tenloom::s![.., 0, 0]), &lopsided);
+    agree_on(
+        |a| grad(|a| linalg::expm(&a)?.slice(tenloom::s![0, 0, 0]))(a)?.slice(tenloom::s![0, 0]),
+        &lopsided,
     );
     for scale in [1e-300, 1e300] {
         [MatrixOp::Svd, MatrixOp::Eigh, MatrixOp::Qr]

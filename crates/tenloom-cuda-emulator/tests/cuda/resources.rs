@@ -7,6 +7,7 @@ use tenloom::{Array, DType, Result, Runtime, Tensor, default_device, jit};
 
 use crate::adapter::{open, options, runtime};
 use crate::compare::Outcome;
+use crate::kernels::agree;
 use crate::runtime::{inputs, layer};
 use crate::table::Twice;
 
@@ -35,6 +36,9 @@ fn kernels_serve_every_size_and_are_kept_on_disk() -> Result<()> {
 #[test]
 fn offsets_have_64_bits() -> Outcome<()> {
     let (gpu, step) = (runtime(), 8_000_000);
+    if gpu.memory().limit() < 8 << 30 {
+        return Ok(());
+    }
     let compiler = gpu.compiler().unwrap();
     let whole = compiler.generator().allocate(
         DType::U8,
@@ -95,6 +99,17 @@ fn a_long_chain_of_many_operands_is_split() -> Result<()> {
     let total =
         jit(|terms: Vec<Array>| terms[1..].iter().try_fold(terms[0].clone(), |sum, x| sum.add(x)));
     assert_eq!(total.on(&runtime().device()).call(terms)?.to_vec::<i32>()?, [4950, -9900]);
+    Ok(())
+}
+
+/// Each constant is a field of the kernel's parameter, and no field may hide a type.
+#[test]
+fn a_complex_polynomial_has_many_constants() -> Result<()> {
+    let horner = |z: Array| (0..70).try_fold(z.clone(), |sum, k| sum.multiply(&z)?.add(k));
+    for dtype in [DType::Complex32, DType::Complex64] {
+        let z = Array::from_vec([2], vec![tenloom::Complex64::I, (-1.0).into()])?.astype(dtype)?;
+        agree(&runtime(), vec![z], |x| horner(x[0].clone()));
+    }
     Ok(())
 }
 

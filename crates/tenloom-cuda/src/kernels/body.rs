@@ -144,7 +144,7 @@ impl Body {
         }
     }
 
-    /// A name for a field that no other has.
+    /// A name for a field that no other has. No type may be named by the prefix and a number, as `c32` is.
     pub(crate) fn fresh_name(&mut self, prefix: char) -> String {
         self.operands += 1;
         format!("{prefix}{}", self.operands - 1)
@@ -156,7 +156,7 @@ impl Body {
         if value.dtype().kind() == Kind::Custom {
             return Ok(format!("{element}{{}}"));
         }
-        let (name, bytes) = (self.fresh_name('c'), value.view()?.element_bytes(&[])?);
+        let (name, bytes) = (self.fresh_name('k'), value.view()?.element_bytes(&[])?);
         self.field(format_args!("{element} {name}"), alignment_of(value.dtype()), bytes);
         Ok(name)
     }

@@ -1,6 +1,7 @@
 //! Recognising the contractions that are plain matrix products, for cuBLAS.
 
 use tenloom_schedule::{Walk, WalkAxis};
+use tenloom_tensor::DType;
 
 use super::product::{ENOUGH_TILES, LONGEST_SUM, Matrices, RESULT};
 use crate::Outcome;
@@ -21,7 +22,9 @@ impl Matrices {
         let [Source::Memory(a), Source::Memory(b), Source::Memory(c)] = sources else {
             return Ok(false);
         };
-        if !(encoder.abilities.has_blas)() {
+        let (abilities, dtype) = (encoder.abilities, gemm.operands[0].dtype);
+        // Older GPUs have no arithmetic in `bf16`.
+        if dtype == DType::BF16 && !(abilities.has_tensor_cores)(dtype) || !(abilities.has_blas)() {
             return Ok(false);
         }
         for start in (0..gemm.k).step_by(LONGEST_SUM) {

@@ -13,6 +13,8 @@ use crate::module::Header;
 
 /// Up to this many rows, one kernel takes the whole batch. A library is called once for each larger matrix.
 const LARGEST_SMALL: usize = 48;
+/// The same for the longer side of a matrix that is not square.
+const LONGEST_SMALL: usize = 1024;
 
 /// Where a pivot is looked for.
 #[derive(Clone, Copy, PartialEq)]
@@ -81,7 +83,7 @@ impl Matrices<'_, '_> {
         let ([m, n], packed) = (source.size(), self.dense_copy(source)?);
         let (row_swaps, column_swaps) =
             (self.scratch(I64, [1, m.min(n)])?, self.filled(I64, [1, m.min(n)], "j + 1", &[])?);
-        let wanted = if m.min(n) <= LARGEST_SMALL {
+        let wanted = if m.min(n) <= LARGEST_SMALL && m.max(n) <= LONGEST_SMALL {
             self.filled(Bool, [1, 1], "true", &[])?
         } else {
             let status = self.call_with_status(
@@ -199,13 +201,8 @@ impl Matrices<'_, '_> {
         let is_doubtful =
             self.any("largest_part(pivots) <= cancelled", named![pivots, cancelled])?;
         self.repeat(&is_doubtful, |own| {
-            // Two power steps towards the spectral radius of `|A⁻¹| |A|`, from a column that no structure annihilates.
-            let x = own.filled(
-                own.dtype,
-                [n, 1],
-                "fmod(i * 0.7548776662466927 + 0.25, 1.0) - 0.5",
-                &[],
-            )?;
+            // Two power steps towards the spectral radius of `|A⁻¹| |A|`.
+            let x = own.probe(n)?;
             let signs = own.scratch(own.dtype, [n, 1])?;
             own.solve(&factors.transposed()?, &x, &signs)?;
             for _ in 0..2 {
@@ -344,7 +341,7 @@ impl Matrices<'_, '_> {
         self.solve(&factors, &inverse, &inverse)?;
         self.assign(result, "inverse * determinant", named![inverse, determinant])?;
         let fails = self.any(
-            "!is_normal(determinant) || !op::is_finite(inverse * determinant)",
+            "!is_normal(determinant) || !op::is_finite(inverse)",
             named![inverse, determinant],
         )?;
         self.repeat(&fails, |own| {

@@ -120,6 +120,11 @@ impl<'e, 'a> Matrices<'e, 'a> {
         ))
     }
 
+    /// A real column in the batch's dtype that no structured matrix is likely to annihilate.
+    pub(super) fn probe(&mut self, length: usize) -> Outcome<Matrix> {
+        self.filled(self.dtype, [length, 1], "fmod(i * 0.7548776662466927 + 0.25, 1.0) - 0.5", &[])
+    }
+
     /// Converts as needed.
     pub(super) fn copy(&mut self, from: &Matrix, to: &Matrix) -> Outcome<()> {
         self.encoder.convert(&from.0, &to.0)
@@ -140,7 +145,7 @@ impl<'e, 'a> Matrices<'e, 'a> {
         operands: Operands<'_>,
     ) -> Outcome<(FusedLoop<'_, 'a>, Value)> {
         let (shape, own, first) = (self.shape(size), type_of(self.dtype), self.batch.len());
-        let mut fused = FusedLoop::new(self.encoder, self.op, &shape);
+        let mut fused = FusedLoop::new(self.encoder, &format!("{}: {formula}", self.op), &shape);
         fused.body.include(Header::Matrices);
         for (name, Matrix(view)) in operands {
             let view = view.repeat_to(&shape)?;
@@ -365,13 +370,14 @@ impl<'e, 'a> Matrices<'e, 'a> {
     pub(super) fn product(&mut self, a: &Matrix, b: &Matrix) -> Outcome<Matrix> {
         let ([m, k], [_, n], first) = (a.size(), b.size(), self.batch.len());
         let space = [&self.batch[..], &[m, n, k]].concat();
+        let dtype = if b.0.dtype.kind() == Kind::Complex { DType::Complex64 } else { self.dtype };
         if space.contains(&0) {
-            return self.filled(self.dtype, [m, n], "zero", &[]);
+            return self.filled(dtype, [m, n], "zero", &[]);
         }
         let spread = |x: &Matrix, sides: [usize; 2]| {
             x.0.spread(&Vec::from_iter((0..first).chain(sides.map(|side| first + side))), &space)
         };
-        let result = self.scratch(self.dtype, [m, n])?;
+        let result = self.scratch(dtype, [m, n])?;
         let factors = [spread(a, [0, 2])?, spread(b, [2, 1])?].map(Factor::from);
         Product { factors, result: spread(&result, [0, 1])? }.finish(self.encoder).map(|()| result)
     }

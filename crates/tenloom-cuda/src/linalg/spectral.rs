@@ -110,21 +110,15 @@ impl Matrices<'_, '_> {
         to_vectors.map_or(Ok(()), |result| self.fix_phases(&matrix, result).map(drop))
     }
 
-    /// Eigenvalues by descending modulus, and right eigenvectors of length 1.
-    pub(super) fn eig(
-        &mut self,
-        a: &Matrix,
-        to_vectors: &Matrix,
-        to_values: &Matrix,
-    ) -> Outcome<()> {
-        let ([_, n], dtype, unit) = (a.size(), self.dtype, self.unit(a)?);
-        let scaled = self.map(dtype, "a / unit", named![a, unit])?;
+    /// The eigenvalues, and right eigenvectors of length 1, in any order and phase.
+    fn eigenpairs(&mut self, a: &Matrix) -> Outcome<[Matrix; 2]> {
+        let ([_, n], dtype, copy) = (a.size(), self.dtype, self.dense_copy(a)?);
         let (values, mut vectors) =
             (self.scratch(Complex64, [1, n])?, self.scratch(dtype, [n, n])?);
         let status = self.call_with_status(
             "cuSOLVER geev",
             Routine::Eig { dtype, n },
-            &[&scaled, &values, &vectors],
+            &[&copy, &values, &vectors],
         )?;
         self.require(Defect::NoConvergence, "status == 0", named![status])?;
         if dtype == F64 {
@@ -137,7 +131,60 @@ impl Matrices<'_, '_> {
                 "values.im < 0 ? c64{other, -vectors} : c64{vectors, values.im > 0 ? other : 0}";
             vectors = self.map(Complex64, unpacked, named![values, vectors, other])?;
         }
+        let lengths = self.reduce(ReduceOp::Norm, Complex64, [1, n], "vectors", named![vectors])?;
+        self.assign(&vectors, "vectors / lengths", named![vectors, lengths])
+            .map(|()| [values, vectors])
+    }
 
+    /// For each matrix, whether a pair's residual is more than rounding explains.
+    fn has_wrong_pair(&mut self, a: &Matrix, [values, vectors]: &[Matrix; 2]) -> Outcome<Matrix> {
+        let (images, norm) = (
+            self.product(a, vectors)?,
+            self.reduce(ReduceOp::Norm, self.dtype, [1, 1], "a", named![a])?,
+        );
+        self.any(
+            "!(largest_part(images - vectors * values) <= 2e-14 * norm)",
+            named![images, vectors, values, norm],
+        )
+    }
+
+    /// The library may balance a matrix, which can ruin its vectors. A reflection leaves nothing to balance.
+    fn checked_eigenpairs(&mut self, a: &Matrix) -> Outcome<[Matrix; 2]> {
+        let ([n, _], pairs) = (a.size(), self.eigenpairs(a)?);
+        let is_wrong = self.has_wrong_pair(a, &pairs)?;
+        self.repeat(&is_wrong, |own| {
+            let normal = own.probe(n)?;
+            let (mirrored, length) = (
+                normal.transposed()?,
+                own.reduce(ReduceOp::Sum, F64, [1, 1], "squared(normal)", named![normal])?,
+            );
+            let reflection = own.map(
+                own.dtype,
+                "(i == j ? one : zero) - normal * mirrored * (2 / length)",
+                named![normal, mirrored, length],
+            )?;
+            let half = own.product(a, &reflection)?;
+            let reflected = own.product(&reflection, &half)?;
+            let [values, vectors] = own.eigenpairs(&reflected)?;
+            for (old, again) in pairs.iter().zip([values, own.product(&reflection, &vectors)?]) {
+                own.assign(old, "is_wrong ? again : old", named![is_wrong, again, old])?;
+            }
+            let is_wrong = own.has_wrong_pair(a, &pairs)?;
+            own.require(Defect::NoConvergence, "!is_wrong", named![is_wrong])
+        })?;
+        Ok(pairs)
+    }
+
+    /// Eigenvalues by descending modulus, and right eigenvectors of length 1.
+    pub(super) fn eig(
+        &mut self,
+        a: &Matrix,
+        to_vectors: &Matrix,
+        to_values: &Matrix,
+    ) -> Outcome<()> {
+        let ([_, n], unit) = (a.size(), self.unit(a)?);
+        let scaled = self.map(self.dtype, "a / unit", named![a, unit])?;
+        let [values, vectors] = self.checked_eigenpairs(&scaled)?;
         let keys = [self.map(F64, "op::abs(values)", named![values])?, values.clone()];
         let order = self.argsort(&keys, Direction::Descending)?;
         let (sorted_values, sorted) =
@@ -145,8 +192,6 @@ impl Matrices<'_, '_> {
         self.take(&values, Side::Columns, &order, &sorted_values)?;
         self.take(&vectors, Side::Columns, &order, &sorted)?;
         self.assign(to_values, "sorted_values * unit", named![sorted_values, unit])?;
-        let lengths = self.reduce(ReduceOp::Norm, Complex64, [1, n], "sorted", named![sorted])?;
-        self.assign(&sorted, "sorted / lengths", named![sorted, lengths])?;
         self.fix_phases(&sorted, to_vectors).map(drop)
     }
 

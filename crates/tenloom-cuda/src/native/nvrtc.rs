@@ -73,7 +73,7 @@ impl Nvrtc {
         };
         let reason = if major > driver {
             format!(
-                "its driver is for CUDA {driver}, but NVRTC is {major}.{minor}; update the driver, or install NVRTC {driver} (`pip install nvidia-cuda-nvrtc-cu{driver}`)"
+                "its driver is for CUDA {driver}, but NVRTC is {major}.{minor}; update the driver, or put NVRTC {driver} (`pip install nvidia-cuda-nvrtc-cu{driver}`) in the place of this one"
             )
         } else if !known.contains(&(architecture as i32)) {
             format!(

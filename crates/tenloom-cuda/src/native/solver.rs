@@ -25,6 +25,13 @@ fn check(call: &'static str, status: Status) -> Result<(), Error> {
     }
 }
 
+/// cudarc would panic at a call to a routine that the library lacks. The library must be there.
+fn need_routine(name: &str, purpose: &str) -> Result<(), Error> {
+    // SAFETY: the address is not used.
+    let found = unsafe { sys::culib().get::<*const ()>(name) };
+    found.map(drop).map_err(|_| Error::TooOld { library: Library::Solver, need: purpose.into() })
+}
+
 fn data_type(dtype: DType) -> sys::cudaDataType_t {
     if dtype == DType::F64 { REAL } else { COMPLEX }
 }
@@ -63,6 +70,7 @@ impl Solver {
     /// The context must be current, here and for every other call.
     pub(super) fn open(context: &Context) -> Result<Self, Error> {
         need(Library::Solver)?;
+        need_routine("cusolverDnXgesvd", "its interface with 64-bit sizes")?;
         let mut handle = null_mut();
         // SAFETY: the library is there, and the stream outlives the handle.
         unsafe {
@@ -97,9 +105,7 @@ impl Solver {
                         |r| sys::cusolverDnXsyevd(h, p, job, LOWER, n, t, a, n, REAL, w, t, r.0, r.1, r.2, r.3, info))
                 }
                 Routine::Eig { dtype, n } => {
-                    if sys::culib().get::<*const ()>(b"cusolverDnXgeev\0".as_slice()).is_err() {
-                        return Err(Error::TooOld { library: Library::Solver, need: "eig, which came with CUDA 12.6.2".into() }.into());
-                    }
+                    need_routine("cusolverDnXgeev", "eig, which came with CUDA 12.6.2")?;
                     let (t, n, w, v, none) = (data_type(dtype), n as i64, pointer(x[1]), pointer(x[2]), null_mut());
                     with_room("cusolverDnXgeev", context, workspace,
                         |device, host| sys::cusolverDnXgeev_bufferSize(h, p, VALUES, VECTORS, n, t, a, n, COMPLEX, w, t, none, n, t, v, n, t, device, host),

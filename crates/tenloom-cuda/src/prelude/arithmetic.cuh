@@ -31,7 +31,7 @@ template <class T> __device__ auto largest_part(T x) {
 }
 
 template <class T> __device__ T times_power_of_two(T x, int exponent) {
-    return each_part(x, [=](auto part) { return scalbn(part, exponent); });
+    return each_part(x, [=](decltype(largest_part(x)) part) { return scalbn(part, exponent); });
 }
 
 // An index of any dtype, cut to a range beyond every extent, so that adding to it cannot wrap.

@@ -9,6 +9,10 @@ __device__ Extreme<f64, Join::maximum> best_of_block(Extreme<f64, Join::maximum>
     return best;
 }
 
+// As LAPACK measures a pivot.
+__device__ f64 pivot_size(f64 x) { return fabs(x); }
+__device__ f64 pivot_size(c64 z) { return fabs(z.re) + fabs(z.im); }
+
 template <class T> __device__ void exchange(T& x, T& y) {
     const T old = x;
     x = y, y = old;
@@ -26,7 +30,7 @@ template <class Body> __device__ void eliminate(const Body& body) {
     for (i64 k = 0; k < steps; k++) {
         Largest own = Largest::none();
         for (i64 at = k * m + thread; at < (body.is_complete ? n : k + 1) * m; at += THREADS)
-            if (at % m >= k) own = own.join({op::abs(a[at]), at});
+            if (at % m >= k) own = own.join({pivot_size(a[at]), at});
         const i64 best = best_of_block(own).position, row = best % m, column = best / m;
         if (thread == 0) body.row_swaps[matrix * steps + k] = row + 1, body.column_swaps[matrix * steps + k] = column + 1;
         for (i64 i = thread; i < m; i += THREADS) exchange(a[i + k * m], a[i + column * m]);

@@ -32,6 +32,19 @@ template <class Stored, int SIDE, int DEPTH> struct Loader {
     }
 };
 
+// `rows` has the offset of each row of the tile, and `columns` that of each of the thread's own columns.
+template <bool ACCUMULATES, class Core, class T, class Index>
+__device__ void store_sums(const Core& core, T* result, const Index* rows, const Index (&columns)[Core::WIDTH], int rows_left, int columns_left) {
+    #pragma unroll
+    for (int i = 0; i < Core::HEIGHT; i++) {
+        if (Core::row(i) >= rows_left) continue;
+        T* line = result + rows[Core::row(i)];
+        #pragma unroll
+        for (int j = 0; j < Core::WIDTH; j++)
+            if (Core::column(j) < columns_left) line[columns[j]] = ACCUMULATES ? op::add(line[columns[j]], core.sum(i, j)) : core.sum(i, j);
+    }
+}
+
 template <class Body> __device__ void product(const Body& body) {
     using Index = typename Body::Index;
     using Core = typename Body::Core;
@@ -69,8 +82,10 @@ template <class Body> __device__ void product(const Body& body) {
     find_depths(0);
     __syncthreads();
 
-    Loader<decltype(body.read_left(0)), ROWS, DEPTH> left(body.is_left_along_side);
-    Loader<decltype(body.read_right(0)), COLUMNS, DEPTH> right(body.is_right_along_side);
+    using Left = decltype(body.read_left(0));
+    using Right = decltype(body.read_right(0));
+    Loader<Left, ROWS, DEPTH> left(body.is_left_along_side);
+    Loader<Right, COLUMNS, DEPTH> right(body.is_right_along_side);
     Core core{};
     // Each turn asks for a slab, and multiplies the one before while that arrives.
     #pragma unroll 1
@@ -82,24 +97,14 @@ template <class Body> __device__ void product(const Body& body) {
         if (next % CHUNK == 0 && next + CHUNK < length) find_depths(next + CHUNK);
         if (next > 0) core.multiply(left_slabs[side ^ 1], right_slabs[side ^ 1]);
         if (next >= length) break;
-        left.stash(left_slabs[side], length - next, [&](auto x) { return body.convert_left(x); });
-        right.stash(right_slabs[side], length - next, [&](auto x) { return body.convert_right(x); });
+        left.stash(left_slabs[side], length - next, [&](Left x) { return body.convert_left(x); });
+        right.stash(right_slabs[side], length - next, [&](Right x) { return body.convert_right(x); });
         __syncthreads();
     }
 
     Index offsets[Core::WIDTH];
     #pragma unroll
     for (int j = 0; j < Core::WIDTH; j++) offsets[j] = columns[1][Core::column(j)];
-    const auto for_each_sum = [&](auto store) {
-        #pragma unroll
-        for (int i = 0; i < Core::HEIGHT; i++) {
-            if (Core::row(i) >= rows_left) continue;
-            const auto line = body.result + rows[1][Core::row(i)];
-            #pragma unroll
-            for (int j = 0; j < Core::WIDTH; j++)
-                if (Core::column(j) < columns_left) store(line[offsets[j]], core.sum(i, j));
-        }
-    };
-    if (body.start == 0) for_each_sum([](auto& element, auto sum) { element = sum; });
-    else for_each_sum([](auto& element, auto sum) { element = op::add(element, sum); });
+    if (body.start == 0) store_sums<false>(core, body.result, rows[1], offsets, rows_left, columns_left);
+    else store_sums<true>(core, body.result, rows[1], offsets, rows_left, columns_left);
 }

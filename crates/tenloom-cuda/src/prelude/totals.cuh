@@ -3,7 +3,8 @@
 enum class Join { add, mul, maximum, minimum };
 
 template <class T> __device__ T lowest() {
-    if constexpr (IS_COMPLEX<T> || IS_FLOAT<T>) return each_part(T{}, [](auto part) { return -infinity<decltype(part)>(); });
+    if constexpr (IS_COMPLEX<T>) return {lowest<decltype(T::re)>(), lowest<decltype(T::re)>()};
+    else if constexpr (IS_FLOAT<T>) return -infinity<T>();
     else if constexpr (SAME<T, bool>) return false;
     else return SMALLEST<T>;
 }

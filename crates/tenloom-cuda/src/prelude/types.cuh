@@ -1,4 +1,6 @@
 // The element types, and conversions between them.
+//
+// No lambda in the prelude has an `auto` parameter: before 13.2, NVRTC takes such a one for a function of the host.
 
 using i8 = signed char;
 using i16 = short;

@@ -39,16 +39,17 @@ pub(crate) fn eig<T: Field>(a: MatRef<'_, T>, threads: Par) -> Result<Pairs> {
 }
 
 /// `D⁻¹ A D` with rows about as long as their columns, and the powers of two in `D` (Osborne, 1960).
-fn balanced<T: Field>(mut a: Mat<T>) -> (Mat<T>, Vec<f64>) {
+pub(super) fn balanced<T: Field>(mut a: Mat<T>) -> (Mat<T>, Vec<f64>) {
     const MOST_SWEEPS: usize = 100;
     let mut scales = vec![1.0; a.nrows()];
     for _ in 0..MOST_SWEEPS {
         let mut is_settled = true;
         for (k, scale) in scales.iter_mut().enumerate() {
-            let (row, column) = (a.row(k).norm_l2(), a.col(k).norm_l2());
-            let factor = unit_for((2.0 * row / column).sqrt());
+            let (row, column) = (a.row(k).norm_l1(), a.col(k).norm_l1());
+            let ratio = row.sqrt() / column.sqrt();
+            let factor = unit_for(std::f64::consts::SQRT_2 * ratio);
             let is_better = column * factor + row / factor < 0.95 * (column + row);
-            if (row / column).is_normal() && is_better {
+            if ratio.is_normal() && is_better {
                 a.row_mut(k).iter_mut().for_each(|x| *x = *x / factor);
                 multiply(a.col_as_slice_mut(k), factor.into());
                 (*scale, is_settled) = (*scale * factor, false);

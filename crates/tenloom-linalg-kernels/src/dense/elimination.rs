@@ -27,13 +27,24 @@ pub(crate) fn cholesky<T: Field>(a: MatRef<'_, T>, threads: Par) -> Result<Mat<T
     if outcome.is_ok() && is_finite(&l) { Ok(l) } else { Err(Defect::NotPositiveDefinite) }
 }
 
+/// Whether an element of the diagonal is so near overflow that faer's reciprocal of a complex number would be wrong.
+fn has_huge_pivot<T: Field>(a: MatRef<'_, T>) -> bool {
+    (0..a.nrows().min(a.ncols())).any(|k| a[(k, k)].size() > f64::MAX / 4.0)
+}
+
 /// Replaces `b` by the solution.
 pub(crate) fn substitute<T: Field>(
     a: MatRef<'_, T>,
     form: Triangular,
-    b: MatMut<'_, T>,
+    mut b: MatMut<'_, T>,
     threads: Par,
 ) {
+    let mut quarter = None;
+    if matches!(form, Triangular::Lower | Triangular::Upper) && has_huge_pivot(a) {
+        quarter = Some(Mat::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)] * 0.25));
+        b.as_mut().col_iter_mut().for_each(|column| column.iter_mut().for_each(|x| *x = *x * 0.25));
+    }
+    let a = quarter.as_ref().map_or(a, Mat::as_ref);
     match form {
         Triangular::Lower => triangular::solve_lower_triangular_in_place(a, b, threads),
         Triangular::Upper => triangular::solve_upper_triangular_in_place(a, b, threads),
@@ -154,7 +165,7 @@ impl<T: Field> Pivoted<T> {
                 partial::lu_in_place(a, &mut rows, &mut inverse, threads, stack, parameters);
             })?;
             // It divides by a pivot that is zero.
-            if is_finite(&packed) {
+            if is_finite(&packed) && !has_huge_pivot(packed.as_ref()) {
                 return Ok(Self { packed, order: Order { rows, columns: Vec::new() } });
             }
         }
@@ -194,7 +205,8 @@ impl<T: Field> Pivoted<T> {
                 order.columns.swap(k, best);
                 faer::perm::swap_cols_idx(packed.as_mut(), k, best);
             }
-            let size = |i: usize| packed[(i, k)].modulus();
+            // As LAPACK and faer measure a pivot.
+            let size = |i: usize| Into::<faer::c64>::into(packed[(i, k)]).l1_norm();
             let best = (k..m).rev().max_by(|&i, &j| size(i).total_cmp(&size(j))).unwrap_or(k);
             order.rows.swap(k, best);
             (0..n).for_each(|j| packed.col_as_slice_mut(j).swap(k, best));
@@ -267,8 +279,8 @@ pub(crate) fn adjugate<T: Field>(a: MatRef<'_, T>, threads: Par) -> Result<Mat<T
     let determinant = lu.determinant();
     if determinant.size().is_normal() {
         let mut result = solve(lu.packed.as_ref(), &lu.order, identity(n, n)?.as_ref(), threads)?;
-        (0..n).for_each(|j| multiply(result.col_as_slice_mut(j), determinant));
         if is_finite(&result) {
+            (0..n).for_each(|j| multiply(result.col_as_slice_mut(j), determinant));
             return Ok(result);
         }
     }

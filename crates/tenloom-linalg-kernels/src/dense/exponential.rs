@@ -6,6 +6,7 @@
 
 use faer::{Mat, MatRef, Par};
 
+use super::eigen::balanced;
 use super::elimination::{Pivoted, solve};
 use super::{Field, Result, copy, identity, product, scale, unit_for, zeros};
 
@@ -13,6 +14,8 @@ use super::{Field, Result, copy, identity, product, scale, unit_for, zeros};
 /// those for the derivative (Al-Mohy and Higham, SIAM J. Matrix Anal. Appl. 30, 2009). With a higher degree the
 /// denominator's diagonal would not dominate, and exchanging its rows would mix large elements into small ones.
 const DEGREES: [(usize, f64); 3] = [(3, 1.08e-2), (5, 0.2), (7, 0.783)];
+/// A matrix with a larger element is balanced first, or its scaling could flush the tiny elements that the huge ones multiply.
+const LARGEST_UNBALANCED: f64 = 1e30;
 
 /// A matrix and, if it is wanted, its derivative along a direction.
 pub(crate) struct Dual<T> {
@@ -58,6 +61,28 @@ impl<T: Field> Dual<T> {
 }
 
 pub(crate) fn exponential<T: Field>(
+    a: MatRef<'_, T>,
+    direction: Option<MatRef<'_, T>>,
+    threads: Par,
+) -> Result<Dual<T>> {
+    if a.norm_max() <= LARGEST_UNBALANCED {
+        return by_squaring(a, direction, threads);
+    }
+    let (a, scales) = balanced(copy(a)?);
+    // The ratio of two scales may be out of range although its product with an element is not.
+    let rescaled = |x: MatRef<'_, T>, power: f64| {
+        Mat::from_fn(x.nrows(), x.ncols(), |i, j| {
+            let half = power * (scales[j].log2() - scales[i].log2()) / 2.0;
+            x[(i, j)] * half.floor().exp2() * half.ceil().exp2()
+        })
+    };
+    let direction = direction.map(|direction| rescaled(direction, 1.0));
+    let mut result = by_squaring(a.as_ref(), direction.as_ref().map(Mat::as_ref), threads)?;
+    result.parts().for_each(|part| *part = rescaled(part.as_ref(), -1.0));
+    Ok(result)
+}
+
+fn by_squaring<T: Field>(
     a: MatRef<'_, T>,
     direction: Option<MatRef<'_, T>>,
     threads: Par,

@@ -68,6 +68,19 @@ fn a_large_part_of_a_matrix_leaves_the_exponential_of_the_rest() -> Result<()> {
         let slope = |a| grad(|a| einsum("ii", [expm(&a)?]))(a)?.slice(s![0, 0]);
         gives(slope, &square([[1.0, shear], [0.0, -1.0]]), &Array::scalar(E)?, 1e-14);
     }
+    // Only the product of the two corners counts: these are a rotation by 1, and [[1, 1], [1, 2]].
+    gives(element(0), &square([[0.0, 1e200], [-1e-200, 0.0]]), &Array::scalar(1_f64.cos())?, 1e-14);
+    let corner = |a| expm(&a)?.slice(s![0, 1]);
+    gives(
+        corner,
+        &square([[0.0, 1e200], [-1e-200, 0.0]]),
+        &Array::scalar(1e200 * 1_f64.sin())?,
+        1e-14,
+    );
+    let half_gap = 1.25_f64.sqrt();
+    let expected =
+        Array::scalar(1.5_f64.exp() * (half_gap.cosh() - 0.5 * half_gap.sinh() / half_gap))?;
+    gives(element(0), &square([[1.0, 1e160], [1e-160, 2.0]]), &expected, 1e-14);
     // A fast decay into a slow one.
     let rates = square([[-1e15, 0.0], [1e15, -2.0]]);
     gives(|a| expm(&a)?.slice(s![1]), &rates, &Array::full([2], (-2_f64).exp())?, 1e-14);
@@ -101,5 +114,45 @@ fn growth_in_an_elimination_costs_no_digits() -> Result<()> {
     }
     let b = Array::from_vec([2], vec![1e20, 2.0])?;
     gives(|a| solve(&a, &b), &square([[2.0, 1e20], [1.0, 1.0]]), &Array::ones([2])?, 1e-15);
+    Ok(())
+}
+
+#[test]
+fn one_cofactor_that_overflows_leaves_the_others_of_a_determinants_gradient() -> Result<()> {
+    let a = square([[2e150, 1e150, 0.0], [1e-150, 3e-150, 0.0], [0.0, 0.0, 1e200]]);
+    gives(
+        |a| grad(|a| det(&a))(a)?.slice(s![0, ..2]),
+        &a,
+        &Array::from_vec([2], vec![3e50, -1e50])?,
+        1e-14,
+    );
+    Ok(())
+}
+
+#[test]
+fn an_inverse_at_the_top_of_the_range_is_never_finite_and_wrong() -> Result<()> {
+    for (dtype, n) in DTYPES.into_iter().flat_map(|dtype| [(dtype, 5), (dtype, 49)]) {
+        let a = random(&[n, n], dtype, 2);
+        for k in 1018..1023 {
+            if let Ok(inverse) = inv(&(&a * 2_f64.powi(k)))
+                && inverse.isfinite()?.all(..)?.item()?
+            {
+                assert_close(
+                    &(inverse * 2_f64.powi(k)),
+                    &inv(&a)?,
+                    1e-10,
+                    &format!("{dtype}[{n}, {n}] at 2^{k}"),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `scipy.linalg.lu` takes the second row: its parts add up to more, although its modulus is less.
+#[test]
+fn a_complex_pivot_is_measured_as_in_lapack() -> Result<()> {
+    let a = Array::complex(&square([[5.0, 1.0], [3.0, 1.0]]), square([[0.0, 0.0], [3.0, 0.0]]))?;
+    assert_eq!(lu(&a)?.rows.to_vec::<i64>()?, [1, 0]);
     Ok(())
 }

@@ -107,6 +107,8 @@ impl FusedLoop<'_, '_> {
         let (lanes, share) = sides.split();
         let parts = sides.terms.count().div_ceil(share);
         self.body.for_template("reduce", &[Header::Totals, Header::Reduce]);
+        // Told nothing, ptxas spills within the loop to fit one more block.
+        self.body.resident_blocks = Some(1);
         let partials = self.share_out(&sides, (&name, bytes), parts)?;
         let columns = THREADS / lanes;
         let low_bits = if sides.is_along_terms { lanes } else { columns }.ilog2() as usize;
