@@ -4,10 +4,12 @@
 //! that the factors are those that the CPU gives.
 
 mod derivatives;
+mod determinant;
 mod elimination;
 mod exponential;
 mod fourier;
 mod matrices;
+mod matrix;
 mod orthogonal;
 mod spectral;
 
@@ -16,7 +18,8 @@ use tenloom_ops::linalg::{Defect, MatrixOp};
 use tenloom_schedule::BufferView;
 use tenloom_tensor::Scalar;
 
-use self::matrices::{Matrices, Matrix, named};
+use self::matrices::{Matrices, named};
+use self::matrix::Matrix;
 use crate::driver::Vectors;
 use crate::encoder::Encoder;
 use crate::{Outcome, unsupported};

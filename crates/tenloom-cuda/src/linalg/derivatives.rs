@@ -2,7 +2,8 @@
 
 use tenloom_ops::linalg::{Basis, COTANGENT_ROUNDINGS, Defect, MissingDerivative};
 
-use super::matrices::{Matrices, Matrix, named};
+use super::matrices::{Matrices, named};
+use super::matrix::Matrix;
 use crate::Outcome;
 
 impl Matrices<'_, '_> {

@@ -1,13 +1,13 @@
-//! Triangular factors, and what follows from them.
+//! Triangular factors, and the systems that they solve.
 
 use tenloom_ops::linalg::{Defect, Triangular};
 use tenloom_ops::{Direction, ReduceOp};
 use tenloom_tensor::DType::{Bool, F64, I64};
 
-use super::matrices::{Matrices, Matrix, Side, named};
-use super::spectral::Svd;
+use super::matrices::{Matrices, named};
+use super::matrix::{Matrix, Side};
 use crate::Outcome;
-use crate::driver::{Routine, THREADS, Vectors};
+use crate::driver::{Routine, THREADS};
 use crate::kernels::{Body, type_of};
 use crate::module::Header;
 
@@ -26,10 +26,10 @@ enum Pivoting {
 }
 
 /// Both triangular factors in one matrix, and for each step the row and the column that it swapped with, counted from 1.
-struct Eliminated {
-    packed: Matrix,
-    row_swaps: Matrix,
-    column_swaps: Matrix,
+pub(super) struct Eliminated {
+    pub packed: Matrix,
+    pub row_swaps: Matrix,
+    pub column_swaps: Matrix,
 }
 
 /// `A[row_order, column_order]` is the product of two triangles of `packed`. The orders are rows.
@@ -53,8 +53,6 @@ impl Factors {
 }
 
 const LU: [Triangular; 2] = [Triangular::UnitLower, Triangular::Upper];
-/// The sign that one step of an elimination gives the determinant.
-const SIGN: &str = "((row_swaps == j + 1) == (column_swaps == j + 1) ? 1.0 : -1.0)";
 
 impl Matrices<'_, '_> {
     /// The start of a body for one of the kernels in `elimination.cuh`.
@@ -127,7 +125,7 @@ impl Matrices<'_, '_> {
     }
 
     /// By partial pivoting, unless an element of U is then far larger than all of its row of `a`, or all of its column.
-    fn eliminate_stably(&mut self, a: &Matrix) -> Outcome<Eliminated> {
+    pub(super) fn eliminate_stably(&mut self, a: &Matrix) -> Outcome<Eliminated> {
         let ([n, _], source) = (a.size(), self.dense_copy(a)?);
         let eliminated = self.eliminate(&source)?;
         let (order, packed) =
@@ -141,7 +139,7 @@ impl Matrices<'_, '_> {
         self.eliminate_again(&source, &wanted, Pivoting::Complete, &eliminated).map(|()| eliminated)
     }
 
-    fn factors(
+    pub(super) fn factors(
         &mut self,
         Eliminated { packed, row_swaps, column_swaps }: &Eliminated,
     ) -> Outcome<Factors> {
@@ -290,75 +288,5 @@ impl Matrices<'_, '_> {
         let x = self.dense_copy(b)?;
         self.substitute(&triangles, form, &x)?;
         self.copy(&x, result)
-    }
-
-    /// The product over an elimination's steps of its sign times a formula in its `pivots`.
-    fn signed_product(
-        &mut self,
-        Eliminated { packed, row_swaps, column_swaps }: &Eliminated,
-        formula: &str,
-    ) -> Outcome<Matrix> {
-        let pivots = packed.diagonal()?;
-        self.reduce(
-            ReduceOp::Product,
-            self.dtype,
-            [1, 1],
-            &format!("{formula} * {SIGN}"),
-            named![pivots, row_swaps, column_swaps],
-        )
-    }
-
-    pub(super) fn determinant(&mut self, a: &Matrix) -> Outcome<Matrix> {
-        let eliminated = self.eliminate_stably(a)?;
-        self.signed_product(&eliminated, "pivots")
-    }
-
-    pub(super) fn slogdet(
-        &mut self,
-        a: &Matrix,
-        to_sign: &Matrix,
-        to_logarithm: &Matrix,
-    ) -> Outcome<()> {
-        let eliminated = self.eliminate_stably(a)?;
-        let (sign, pivots) =
-            (self.signed_product(&eliminated, "phase(pivots)")?, eliminated.packed.diagonal()?);
-        let logarithm =
-            self.reduce(ReduceOp::Sum, F64, [1, 1], "log(op::abs(pivots))", named![pivots])?;
-        self.assign(
-            to_sign,
-            "logarithm == -infinity<f64>() ? zero : sign",
-            named![sign, logarithm],
-        )?;
-        self.copy(&logarithm, to_logarithm)
-    }
-
-    /// The determinant times the inverse. Where that fails, it comes from the singular values.
-    pub(super) fn adjugate(&mut self, a: &Matrix, result: &Matrix) -> Outcome<()> {
-        let (eliminated, dtype) = (self.eliminate_stably(a)?, self.dtype);
-        let (determinant, factors) =
-            (self.signed_product(&eliminated, "pivots")?, self.factors(&eliminated)?);
-        let inverse = self.filled(dtype, a.size(), "i == j", &[])?;
-        self.solve(&factors, &inverse, &inverse)?;
-        self.assign(result, "inverse * determinant", named![inverse, determinant])?;
-        let fails = self.any(
-            "!is_normal(determinant) || !op::is_finite(inverse)",
-            named![inverse, determinant],
-        )?;
-        self.repeat(&fails, |own| {
-            let Svd { u, s, vh } = own.svd(a, Vectors::Thin)?;
-            let (of_u, of_vh, column) =
-                (own.determinant(&u)?, own.determinant(&vh)?, s.transposed()?);
-            let others = own.reduce(
-                ReduceOp::Product,
-                F64,
-                column.size(),
-                "i == j ? 1 : s",
-                named![s, column],
-            )?;
-            let weighted = own.map(dtype, "vh * others", named![vh, others])?;
-            let adjoint = own.product(&u, &weighted)?.transposed()?;
-            let formula = "fails ? op::conj(adjoint) * of_u * of_vh : inverse * determinant";
-            own.assign(result, formula, named![fails, adjoint, of_u, of_vh, inverse, determinant])
-        })
     }
 }

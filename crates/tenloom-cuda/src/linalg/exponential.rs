@@ -6,7 +6,8 @@
 use tenloom_ops::ReduceOp;
 use tenloom_tensor::DType::{F64, I64};
 
-use super::matrices::{Matrices, Matrix, Side, named};
+use super::matrices::{Matrices, named};
+use super::matrix::{Matrix, Side};
 use crate::Outcome;
 
 /// Up to a norm of 1/8, the polynomial of this degree and its derivative are exact to rounding.

@@ -3,7 +3,8 @@
 use tenloom_ops::Direction;
 use tenloom_tensor::DType;
 
-use super::matrices::{Matrices, Matrix, Side, named};
+use super::matrices::{Matrices, named};
+use super::matrix::{Matrix, Side};
 use crate::Outcome;
 use crate::driver::Routine;
 use crate::kernels::type_of;

@@ -4,7 +4,8 @@ use tenloom_ops::linalg::{Defect, PIVOT_SHARE};
 use tenloom_ops::{Direction, ReduceOp};
 use tenloom_tensor::DType::{Complex64, F64, I64};
 
-use super::matrices::{Matrices, Matrix, Side, named};
+use super::matrices::{Matrices, named};
+use super::matrix::{Matrix, Side};
 use crate::Outcome;
 use crate::driver::{Routine, Vectors};
 
