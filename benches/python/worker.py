@@ -19,6 +19,7 @@ if hasattr(os, "sched_setaffinity"):
     # JAX has no other way to limit its threads.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 
+import convolutions
 import families
 import functions
 import numpy as np
@@ -32,11 +33,11 @@ def order(path: list[list[int]] | None) -> list[tuple[int, ...]] | str:
 
 def function_named(name: str) -> Callable[..., Any]:
     name = name.replace("-", "_")
-    return getattr(families, name, None) or getattr(functions, name)
+    return getattr(families, name, None) or getattr(convolutions, name, None) or getattr(functions, name)
 
 
 def parameters_of(name: str) -> range:
-    return range({**functions.PARAMETERS, **families.PARAMETERS}[name.replace("-", "_")])
+    return range({**functions.PARAMETERS, **families.PARAMETERS, **convolutions.PARAMETERS}[name.replace("-", "_")])
 
 
 def one_op(xp: ModuleType, name: str, operands: list[Any]) -> list[Callable[[], Any]]:
@@ -51,7 +52,7 @@ def torch_function(
     import torch
 
     body = function_named(function or gradient or "")
-    if body in families.ONLY_JAX or gradient and body.__module__ != "families":
+    if body in families.ONLY_JAX or gradient and body.__module__ == "functions":
         return []
     wrapped = wrap(lambda *xs: body(torch, *xs).contiguous())
     if not gradient:

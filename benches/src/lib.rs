@@ -5,6 +5,7 @@
 #[path = "../../crates/tenloom/examples/dmrg/chain.rs"]
 #[allow(dead_code, reason = "only the example plots Schmidt values")]
 mod chain;
+mod convolutions;
 mod families;
 mod functions;
 mod losses;
@@ -17,6 +18,7 @@ use std::collections::BTreeSet;
 use tenloom::linalg::{eigh, qr, svd};
 use tenloom::{Array, DType, Path, Result, Subscripts, einsum, value_and_grad};
 
+use convolutions::CONVOLUTION_LOSSES;
 use families::{FAMILIES, FAMILY_LOSSES, SCANS};
 use functions::{FUSED, KINDS, Row, SMALL};
 use losses::{LOSSES, Loss};
@@ -98,12 +100,13 @@ impl Work {
                     einsum(spec.parse::<Subscripts>()?.with_path(&path)?, operands)
                 }),
             },
+            Self::Function(name) if let Some(function) = convolutions::function(&name) => {
+                Box::new(function)
+            }
             Self::Function(name) => Box::new(
                 [FUSED, KINDS, SMALL, FAMILIES, SCANS].concat().iter().find(|row| row.0 == name)?.3,
             ),
-            Self::Gradient(name) => Box::new(
-                LOSSES.iter().chain(FAMILY_LOSSES).find(|loss| loss.name == name)?.function,
-            ),
+            Self::Gradient(name) => Box::new(losses().find(|loss| loss.name == name)?.function),
             Self::Op(name) => Box::new(sweep::OPS.iter().find(|row| row.0 == name)?.2),
             Self::Imported(_) => return None,
             Self::Factors(Factorisation::Svd) => Box::new(|a| Ok(svd(&a[0])?.s)),
@@ -123,10 +126,7 @@ impl Work {
 
     /// The gradients and then the value, if that is the work.
     pub fn gradient(&self) -> Option<impl Fn(Vec<Array>) -> Result<Vec<Array>> + use<>> {
-        let loss = LOSSES
-            .iter()
-            .chain(FAMILY_LOSSES)
-            .find(|loss| *self == Self::Gradient(loss.name.into()))?;
+        let loss = losses().find(|loss| *self == Self::Gradient(loss.name.into()))?;
         Some(|mut parameters: Vec<Array>| {
             let data = parameters.split_off(loss.parameters);
             let function = |own: Vec<Array>| (loss.function)(&[own, data.clone()].concat());
@@ -135,6 +135,10 @@ impl Work {
             Ok(results)
         })
     }
+}
+
+fn losses() -> impl Iterator<Item = &'static Loss> {
+    LOSSES.iter().chain(FAMILY_LOSSES).chain(CONVOLUTION_LOSSES)
 }
 
 impl Case {
@@ -202,6 +206,7 @@ pub const SUITES: &[&str] = &[
     "fused",
     "kinds",
     "families",
+    "convolutions",
     "scans",
     "imported",
     "small-ops",
@@ -241,6 +246,7 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
             .map(Case::of)
             .chain(FAMILY_LOSSES.iter().map(Case::gradient_of))
             .collect(),
+        "convolutions" => convolutions::cases(),
         "scans" => SCANS.iter().map(Case::of).collect(),
         "imported" => IMPORTED.iter().map(imported).collect(),
         "small-ops" | "large-ops" => {

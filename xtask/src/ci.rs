@@ -80,8 +80,9 @@ fn documentation(features: &str) -> Result {
 
 /// `tested` selects the packages and features that the tests were built with.
 fn outside_suite(tested: &str) -> Result {
-    let suite = root().join("../shared/data/stablehlo");
-    if !suite.is_dir() {
+    let suites =
+        ["stablehlo", "stablehlo-more"].map(|name| root().join("../shared/data").join(name));
+    if !suites.iter().all(|suite| suite.is_dir()) {
         eprintln!("== conformance is skipped: there is no ../shared/data/stablehlo");
         return Ok(());
     }
@@ -91,7 +92,7 @@ fn outside_suite(tested: &str) -> Result {
     )))?;
     let runner = Workspace::read()?.target.join("debug/conformance");
     ["cpu", "gpu", "cuda"].into_iter().try_for_each(|device| {
-        process::run(Command::new(&runner).arg(&suite).args(["--device", device]))
+        process::run(Command::new(&runner).args(&suites).args(["--device", device]))
     })
 }
 

@@ -16,8 +16,8 @@ These are the instructions of a [program](programs.md). They have the meaning th
 them, and never promote or broadcast; [`Array`](arrays.md) adds NumPy's conventions on top.
 
 The CPU backend supports every op in every dtype listed, eagerly and in programs; those of
-[linear algebra and FFT](linalg.md#ops) need the feature `linalg`. All but those, `truncate` and
-`extension` can be [exported to StableHLO](stablehlo.md#export).
+[linear algebra and FFT](linalg.md#ops) need the feature `linalg`. Most can be
+[exported to StableHLO](stablehlo.md#export).
 Masks are `bool` and indices are any integers, whatever the op's dtypes.
 
 | op | dtypes | meaning |

@@ -2,6 +2,7 @@
 
 pub(crate) mod arithmetic;
 mod comparison;
+pub(crate) mod convolution;
 pub(crate) mod creation;
 mod dispersion;
 mod elementary;
@@ -9,11 +10,15 @@ mod indexing;
 pub(crate) mod joining;
 pub(crate) mod networks;
 pub(crate) mod padding;
+pub(crate) mod pooling;
 pub(crate) mod products;
 mod random;
 mod reduction;
 mod scatter;
+pub(crate) mod searching;
 pub(crate) mod slicing;
 pub(crate) mod sorting;
+mod special;
 pub(crate) mod statistics;
 mod structure;
+pub(crate) mod windows;

@@ -9,13 +9,13 @@ mod signature;
 use std::collections::BTreeMap;
 
 use tenloom::io::ArrayFile;
-use tenloom::{Array, Format};
+use tenloom::{Array, DType, Format};
 
 use crate::argument::FileArgument;
 use crate::error::Result;
 pub(crate) use error::Error;
-pub(crate) use signature::Signature;
 use signature::number_of;
+pub(crate) use signature::{Language, Signature};
 
 /// One array for each input, with defaults for those that `arguments` leave out.
 pub(crate) fn bind(signature: Signature<'_>, arguments: &[FileArgument]) -> Result<Vec<Array>> {
@@ -29,6 +29,24 @@ pub(crate) fn bind(signature: Signature<'_>, arguments: &[FileArgument]) -> Resu
 struct Given {
     array: Array,
     argument: FileArgument,
+}
+
+impl Given {
+    /// Floats are rounded, but an integer must fit.
+    fn converted(self, dtype: DType) -> Result<Array> {
+        let Self { array, argument } = self;
+        let converted = array.astype(dtype)?;
+        if dtype.is_inexact() || dtype == array.dtype() {
+            return Ok(converted);
+        }
+        let lost = array.extract(&converted.not_equal(&array)?)?;
+        let first = match lost.dtype() {
+            DType::U64 => lost.to_vec::<u64>()?.first().map(|&value| value.into()),
+            _ => lost.to_vec::<i64>()?.first().map(|&value| value.into()),
+        };
+        first
+            .map_or(Ok(converted), |value| Err(Error::DoesNotFit { argument, dtype, value }.into()))
+    }
 }
 
 /// Arrays that take the next free inputs.
@@ -52,6 +70,9 @@ struct Binder<'p> {
 impl Binder<'_> {
     fn read(&mut self, argument: &FileArgument) -> Result<()> {
         let mut file = ArrayFile::open(&argument.path)?;
+        if self.signature.takes_bf16() {
+            file = file.with_raw_bf16();
+        }
         let (names, format) = (file.names().to_vec(), file.format());
         let mut given = |name: &str| -> Result<Given> {
             let argument =
@@ -133,14 +154,19 @@ impl Binder<'_> {
         let count = signature.count().unwrap_or(given);
         for number in 0..count {
             arrays.push(match (bound.remove(&number), signature.default(number), &unused) {
-                (Some(given), ..) => given.array,
+                (Some(given), ..) => {
+                    let dtype = signature.narrowed(number, given.array.dtype());
+                    given.converted(dtype)?
+                }
                 // Beside an unused array, a default would hide a misspelt name.
                 (None, Some(default), None) => default.clone().into(),
                 _ => return Err(signature.missing(number, given, unused).into()),
             });
         }
         match bound.into_values().next() {
-            Some(Given { argument, .. }) => Err(Error::Surplus { argument, count }.into()),
+            Some(Given { argument, .. }) => {
+                Err(Error::Surplus { argument, count, why: signature.why_missing() }.into())
+            }
             None => Ok(arrays),
         }
     }

@@ -3,7 +3,7 @@
 use tenloom::tensor::Kind;
 use tenloom::{Array, BoundProgram, Error, Input, Result, grad, run, trace};
 
-use crate::binding::Signature;
+use crate::binding::{Language, Signature};
 
 /// A program with the same inputs, whose outputs are the gradients with respect to those that `names` give.
 pub(crate) fn gradient(bound: &BoundProgram, names: &[String]) -> Result<BoundProgram> {
@@ -11,7 +11,7 @@ pub(crate) fn gradient(bound: &BoundProgram, names: &[String]) -> Result<BoundPr
     let refusal = |why: String| Error::custom(format!("--grad: {why}"));
     let types = program.inputs().iter().map(|&input| program.value_type(input));
     let types = types.collect::<Result<Vec<_>, _>>()?;
-    let (signature, mut chosen) = (Signature::Program(bound), Vec::new());
+    let (signature, mut chosen) = (Signature::Program(bound, Language::Tenloom), Vec::new());
     for name in names {
         let number = signature.find(name).map_err(|error| refusal(error.to_string()))?;
         if !types[number].dtype().is_inexact() {

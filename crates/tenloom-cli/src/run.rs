@@ -9,12 +9,12 @@ use tenloom::stablehlo::Module;
 use tenloom::{Array, BoundProgram, Format};
 
 use crate::argument::FileArgument;
-use crate::binding::{Signature, bind};
+use crate::binding::{Language, Signature, bind};
 use crate::error::{Result, invalid};
 use crate::execution::Options;
 use crate::gradient::gradient;
 use crate::output::ArrayOutput;
-use crate::text::read_text;
+use crate::text::read_program_text;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -48,7 +48,7 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let files: Vec<_> = files.map(PathBuf::as_path).collect();
     let output = arguments.output.as_ref().map(|path| ArrayOutput::new(path, Format::Npz, &files));
     let output = output.transpose()?;
-    let mut programs = read_programs(&arguments.program)?;
+    let (mut programs, language) = read_programs(&arguments.program)?;
     for program in programs.iter_mut().filter(|_| !arguments.grad.is_empty()) {
         *program = gradient(program, &arguments.grad)?;
     }
@@ -69,7 +69,7 @@ pub(crate) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         }
     }
     // Several programs are tests, which take no inputs.
-    let inputs = bind(Signature::Program(&programs[0]), &arguments.files)?;
+    let inputs = bind(Signature::Program(&programs[0], language), &arguments.files)?;
     programs.iter().try_for_each(|program| check_inputs(program, &inputs))?;
     let run_all = |inputs: Vec<Array>| -> tenloom::Result<Vec<_>> {
         programs.iter().map(|program| tenloom::run(program, &inputs)).collect()
@@ -98,13 +98,13 @@ fn check_inputs(bound: &BoundProgram, inputs: &[Array]) -> tenloom::Result<()> {
 }
 
 /// One program, or all the tests of a file from StableHLO's suite.
-fn read_programs(path: &Path) -> Result<Vec<BoundProgram>> {
-    let text = read_text(path)?;
+fn read_programs(path: &Path) -> Result<(Vec<BoundProgram>, Language)> {
+    let text = read_program_text(path)?;
     let first_line =
         text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
     if first_line.is_some_and(|line| line.starts_with("tenloom")) {
         let program = BoundProgram::parse(&text, &BuiltInOnly);
-        return Ok(vec![program.map_err(|error| invalid(path, error))?]);
+        return Ok((vec![program.map_err(|error| invalid(path, error))?], Language::Tenloom));
     }
     let mut programs = Vec::new();
     for module in Module::parse_parts(&text) {
@@ -121,6 +121,6 @@ fn read_programs(path: &Path) -> Result<Vec<BoundProgram>> {
     if programs.is_empty() {
         Err(invalid(path, "there is no function @main, nor one other that could stand for it"))
     } else {
-        Ok(programs)
+        Ok((programs, Language::StableHlo))
     }
 }

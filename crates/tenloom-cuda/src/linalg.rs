@@ -61,6 +61,7 @@ impl Matrices<'_, '_> {
                 self.solve(&factors, &x[3], &y[0])
             }
             Op::Matrix(MatrixOp::AbsorbingMatmul) => self.absorbing_matmul(&x[0], &x[1], &y[0]),
+            Op::Matrix(MatrixOp::CholeskyOrNan) => self.cholesky_or_nan(&x[0], &y[0]),
             Op::Matrix(MatrixOp::CheckHermitian) => self.check_hermitian(&x[0]),
             Op::Matrix(MatrixOp::CheckRightSide) => {
                 self.require_finite(&x[0], Defect::RightSideNotFinite)?;

@@ -23,6 +23,8 @@ pub(crate) struct Stored {
     pub dtype: DType,
     pub layout: Layout,
     pub endian: Endian,
+    /// The descriptor, if it only says that each element is two bytes. The dtype is then `bf16`, which NumPy stores so.
+    pub raw_descriptor: Option<String>,
 }
 
 impl Stored {

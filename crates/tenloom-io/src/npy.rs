@@ -43,7 +43,12 @@ pub(crate) fn read_header(source: &mut dyn Read, size: u64) -> Result<Stored, Pr
 
 fn interpret(header: &Literal) -> Result<Stored, Problem> {
     let wrong = |key: &str, needed: &str| Problem::Header(format!("'{key}' must be {needed}"));
+    let mut raw_descriptor = None;
     let (dtype, endian) = match header.get("descr") {
+        Some(Literal::Text(descriptor)) if ["|V2", "<V2"].contains(&descriptor.as_str()) => {
+            raw_descriptor = Some(format!("{descriptor:?}"));
+            (DType::BF16, Endian::Little)
+        }
         Some(Literal::Text(descriptor)) => parse_descriptor(descriptor)?,
         Some(Literal::Sequence(_) | Literal::Dictionary(_)) => {
             let descriptor = "with fields".into();
@@ -64,7 +69,7 @@ fn interpret(header: &Literal) -> Result<Stored, Problem> {
         _ => None,
     };
     let shape = shape.ok_or_else(|| wrong("shape", "a tuple of sizes"))?;
-    Ok(Stored { dtype, layout: Layout::dense(&shape, order)?, endian })
+    Ok(Stored { dtype, layout: Layout::dense(&shape, order)?, endian, raw_descriptor })
 }
 
 const KINDS: [(char, Kind); 5] = [

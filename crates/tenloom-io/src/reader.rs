@@ -38,6 +38,7 @@ pub struct ArrayFile {
     /// The position of each name in `names`.
     indices: HashMap<String, usize>,
     contents: Contents,
+    has_raw_bf16: bool,
 }
 
 /// What a file says of one of its arrays.
@@ -67,7 +68,13 @@ impl ArrayFile {
         let (format, names, contents) = open(path).map_err(|problem| problem.at(path, None))?;
         // An archive's `a` and `a.npy` have one name, which finds the first.
         let indices = names.iter().cloned().zip(0..names.len()).rev().collect();
-        Ok(Self { path: path.into(), format, names, indices, contents })
+        Ok(Self { path: path.into(), format, names, indices, contents, has_raw_bf16: false })
+    }
+
+    /// Reads elements of two raw bytes as `bf16`. NumPy stores JAX's `bfloat16` so, and the file does not say what they are.
+    #[must_use]
+    pub fn with_raw_bf16(self) -> Self {
+        Self { has_raw_bf16: true, ..self }
     }
 
     /// How the file stores its arrays.
@@ -82,8 +89,7 @@ impl ArrayFile {
 
     /// The dtype and shape of an array, without reading its elements.
     pub fn entry(&mut self, name: &str) -> Result<Entry> {
-        let index = self.index_of(name)?;
-        let stored = self.contents.describe(index).map_err(|problem| self.error(index, problem))?;
+        let stored = self.describe(self.index_of(name)?)?;
         Ok(Entry { dtype: stored.dtype, layout: stored.layout })
     }
 
@@ -93,7 +99,18 @@ impl ArrayFile {
     }
 
     fn read_at(&mut self, index: usize) -> Result<Tensor> {
-        self.contents.read(index).map_err(|problem| self.error(index, problem))
+        let stored = self.describe(index)?;
+        self.contents.read(index, &stored).map_err(|problem| self.error(index, problem))
+    }
+
+    fn describe(&mut self, index: usize) -> Result<Stored> {
+        match self.contents.describe(index) {
+            Ok(Stored { raw_descriptor: Some(descriptor), .. }) if !self.has_raw_bf16 => {
+                Err(Problem::UnsupportedDType { kind: "raw-byte", descriptor })
+            }
+            outcome => outcome,
+        }
+        .map_err(|problem| self.error(index, problem))
     }
 
     fn index_of(&self, name: &str) -> Result<usize> {
@@ -168,8 +185,8 @@ impl Contents {
         }
     }
 
-    fn read(&mut self, index: usize) -> Result<Tensor, Problem> {
-        let stored = self.describe(index)?;
+    /// Reads the array that was described last.
+    fn read(&mut self, index: usize, stored: &Stored) -> Result<Tensor, Problem> {
         match self {
             Self::Npy { source, .. } | Self::Safetensors { source, .. } => stored.read(source),
             Self::Npz { archive, positions } => archive.read(positions[index]),

@@ -79,8 +79,12 @@ impl Record {
             let descriptor = format!("{:?}", self.dtype);
             return Err(Problem::UnsupportedDType { kind, descriptor });
         };
-        let stored =
-            Stored { dtype, layout: Layout::row_major(&self.shape)?, endian: Endian::Little };
+        let stored = Stored {
+            dtype,
+            layout: Layout::row_major(&self.shape)?,
+            endian: Endian::Little,
+            raw_descriptor: None,
+        };
         match stored.bytes()? {
             needed if needed == self.bytes => Ok(stored),
             needed => Err(Problem::Header(format!(

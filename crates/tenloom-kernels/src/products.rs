@@ -166,13 +166,26 @@ impl Strategy {
         if count == 1 {
             return Ok(Self::Blocked(Blocked::new(kernel, &modes, packers, 1, 0).into()));
         }
-        let partials = output.with_layout(Layout::row_major(&[&[count], output.shape()].concat())?);
+        let partials = output.with_layout(stacked(&output, count)?);
         modes.redirect_output(|axis| partials.byte_stride(axis + 1));
         let parts = Blocked::new(kernel, &modes, packers, count, partials.byte_stride(0)).into();
         let totals = output.repeat_to(partials.shape())?;
         let sum = sum_of_products(target, &[partials.clone().into()], &totals, true)?.into();
         Ok(Self::BlockedInParts { parts, bytes: partials.stored_bytes(), sum })
     }
+}
+
+/// Dense copies of an output along a new first axis. They keep its order of axes, for which the modes were oriented.
+fn stacked(output: &BufferView, count: usize) -> Result<Layout> {
+    let mut order = Vec::from_iter(0..output.rank());
+    order.sort_by_key(|&axis| output.strides()[axis].unsigned_abs());
+    let (mut strides, mut stride) = (vec![0; output.rank() + 1], 1);
+    for axis in order {
+        strides[axis + 1] = stride;
+        stride *= output.shape()[axis] as isize;
+    }
+    strides[0] = stride;
+    Ok(Layout::new(&[&[count], output.shape()].concat(), &strides, 0)?)
 }
 
 /// The fused loop that multiplies some factors index by index, and stores the products or sums them.

@@ -43,6 +43,15 @@ pub(super) fn compute<T: Field>(op: &Op, item: &mut Item<'_, '_>) -> Result<()> 
         Op::Matrix(MatrixOp::CheckRightSide) => {
             item.write(0, item.matrix::<T>(0)?.finite(Defect::RightSideNotFinite)?);
         }
+        Op::Matrix(MatrixOp::CholeskyOrNan) => {
+            let (a, [n, _]) = (item.matrix::<T>(0)?, item.shape(0));
+            let finite = a.finite(Defect::NotPositiveDefinite);
+            let l = match finite.and_then(|a| elimination::cholesky(a, item.threads)) {
+                Err(Defect::NotPositiveDefinite) => Mat::full(n, n, f64::NAN.into()),
+                outcome => outcome?,
+            };
+            item.write(0, l.as_ref());
+        }
         Op::Matrix(MatrixOp::Qr)
             if item.shape(0).iter().all(|&side| side >= single::SMALLEST)
                 && let Some(a) = item.single::<T>(0)?

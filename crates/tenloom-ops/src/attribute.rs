@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tenloom_tensor::{Complex64, DType, Kind, Scalar};
 
 use crate::linalg::{Basis, FourierScale, TrackMasks, Triangular, VectorUse};
-use crate::{DimExpr, Direction, DotAxes, EinsumDerivative, ExtensionOp, IndexAxes, Mode};
+use crate::{DimExpr, Direction, DotAxes, EinsumDerivative, ExtensionOp, IndexAxes, Mode, Window};
 
 /// The value of one field of an op.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -166,6 +166,39 @@ impl<T: Field> Field for Vec<T> {
 
     fn sizes_mut(&mut self) -> impl Iterator<Item = &mut DimExpr> {
         self.iter_mut().flat_map(T::sizes_mut)
+    }
+}
+
+impl Field for Window {
+    fn to_attribute(&self) -> Attribute {
+        Attribute::Record(vec![
+            ("count".into(), self.count.to_attribute()),
+            ("padding".into(), self.padding.to_attribute()),
+            ("stride".into(), self.stride.to_attribute()),
+            ("dilation".into(), self.dilation.to_attribute()),
+            ("image_dilation".into(), self.image_dilation.to_attribute()),
+        ])
+    }
+
+    fn from_attribute(attribute: &Attribute, resolver: &dyn Resolver) -> Option<Self> {
+        let Attribute::Record(fields) = attribute else { return None };
+        let mut record = Record::new(fields, resolver);
+        let window = Self {
+            count: record.take("count").ok()?,
+            padding: record.take("padding").ok()?,
+            stride: record.take("stride").ok()?,
+            dilation: record.take("dilation").ok()?,
+            image_dilation: record.take("image_dilation").ok()?,
+        };
+        record.finish().ok().map(|()| window)
+    }
+
+    fn sizes(&self) -> impl Iterator<Item = &DimExpr> {
+        [&self.count, &self.padding].into_iter()
+    }
+
+    fn sizes_mut(&mut self) -> impl Iterator<Item = &mut DimExpr> {
+        [&mut self.count, &mut self.padding].into_iter()
     }
 }
 

@@ -198,6 +198,7 @@ catalog! {
         DotGeneral { axes } "dot_general" PRIMITIVES "A batched contraction of two operands."
         Einsum { equation } "einsum" PRIMITIVES "A sum of products of any number of operands."
         EinsumDerivative { derivative } "einsum_derivative" INEXACT "Derivatives of an `einsum`, of any order and for any of its operands, which share intermediates."
+        Convolution { windows } "convolution" NUMBERS "Sums of products over sliding windows, with strides, padding, dilations and groups. The kernel is not reversed."
         TriangularSolve { form } "triangular_solve" WIDE "`a⁻¹ b` for a triangular `a`."
         DivideByGaps { basis } "divide_by_gaps" WIDE "How a change rotates the vectors of close values: the change over their gaps, and the change again."
         Cond {} "cond" ANY "Runs one of two sub-programs."

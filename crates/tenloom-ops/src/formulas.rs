@@ -1,14 +1,22 @@
-//! The hyperbolic and inverse functions of floats and complex numbers, composed of ops so that they
-//! lose no accuracy near 0 or 1 and do not overflow early.
+//! Functions that are composed of ops: the hyperbolic and inverse ones of floats and complex numbers, which lose no
+//! accuracy near 0 or 1 and do not overflow early, and special functions of floats.
 //!
 //! The complex inverses follow W. Kahan, "Branch Cuts for Complex Elementary Functions" (1987). Parts
 //! are handled one by one, because complex arithmetic would lose the sign of a zero on a cut.
 
+mod bessel;
+mod error_function;
+mod gamma;
 mod statistic;
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
+use tenloom_tensor::DType;
+
 use crate::{IntoTerm, Term};
+pub use bessel::{BesselOrder, bessel_i, bessel_i_scaled, bessel_j};
+pub use error_function::{erfc, erfc_derivative, erfinv, erfinv_derivative};
+pub use gamma::{digamma, lgamma, polygamma, zeta};
 pub use statistic::statistic;
 
 /// From here on, 1 is lost beside a square in any precision, while the square fits in an `f32`.
@@ -56,6 +64,16 @@ pub fn acosh(x: Term<'_>) -> Term<'_> {
 /// The inverse hyperbolic tangent.
 pub fn atanh(x: Term<'_>) -> Term<'_> {
     by_kind(x, |x| 0.5 * log_ratio(x), complex_atanh)
+}
+
+fn in_f64<'a>(x: Term<'a>, function: impl FnOnce(Term<'a>) -> Term<'a>) -> Term<'a> {
+    function(x.convert(DType::F64)).convert(x.dtype())
+}
+
+/// The lowest coefficient comes first.
+fn polynomial<'a>(x: Term<'a>, coefficients: &[f64]) -> Term<'a> {
+    let (&highest, rest) = coefficients.split_last().expect("a polynomial has a coefficient");
+    rest.iter().rfold(highest.beside(x), |sum, &coefficient| sum * x + coefficient)
 }
 
 fn by_kind<'a>(

@@ -23,6 +23,7 @@
 mod attribute;
 mod catalog;
 mod context;
+mod convolution;
 mod dim;
 mod einsum_derivative;
 mod error;
@@ -40,6 +41,7 @@ mod value_type;
 pub use attribute::{Attribute, AttributeError, BuiltInOnly, Resolver};
 pub use catalog::{DTypeSet, OpInfo};
 pub use context::{BodyType, Requirement, ShapeContext, SymbolDefinition};
+pub use convolution::Window;
 pub use dim::{DimError, DimExpr, Extent, Symbol};
 pub use einsum_derivative::EinsumDerivative;
 pub use error::{OpError, Problem};

@@ -47,6 +47,7 @@ family! {
         CheckHermitian check_hermitian WIDE "No results. Fails unless the matrix equals its conjugate transpose in half its digits.",
         CheckRightSide check_right_side WIDE "Its operand, or a failure if that is not finite.",
         ExtraVectors extra_vectors WIDE "Its first operand, as a function of the second that has no derivative.",
+        CholeskyOrNan cholesky_or_nan WIDE "As `cholesky`, but all NaN where that would fail.",
     }
 }
 

@@ -11,7 +11,7 @@ use crate::linalg::{
 };
 use crate::{
     Alias, BinaryOp, Comparison, CumulativeOp, DimExpr, Effect, EinsumDerivative, ExtensionOp,
-    Extreme, ReduceOp, ScatterOp, Triangle, UnaryOp,
+    Extreme, ReduceOp, ScatterOp, Triangle, UnaryOp, Window,
 };
 
 /// An operation on tensors, with the meaning that StableHLO gives its counterpart.
@@ -101,6 +101,9 @@ pub enum Op {
 
     /// See [`EinsumDerivative`].
     EinsumDerivative { derivative: Arc<EinsumDerivative> },
+    /// Images `[batch, groups, inputs, ...]` and kernels `[groups, outputs, inputs, ...]`, with one further axis for each
+    /// window. Gives `[batch, groups, outputs, ...]`, the sums of products over each window and the inputs.
+    Convolution { windows: Vec<Window> },
 
     /// A transform of `length` points along the last axis.
     Fourier { op: FourierOp, length: DimExpr, scale: FourierScale },

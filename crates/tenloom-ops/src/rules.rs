@@ -91,6 +91,7 @@ impl<'a> Rule<'a> {
             Op::DotGeneral { axes } => self.dot_general(axes),
             Op::Einsum { equation } => self.einsum(equation),
             Op::EinsumDerivative { derivative } => return self.einsum_derivative(derivative),
+            Op::Convolution { windows } => self.convolution(windows),
             Op::Fourier { op, length, .. } => self.fourier(*op, length),
             Op::Matrix(op) => return self.matrix(*op),
             Op::TriangularSolve { .. } => return self.triangular_solve(),

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use tenloom_einsum::Equation;
 use tenloom_ops::{
     BinaryOp, CumulativeOp, Direction, DotAxes, EinsumDerivative, Extreme, Op, ReduceOp, UnaryOp,
-    ValueType,
+    ValueType, Window,
 };
 use tenloom_program::{Provenance, Sizes};
 use tenloom_runtime::{Error, Result};
@@ -119,6 +119,7 @@ fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tenso
         Op::Argsort { axis, direction } => argsort(x, *axis, *direction),
         Op::DotGeneral { axes } => dot_general(axes, x, shape),
         Op::Einsum { equation } => einsum(equation, x, shape),
+        Op::Convolution { windows } => convolution(windows, x, shape),
         _ => structure::evaluate(op, x, dtype, shape),
     }
 }
@@ -221,6 +222,34 @@ fn dot_general(axes: &DotAxes, x: &[&Tensor], shape: &[usize]) -> Result<Tensor>
             Ok(vec![factor(x[0], &left, rows)?, factor(x[1], &right, columns)?])
         };
         sum_of_products(x[0].dtype(), indices(&extents).map(factors))
+    })
+}
+
+fn convolution(windows: &[Window], x: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
+    let (image, kernel) = (x[0], x[1]);
+    compute(image.dtype(), shape, |at| {
+        // `summed` is the input and the place in the window.
+        let in_image = |summed: &[usize]| {
+            let along = |(axis, window): (usize, &Window)| {
+                let position = at[axis] * window.stride + summed[axis - 2] * window.dilation;
+                let position =
+                    usize::try_from(position as i64 - window.padding.as_constant()?).ok()?;
+                let index = position / window.image_dilation;
+                (position % window.image_dilation == 0 && index < image.shape()[axis])
+                    .then_some(index)
+            };
+            let spatial = (3..).zip(windows).map(along);
+            [at[0], at[1], summed[0]]
+                .map(Some)
+                .into_iter()
+                .chain(spatial)
+                .collect::<Option<Index>>()
+        };
+        let factors = |summed: Index| {
+            let (pixel, weight) = (in_image(&summed)?, [&at[1..3], &summed].concat());
+            Some([value(image, &pixel), value(kernel, &weight)].into_iter().collect())
+        };
+        sum_of_products(image.dtype(), indices(&kernel.shape()[2..]).filter_map(factors))
     })
 }
 

@@ -1,6 +1,7 @@
 //! The one lowering: from instructions at known sizes and strides to a schedule, for any device.
 
 mod control;
+mod convolution;
 mod fusion;
 mod group;
 mod indexing;

@@ -49,6 +49,17 @@ pub enum Problem {
     #[error("{0} is not supported")]
     Unsupported(String),
 
+    #[error(
+        "the program calls back into Python, as jax.debug.print, jax.debug.callback, jax.pure_callback and io_callback do; \
+         remove that call and lower the function again"
+    )]
+    HostCallback,
+
+    #[error(
+        "the target @{0} belongs to a GPU; lower the function for the CPU, with `jax.jit(f).trace(x).lower(lowering_platforms=(\"cpu\",))`"
+    )]
+    GpuTarget(String),
+
     #[error("{0} is not defined")]
     Undefined(String),
 

@@ -5,8 +5,10 @@
 
 mod checks;
 mod control;
+mod convolution;
 mod einsum;
 mod expand;
+mod linalg;
 mod native;
 mod scatter;
 
@@ -113,7 +115,6 @@ impl Printer {
             let refuse = |reason| Err(refusal(op.name(), reason));
             let results = match op {
                 Op::Extension(_) => refuse("StableHLO has no such op"),
-                _ if op.is_linalg() => refuse("linear algebra is not exported"),
                 _ if !instruction.symbols().is_empty() => {
                     refuse("its result has an extent that is known only at run time")
                 }
@@ -136,6 +137,7 @@ impl Printer {
             {
                 Ok(results)
             }
+            _ if op.is_linalg() => self.linalg(op, operands, results),
             (_, [result]) if let Some(expanded) = self.expand(op, operands, result) => {
                 Ok(vec![expanded])
             }

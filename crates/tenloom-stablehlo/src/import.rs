@@ -4,17 +4,19 @@ mod bitonic;
 mod bits;
 mod checks;
 mod control;
+mod convolution;
 mod derivatives;
 mod elementwise;
-mod error_function;
+mod fourier;
 mod indexing;
+mod linalg;
 mod loops;
 mod pattern;
+mod random;
 mod recorder;
 mod reduction;
 mod select_and_scatter;
 mod sorting;
-mod special;
 mod structure;
 mod windows;
 
@@ -29,12 +31,14 @@ use crate::syntax::{Name, Operation, Parameter, Region};
 use crate::{MAX_NESTING, Module, Problem};
 use recorder::Recorder;
 
+pub(crate) use bits::reduce_precision;
 pub(crate) use elementwise::COMPARISONS;
 
 pub(crate) fn function(module: &Module<'_>, function: &Operation<'_>) -> Outcome<BoundProgram> {
     let (recorder, region) = (Recorder::new(module.text.len()), only_region(function)?);
     let input = |(position, parameter): (usize, &Parameter<'_>)| {
-        recorder.input(&parameter.of, module.label(function, position, parameter).as_deref())
+        let label = module.label(function, position, parameter);
+        recorder.rounded(recorder.input(&parameter.of, label.as_deref())?, parameter.format)
     };
     let inputs = region.parameters.iter().enumerate().map(input).collect::<Outcome<Vec<_>>>()?;
     let (values, extent) = (HashMap::new(), Extent::Declared);
@@ -69,30 +73,34 @@ fn rule(op: &str) -> Option<Rule> {
         ("stablehlo", "bitcast_convert") => bits::bitcast,
         ("stablehlo", "broadcast_in_dim") => structure::broadcast,
         ("stablehlo", "case") => control::case,
+        ("stablehlo", "cholesky") => linalg::cholesky,
         ("stablehlo", "composite") | ("func", "call") => control::call,
         ("stablehlo", "concatenate") => structure::concatenate,
         ("stablehlo" | "chlo", "constant") => structure::constant,
+        ("stablehlo", "convolution") => convolution::apply,
         ("stablehlo", "custom_call") => control::custom_call,
         ("stablehlo", "dot_general") => structure::dot_general,
         ("stablehlo", "dynamic_slice") => indexing::dynamic_slice,
         ("stablehlo", "dynamic_update_slice") => indexing::dynamic_update_slice,
+        ("stablehlo", "fft") => fourier::apply,
         ("stablehlo", "gather") => indexing::gather,
         ("stablehlo", "get_dimension_size") => structure::dimension_size,
         ("stablehlo", "if") => control::branch,
         ("stablehlo", "iota") => structure::iota,
-        ("stablehlo", "optimization_barrier") | ("sdy", "sharding_constraint") => {
-            |it| Ok(it.operands.into())
-        }
+        ("stablehlo", "optimization_barrier" | "tuple" | "get_tuple_element")
+        | ("sdy", "sharding_constraint") => |it| Ok(it.operands.into()),
         ("stablehlo", "pad") => structure::pad,
         ("stablehlo", "reduce") => reduction::reduce,
         ("stablehlo", "reduce_window") => windows::reduce_window,
         ("stablehlo", "select_and_scatter") => select_and_scatter::apply,
         ("stablehlo", "reshape") => structure::reshape,
         ("stablehlo", "reverse") => structure::reverse,
+        ("stablehlo", "rng_bit_generator") => random::bit_generator,
         ("stablehlo", "scatter") => indexing::scatter,
         ("stablehlo", "slice") => structure::slice,
         ("stablehlo", "sort") => sorting::sort,
         ("stablehlo", "transpose") => structure::transpose,
+        ("stablehlo", "triangular_solve") => linalg::triangular_solve,
         ("stablehlo", "while") => loops::while_loop,
         ("chlo", "top_k") => sorting::top_k,
         ("check", _) => |it| checks::expect(it, it.op.name),
@@ -175,7 +183,10 @@ impl<'s, 'r> Scope<'s, 'r> {
         };
         // An op that failed on the way is the cause of whatever the rule made of it.
         self.recorder.take_failure()?;
-        let results = results?;
+        let mut results = results?;
+        for (result, &format) in results.iter_mut().zip(&op.formats) {
+            *result = self.recorder.rounded(*result, format)?;
+        }
         let are_named = op.results.is_empty() || op.results.len() == results.len();
         ensure(are_named, "there must be a name for each result")?;
         let are_new = op.results.iter().all(|name| !self.values.contains_key(name));

@@ -20,6 +20,7 @@
 
 mod error;
 mod export;
+mod float8;
 mod import;
 mod module;
 mod parse;

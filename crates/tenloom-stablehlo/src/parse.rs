@@ -1,14 +1,14 @@
 //! From text to operations: MLIR's generic form.
 
 mod attributes;
+mod convolution;
 mod cursor;
 mod dense;
 mod labels;
 mod pretty;
+mod types;
 
 use std::collections::HashMap;
-
-use tenloom_ops::ValueType;
 
 use crate::Problem;
 use crate::error::{Failure, Outcome};
@@ -87,10 +87,9 @@ impl<'t> Cursor<'t> {
         }
         self.dictionary_into(operation)?;
         self.expect(":")?;
-        self.types()?;
+        let operands = self.types()?;
         self.expect("->")?;
-        operation.result_types = self.types()?;
-        Ok(())
+        types::declare(operation, &operands, &self.types()?)
     }
 
     /// `{ ^bb0(parameters): operations }`. The pretty forms give the parameters beforehand.
@@ -112,26 +111,12 @@ impl<'t> Cursor<'t> {
 
     /// `(%x: type {attributes} loc(...), ...)`
     fn parameters(&mut self) -> Outcome<Vec<Parameter<'t>>> {
-        self.list("(", ")", |cursor| {
+        let parameters = self.list("(", ")", |cursor| {
             let name = cursor.name()?;
             cursor.expect(":")?;
-            let (of, attribute) = (cursor.value_type()?, cursor.argument_attributes()?);
-            Ok(Parameter { name, of, label: attribute.map(Label::Text).or(cursor.location()?) })
-        })
-    }
-
-    /// One type, or several in parentheses.
-    fn types(&mut self) -> Outcome<Vec<ValueType>> {
-        if self.peek() == Some('(') {
-            self.list("(", ")", Self::annotated_type)
-        } else {
-            Ok(vec![self.value_type()?])
-        }
-    }
-
-    fn annotated_type(&mut self) -> Outcome<ValueType> {
-        let value_type = self.value_type()?;
-        self.argument_attributes()?;
-        self.location().map(|_| value_type)
+            let (of, attribute) = (cursor.any_type()?, cursor.argument_attributes()?);
+            Ok(of.parameters(name, attribute.map(Label::Text).or(cursor.location()?)))
+        })?;
+        Ok(parameters.into_iter().flatten().collect())
     }
 }

@@ -5,6 +5,7 @@ use tenloom_tensor::{Scalar, Tensor};
 
 use crate::Problem;
 use crate::error::Outcome;
+use crate::float8::Float8;
 
 /// The names of a gather's and a scatter's dimension numbers: the window, the collapsed axes, both
 /// sides of the batch, and the indexed axes.
@@ -23,6 +24,18 @@ pub(crate) const SCATTER_FIELDS: [&str; 5] = [
     "scatter_dims_to_operand_dims",
 ];
 
+/// The names of a convolution's dimension numbers: the first two axes and the spatial ones of its image, its kernel
+/// and its result.
+pub(crate) const CONVOLUTION_FIELDS: [[&str; 3]; 3] = [
+    ["input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions"],
+    [
+        "kernel_output_feature_dimension",
+        "kernel_input_feature_dimension",
+        "kernel_spatial_dimensions",
+    ],
+    ["output_batch_dimension", "output_feature_dimension", "output_spatial_dimensions"],
+];
+
 /// A value's name, and which of that name's values it is: `%0#1`.
 pub(crate) type Name<'t> = (&'t str, usize);
 
@@ -37,6 +50,8 @@ pub(crate) struct Operation<'t> {
     pub attributes: Vec<(&'t str, Attribute<'t>)>,
     pub regions: Vec<Region<'t>>,
     pub result_types: Vec<ValueType>,
+    /// For each result, its format if it has 8-bit floats. Its type then has `f32`.
+    pub formats: Vec<Option<Float8>>,
 }
 
 /// One block, whose last operation returns.
@@ -50,12 +65,13 @@ pub(crate) struct Region<'t> {
 pub(crate) struct Parameter<'t> {
     pub name: Name<'t>,
     pub of: ValueType,
+    pub format: Option<Float8>,
     pub label: Option<Label<'t>>,
 }
 
 impl<'t> Parameter<'t> {
     pub(crate) fn new(name: Name<'t>, of: ValueType) -> Self {
-        Self { name, of, label: None }
+        Self { name, of, format: None, label: None }
     }
 }
 
@@ -68,7 +84,7 @@ pub(crate) enum Label<'t> {
     Alias(&'t str),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Attribute<'t> {
     Integer(i128),
     Real(f64),
@@ -80,6 +96,13 @@ pub(crate) enum Attribute<'t> {
     Dense(Box<Tensor>),
     /// Something that has no bearing on results.
     Other,
+}
+
+impl Attribute<'_> {
+    /// The items of a list, or any other attribute alone.
+    pub(crate) fn items(&self) -> &[Self] {
+        if let Self::List(items) = self { items } else { std::slice::from_ref(self) }
+    }
 }
 
 impl<'t> Operation<'t> {
@@ -115,19 +138,33 @@ impl<'t> Operation<'t> {
         Ok(value.ok_or(Problem::Attribute { name, needed: "an integer in range" })?)
     }
 
-    /// A list that is left out is empty.
+    /// One that is left out is false.
+    pub(crate) fn flag(&self, name: &'static str) -> Outcome<bool> {
+        match self.attribute(name) {
+            None | Some(Attribute::Word("false")) => Ok(false),
+            Some(Attribute::Word("true")) => Ok(true),
+            _ => Err(Problem::Attribute { name, needed: "true or false" }.into()),
+        }
+    }
+
+    /// A list that is left out is empty. Lists of lists are joined, and `true` is 1.
     pub(crate) fn integers<T: TryFrom<i128>>(&self, name: &'static str) -> Outcome<Vec<T>> {
         const LONGEST: usize = 1 << 16;
         let narrow = |value: i128| T::try_from(value).ok();
         let integer = |item: &Attribute<'_>| match *item {
             Attribute::Integer(value) => narrow(value),
+            Attribute::Word(word) => narrow(word.parse::<bool>().ok()?.into()),
             _ => None,
         };
         let values = match self.attribute(name) {
             None => Some(Vec::new()),
-            Some(Attribute::List(items)) => items.iter().map(integer).collect(),
+            Some(Attribute::List(items)) => {
+                items.iter().flat_map(Attribute::items).map(integer).collect()
+            }
             Some(Attribute::Dense(tensor)) if tensor.layout().len() <= LONGEST => {
-                let values = tensor.to_vec::<i64>().ok();
+                let flags =
+                    || Some(tensor.to_vec::<bool>().ok()?.into_iter().map(i64::from).collect());
+                let values = tensor.to_vec::<i64>().ok().or_else(flags);
                 values.and_then(|all| all.into_iter().map(|value| narrow(value.into())).collect())
             }
             Some(_) => None,
@@ -146,7 +183,11 @@ impl<'t> Operation<'t> {
 
     /// The function that the operation calls.
     pub(crate) fn callee(&self) -> Option<&'t str> {
-        self.word("callee").or_else(|_| self.word("decomposition")).ok()
+        let mut named = ["callee", "decomposition", "called_computations"].into_iter();
+        match named.find_map(|name| self.attribute(name))?.items() {
+            &[Attribute::Word(name)] => Some(name),
+            _ => None,
+        }
     }
 
     /// Visits this operation and all within it.

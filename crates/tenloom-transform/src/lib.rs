@@ -44,6 +44,7 @@
 mod arrivals;
 mod batch;
 mod builder;
+mod convolution;
 mod dead_code;
 mod error;
 mod expand;

@@ -45,6 +45,12 @@ pub(crate) fn tangents<'a>(
             MatrixOp::Qr | MatrixOp::PivotedQr => return all(&triangular::qr(da(), y)),
             MatrixOp::Lu => return all(&triangular::lu(da(), [y[0], y[1], y[2]])),
             MatrixOp::Cholesky => Some(triangular::cholesky(da(), y[0])),
+            MatrixOp::CholeskyOrNan => {
+                // The rule's solves would fail on NaN. The product brings it back.
+                let (is_finite, l) = (y[0].is_finite(), identity(a));
+                let factor = y[0].stop_gradient().unless(is_finite, 1.0);
+                Some(triangular::cholesky(da(), l.unless(is_finite, y[0])) * factor)
+            }
             MatrixOp::Solve | MatrixOp::SolveTransposed => {
                 let oriented = |da: Term<'a>| if op == MatrixOp::Solve { da } else { da.t() };
                 let moved = x[0].tangent.map(|da| oriented(da).matmul(y[0]));

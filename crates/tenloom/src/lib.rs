@@ -86,6 +86,8 @@ mod manual {
     struct Cuda;
     #[doc = include_str!("../../../docs/networks.md")]
     struct Networks;
+    #[doc = include_str!("../../../docs/convolution.md")]
+    struct Convolution;
     #[cfg(feature = "linalg")]
     #[doc = include_str!("../../../docs/linalg.md")]
     struct Linalg;

@@ -1,4 +1,4 @@
-//! Runs a folder of StableHLO tests, and prints what passed and failed by op.
+//! Runs folders of StableHLO tests, and prints what passed and failed by op.
 //!
 //! A test is a function that nothing calls. The run fails unless every test passes, or is listed
 //! with a reason in `conformance.txt` while 99% pass. Through wgpu, whose adapters differ, 95% must pass.
@@ -23,8 +23,9 @@ const EXPLAINED: &str = include_str!("../../conformance.txt");
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask conformance")]
 struct Arguments {
-    /// Holds .mlir files, at any depth
-    folder: PathBuf,
+    /// Each holds .mlir files, at any depth
+    #[arg(required = true)]
+    folders: Vec<PathBuf>,
 
     #[arg(long, default_value = "cpu")]
     device: Kind,
@@ -39,7 +40,7 @@ enum Kind {
 }
 
 fn main() -> Result {
-    let Arguments { folder, device: kind } = Arguments::parse();
+    let Arguments { folders, device: kind } = Arguments::parse();
     let (device, least_percent) = match kind {
         Kind::Cpu => (tenloom::default_device().clone(), 99),
         Kind::Cuda => match cuda() {
@@ -57,7 +58,10 @@ fn main() -> Result {
             opened => (Runtime::new(opened?).device(), 95),
         },
     };
-    let paths = files(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+    let mut paths = Vec::new();
+    for folder in &folders {
+        paths.extend(files(folder).map_err(|error| format!("{}: {error}", folder.display()))?);
+    }
     let run = |path| Ok(outcomes(&std::fs::read_to_string(path)?, &device));
     let all = paths.par_iter().map(run).collect::<std::io::Result<Vec<_>>>()?;
 

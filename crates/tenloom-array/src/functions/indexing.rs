@@ -125,7 +125,7 @@ impl Array {
     }
 
     /// As `take`, for indices that are known to be in range.
-    fn rows_at(&self, indices: &Array, axis: usize) -> Result<Array> {
+    pub(super) fn rows_at(&self, indices: &Array, axis: usize) -> Result<Array> {
         let mut window = self.dims();
         window.remove(axis);
         let axes = whole_rows(self.rank(), axis, indices.rank());

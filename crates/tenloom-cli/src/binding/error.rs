@@ -18,11 +18,11 @@ pub(crate) enum Error {
     )]
     SeveralArrays { argument: FileArgument, names: Vec<String> },
 
-    #[error("there is no input {}; {}", name.escape_debug(), match inputs {
+    #[error("there is no input {}; {}{why}", name.escape_debug(), match inputs {
         Some(inputs) => format!("the inputs are {inputs:?}"),
         None => "operands are numbered from 0".into(),
     })]
-    NoSuchInput { name: String, inputs: Option<Vec<String>> },
+    NoSuchInput { name: String, inputs: Option<Vec<String>>, why: &'static str },
 
     #[error("input {} is given twice, by {} and by {}", input.escape_debug(), arguments[0], arguments[1])]
     Twice { input: String, arguments: Box<[FileArgument; 2]> },
@@ -38,6 +38,11 @@ pub(crate) enum Error {
     )]
     Misnamed { input: String, example: FileArgument },
 
-    #[error("{argument}: no input is left for this; the program takes {count}")]
-    Surplus { argument: FileArgument, count: usize },
+    #[error("{argument}: no input is left for this; the program takes {count}{why}")]
+    Surplus { argument: FileArgument, count: usize, why: &'static str },
+
+    #[error(
+        "{argument}: its input has {dtype}, which cannot hold {value}; to keep 64 bits, lower with JAX's option jax_enable_x64"
+    )]
+    DoesNotFit { argument: FileArgument, dtype: tenloom::DType, value: i128 },
 }

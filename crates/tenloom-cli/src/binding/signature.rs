@@ -9,7 +9,15 @@ use crate::argument::FileArgument;
 pub(crate) enum Signature<'p> {
     /// Any number of operands, which have no names.
     Einsum,
-    Program(&'p BoundProgram),
+    Program(&'p BoundProgram, Language),
+}
+
+/// What a program was written in.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Language {
+    Tenloom,
+    /// It takes the arrays that JAX would.
+    StableHlo,
 }
 
 /// The N of `arr_N`, as `numpy.savez` names an array that has no name.
@@ -19,7 +27,7 @@ pub(super) fn number_of(name: &str) -> Option<usize> {
 
 impl<'p> Signature<'p> {
     fn bound(self) -> Option<&'p BoundProgram> {
-        if let Self::Program(bound) = self { Some(bound) } else { None }
+        if let Self::Program(bound, _) = self { Some(bound) } else { None }
     }
 
     pub(super) fn count(self) -> Option<usize> {
@@ -29,6 +37,37 @@ impl<'p> Signature<'p> {
     pub(crate) fn label(self, number: usize) -> Option<&'p str> {
         let program = self.bound()?.program();
         program.provenance(*program.inputs().get(number)?).ok()?.label()
+    }
+
+    fn is_stablehlo(self) -> bool {
+        matches!(self, Self::Program(_, Language::StableHlo))
+    }
+
+    fn dtype(self, number: usize) -> Option<DType> {
+        let program = self.bound()?.program();
+        Some(program.value_type(*program.inputs().get(number)?).ok()?.dtype())
+    }
+
+    pub(super) fn takes_bf16(self) -> bool {
+        (0..self.count().unwrap_or(0)).any(|number| self.dtype(number) == Some(DType::BF16))
+    }
+
+    /// The dtype that an array has when it reaches an input. By default JAX narrows 64 bits to 32.
+    pub(super) fn narrowed(self, number: usize, given: DType) -> DType {
+        let narrow = DType::from_kind(given.kind(), given.size() / 2);
+        let is_narrowed =
+            self.is_stablehlo() && given.real().size() == 8 && narrow == self.dtype(number);
+        narrow.filter(|_| is_narrowed).unwrap_or(given)
+    }
+
+    /// What to add to an error about an array that has no input.
+    pub(super) fn why_missing(self) -> &'static str {
+        match self.is_stablehlo() {
+            true => {
+                "; JAX drops the arguments that a function does not use, so leave those out, or lower with `jax.jit(f, keep_unused=True)`"
+            }
+            false => "",
+        }
     }
 
     pub(super) fn default(self, number: usize) -> Option<&'p Tensor> {
@@ -46,7 +85,7 @@ impl<'p> Signature<'p> {
         let number = self.labelled(name).or_else(|| name.parse().ok()).or_else(|| number_of(name));
         number.filter(|&number| self.count().is_none_or(|count| number < count)).ok_or_else(|| {
             let inputs = self.count().map(|count| (0..count).map(|n| self.name(n)).collect());
-            Error::NoSuchInput { name: name.into(), inputs }
+            Error::NoSuchInput { name: name.into(), inputs, why: self.why_missing() }
         })
     }
 
@@ -65,7 +104,8 @@ impl<'p> Signature<'p> {
             let fixed = of.shape().iter().map(|extent| extent.as_constant());
             let fits =
                 |(needed, &given): (Option<i64>, &usize)| needed.is_none_or(|n| n == given as i64);
-            (of.dtype(), of.rank()) == (dtype, shape.len()) && fixed.zip(shape).all(fits)
+            (of.dtype(), of.rank()) == (self.narrowed(number, dtype), shape.len())
+                && fixed.zip(shape).all(fits)
         })
     }
 
@@ -86,7 +126,7 @@ impl<'p> Signature<'p> {
         let example = Vec::from_iter(example);
         if example.is_empty() {
             let argument = FileArgument { input: None, path, array: None };
-            return Error::Surplus { argument, count: 0 };
+            return Error::Surplus { argument, count: 0, why: self.why_missing() };
         }
         Error::Unordered { path, names, example }
     }

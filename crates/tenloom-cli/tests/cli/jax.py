@@ -156,6 +156,9 @@ cases = {
 FORMS = "pretty", "located", "generic"
 
 
+TOLERANCES = {"float32": 1e-5, "complex64": 1e-5, "float64": 1e-10, "complex128": 1e-10}
+
+
 def write():
     for name, (f, *inputs) in cases.items():
         lowered = jax.jit(f, keep_unused=True).lower(*inputs)
@@ -171,7 +174,7 @@ def compare():
         expected = jax.tree.leaves(jax.jit(f)(*inputs))
         for form in FORMS:
             for number, (ours, theirs) in enumerate(zip(np.load(f"{name}.{form}.npz").values(), expected, strict=True)):
-                tolerance = {"float32": 1e-5, "float64": 1e-10, "complex128": 1e-10}.get(theirs.dtype.name)
+                tolerance = TOLERANCES.get(theirs.dtype.name)
                 place = dict(err_msg=f"output {number} of {name}", strict=True)
                 if tolerance is None:
                     np.testing.assert_array_equal(ours, np.asarray(theirs), **place)

@@ -4,6 +4,7 @@ mod binding;
 mod command;
 mod device;
 mod einsum;
+mod jax;
 #[cfg(target_os = "linux")]
 mod limits;
 mod output;

@@ -34,7 +34,7 @@ fn every_op_agrees_with_the_reference_on_large_tensors() {
         "sub" | "less" | "select" | "convert" | "abs" | "reshape" | "pad" => Some(40_000),
         "sum_of_squares" | "max" | "any" | "argmax" | "tril" => Some(40_000),
         "cumsum" | "cummin" => Some(700),
-        "sort" | "argsort" | "concatenate" => Some(100),
+        "sort" | "argsort" | "concatenate" | "convolution" => Some(100),
         _ => None,
     });
 }

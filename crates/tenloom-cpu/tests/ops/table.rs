@@ -143,6 +143,7 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         }
         "dynamic_slice" | "dynamic_update_slice" => dynamic(d, name),
         "truncate" => truncate(d),
+        "convolution" => products::convolution(d),
         "dot_general" => products::dot_general(d),
         "einsum" => products::einsum(d),
         "einsum_derivative" => products::einsum_derivative(d),

@@ -99,7 +99,9 @@ fn factors_are_those_of_the_cpu() {
                 .into_iter()
                 .for_each(|op| agree(op, std::slice::from_ref(&a)));
             agree(MatrixOp::ExpmDerivative, &[a.clone(), a.swapaxes(1, 2).unwrap()]);
-            agree(Cholesky, &[a + Array::eye(shape[1]).unwrap().astype(dtype).unwrap() * 20]);
+            let definite = [a + Array::eye(shape[1]).unwrap().astype(dtype).unwrap() * 20];
+            agree(Cholesky, &definite);
+            agree(MatrixOp::CholeskyOrNan, &definite);
         }
         // One extra vector is unique, but for its phase.
         [[2, 5, 4], [2, 4, 5], [1, 3, 0]]

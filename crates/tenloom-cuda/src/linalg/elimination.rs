@@ -53,6 +53,9 @@ impl Factors {
 }
 
 const LU: [Triangular; 2] = [Triangular::UnitLower, Triangular::Upper];
+/// Formulas in what [`Matrices::potrf`] gives.
+const IS_FACTORISED: &str = "status == 0 && op::is_finite(l)";
+const LOWER_FACTOR: &str = "i > j ? l : i == j ? without_imag(l) : zero";
 
 impl Matrices<'_, '_> {
     /// The start of a body for one of the kernels in `elimination.cuh`.
@@ -63,17 +66,32 @@ impl Matrices<'_, '_> {
         body
     }
 
-    pub(super) fn cholesky(&mut self, a: &Matrix, result: &Matrix) -> Outcome<()> {
+    /// The factor in a lower triangle, and cuSOLVER's status.
+    fn potrf(&mut self, a: &Matrix) -> Outcome<[Matrix; 2]> {
         let (routine, one) =
             (Routine::Cholesky { dtype: self.dtype, n: a.size()[0] }, self.number(1.0)?);
         let l = self.hermitian_part(a, &one)?;
-        let status = self.call_with_status("cuSOLVER potrf", routine, &[&l])?;
-        self.require(
-            Defect::NotPositiveDefinite,
-            "status == 0 && op::is_finite(l)",
-            named![status, l],
-        )?;
-        self.assign(result, "i > j ? l : i == j ? without_imag(l) : zero", named![l])
+        self.call_with_status("cuSOLVER potrf", routine, &[&l]).map(|status| [l, status])
+    }
+
+    pub(super) fn cholesky(&mut self, a: &Matrix, result: &Matrix) -> Outcome<()> {
+        let [l, status] = self.potrf(a)?;
+        self.require(Defect::NotPositiveDefinite, IS_FACTORISED, named![status, l])?;
+        self.assign(result, LOWER_FACTOR, named![l])
+    }
+
+    pub(super) fn cholesky_or_nan(&mut self, a: &Matrix, result: &Matrix) -> Outcome<()> {
+        // A zero matrix stands in for one that is not finite, and fails as plainly.
+        let is_wild = self.any("!op::is_finite(a)", named![a])?;
+        let tame = self.map(self.dtype, "is_wild ? zero : a", named![a, is_wild])?;
+        let [l, status] = self.potrf(&tame)?;
+        let fails = self.any(&format!("!({IS_FACTORISED})"), named![status, l])?;
+        let invalid = self.number(f64::NAN)?;
+        self.assign(
+            result,
+            &format!("fails ? one * invalid : {LOWER_FACTOR}"),
+            named![l, fails, invalid],
+        )
     }
 
     /// By partial pivoting. `source` is a [dense copy](Self::dense_copy).

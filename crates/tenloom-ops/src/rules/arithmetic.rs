@@ -6,7 +6,7 @@ use tenloom_tensor::{DType, Kind, Scalar};
 use super::{Result, Rule, distinct_axes, need, other_extents};
 use crate::{
     BinaryOp, DimExpr, DotAxes, EinsumDerivative, Guard, Problem, ReduceOp, UnaryOp, ValueType,
-    ValueTypes,
+    ValueTypes, Window,
 };
 
 impl Rule<'_> {
@@ -99,6 +99,20 @@ impl Rule<'_> {
         let paired = pairs().map(unify).collect::<Result<Vec<_>>>()?;
         let free = other_extents(left, &in_left).chain(other_extents(right, &in_right));
         Ok(ValueType::new(dtype, paired[..axes.batch.len()].iter().chain(free)))
+    }
+
+    pub(super) fn convolution(&mut self, windows: &[Window]) -> Result<ValueType> {
+        let [image, kernel] = self.exactly()?.map(ValueType::shape);
+        let dtype = self.common_dtype(0)?;
+        (0..2).try_for_each(|operand| self.rank(operand, 3 + windows.len()))?;
+        let mut steps = windows.iter().flat_map(|it| [it.stride, it.dilation, it.image_dilation]);
+        let are_valid = steps.all(|step| step > 0 && i64::try_from(step).is_ok());
+        need(are_valid, "a stride or a dilation must be positive, and fit an i64")?;
+        let counts = Vec::from_iter(windows.iter().map(|window| window.count.clone()));
+        self.extents(&counts)?;
+        let groups = self.context.unify(&image[1], &kernel[0], "the groups must be as many")?;
+        self.context.unify(&image[2], &kernel[2], "the kernel must take the image's channels")?;
+        Ok(ValueType::new(dtype, [&image[0], &groups, &kernel[1]].into_iter().chain(&counts)))
     }
 
     pub(super) fn einsum(&mut self, equation: &Equation) -> Result<ValueType> {

@@ -67,7 +67,9 @@ impl Rule<'_> {
             MatrixOp::Qr => (&[ANY], &[LEFT, RIGHT]),
             MatrixOp::PivotedQr => (&[ANY], &[LEFT, RIGHT, Slot(Index, &[N])]),
             MatrixOp::Lu => (&[ANY], &[LEFT, RIGHT, Slot(Index, &[M])]),
-            MatrixOp::Cholesky | MatrixOp::Adjugate | MatrixOp::Expm => (&[SQUARE], &[SQUARE]),
+            MatrixOp::Cholesky | MatrixOp::CholeskyOrNan | MatrixOp::Adjugate | MatrixOp::Expm => {
+                (&[SQUARE], &[SQUARE])
+            }
             MatrixOp::SolveFactors => (&[SQUARE], &[SQUARE, Slot(Index, &[N])]),
             MatrixOp::Solve | MatrixOp::SolveTransposed => {
                 (&[SQUARE, SQUARE, Slot(Index, &[N]), RIGHT_SIDE], &[RIGHT_SIDE])

@@ -36,6 +36,29 @@ impl<'a> Term<'a> {
         self.transpose(&axes)
     }
 
+    /// Two axes change places.
+    pub fn swapped(self, first: usize, second: usize) -> Self {
+        let other = |axis| if axis == first { second } else { first };
+        let place = |axis| if axis == first || axis == second { other(axis) } else { axis };
+        self.transpose(&Vec::from_iter((0..self.rank()).map(place)))
+    }
+
+    /// An axis and the next become one.
+    pub fn merged(self, axis: usize) -> Self {
+        let mut shape = self.shape();
+        if let Some([outer, inner]) = shape.get(axis..axis + 2) {
+            shape.splice(axis..axis + 2, [outer * inner]);
+        }
+        self.reshape(&shape)
+    }
+
+    /// An axis becomes two with these extents.
+    pub fn split(self, axis: usize, extents: [DimExpr; 2]) -> Self {
+        let mut shape = self.shape();
+        shape.splice(axis.min(shape.len())..(axis + 1).min(shape.len()), extents);
+        self.reshape(&shape)
+    }
+
     /// See [`Op::Broadcast`].
     pub fn broadcast(self, shape: &[DimExpr], axes: &[usize]) -> Self {
         if axes.iter().copied().eq(0..shape.len()) && shape == self.value_type().shape() {

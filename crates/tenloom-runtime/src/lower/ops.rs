@@ -5,6 +5,7 @@ use tenloom_program::Sizes;
 use tenloom_schedule::{BufferView, Builder, Factor, ResultLayout};
 use tenloom_tensor::{DType, Kind, Layout, Scalar};
 
+use super::convolution::convolution;
 use super::pieces::Pieces;
 use super::{indexing, structure};
 use crate::{Error, Result};
@@ -60,6 +61,7 @@ fn with_one_result(
             let factors = x.iter().cloned().map(Factor::from).collect();
             contraction(builder, op, factors, ResultLayout::Order(&[]))?
         }
+        Op::Convolution { windows } => convolution(builder, windows, [&x[0], &x[1]], shape)?,
 
         Op::Transpose { axes } => x[0].with_layout(x[0].layout.permute(axes)?),
         Op::Reshape { .. } => structure::reshape(builder, &x[0], shape)?,

@@ -40,6 +40,9 @@ impl Printer {
             }
             Op::Scatter { .. } if is_empty(&operands[2].value_type()) => x,
             Op::Scatter { op, axes } => self.scatter_for_xla(*op, axes, operands)?,
+            Op::Convolution { .. } if operands.iter().any(|x| is_empty(&x.value_type())) => {
+                zero().broadcast(shape, &[])
+            }
             Op::StopGradient => x,
             Op::Unary(op) => unary(*op, x)?,
             Op::Binary(BinaryOp::AbsorbingMul) => {
@@ -66,6 +69,7 @@ impl Printer {
             // These accumulate in `f32` here.
             Op::Reduce { .. }
             | Op::Cumulative { .. }
+            | Op::Convolution { .. }
             | Op::DotGeneral { .. }
             | Op::Einsum { .. }
                 if matches!(from, DType::F16 | DType::BF16) =>

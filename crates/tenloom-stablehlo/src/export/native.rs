@@ -12,7 +12,7 @@ use crate::import::COMPARISONS;
 use crate::syntax::{GATHER_FIELDS, SCATTER_FIELDS};
 
 /// `name = array<i64: ...>`
-fn array(name: &str, items: impl IntoIterator<Item: ToString>) -> String {
+pub(super) fn array(name: &str, items: impl IntoIterator<Item: ToString>) -> String {
     let items = joined(items);
     format!("{name} = array<i64{}{items}>", if items.is_empty() { "" } else { ": " })
 }
@@ -80,6 +80,7 @@ impl Printer {
                 let starts = array("start_indices", starts);
                 with("slice", joined([starts, limits, array("strides", steps)]))
             }
+            Op::Convolution { windows } => self.convolution(windows, [x[0], x[1]], &results[0]),
             Op::DotGeneral { axes } => {
                 let roles = [("batching", &axes.batch), ("contracting", &axes.contracted)];
                 let lists = joined(roles.map(|(role, pairs)| {

@@ -34,6 +34,7 @@ pub(super) fn totally_ordered(x: Term<'_>) -> Term<'_> {
 pub(super) fn bitcast<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let ([x], result) = (it.exactly()?, it.op.result_type()?);
     let (from, to) = (x.value_type(), result.dtype());
+    ensure(it.op.formats.iter().all(Option::is_none), "bits cannot be read as 8-bit floats")?;
     let (bits, whole) = if to == DType::Bool { (result, &from) } else { (&from, result) };
     if from.dtype() == to || bits.dtype() != DType::Bool {
         return Ok(vec![x.bitcast(to)]);
@@ -87,7 +88,7 @@ pub(super) fn next_after<'a>(x: Term<'a>, target: Term<'a>) -> Term<'a> {
 }
 
 /// Rounds to fewer digits, ties to even. What the narrower exponent cannot hold becomes infinite or 0.
-pub(super) fn reduce_precision(x: Term<'_>, exponent_bits: u8, mantissa_bits: u8) -> Term<'_> {
+pub(crate) fn reduce_precision(x: Term<'_>, exponent_bits: u8, mantissa_bits: u8) -> Term<'_> {
     let digits = match x.dtype() {
         DType::BF16 => 7,
         DType::F16 => 10,

@@ -2,17 +2,21 @@
 
 use tenloom_ops::{Op, Term};
 
-use super::{Extent, Scope, Terms, Use, checks, only_region};
+use super::{Extent, Scope, Terms, Use, checks, linalg, only_region, sorting};
 use crate::Problem;
-use crate::error::ensure;
+use crate::error::{Outcome, ensure};
 use crate::syntax::Region;
 
 pub(super) fn call<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    Scope { outer: None, ..it.scope.inner(Extent::Declared) }.run(callee(it)?, it.operands)
+}
+
+/// The body of the function that an op calls.
+pub(super) fn callee<'s>(it: &Use<'s, '_>) -> Outcome<&'s Region<'s>> {
     let name = it.op.callee().ok_or(Problem::Attribute { name: "callee", needed: "a function" })?;
-    let function =
-        it.scope.module.function(name).ok_or_else(|| Problem::Undefined(format!("@{name}")))?;
-    Scope { outer: None, ..it.scope.inner(Extent::Declared) }
-        .run(only_region(function)?, it.operands)
+    only_region(
+        it.scope.module.function(name).ok_or_else(|| Problem::Undefined(format!("@{name}")))?,
+    )
 }
 
 pub(super) fn custom_call<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
@@ -20,6 +24,17 @@ pub(super) fn custom_call<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         target if target.starts_with("check.") => checks::expect(it, target),
         // These only say where values should be.
         "Sharding" | "annotate_device_placement" | "LayoutConstraint" => Ok(it.operands.into()),
+        "ApproxTopK" => sorting::approximate_top_k(it),
+        target if let Some(rule) = linalg::lapack_rule(target) => rule(it),
+        target if target.contains("_python_") && target.ends_with("callback") => {
+            Err(Problem::HostCallback.into())
+        }
+        target
+            if ["cu", "hip"].iter().any(|maker| target.starts_with(maker))
+                && target.ends_with("_ffi") =>
+        {
+            Err(Problem::GpuTarget(target.into()).into())
+        }
         target => Err(Problem::Unsupported(format!("the target @{target}")).into()),
     }
 }

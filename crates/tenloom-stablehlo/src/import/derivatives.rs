@@ -1,11 +1,7 @@
 //! Derivatives of the functions whose formulas cannot be differentiated as they are written: they
 //! select a constant at a special point, iterate, or have terms whose derivatives cancel near 0.
 
-use std::f64::consts::FRAC_2_SQRT_PI;
-
 use tenloom_ops::{Term, UnaryOp, formulas};
-
-use super::special::{digamma, in_f64};
 
 /// Takes the argument and the function's result.
 type Derivative = for<'a> fn(Term<'a>, Term<'a>) -> Term<'a>;
@@ -15,9 +11,9 @@ pub(super) const OF_FLOATS: &[(&str, Derivative)] = &[
     ("chlo.asin", |x, _| one_less_square(x).unary(UnaryOp::Rsqrt)),
     ("chlo.asinh", |x, _| of_asinh(x)),
     ("chlo.atanh", |x, _| 1.0 / one_less_square(x)),
-    ("chlo.erf_inv", |_, y| in_f64(y, |y| (y * y).exp() / FRAC_2_SQRT_PI)),
-    ("chlo.erfc", |x, _| in_f64(x, |x| -FRAC_2_SQRT_PI * (-x * x).exp())),
-    ("chlo.lgamma", |x, _| in_f64(x, digamma)),
+    ("chlo.erf_inv", |_, y| formulas::erfinv_derivative(y)),
+    ("chlo.erfc", |x, _| formulas::erfc_derivative(x)),
+    ("chlo.lgamma", |x, _| formulas::digamma(x)),
     ("chlo.sinh", |x, _| formulas::cosh(x)),
 ];
 

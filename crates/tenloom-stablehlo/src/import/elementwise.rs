@@ -1,9 +1,9 @@
 //! The ops that work element by element.
 
-use tenloom_ops::{BinaryOp, Comparison, IntoTerm, Op, Term, UnaryOp, formulas};
+use tenloom_ops::{BinaryOp, Comparison, Op, Term, UnaryOp, formulas};
 use tenloom_tensor::{DType, Kind};
 
-use super::{Terms, Use, bits, derivatives, special};
+use super::{Terms, Use, bits, derivatives};
 use crate::Problem;
 
 /// The op whose row names this StableHLO op as meaning the same.
@@ -36,15 +36,15 @@ const FORMULAS: &[(&str, Formula)] = &[
     ("chlo.asinh", formulas::asinh),
     ("chlo.atan", formulas::atan),
     ("chlo.atanh", formulas::atanh),
-    ("chlo.bessel_i1e", |x| special::in_f64(x, special::bessel_i1e)),
+    ("chlo.bessel_i1e", |x| formulas::bessel_i_scaled(formulas::BesselOrder::One, x)),
     ("chlo.cosh", formulas::cosh),
-    ("chlo.digamma", |x| special::in_f64(x, special::digamma)),
-    ("chlo.erf_inv", super::error_function::erf_inv),
-    ("chlo.erfc", super::error_function::erfc),
+    ("chlo.digamma", formulas::digamma),
+    ("chlo.erf_inv", formulas::erfinv),
+    ("chlo.erfc", formulas::erfc),
     ("chlo.is_inf", |x| x.abs().equal(f64::INFINITY)),
     ("chlo.is_neg_inf", |x| x.equal(f64::NEG_INFINITY)),
     ("chlo.is_pos_inf", |x| x.equal(f64::INFINITY)),
-    ("chlo.lgamma", |x| special::in_f64(x, special::lgamma)),
+    ("chlo.lgamma", formulas::lgamma),
     ("chlo.sinh", formulas::sinh),
     ("chlo.square", square),
     ("stablehlo.count_leading_zeros", bits::leading_zeros),
@@ -53,8 +53,8 @@ const FORMULAS: &[(&str, Formula)] = &[
 
 const FORMULAS_OF_TWO: &[(&str, FormulaOfTwo)] = &[
     ("chlo.mulhi", bits::high_product),
-    ("chlo.polygamma", |n, x| special::in_f64(x, |x| special::polygamma(n.convert(x.dtype()), x))),
-    ("chlo.zeta", |s, q| special::in_f64(q, |q| special::zeta(s.convert(q.dtype()), q))),
+    ("chlo.polygamma", formulas::polygamma),
+    ("chlo.zeta", formulas::zeta),
 ];
 
 const OTHERS: &[&str] = &[
@@ -89,8 +89,6 @@ pub(super) fn knows(name: &str) -> bool {
 
 pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let (op, name, recorder) = (it.op, it.op.name, it.scope.recorder);
-    // A move to a nearby float is a rounding, so it has the derivative of a conversion.
-    let one = |_, y: Term<'r>| 1.0.beside(y).broadcast(y.value_type().shape(), &[]);
     Ok(vec![match (name, it.operands) {
         (_, &[x]) if let Some(op) = unary(name) => match op {
             UnaryOp::Real | UnaryOp::Conj if x.dtype().kind() == Kind::Float => x,
@@ -107,12 +105,21 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
             }
         }
         (_, &[x, y]) if let Some(formula) = find(FORMULAS_OF_TWO, name) => formula(x, y),
+        ("chlo.next_after", _) if op.formats.iter().any(Option::is_some) => {
+            return Err(Problem::Unsupported("an 8-bit float".into()).into());
+        }
         ("chlo.next_after", &[x, target]) => {
             let target = target.stop_gradient();
-            recorder.with_derivative(x, |x| bits::next_after(x, target), one)?
+            recorder.as_rounding(x, |x| bits::next_after(x, target))?
         }
         ("stablehlo.clamp", &[low, x, high]) => low.elementwise(Op::Clamp, &[x, high]),
         ("stablehlo.select", &[mask, x, y]) => y.unless(mask, x),
+        // Going by way of `f32` would round twice.
+        ("stablehlo.convert", &[x])
+            if let (DType::F64, &[Some(format)]) = (x.dtype(), &op.formats[..]) =>
+        {
+            recorder.rounded(x, Some(format))?.convert(DType::F32)
+        }
         ("stablehlo.convert", &[x]) => {
             // Even for a `bool`, the imaginary part is dropped.
             let dtype = op.result_type()?.dtype();
@@ -121,7 +128,7 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         ("stablehlo.reduce_precision", &[x]) => {
             let exponent = op.integer("exponent_bits", None)?;
             let mantissa = op.integer("mantissa_bits", None)?;
-            recorder.with_derivative(x, |x| bits::reduce_precision(x, exponent, mantissa), one)?
+            recorder.as_rounding(x, |x| bits::reduce_precision(x, exponent, mantissa))?
         }
         ("stablehlo.compare", &[x, y]) => {
             let (name, needed) = ("comparison_direction", "EQ, NE, LT, LE, GT or GE");

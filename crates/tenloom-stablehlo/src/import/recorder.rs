@@ -1,8 +1,9 @@
 //! The program under construction, as something that formulas can be written in.
 
+use std::array::from_fn;
 use std::cell::{Cell, RefCell};
 
-use tenloom_ops::{BinaryOp, Emitter, Id, Mode, Op, Term, ValueType};
+use tenloom_ops::{BinaryOp, Direction, Emitter, Id, IntoTerm, Mode, Op, Term, ValueType};
 use tenloom_program::{
     Body, BoundProgram, Input, Parameter, Provenance, Sizes, TraceContext, Value,
 };
@@ -11,6 +12,7 @@ use tenloom_tensor::{Kind, Scalar, Tensor};
 use super::Terms;
 use crate::Problem;
 use crate::error::{Failure, Outcome, ensure};
+use crate::float8::Float8;
 use crate::syntax::splat;
 
 /// Calls can multiply a short text's ops without bound.
@@ -111,6 +113,39 @@ impl Recorder {
         })?;
         let op = Op::CustomDerivative { arguments: 1, mode: Mode::Forward };
         Ok(self.apply(op, &[x, y], vec![rule])?[0])
+    }
+
+    /// Moves to a nearby float. That is a rounding, so it has the derivative of a conversion.
+    pub(super) fn as_rounding<'r>(
+        &'r self,
+        x: Term<'r>,
+        round: impl FnOnce(Term<'r>) -> Term<'r>,
+    ) -> Outcome<Term<'r>> {
+        self.with_derivative(x, round, |_, y| 1.0.beside(y).broadcast(&y.shape(), &[]))
+    }
+
+    /// The value in its 8-bit format, if it has one.
+    pub(super) fn rounded<'r>(&'r self, x: Term<'r>, format: Option<Float8>) -> Outcome<Term<'r>> {
+        format.map_or(Ok(x), |format| self.as_rounding(x, |x| format.round(x)))
+    }
+
+    /// A loop over the rows of some `sequences`. The `step` takes the carries and a row of each, and gives the next carries
+    /// and rows of its own. Gives the last carries, and those rows stacked.
+    pub(super) fn scan<'r, const C: usize, const S: usize, const R: usize>(
+        &'r self,
+        first: [Term<'r>; C],
+        (sequences, direction): ([Term<'r>; S], Direction),
+        step: impl FnOnce([Term<'r>; C], [Term<'r>; S]) -> ([Term<'r>; C], [Term<'r>; R]),
+    ) -> Outcome<([Term<'r>; C], [Term<'r>; R])> {
+        let length = sequences[0].shape().first().cloned().unwrap_or(0.into());
+        let rows = sequences.map(|all| all.zeros(all.shape().get(1..).unwrap_or_default()));
+        let body = self.body(&[&first[..], &rows].concat(), |given| {
+            let (carries, rows) = step(from_fn(|i| given[i]), from_fn(|i| given[C + i]));
+            Ok([&carries[..], &rows].concat())
+        })?;
+        let op = Op::Scan { carries: C, length, direction };
+        let results = self.apply(op, &[&first[..], &sequences].concat(), vec![body])?;
+        Ok((from_fn(|i| results[i]), from_fn(|i| results[C + i])))
     }
 
     pub(super) fn freeze(self, outputs: &[Value]) -> Outcome<BoundProgram> {

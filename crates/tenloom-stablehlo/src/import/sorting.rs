@@ -139,3 +139,20 @@ pub(super) fn top_k<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let sorted = it.scope.recorder.apply(op, &operands, Vec::new())?;
     Ok(sorted[1..].iter().map(|part| part.slice(axis, 0, count, 1)).collect())
 }
+
+/// The exact answer, as XLA gives on a CPU. The operands are the values, their positions, and an initial value for each.
+pub(super) fn approximate_top_k<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let ([values, positions, ..], axis): ([_; 4], usize) =
+        (it.exactly()?, it.op.integer("reduction_dim", None)?);
+    let region = super::control::callee(it)?;
+    let compares_values = |op: &Operation<'_>| {
+        op.operands.iter().map(|&name| region.parameter(name)).eq([Some(0), Some(1)])
+    };
+    let (_, direction) = comparisons(region)
+        .filter(|(all, _)| matches!(all[..], [only] if compares_values(only)))
+        .ok_or(Problem::Invalid("the comparator must be one comparison of the values"))?;
+    let count =
+        it.op.result_type()?.shape().get(axis).ok_or(Problem::Invalid("the axis must exist"))?;
+    let sorted = values.results::<2>(Op::Sort { axis, keys: 1, direction }, &[positions]);
+    Ok(sorted.map(|part| part.slice(axis, 0, count, 1)).into())
+}

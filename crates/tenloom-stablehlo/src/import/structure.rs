@@ -86,7 +86,7 @@ pub(super) fn dot_general<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 
 /// The dtype to multiply and add in. It holds the operands and the result, so that only the finished
 /// sum is rounded.
-fn product_dtype(dtypes @ [.., result]: [DType; 3]) -> DType {
+pub(super) fn product_dtype(dtypes @ [.., result]: [DType; 3]) -> DType {
     if dtypes == [result; 3] {
         return result;
     }

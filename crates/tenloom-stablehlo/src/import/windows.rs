@@ -23,6 +23,9 @@ impl Window {
     }
 }
 
+/// A window of up to so many elements is reduced in one loop, element by element.
+const LARGEST_IN_ORDER: usize = 16;
+
 const SINGLE: Window =
     Window { size: 1, stride: 1, base_dilation: 1, dilation: 1, padding: [0, 0] };
 
@@ -67,6 +70,10 @@ pub(super) fn reduce_window<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     }
     let mut parts: Vec<_> =
         inputs.iter().map(|input| padded(input.values, input.initial, &windows)).collect();
+    let size = windows.iter().try_fold(1_usize, |size, window| size.checked_mul(window.size));
+    if size.is_some_and(|size| size <= LARGEST_IN_ORDER) {
+        return in_order(it, inputs.iter().map(|input| input.initial).collect(), parts, &windows);
+    }
     // The last axis goes first, so that elements meet in row-major order.
     for &axis in moving.iter().rev() {
         parts = slide(it, parts, axis, windows[axis])?;
@@ -80,6 +87,32 @@ pub(super) fn padded<'r>(x: Term<'r>, filler: Term<'r>, windows: &[Window]) -> T
         windows.iter().map(|window| (window.padding[0].into(), window.padding[1].into())).unzip();
     let interior = windows.iter().map(|window| window.base_dilation - 1).collect();
     x.apply(Op::Pad { low, high, interior }, &[filler])
+}
+
+/// Takes each window's elements into the `totals` in row-major order.
+fn in_order<'r>(
+    it: &Use<'_, 'r>,
+    totals: Vec<Term<'r>>,
+    padded: Vec<Term<'r>>,
+    windows: &[Window],
+) -> Terms<'r> {
+    let mut elements = vec![padded];
+    for (axis, window) in windows.iter().enumerate().filter(|&(_, &window)| window != SINGLE) {
+        let cut = |part: Term<'r>, tap: usize| {
+            let count = window.count(extents(part).get(axis).copied().unwrap_or(0));
+            part.slice(
+                axis,
+                if count == 0 { 0 } else { tap * window.dilation },
+                count,
+                window.stride,
+            )
+        };
+        let taps = |parts: Vec<_>| {
+            (0..window.size).map(move |tap| parts.iter().map(|&part| cut(part, tap)).collect())
+        };
+        elements = elements.into_iter().flat_map(taps).collect();
+    }
+    elements.into_iter().try_fold(totals, |totals, next| it.lifted(&[totals, next].concat()))
 }
 
 /// Reduces every window along one axis. Windows of 1, 2, 4, ... elements are built by doubling, and

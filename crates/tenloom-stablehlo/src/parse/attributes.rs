@@ -11,7 +11,10 @@ impl<'t> Cursor<'t> {
         if self.peek() == Some('{') {
             for (name, value) in self.list("{", "}", Self::entry)? {
                 match value {
-                    Attribute::Record(fields) if name.ends_with("dimension_numbers") => {
+                    Attribute::Record(fields)
+                        if name.ends_with("dimension_numbers")
+                            || name.ends_with("backend_config") =>
+                    {
                         operation.attributes.extend(fields)
                     }
                     value => operation.attributes.push((name, value)),
@@ -30,6 +33,10 @@ impl<'t> Cursor<'t> {
             let labels = self.list("[", "]", |cursor| cursor.nested(Self::argument_attributes))?;
             let word = |label: Option<_>| label.map_or(Attribute::Other, Attribute::Word);
             return Ok((name, Attribute::List(labels.into_iter().map(word).collect())));
+        }
+        if name.ends_with("backend_config") && self.peek() == Some('{') {
+            let fields = self.counted(|cursor| cursor.list("{", "}", Self::entry))?;
+            return Ok((name, Attribute::Record(fields)));
         }
         let value = self.attribute()?;
         // A number's type.
@@ -84,6 +91,16 @@ impl<'t> Cursor<'t> {
         match (self.word()?, self.peek()) {
             ("stablehlo.gather" | "stablehlo.scatter" | "stablehlo.dot", _) => {
                 self.list("<", ">", Self::entry).map(Attribute::Record)
+            }
+            ("stablehlo.conv", _) => {
+                self.expect("<")?;
+                let fields = match self.keyword("raw") {
+                    true => self.items(">", Self::entry)?,
+                    false => {
+                        self.convolution_axes().and_then(|it| self.expect(">").map(|()| it))?
+                    }
+                };
+                Ok(Attribute::Record(fields))
             }
             ("stablehlo", _) => {
                 self.expect("<")?;

@@ -1,11 +1,7 @@
-//! The words, numbers and types of the text. What is a token depends on where it stands, as in
+//! The words and numbers of the text. What is a token depends on where it stands, as in
 //! `2x3xf32`, so there is no separate lexer.
 
-use tenloom_ops::ValueType;
-use tenloom_tensor::DType;
-
 use crate::error::{Failure, Outcome};
-use crate::export::element_name;
 use crate::syntax::Name;
 use crate::{MAX_NESTING, Problem};
 
@@ -148,7 +144,7 @@ impl<'t> Cursor<'t> {
         Ok(items)
     }
 
-    fn check_room_after(&self, items: usize) -> Outcome<()> {
+    pub(super) fn check_room_after(&self, items: usize) -> Outcome<()> {
         if items < LONGEST_LIST {
             return Ok(());
         }
@@ -201,38 +197,12 @@ impl<'t> Cursor<'t> {
         }
     }
 
-    /// `tensor<2x3xf32>`
-    pub(super) fn value_type(&mut self) -> Outcome<ValueType> {
-        self.peek();
-        let at = self.offset();
-        let unsupported = |what: String| Err(Failure::from(Problem::Unsupported(what)).at(at));
-        if !self.keyword("tensor") {
-            self.eat("!");
-            let name = self.word().map_err(|_| self.expected("a type"))?;
-            return unsupported(format!("the type `{name}`"));
-        }
-        self.expect("<")?;
-        let mut shape = Vec::new();
-        while self.peek().is_some_and(|letter| letter.is_ascii_digit()) {
-            self.check_room_after(shape.len())?;
-            shape.push(self.size()?);
-            self.expect("x")?;
-        }
-        if self.eat("?") || self.eat("*") {
-            return unsupported("a dynamic shape".into());
-        }
+    /// The text that `parse` goes past.
+    pub(super) fn text_of(
+        &mut self,
+        parse: impl FnOnce(&mut Self) -> Outcome<()>,
+    ) -> Outcome<&'t str> {
         let start = self.rest;
-        self.eat("!");
-        self.word()?;
-        if self.peek() == Some('<') {
-            self.skip_group()?;
-        }
-        let name = start[..start.len() - self.rest.len()].trim_end();
-        // Custom calls give their layouts in this type.
-        let name = if name == "index" { "i64" } else { name };
-        let dtype = DType::PRIMITIVES.iter().find(|&&dtype| element_name(dtype) == name);
-        let Some(&dtype) = dtype else { return unsupported(format!("the element type `{name}`")) };
-        tenloom_tensor::Layout::row_major(&shape).map_err(|error| Failure::from(error).at(at))?;
-        self.expect(">").map(|()| ValueType::new(dtype, shape))
+        parse(self).map(|()| start[..start.len() - self.rest.len()].trim())
     }
 }

@@ -8,6 +8,7 @@ use tenloom_tensor::{
 use super::Cursor;
 use crate::Problem;
 use crate::error::{Failure, Outcome, ensure};
+use crate::float8::Float8;
 
 const MISFIT: &str = "the elements do not fit the constant's shape";
 
@@ -18,22 +19,32 @@ impl Cursor<'_> {
         let (mut elements, at) = (self.clone(), self.offset());
         self.skip_group()?;
         self.expect(":")?;
-        let of = self.value_type()?;
+        let (of, format) = self.tensor_type()?;
         let (dtype, shape) = (of.dtype(), Sizes::default().shape(&of)?);
         elements.expect("<")?;
-        let tensor = match elements.peek() {
-            Some('"') => from_hex(elements.string()?, dtype, &shape),
-            Some('[' | '>') => elements.nested_lists(dtype, &shape),
-            _ => Ok(Tensor::from_scalar(dtype, elements.element(dtype)?)?.broadcast(&shape)?),
-        };
+        let tensor =
+            match elements.peek() {
+                Some('"') if let Some(format) = format => {
+                    decoded(&from_hex(elements.string()?, DType::U8, &shape)?, format)
+                }
+                Some('"') => from_hex(elements.string()?, dtype, &shape),
+                Some('[' | '>') => elements.nested_lists(dtype, format, &shape),
+                _ => Ok(Tensor::from_scalar(dtype, elements.element(dtype, format)?)?
+                    .broadcast(&shape)?),
+            };
         let tensor = tensor.map_err(|failure: Failure| failure.at(at))?;
         elements.expect(">").map(|()| tensor)
     }
 
-    fn nested_lists(&mut self, dtype: DType, shape: &[usize]) -> Outcome<Tensor> {
+    fn nested_lists(
+        &mut self,
+        dtype: DType,
+        format: Option<Float8>,
+        shape: &[usize],
+    ) -> Outcome<Tensor> {
         dispatch!(dtype, T => {
             let mut values = Vec::new();
-            self.for_each_element(dtype, shape, &mut |value| values.push(T::from_scalar(value)))?;
+            self.for_each_element(dtype, format, shape, &mut |value| values.push(T::from_scalar(value)))?;
             Ok(Tensor::from_vec(shape, values)?)
         }, _ => Err(tenloom_tensor::Error::NotPrimitive { dtype }.into()))
     }
@@ -41,6 +52,7 @@ impl Cursor<'_> {
     fn for_each_element(
         &mut self,
         dtype: DType,
+        format: Option<Float8>,
         shape: &[usize],
         take: &mut dyn FnMut(Scalar),
     ) -> Outcome<()> {
@@ -56,7 +68,7 @@ impl Cursor<'_> {
                 ensure(open.pop() == Some(shape[open.len()]), MISFIT)?;
             } else {
                 ensure(open.len() == shape.len(), MISFIT)?;
-                take(self.element(dtype)?);
+                take(self.element(dtype, format)?);
             }
             let Some(count) = open.last_mut() else { break };
             *count += 1;
@@ -67,9 +79,9 @@ impl Cursor<'_> {
         Ok(())
     }
 
-    fn element(&mut self, dtype: DType) -> Outcome<Scalar> {
+    fn element(&mut self, dtype: DType, format: Option<Float8>) -> Outcome<Scalar> {
         if dtype.kind() == Kind::Complex {
-            return match self.list("(", ")", |cursor| cursor.element(dtype.real()))?[..] {
+            return match self.list("(", ")", |cursor| cursor.element(dtype.real(), None))?[..] {
                 [re, im] => Ok(Complex64::new(f64::from_scalar(re), f64::from_scalar(im)).into()),
                 _ => Err(self.expected("two parts")),
             };
@@ -80,6 +92,10 @@ impl Cursor<'_> {
         // Hex gives the bits, and a signless integer may be written either way.
         let whole = integer(text).filter(|value| (-(1 << (bits - 1))..1 << bits).contains(value));
         let value = match (dtype, whole.filter(|_| text.starts_with("0x"))) {
+            (_, Some(bits)) if let Some(format) = format => {
+                u8::try_from(bits).ok().map(|byte| format.decode(byte).into())
+            }
+            _ if let Some(format) = format => text.parse().ok().map(|x| format.nearest(x).into()),
             (DType::Bool, _) if let Ok(truth) = text.parse() => Some(Scalar::Bool(truth)),
             (DType::F16, Some(bits)) => Some(f16::from_bits(bits as u16).into()),
             (DType::BF16, Some(bits)) => Some(bf16::from_bits(bits as u16).into()),
@@ -96,6 +112,13 @@ pub(super) fn integer(text: &str) -> Option<i128> {
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
     let (radix, digits) = digits.strip_prefix("0x").map_or((10, digits), |hex| (16, hex));
     Some(sign * i128::from(u64::from_str_radix(digits, radix).ok()?))
+}
+
+fn decoded(bytes: &Tensor, format: Float8) -> Outcome<Tensor> {
+    // A splat has one byte, whatever its shape.
+    let (layout, count) = (bytes.layout().clone(), bytes.layout().span());
+    let stored = bytes.clone().with_layout(Layout::row_major(&[count])?)?.to_vec::<u8>()?;
+    Ok(Tensor::from_parts(layout, stored.into_iter().map(|byte| format.decode(byte)).collect())?)
 }
 
 /// The bytes are little-endian.

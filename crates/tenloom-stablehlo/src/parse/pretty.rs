@@ -3,6 +3,7 @@
 use tenloom_ops::ValueType;
 
 use super::Cursor;
+use super::types::declare;
 use crate::error::{Outcome, ensure};
 use crate::syntax::{Attribute, Operation, Parameter, Region};
 
@@ -11,12 +12,15 @@ const RENAMED: &[(&str, &str, &str)] = &[
     ("stablehlo.broadcast_in_dim", "dims", "broadcast_dimensions"),
     ("stablehlo.concatenate", "dim", "dimension"),
     ("stablehlo.dynamic_slice", "sizes", "slice_sizes"),
+    ("stablehlo.fft", "length", "fft_length"),
+    ("stablehlo.fft", "type", "fft_type"),
     ("stablehlo.get_dimension_size", "dim", "dimension"),
     ("stablehlo.iota", "dim", "iota_dimension"),
     ("stablehlo.pad", "low", "edge_padding_low"),
     ("stablehlo.pad", "high", "edge_padding_high"),
     ("stablehlo.pad", "interior", "interior_padding"),
     ("stablehlo.reverse", "dims", "dimensions"),
+    ("stablehlo.rng_bit_generator", "algorithm", "rng_algorithm"),
     ("stablehlo.transpose", "dims", "permutation"),
 ];
 
@@ -50,7 +54,7 @@ impl<'t> Cursor<'t> {
         }
         let parameters = if self.peek() == Some('(') { self.parameters()? } else { Vec::new() };
         if self.eat("->") {
-            operation.result_types = self.types()?;
+            declare(operation, &[], &self.types()?)?;
         }
         if self.keyword("attributes") {
             self.skip_group()?;
@@ -66,6 +70,11 @@ impl<'t> Cursor<'t> {
                 Some(',' | '(' | ')') => _ = self.eat(",") || self.eat("(") || self.eat(")"),
                 Some('{') => self.dictionary_into(operation)?,
                 Some('[') if operation.name == "stablehlo.slice" => self.slice_bounds(operation)?,
+                Some('[') if operation.name == "stablehlo.get_tuple_element" => {
+                    self.expect("[")?;
+                    operation.attributes.push(("index", self.attribute()?));
+                    self.expect("]")?;
+                }
                 Some('@') if operation.name == "func.call" => {
                     operation.attributes.push(("callee", self.attribute()?))
                 }
@@ -100,18 +109,24 @@ impl<'t> Cursor<'t> {
     fn signature(&mut self, operation: &mut Operation<'t>) -> Outcome<()> {
         let mut types = self.types()?;
         while self.eat(",") {
-            types.push(self.value_type()?);
+            types.push(self.any_type()?);
         }
-        operation.result_types = if self.eat("->") {
-            self.types()?
-        } else {
-            types.split_off(types.len().saturating_sub(operation.results.len()))
-        };
-        Ok(())
+        match self.eat("->") {
+            true => declare(operation, &types, &self.types()?),
+            false => {
+                let first_result = types.len().saturating_sub(operation.results.len());
+                declare(operation, &types, &types[first_result..])
+            }
+        }
     }
 
     /// The value of `key = value`.
     fn named(&mut self, key: &'t str, operation: &mut Operation<'t>) -> Outcome<()> {
+        if operation.name == "stablehlo.convolution" {
+            let fields = if key == "window" { self.window()? } else { self.convolution_axes()? };
+            operation.attributes.extend(fields);
+            return Ok(());
+        }
         let value = self.attribute()?;
         let pair = match (key, &value) {
             ("batching_dims", _) => ["lhs_batching_dimensions", "rhs_batching_dimensions"],
@@ -190,19 +205,19 @@ impl<'t> Cursor<'t> {
             operation.operands.push(cursor.name()?);
             Ok(carry)
         })?;
-        if self.eat(":") {
-            while operation.result_types.is_empty() || self.eat(",") {
-                operation.result_types.push(self.value_type()?);
-            }
+        let mut types = Vec::new();
+        while self.eat(if types.is_empty() { ":" } else { "," }) {
+            types.push(self.any_type()?);
         }
+        declare(operation, &types, &types)?;
         if self.keyword("attributes") {
             self.skip_group()?;
         }
         for keyword in ["cond", "do"] {
             self.expect(keyword)?;
-            let typed = carries.iter().zip(&operation.result_types);
+            let typed = carries.iter().zip(&types);
             let region =
-                self.region(typed.map(|(&name, of)| Parameter::new(name, of.clone())).collect())?;
+                self.region(typed.flat_map(|(&name, of)| of.parameters(name, None)).collect())?;
             operation.regions.push(region);
         }
         Ok(())

@@ -13,8 +13,9 @@ mod python;
 mod table;
 
 use tenloom_cpu::CpuBackend;
-use tenloom_io::Format;
+use tenloom_io::{ArrayFile, Format};
 use tenloom_ops::Op;
+use tenloom_ops::linalg::MatrixOp;
 use tenloom_runtime::Runtime;
 use tenloom_stablehlo::{Error, export, import};
 use tenloom_tensor::{DType, Tensor};
@@ -44,6 +45,15 @@ impl Exported {
     }
 }
 
+/// Parts of the names of the linear algebra that must be exported.
+const EXPORTED: [&str; 3] = ["fft", "cholesky", "triangular_solve"];
+
+/// `l lᵀ` for a triangle `l` of twos, with which factors and solutions are exact.
+fn definite_like(a: &Tensor) -> Tensor {
+    let l = tenloom_array::Array::from(a.clone()).full_like(2).unwrap().tril(0).unwrap();
+    l.matmul(&l.swapaxes(-1, -2).unwrap()).unwrap().to_tensor().unwrap()
+}
+
 fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
     let (cpu, mut exports) = (Runtime::new(CpuBackend::new()), Vec::new());
     for (number, info) in Op::catalog().enumerate() {
@@ -51,11 +61,16 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
             dtypes.iter().enumerate().filter(|&(_, &dtype)| info.accepts.contains(dtype))
         {
             for seed in seeds.clone() {
-                let case = row(
+                let mut case = row(
                     info.name,
                     &mut Draw::new(seed << 32 | (number as u64) << 8 | kind as u64, dtype, 1),
                 )
                 .unwrap();
+                if let Op::TriangularSolve { .. }
+                | Op::Matrix(MatrixOp::Cholesky | MatrixOp::CholeskyOrNan) = case.op
+                {
+                    case.operands[0] = definite_like(&case.operands[0]);
+                }
                 let (bound, shapes) = (
                     case.trace().unwrap(),
                     case.operands.iter().map(Tensor::shape).collect::<Vec<_>>(),
@@ -66,9 +81,11 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
                     Err(Error::Export { what, .. })
                         if has_open_size
                             || what.starts_with("test.")
-                            || what == info.name && table::is_linalg(&what) => {}
+                            || what == info.name
+                                && table::is_linalg(&what)
+                                && !EXPORTED.iter().any(|part| what.contains(part)) => {}
                     // The program of this row has no output that could be NaN.
-                    Err(Error::Check { output: None, .. }) if info.name == "check" => {}
+                    Err(Error::Check { output: None, .. }) if info.name.starts_with("check") => {}
                     Err(error) => panic!("{:?}: {error}", case.op),
                     Ok(text) if info.name == "check" => assert!(!text.contains("stablehlo.")),
                     Ok(text) => exports.push(Exported {
@@ -140,10 +157,10 @@ fn jax_compiles_an_export_and_agrees() {
     }
     let results = |number| match std::fs::read_to_string(path(number, ".error")) {
         Ok(error) => Err(error.into()),
-        Err(_) => Ok(tenloom_io::load_all(path(number, ".npz"))?
-            .into_iter()
-            .map(|(_, tensor)| tensor)
-            .collect()),
+        Err(_) => {
+            let mut file = ArrayFile::open(path(number, ".npz"))?.with_raw_bf16();
+            file.names().to_vec().iter().map(|name| Ok(file.read(name)?)).collect()
+        }
     };
     let failures: Vec<_> = exports
         .iter()

@@ -94,6 +94,37 @@ fn a_loop_becomes_a_scan_only_if_it_is_counted() {
     assert_eq!([with("0", "LT", "127"), with("0", "NE", "7")], [["while"]; 2]);
 }
 
+#[test]
+fn tuples_are_taken_apart_in_calls_loops_and_results() {
+    let text = "
+        func.func @main(%p: PAIR) -> tuple<ONE, PAIR> {
+          %q = stablehlo.while(%s = %p) : PAIR cond {
+            %n = stablehlo.get_tuple_element %s[0] : (PAIR) -> ONE
+            %nine = stablehlo.constant dense<9.0> : ONE
+            %more = stablehlo.compare LT, %n, %nine : (ONE, ONE) -> tensor<i1>
+            stablehlo.return %more : tensor<i1>
+          } do {
+            %next = func.call @step(%s) : (PAIR) -> PAIR
+            stablehlo.return %next : PAIR
+          }
+          %first = \"stablehlo.get_tuple_element\"(%p) {index = 0 : i32} : (PAIR) -> ONE
+          %all = stablehlo.tuple %first, %q : tuple<ONE, PAIR>
+          return %all : tuple<ONE, PAIR>
+        }
+        func.func @step(%s: PAIR) -> PAIR {
+          %a = stablehlo.get_tuple_element %s[0] : (PAIR) -> ONE
+          %inner = stablehlo.get_tuple_element %s[1] : (PAIR) -> tuple<ONE>
+          %b = stablehlo.get_tuple_element %inner[0] : (tuple<ONE>) -> ONE
+          %sum = stablehlo.add %a, %b : ONE
+          %wrapped = stablehlo.tuple %sum : tuple<ONE>
+          %next = stablehlo.tuple %b, %wrapped : PAIR
+          return %next : PAIR
+        }";
+    let text = text.replace("PAIR", "tuple<ONE, tuple<ONE>>").replace("ONE", "tensor<f64>");
+    let inputs = [1.0, 2.0].map(|x| Array::scalar(x).unwrap());
+    assert_eq!(results(&text, &inputs), [[1.0], [13.0], [21.0]]);
+}
+
 fn refusal(text: &str) -> String {
     import(text).unwrap_err().to_string()
 }
@@ -103,11 +134,11 @@ fn what_is_wrong_is_named_with_its_place() {
     let rows = [
         (
             "%y = stablehlo.fft %x, type = FFT, length = [4] : (tensor<4xf32>) -> tensor<4xf32>",
-            "line 2, column 8: stablehlo.fft: this op is not supported",
+            "line 2, column 8: stablehlo.fft: fft: ",
         ),
         (
-            "%y = stablehlo.convolution(%x, %x) dim_numbers = [b, f]x[i, o]->[b, f]",
-            "line 2, column 8: stablehlo.convolution: this op is not supported",
+            "%y = stablehlo.convolution(%x, %x) dim_numbers = [b, f]x[i, 0]->[b, f]",
+            "stablehlo.convolution: expected an axis `o` before this",
         ),
         (
             "%y = \"stablehlo.rng\"(%x) : (tensor<4xf32>) -> tensor<4xf32>",
@@ -118,8 +149,24 @@ fn what_is_wrong_is_named_with_its_place() {
             "the target @lapack_sgetrf is not supported",
         ),
         (
-            "%y = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf8E5M2>",
-            "column 50: stablehlo.convert: the element type `f8E5M2` is not supported",
+            "%y = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf4E2M1FN>",
+            "column 50: stablehlo.convert: the element type `f4E2M1FN` is not supported",
+        ),
+        (
+            "stablehlo.custom_call @xla_ffi_python_cpu_callback(%x) : (tensor<4xf32>) -> ()",
+            "calls back into Python, as jax.debug.print",
+        ),
+        (
+            "%t = stablehlo.create_token : !stablehlo.token",
+            "stablehlo.create_token: this op is not supported",
+        ),
+        (
+            "%y = stablehlo.custom_call @cusolver_getrf_ffi(%x) : (tensor<4xf32>) -> tensor<4xf32>",
+            "lower the function for the CPU",
+        ),
+        (
+            "%y = stablehlo.get_tuple_element %x[0] : (tensor<4xf32>) -> tensor<4xf32>",
+            "the tuple has no such element",
         ),
         ("%y = stablehlo.abs %x : tensor<?xf32>", "a dynamic shape is not supported"),
         ("%y, %w = stablehlo.abs %x : tensor<4xf32>", "a name for each result"),

@@ -9,6 +9,7 @@ use tenloom_ops::{
 };
 use tenloom_tensor::DType;
 
+use crate::convolution;
 use crate::forward::equation_of;
 use crate::indexing::clamped;
 use crate::terms::{checked, is_unpadded, results_of, terms_of};
@@ -65,6 +66,9 @@ pub(super) fn apply<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'
             let are_batched = Vec::from_iter(x.iter().map(|x| x.is_batched));
             let equation = with_example_label(&*equation_of(op, &examples())?, &are_batched)?;
             return results_of(Op::Einsum { equation }, &terms_of(x));
+        }
+        Op::Convolution { ref windows } => {
+            return Ok(vec![convolution::batched(windows, x[0], x[1])]);
         }
         Op::EinsumDerivative { ref derivative } => return einsum_derivative(derivative, x, size),
         Op::Check { .. } => return check(op, x, size),

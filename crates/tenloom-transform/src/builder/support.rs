@@ -228,6 +228,15 @@ impl Builder {
                     |&i: &usize| spread(mask(i), [&inputs[i], &outputs[position]], &shape);
                 linear[1..].iter().fold(reached(&linear[0]), |all, i| all | reached(i))
             }
+            // A result is reached where one of its products has a factor that is.
+            Op::Convolution { .. } => {
+                let factor = |i: usize| {
+                    let support =
+                        if linear.contains(&i) { supports[i] } else { Support::Everywhere };
+                    self.mask(operands[i], support).convert(DType::F32)
+                };
+                factor(0).apply(op.clone(), &[factor(1)]).greater(0.0)
+            }
             _ if all_are(Support::Nonzero) => return Support::Nonzero,
             Op::Binary(Add | Sub | Complex) => mask(0) | mask(1),
             // The rules use it for a factor whose zeros are structural.
@@ -258,7 +267,7 @@ fn brings_zeros(op: &Op, operand_count: usize) -> bool {
         Op::Binary(op) => *op == BinaryOp::AbsorbingMul,
         Op::Select | Op::Pad { .. } | Op::PadTo { .. } | Op::Concatenate { .. } => true,
         Op::EmbedDiagonal | Op::Triangle { .. } | Op::Recurrence { .. } => true,
-        Op::Scatter { .. } | Op::DynamicUpdateSlice => true,
+        Op::Scatter { .. } | Op::DynamicUpdateSlice | Op::Convolution { .. } => true,
         _ => false,
     }
 }

@@ -68,7 +68,9 @@ pub(crate) fn tangents<'a>(
         Op::Cumulative { op, axis } => reductions::cumulative(op, axis, x[0], y[0])?,
         Op::Recurrence { axis } => reductions::recurrence(axis, x[0], x[1], y[0]),
         Op::Scatter { op, ref axes } => reductions::scatter(op, axes, [x[0], x[1], x[2]], y[0])?,
-        Op::DotGeneral { .. } | Op::Einsum { .. } => contractions::einsum(op, x)?,
+        Op::DotGeneral { .. } | Op::Einsum { .. } | Op::Convolution { .. } => {
+            contractions::einsum(op, x)?
+        }
         Op::EinsumDerivative { ref derivative } => {
             return contractions::einsum_derivative(derivative, x);
         }

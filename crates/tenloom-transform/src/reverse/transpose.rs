@@ -11,9 +11,9 @@ use super::Cotangent;
 use super::reads::{added_in_place, is_sparse_read};
 use crate::arrivals::Arrivals;
 use crate::forward::{derivative, equation_of};
-use crate::linalg;
 use crate::networks::tree_for;
 use crate::terms::{ascending_order, checked, is_unpadded, other_axes, results_of, total};
+use crate::{convolution, linalg};
 
 /// Adds to the `sums` of the linear operands what the results' cotangents give them, of which there must be
 /// one at least. Gives `None` if the op is not linear in those operands.
@@ -119,6 +119,12 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
         (Op::Binary(BinaryOp::Div), 0) => c / fixed(&x[1])?,
         (Op::Binary(BinaryOp::Complex), 0) => c.real(),
         (Op::Binary(BinaryOp::Complex), _) => -c.imag(),
+        (Op::Convolution { windows }, 0) => {
+            convolution::image_cotangent(windows, shape, fixed(&x[1])?, c)
+        }
+        (Op::Convolution { windows }, _) => {
+            convolution::kernel_cotangent(windows, fixed(&x[0])?, shape, c)
+        }
         (Op::Select, 1) => c.masked(fixed(&x[0])?),
         (Op::Select, 2) => c.unless(fixed(&x[0])?, 0.0),
 

@@ -17,6 +17,9 @@ def grid(parts):
 
 operands = {
     "scalar": np.array(1.5),
+    "images": np.arange(576.0).reshape(2, 4, 8, 9) ** 2 % 17 - 8,
+    "kernel": np.arange(144.0).reshape(6, 4, 3, 2) ** 2 % 7 - 3,
+    "signal": np.arange(90.0).reshape(1, 2, 45) ** 2 % 23,
     "vector": random.normal(size=4),
     "row": random.normal(size=(1, 4)),
     "column": random.normal(size=(3, 1)),
@@ -87,6 +90,25 @@ def put_along(x, indices, values, axis):
     x = x.copy()
     np.put_along_axis(x, indices, values, axis)
     return x
+
+
+def windows(x, size, stride, padding, dilation=(1, 1), filler=0):
+    """Of NCHW images, as [n, c, h, w, i, j]."""
+    x = np.pad(x, [(0, 0), (0, 0), *padding], constant_values=filler)
+    reach = [(n - 1) * step + 1 for n, step in zip(size, dilation)]
+    every = np.lib.stride_tricks.sliding_window_view(x, reach, (2, 3))
+    return every[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+
+
+def conv(x, w, stride=(1, 1), padding=((0, 0), (0, 0)), dilation=(1, 1), groups=1):
+    parts = np.split(windows(x, w.shape[2:], stride, padding, dilation), groups, 1)
+    return np.concatenate([np.einsum("nchwij,ocij->nohw", *pair) for pair in zip(parts, np.split(w, groups))], 1)
+
+
+def conv_transpose(y, w, shape, *options):
+    """The transposed matrix of `conv` on images of this shape."""
+    units = np.eye(np.prod(shape)).reshape(-1, *shape)
+    return np.einsum("uchw,nchw->nu", conv(units, w, *options), y).reshape(-1, *shape)
 
 
 results = {}

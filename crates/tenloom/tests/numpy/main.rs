@@ -4,3 +4,5 @@ mod files;
 mod harness;
 mod python;
 mod rows;
+mod special;
+mod windows;

@@ -20,6 +20,8 @@ macro_rules! rows {
     };
 }
 
+pub(crate) use rows;
+
 /// A copy of each row for each list of operands.
 fn on_each(rows: Vec<Row>, choices: impl IntoIterator<Item = Vec<String>>) -> Vec<Row> {
     let copy = |row: &Row, keys: &[String]| {

@@ -72,9 +72,10 @@ pub(super) fn row(name: &str, d: &mut Draw) -> Option<Case> {
                 MatrixOp::Qr => (all_same(&[&any]), vec![vec![m, k], vec![k, n]]),
                 MatrixOp::PivotedQr => (all_same(&[&any]), vec![vec![m, k], vec![k, n], vec![n]]),
                 MatrixOp::Lu => (all_same(&[&any]), vec![vec![m, k], vec![k, n], vec![m]]),
-                MatrixOp::Cholesky | MatrixOp::Adjugate | MatrixOp::Expm => {
-                    (all_same(&[&square]), vec![square])
-                }
+                MatrixOp::Cholesky
+                | MatrixOp::CholeskyOrNan
+                | MatrixOp::Adjugate
+                | MatrixOp::Expm => (all_same(&[&square]), vec![square]),
                 MatrixOp::Solve | MatrixOp::SolveTransposed => {
                     (all_same(&[&square, &square, &[n], &[n, p]]), vec![vec![n, p]])
                 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenloom_einsum::Subscripts;
-use tenloom_ops::{DotAxes, EinsumDerivative, Op};
+use tenloom_ops::{DotAxes, EinsumDerivative, Op, Window};
 
 use super::{Case, case, chosen};
 use crate::draw::{Draw, Values};
@@ -24,6 +24,28 @@ pub(super) fn dot_general(d: &mut Draw) -> Case {
         contracted: (batch..paired.len()).map(pair).collect(),
     };
     Case { ulps: 1.0, ..case(Op::DotGeneral { axes: Arc::new(axes) }, [left, right], &shape) }
+}
+
+/// Windows may lie partly or wholly outside the image.
+pub(super) fn convolution(d: &mut Draw) -> Case {
+    let is_large = d.most_elements > 1;
+    let [batch, groups, inputs, outputs] = match is_large {
+        true => [2, d.pick(&[1, 3]), d.pick(&[1, 9]), d.pick(&[1, 17])],
+        false => [(); 4].map(|()| d.pick(&[0, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3])),
+    };
+    let (mut image, mut kernel) = (vec![batch, groups, inputs], vec![groups, outputs, inputs]);
+    let (mut shape, mut windows) = (vec![batch, groups, outputs], Vec::new());
+    for _ in 0..if is_large { 2 } else { d.pick(&[0, 1, 1, 1, 2, 2, 2, 3]) } {
+        let [length, count] = [(); 2].map(|()| if is_large { 7 + d.below(6) } else { d.extent() });
+        let [stride, dilation, image_dilation] = [(); 3].map(|()| d.pick(&[1, 1, 2, 3, 4]));
+        let padding = d.between(-2, 4).into();
+        windows.push(Window { count: count.into(), padding, stride, dilation, image_dilation });
+        image.push(length);
+        kernel.push(d.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 3]));
+        shape.push(count);
+    }
+    let operands = [image, kernel].map(|shape| d.tensor(&shape, Values::Summable));
+    Case { ulps: 1.0, ..case(Op::Convolution { windows }, operands, &shape) }
 }
 
 /// Labels may repeat within an operand and in the output, or be an operand's alone.

@@ -1,14 +1,14 @@
-//! Special functions, from their series and continued fractions in the NIST Digital Library of
-//! Mathematical Functions (DLMF). They are written for `f64`.
+//! The gamma function's relatives, from their series in the NIST Digital Library of
+//! Mathematical Functions (DLMF). They compute in `f64`.
 //!
-//! `lgamma` has its derivative in `derivatives.rs`. The others are differentiated
+//! All but `lgamma` can be differentiated
 //! as they are written, so each piece of them is smooth, and is never fed an argument that it would
 //! make infinite where another piece is selected.
 
 use std::f64::consts::{PI, TAU};
 
-use tenloom_ops::{IntoTerm, Term, UnaryOp};
-use tenloom_tensor::DType;
+use super::in_f64;
+use crate::{IntoTerm, Term, UnaryOp};
 
 /// B₂, B₄, and so on.
 const BERNOULLI: [f64; 8] =
@@ -16,8 +16,24 @@ const BERNOULLI: [f64; 8] =
 /// A recurrence takes an argument this far up, where an asymptotic series is accurate.
 const SHIFT: u8 = 10;
 
-pub(super) fn in_f64<'a>(x: Term<'a>, function: impl FnOnce(Term<'a>) -> Term<'a>) -> Term<'a> {
-    function(x.convert(DType::F64)).convert(x.dtype())
+/// The logarithm of the gamma function's magnitude. Give it [`digamma`] as its derivative.
+pub fn lgamma(x: Term<'_>) -> Term<'_> {
+    in_f64(x, wide_lgamma)
+}
+
+/// The derivative of [`lgamma`].
+pub fn digamma(x: Term<'_>) -> Term<'_> {
+    in_f64(x, wide_digamma)
+}
+
+/// Derivative number `n` of [`digamma`].
+pub fn polygamma<'a>(n: Term<'a>, x: Term<'a>) -> Term<'a> {
+    in_f64(x, |x| wide_polygamma(n.convert(x.dtype()), x))
+}
+
+/// Hurwitz's zeta function, `Σ (q + k)⁻ˢ`.
+pub fn zeta<'a>(s: Term<'a>, q: Term<'a>) -> Term<'a> {
+    in_f64(q, |q| wide_zeta(s.convert(q.dtype()), q))
 }
 
 /// `Σ B₂ₖ weight(2k) / z²ᵏ⁻²`.
@@ -38,7 +54,7 @@ fn reduced_angle(x: Term<'_>) -> Term<'_> {
 }
 
 /// Stirling's series (DLMF 5.11.1), and the reflection formula.
-pub(super) fn lgamma(x: Term<'_>) -> Term<'_> {
+fn wide_lgamma(x: Term<'_>) -> Term<'_> {
     let a = x.unless(x.less(0.0), 1.0 - x);
     let is_small = a.less(f64::from(SHIFT));
     let z = a.unless(is_small, a + f64::from(SHIFT));
@@ -61,7 +77,7 @@ fn singular_where<'a>(y: Term<'a>, mask: Term<'a>, argument: Term<'a>, value: f6
 }
 
 /// DLMF 5.11.2, and the reflection formula.
-pub(super) fn digamma(x: Term<'_>) -> Term<'_> {
+fn wide_digamma(x: Term<'_>) -> Term<'_> {
     let is_reflected = x.less_equal(0.0);
     let a = x.unless(is_reflected, 1.0 - x);
     let (z, angle) = (a + f64::from(SHIFT), reduced_angle(x.unless(!is_reflected, 0.5)));
@@ -72,8 +88,7 @@ pub(super) fn digamma(x: Term<'_>) -> Term<'_> {
     singular_where(direct.unless(is_reflected, reflected), angle.equal(0.0), x, f64::NAN)
 }
 
-/// Hurwitz's function.
-pub(super) fn zeta<'a>(s: Term<'a>, q: Term<'a>) -> Term<'a> {
+fn wide_zeta<'a>(s: Term<'a>, q: Term<'a>) -> Term<'a> {
     let y = singular_where(scaled_zeta(s, q, 1.0.beside(s)), s.equal(1.0), s + q, f64::INFINITY);
     let is_complex = q.less(0.0) & s.not_equal(s.unary(UnaryOp::Floor));
     singular_where(y, s.less(1.0) | is_complex, s + q, f64::NAN)
@@ -107,27 +122,14 @@ fn positive_zeta<'a>(s: Term<'a>, q: Term<'a>, unit: Term<'a>) -> Term<'a> {
 }
 
 /// DLMF 25.11.12.
-pub(super) fn polygamma<'a>(n: Term<'a>, x: Term<'a>) -> Term<'a> {
+fn wide_polygamma<'a>(n: Term<'a>, x: Term<'a>) -> Term<'a> {
     let s = n.stop_gradient().maximum(1.0) + 1.0;
     // A large factorial goes into each term, or it would overflow while the sum underflows.
-    let (log_factorial, is_large) = (lgamma(s), s.greater(16.0));
+    let (log_factorial, is_large) = (wide_lgamma(s), s.greater(16.0));
     let factorial = log_factorial.exp().unary(UnaryOp::RoundTiesEven).unless(is_large, 1.0);
     let unit = 1.0.beside(s).unless(is_large, (log_factorial / s).exp());
     let y = ((-1.0).beside(s).pow(s) * factorial * scaled_zeta(s, x, unit))
-        .unless(n.equal(0.0), digamma(x));
+        .unless(n.equal(0.0), wide_digamma(x));
     let is_natural = n.greater_equal(0.0) & n.equal(n.unary(UnaryOp::Floor));
     singular_where(y, !is_natural, x, f64::NAN)
-}
-
-/// `exp(-|x|) I₁(x)`, by the power series (DLMF 10.25.2) up to 20 and the asymptotic one (10.40.1) beyond.
-pub(super) fn bessel_i1e(x: Term<'_>) -> Term<'_> {
-    let (is_large, one) = (x.abs().greater(20.0), 1.0.beside(x));
-    let (small, large) = (x.unless(is_large, 0.0), x.unless(!is_large, 20.0).abs());
-    let (quarter_square, eighth) = (0.25 * small * small, 0.125 / large);
-    let countdown = |terms: u8| (1..=terms).rev().map(f64::from);
-    let power = countdown(40).fold(one, |rest, k| 1.0 + rest * quarter_square / (k * (k + 1.0)));
-    let ratio = |k: f64| ((2.0 * k - 1.0).powi(2) - 4.0) / k;
-    let asymptotic = countdown(30).fold(one, |rest, k| 1.0 + rest * eighth * ratio(k));
-    (0.5 * small * power * (-small.abs()).exp())
-        .unless(is_large, x.unary(UnaryOp::Sign) * asymptotic / (TAU.sqrt() * large.sqrt()))
 }

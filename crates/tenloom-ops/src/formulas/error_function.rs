@@ -2,8 +2,10 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use tenloom_ops::{IntoTerm, Term, UnaryOp};
 use tenloom_tensor::DType;
+
+use super::{in_f64, polynomial};
+use crate::{Term, UnaryOp};
 
 /// `(a + centre) · exp(a²) · erfc(a)` as a polynomial in `(a - centre) / (a + centre)`, for `a` from 0 to `last`.
 struct Tail {
@@ -30,7 +32,7 @@ const DOUBLE: Tail = Tail { centre: 4.0, last: 27.3, step: 1.0 / 1048576.0, coef
     3.5841942803371227e-9, -1.5230550877651046e-8, -7.226225720845654e-10, 8.812683043308519e-10,
 ] };
 
-/// `erf_inv(x) / x` with `w = -log(1 - x²)`: in `w - 2.5` up to 5, and beyond that in `√w - 3` as far as `f32` goes and in
+/// `erfinv(x) / x` with `w = -log(1 - x²)`: in `w - 2.5` up to 5, and beyond that in `√w - 3` as far as `f32` goes and in
 /// `√w - 4` as far as `f64` does. The first two have the digits of `f32`.
 #[rustfmt::skip]
 const INVERSE: [&[f64]; 3] = [
@@ -49,12 +51,8 @@ const INVERSE: [&[f64]; 3] = [
     ],
 ];
 
-fn polynomial<'a>(x: Term<'a>, coefficients: &[f64]) -> Term<'a> {
-    let (&highest, rest) = coefficients.split_last().expect("a polynomial has a coefficient");
-    rest.iter().rfold(highest.beside(x), |sum, &coefficient| sum * x + coefficient)
-}
-
-pub(super) fn erfc(x: Term<'_>) -> Term<'_> {
+/// `1 - erf(x)`, which keeps its digits in the tail. Give it [`erfc_derivative`] as its derivative.
+pub fn erfc(x: Term<'_>) -> Term<'_> {
     let (wide, fit) = (x.widened(), if x.dtype() == DType::F64 { DOUBLE } else { SINGLE });
     let a = wide.abs().minimum(fit.last);
     let inverse = 1.0 / (a + fit.centre);
@@ -67,8 +65,18 @@ pub(super) fn erfc(x: Term<'_>) -> Term<'_> {
     tail.unless(wide.less(0.0), 2.0 - tail).unless(wide.equal(0.0), 1.0).convert(x.dtype())
 }
 
-/// For `f64`, a step of Halley's method triples the digits.
-pub(super) fn erf_inv(x: Term<'_>) -> Term<'_> {
+/// The derivative of [`erfc`].
+pub fn erfc_derivative(x: Term<'_>) -> Term<'_> {
+    in_f64(x, |x| -FRAC_2_SQRT_PI * (-x * x).exp())
+}
+
+/// The derivative of [`erfinv`] where that has the value `y`.
+pub fn erfinv_derivative(y: Term<'_>) -> Term<'_> {
+    in_f64(y, |y| (y * y).exp() / FRAC_2_SQRT_PI)
+}
+
+/// The inverse of `erf`. Give it [`erfinv_derivative`] as its derivative.
+pub fn erfinv(x: Term<'_>) -> Term<'_> {
     let (wide, is_double) = (x.widened(), x.dtype() == DType::F64);
     let a = wide.abs();
     let w = -((1.0 - a) * (1.0 + a)).log();
@@ -79,6 +87,7 @@ pub(super) fn erf_inv(x: Term<'_>) -> Term<'_> {
     };
     let mut y = a * polynomial(w - 2.5, INVERSE[0]).unless(w.greater(5.0), outer);
     if is_double {
+        // A step of Halley's method triples the digits.
         let excess = ((1.0 - a) - erfc(y)).unless(a.less(0.5), y.unary(UnaryOp::Erf) - a);
         let step = excess / (FRAC_2_SQRT_PI * (-y * y).exp());
         y = y - step / (1.0 + y * step);

@@ -1,0 +1,63 @@
+//! Singular values and eigenvalues. LAPACK does not specify a vector's sign or the order of `geev`'s values, and they are the
+//! core ops' here.
+
+use tenloom_ops::linalg::MatrixOp;
+use tenloom_ops::{Extreme, Op, ReduceOp, Term};
+
+use super::elimination::inverse;
+use super::{mirrored, spoiled, tamed};
+use crate::Problem;
+use crate::import::{Terms, Use};
+
+/// The `N` results of an op, which are NaN for a matrix that is not finite.
+fn decomposed<const N: usize>(a: Term<'_>, op: MatrixOp) -> [Term<'_>; N] {
+    let [a, is_wild] = tamed(a);
+    a.results(op.into(), &[]).map(|result| spoiled(result, is_wild))
+}
+
+pub(super) fn gesdd<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let [a] = it.matrices()?;
+    let [u, s, vh] = match it.letter("mode")? {
+        b'A' => decomposed(a, MatrixOp::FullSvd).map(Some),
+        b'S' => decomposed(a, MatrixOp::Svd).map(Some),
+        b'N' => [None, Some(decomposed::<1>(a, MatrixOp::Svdvals)[0]), None],
+        _ => {
+            return Err(Problem::Attribute { name: "mode", needed: "the code of A, S or N" }.into());
+        }
+    };
+    it.results([None, s, u, vh])
+}
+
+pub(super) fn syevd<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let [a] = it.matrices()?;
+    let a = mirrored(a, it.triangle()?);
+    match it.letter("mode")? {
+        b'N' => it.results([None, Some(decomposed::<1>(a, MatrixOp::Eigvalsh)[0])]),
+        _ => it.results(decomposed::<2>(a, MatrixOp::Eigh).map(Some)),
+    }
+}
+
+/// A real matrix gives the two parts of its values apart.
+pub(super) fn geev<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let [a] = it.matrices()?;
+    let [vectors, values] = decomposed(a, MatrixOp::Eig);
+    let left = (it.letter("compute_left")? == b'V').then(|| normalised(inverse(vectors).h()));
+    let right = (it.letter("compute_right")? == b'V').then(|| normalised(vectors));
+    match a.is_complex() {
+        true => it.results([Some(values), left, right]),
+        false => it.results([Some(values.real()), Some(values.imag()), left, right]),
+    }
+}
+
+/// Columns of unit length whose largest element is real.
+fn normalised(vectors: Term<'_>) -> Term<'_> {
+    let rows = vectors.row_axis();
+    if vectors.shape().contains(&0.into()) {
+        return vectors;
+    }
+    let place = vectors.abs().apply(Op::ArgReduce { extreme: Extreme::Max, axis: rows }, &[]);
+    let largest =
+        vectors.masked(vectors.positions(rows).equal(place.per_column(vectors))).sum(&[rows]);
+    let scale = largest.abs() * vectors.reduce(ReduceOp::Norm, &[rows]);
+    vectors.scale_columns(largest.conj() / scale.convert(vectors.dtype()))
+}
