@@ -25,7 +25,7 @@ const ROWS: usize = 144;
 /// An input that is contiguous across its lines is read this many steps of the depth at a time.
 const SWEEP: usize = 8;
 /// With no more columns than this, a row of A is used too seldom to repay transposing it.
-const FEW_COLUMNS: usize = 48;
+const FEW_COLUMNS: usize = 128;
 
 #[derive(Clone, Debug)]
 pub(super) struct Blocked {

@@ -59,17 +59,17 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     let vocabulary = Vocabulary::new(serde_json::from_slice(&read("vocab.json")?)?);
     let model = Model::new(Weights::load(folder)?, heads.try_into()?)?;
 
-    let (mut out, mut times) = (std::io::stdout(), Vec::new());
+    let (mut out, mut times) = (std::io::stdout(), vec![start.elapsed()]);
     write!(out, "{text}")?;
     generate(&model, &vocabulary.encode(text)?, count.parse()?, |token, _| {
         times.push(start.elapsed());
         out.write_all(vocabulary.bytes(token)).and_then(|()| out.flush()).map_err(Error::custom)
     })?;
     writeln!(out)?;
-    if let [first, .., last] = times[..] {
+    if let [loaded, first, .., last] = times[..] {
+        let (prompt, each) = (first - loaded, (last - first) / (times.len() as u32 - 2));
         eprintln!(
-            "The first token took {first:.0?}, and the others {:.1?} each.",
-            (last - first) / (times.len() as u32 - 1)
+            "Loading took {loaded:.0?}, the prompt {prompt:.0?}, and each further token {each:.1?}."
         );
     }
     Ok(())
