@@ -60,6 +60,11 @@ pub enum Problem {
     )]
     GpuTarget(String),
 
+    #[error(
+        "a size that is symbolic here must be a number for this op; export the function with that size fixed"
+    )]
+    SymbolicSize,
+
     #[error("{0} is not defined")]
     Undefined(String),
 

@@ -6,6 +6,7 @@ mod checks;
 mod control;
 mod convolution;
 mod derivatives;
+mod dynamic;
 mod elementwise;
 mod fourier;
 mod indexing;
@@ -16,6 +17,7 @@ mod random;
 mod recorder;
 mod reduction;
 mod select_and_scatter;
+mod size_values;
 mod sorting;
 mod structure;
 mod windows;
@@ -80,6 +82,10 @@ fn rule(op: &str) -> Option<Rule> {
         ("stablehlo", "convolution") => convolution::apply,
         ("stablehlo", "custom_call") => control::custom_call,
         ("stablehlo", "dot_general") => structure::dot_general,
+        ("stablehlo", "real_dynamic_slice") => dynamic::slice,
+        ("stablehlo", _) if dynamic::has_twin(name) => {
+            |it| dynamic::as_twin(it, &it.op.name["stablehlo.".len()..])
+        }
         ("stablehlo", "dynamic_slice") => indexing::dynamic_slice,
         ("stablehlo", "dynamic_update_slice") => indexing::dynamic_update_slice,
         ("stablehlo", "fft") => fourier::apply,
@@ -184,6 +190,12 @@ impl<'s, 'r> Scope<'s, 'r> {
         // An op that failed on the way is the cause of whatever the rule made of it.
         self.recorder.take_failure()?;
         let mut results = results?;
+        if self.extent == Extent::Declared {
+            results
+                .iter_mut()
+                .zip(&op.result_types)
+                .for_each(|(it, of)| *it = dynamic::refined(*it, of));
+        }
         for (result, &format) in results.iter_mut().zip(&op.formats) {
             *result = self.recorder.rounded(*result, format)?;
         }
@@ -203,7 +215,10 @@ impl<'s, 'r> Scope<'s, 'r> {
             if self.extent == Extent::Lifted { ValueType::scalar(of.dtype()) } else { of }
         };
         let found = terms.iter().map(|term| compared(term.value_type()));
-        if found.clone().eq(declared.clone().cloned()) {
+        let is_whole = terms.len() == declared.clone().count();
+        if is_whole
+            && found.clone().zip(declared.clone()).all(|(found, of)| dynamic::fits(&found, of))
+        {
             return Ok(());
         }
         Err(Problem::Types { found: found.collect(), needed: declared.cloned().collect() }.into())
@@ -217,7 +232,16 @@ impl<'r> Use<'_, 'r> {
 
     /// Applies the op's region, which is written for single elements, to arrays of one shape.
     fn lifted(&self, arguments: &[Term<'r>]) -> Terms<'r> {
-        self.lift(only_region(self.op)?, arguments)
+        self.lift(self.region()?, arguments)
+    }
+
+    /// The op's one region. A custom call names a function instead.
+    fn region(&self) -> Outcome<&Region<'_>> {
+        if self.op.regions.is_empty() && self.op.callee().is_some() {
+            control::callee(self)
+        } else {
+            only_region(self.op)
+        }
     }
 
     /// As [`Self::lifted`], for one of several regions.
@@ -252,9 +276,19 @@ fn promoted<'r>(region: &Region<'_>, values: &[Term<'r>]) -> Terms<'r> {
     values.iter().zip(&region.parameters).map(promote).collect()
 }
 
-/// All sizes in an imported program are numbers.
-fn extents(term: Term<'_>) -> Vec<usize> {
-    term.value_type().shape().iter().map(|size| size.as_constant().unwrap_or(0) as usize).collect()
+/// The shape, for a rule that needs numbers.
+fn extents(term: Term<'_>) -> Outcome<Vec<usize>> {
+    (0..term.rank()).map(|axis| extent(term, axis)).collect()
+}
+
+/// One extent likewise. That of an axis that does not exist is 0.
+fn extent(term: Term<'_>, axis: usize) -> Outcome<usize> {
+    let size = term.value_type().shape().get(axis).map_or(Some(0), DimExpr::as_constant);
+    Ok(size.ok_or(Problem::SymbolicSize)? as usize)
+}
+
+fn is_empty(term: Term<'_>) -> bool {
+    term.value_type().shape().contains(&0.into())
 }
 
 fn sizes<T: Into<DimExpr>>(numbers: impl IntoIterator<Item = T>) -> Vec<DimExpr> {

@@ -1,6 +1,6 @@
 //! Operations as the text gives them. Both printed forms are read into the generic one.
 
-use tenloom_ops::ValueType;
+use tenloom_ops::{DimExpr, Symbol, ValueType};
 use tenloom_tensor::{Scalar, Tensor};
 
 use crate::Problem;
@@ -35,6 +35,9 @@ pub(crate) const CONVOLUTION_FIELDS: [[&str; 3]; 3] = [
     ],
     ["output_batch_dimension", "output_feature_dimension", "output_spatial_dimensions"],
 ];
+
+/// The extent `?`. No program has this symbol, so an op that is given it fails.
+pub(crate) const OPEN: Symbol = Symbol::Runtime(u32::MAX);
 
 /// A value's name, and which of that name's values it is: `%0#1`.
 pub(crate) type Name<'t> = (&'t str, usize);
@@ -88,6 +91,8 @@ pub(crate) enum Label<'t> {
 pub(crate) enum Attribute<'t> {
     Integer(i128),
     Real(f64),
+    /// What a dynamic op takes as an operand, where its static twin has an integer.
+    Size(DimExpr),
     /// A keyword, an enum's member, a symbol or a string.
     Word(&'t str),
     List(Vec<Attribute<'t>>),
@@ -153,10 +158,15 @@ impl<'t> Operation<'t> {
         let narrow = |value: i128| T::try_from(value).ok();
         let integer = |item: &Attribute<'_>| match *item {
             Attribute::Integer(value) => narrow(value),
+            Attribute::Size(ref size) => narrow(size.as_constant()?.into()),
             Attribute::Word(word) => narrow(word.parse::<bool>().ok()?.into()),
             _ => None,
         };
+        let is_symbolic = |item: &Attribute<'_>| matches!(item, Attribute::Size(size) if size.as_constant().is_none());
         let values = match self.attribute(name) {
+            Some(list) if list.items().iter().any(is_symbolic) => {
+                return Err(Problem::SymbolicSize.into());
+            }
             None => Some(Vec::new()),
             Some(Attribute::List(items)) => {
                 items.iter().flat_map(Attribute::items).map(integer).collect()
@@ -170,6 +180,18 @@ impl<'t> Operation<'t> {
             Some(_) => None,
         };
         Ok(values.ok_or(Problem::Attribute { name, needed: "a list of integers in range" })?)
+    }
+
+    /// As [`Self::integers`], but they may be symbolic.
+    pub(crate) fn sizes(&self, name: &'static str) -> Outcome<Vec<DimExpr>> {
+        let size = |item: &Attribute<'_>| match item {
+            Attribute::Size(size) => Some(size.clone()),
+            _ => None,
+        };
+        match self.attribute(name).and_then(|list| list.items().iter().map(size).collect()) {
+            Some(sizes) => Ok(sizes),
+            None => Ok(self.integers::<i64>(name)?.into_iter().map(DimExpr::from).collect()),
+        }
     }
 
     pub(crate) fn result_type(&self) -> Outcome<&ValueType> {

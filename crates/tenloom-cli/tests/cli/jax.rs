@@ -27,6 +27,23 @@ fn convolutions_transforms_and_factorisations_agree_with_jax() {
     python::run("jax", &format!("{LIBRARY}\ncompare()"), folder.0.path());
 }
 
+#[test]
+fn an_export_with_symbolic_sizes_runs_at_each() {
+    let (folder, script) = (Folder::new(), include_str!("jax_symbolic.py"));
+    if !python::run("jax", &format!("{script}\nwrite()"), folder.0.path()) {
+        return;
+    }
+    for name in ["rearranging", "reducing", "images"] {
+        for stem in (0..3).map(|number| format!("{name}.{number}")) {
+            let [program, inputs, outputs] =
+                [format!("{name}.mlir"), format!("{stem}.npz"), format!("{stem}.out.npz")];
+            folder.succeeds(&["run", &program, &inputs, "-o", &outputs]);
+        }
+    }
+    python::run("jax", &format!("{script}\ncompare()"), folder.0.path());
+    folder.fails(&["run", "rearranging.mlir", "odd.npz"], "5");
+}
+
 /// A folder with `f.mlir`, which converts two elements to `f64`.
 fn taking(element: &str) -> Folder {
     let (folder, of) = (Folder::new(), format!("tensor<2x{element}>"));

@@ -119,6 +119,7 @@ unanswerable = [[[2, 1], [1, 2]], [[1, 2], [2, 1]], [[0, 0], [0, 3]], [[np.nan] 
 cases = {
     "convolutions": (convolutions, normal(2, 4, 7, 8), normal(6, 4, 3, 2)),
     "convolution_gradients": (jax.grad(energy, (0, 1)), normal(2, 4, 7, 8), normal(6, 4, 3, 2)),
+    "dilated_mask": (lambda x: lax.conv(x, x[:, :, :2], (1,), "SAME"), normal(3, 2, 9) > 0.5),
     "failures": (failures, np.array(unanswerable)),
     "large": (lambda a: (la.qr(a), la.qr(a.T), la.lstsq(a, a[:, 0] ** 2)[0], sl.expm(a[:70] / 9)), normal(90, 70)),
     "process": (jax.value_and_grad(process), normal(8, 3), normal(8)),

@@ -13,7 +13,7 @@ use crate::Problem;
 use crate::error::Outcome;
 
 pub(super) fn sort<'r>(it: &Use<'_, 'r>, axis: usize) -> Terms<'r> {
-    let (recorder, shape) = (it.scope.recorder, extents(it.operands[0]));
+    let (recorder, shape) = (it.scope.recorder, extents(it.operands[0])?);
     if shape[axis] < 2 || shape.contains(&0) {
         return Ok(it.operands.into());
     }

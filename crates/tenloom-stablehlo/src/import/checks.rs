@@ -5,7 +5,7 @@ use tenloom_tensor::{DType, Kind};
 
 use super::bits::as_integer;
 use super::indexing::flat;
-use super::{Terms, Use, extents};
+use super::{Terms, Use, is_empty};
 use crate::Problem;
 use crate::error::line_and_column;
 use crate::syntax::Attribute;
@@ -52,7 +52,7 @@ pub(super) fn expect<'r>(it: &Use<'_, 'r>, name: &str) -> Terms<'r> {
         }
         _ => agree(found, expected)?,
     };
-    if extents(found).contains(&0) {
+    if is_empty(found) {
         return Ok(Vec::new());
     }
 

@@ -2,7 +2,7 @@
 
 use tenloom_ops::{Op, Term};
 
-use super::{Extent, Scope, Terms, Use, checks, linalg, only_region, sorting};
+use super::{Extent, Scope, Terms, Use, checks, dynamic, linalg, only_region, sorting};
 use crate::Problem;
 use crate::error::{Outcome, ensure};
 use crate::syntax::Region;
@@ -24,8 +24,17 @@ pub(super) fn custom_call<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         target if target.starts_with("check.") => checks::expect(it, target),
         // These only say where values should be.
         "Sharding" | "annotate_device_placement" | "LayoutConstraint" => Ok(it.operands.into()),
-        "ApproxTopK" => sorting::approximate_top_k(it),
-        target if let Some(rule) = linalg::lapack_rule(target) => rule(it),
+        "ApproxTopK" => dynamic::with_result_shapes(it, sorting::approximate_top_k),
+        "shape_assertion" => dynamic::shape_assertion(it),
+        target
+            if let Some(name) = target.strip_prefix("stablehlo.")
+                && dynamic::has_twin(name) =>
+        {
+            dynamic::as_twin(it, name)
+        }
+        target if let Some(rule) = linalg::lapack_rule(target) => {
+            dynamic::with_result_shapes(it, rule)
+        }
         target if target.contains("_python_") && target.ends_with("callback") => {
             Err(Problem::HostCallback.into())
         }

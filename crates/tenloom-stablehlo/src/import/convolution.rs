@@ -1,9 +1,10 @@
 //! Convolutions, whose axes are put in the order that the core op takes.
 
 use tenloom_ops::{DimExpr, Op, Term, Window};
+use tenloom_tensor::DType;
 
 use super::structure::product_dtype;
-use super::{Terms, Use, extents};
+use super::{Terms, Use};
 use crate::error::{Outcome, ensure};
 use crate::syntax::CONVOLUTION_FIELDS;
 
@@ -21,10 +22,11 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let are_alike = operands.iter().all(|operand| operand.rank() == result.rank());
     ensure(are_alike, "the operands must have the result's rank")?;
     let dtype = product_dtype([image.dtype(), kernel.dtype(), result.dtype()]);
+    let dtype = if dtype == DType::Bool { DType::I32 } else { dtype };
     let image = image.convert(dtype).transpose(&image_axes?);
     let kernel = kernel.convert(dtype).transpose(&kernel_axes?);
     it.scope.recorder.take_failure()?;
-    let windows = windows(it, &extents(image)[2..], &extents(kernel)[2..])?;
+    let windows = windows(it, &image.shape()[2..], &kernel.shape()[2..])?;
 
     let reversal = it.op.integers::<u8>("window_reversal")?;
     let reversed = (2..).zip(reversal).filter(|&(_, flag)| flag != 0);
@@ -49,31 +51,31 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 }
 
 fn in_groups(x: Term<'_>, axis: usize, groups: usize) -> Term<'_> {
-    let extent = extents(x).get(axis).copied().unwrap_or(0);
-    x.split(axis, [groups.into(), (extent / groups).into()])
+    let extent = x.shape().get(axis).cloned().unwrap_or(0.into());
+    x.split(axis, [groups.into(), extent.floor_div(groups)])
 }
 
 /// For an image and a kernel with these spatial extents.
-fn windows(it: &Use<'_, '_>, image: &[usize], kernel: &[usize]) -> Outcome<Vec<Window>> {
-    let list = |name, each: usize, default: i64| {
+fn windows(it: &Use<'_, '_>, image: &[DimExpr], kernel: &[DimExpr]) -> Outcome<Vec<Window>> {
+    const WHOLE: &str = "a window's attributes must cover each spatial axis";
+    let list = |name| {
         let given = it.op.integers::<i64>(name)?;
-        let all = if given.is_empty() { vec![default; each * image.len()] } else { given };
-        let is_whole = all.len() == each * image.len();
-        ensure(is_whole, "a window's attributes must cover each spatial axis").map(|()| all)
+        let all = if given.is_empty() { vec![1; image.len()] } else { given };
+        ensure(all.len() == image.len(), WHOLE).map(|()| all)
     };
-    let padding = list("padding", 2, 0)?;
-    let steps =
-        [list("window_strides", 1, 1)?, list("rhs_dilation", 1, 1)?, list("lhs_dilation", 1, 1)?];
+    let steps = [list("window_strides")?, list("rhs_dilation")?, list("lhs_dilation")?];
     ensure(steps.iter().flatten().all(|&step| step > 0), "strides and dilations must be positive")?;
+    let given = it.op.sizes("padding")?;
+    let padding = if given.is_empty() { vec![0.into(); 2 * image.len()] } else { given };
+    ensure(padding.len() == 2 * image.len(), WHOLE)?;
     let window = |axis: usize| {
         let [stride, dilation, image_dilation] = steps.each_ref().map(|all| all[axis] as usize);
-        let dilated =
-            |extent: usize, step: usize| ((DimExpr::from(extent) - 1) * step + 1).maximum(0);
+        let dilated = |extent: &DimExpr, step: usize| ((extent - 1) * step + 1).maximum(0);
         let padded =
-            dilated(image[axis], image_dilation) + padding[2 * axis] + padding[2 * axis + 1];
-        let count = (&padded - dilated(kernel[axis], dilation)).floor_div(stride) + 1;
+            dilated(&image[axis], image_dilation) + &padding[2 * axis] + &padding[2 * axis + 1];
+        let count = (&padded - dilated(&kernel[axis], dilation)).floor_div(stride) + 1;
         let count = if padded == 0.into() { padded } else { count.maximum(0) };
-        Window { count, padding: padding[2 * axis].into(), stride, dilation, image_dilation }
+        Window { count, padding: padding[2 * axis].clone(), stride, dilation, image_dilation }
     };
     Ok((0..image.len()).map(window).collect())
 }

@@ -8,7 +8,7 @@ use tenloom_tensor::DType;
 
 use super::pattern::{Combiner, combiner};
 use super::recorder::Known;
-use super::{Terms, Use, extents, only_region, promoted, sizes};
+use super::{Terms, Use, is_empty, only_region, promoted, sizes};
 use crate::Problem;
 use crate::error::{Outcome, ensure};
 use crate::syntax::{GATHER_FIELDS, Region, SCATTER_FIELDS};
@@ -29,8 +29,8 @@ pub(super) fn dynamic_update_slice<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 pub(super) fn gather<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [source, indices] = it.exactly()?;
     let (axes, indices) = index_axes(it, indices, GATHER_FIELDS)?;
-    let slice = it.op.integers::<i64>("slice_sizes")?;
-    let window = sizes(axes.window_in_operand(slice.len()).map(|axis| slice[axis]));
+    let slice = it.op.sizes("slice_sizes")?;
+    let window = sizes(axes.window_in_operand(slice.len()).map(|axis| &slice[axis]));
     Ok(vec![source.apply(Op::Gather { axes, window }, &[indices])])
 }
 
@@ -92,7 +92,7 @@ fn in_rounds<'r>(
         let nothing = none.broadcast(targets[0].value_type().shape(), &[]);
         nothing.apply(Op::Scatter { op: ScatterOp::Min, axes: axes.clone() }, &[indices, waiting])
     };
-    if extents(updates[0]).contains(&0) {
+    if is_empty(updates[0]) {
         return Ok(targets.into());
     }
 
@@ -144,7 +144,7 @@ fn index_axes<'r>(
     indices: Term<'r>,
     [window, collapsed, batch, indices_batch, indexed]: [&'static str; 5],
 ) -> Outcome<(Arc<IndexAxes>, Term<'r>)> {
-    let (shape, components) = (extents(indices), it.op.integer("index_vector_dim", Some(0_usize))?);
+    let (shape, components) = (indices.shape(), it.op.integer("index_vector_dim", Some(0_usize))?);
     let indices = match components.cmp(&shape.len()) {
         Ordering::Less => indices.with_axis_moved(components, shape.len() - 1),
         Ordering::Equal => indices.stack(&[]),

@@ -8,7 +8,7 @@ mod householder;
 mod spectral;
 
 use tenloom_ops::linalg::Triangular;
-use tenloom_ops::{IntoTerm, ReduceOp, Term, Triangle, ValueType};
+use tenloom_ops::{DimExpr, IntoTerm, ReduceOp, Term, Triangle, ValueType};
 use tenloom_tensor::{DType, Scalar};
 
 use super::{Rule, Terms, Use};
@@ -137,7 +137,7 @@ fn spoiled<'r>(x: Term<'r>, mask: Term<'r>) -> Term<'r> {
 }
 
 /// The vector `0, 1, ..., count - 1`.
-fn indices(beside: Term<'_>, count: usize) -> Term<'_> {
+fn indices(beside: Term<'_>, count: impl Into<DimExpr>) -> Term<'_> {
     beside.zeros(&[count.into()]).positions(0)
 }
 

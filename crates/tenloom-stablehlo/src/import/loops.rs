@@ -4,7 +4,7 @@ use tenloom_ops::{Direction, Op, Term};
 use tenloom_tensor::Scalar;
 
 use super::recorder::Known;
-use super::{Extent, Terms, Use, extents};
+use super::{Extent, Terms, Use};
 use crate::Problem;
 use crate::error::ensure;
 use crate::syntax::{Name, Region};
@@ -96,7 +96,7 @@ fn fill_direction(
         && returns(after[i]) == 1;
     let is_own = target == before[i].id() && of == before[counter.position].id();
     match (start, stride) {
-        _ if !is_private || !is_own || extents(after[i])[0] as i64 != counter.steps => None,
+        _ if !is_private || !is_own || after[i].shape()[0] != counter.steps.into() => None,
         (0, 1) => Some(Direction::Ascending),
         (_, -1) if start == i128::from(counter.steps) - 1 => Some(Direction::Descending),
         _ => None,

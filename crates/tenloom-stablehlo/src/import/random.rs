@@ -13,12 +13,14 @@ pub(super) fn bit_generator<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [_, of] = &it.op.result_types[..] else {
         return Err(Problem::Invalid("there must be two results").into());
     };
-    let is_valid = state.dtype() == U64 && matches!(extents(state)[..], [2 | 3]);
+    let is_valid = state.dtype() == U64 && matches!(extents(state)?[..], [2 | 3]);
     ensure(is_valid, "the state must be 2 or 3 elements of ui64")?;
     ensure(!of.dtype().is_inexact(), "the random bits must be integers")?;
     let words =
-        Vec::from_iter((0..extents(state)[0]).map(|i| state.slice(0, i, 1, 1).reshape(&[])));
-    let (shape, is_wide) = (extents(state.zeros(of.shape())), of.dtype().size() == 8);
+        Vec::from_iter((0..extents(state)?[0]).map(|i| state.slice(0, i, 1, 1).reshape(&[])));
+    let shape = of.shape().iter().map(|extent| Some(extent.as_constant()? as usize));
+    let (shape, is_wide) =
+        (shape.collect::<Option<Vec<_>>>().ok_or(Problem::SymbolicSize)?, of.dtype().size() == 8);
     let (words, bits) = match it.op.word("rng_algorithm")? {
         "DEFAULT" | "PHILOX" => with_philox(words, &shape, is_wide),
         "THREE_FRY" => with_threefry(words, &shape, is_wide),

@@ -3,13 +3,14 @@
 use std::array::from_fn;
 use std::cell::{Cell, RefCell};
 
-use tenloom_ops::{BinaryOp, Direction, Emitter, Id, IntoTerm, Mode, Op, Term, ValueType};
+use tenloom_ops::{BinaryOp, Direction, Emitter, Guard, Id, IntoTerm, Mode, Op, Term, ValueType};
 use tenloom_program::{
-    Body, BoundProgram, Input, Parameter, Provenance, Sizes, TraceContext, Value,
+    Assumption, Body, BoundProgram, Input, Parameter, Provenance, TraceContext, Value,
 };
 use tenloom_tensor::{Kind, Scalar, Tensor};
 
 use super::Terms;
+use super::size_values::{self, LowerBounds, SizeValues};
 use crate::Problem;
 use crate::error::{Failure, Outcome, ensure};
 use crate::float8::Float8;
@@ -27,6 +28,9 @@ pub(super) struct Recorder {
     failure: Cell<Option<Failure>>,
     ops: Cell<usize>,
     most_ops: usize,
+    /// Whether an input has an open extent. Only then are values followed as sizes.
+    is_symbolic: Cell<bool>,
+    pub bounds: RefCell<LowerBounds>,
 }
 
 struct Entry {
@@ -34,6 +38,9 @@ struct Entry {
     known: Option<Known>,
     /// How many ops and sub-programs' results have taken it.
     uses: usize,
+    sizes: Option<SizeValues>,
+    /// Its two terms, if it is a sum in a symbolic program.
+    terms: Option<[Id; 2]>,
 }
 
 /// What is known of a value's elements.
@@ -53,15 +60,37 @@ pub(super) enum Known {
 
 impl Recorder {
     pub(super) fn new(text_length: usize) -> Self {
-        let (context, values, failure, ops) = Default::default();
-        Self { context, values, failure, ops, most_ops: MOST_OPS_OF_A_SHORT_TEXT.max(text_length) }
+        let (context, values, failure, ops, is_symbolic, bounds) = Default::default();
+        Self {
+            context,
+            values,
+            failure,
+            ops,
+            is_symbolic,
+            bounds,
+            most_ops: MOST_OPS_OF_A_SHORT_TEXT.max(text_length),
+        }
     }
 
     pub(super) fn input(&self, of: &ValueType, label: Option<&str>) -> Outcome<Term<'_>> {
-        let input = Input::fixed(of.dtype(), Sizes::default().shape(of)?);
+        let input = Input::partial(
+            of.dtype(),
+            of.shape().iter().map(|it| Some(it.as_constant()? as usize)),
+        );
         let value = self.context.borrow_mut().input_from(input, Provenance::default())?;
         label.map_or(Ok(()), |label| self.context.borrow_mut().set_label(value, label))?;
-        Ok(self.term(value, None))
+        let term = self.term(value, None);
+        for extent in term.shape().into_iter().filter(|extent| extent.as_constant().is_none()) {
+            self.is_symbolic.set(true);
+            let (guard, need) = (Guard::at_least(extent, 1), "a symbolic size must be at least 1");
+            self.context.borrow_mut().require(Assumption::new(
+                guard,
+                "import",
+                need,
+                Provenance::default(),
+            ))?;
+        }
+        Ok(term)
     }
 
     pub(super) fn constant(&self, tensor: &Tensor) -> Outcome<Term<'_>> {
@@ -71,16 +100,48 @@ impl Recorder {
         }
         let value =
             self.context.borrow_mut().constant_from(tensor.clone(), Provenance::default())?;
-        Ok(self.term(value, None))
+        let term = self.term(value, None);
+        self.update(term, |entry| {
+            entry.sizes = size_values::of_tensor(tensor).filter(|_| self.is_symbolic.get())
+        });
+        Ok(term)
     }
 
     /// Applies an op with any number of results.
     pub(super) fn apply(&self, op: Op, operands: &[Term<'_>], bodies: Vec<Body>) -> Terms<'_> {
         let (known, values) = (self.known_of(&op, operands), self.values(operands)?);
         self.count_op()?;
+        let followed = self.is_symbolic.get().then(|| op.clone());
         let results =
             self.context.borrow_mut().apply_with(op, &values, bodies, Provenance::default())?;
-        Ok(results.into_iter().map(|value| self.term(value, known)).collect())
+        let results = Vec::from_iter(results.into_iter().map(|value| self.term(value, known)));
+        if let (Some(op), &[result]) = (followed, &results[..]) {
+            let given = operands.iter().map(|&operand| self.size_values(operand));
+            let sizes = self.bounds.borrow().of_result(&op, &result.value_type(), given);
+            let terms = match (op, operands) {
+                (Op::Binary(BinaryOp::Add), [x, y]) => x.id().zip(y.id()).map(Into::into),
+                _ => None,
+            };
+            self.update(result, |entry| (entry.sizes, entry.terms) = (sizes, terms));
+        }
+        Ok(results)
+    }
+
+    pub(super) fn size_values(&self, term: Term<'_>) -> Option<SizeValues> {
+        self.values.borrow()[term.id()?.0].sizes.clone()
+    }
+
+    /// The value that was added to `part` to give `sum`.
+    pub(super) fn difference(&self, sum: Term<'_>, part: Term<'_>) -> Option<Term<'_>> {
+        let terms = self.values.borrow()[sum.id()?.0].terms?;
+        let position = terms.iter().position(|&term| Some(term) == part.id())?;
+        Some(Term::new(self, terms[1 - position]))
+    }
+
+    fn update(&self, term: Term<'_>, change: impl FnOnce(&mut Entry)) {
+        if let Some(Id(id)) = term.id() {
+            change(&mut self.values.borrow_mut()[id]);
+        }
     }
 
     /// A failure ends the whole import, so the body need not be closed then.
@@ -157,7 +218,7 @@ impl Recorder {
     }
 
     pub(super) fn learn(&self, term: Term<'_>, known: Known) {
-        term.id().into_iter().for_each(|Id(id)| self.values.borrow_mut()[id].known = Some(known));
+        self.update(term, |entry| entry.known = Some(known));
     }
 
     pub(super) fn uses(&self, term: Term<'_>) -> usize {
@@ -233,7 +294,7 @@ impl Recorder {
         let rank = self.context.borrow().value_type(value).map_or(0, |of| of.rank());
         self.ops.set(self.ops.get() + rank / AXES_PER_OP);
         let mut values = self.values.borrow_mut();
-        values.push(Entry { value, known, uses: 0 });
+        values.push(Entry { value, known, uses: 0, sizes: None, terms: None });
         Term::new(self, Id(values.len() - 1))
     }
 }

@@ -5,7 +5,7 @@ use tenloom_tensor::{DType, Scalar};
 
 use super::pattern::{Combiner, combiner, formulas};
 use super::recorder::Known;
-use super::{Terms, Use, extents, only_region, promoted, sizes};
+use super::{Terms, Use, dynamic, extent, promoted, sizes};
 use crate::error::{Outcome, ensure};
 
 /// An input with its initial value, in the region's dtype.
@@ -19,9 +19,12 @@ pub(super) fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
     let count = it.op.result_types.len();
     let are_paired = count > 0 && it.operands.len() == 2 * count;
     ensure(are_paired, "there must be an input and an initial value for each result")?;
-    let (region, (values, initial)) = (only_region(it.op)?, it.operands.split_at(count));
-    let input = |(values, initial)| {
-        let fits = extents(values) == extents(it.operands[0]) && extents(initial).is_empty();
+    let (region, (values, initial)) = (it.region()?, it.operands.split_at(count));
+    let input = |(values, initial): (Term<'r>, Term<'r>)| {
+        let fits = dynamic::fits(
+            &values.value_type(),
+            &it.operands[0].value_type().with_dtype(values.dtype()),
+        ) && initial.rank() == 0;
         ensure(fits, "the inputs must have one shape, and the initial values none")?;
         Ok(Input { values, initial })
     };
@@ -39,7 +42,7 @@ pub(super) struct Reduction {
 
 pub(super) fn reductions(it: &Use<'_, '_>, inputs: &[Input<'_>]) -> Option<Vec<Reduction>> {
     let reduction = |(i, input): (usize, &Input<'_>)| {
-        let Combiner::Op(op) = combiner(only_region(it.op).ok()?, i)? else { return None };
+        let Combiner::Op(op) = combiner(it.region().ok()?, i)? else { return None };
         let is_bool = input.values.dtype() == DType::Bool;
         let (total, running, neutral) = match op {
             BinaryOp::Or | BinaryOp::Maximum if is_bool => (ReduceOp::Any, CumulativeOp::Max, 0.0),
@@ -77,7 +80,7 @@ pub(super) fn reduce<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 /// The region of `jnp.argmax` and `jnp.argmin`, over values and their positions.
 fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<Vec<Term<'r>>> {
     let (&[found, positions], &[axis]) = (inputs, axes) else { return None };
-    let region = only_region(it.op).ok()?;
+    let region = it.region().ok()?;
     let spell = |parameter| ["x", "i", "y", "j"].get(parameter).unwrap_or(&"?").to_string();
     let formulas = formulas(region, spell);
     let returned = region.split().ok()?.1.iter().map(|name| formulas.get(name).cloned());
@@ -95,7 +98,7 @@ fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<
     let is_plain = it.scope.recorder.known(positions.values) == Some(Known::Positions(axis))
         && starts_at(it, &found, Scalar::Real(worst))
         && starts_at(it, &positions, Scalar::Int(0))
-        && extents(found.values)[axis] > 0;
+        && found.values.shape().get(axis).is_some_and(|extent| *extent != 0.into());
     is_plain.then(|| {
         let position = found.values.apply(Op::ArgReduce { extreme, axis }, &[]);
         vec![found.values.reduce(op, &[axis]), position.convert(positions.values.dtype())]
@@ -104,15 +107,15 @@ fn search<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Option<
 
 /// Combines neighbours until one element is left, which keeps the order for a region that minds it.
 fn by_halving<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>], axes: &[usize]) -> Terms<'r> {
-    let shape = extents(inputs[0].values);
+    let shape = inputs[0].values.shape();
     let (reduced, kept): (Vec<_>, Vec<_>) = (0..shape.len()).partition(|axis| axes.contains(axis));
     ensure(reduced == axes, "the dimensions must be distinct axes")?;
-    let [outer, inner] = [&reduced, &kept].map(|axes| sizes(axes.iter().map(|&axis| shape[axis])));
+    let [outer, inner] = [&reduced, &kept].map(|axes| sizes(axes.iter().map(|&axis| &shape[axis])));
     let rows = [&[outer.iter().product::<DimExpr>()][..], &inner].concat();
     let order = [reduced, kept].concat();
     let as_rows = |input: &Input<'r>| input.values.transpose(&order).reshape(&rows);
     let mut parts = Vec::from_iter(inputs.iter().map(as_rows));
-    let mut count = extents(parts[0]).first().copied().unwrap_or(0);
+    let mut count = extent(parts[0], 0)?;
     let mut results: Vec<_> =
         inputs.iter().map(|input| input.initial.broadcast(&inner, &[])).collect();
     while count > 0 {

@@ -28,13 +28,13 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let windows = windows(it, of.rank())?;
     let values = padded(x.stop_gradient(), 0.beside(x), &windows);
     let all = [values, padded(positions, NOWHERE.beside(positions), &windows)];
-    let counts = windows.iter().zip(extents(all[0])).map(|(window, length)| window.count(length));
-    ensure(counts.eq(extents(source)), "the source must have one element for each window")?;
+    let counts = windows.iter().zip(extents(all[0])?).map(|(window, length)| window.count(length));
+    ensure(counts.eq(extents(source)?), "the source must have one element for each window")?;
 
-    let chosen = if extents(source).contains(&0) {
+    let chosen = if extents(source)?.contains(&0) {
         flat_positions(source)
     } else {
-        choose(it, select, all, &windows, &extents(source))?
+        choose(it, select, all, &windows, &extents(source)?)?
     };
     let target = initial.broadcast(&[of.element_count()], &[]);
     let flat = scatter_by(it, scatter, &flat_axes(), &[target], chosen.stack(&[]), &[source])?;

@@ -8,18 +8,20 @@ use tenloom_tensor::DType;
 
 use super::bits::{ordered_as, totally_ordered};
 use super::pattern::formulas;
-use super::{Extent, Terms, Use, bitonic, extents, only_region};
+use super::{Extent, Terms, Use, bitonic, dynamic, only_region};
 use crate::Problem;
 use crate::error::ensure;
 use crate::syntax::{Name, Operation, Region};
 
 pub(super) fn sort<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
-    let rank = it.operands.first().map_or(0, |&first| extents(first).len());
+    let rank = it.operands.first().map_or(0, |&first| first.rank());
     let given: i64 = it.op.integer("dimension", Some(-1))?;
     let axis = usize::try_from(if given < 0 { given + rank as i64 } else { given });
     let axis = axis.ok().filter(|&axis| axis < rank);
     let axis = axis.ok_or(Problem::Attribute { name: "dimension", needed: "an axis" })?;
-    let are_alike = it.operands.iter().all(|&x| extents(x) == extents(it.operands[0]));
+    let are_alike = it.operands.iter().all(|&x| {
+        dynamic::fits(&x.value_type(), &it.operands[0].value_type().with_dtype(x.dtype()))
+    });
     ensure(are_alike, "the inputs must have one shape")?;
     let region = only_region(it.op)?;
     let (keys, direction) = if let Some((comparisons, direction)) = comparisons(region) {
@@ -133,7 +135,7 @@ fn keys<'r>(it: &Use<'_, 'r>, comparisons: &[&Operation<'_>]) -> Terms<'r> {
 
 pub(super) fn top_k<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let ([x], count): (_, usize) = (it.exactly()?, it.op.integer("k", None)?);
-    let axis = extents(x).len().saturating_sub(1);
+    let axis = x.last_axis();
     let op = Op::Sort { axis, keys: 1, direction: Direction::Descending };
     let operands = [totally_ordered(x), x, x.positions(axis).convert(DType::I32)];
     let sorted = it.scope.recorder.apply(op, &operands, Vec::new())?;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tenloom_ops::{DotAxes, Op, Term};
+use tenloom_ops::{DimExpr, DotAxes, Op, Term};
 use tenloom_tensor::{DType, Kind, Scalar};
 
-use super::{Terms, Use, extents, sizes};
+use super::{Terms, Use, sizes};
 use crate::Problem;
 use crate::error::{Outcome, ensure};
 
@@ -22,21 +22,24 @@ pub(super) fn iota<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 
 pub(super) fn dimension_size<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let ([x], axis): (_, usize) = (it.exactly()?, it.op.integer("dimension", None)?);
-    let extent = *extents(x).get(axis).ok_or(Problem::Invalid("the axis must exist"))?;
+    let extent = x.shape().get(axis).ok_or(Problem::Invalid("the axis must exist"))?.clone();
     let dtype = it.op.result_type()?.dtype();
-    Ok(vec![Term::constant(it.scope.recorder, dtype, Scalar::Int(extent as i128))])
+    Ok(vec![match extent.as_constant() {
+        Some(extent) => Term::constant(it.scope.recorder, dtype, Scalar::Int(extent.into())),
+        None => x.size(dtype, extent),
+    }])
 }
 
 /// Unlike ours, this op also stretches axes of extent 1.
 pub(super) fn broadcast<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let ([x], shape) = (it.exactly()?, it.op.result_type()?.shape());
-    let (own, axes) = (extents(x), it.op.integers::<usize>("broadcast_dimensions")?);
+    let (own, axes) = (x.shape(), it.op.integers::<usize>("broadcast_dimensions")?);
     ensure(own.len() == axes.len(), "there must be one dimension for each axis of the operand")?;
-    let stays = |&(extent, axis): &(usize, usize)| {
-        extent != 1 || shape.get(axis).is_none_or(|size| *size == 1.into())
+    let stays = |(extent, axis): &(DimExpr, usize)| {
+        *extent != 1.into() || shape.get(*axis).is_none_or(|size| *size == 1.into())
     };
     let (kept, axes): (Vec<_>, Vec<_>) = own.into_iter().zip(axes).filter(stays).unzip();
-    Ok(vec![x.reshape(&sizes(kept)).broadcast(shape, &axes)])
+    Ok(vec![x.reshape(&kept).broadcast(shape, &axes)])
 }
 
 pub(super) fn reshape<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
@@ -57,8 +60,7 @@ pub(super) fn concatenate<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 }
 
 pub(super) fn pad<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
-    let [low, high] = ["edge_padding_low", "edge_padding_high"]
-        .map(|name| it.op.integers::<i64>(name).map(sizes));
+    let [low, high] = ["edge_padding_low", "edge_padding_high"].map(|name| it.op.sizes(name));
     it.emit(Op::Pad { low: low?, high: high?, interior: it.op.integers("interior_padding")? })
 }
 

@@ -1,9 +1,9 @@
 //! Reductions over sliding windows.
 
-use tenloom_ops::{Op, Term};
+use tenloom_ops::{DimExpr, Op, Term};
 
-use super::reduction::{inputs, reductions, starts_at};
-use super::{Terms, Use, extents};
+use super::reduction::{Input, Reduction, inputs, reductions, starts_at};
+use super::{Terms, Use, extent};
 use crate::error::{Outcome, ensure};
 
 /// One axis of a sliding window.
@@ -48,26 +48,11 @@ pub(super) fn windows(it: &Use<'_, '_>, rank: usize) -> Outcome<Vec<Window>> {
 
 pub(super) fn reduce_window<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let inputs = inputs(it)?;
-    let shape = extents(inputs[0].values);
-    let windows = windows(it, shape.len())?;
-
-    let moving: Vec<_> = (0..shape.len()).filter(|&axis| windows[axis] != SINGLE).collect();
-    // A window over all earlier elements, or all later ones, is a cumulative op.
-    if let [axis] = moving[..]
-        && let Some(reductions) = reductions(it, &inputs)
-        && inputs.iter().zip(&reductions).all(|(input, by)| starts_at(it, input, by.neutral))
-    {
-        let reach = shape[axis] as i64 - 1;
-        let has_padding =
-            |padding| windows[axis] == Window { size: shape[axis], padding, ..SINGLE };
-        let pairs = inputs.iter().zip(reductions).map(|(input, by)| (input.values, by.running));
-        let backwards = |x: Term<'r>, op| x.reversed(axis).cumulative(op, axis).reversed(axis);
-        if has_padding([reach, 0]) {
-            return Ok(pairs.map(|(x, op)| x.cumulative(op, axis)).collect());
-        } else if has_padding([0, reach]) {
-            return Ok(pairs.map(|(x, op)| backwards(x, op)).collect());
-        }
+    if let Some(results) = running(it, &inputs)? {
+        return Ok(results);
     }
+    let windows = windows(it, inputs[0].values.rank())?;
+    let moving: Vec<_> = (0..windows.len()).filter(|&axis| windows[axis] != SINGLE).collect();
     let mut parts: Vec<_> =
         inputs.iter().map(|input| padded(input.values, input.initial, &windows)).collect();
     let size = windows.iter().try_fold(1_usize, |size, window| size.checked_mul(window.size));
@@ -79,6 +64,39 @@ pub(super) fn reduce_window<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         parts = slide(it, parts, axis, windows[axis])?;
     }
     it.lifted(&inputs.iter().map(|input| input.initial).chain(parts).collect::<Vec<_>>())
+}
+
+/// A window over all earlier elements, or all later ones, is a cumulative op.
+fn running<'r>(it: &Use<'_, 'r>, inputs: &[Input<'r>]) -> Outcome<Option<Vec<Term<'r>>>> {
+    let (shape, one) = (inputs[0].values.shape(), DimExpr::from(1));
+    let (sizes, padding) = (it.op.sizes("window_dimensions")?, it.op.sizes("padding")?);
+    let steps =
+        ["window_strides", "base_dilations", "window_dilations"].map(|name| it.op.sizes(name));
+    let is_dense =
+        steps.into_iter().collect::<Outcome<Vec<_>>>()?.iter().flatten().all(|step| *step == one);
+    let [axis] = (0..sizes.len()).filter(|&axis| sizes[axis] != one).collect::<Vec<_>>()[..] else {
+        return Ok(None);
+    };
+    let is_neutral = |all: &Vec<Reduction>| {
+        inputs.iter().zip(all).all(|(input, by)| starts_at(it, input, by.neutral))
+    };
+    let is_whole =
+        is_dense && padding.len() == 2 * shape.len() && shape.get(axis) == Some(&sizes[axis]);
+    let Some(reductions) = reductions(it, inputs).filter(|all| is_whole && is_neutral(all)) else {
+        return Ok(None);
+    };
+    let is_padded_at = |end: usize| {
+        let amount = |place| if place == 2 * axis + end { &sizes[axis] - 1 } else { 0.into() };
+        padding.iter().cloned().eq((0..padding.len()).map(amount))
+    };
+    let pairs = inputs.iter().zip(reductions).map(|(input, by)| (input.values, by.running));
+    Ok(match [0, 1].map(is_padded_at) {
+        [true, _] => Some(pairs.map(|(x, op)| x.cumulative(op, axis)).collect()),
+        [_, true] => Some(
+            pairs.map(|(x, op)| x.reversed(axis).cumulative(op, axis).reversed(axis)).collect(),
+        ),
+        _ => None,
+    })
 }
 
 /// Adds the padding and the base dilation that the windows slide over.
@@ -98,8 +116,8 @@ fn in_order<'r>(
 ) -> Terms<'r> {
     let mut elements = vec![padded];
     for (axis, window) in windows.iter().enumerate().filter(|&(_, &window)| window != SINGLE) {
+        let count = window.count(extent(elements[0][0], axis)?);
         let cut = |part: Term<'r>, tap: usize| {
-            let count = window.count(extents(part).get(axis).copied().unwrap_or(0));
             part.slice(
                 axis,
                 if count == 0 { 0 } else { tap * window.dilation },
@@ -118,10 +136,8 @@ fn in_order<'r>(
 /// Reduces every window along one axis. Windows of 1, 2, 4, ... elements are built by doubling, and
 /// those that the size's bits name are joined.
 fn slide<'r>(it: &Use<'_, 'r>, mut spans: Vec<Term<'r>>, axis: usize, window: Window) -> Terms<'r> {
-    let length = |parts: &[Term<'r>]| {
-        parts.first().and_then(|&part| extents(part).get(axis).copied()).unwrap_or(0)
-    };
-    let count = window.count(length(&spans));
+    let length = |parts: &[Term<'r>]| parts.first().map_or(Ok(0), |&part| extent(part, axis));
+    let count = window.count(length(&spans)?);
     let cut = |parts: &[Term<'r>], start: usize, size: usize, step| -> Vec<_> {
         let start = if size == 0 { 0 } else { start };
         parts.iter().map(|part| part.slice(axis, start, size, step)).collect()
@@ -130,7 +146,7 @@ fn slide<'r>(it: &Use<'_, 'r>, mut spans: Vec<Term<'r>>, axis: usize, window: Wi
     for width in (0..=window.size.ilog2()).map(|power| 1_usize << power) {
         if width > 1 {
             let shift = width / 2 * window.dilation;
-            let size = length(&spans).saturating_sub(shift);
+            let size = length(&spans)?.saturating_sub(shift);
             spans = it.lifted(&[cut(&spans, 0, size, 1), cut(&spans, shift, size, 1)].concat())?;
         }
         if window.size & width != 0 {

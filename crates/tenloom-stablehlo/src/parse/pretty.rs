@@ -11,6 +11,8 @@ use crate::syntax::{Attribute, Operation, Parameter, Region};
 const RENAMED: &[(&str, &str, &str)] = &[
     ("stablehlo.broadcast_in_dim", "dims", "broadcast_dimensions"),
     ("stablehlo.concatenate", "dim", "dimension"),
+    ("stablehlo.dynamic_broadcast_in_dim", "dims", "broadcast_dimensions"),
+    ("stablehlo.dynamic_iota", "dim", "iota_dimension"),
     ("stablehlo.dynamic_slice", "sizes", "slice_sizes"),
     ("stablehlo.fft", "length", "fft_length"),
     ("stablehlo.fft", "type", "fft_type"),

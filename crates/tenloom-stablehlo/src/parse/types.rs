@@ -1,6 +1,6 @@
 //! Types. Tuples are taken apart here, so that every later stage sees only tensors.
 
-use tenloom_ops::ValueType;
+use tenloom_ops::{DimExpr, ValueType};
 use tenloom_tensor::DType;
 
 use super::Cursor;
@@ -8,7 +8,7 @@ use crate::Problem;
 use crate::error::{Failure, Outcome};
 use crate::export::element_name;
 use crate::float8::Float8;
-use crate::syntax::{Label, Name, Operation, Parameter};
+use crate::syntax::{Label, Name, OPEN, Operation, Parameter};
 
 /// A tensor's type, and the format of its elements if they are 8-bit floats.
 pub(super) type Leaf = (ValueType, Option<Float8>);
@@ -115,13 +115,13 @@ impl Cursor<'_> {
         }
         self.expect("<")?;
         let mut shape = Vec::new();
-        while self.peek().is_some_and(|letter| letter.is_ascii_digit()) {
+        while self.peek().is_some_and(|letter| letter.is_ascii_digit() || letter == '?') {
             self.check_room_after(shape.len())?;
-            shape.push(self.size()?);
+            shape.push(if self.eat("?") { None } else { Some(self.size()?) });
             self.expect("x")?;
         }
-        if self.eat("?") || self.eat("*") {
-            return unsupported("a dynamic shape".into());
+        if self.eat("*") {
+            return unsupported("a tensor of unknown rank".into());
         }
         let name = self.text_of(|cursor| {
             cursor.eat("!");
@@ -136,7 +136,9 @@ impl Cursor<'_> {
             _ => DType::PRIMITIVES.iter().copied().find(|&dtype| element_name(dtype) == name),
         };
         let Some(dtype) = dtype else { return unsupported(format!("the element type `{name}`")) };
-        tenloom_tensor::Layout::row_major(&shape).map_err(|error| Failure::from(error).at(at))?;
+        let least = Vec::from_iter(shape.iter().map(|extent| extent.unwrap_or(1)));
+        tenloom_tensor::Layout::row_major(&least).map_err(|error| Failure::from(error).at(at))?;
+        let shape = shape.into_iter().map(|extent| extent.map_or(OPEN.into(), DimExpr::from));
         self.expect(">").map(|()| (ValueType::new(dtype, shape), format))
     }
 }

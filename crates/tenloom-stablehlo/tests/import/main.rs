@@ -168,7 +168,7 @@ fn what_is_wrong_is_named_with_its_place() {
             "%y = stablehlo.get_tuple_element %x[0] : (tensor<4xf32>) -> tensor<4xf32>",
             "the tuple has no such element",
         ),
-        ("%y = stablehlo.abs %x : tensor<?xf32>", "a dynamic shape is not supported"),
+        ("%y = stablehlo.abs %x : tensor<*xf32>", "unknown rank is not supported"),
         ("%y, %w = stablehlo.abs %x : tensor<4xf32>", "a name for each result"),
         ("%x = stablehlo.abs %x : tensor<4xf32>", "name is taken"),
         ("%y = stablehlo.abs %z : tensor<4xf32>", "stablehlo.abs: %z is not defined"),

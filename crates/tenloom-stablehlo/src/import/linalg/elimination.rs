@@ -1,12 +1,12 @@
 //! Triangular factors and solves.
 
 use tenloom_ops::linalg::{MatrixOp, Triangular};
-use tenloom_ops::{CumulativeOp, Direction, Op, ReduceOp, Term, Triangle};
+use tenloom_ops::{CumulativeOp, DimExpr, Direction, Op, ReduceOp, Term, Triangle};
 
 use super::{first_zero, identity, in_triangle, indices, mirrored, spoiled, tamed};
 use crate::error::{Outcome, ensure};
 use crate::import::recorder::Recorder;
-use crate::import::{Terms, Use, extents};
+use crate::import::{Terms, Use, extent};
 
 /// The factor in the given triangle, or NaN.
 pub(super) fn cholesky(a: Term<'_>, triangle: Triangle) -> Term<'_> {
@@ -62,13 +62,13 @@ pub(super) fn inverse(a: Term<'_>) -> Term<'_> {
 pub(super) fn getrf<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [a] = it.matrices()?;
     let [packed, order] = packed_lu(a);
-    let steps = extents(packed.diagonal()).pop().unwrap_or(0);
-    let pivots = swaps(it.scope.recorder, order.slice(order.last_axis(), 0, steps, 1), steps)? + 1;
+    let steps = packed.diagonal().shape().pop().unwrap_or(0.into());
+    let pivots = swaps(it.scope.recorder, order.slice(order.last_axis(), 0, &steps, 1), steps)? + 1;
     it.results([packed, pivots, first_zero(packed.diagonal())].map(Some))
 }
 
 /// For each step, the row that it swaps with its own so that the rows end in this order.
-fn swaps<'r>(recorder: &'r Recorder, order: Term<'r>, steps: usize) -> Outcome<Term<'r>> {
+fn swaps<'r>(recorder: &'r Recorder, order: Term<'r>, steps: DimExpr) -> Outcome<Term<'r>> {
     let last = order.last_axis();
     let sequences = ([indices(order, steps)], Direction::Ascending);
     // The carry is where each step's row is by now.
@@ -87,7 +87,7 @@ pub(super) fn gtsv<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let above = above.padded(axis, 0.into(), (-1).into()).padded(axis, 0.into(), 1.into());
     // A row is its three coefficients and then its right-hand sides.
     let rows = below.stack(&[main, above]).concatenate(axis + 1, &[b]).with_axis_moved(axis, 0);
-    let (width, count) = (extents(b).pop().unwrap_or(0), extents(main)[axis]);
+    let (width, count) = (extent(b, axis + 1)?, extent(main, axis)?);
     let element = |row: Term<'r>, position: usize| row.slice(axis, position, 1, 1).sum(&[axis]);
     let sides = |row: Term<'r>| row.slice(axis, 3, width, 1);
     let advanced = |row: Term<'r>| {

@@ -8,13 +8,13 @@ use super::elimination::substitute;
 use super::{identity, in_triangle, indices, mirrored, tamed};
 use crate::error::{Outcome, ensure};
 use crate::import::recorder::Recorder;
-use crate::import::{Terms, Use, extents};
+use crate::import::{Terms, Use, extent};
 
 /// So many columns are reflected one by one, and then applied to the rest as a block.
 const PANEL: usize = 32;
 
-fn matrix_size(a: Term<'_>) -> [usize; 2] {
-    extents(a).last_chunk().copied().unwrap_or_default()
+fn matrix_size(a: Term<'_>) -> Outcome<[usize; 2]> {
+    Ok([extent(a, a.row_axis())?, extent(a, a.last_axis())?])
 }
 
 /// Clears a column below a row, and reflects the later columns likewise. Gives the matrix with the reflector stored in
@@ -64,7 +64,7 @@ fn times_reflectors<'r>(packed: Term<'r>, tau: Term<'r>, t: Triangle, c: Term<'r
 
 /// `r` with the reflectors below it, and their `tau`.
 fn packed_qr<'r>(recorder: &'r Recorder, mut a: Term<'r>) -> Outcome<[Term<'r>; 2]> {
-    let ([m, n], rows, columns) = (matrix_size(a), a.row_axis(), a.last_axis());
+    let ([m, n], rows, columns) = (matrix_size(a)?, a.row_axis(), a.last_axis());
     let mut taus = Vec::new();
     for start in (0..m.min(n)).step_by(PANEL) {
         let width = PANEL.min(m.min(n) - start);
@@ -124,7 +124,7 @@ pub(super) fn ormqr<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 
 /// The Hessenberg form with the reflectors below it, and their `tau`.
 fn hessenberg<'r>(recorder: &'r Recorder, a: Term<'r>) -> Outcome<[Term<'r>; 2]> {
-    let count = matrix_size(a)[0].saturating_sub(1);
+    let count = matrix_size(a)?[0].saturating_sub(1);
     if count == 0 {
         return Ok([a, a.diagonal().first_columns(&0.into())]);
     }
@@ -140,14 +140,14 @@ fn hessenberg<'r>(recorder: &'r Recorder, a: Term<'r>) -> Outcome<[Term<'r>; 2]>
 pub(super) fn gehrd<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [a] = it.matrices()?;
     let range: [usize; 2] = [it.op.integer("low", None)?, it.op.integer("high", None)?];
-    ensure(range == [1, matrix_size(a)[0]], "the whole matrix must be reduced")?;
+    ensure(range == [1, matrix_size(a)?[0]], "the whole matrix must be reduced")?;
     it.results(hessenberg(it.scope.recorder, a)?.map(Some))
 }
 
 /// From the upper triangle, LAPACK works from the last column to the first.
 pub(super) fn sytrd<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let ([a], triangle) = (it.matrices()?, it.triangle()?);
-    let (rows, [n, _]) = (a.row_axis(), matrix_size(a));
+    let (rows, [n, _]) = (a.row_axis(), matrix_size(a)?);
     let oriented = |x: Term<'r>| match triangle {
         Triangle::Lower => x,
         _ => x.apply(Op::Reverse { axes: (rows..x.rank()).collect() }, &[]),
