@@ -5,6 +5,8 @@ use tenloom::{Array, Channels, ConvOptions, DType, Result};
 use crate::losses::Loss;
 use crate::{Case, Work};
 
+type Function = fn(&[Array]) -> Result<Array>;
+
 const BATCH: usize = 4;
 
 /// The images' side and channels, then the kernel's outputs, side and stride. With no outputs it is depthwise.
@@ -32,7 +34,7 @@ fn layer(x: &[Array], channels: Channels) -> Result<Array> {
     x[0].conv(&x[1], options.groups(groups).channels(channels))
 }
 
-pub(crate) fn function(name: &str) -> Option<fn(&[Array]) -> Result<Array>> {
+pub(crate) fn function(name: &str) -> Option<Function> {
     match name {
         "conv-nchw" => Some(|x| layer(x, Channels::First)),
         "conv-nhwc" => Some(|x| layer(x, Channels::Last)),

@@ -77,9 +77,9 @@ impl Model {
         for (block, cache) in self.blocks.iter().zip(&caches) {
             let projected = linear(&layer_norm(&x, &block.norms[0])?, &block.attention[0])?;
             let (mixed, cache) = self.attend(&projected, &start, cache)?;
-            x = x + linear(&mixed, &block.attention[1])?;
+            x += linear(&mixed, &block.attention[1])?;
             let hidden = gelu(&linear(&layer_norm(&x, &block.norms[1])?, &block.perceptron[0])?)?;
-            x = x + linear(&hidden, &block.perceptron[1])?;
+            x += linear(&hidden, &block.perceptron[1])?;
             updated.push(cache);
         }
         Ok((self.tokens.matmul(&layer_norm(&x.slice(s![-1])?, &self.norm)?)?, updated))
