@@ -11,6 +11,7 @@ use tenloom_ops::linalg::Triangular;
 use tenloom_ops::{DimExpr, IntoTerm, ReduceOp, Term, Triangle, ValueType};
 use tenloom_tensor::{DType, Scalar};
 
+use super::recorder::Recorder;
 use super::{Rule, Terms, Use};
 use crate::Problem;
 use crate::error::{Outcome, ensure};
@@ -125,13 +126,20 @@ fn in_triangle(like: Term<'_>, triangle: Triangle) -> Term<'_> {
     if triangle == Triangle::Lower { rows.greater_equal(columns) } else { rows.less_equal(columns) }
 }
 
-/// The matrices with the identity in place of each that is not finite, and which those are.
-fn tamed(a: Term<'_>) -> [Term<'_>; 2] {
+/// The matrices with `diag(1, 2, ...)` in place of each that is not finite, and which those are.
+fn tamed<'r>(recorder: &'r Recorder, a: Term<'r>) -> Outcome<[Term<'r>; 2]> {
     let is_wild = !a.is_finite().reduce(ReduceOp::All, &[a.row_axis(), a.last_axis()]);
-    [a.unless(is_wild.repeated(a), identity(a)), is_wild]
+    // Derivatives pass the replacement unchanged, so that a spoiled result's NaN reaches the matrix.
+    let replaced =
+        |part, by: Term<'r>| recorder.as_rounding(part, |x| x.unless(is_wild.repeated(a), by));
+    let distinct = (a.positions(a.row_axis()) + 1).masked(a.is_diagonal());
+    let real = replaced(a.real_part(), distinct.convert(a.dtype().real()))?;
+    let whole =
+        if a.is_complex() { real.complex(replaced(a.imag(), real.zeros_like())?) } else { real };
+    Ok([whole, is_wild])
 }
 
-/// NaN where a mask over the leading axes is true. It is a product, so that the derivative is NaN there too.
+/// NaN where a mask over the leading axes is true. It is a product, since selecting a constant would have the derivative 0.
 fn spoiled<'r>(x: Term<'r>, mask: Term<'r>) -> Term<'r> {
     x * 1.0.beside(x).unless(mask, f64::NAN).repeated(x)
 }

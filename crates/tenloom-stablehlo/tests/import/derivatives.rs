@@ -82,6 +82,56 @@ fn first_and_second_derivatives_are_right_at_seams_and_in_tails() -> Result<()> 
 }
 
 #[test]
+fn a_failed_factorisation_has_no_finite_gradient() -> Result<()> {
+    let (of, info) = ("tensor<2x2xf64>", "tensor<i32>");
+    let calls = [
+        ("dpotrf", format!("{of}, {info}"), [1.0, 2.0, 2.0, 1.0]),
+        ("dsyevd", format!("{of}, tensor<2xf64>, {info}"), [1.0, 0.0, f64::NAN, 1.0]),
+        ("dgetrf", format!("{of}, tensor<2xi32>, {info}"), [1.0, 0.0, f64::INFINITY, 1.0]),
+    ];
+    for (routine, types, elements) in calls {
+        // As in JAX's text, a failure selects NaN.
+        let last = types.matches(',').count();
+        let text = format!(
+            "func.func @main(%a: {of}) -> {of} {{
+               %r:{} = stablehlo.custom_call @lapack_{routine}_ffi(%a)
+                 {{mhlo.backend_config = {{mode = 86 : ui8, uplo = 76 : ui8}}}} : ({of}) -> ({types})
+               %zero = stablehlo.constant dense<0> : {info}
+               %nan = stablehlo.constant dense<0x7FF8000000000000> : {of}
+               %ok = stablehlo.compare EQ, %r#{last}, %zero : ({info}, {info}) -> tensor<i1>
+               %y = stablehlo.select %ok, %r#0, %nan : tensor<i1>, {of}
+               return %y : {of}
+             }}",
+            last + 1
+        );
+        let (program, a) = (import(&text).unwrap(), Array::from_vec([2, 2], elements.into())?);
+        let f = |a: Array| Ok(run(&program, [a])?.remove(0));
+        assert!(numbers(&f(a.clone())?)[0].is_nan(), "{routine}");
+        let is_finite = reverse(&f, a).is_ok_and(|gradient| numbers(&gradient)[0].is_finite());
+        assert!(!is_finite, "{routine}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_matrix_rebuilt_from_repeated_values_has_its_gradient() -> Result<()> {
+    let text = "
+        func.func @main(%a: M) -> M {
+          %r:5 = stablehlo.custom_call @lapack_dgesdd_ffi(%a) {mhlo.backend_config = {mode = 83 : ui8}}
+            : (M) -> (M, tensor<2xf64>, M, M, tensor<i32>)
+          %s = stablehlo.broadcast_in_dim %r#1, dims = [1] : (tensor<2xf64>) -> M
+          %us = stablehlo.multiply %r#2, %s : M
+          %y = stablehlo.dot_general %us, %r#3, contracting_dims = [1] x [0] : (M, M) -> M
+          return %y : M
+        }";
+    let program = import(&text.replace('M', "tensor<2x2xf64>")).unwrap();
+    let weights = Array::from_vec([2, 2], vec![1.0, 2.0, 3.0, 4.0])?;
+    let gradient = reverse(&|a| run(&program, [a])?[0].multiply(&weights), Array::eye(2)?)?;
+    assert!((&gradient - &weights).norm(..)?.item::<f64>()? < 1e-14, "{gradient}");
+    Ok(())
+}
+
+#[test]
 fn a_pole_in_an_untaken_branch_does_not_reach_the_gradient() -> Result<()> {
     for op in ["lgamma", "digamma", "erf_inv"] {
         let program = function(op, 0.0, 2);

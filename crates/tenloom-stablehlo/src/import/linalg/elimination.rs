@@ -14,12 +14,11 @@ pub(super) fn cholesky(a: Term<'_>, triangle: Triangle) -> Term<'_> {
     if triangle == Triangle::Lower { l } else { l.h() }
 }
 
-/// The `info` of a failure is 1, whichever minor it comes from.
+/// A failure gives the NaN that JAX makes of it, but an `info` of 0. Otherwise JAX's text would select a constant, and the
+/// gradient would be a finite 0.
 pub(super) fn potrf<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let ([a], triangle) = (it.matrices()?, it.triangle()?);
-    let factor = cholesky(a, triangle);
-    let fails = factor.diagonal().is_nan().reduce(ReduceOp::Any, &[a.row_axis()]);
-    it.results([Some(a.unless(in_triangle(a, triangle), factor)), Some(fails)])
+    it.results([Some(a.unless(in_triangle(a, triangle), cholesky(a, triangle)))])
 }
 
 /// `a⁻¹ b`. A column is NaN from the first row on that has a zero pivot or an element that is not finite.
@@ -44,24 +43,28 @@ pub(super) fn substitute<'r>(form: Triangular, a: Term<'r>, b: Term<'r>) -> Term
 }
 
 /// Both factors in one matrix, and the order of the rows.
-fn packed_lu(a: Term<'_>) -> [Term<'_>; 2] {
-    let [a, is_wild] = tamed(a);
+fn packed_lu<'r>(recorder: &'r Recorder, a: Term<'r>) -> Outcome<[Term<'r>; 2]> {
+    let [a, is_wild] = tamed(recorder, a)?;
     let [l, u, order] = a.results(MatrixOp::Lu.into(), &[]);
     let packed =
         l.resized(&a.shape()).unless(in_triangle(a, Triangle::Upper), u.resized(&a.shape()));
-    [spoiled(packed, is_wild), order]
+    Ok([spoiled(packed, is_wild), order])
 }
 
 /// NaN for a singular matrix.
-pub(super) fn inverse(a: Term<'_>) -> Term<'_> {
-    let [packed, order] = packed_lu(a);
+pub(super) fn inverse<'r>(recorder: &'r Recorder, a: Term<'r>) -> Outcome<Term<'r>> {
+    let [packed, order] = packed_lu(recorder, a)?;
     let permutation = order.repeated(a).equal(a.positions(a.last_axis())).convert(a.dtype());
-    substitute(Triangular::Upper, packed, substitute(Triangular::UnitLower, packed, permutation))
+    Ok(substitute(
+        Triangular::Upper,
+        packed,
+        substitute(Triangular::UnitLower, packed, permutation),
+    ))
 }
 
 pub(super) fn getrf<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [a] = it.matrices()?;
-    let [packed, order] = packed_lu(a);
+    let [packed, order] = packed_lu(it.scope.recorder, a)?;
     let steps = packed.diagonal().shape().pop().unwrap_or(0.into());
     let pivots = swaps(it.scope.recorder, order.slice(order.last_axis(), 0, &steps, 1), steps)? + 1;
     it.results([packed, pivots, first_zero(packed.diagonal())].map(Some))

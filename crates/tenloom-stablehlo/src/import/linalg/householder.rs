@@ -102,7 +102,8 @@ pub(super) fn geqp3<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [a, is_fixed] = it.matrices()?;
     let check = Op::Check { message: "geqp3: no column may be fixed in advance".into() };
     it.scope.recorder.apply(check, &[is_fixed.equal(0)], Vec::new())?;
-    let [_, _, order] = tamed(a.stop_gradient())[0].results(MatrixOp::PivotedQr.into(), &[]);
+    let [_, _, order] =
+        tamed(it.scope.recorder, a.stop_gradient())?[0].results(MatrixOp::PivotedQr.into(), &[]);
     let [packed, tau] =
         packed_qr(it.scope.recorder, a.take_along(a.last_axis(), order.per_column(a)))?;
     it.results([packed, order + 1, tau].map(Some))

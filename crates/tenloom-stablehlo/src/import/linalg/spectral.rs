@@ -7,20 +7,25 @@ use tenloom_ops::{Extreme, Op, ReduceOp, Term};
 use super::elimination::inverse;
 use super::{mirrored, spoiled, tamed};
 use crate::Problem;
+use crate::error::Outcome;
 use crate::import::{Terms, Use};
 
 /// The `N` results of an op, which are NaN for a matrix that is not finite.
-fn decomposed<const N: usize>(a: Term<'_>, op: MatrixOp) -> [Term<'_>; N] {
-    let [a, is_wild] = tamed(a);
-    a.results(op.into(), &[]).map(|result| spoiled(result, is_wild))
+fn decomposed<'r, const N: usize>(
+    it: &Use<'_, 'r>,
+    a: Term<'r>,
+    op: MatrixOp,
+) -> Outcome<[Term<'r>; N]> {
+    let [a, is_wild] = tamed(it.scope.recorder, a)?;
+    Ok(a.results(op.into(), &[]).map(|result| spoiled(result, is_wild)))
 }
 
 pub(super) fn gesdd<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [a] = it.matrices()?;
     let [u, s, vh] = match it.letter("mode")? {
-        b'A' => decomposed(a, MatrixOp::FullSvd).map(Some),
-        b'S' => decomposed(a, MatrixOp::Svd).map(Some),
-        b'N' => [None, Some(decomposed::<1>(a, MatrixOp::Svdvals)[0]), None],
+        b'A' => decomposed(it, a, MatrixOp::FullSvd)?.map(Some),
+        b'S' => decomposed(it, a, MatrixOp::Svd)?.map(Some),
+        b'N' => [None, Some(decomposed::<1>(it, a, MatrixOp::Svdvals)?[0]), None],
         _ => {
             return Err(Problem::Attribute { name: "mode", needed: "the code of A, S or N" }.into());
         }
@@ -32,16 +37,19 @@ pub(super) fn syevd<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [a] = it.matrices()?;
     let a = mirrored(a, it.triangle()?);
     match it.letter("mode")? {
-        b'N' => it.results([None, Some(decomposed::<1>(a, MatrixOp::Eigvalsh)[0])]),
-        _ => it.results(decomposed::<2>(a, MatrixOp::Eigh).map(Some)),
+        b'N' => it.results([None, Some(decomposed::<1>(it, a, MatrixOp::Eigvalsh)?[0])]),
+        _ => it.results(decomposed::<2>(it, a, MatrixOp::Eigh)?.map(Some)),
     }
 }
 
 /// A real matrix gives the two parts of its values apart.
 pub(super) fn geev<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [a] = it.matrices()?;
-    let [vectors, values] = decomposed(a, MatrixOp::Eig);
-    let left = (it.letter("compute_left")? == b'V').then(|| normalised(inverse(vectors).h()));
+    let [vectors, values] = decomposed(it, a, MatrixOp::Eig)?;
+    let left = match it.letter("compute_left")? {
+        b'V' => Some(normalised(inverse(it.scope.recorder, vectors)?.h())),
+        _ => None,
+    };
     let right = (it.letter("compute_right")? == b'V').then(|| normalised(vectors));
     match a.is_complex() {
         true => it.results([Some(values), left, right]),
