@@ -22,6 +22,7 @@ macro_rules! unary_functions {
         )+}
     };
 }
+pub(super) use unary_functions;
 
 unary_functions! {
     /// `-self`.

@@ -94,7 +94,12 @@ fn shaped(it: &Use<'_, '_>, of: &ValueType, shape: Term<'_>) -> Outcome<ValueTyp
     }
     let sizes = sizes_in(it, shape)?;
     ensure(sizes.len() == of.rank(), "the shape must have a size for each axis")?;
-    Ok(of.map_extents(|axis, own| if *own == OPEN.into() { &sizes[axis] } else { own }.clone()))
+    Ok(filled(of, &sizes))
+}
+
+/// A declared type, with the size of the same axis for each open extent.
+fn filled(of: &ValueType, sizes: &[DimExpr]) -> ValueType {
+    of.map_extents(|axis, own| if *own == OPEN.into() { &sizes[axis] } else { own }.clone())
 }
 
 /// The starts may be any values, if the limits are those plus some sizes.
@@ -145,11 +150,15 @@ pub(super) fn shape_assertion<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 
 /// Whether a value may have a declared type. Symbolic extents are compared where ops use them.
 pub(super) fn fits(found: &ValueType, declared: &ValueType) -> bool {
+    found.dtype() == declared.dtype() && may_agree(found.shape(), declared.shape())
+}
+
+/// Whether two shapes have one rank, and no axis with different numbers.
+pub(super) fn may_agree(first: &[DimExpr], second: &[DimExpr]) -> bool {
     let agree = |(x, y): (&DimExpr, &DimExpr)| {
         x.as_constant().zip(y.as_constant()).is_none_or(|(x, y)| x == y)
     };
-    (found.dtype(), found.rank()) == (declared.dtype(), declared.rank())
-        && found.shape().iter().zip(declared.shape()).all(agree)
+    first.len() == second.len() && first.iter().zip(second).all(agree)
 }
 
 /// A value with numbers for the symbolic extents that its declared type has numbers for.
@@ -158,8 +167,5 @@ pub(super) fn refined<'r>(x: Term<'r>, declared: &ValueType) -> Term<'r> {
     if found == *declared || !fits(&found, declared) {
         return x;
     }
-    let known = declared.map_extents(|axis, own| {
-        if *own == OPEN.into() { &found.shape()[axis] } else { own }.clone()
-    });
-    x.broadcast(known.shape(), &Vec::from_iter(0..found.rank()))
+    x.broadcast(filled(declared, found.shape()).shape(), &Vec::from_iter(0..found.rank()))
 }

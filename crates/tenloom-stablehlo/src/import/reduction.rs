@@ -21,10 +21,8 @@ pub(super) fn inputs<'r>(it: &Use<'_, 'r>) -> Outcome<Vec<Input<'r>>> {
     ensure(are_paired, "there must be an input and an initial value for each result")?;
     let (region, (values, initial)) = (it.region()?, it.operands.split_at(count));
     let input = |(values, initial): (Term<'r>, Term<'r>)| {
-        let fits = dynamic::fits(
-            &values.value_type(),
-            &it.operands[0].value_type().with_dtype(values.dtype()),
-        ) && initial.rank() == 0;
+        let fits =
+            dynamic::may_agree(&values.shape(), &it.operands[0].shape()) && initial.rank() == 0;
         ensure(fits, "the inputs must have one shape, and the initial values none")?;
         Ok(Input { values, initial })
     };

@@ -19,9 +19,8 @@ pub(super) fn sort<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let axis = usize::try_from(if given < 0 { given + rank as i64 } else { given });
     let axis = axis.ok().filter(|&axis| axis < rank);
     let axis = axis.ok_or(Problem::Attribute { name: "dimension", needed: "an axis" })?;
-    let are_alike = it.operands.iter().all(|&x| {
-        dynamic::fits(&x.value_type(), &it.operands[0].value_type().with_dtype(x.dtype()))
-    });
+    let are_alike =
+        it.operands.iter().all(|&x| dynamic::may_agree(&x.shape(), &it.operands[0].shape()));
     ensure(are_alike, "the inputs must have one shape")?;
     let region = only_region(it.op)?;
     let (keys, direction) = if let Some((comparisons, direction)) = comparisons(region) {
