@@ -34,7 +34,7 @@ impl Printer {
     }
 
     /// Prints a `stablehlo.if`, whose `sides` are for true and for false.
-    fn branch<'p>(
+    pub(super) fn branch<'p>(
         &'p self,
         flag: Flag,
         condition: Term<'p>,
@@ -49,7 +49,7 @@ impl Printer {
     }
 
     /// Prints a `stablehlo.while`, whose condition must have no check.
-    fn repeat<'p>(
+    pub(super) fn repeat<'p>(
         &'p self,
         flag: Flag,
         first: Vec<Term<'p>>,

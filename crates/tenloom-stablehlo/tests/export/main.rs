@@ -6,6 +6,7 @@ mod compare;
 #[path = "../../../tenloom-cpu/tests/ops/draw.rs"]
 #[allow(dead_code)]
 mod draw;
+mod linalg;
 #[path = "../../../tenloom/tests/numpy/python.rs"]
 mod python;
 #[path = "../../../tenloom-cpu/tests/ops/table.rs"]
@@ -45,8 +46,9 @@ impl Exported {
     }
 }
 
-/// Parts of the names of the linear algebra that must be exported.
-const EXPORTED: [&str; 3] = ["fft", "cholesky", "triangular_solve"];
+/// Parts of the names of the linear algebra whose rows must be exported, and give the same results.
+const EXPORTED: [&str; 7] =
+    ["fft", "cholesky", "triangular_solve", "track", "scale", "absorbing", "extra_vectors"];
 
 /// `l lᵀ` for a triangle `l` of twos, with which factors and solutions are exact.
 fn definite_like(a: &Tensor) -> Tensor {
@@ -77,22 +79,25 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
                 );
                 let has_open_size =
                     bound.program().instructions().iter().any(|step| !step.symbols().is_empty());
+                let is_compared = !table::is_linalg(info.name)
+                    || EXPORTED.iter().any(|part| info.name.contains(part));
                 match export(&bound, &shapes) {
                     Err(Error::Export { what, .. })
                         if has_open_size
                             || what.starts_with("test.")
-                            || what == info.name
-                                && table::is_linalg(&what)
-                                && !EXPORTED.iter().any(|part| what.contains(part)) => {}
+                            || what == info.name && !is_compared => {}
                     // The program of this row has no output that could be NaN.
                     Err(Error::Check { output: None, .. }) if info.name.starts_with("check") => {}
                     Err(error) => panic!("{:?}: {error}", case.op),
                     Ok(text) if info.name == "check" => assert!(!text.contains("stablehlo.")),
+                    // Matrices of small integers have ties and defects. `linalg.rs` has better ones.
+                    Ok(_) if !is_compared && !shapes[0].contains(&0) => {}
                     Ok(text) => exports.push(Exported {
                         expected: cpu.run(bound.program(), &case.operands).unwrap().into_vec(),
                         name: format!("{:?}", case.op),
                         operands: case.operands,
-                        ulps: case.ulps,
+                        // The zeros in a factor may have either sign.
+                        ulps: if is_compared { case.ulps } else { 1.0 },
                         text,
                     }),
                 }
@@ -114,6 +119,7 @@ fn an_export_is_imported_with_the_same_meaning() {
     let failures: Vec<_> = exports(0..5, DType::PRIMITIVES)
         .iter()
         .chain(&checks::exports())
+        .chain(&linalg::exports())
         .filter_map(|exported| exported.failure(run(exported)))
         .collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
@@ -127,6 +133,8 @@ os.environ["XLA_FLAGS"] = "--xla_cpu_enable_fast_min_max=false"
 import jax, jax.extend, numpy as np
 
 jax.config.update("jax_enable_x64", True)
+# JAX loads LAPACK when it first needs it.
+jax.jit(jax.numpy.linalg.qr).lower(np.eye(2))
 backend = jax.extend.backend.get_backend("cpu")
 for path in glob.glob("*.mlir"):
     try:
@@ -145,7 +153,7 @@ fn jax_compiles_an_export_and_agrees() {
         7..8,
         &[DType::Bool, DType::I32, DType::U8, DType::F16, DType::F64, DType::Complex32],
     );
-    exports.extend(checks::exports());
+    exports.extend(checks::exports().into_iter().chain(linalg::exports()));
     for (number, exported) in exports.iter().enumerate() {
         let names: Vec<_> = (0..exported.operands.len()).map(|i| i.to_string()).collect();
         let inputs: Vec<_> = names.iter().map(String::as_str).zip(&exported.operands).collect();
