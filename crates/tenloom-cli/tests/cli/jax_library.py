@@ -122,6 +122,7 @@ cases = {
     "dilated_mask": (lambda x: lax.conv(x, x[:, :, :2], (1,), "SAME"), normal(3, 2, 9) > 0.5),
     "failures": (failures, np.array(unanswerable)),
     "large": (lambda a: (la.qr(a), la.qr(a.T), la.lstsq(a, a[:, 0] ** 2)[0], sl.expm(a[:70] / 9)), normal(90, 70)),
+    "panels": (lax.linalg.hessenberg, np.random.default_rng(1).normal(size=(2, 36, 36, 2)) @ [1, 1j]),
     "process": (jax.value_and_grad(process), normal(8, 3), normal(8)),
     "random_bits": (random_bits, np.uint32([7, 9, 0xFFFFFFFE, 0xFFFFFFFF])),
     "small_floats": (small_floats, np.append(scales, np.float32([0, -0.0, np.inf, np.nan]))),

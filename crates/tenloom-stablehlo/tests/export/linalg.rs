@@ -115,7 +115,11 @@ pub(crate) fn exports() -> Vec<Exported> {
         agreeing("constant factors", with_constant_factors, random(&[12, 2], F64)),
         failing("not finite", values, matrix([1.0, f64::INFINITY, 0.0, 1.0])),
         failing("singular in f32", solution, nearly.astype(F32).unwrap()),
-        failing("single vectors", |a| gradient(a, |a| Ok(vec![svd(a)?.u.slice(s![..., 0])?])), repeated),
+        failing(
+            "single vectors",
+            |a| gradient(a, |a| Ok(vec![svd(a)?.u.slice(s![..., 0])?])),
+            repeated,
+        ),
         failing("deficient", |a| gradient(a, |a| Ok(vec![lu(a)?.l])), matrix([0.0, 1.0, 0.0, 2.0])),
     ]
     .map(Result::unwrap)

@@ -17,9 +17,10 @@ fn matrix_size(a: Term<'_>) -> Outcome<[usize; 2]> {
     Ok([extent(a, a.row_axis())?, extent(a, a.last_axis())?])
 }
 
-/// Clears a column below a row, and reflects the later columns likewise. Gives the matrix with the reflector stored in
-/// that column, then `v` and `tau`.
-fn reflect<'r>(a: Term<'r>, row: Term<'r>, column: Term<'r>) -> [Term<'r>; 3] {
+/// The reflector that clears a column below a row. Gives that column with the reflector stored in it, then `v` and `tau`.
+///
+/// The loops give each finished column away, and let later steps spoil their own copy. So an update needs no masks.
+fn reflector<'r>(a: Term<'r>, row: Term<'r>, column: Term<'r>) -> [Term<'r>; 3] {
     let (rows, columns) = (a.row_axis(), a.last_axis());
     let (mut sizes, mut starts) = (a.shape(), vec![0.beside(column); columns]);
     sizes[columns] = 1.into();
@@ -40,14 +41,13 @@ fn reflect<'r>(a: Term<'r>, row: Term<'r>, column: Term<'r>) -> [Term<'r>; 3] {
     let v = (tail / (alpha - beta).repeated(x)).unless(is_head, 1.0);
 
     let stored = x.unless(is_tail, v).unless(is_head, beta.unless(is_clear, alpha).repeated(x));
-    let weights = (v.conj().repeated(a) * a).sum(&[rows]);
-    let change = v.repeated(a) * (tau.conj().repeated(weights) * weights).per_column(a);
-    let place = a.positions(columns);
-    [
-        a.unless(place.greater(column), a - change).unless(place.equal(column), stored.repeated(a)),
-        v,
-        tau,
-    ]
+    [stored, v, tau]
+}
+
+/// The row `w` for which `Hᴴ a = a - v w`.
+fn weights<'r>(a: Term<'r>, v: Term<'r>, tau: Term<'r>) -> Term<'r> {
+    let overlaps = a.scale_rows(v.conj()).sum(&[a.row_axis()]);
+    tau.conj().repeated(overlaps) * overlaps
 }
 
 /// `H₁ H₂ ⋯ c`, or with `Triangle::Lower` the adjoint of that product times `c`. It is `c - V T Vᴴ c`, and the inverse of
@@ -72,11 +72,12 @@ fn packed_qr<'r>(recorder: &'r Recorder, mut a: Term<'r>) -> Outcome<[Term<'r>; 
             a.slice(rows, start, m - start, 1).slice(columns, first, count, 1)
         };
         let steps = ([indices(a, width)], Direction::Ascending);
-        let ([panel], [tau]) = recorder.scan([block(start, width)], steps, |[panel], [step]| {
-            let [panel, _, tau] = reflect(panel, step, step);
-            ([panel], [tau])
-        })?;
-        let tau = tau.with_axis_moved(0, rows);
+        let (_, [panel, tau]) =
+            recorder.scan([block(start, width)], steps, |[panel], [step]| {
+                let [stored, v, tau] = reflector(panel, step, step);
+                ([panel - v.repeated(panel).scale_columns(weights(panel, v, tau))], [stored, tau])
+            })?;
+        let (panel, tau) = (panel.with_axis_moved(0, columns), tau.with_axis_moved(0, rows));
         let rest =
             times_reflectors(panel, tau, Triangle::Lower, block(start + width, n - start - width));
         let corner = (0..=columns).map(|axis| if axis < rows { 0 } else { start });
@@ -124,18 +125,30 @@ pub(super) fn ormqr<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 }
 
 /// The Hessenberg form with the reflectors below it, and their `tau`.
-fn hessenberg<'r>(recorder: &'r Recorder, a: Term<'r>) -> Outcome<[Term<'r>; 2]> {
-    let count = matrix_size(a)?[0].saturating_sub(1);
-    if count == 0 {
-        return Ok([a, a.diagonal().first_columns(&0.into())]);
-    }
-    let ([packed], [tau]) =
-        recorder.scan([a], ([indices(a, count)], Direction::Ascending), |[a], [step]| {
-            let [a, v, tau] = reflect(a, step + 1, step);
-            let weights = a.scale_columns(v).sum(&[a.last_axis()]);
-            ([a - (tau.repeated(weights) * weights).repeated(a).scale_columns(v.conj())], [tau])
+fn hessenberg<'r>(recorder: &'r Recorder, mut a: Term<'r>) -> Outcome<[Term<'r>; 2]> {
+    let ([n, _], rows, columns) = (matrix_size(a)?, a.row_axis(), a.last_axis());
+    let (mut packed, mut taus) = (Vec::new(), Vec::new());
+    let no_taus = a.diagonal().first_columns(&0.into());
+    // Only the columns from `start` on are left in `a`.
+    for start in (0..n.saturating_sub(1)).step_by(PANEL) {
+        let width = PANEL.min(n - 1 - start);
+        let steps = ([indices(a, width)], Direction::Ascending);
+        let ([rest], [panel, tau]) = recorder.scan([a], steps, |[a], [step]| {
+            let [stored, v, tau] = reflector(a, step + (start as i128 + 1), step);
+            let (w, end) = (weights(a, v, tau), v.slice(rows, start, n - start, 1));
+            // Both sides at once: `Hᴴ a H = a - v w - y vᴴ`.
+            let image =
+                a.scale_columns(end).sum(&[columns]) - v * (w * end).sum(&[rows]).repeated(v);
+            let y = tau.repeated(v) * image;
+            let change = v.repeated(a).scale_columns(w) + y.repeated(a).scale_columns(end.conj());
+            ([a - change], [stored, tau])
         })?;
-    Ok([packed, tau.with_axis_moved(0, a.row_axis())])
+        a = rest.slice(columns, width, n - start - width, 1);
+        packed.push(panel.with_axis_moved(0, columns));
+        taus.push(tau.with_axis_moved(0, rows));
+    }
+    packed.push(a);
+    Ok([packed[0].concatenate(columns, &packed[1..]), no_taus.concatenate(rows, &taus)])
 }
 
 pub(super) fn gehrd<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
