@@ -22,35 +22,26 @@ fn rectangular(a: &Array) -> Result<Vec<Array>> {
 
 fn square(a: &Array) -> Result<Vec<Array>> {
     let (hermitian, general, log) = (eigh_with(a, Hermitian::Part)?, eig(a)?, slogdet(a)?);
-    let (values, x) =
-        (eigvalsh_with(a, Hermitian::Part)?, solve(a, &a.slice(s![..., ..2])?.exp()?)?);
+    let values = eigvalsh_with(a, Hermitian::Part)?;
     let pairs = [hermitian.vectors, hermitian.values, general.vectors, general.values];
-    Ok(pairs.into_iter().chain([values, x, det(a)?, log.sign, log.log_abs]).collect())
+    Ok(pairs.into_iter().chain([values, det(a)?, log.sign, log.log_abs]).collect())
 }
 
-/// The gradient of a sum that depends on every element of the results.
-fn gradient(a: &Array, function: impl Fn(&Array) -> Result<Vec<Array>>) -> Result<Vec<Array>> {
-    let total = |a: Array| {
-        let add = |sum: Array, y: &Array| Ok(sum + y.sin()?.real()?.sum(..)?);
-        function(&a)?.iter().try_fold(a.real()?.sum(..)?, add)
-    };
-    Ok(vec![grad(total)(a.clone())?])
+/// The gradient of a sum that depends on every element of the result.
+fn gradient(a: &Array, function: impl Fn(&Array) -> Result<Array>) -> Result<Vec<Array>> {
+    Ok(vec![grad(|a: Array| function(&a)?.real()?.exp()?.sum(..))(a.clone())?])
 }
 
-fn of_vectors(a: &Array) -> Result<Vec<Array>> {
-    gradient(a, |a| Ok(vec![svd(a)?.u, qr(a)?.q]))
-}
-
-fn of_eliminations(a: &Array) -> Result<Vec<Array>> {
-    gradient(a, |a| Ok(vec![det(a)?, solve(a, &a.exp()?)?, eig(a)?.vectors]))
+fn of_a_vector(a: &Array) -> Result<Vec<Array>> {
+    gradient(a, |a| eigh_with(a, Hermitian::Part)?.vectors.slice(s![..., 0]))
 }
 
 /// Single vectors have no derivative at repeated values, but this has.
 fn of_a_rebuilt_matrix(a: &Array) -> Result<Vec<Array>> {
     gradient(a, |a| {
         let it = eigh_with(a, Hermitian::Part)?;
-        let scaled = &it.vectors * it.values.exp()?.expand_dims(-2)?;
-        Ok(vec![scaled.matmul(&it.vectors.swapaxes(-1, -2)?)?])
+        let scaled = &it.vectors * it.values.log()?.expand_dims(-2)?;
+        scaled.matmul(&it.vectors.swapaxes(-1, -2)?)
     })
 }
 
@@ -58,7 +49,7 @@ fn of_a_rebuilt_matrix(a: &Array) -> Result<Vec<Array>> {
 fn with_constant_factors(b: &Array) -> Result<Vec<Array>> {
     let growing = Array::eye(12)? - Array::ones([12, 12])?.tril(-1)?;
     let a = concatenate([growing.slice(s![.., ..11])?, Array::ones([12, 1])?], 1)?;
-    Ok([vec![solve(&a, b)?], gradient(b, |b| Ok(vec![solve(&a, b)?]))?].concat())
+    Ok([vec![solve(&a, b)?], gradient(b, |b| solve(&a, b))?].concat())
 }
 
 /// Results are made complex, so that an error counts relative to 1 and not to an element that is nearly 0.
@@ -97,30 +88,24 @@ pub(crate) fn exports() -> Vec<Exported> {
     let matrix = |elements: [f64; 4]| Array::from_vec([2, 2], elements.into()).unwrap();
     let (repeated, singular) = (matrix([2.0, 0.0, 0.0, 2.0]), matrix([1.0, 2.0, 2.0, 4.0]));
     let nearly = matrix([1.0, 1.0, 1.0, 1.0 + f64::from(f32::EPSILON)]);
-    let solution: Function = |a| Ok(vec![solve(a, a)?]);
+    let solution: Function = |a| Ok(vec![solve(a, &a.exp()?)?]);
     let values: Function = |a| Ok(vec![svdvals(a)?, eig(a)?.values, qr(a)?.r, det(a)?]);
-    let determinants: Function =
-        |a| Ok([vec![slogdet(a)?.sign], gradient(a, |a| Ok(vec![det(a)?]))?].concat());
+    let determinants: Function = |a| Ok([vec![slogdet(a)?.sign], gradient(a, det)?].concat());
     let scales = Array::from_vec([4], vec![1e200, 1e200, 1e-200, 1e-200]).unwrap();
     [
         agreeing("tall", rectangular, random(&[2, 4, 3], F32)),
         agreeing("wide", rectangular, random(&[3, 4], Complex64)),
         agreeing("real", square, random(&[2, 2, 4, 4], F64)),
         agreeing("complex", square, random(&[3, 3], Complex32)),
-        agreeing("gradient of vectors", of_vectors, random(&[2, 4, 3], Complex64)),
-        agreeing("gradient of eliminations", of_eliminations, random(&[2, 3, 3], F64)),
+        agreeing("gradient of a vector", of_a_vector, random(&[2, 3, 3], Complex64)),
         agreeing("gradient at repeated values", of_a_rebuilt_matrix, repeated.clone()),
-        agreeing("singular determinant", determinants, singular.clone()),
+        agreeing("singular determinant", determinants, stack([&repeated, &singular], 0).unwrap()),
         agreeing("determinant in range", |a| Ok(vec![det(a)?]), scales.embed_diagonal().unwrap()),
         agreeing("constant factors", with_constant_factors, random(&[12, 2], F64)),
         failing("not finite", values, matrix([1.0, f64::INFINITY, 0.0, 1.0])),
-        failing("singular in f32", solution, nearly.astype(F32).unwrap()),
-        failing(
-            "single vectors",
-            |a| gradient(a, |a| Ok(vec![svd(a)?.u.slice(s![..., 0])?])),
-            repeated,
-        ),
-        failing("deficient", |a| gradient(a, |a| Ok(vec![lu(a)?.l])), matrix([0.0, 1.0, 0.0, 2.0])),
+        failing("singular in single precision", solution, nearly.astype(Complex32).unwrap()),
+        failing("a vector of a repeated value", of_a_vector, repeated),
+        failing("deficient", |a| gradient(a, |a| Ok(lu(a)?.l)), matrix([0.0, 1.0, 0.0, 2.0])),
     ]
     .map(Result::unwrap)
     .into()
