@@ -156,7 +156,8 @@ def with_jax(operands, phase, path, result, einsum=None, function=None, gradient
         if op:
             return jax.jit(sweep.spelled(jax.numpy, op))
         if imported:
-            body = getattr(importlib.import_module("imported"), imported.replace("-", "_"))
+            body = importlib.import_module("library").FUNCTIONS.get(imported)
+            body = body or getattr(importlib.import_module("imported"), imported.replace("-", "_"))
             return jax.jit(lambda *xs: body(*xs))
         if gradient:
             return jax.jit(lambda *xs: with_gradients(*xs))
@@ -170,7 +171,7 @@ def with_jax(operands, phase, path, result, einsum=None, function=None, gradient
     if phase == "Prepare":
         value = compiled(*arrays)
         return [lambda: (traced_afresh().lower(*arrays).compile(), value)[1]]
-    if gradient:
+    if isinstance(compiled(*arrays), tuple):
         return [lambda: jax.block_until_ready(compiled(*arrays))]
     return [lambda: compiled(*arrays).block_until_ready()]
 

@@ -8,6 +8,7 @@ mod chain;
 mod convolutions;
 mod families;
 mod functions;
+mod imported;
 mod losses;
 mod published;
 mod sweep;
@@ -21,6 +22,7 @@ use tenloom::{Array, DType, Path, Result, Subscripts, einsum, value_and_grad};
 use convolutions::CONVOLUTION_LOSSES;
 use families::{FAMILIES, FAMILY_LOSSES, SCANS};
 use functions::{FUSED, KINDS, Row, SMALL};
+use imported::{IMPORTED, LIBRARY};
 use losses::{LOSSES, Loss};
 use published::{CONTRACTIONS, PERMUTATIONS, Pattern};
 
@@ -59,7 +61,7 @@ pub enum Work {
     Gradient(String),
     /// The op of this name, run eagerly.
     Op(String),
-    /// The function of this name in ../python/imported.py, which tenloom imports from JAX.
+    /// The function of this name in ../python/imported.py or library.py, which tenloom imports from JAX.
     Imported(String),
     /// All factors, of which those are compared that do not depend on the gauge.
     Factors(Factorisation),
@@ -209,6 +211,7 @@ pub const SUITES: &[&str] = &[
     "convolutions",
     "scans",
     "imported",
+    "library",
     "small-ops",
     "large-ops",
     "prepare",
@@ -229,7 +232,7 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         |size: u32| Case::einsum(&format!("matmul{}", 1 << size), "ij,jk->ik", &[1 << size; 3]);
     let eager = |case| Case { phase: Phase::Eager, ..case };
     let preparing = |case| Case { phase: Phase::Prepare, ..case };
-    let imported = |&(name, shapes): &(&str, &[&[usize]])| {
+    let imported = |&(name, shapes): &imported::Function| {
         let shapes = shapes.iter().map(|&shape| shape.into()).collect();
         Case { dtype: Some(DType::F32), ..Case::new(name, Work::Imported(name.into()), shapes) }
     };
@@ -249,6 +252,7 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         "convolutions" => convolutions::cases(),
         "scans" => SCANS.iter().map(Case::of).collect(),
         "imported" => IMPORTED.iter().map(imported).collect(),
+        "library" => LIBRARY.iter().map(imported).collect(),
         "small-ops" | "large-ops" => {
             let side = sweep::SIDES[usize::from(name == "large-ops")];
             let case = |&(name, operands, _): &(&str, &[sweep::Operand], _)| {
@@ -284,22 +288,6 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         _ => return None,
     })
 }
-
-/// The functions of ../python/imported.py, with their operands' shapes.
-const IMPORTED: &[(&str, &[&[usize]])] = &[
-    ("top-k", &[&[32, 32_000]]),
-    ("exact-gelu", &[&[1024, 1024]]),
-    ("random-normal", &[&[1]]),
-    ("random-uniform", &[&[1]]),
-    ("scalar-scan", &[&[100_000]]),
-    ("searchsorted", &[&[10_000], &[100_000]]),
-    ("odeint", &[&[2]]),
-    ("map-coordinates", &[&[512, 512], &[2, 250_000]]),
-    ("segment-sum", &[&[1 << 20], &[1 << 20]]),
-    ("gather-gradient", &[&[10_000, 64], &[20_000]]),
-    ("interp", &[&[100_000], &[1000]]),
-    ("histogram", &[&[1 << 20]]),
-];
 
 /// Shapes that a plain blocked matrix product handles badly.
 const SHAPES: &[Pattern] = &[
