@@ -7,6 +7,7 @@ within the Lanczos steps.
 import numpy as np
 
 LANCZOS_STEPS = 6
+TOLERANCE = 5.8e-11  # Where `eigsh` stops by default.
 
 
 def operator():
@@ -23,13 +24,14 @@ def lanczos(h, guess):
     for i in range(LANCZOS_STEPS):
         following = h(basis[i])
         small[i, i] = following @ basis[i]
-        if i + 1 < LANCZOS_STEPS:
-            first = max(i - 1, 0)
-            following -= small[i, first : i + 1] @ basis[first : i + 1]
-            small[i + 1, i] = length = np.sqrt(following @ following)
-            np.multiply(following, 1 / length if length > 1e-7 else 0, out=basis[i + 1])
-    values, vectors = np.linalg.eigh(small)
-    return values[0], vectors[:, 0] @ basis
+        first = max(i - 1, 0)
+        following -= small[i, first : i + 1] @ basis[first : i + 1]
+        length = np.sqrt(following @ following)
+        values, vectors = np.linalg.eigh(small[: i + 1, : i + 1])
+        if i + 1 == LANCZOS_STEPS or length * abs(vectors[i, 0]) <= TOLERANCE * abs(values[0]):
+            return values[0], vectors[:, 0] @ basis[: i + 1]
+        small[i + 1, i] = length
+        np.multiply(following, 1 / length, out=basis[i + 1])
 
 
 class Chain:

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::workspace::{Package, Workspace};
 
 /// Each crate with those directly below it, less `tenloom-`. It may also use whatever they may.
-const LAYERS: [(&str, &[&str]); 19] = [
+const LAYERS: [(&str, &[&str]); 20] = [
     ("tensor", &[]),
     ("einsum", &[]),
     ("io", &["tensor"]),
@@ -22,7 +22,8 @@ const LAYERS: [(&str, &[&str]); 19] = [
     ("reference", &["runtime"]),
     ("array", &["cpu"]),
     ("linalg", &["array"]),
-    ("tenloom", &["linalg", "io", "stablehlo", "gpu", "cuda"]),
+    ("solve", &["linalg"]),
+    ("tenloom", &["solve", "io", "stablehlo", "gpu", "cuda"]),
     ("cli", &["tenloom"]),
 ];
 

@@ -135,7 +135,7 @@ impl Array {
                 return Ok(self.clone());
             }
             // A copy of a traced array's values would have no derivative.
-            if self.trace().is_some() {
+            if self.owner().is_some() {
                 return Err(ErrorKind::Traced.into());
             }
             let host = self.to_tensor()?;
@@ -179,7 +179,7 @@ impl Array {
     /// Whether the array belongs to a trace, as it does under `jit`, `grad` or `vmap`. If not, no derivative
     /// can flow through it.
     pub fn is_traced(&self) -> bool {
-        self.trace().is_some()
+        self.owner().is_some()
     }
 
     /// As [`Self::plain`], if the array has no clone.
@@ -208,8 +208,9 @@ impl Array {
         }
     }
 
+    /// The trace that a traced array belongs to.
     #[inline]
-    pub(crate) fn trace(&self) -> Option<&Trace> {
+    pub(crate) fn owner(&self) -> Option<&Trace> {
         match self.repr() {
             Repr::Concrete(..) => None,
             Repr::Traced(traced) => Some(&traced.trace),
@@ -235,7 +236,7 @@ impl fmt::Display for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.to_tensor() {
             Ok(tensor) => fmt::Display::fmt(&tensor, f),
-            Err(_) if self.trace().is_some() => write!(f, "<traced {}>", self.value_type()),
+            Err(_) if self.owner().is_some() => write!(f, "<traced {}>", self.value_type()),
             Err(error) => write!(f, "<{error}>"),
         }
     }
@@ -244,7 +245,7 @@ impl fmt::Display for Array {
 /// The type, then the values.
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.trace().is_none() {
+        if self.owner().is_none() {
             write!(f, "{}{}", self.value_type(), if self.rank() > 1 { "\n" } else { " " })?;
         }
         fmt::Display::fmt(self, f)

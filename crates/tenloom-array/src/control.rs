@@ -10,7 +10,7 @@ use tenloom_program::Body;
 use tenloom_tensor::DType;
 
 use crate::dispatch::dispatch;
-use crate::error::dtype_error;
+use crate::error::{dtype_error, ensure};
 use crate::shape::Need;
 use crate::staging::enclosing_trace;
 use crate::thread_state::{active_trace, call, call_back};
@@ -31,7 +31,7 @@ pub fn cond<T: Tree>(
 ) -> Result<T> {
     call("cond", || {
         check_condition(condition)?;
-        let trace = match (condition.item(), condition.trace()) {
+        let trace = match (condition.item(), condition.owner()) {
             (Err(_), Some(trace)) => trace,
             (holds, _) => {
                 let holds = holds?;
@@ -125,6 +125,24 @@ pub fn while_loop<T: Tree>(
 pub fn check(holds: &Array, message: &str, shown: &[&Array]) -> Result<()> {
     let op = Op::Check { message: message.into() };
     call("check", || dispatch(op, &[&[holds], shown].concat(), &[]).map(drop))
+}
+
+/// As [`check`], with a tree that the error carries; see [`Error::attached`](crate::Error::attached).
+#[track_caller]
+pub fn check_with(
+    holds: &Array,
+    message: &str,
+    shown: &[&Array],
+    attached: &impl Tree,
+) -> Result<()> {
+    let (op, attached) = (Op::Check { message: message.into() }, Flattened::of(attached));
+    call("check", || {
+        let why = "the message must have one `{}` for each array that it shows";
+        ensure(op.checked_operands(usize::MAX) == 1 + shown.len(), why)?;
+        let structure = attached.structure.to_array()?;
+        let operands = [&[holds], shown, &[&structure], &Vec::from_iter(&attached.arrays)].concat();
+        dispatch(op, &operands, &[]).map(drop)
+    })
 }
 
 fn check_condition(condition: &Array) -> Result<()> {

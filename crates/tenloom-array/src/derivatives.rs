@@ -3,6 +3,7 @@
 //! A function is differentiated with respect to every float and complex array in its argument. The other
 //! arrays there get zeros, and what it captures is constant.
 
+mod cache;
 mod check;
 mod custom;
 mod jacobian;
@@ -20,7 +21,7 @@ use crate::trace::{Enclosure, Trace};
 use crate::tree::Structure;
 use crate::{Array, Flattened, Result, Tree};
 pub use check::{GradientCheckOptions, check_gradients, check_gradients_with};
-pub use custom::{custom_jvp, custom_vjp};
+pub use custom::{custom_jvp, custom_vjp, is_differentiated};
 pub use jacobian::{hessian, hessians, jacobian, jacobians};
 pub use pullback::{Pullback, vjp};
 
@@ -159,17 +160,27 @@ fn gradient(
     x: &[Array],
     wanted: Wanted,
 ) -> Result<(Flattened, Vec<Array>)> {
-    let mut structure = Structure::default();
-    let mut gradient = staged(enclosing_trace(x)?, x, |trace, x| {
-        let body;
-        (body, structure) = record_at(trace, function, &x)?;
-        trace.transform(&x, |context, x| {
-            let (results, mut gradient) = tenloom_transform::value_and_grad(context, &body, x)?;
-            gradient.extend(results.into_iter().filter(|_| wanted == Wanted::Both));
-            Ok(gradient)
-        })
-    })?;
+    let (mut gradient, structure) = match enclosing_trace(x)? {
+        Some(trace) => record_gradient(&trace, function, x, wanted)?,
+        None => cache::gradient(function, x, wanted)?,
+    };
     Ok((Flattened { arrays: gradient.split_off(x.len()).into(), structure }, gradient))
+}
+
+/// The gradient and then the wanted results, with the structure of all results.
+fn record_gradient(
+    trace: &Trace,
+    function: Function<'_>,
+    x: &[Array],
+    wanted: Wanted,
+) -> Result<(Vec<Array>, Structure)> {
+    let (body, structure) = record_at(trace, function, x)?;
+    let arrays = trace.transform(x, |context, x| {
+        let (results, mut gradient) = tenloom_transform::value_and_grad(context, &body, x)?;
+        gradient.extend(results.into_iter().filter(|_| wanted == Wanted::Both));
+        Ok(gradient)
+    })?;
+    Ok((arrays, structure))
 }
 
 /// The gradient of a user's function, for arguments of the structure of `like`.
@@ -189,7 +200,9 @@ fn push_forward(
     let (both, mut structure) = ([x, tangents].concat(), Structure::default());
     let mut results = staged(enclosing_trace(&both)?, &both, |trace, both| {
         let body;
-        (body, structure) = record_at(trace, function, &both[..x.len()])?;
+        (body, structure) = trace.inside(Enclosure::ForwardDerivative, || {
+            record_at(trace, function, &both[..x.len()])
+        })?;
         trace.transform(&both, |context, both| {
             let (results, tangents) =
                 tenloom_transform::jvp(context, &body, &both[..x.len()], &both[x.len()..])?;

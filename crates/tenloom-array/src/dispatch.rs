@@ -41,7 +41,7 @@ pub fn apply_op(op: Op, operands: impl IntoIterator<Item: AsRef<Array>>) -> Resu
 
 /// Records `op` if an operand or one of the `sizes` that it holds is traced, and else runs it.
 pub(crate) fn dispatch(op: Op, operands: &[&Array], sizes: &[Dim]) -> Result<Arrays> {
-    let traces = operands.iter().filter_map(|operand| operand.trace());
+    let traces = operands.iter().filter_map(|operand| operand.owner());
     if let Some(trace) = Trace::common(traces.chain(sizes.iter().flat_map(Dim::traces)))? {
         return trace.apply(op, operands, Vec::new()).map(Arrays::from_vec);
     }
@@ -83,7 +83,7 @@ pub(crate) fn with_tensors<'a, T>(
         tensors.push(uploaded.get(number).map_or(tensor, AsRef::as_ref));
     }
     more.iter().for_each(|tensor| tensors.push(tensor));
-    isolated(|| work(&tensors))
+    isolated(|| work(&tensors)).map_err(|error| error.on(device))
 }
 
 /// As [`dispatch`], for an op with one result.
@@ -93,7 +93,7 @@ pub(crate) fn emit_sized(op: Op, operands: &[&Array], sizes: &[Dim]) -> Result<A
 
 /// As [`emit_sized`], for an op without operands that belongs in the trace or on the device of `neighbour`.
 pub(crate) fn emit_beside(neighbour: &Array, op: Op, sizes: &[Dim]) -> Result<Array> {
-    let traces = neighbour.trace().into_iter().chain(sizes.iter().flat_map(Dim::traces));
+    let traces = neighbour.owner().into_iter().chain(sizes.iter().flat_map(Dim::traces));
     let mut results = match (Trace::common(traces)?, neighbour.device()) {
         (Some(trace), _) => Arrays::from_vec(trace.apply(op, &[], Vec::new())?),
         (None, device) => concrete(isolated(|| runtime_of(device).run_op(&op, &[]))?, device),

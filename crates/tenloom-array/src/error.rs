@@ -2,7 +2,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use tenloom_ops::{DimExpr, Mode, OpError, ValueType};
-use tenloom_tensor::{DType, Scalar};
+use tenloom_runtime::Device;
+use tenloom_tensor::{DType, Domain, Scalar, Tensor};
+
+use crate::array::Repr;
+use crate::tree::Structure;
+use crate::{Array, Tree};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,6 +19,8 @@ struct Failure {
     function: Option<&'static str>,
     /// Whether an extension or a factorisation that failed is only a part of the function.
     hides_op: bool,
+    /// Where the tensors are that a failed check has attached.
+    device: Option<Device>,
     kind: ErrorKind,
 }
 
@@ -47,6 +54,11 @@ pub enum ErrorKind {
 
     #[error("index {index} is out of range for axis {axis} of shape {shape:?}")]
     Index { index: DimExpr, axis: usize, shape: Vec<DimExpr> },
+
+    #[error(
+        "label {label} is on {axes} axes; a positive label must be on two, and each of -1, -2, ... up to the result's rank on one"
+    )]
+    NconLabel { label: i64, axes: usize },
 
     #[error("{} and {} have no common dtype", dtypes[0], dtypes[1])]
     Promotion { dtypes: [DType; 2] },
@@ -136,6 +148,27 @@ impl Error {
         cause.0.downcast_ref().map(tenloom_runtime::Error::root_cause)
     }
 
+    /// The tree that a failed [`check_with`](crate::check_with) was given, if it was of this type. Under
+    /// [`vmap`](crate::vmap) it is that of the first example that failed.
+    pub fn attached<T: Tree>(&self) -> Option<T> {
+        let ErrorKind::Runtime(tenloom_runtime::Error::Check { attached, .. }) = self.kind() else {
+            return None;
+        };
+        let array = |tensor: &Tensor| {
+            let is_placed = self.0.device.is_some() || tensor.domain() == Domain::HOST;
+            is_placed.then(|| Array::of(Repr::Concrete(tensor.clone(), self.0.device.clone())))
+        };
+        let (structure, arrays) = attached.split_first()?;
+        let arrays = arrays.iter().map(array).collect::<Option<Vec<_>>>()?;
+        Structure::from_array(&array(structure)?).ok()?.rebuild(arrays).ok()
+    }
+
+    #[cold]
+    pub(crate) fn on(mut self, device: Option<&Device>) -> Self {
+        self.0.device = device.cloned();
+        self
+    }
+
     pub(crate) fn without_op_name(mut self) -> Self {
         self.0.hides_op = true;
         self
@@ -145,7 +178,10 @@ impl Error {
     pub(crate) fn within(mut self, function: &'static str) -> Self {
         let speaks_for_itself = matches!(
             self.0.kind,
-            ErrorKind::Custom(_) | ErrorKind::Runtime(tenloom_runtime::Error::Check { .. })
+            ErrorKind::Custom(_)
+                | ErrorKind::Runtime(
+                    tenloom_runtime::Error::Check { .. } | tenloom_runtime::Error::Matrix { .. }
+                )
         );
         if !speaks_for_itself {
             self.0.function.get_or_insert(function);
@@ -185,7 +221,12 @@ impl std::error::Error for Error {
 
 impl<E: Into<ErrorKind>> From<E> for Error {
     fn from(cause: E) -> Self {
-        Self(Box::new(Failure { function: None, hides_op: false, kind: cause.into() }))
+        Self(Box::new(Failure {
+            function: None,
+            hides_op: false,
+            device: None,
+            kind: cause.into(),
+        }))
     }
 }
 

@@ -8,6 +8,7 @@ mod dispersion;
 mod elementary;
 mod indexing;
 pub(crate) mod joining;
+pub(crate) mod ncon;
 pub(crate) mod networks;
 pub(crate) mod padding;
 pub(crate) mod pooling;

@@ -70,7 +70,7 @@ impl<In: Tree, Out: Tree, F: Fn(In) -> Result<Out>> Jit<In, Out, F> {
     #[track_caller]
     pub fn call(&self, arguments: In) -> Result<Out> {
         let flat = Flattened::of(&arguments);
-        let trace = flat.arrays.iter().find_map(Array::trace).cloned();
+        let trace = flat.arrays.iter().find_map(Array::owner).cloned();
         if let Some(trace) = trace.or_else(active_trace) {
             return trace.inside(Enclosure::Jit, || (self.function)(arguments));
         }

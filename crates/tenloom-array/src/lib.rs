@@ -22,6 +22,7 @@
 mod array;
 mod axes;
 mod broadcast;
+mod closure;
 mod composite;
 mod control;
 mod derivatives;
@@ -48,11 +49,12 @@ mod vmap;
 
 pub use array::Array;
 pub use axes::{Axes, Axis, ReducedAxes, keepdims};
-pub use control::{ScanOptions, check, cond, scan, scan_with, while_loop};
+pub use closure::Closure;
+pub use control::{ScanOptions, check, check_with, cond, scan, scan_with, while_loop};
 pub use derivatives::{
     GradientCheckOptions, Pullback, check_gradients, check_gradients_with, checkpoint, custom_jvp,
-    custom_vjp, grad, hessian, hessians, hvp, jacobian, jacobians, jvp, stop_gradient,
-    value_and_grad, value_and_grad_with_aux, vjp,
+    custom_vjp, grad, hessian, hessians, hvp, is_differentiated, jacobian, jacobians, jvp,
+    stop_gradient, value_and_grad, value_and_grad_with_aux, vjp,
 };
 pub use device_plan::{DevicePlan, PlanOperand};
 pub use dim::Dim;
@@ -61,6 +63,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use functions::arithmetic::select;
 pub use functions::convolution::{ConvOptions, Overlap};
 pub use functions::joining::{concatenate, stack};
+pub use functions::ncon::ncon;
 pub use functions::networks::{Scaled, einsum_scaled, einsum_with};
 pub use functions::padding::{Padding, truncate};
 pub use functions::pooling::PoolOptions;
@@ -75,6 +78,6 @@ pub use operand::Operand;
 pub use program::{run, trace};
 pub use rule::array_rule;
 pub use shape::Shape;
-pub use thread_state::call_as;
+pub use thread_state::{as_caller, call_as};
 pub use tree::{Flattened, Rebuilder, Tree};
 pub use vmap::{VmapOptions, vmap, vmap_with};

@@ -51,7 +51,7 @@ pub fn run(
         // Without inputs, only the trace can tell where it is to run.
         let is_deferred = arguments.is_empty() || !program.program().effects().is_empty();
         let active = active_trace().filter(|_| is_deferred);
-        let traced = Trace::common(arguments.iter().filter_map(Array::trace))?.cloned();
+        let traced = Trace::common(arguments.iter().filter_map(Array::owner))?.cloned();
         let Some(trace) = traced.or(active) else {
             return Launch::new(program, None, &arguments)?.run(&arguments).map(Arrays::into_vec);
         };

@@ -4,7 +4,7 @@ use tenloom_ops::ValueType;
 use tenloom_program::{Body, Input, Parameter, TraceContext, Value};
 
 use crate::thread_state::{active_trace, call_back};
-use crate::trace::Trace;
+use crate::trace::{Recorded, Trace};
 use crate::tree::Structure;
 use crate::{Array, ErrorKind, Flattened, Result, Tree};
 
@@ -27,7 +27,7 @@ pub(crate) fn flat<'a, In: Tree, Out: Tree>(
 pub(crate) fn enclosing_trace<'a>(
     arrays: impl IntoIterator<Item = &'a Array>,
 ) -> Result<Option<Trace>> {
-    Ok(Trace::common(arrays.into_iter().filter_map(Array::trace))?.cloned().or_else(active_trace))
+    Ok(Trace::common(arrays.into_iter().filter_map(Array::owner))?.cloned().or_else(active_trace))
 }
 
 /// Does `work` in a trace. If there is none, one is made for this call alone, and then run.
@@ -39,13 +39,21 @@ pub(crate) fn staged(
     if let Some(trace) = trace {
         return work(&trace, arrays.into());
     }
+    record_with_values(arrays, work)?.run_once(arrays)
+}
+
+/// Records `work` for the shapes of these arrays, in a trace that can read their values.
+pub(crate) fn record_with_values(
+    arrays: &[Array],
+    work: impl FnOnce(&Trace, Vec<Array>) -> Result<Vec<Array>>,
+) -> Result<Recorded> {
     let inputs = arrays.iter().map(|array| Ok(Input::fixed(array.dtype(), array.shape()?)));
     let traced = |inputs: Vec<Array>| {
         let trace = active_trace().ok_or(ErrorKind::ForeignTrace)?;
         trace.attach_values(&inputs, arrays);
         work(&trace, inputs)
     };
-    Trace::record(inputs.collect::<Result<_>>()?, Box::new(traced))?.run_once(arrays)
+    Trace::record(inputs.collect::<Result<_>>()?, Box::new(traced))
 }
 
 /// As [`staged`], for work on the values of the arrays; see [`Trace::transform`].

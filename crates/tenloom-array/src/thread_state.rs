@@ -26,20 +26,34 @@ pub(crate) fn call<T>(function: &'static str, body: impl FnOnce() -> Result<T>) 
 
 /// Runs the body of a function that another crate offers, as if it were built in: errors open with its name,
 /// and traced ops point to its caller's line. Mark that function `#[track_caller]`.
+///
+/// That holds inside the loops, branches and rules of the body too. Call a function of the user's through [`as_caller`].
 #[track_caller]
 pub fn call_as<T>(function: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-    call(function, || body().map_err(Error::without_op_name))
+    let site = Site { covers_callbacks: true, ..Site::here(function) };
+    site.call(|| body().map_err(Error::without_op_name))
+}
+
+/// Within [`call_as`], runs code of the caller's, whose errors and ops keep their own names and lines.
+pub fn as_caller<T>(function: impl FnOnce() -> T) -> T {
+    let _restore = Replaced::new(&CALL, None);
+    function()
 }
 
 /// A public function, and the user's line that called it. A transform keeps one for the closure that it gives.
 #[derive(Clone, Copy)]
-pub(crate) struct Site(&'static str, &'static Location<'static>);
+pub(crate) struct Site {
+    function: &'static str,
+    location: &'static Location<'static>,
+    /// Whether the closures that it hands to loops and transforms are its own, and not the user's.
+    covers_callbacks: bool,
+}
 
 impl Site {
     #[track_caller]
     #[inline]
     pub(crate) fn here(function: &'static str) -> Self {
-        Self(function, Location::caller())
+        Self { function, location: Location::caller(), covers_callbacks: false }
     }
 
     /// As [`call`].
@@ -47,7 +61,9 @@ impl Site {
     pub(crate) fn call<T>(self, body: impl FnOnce() -> Result<T>) -> Result<T> {
         let outer = CALL.get();
         let _restore = Replaced::new(&CALL, outer.or(Some(self)));
-        body().map_err(|error| if outer.is_none() { handed_to_user(error, self.0) } else { error })
+        body().map_err(
+            |error| if outer.is_none() { handed_to_user(error, self.function) } else { error },
+        )
     }
 
     /// The function that a transform returns: it flattens its argument, and runs `body` as a call from here.
@@ -73,7 +89,8 @@ fn handed_to_user(error: Error, function: &'static str) -> Error {
 
 /// Runs a function of the user's, as part of `trace` if there is one.
 pub(crate) fn call_back<T>(trace: Option<&Trace>, function: impl FnOnce() -> T) -> T {
-    let _restore = (Replaced::new(&CALL, None), Replaced::new(&TRACE, trace.cloned()));
+    let site = CALL.get().filter(|site| site.covers_callbacks);
+    let _restore = (Replaced::new(&CALL, site), Replaced::new(&TRACE, trace.cloned()));
     function()
 }
 
@@ -86,15 +103,18 @@ pub(crate) fn as_part_of<T>(trace: &Trace, work: impl FnOnce() -> T) -> T {
 /// Runs a backend. A rayon worker that waits in there takes up unrelated tasks of the user's, which
 /// must not see this thread's state.
 pub(crate) fn isolated<T>(work: impl FnOnce() -> T) -> T {
-    call_back(None, work)
+    let _restore = (Replaced::new(&CALL, None), Replaced::new(&TRACE, None));
+    work()
 }
 
 pub(crate) fn function_name() -> &'static str {
-    CALL.get().map_or("call", |site| site.0)
+    CALL.get().map_or("call", |site| site.function)
 }
 
 pub(crate) fn provenance() -> Provenance {
-    CALL.get().map(|site| site.1.into()).unwrap_or_default()
+    CALL.get()
+        .map(|site| Provenance::from(site.location).calling(site.function))
+        .unwrap_or_default()
 }
 
 pub(crate) fn active_trace() -> Option<Trace> {

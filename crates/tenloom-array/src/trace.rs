@@ -26,7 +26,11 @@ pub(crate) struct Trace(Arc<Mutex<Option<Recording>>>);
 #[derive(Clone, Copy)]
 pub(crate) enum Enclosure {
     Derivative,
+    /// Such a derivative counts as a `Derivative` too.
+    ForwardDerivative,
     CustomRule,
+    /// Such a rule counts as a `CustomRule` too.
+    ReverseRule,
     /// A rule of an extension op, which can hold no sub-program.
     ExtensionRule,
     Jit,
@@ -110,6 +114,11 @@ impl Trace {
             let arguments = recording.values(self, arguments)?;
             Ok(recording.context.inline_from(program, &arguments, provenance())?)
         })
+    }
+
+    /// The arrays that a sub-program captures.
+    pub(crate) fn captured(&self, body: &Body) -> Result<Vec<Array>> {
+        self.arrays(|_| Ok(body.captured().into()))
     }
 
     /// Has `record` add to the trace, given the values of `arrays`. It may call an extension's rules.

@@ -42,10 +42,21 @@ pub struct Rebuilder<'a> {
 const MISFIT: &str = "the number of arrays does not fit the function's tree of arguments";
 
 impl Flattened {
-    pub(crate) fn of(tree: &impl Tree) -> Self {
+    /// Takes a tree apart.
+    pub fn of(tree: &impl Tree) -> Self {
         let mut flattened = Self { arrays: Arrays::new(), structure: Structure::default() };
         tree.flatten(&mut flattened);
         flattened
+    }
+
+    /// The tree's arrays, in order.
+    pub fn arrays(&self) -> &[Array] {
+        &self.arrays
+    }
+
+    /// A tree of the same structure, around other arrays.
+    pub fn rebuild<T: Tree>(&self, arrays: Vec<Array>) -> Result<T> {
+        self.structure.rebuild(arrays)
     }
 
     /// The same structure around other arrays.
@@ -58,12 +69,13 @@ impl Flattened {
     }
 
     /// Requires the structure, dtypes and shapes of `values`, and gives the arrays with their shapes spelled
-    /// the same. `what` names the pair.
-    pub(crate) fn fitted_to(&self, values: &Self, what: &'static str) -> Result<Vec<Array>> {
+    /// the same. `what` names the pair in an error.
+    pub fn fitted_to(&self, values: &Self, what: &'static str) -> Result<Vec<Array>> {
         self.check_alike(values, what)?;
         let fit = |(array, value): (&Array, &Array)| {
             let (own, needed) = (array.dims(), value.dims());
-            let need = Need("a derivative must have the shape of its value", &[&own, &needed]);
+            let need =
+                Need("corresponding arrays of two trees must have one shape", &[&own, &needed]);
             own.iter().zip(&needed).try_for_each(|(own, needed)| need.equal(own, needed))?;
             array.reshaped(&needed)
         };
@@ -86,6 +98,14 @@ impl Flattened {
 }
 
 impl Structure {
+    pub(crate) fn to_array(&self) -> Result<Array> {
+        Array::from_vec([self.0.len()], self.0.iter().map(|&length| length as i64).collect())
+    }
+
+    pub(crate) fn from_array(lengths: &Array) -> Result<Self> {
+        Ok(Self(lengths.to_vec::<i64>()?.into_iter().map(|length| length as usize).collect()))
+    }
+
     /// Where the structure gives no length, a `Vec` or an `Option` takes as many arrays as it can.
     pub(crate) fn rebuild<T: Tree>(&self, arrays: impl Into<Arrays>) -> Result<T> {
         let mut parts = Rebuilder { arrays: arrays.into().into_iter(), lengths: self.0.iter() };
@@ -179,7 +199,7 @@ tuples! {
     (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
 }
 
-/// Implements [`Tree`] for a struct whose fields are all trees.
+/// Implements [`Tree`] for a struct whose fields are all trees. Name a generic one as `Pair<T: Tree>`.
 ///
 /// ```
 /// use tenloom_array::{Array, impl_tree, jit};
@@ -197,8 +217,11 @@ tuples! {
 /// ```
 #[macro_export]
 macro_rules! impl_tree {
-    ($Struct:ty { $($field:tt),+ $(,)? }) => {
-        impl $crate::Tree for $Struct {
+    ($Struct:ident<$($T:ident: Tree),+> { $($field:tt),+ $(,)? }) => {
+        $crate::impl_tree!(@generic [$($T),+] $Struct<$($T),+> { $($field),+ });
+    };
+    (@generic [$($T:ident),*] $Struct:ty { $($field:tt),+ }) => {
+        impl<$($T: $crate::Tree),*> $crate::Tree for $Struct {
             fn flatten(&self, into: &mut $crate::Flattened) {
                 $($crate::Tree::flatten(&self.$field, into);)+
             }
@@ -207,5 +230,8 @@ macro_rules! impl_tree {
                 ::std::result::Result::Ok(Self { $($field: $crate::Tree::rebuild(from)?),+ })
             }
         }
+    };
+    ($Struct:ty { $($field:tt),+ $(,)? }) => {
+        $crate::impl_tree!(@generic [] $Struct { $($field),+ });
     };
 }

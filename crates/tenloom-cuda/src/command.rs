@@ -1,5 +1,8 @@
 //! What a step becomes: the commands that a run gives to its device.
 
+use std::sync::Arc;
+
+use tenloom_ops::Op;
 use tenloom_ops::linalg::Defect;
 
 use crate::driver::Routine;
@@ -24,7 +27,7 @@ pub(crate) enum Command {
     /// Reads an `i64`, and fails if that is the number of a matrix in a batch of this shape.
     Require {
         first_failure: Address,
-        op: &'static str,
+        op: Arc<Op>,
         batch: Vec<usize>,
         defect: Defect,
     },

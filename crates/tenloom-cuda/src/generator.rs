@@ -40,18 +40,22 @@ impl Target for CudaTarget {
     }
 }
 
-/// Only extensions have no code.
+/// Extensions have no code, and cuSOLVER has no Schur form.
 pub(crate) fn site(op: &Op, host: Option<&Runtime>) -> Outcome<Site> {
-    match op {
-        Op::Extension(_) => host.map(|_| Site::HostFallback).ok_or_else(|| unsupported(op.name())),
-        _ => Ok(Site::Schedule),
+    let has_code = match op {
+        Op::Matrix(op) => !op.needs_schur_form(),
+        _ => !matches!(op, Op::Extension(_)),
+    };
+    if has_code {
+        return Ok(Site::Schedule);
     }
+    host.map(|_| Site::HostFallback).ok_or_else(|| unsupported(op.name()))
 }
 
 #[derive(Clone)]
 pub(crate) struct CudaGenerator {
     pub device: Arc<Device>,
-    /// Where extensions run.
+    /// Where the ops without code run.
     pub host: Option<Runtime>,
 }
 

@@ -13,8 +13,10 @@ mod matrix;
 mod orthogonal;
 mod spectral;
 
+use std::sync::Arc;
+
 use tenloom_ops::Op;
-use tenloom_ops::linalg::{Defect, MatrixOp};
+use tenloom_ops::linalg::{Defect, LeadingOp, MatrixOp};
 use tenloom_schedule::BufferView;
 use tenloom_tensor::Scalar;
 
@@ -26,8 +28,13 @@ use crate::{Outcome, unsupported};
 
 impl Encoder<'_> {
     /// Adds the commands of an op that [is linear algebra](Op::is_linalg).
-    pub(crate) fn linalg(&mut self, op: &Op, x: &[BufferView], y: &[BufferView]) -> Outcome<()> {
-        match *op {
+    pub(crate) fn linalg(
+        &mut self,
+        op: &Arc<Op>,
+        x: &[BufferView],
+        y: &[BufferView],
+    ) -> Outcome<()> {
+        match **op {
             Op::Fourier { op, scale, .. } => self.fourier(op, scale, &x[0], &y[0]),
             Op::Track { of, .. } => self.pass_on(&x[1..=of.factor_count()], y),
             Op::Matrix(MatrixOp::ExtraVectors) => self.pass_on(&x[..1], y),
@@ -70,6 +77,13 @@ impl Matrices<'_, '_> {
             Op::Matrix(op) => {
                 self.require_finite(&x[0], Defect::NotFinite)?;
                 self.of_finite(op, x, y)
+            }
+            Op::Leading { op, .. } => {
+                self.require_finite(&x[0], Defect::NotFinite)?;
+                match op {
+                    LeadingOp::Svd => self.leading_svd(&x[0], [&y[0], &y[1], &y[2]]),
+                    _ => self.leading_eigh(&x[0], &y[0], &y[1]),
+                }
             }
             Op::TriangularSolve { form } => self.triangular_solve(form, &x[0], &x[1], &y[0]),
             Op::MissingDerivative(of) => self.missing_derivative(of, &x[1], &y[0]),

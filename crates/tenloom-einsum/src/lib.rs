@@ -38,5 +38,5 @@ pub use options::{EinsumOptions, Objective, Part};
 pub use path::Path;
 pub use search::SearchProgress;
 pub use slices::{Cut, SliceLoop};
-pub use subscripts::{Label, Subscripts};
+pub use subscripts::{IntegerLabel, Label, Subscripts};
 pub use tree::{ContractionTree, Step, Steps};

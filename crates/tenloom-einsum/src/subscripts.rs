@@ -32,6 +32,23 @@ impl Label {
     }
 }
 
+/// An integer type whose values can be labels.
+pub trait IntegerLabel: Copy {
+    /// A number that no other value of the type has.
+    fn number(self) -> i64;
+}
+
+macro_rules! integer_labels {
+    ($($T:ty),+) => {$(
+        impl IntegerLabel for $T {
+            fn number(self) -> i64 {
+                self as i64
+            }
+        }
+    )+};
+}
+integer_labels!(i32, i64, isize, u32, u64, usize);
+
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -52,8 +69,11 @@ pub(crate) struct Term {
 }
 
 impl Term {
-    fn from_integers(labels: &[i64]) -> Self {
-        Self { labels: labels.iter().copied().map(Label::Int).collect(), ellipsis: None }
+    fn from_integers(labels: &[impl IntegerLabel]) -> Self {
+        Self {
+            labels: labels.iter().map(|label| Label::Int(label.number())).collect(),
+            ellipsis: None,
+        }
     }
 
     fn expand(&self, ellipsis_rank: usize) -> Vec<Label> {
@@ -87,9 +107,9 @@ impl Subscripts {
     }
 
     /// Subscripts with integer labels: `[[0, 1], [1, 2]]` and `[0, 2]` are a matrix product.
-    pub fn from_labels(
-        inputs: impl IntoIterator<Item = impl AsRef<[i64]>>,
-        output: impl AsRef<[i64]>,
+    pub fn from_labels<L: IntegerLabel>(
+        inputs: impl IntoIterator<Item = impl AsRef<[L]>>,
+        output: impl AsRef<[L]>,
     ) -> Self {
         let inputs = inputs.into_iter().map(|term| Term::from_integers(term.as_ref()));
         Self::of_terms(inputs.collect(), Some(Term::from_integers(output.as_ref())))

@@ -1,6 +1,7 @@
 //! Factorisations, solvers and Fourier transforms as steps. Their code comes with the feature `linalg`.
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenloom_ops::Op;
@@ -16,13 +17,13 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 /// The kernel of a verified step whose op [is linear algebra](Op::is_linalg).
 #[derive(Debug)]
 pub(crate) struct LinearAlgebra {
-    op: Op,
+    op: Arc<Op>,
     inputs: Vec<BufferView>,
     outputs: Vec<BufferView>,
 }
 
 impl LinearAlgebra {
-    pub(crate) fn new(op: &Op, step: &Step) -> Result<Self> {
+    pub(crate) fn new(op: &Arc<Op>, step: &Step) -> Result<Self> {
         let is_fit =
             |output: &BufferView| output.dtype != DType::Bool && output.layout.is_row_major();
         if !step.outputs.iter().all(is_fit) {
@@ -55,14 +56,14 @@ impl OpKernel for LinearAlgebra {
             let result = unsafe { ViewMut::from_raw(base(view), view.dtype, view.layout.clone()) };
             results.push(result?);
         }
-        let outcome = match self.op {
+        let outcome = match *self.op {
             Op::Track { of, .. } => pass_on(&operands[1..=of.factor_count()], &mut results),
             Op::Matrix(MatrixOp::ExtraVectors) => pass_on(&operands[..1], &mut results),
             _ => compute(&self.op, &operands, &mut results),
         };
         let op = self.op.info().name;
         outcome.map_err(|error| match error.downcast::<MatrixError>() {
-            Ok(source) => Error::Matrix { op, source },
+            Ok(source) => Error::Matrix { op, source: source.in_step(&self.op).into() },
             Err(other) => Error::Linalg { op, message: other.to_string() },
         })
     }

@@ -136,6 +136,13 @@ impl<'a> Item<'a, '_> {
         Ok(self.view::<i64>(operand)?.iter().map(|i| i as usize).collect())
     }
 
+    pub(super) fn reals(&self, operand: usize) -> Result<Vec<f64>> {
+        Ok(match self.operands[operand].dtype() {
+            DType::F32 => self.view::<f32>(operand)?.iter().map(f64::from).collect(),
+            _ => self.view::<f64>(operand)?.iter().collect(),
+        })
+    }
+
     /// The numbers of rows and of columns of an operand that is a matrix.
     pub(super) fn shape(&self, operand: usize) -> [usize; 2] {
         [0, 1].map(|axis| self.operands[operand].shape()[self.index.len() + axis])

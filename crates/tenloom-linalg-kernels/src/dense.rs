@@ -4,9 +4,12 @@ pub(crate) mod eigen;
 pub(crate) mod elimination;
 pub(crate) mod exponential;
 pub(crate) mod hermitian;
+mod inverse_iteration;
 mod jacobi;
+pub(crate) mod leading;
 pub(crate) mod qr;
-mod schur;
+pub(crate) mod roots;
+pub(crate) mod schur;
 pub(crate) mod single;
 mod small;
 pub(crate) mod svd;
@@ -14,9 +17,13 @@ pub(crate) mod svd;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+use faer::linalg::householder::{
+    apply_block_householder_sequence_on_the_left_in_place_scratch as reflection_scratch,
+    apply_block_householder_sequence_on_the_left_in_place_with_conj as apply_reflections,
+};
 use faer::linalg::matmul::matmul;
 use faer::traits::{ComplexField, Conjugate};
-use faer::{Accum, Mat, MatMut, MatRef, Par, c32, c64};
+use faer::{Accum, Conj, Mat, MatMut, MatRef, Par, c32, c64};
 use tenloom_ops::linalg::{Defect, PIVOT_SHARE};
 use tenloom_tensor::Element;
 
@@ -45,6 +52,9 @@ pub(crate) trait Field:
     fn conjugate(self) -> Self;
 
     fn modulus(self) -> f64;
+
+    /// The same number, or its real part if this type is real.
+    fn from_complex(z: c64) -> Self;
 
     /// See [`eigen::eig`]. The vectors have any length, and the values any order.
     fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<eigen::Pairs>;
@@ -95,6 +105,10 @@ impl Field for f64 {
         self.abs()
     }
 
+    fn from_complex(z: c64) -> Self {
+        z.re
+    }
+
     fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<eigen::Pairs> {
         eigen::of_real(a, threads)
     }
@@ -117,6 +131,10 @@ impl Field for c64 {
 
     fn modulus(self) -> f64 {
         self.norm()
+    }
+
+    fn from_complex(z: c64) -> Self {
+        z
     }
 
     fn eigenpairs(a: MatRef<'_, Self>, threads: Par) -> Result<eigen::Pairs> {
@@ -166,6 +184,25 @@ pub(crate) fn product<T: Field>(
     let mut result = zeros(a.nrows(), b.ncols())?;
     matmul(result.as_mut(), Accum::Replace, a, b, T::from(1.0), threads);
     Ok(result)
+}
+
+fn as_complex<T: Field>(a: MatRef<'_, T>) -> Mat<c64> {
+    Mat::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)].into())
+}
+
+/// How many reflections the reductions to a band gather, so that they can be applied as products.
+const REFLECTIONS_IN_BLOCK: usize = 32;
+
+/// Multiplies `x` by the reflections that a reduction has left in the `columns` of a matrix and in their `factors`.
+fn reflect<T: Field>(
+    [columns, factors]: [MatRef<'_, T>; 2],
+    conj: Conj,
+    x: MatMut<'_, T>,
+    threads: Par,
+) -> Result<()> {
+    with_workspace(reflection_scratch::<T>(x.nrows(), factors.nrows(), x.ncols()), |stack| {
+        apply_reflections(columns, factors, conj, x, threads, stack)
+    })
 }
 
 pub(crate) fn scale<T: Field>(a: &mut Mat<T>, factor: f64) {
@@ -261,8 +298,7 @@ fn is_factorisation<T: Field>(
     Ok(is_small(through_factors, product(a, x.as_ref(), Par::Seq)?.as_ref(), size))
 }
 
-/// Whether the squares of singular values or eigenvalues add up to those of the matrix.
-fn has_the_norm_of<T: Field>(a: MatRef<'_, T>, values: &[f64]) -> bool {
-    let (found, needed) = (values.iter().map(|x| x * x).sum::<f64>(), a.squared_norm_l2());
-    (found - needed).abs() <= 1e-12 * needed
+/// Whether the squares of singular values or eigenvalues add up to those of their matrix.
+fn has_the_norm_of(squared_norm: f64, values: &[f64]) -> bool {
+    (values.iter().map(|x| x * x).sum::<f64>() - squared_norm).abs() <= 1e-12 * squared_norm
 }

@@ -3,12 +3,14 @@
 use faer::{Mat, MatRef};
 use tenloom_ops::Op;
 use tenloom_ops::linalg::{
-    Basis, COTANGENT_ROUNDINGS, Defect, MatrixOp, MissingDerivative, Triangular,
+    Basis, COTANGENT_ROUNDINGS, Defect, LeadingOp, MatrixOp, MissingDerivative, Triangular,
 };
 
 use super::batch::Item;
 use super::dense::elimination::{self, Order, Pivoted};
 use super::dense::exponential::exponential;
+use super::dense::roots::{self, Function};
+use super::dense::schur::Schur;
 use super::dense::svd::{Factors, Vectors};
 use super::dense::{self, Field, Result, copy, product, single, unit_for, zeros};
 
@@ -62,6 +64,17 @@ pub(super) fn compute<T: Field>(op: &Op, item: &mut Item<'_, '_>) -> Result<()> 
             }
         }
         Op::Matrix(op) => of_finite(op, item.matrix::<T>(0)?.finite(Defect::NotFinite)?, item)?,
+        Op::Leading { op, ref count } => {
+            let (a, count) = (item.matrix::<T>(0)?, count.as_constant().unwrap_or(0) as usize);
+            let a = a.finite(Defect::NotFinite)?;
+            if op == LeadingOp::Svd {
+                write_svd(dense::leading::svd(a, count, item.threads)?, item);
+            } else {
+                let (values, vectors) = dense::leading::eigh(a, count, item.threads)?;
+                item.write(0, vectors.as_ref());
+                item.write_vector(1, &values);
+            }
+        }
         Op::TriangularSolve { form } => triangular_solve::<T>(form, item)?,
         Op::MissingDerivative(_) if item.matrix::<T>(1)?.is_zero() => {
             item.write_zeros(0, item.shape(0));
@@ -71,8 +84,8 @@ pub(super) fn compute<T: Field>(op: &Op, item: &mut Item<'_, '_>) -> Result<()> 
         Op::MissingDerivative(_) => return Err(Defect::RankDeficient),
         Op::DivideByGaps { .. } => {
             let (gaps, change) = (item.matrix::<T>(0)?, item.matrix::<T>(2)?);
-            let (gaps, change, k) = (gaps.get(), change.get(), item.shape(0)[0]);
-            let quotients = Mat::from_fn(k, k, |i, j| over_gap(change[(i, j)], gaps[(i, j)]));
+            let (gaps, change, [n, k]) = (gaps.get(), change.get(), item.shape(0));
+            let quotients = Mat::from_fn(n, k, |i, j| over_gap(change[(i, j)], gaps[(i, j)]));
             item.write(0, quotients.as_ref());
             item.write(1, change);
         }
@@ -88,12 +101,7 @@ fn of_finite<T: Field>(op: MatrixOp, a: MatRef<'_, T>, item: &mut Item<'_, '_>) 
     match op {
         MatrixOp::Svd | MatrixOp::FullSvd => {
             let vectors = if op == MatrixOp::Svd { Vectors::Thin } else { Vectors::Full };
-            let Factors { u, s, mut v } = dense::svd::svd(a, vectors, threads)?;
-            (0..v.ncols())
-                .for_each(|j| v.col_as_slice_mut(j).iter_mut().for_each(|x| *x = x.conjugate()));
-            item.write(0, u.as_ref());
-            item.write_vector(1, &s);
-            item.write(2, v.transpose());
+            write_svd(dense::svd::svd(a, vectors, threads)?, item);
         }
         MatrixOp::Svdvals => item.write_vector(0, &dense::svd::svd(a, Vectors::None, threads)?.s),
         MatrixOp::Eigh => {
@@ -148,10 +156,42 @@ fn of_finite<T: Field>(op: MatrixOp, a: MatRef<'_, T>, item: &mut Item<'_, '_>) 
             let result = exponential(a, direction.as_ref().map(|x| x.get()), threads)?;
             item.write(0, result.change.unwrap_or(result.value).as_ref());
         }
+        MatrixOp::Schur | MatrixOp::SortSchur => {
+            let Schur { t, z } = if op == MatrixOp::Schur {
+                Schur::new(a, threads)?
+            } else {
+                sorted_schur(a, item)?
+            };
+            item.write(0, t.as_ref());
+            item.write(1, z.as_ref());
+        }
+        MatrixOp::Sqrtm | MatrixOp::SqrtmDerivative | MatrixOp::Logm | MatrixOp::LogmDerivative => {
+            let is_root = matches!(op, MatrixOp::Sqrtm | MatrixOp::SqrtmDerivative);
+            let function = if is_root { Function::Sqrt } else { Function::Log };
+            let is_derivative = !matches!(op, MatrixOp::Sqrtm | MatrixOp::Logm);
+            let direction = is_derivative.then(|| item.matrix(1)).transpose()?;
+            let direction = direction.as_ref().map(|x| x.get());
+            item.write(
+                0,
+                roots::evaluate(function, a, direction, item.precision, threads)?.as_ref(),
+            );
+        }
         MatrixOp::Scale => item.write_vector(0, &[unit_for(a.norm_max())]),
         _ => unreachable!("`compute` has the ops that take other operands"),
     }
     Ok(())
+}
+
+fn write_svd<T: Field>(Factors { u, s, mut v }: Factors<T>, item: &mut Item<'_, '_>) {
+    (0..v.ncols()).for_each(|j| v.col_as_slice_mut(j).iter_mut().for_each(|x| *x = x.conjugate()));
+    item.write(0, u.as_ref());
+    item.write_vector(1, &s);
+    item.write(2, v.transpose());
+}
+
+fn sorted_schur<T: Field>(t: MatRef<'_, T>, item: &Item<'_, '_>) -> Result<Schur<T>> {
+    let mut form = Schur { t: copy(t)?, z: copy(item.matrix::<T>(1)?.get())? };
+    form.sort(item.reals(2)?).map(|()| form)
 }
 
 fn triangular_solve<T: Field>(form: Triangular, item: &mut Item<'_, '_>) -> Result<()> {
@@ -185,19 +225,23 @@ fn over_gap<T: Field>(x: T, gap: T) -> T {
 fn divide_by_gaps_transposed<T: Field>(basis: Basis, item: &mut Item<'_, '_>) -> Result<()> {
     let [gaps, scale, gradient, given] = [0, 1, 2, 3].map(|operand| item.matrix::<T>(operand));
     let (gaps, scale, gradient, given) = (gaps?, scale?, gradient?, given?);
-    let (gaps, c, k) = (gaps.get(), given.get(), item.shape(0)[0]);
-    let noise =
-        Vec::from_iter((0..k).map(|j| COTANGENT_ROUNDINGS * item.precision * c.col(j).norm_max()));
+    let (gaps, c, [n, k]) = (gaps.get(), given.get(), item.shape(0));
+    // Only the leading square has mirror images. The other rows meet columns of zeros.
+    let peak = |j: usize| if j < k { c.col(j).norm_max() } else { 0.0 };
+    let noise = Vec::from_iter((0..n).map(|j| COTANGENT_ROUNDINGS * item.precision * peak(j)));
     let whole = c.norm_max().max(gradient.get().norm_max() * scale.get().norm_max());
-    let (negligible, mut result) = (item.precision.cbrt() * whole, zeros(k, k)?);
-    for (i, j) in (0..k).flat_map(|j| (0..k).map(move |i| (i, j))) {
-        let x = match basis {
-            Basis::Oblique => c[(i, j)],
-            _ => c[(i, j)] * 0.5 - c[(j, i)].conjugate() * 0.5,
+    let (negligible, mut result) = (item.precision.cbrt() * whole, zeros(n, k)?);
+    for (i, j) in (0..k).flat_map(|j| (0..n).map(move |i| (i, j))) {
+        let x = match basis == Basis::Oblique || i >= k {
+            true => c[(i, j)],
+            false => c[(i, j)] * 0.5 - c[(j, i)].conjugate() * 0.5,
         };
-        if gaps[(i, j)].size() == 0.0 && x.size() > negligible {
+        let has_gap = gaps[(i, j)].size() != 0.0;
+        if !has_gap && x.size() > negligible {
             let is_qr = basis == Basis::Completion;
             return Err(if is_qr { Defect::RankDeficient } else { Defect::RepeatedValues });
+        } else if !has_gap && !x.is_a_number() {
+            result[(i, j)] = x;
         } else if x.size() > noise[i] + noise[j] || !x.is_a_number() {
             result[(i, j)] = over_gap(x, gaps[(i, j)]);
         }

@@ -3,8 +3,8 @@
 use tenloom_array::{Array, Result, call_as, impl_tree};
 use tenloom_ops::linalg::MatrixOp;
 
-use crate::Hermitian;
-use crate::matrix::{matrices, one_result, results};
+use crate::matrix::{identity_like, matrices, one_result, results};
+use crate::{Hermitian, Triangular, cholesky, solve_triangular};
 
 /// `a · vectors = vectors · diag(values)`.
 #[derive(Clone, Debug)]
@@ -26,6 +26,24 @@ pub fn eigh(a: &Array) -> Result<Eigen> {
 #[track_caller]
 pub fn eigh_with(a: &Array, reading: Hermitian) -> Result<Eigen> {
     call_as("eigh_with", || decompose(MatrixOp::Eigh, reading.read(a)?))
+}
+
+/// The ascending values of `a · v = λ b · v`, for Hermitian matrices of which `b` is positive definite.
+///
+/// The vectors have `vᴴ · b · v = 1`. Times the adjoint of `b`'s Cholesky factor, they are in the gauge of [`eigh`].
+#[track_caller]
+pub fn generalized_eigh(a: &Array, b: &Array) -> Result<Eigen> {
+    call_as("generalized_eigh", || {
+        let (a, factor) = (Hermitian::Checked.read(a)?, cholesky(b)?);
+        let divided = |x: &Array| solve_triangular(&factor, x, Triangular::Lower);
+        let Eigen { values, vectors } =
+            eigh_with(&divided(&divided(&a)?.adjoint()?)?, Hermitian::Part)?;
+        // Derivatives at repeated values can follow the vectors through a product, but not through a solve.
+        Ok(Eigen {
+            values,
+            vectors: divided(&identity_like(&factor)?)?.adjoint()?.matmul(&vectors)?,
+        })
+    })
 }
 
 /// The values of [`eigh`] alone.

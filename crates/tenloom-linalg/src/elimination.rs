@@ -4,7 +4,9 @@ use tenloom_array::{Array, Result, call_as, impl_tree, stop_gradient};
 use tenloom_ops::Op;
 use tenloom_ops::linalg::MatrixOp;
 
-use crate::matrix::{in_one_batch, matrices, one_result, results, solution_for, system};
+use crate::matrix::{
+    identity_like, in_one_batch, matrices, one_result, results, solution_for, system,
+};
 use crate::{Hermitian, Triangular};
 
 /// `a[rows] = l · u`.
@@ -45,7 +47,7 @@ pub fn solve(a: &Array, b: &Array) -> Result<Array> {
 pub fn inv(a: &Array) -> Result<Array> {
     call_as("inv", || {
         let a = matrices(a)?;
-        solve(&a, &Array::full([a.dim(-1)?], true)?.astype(a.dtype())?.embed_diagonal()?)
+        solve(&a, &identity_like(&a)?)
     })
 }
 

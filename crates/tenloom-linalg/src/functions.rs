@@ -3,13 +3,15 @@
 //! Each is a plain product of the factors. Its derivatives hold where values coincide because a
 //! [coupling](tenloom_ops::Op::Track) joins the values in such products.
 
-use tenloom_array::{Array, Result, call_as, impl_tree, select, stop_gradient};
+use tenloom_array::{
+    Array, Error, ErrorKind, Result, call_as, impl_tree, select, stop_gradient, truncate,
+};
 use tenloom_ops::linalg::{Decomposition, MatrixOp, epsilon};
 
 use crate::matrix::{Matrices, matrices, one_result, solution_for, system, tracked};
 use crate::svd::constant_factors;
 use crate::truncation::Weight;
-use crate::{Eigen, Hermitian, Svd, Truncation, eigh_with, svd};
+use crate::{Eigen, Hermitian, Svd, Truncation, eigh_with, qr, svd};
 
 /// `a = unitary · positive`.
 #[derive(Clone, Debug)]
@@ -38,7 +40,10 @@ impl_tree!(LeastSquares { solution, rank, singular_values });
 pub fn polar(a: &Array) -> Result<Polar> {
     call_as("polar", || {
         let Svd { u, s, vh } = svd(a)?;
-        Ok(Polar { unitary: u.matmul(&vh)?, positive: vh.h()?.multiply(s.row()?)?.matmul(&vh)? })
+        Ok(Polar {
+            unitary: u.matmul(&vh)?,
+            positive: vh.adjoint()?.multiply(s.row()?)?.matmul(&vh)?,
+        })
     })
 }
 
@@ -83,12 +88,43 @@ fn least_squares(a: &Array, b: &Array, truncation: Option<Truncation>) -> Result
     let inverse = Inverse::of(&a, truncation)?;
     let columns = one_result(MatrixOp::CheckRightSide, [columns])?;
     let (Kept { u, s, keeps, .. }, unit) = (&inverse.kept, &inverse.unit);
-    let solution = inverse.scaled_v()?.matmul(&u.h()?.matmul(&columns.over(unit)?)?)?;
+    let solution = inverse.scaled_v()?.matmul(&u.adjoint()?.matmul(&columns.over(unit)?)?)?;
     Ok(LeastSquares {
         solution: solution_for(b, solution)?,
         rank: keeps.sum(-1)?,
         singular_values: s.multiply(unit.squeeze(-1)?)?,
     })
+}
+
+/// Orthonormal columns that span the null space of one matrix. Singular values count as zero as in [`pinv`].
+///
+/// The basis is a smooth function of the matrix while the rank stays the same. A trace knows its width only at run time.
+#[track_caller]
+pub fn null_space(a: &Array) -> Result<Array> {
+    call_as("null_space", || null_basis(a, None))
+}
+
+/// As [`null_space`], where the singular values that a truncation discards count as zero.
+#[track_caller]
+pub fn null_space_with(a: &Array, truncation: Truncation) -> Result<Array> {
+    call_as("null_space_with", || null_basis(a, Some(truncation)))
+}
+
+fn null_basis(a: &Array, truncation: Option<Truncation>) -> Result<Array> {
+    if a.rank() > 2 {
+        return Err(ErrorKind::Argument("there must be one matrix; use `vmap` for a batch").into());
+    }
+    let (Kept { s, vh, keeps, .. }, n) = (Inverse::of(&matrices(a)?, truncation)?.kept, a.dim(-1)?);
+    // The mask is spelled as a function of the values, so that derivatives hold where they repeat.
+    let v = vh.adjoint()?.multiply(select(&keeps, s.multiply(0)?.add(1)?, 0)?.row()?)?;
+    let onto_rows = v.matmul(&vh)?;
+    // Projecting fixed vectors gives a basis that does not jump. The second round restores what the first one's division loses.
+    let [fixed] = truncate(
+        [(&Array::normal([&n, &n], vh.dtype(), 0)?, 1)],
+        &keeps.sum(-1)?.negative()?.add(&n)?,
+    )?;
+    let projected = |x: Array| Ok::<_, Error>(qr(&x.subtract(onto_rows.matmul(&x)?)?)?.q);
+    projected(projected(fixed)?)
 }
 
 /// A singular value decomposition, some of whose values count.
@@ -133,11 +169,11 @@ impl Inverse {
     fn scaled_v(&self) -> Result<Array> {
         let Kept { s, vh, keeps, .. } = &self.kept;
         let reciprocals = select(keeps, s.full_like(1)?.divide(select(keeps, s, 1)?)?, 0)?;
-        vh.h()?.multiply(reciprocals.row()?)
+        vh.adjoint()?.multiply(reciprocals.row()?)
     }
 
     fn matrix(&self) -> Result<Array> {
-        self.scaled_v()?.matmul(&self.kept.u.h()?)?.over(&self.unit)
+        self.scaled_v()?.matmul(&self.kept.u.adjoint()?)?.over(&self.unit)
     }
 }
 
@@ -174,6 +210,6 @@ pub fn hermitian_function_with(
             if images.dtype().is_inexact() { images } else { images.astype(values.dtype())? };
         // An image that is a constant still has to count as a function of the values.
         let images = select(&is_nan, &values, images)?;
-        vectors.multiply(images.row()?)?.matmul(&vectors.h()?)
+        vectors.multiply(images.row()?)?.matmul(&vectors.adjoint()?)
     })
 }

@@ -4,7 +4,7 @@ use tenloom_array::{Array, Result, stop_gradient};
 use tenloom_ops::linalg::{MatrixOp, epsilon};
 use tenloom_tensor::DType;
 
-use crate::matrix::{Matrices, matrices, results};
+use crate::matrix::{matrices, results};
 
 /// How a function that needs a Hermitian matrix reads its argument.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ impl Hermitian {
     /// A matrix whose Hermitian part is the one that is meant.
     pub(crate) fn read(self, a: &Array) -> Result<Array> {
         let (given, a) = (a.dtype(), matrices(a)?);
-        let mirrored = |beside: Array, with_diagonal: Array| with_diagonal.add(beside.h()?);
+        let mirrored = |beside: Array, with_diagonal: Array| with_diagonal.add(beside.adjoint()?);
         match self {
             Self::Checked => results(MatrixOp::CheckHermitian, [to_check(&a, given)?]).map(|[]| a),
             Self::Part => Ok(a),
@@ -43,6 +43,6 @@ fn to_check(a: &Array, given: DType) -> Result<Array> {
         DType::BF16 => 2_f64.powi(-7),
         _ => return Ok(a),
     };
-    let part = a.multiply(0.5)?.add(a.h()?.multiply(0.5)?)?;
+    let part = a.multiply(0.5)?.add(a.adjoint()?.multiply(0.5)?)?;
     a.subtract(&part)?.multiply((epsilon(a.dtype()) / spacing).sqrt())?.add(part)
 }

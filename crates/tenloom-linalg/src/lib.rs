@@ -29,30 +29,34 @@ mod hermitian;
 mod matrix;
 mod norm;
 mod qr;
+mod schur;
 mod split;
 mod svd;
+mod truncated;
 mod truncation;
 
-pub use eigen::{Eigen, eig, eigh, eigh_with, eigvalsh, eigvalsh_with};
+pub use eigen::{Eigen, eig, eigh, eigh_with, eigvalsh, eigvalsh_with, generalized_eigh};
 pub use elimination::{
     LogDet, Lu, cholesky, cholesky_with, det, inv, lu, slogdet, solve, solve_triangular,
 };
-pub use exponential::expm;
+pub use exponential::{expm, logm, sqrtm};
 pub use fourier::{
     FftOptions, Normalization, fft, fft_with, ifft, ifft_with, irfft, irfft_with, rfft, rfft_with,
 };
 pub use functions::{
     LeastSquares, Polar, hermitian_function, hermitian_function_with, low_rank, lstsq, lstsq_with,
-    pinv, pinv_with, polar,
+    null_space, null_space_with, pinv, pinv_with, polar,
 };
 pub use hermitian::Hermitian;
 pub use norm::{Norm, matrix_norm};
 pub use qr::{Lq, PivotedQr, Qr, lq, pivoted_qr, qr};
-pub use split::{Absorb, Split, split, split_qr, split_svd};
+pub use schur::{Schur, schur};
+pub use split::{Absorb, Split, split, split_eigh, split_qr, split_svd};
 pub use svd::{Svd, full_svd, svd, svdvals};
 /// A resolver for saved programs of linear algebra, whose ops are all built in.
 pub use tenloom_ops::BuiltInOnly as LinalgOps;
 pub use tenloom_ops::linalg::{Defect, MatrixError, Triangular};
-pub use truncation::{
-    TruncatedEigen, TruncatedSvd, Truncation, truncated_eigh, truncated_eigh_with, truncated_svd,
+pub use truncated::{
+    TruncatedEigen, TruncatedSvd, truncated_eigh, truncated_eigh_with, truncated_svd,
 };
+pub use truncation::Truncation;

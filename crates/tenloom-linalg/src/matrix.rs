@@ -9,9 +9,6 @@ use tenloom_tensor::{DType, Kind};
 pub(crate) trait Matrices {
     fn t(&self) -> Result<Array>;
 
-    /// The conjugate transpose.
-    fn h(&self) -> Result<Array>;
-
     /// Vectors as matrices of one row, which scale another matrix's columns.
     fn row(&self) -> Result<Array>;
 
@@ -33,10 +30,6 @@ pub(crate) trait Matrices {
 impl Matrices for Array {
     fn t(&self) -> Result<Array> {
         self.swapaxes(-1, -2)
-    }
-
-    fn h(&self) -> Result<Array> {
-        self.t()?.conj()
     }
 
     fn row(&self) -> Result<Array> {
@@ -74,6 +67,11 @@ impl Matrices for Array {
 /// Pads the last axis with zeros.
 pub(crate) fn padded(x: &Array, padding: Padding) -> Result<Array> {
     x.pad(std::iter::repeat_n(Padding::new(0, 0), x.rank() - 1).chain([padding]), 0)
+}
+
+/// One identity matrix with the columns and the dtype of `a`.
+pub(crate) fn identity_like(a: &Array) -> Result<Array> {
+    Array::full([a.dim(-1)?], true)?.astype(a.dtype())?.embed_diagonal()
 }
 
 /// The array in the dtype that it is computed with: integers count as `f64`, and 16-bit floats as `f32`.
@@ -153,5 +151,22 @@ pub(crate) fn tracked<const N: usize>(
     let masks = if keeps.is_some() { TrackMasks::Kept } else { TrackMasks::None };
     let op = Op::Track { of, usage: VectorUse::Unknown, masks };
     let results = apply_op(op, [a].into_iter().chain(&factors).chain(keeps))?;
+    Ok(std::array::from_fn(|i| results[i].clone()))
+}
+
+/// As [`tracked`], for the `leading` part of the `whole` factors. A caller that does not keep all of it must cut it next.
+pub(crate) fn tracked_leading<const N: usize>(
+    of: Decomposition,
+    a: &Array,
+    [leading, whole]: [&[Array; N]; 2],
+    keeps: Option<&Array>,
+) -> Result<[Array; N]> {
+    if !a.is_traced() {
+        return Ok(leading.clone());
+    }
+    let masks = if keeps.is_some() { TrackMasks::LeadingKept } else { TrackMasks::Leading };
+    let keeps = keeps.cloned().map_or_else(|| Array::full(leading[1].dims(), true), Ok)?;
+    let op = Op::Track { of, usage: VectorUse::Unknown, masks };
+    let results = apply_op(op, [a].into_iter().chain(leading).chain([&keeps]).chain(whole))?;
     Ok(std::array::from_fn(|i| results[i].clone()))
 }

@@ -3,7 +3,7 @@
 use tenloom_array::{Array, Axes, Dim, Result, call_as, impl_tree};
 
 use crate::matrix::Matrices;
-use crate::{Qr, TruncatedSvd, Truncation, qr, truncated_svd};
+use crate::{Qr, TruncatedEigen, TruncatedSvd, Truncation, qr, truncated_eigh, truncated_svd};
 
 /// The [`truncated_svd`] between some axes and the others.
 ///
@@ -22,6 +22,20 @@ pub fn split_svd(
     })
 }
 
+/// As [`split_svd`], by [`truncated_eigh`]. The vectors have the `left` axes, and then the new one.
+#[track_caller]
+pub fn split_eigh(
+    tensor: &Array,
+    left: impl Into<Axes>,
+    truncation: Truncation,
+) -> Result<TruncatedEigen> {
+    call_as("split_eigh", || {
+        let (matrix, sides) = Sides::of(tensor, left.into())?;
+        let parts = truncated_eigh(&matrix, truncation)?;
+        Ok(TruncatedEigen { vectors: parts.vectors.split_axis(0, sides.left)?, ..parts })
+    })
+}
+
 /// Which factor of a [`Split`] takes the singular values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Absorb {
@@ -35,6 +49,7 @@ pub enum Absorb {
 
 /// Two tensors whose contraction along their new axis is the best that a truncation allows.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Split {
     /// The chosen axes, and then the new one.
     pub left: Array,
@@ -44,8 +59,10 @@ pub struct Split {
     pub values: Array,
     /// The discarded fraction of the sum of the squared values.
     pub discarded_weight: Array,
+    /// The largest singular value that was discarded, or 0 if none was.
+    pub first_discarded: Array,
 }
-impl_tree!(Split { left, right, values, discarded_weight });
+impl_tree!(Split { left, right, values, discarded_weight, first_discarded });
 
 /// As [`split_svd`], with the singular values multiplied into the factors.
 ///
@@ -70,14 +87,15 @@ pub fn split(
 ) -> Result<Split> {
     call_as("split", || {
         let (matrix, sides) = Sides::of(tensor, left.into())?;
-        let TruncatedSvd { u, s, vh, discarded_weight, .. } = truncated_svd(&matrix, truncation)?;
+        let TruncatedSvd { u, s, vh, discarded_weight, first_discarded, .. } =
+            truncated_svd(&matrix, truncation)?;
         let [left, right] = match absorb {
             Absorb::Left => [u.multiply(s.row()?)?, vh],
             Absorb::Right => [u, vh.multiply(s.column()?)?],
             Absorb::Evenly => [u.multiply(s.sqrt()?.row()?)?, vh.multiply(s.sqrt()?.column()?)?],
         };
         let [left, right] = sides.restore(&left, &right)?;
-        Ok(Split { left, right, values: s, discarded_weight })
+        Ok(Split { left, right, values: s, discarded_weight, first_discarded })
     })
 }
 

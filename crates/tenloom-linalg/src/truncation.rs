@@ -1,15 +1,8 @@
-//! Keeping the largest values of a decomposition.
+//! Which values of a decomposition to keep.
 
-use tenloom_array::{
-    Array, Axis, Dim, ErrorKind, Padding, Result, call_as, impl_tree, keepdims, select,
-    stop_gradient, truncate,
-};
-use tenloom_ops::Direction;
-use tenloom_ops::linalg::{Decomposition, MatrixOp};
+use tenloom_array::{Array, Dim, ErrorKind, Padding, Result, keepdims, select, stop_gradient};
 
-use crate::Hermitian;
-use crate::matrix::{Matrices, matrices, padded, results, tracked};
-use crate::svd::constant_factors;
+use crate::matrix::{Matrices, padded};
 
 /// Which values to keep: the largest, as many as every limit that is set allows. By default that is all.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -61,8 +54,15 @@ impl Truncation {
         all.into_iter().flatten()
     }
 
-    fn limit(&self, count: Dim) -> Dim {
-        count.minimum(self.max_rank.map_or(i64::MAX, |rank| rank.try_into().unwrap_or(i64::MAX)))
+    /// Whether the rank depends on the values.
+    pub(crate) fn reads_values(&self) -> bool {
+        self.tolerances().next().is_some()
+    }
+
+    /// The most that are kept of so many.
+    pub(crate) fn limit(&self, count: Dim) -> Dim {
+        let most = self.max_rank.and_then(|rank| i64::try_from(rank).ok());
+        most.map_or(count.clone(), |most| count.minimum(most))
     }
 
     /// Which of some descending moduli are kept.
@@ -93,43 +93,11 @@ impl Truncation {
         let is_wanted = groups.less_equal(wanted)?;
         is_wanted.bitwise_and(groups.less(too_many.maximum(2)?)?)?.bitwise_and(fits)
     }
-
-    /// Cuts the arrays along the given axes to what it `keeps`. Also gives the rank and the discarded weight.
-    fn cut<const N: usize>(
-        &self,
-        [moduli, keeps]: [&Array; 2],
-        weight: Weight,
-        cuts: [(Array, i32); N],
-    ) -> Result<([Array; N], [Array; 2])> {
-        let rank = keeps.sum(-1)?;
-        let discarded = select(keeps, 0, weight.shares(moduli)?)?.sum(-1)?;
-        let mut kept = cuts.clone().map(|(array, _)| array);
-        if self.tolerances().next().is_none() {
-            let limit = self.limit(moduli.dim(-1)?);
-            for (array, &(_, axis)) in kept.iter_mut().zip(&cuts) {
-                let first = if axis == -1 { Array::first_columns } else { Array::first_rows };
-                *array = first(array, &limit)?;
-            }
-            return Ok((kept, [rank, discarded]));
-        }
-        if rank.rank() > 0 {
-            for (array, &(_, axis)) in kept.iter_mut().zip(&cuts) {
-                let mask = match array.rank() > keeps.rank() {
-                    true => keeps.expand_dims(if axis == -1 { -2 } else { -1 })?,
-                    false => keeps.clone(),
-                };
-                *array = select(&mask, &*array, 0)?;
-            }
-        }
-        let length = if rank.rank() > 0 { rank.ravel()?.peak()?.squeeze(0)? } else { rank.clone() };
-        let cuts: [(&Array, Axis); N] = std::array::from_fn(|i| (&kept[i], cuts[i].1.into()));
-        Ok((truncate(cuts, &length)?, [rank, discarded]))
-    }
 }
 
 impl Weight {
     /// Each value's fraction of the whole weight.
-    fn shares(self, moduli: &Array) -> Result<Array> {
+    pub(crate) fn shares(self, moduli: &Array) -> Result<Array> {
         let over = |x: &Array, whole: Array| x.divide(select(&whole.equal(0)?, 1, whole)?);
         let relative = over(moduli, stop_gradient(moduli.clone())?.peak()?)?;
         let weights = match self {
@@ -138,75 +106,4 @@ impl Weight {
         };
         over(&weights, weights.sum(keepdims(-1))?)
     }
-}
-
-/// The largest singular values, with their vectors as in [`Svd`](crate::Svd).
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct TruncatedSvd {
-    pub u: Array,
-    pub s: Array,
-    pub vh: Array,
-    /// How many values each matrix has kept, as `i64`. A batch is padded with zeros to the largest rank.
-    pub rank: Array,
-    /// The discarded fraction of the sum of the squared values.
-    pub discarded_weight: Array,
-}
-impl_tree!(TruncatedSvd { u, s, vh, rank, discarded_weight });
-
-/// The eigenvalues of the largest moduli, in descending order of those, with their vectors as in [`Eigen`](crate::Eigen).
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct TruncatedEigen {
-    pub values: Array,
-    pub vectors: Array,
-    /// How many values each matrix has kept, as `i64`. A batch is padded with zeros to the largest rank.
-    pub rank: Array,
-    /// The discarded fraction of the sum of the moduli.
-    pub discarded_weight: Array,
-}
-impl_tree!(TruncatedEigen { values, vectors, rank, discarded_weight });
-
-/// The part of [`svd`](crate::svd) that a truncation keeps. Derivatives include what the discarded part contributes.
-///
-/// Unless only [`Truncation::max_rank`] is set, a trace knows the rank only at run time.
-#[track_caller]
-pub fn truncated_svd(a: &Array, truncation: Truncation) -> Result<TruncatedSvd> {
-    call_as("truncated_svd", || {
-        let a = matrices(a)?;
-        let factors = constant_factors(&a)?;
-        let keeps = truncation.keeps(&factors[1], Weight::Square)?;
-        let [u, s, vh] = tracked(Decomposition::Svd, &a, factors, Some(&keeps))?;
-        let ([u, s, vh], [rank, discarded_weight]) =
-            truncation.cut([&s, &keeps], Weight::Square, [(u, -1), (s.clone(), -1), (vh, -2)])?;
-        Ok(TruncatedSvd { u, s, vh, rank, discarded_weight })
-    })
-}
-
-/// As [`truncated_svd`], for [`eigh`](crate::eigh).
-#[track_caller]
-pub fn truncated_eigh(a: &Array, truncation: Truncation) -> Result<TruncatedEigen> {
-    call_as("truncated_eigh", || truncated_eigh_with(a, truncation, Hermitian::Checked))
-}
-
-/// As [`truncated_eigh`], of the Hermitian part or of one triangle.
-#[track_caller]
-pub fn truncated_eigh_with(
-    a: &Array,
-    truncation: Truncation,
-    reading: Hermitian,
-) -> Result<TruncatedEigen> {
-    call_as("truncated_eigh_with", || {
-        let a = reading.read(a)?;
-        let [vectors, values] = results(MatrixOp::Eigh, [stop_gradient(a.clone())?])?;
-        let order = values.abs()?.argsort_with(-1, Direction::Descending)?;
-        let values = values.take_along_axis(&order, -1)?;
-        let vectors = vectors.take_along_axis(&order.row()?, -1)?;
-        let keeps = truncation.keeps(&values.abs()?, Weight::Modulus)?;
-        let [vectors, values] = tracked(Decomposition::Eigh, &a, [vectors, values], Some(&keeps))?;
-        let moduli = values.abs()?;
-        let ([values, vectors], [rank, discarded_weight]) =
-            truncation.cut([&moduli, &keeps], Weight::Modulus, [(values, -1), (vectors, -1)])?;
-        Ok(TruncatedEigen { values, vectors, rank, discarded_weight })
-    })
 }

@@ -248,7 +248,7 @@ words! {
     Triangular { Lower "lower", Upper "upper", UnitLower "unit_lower", UnitUpper "unit_upper" }
     FourierScale { One "1", OverRoot "1/sqrt(n)", OverLength "1/n" }
     VectorUse { Unknown "unknown", Single "single", Invariant "invariant" }
-    TrackMasks { None "none", Kept "kept", Coupled "coupled" }
+    TrackMasks { None "none", Kept "kept", Coupled "coupled", Leading "leading", LeadingKept "leading_kept" }
     Basis { Orthonormal "orthonormal", Oblique "oblique", Completion "completion" }
 }
 

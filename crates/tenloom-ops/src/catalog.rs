@@ -5,7 +5,7 @@ use std::fmt;
 use tenloom_tensor::{DType, Kind};
 
 use crate::attribute::{Field, Record};
-use crate::linalg::{Basis, Decomposition, FourierOp, MatrixOp, MissingDerivative};
+use crate::linalg::{Basis, Decomposition, FourierOp, LeadingOp, MatrixOp, MissingDerivative};
 use crate::{
     Attribute, AttributeError, BinaryOp, Comparison, CumulativeOp, DimExpr, Extreme, Op, ReduceOp,
     Resolver, ScatterOp, Triangle, UnaryOp,
@@ -166,6 +166,7 @@ catalog! {
         Scatter { op: ScatterOp, axes }
         Fourier { op: FourierOp, length, scale }
         Matrix { 0: MatrixOp }
+        Leading { op: LeadingOp, count }
         Track { of: Decomposition, usage, masks }
         MissingDerivative { 0: MissingDerivative }
         DivideByGapsTransposed { basis: Basis }

@@ -21,6 +21,9 @@ pub struct Window {
 }
 
 impl Window {
+    /// The axis of the first window. Images, kernels and results have three axes before their spatial ones.
+    pub const FIRST_AXIS: usize = 3;
+
     /// The windows that take a result's cotangent and the reversed kernel to the image's cotangent.
     pub fn transposed_in_image(&self, image: &DimExpr, kernel: &DimExpr) -> Self {
         Self {

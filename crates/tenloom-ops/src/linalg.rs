@@ -3,6 +3,7 @@
 //! A matrix is the last two axes of a tensor, and all operands and results of an op have the same leading batch axes.
 
 use std::error::Error;
+use std::sync::Arc;
 
 use tenloom_tensor::DType;
 
@@ -48,12 +49,34 @@ family! {
         CheckRightSide check_right_side WIDE "Its operand, or a failure if that is not finite.",
         ExtraVectors extra_vectors WIDE "Its first operand, as a function of the second that has no derivative.",
         CholeskyOrNan cholesky_or_nan WIDE "As `cholesky`, but all NaN where that would fail.",
+        Schur schur WIDE "`t` and `z` of `a = z t zᴴ`. A real `t` has a 2×2 block for each conjugate pair. It has no derivative.",
+        SortSchur sort_schur WIDE "From `t`, `z` and a real key for each row, the Schur form in which the keys ascend. It has no derivative.",
+        Sqrtm sqrtm WIDE "The principal square root.",
+        SqrtmDerivative sqrtm_derivative WIDE "As `expm_derivative`, for `sqrtm`.",
+        Logm logm WIDE "The principal logarithm.",
+        LogmDerivative logm_derivative WIDE "As `expm_derivative`, for `logm`.",
+    }
+}
+
+impl MatrixOp {
+    /// Whether it computes a Schur form, or works on one.
+    pub fn needs_schur_form(self) -> bool {
+        use MatrixOp::{Logm, LogmDerivative, Schur, SortSchur, Sqrtm, SqrtmDerivative};
+        matches!(self, Schur | SortSchur | Sqrtm | SqrtmDerivative | Logm | LogmDerivative)
     }
 }
 
 impl From<MatrixOp> for Op {
     fn from(op: MatrixOp) -> Self {
         Self::Matrix(op)
+    }
+}
+
+family! {
+    /// A decomposition that gives all values, by descending modulus, but only the vectors of the first `count`.
+    LeadingOp {
+        Svd leading_svd WIDE "As `svd`, with only the first `count` pairs of vectors. It has no derivative; `track_svd` gives it one.",
+        Eigh leading_eigh WIDE "As `leading_svd`, for `eigh`. The eigenvalues descend in modulus.",
     }
 }
 
@@ -149,6 +172,18 @@ pub enum TrackMasks {
     /// Which pairs of values are coupled and, for an SVD, which values count as zero. The function then has its
     /// own terms in the coupling.
     Coupled,
+    /// The factors are only the leading part of the decomposition, which makes a derivative cheaper. A mask that is
+    /// all true follows them, and then the whole factors.
+    Leading,
+    /// As `Leading`, with a mask that means what that of `Kept` does.
+    LeadingKept,
+}
+
+impl TrackMasks {
+    /// Whether the whole factors follow the mask.
+    pub fn is_leading(self) -> bool {
+        matches!(self, Self::Leading | Self::LeadingKept)
+    }
 }
 
 family! {
@@ -172,7 +207,7 @@ family! {
 }
 
 /// A matrix whose values a function cannot work with.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, Eq, thiserror::Error)]
 #[error("the matrix {}{defect}", if index.is_empty() { String::new() } else { format!("at batch index {index:?} ") })]
 #[non_exhaustive]
 pub struct MatrixError {
@@ -181,12 +216,29 @@ pub struct MatrixError {
     pub index: Vec<usize>,
     /// What is wrong with it.
     pub defect: Defect,
+    step: Option<Arc<Op>>,
+}
+
+impl PartialEq for MatrixError {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.index, self.defect) == (&other.index, other.defect)
+    }
 }
 
 impl MatrixError {
     /// The failure of the matrix at this index of its batch.
     pub fn new(index: Vec<usize>, defect: Defect) -> Self {
-        Self { index, defect }
+        Self { index, defect, step: None }
+    }
+
+    /// Notes the op of the schedule's step that failed, so that the runtime can find the line that traced it.
+    pub fn in_step(self, op: &Arc<Op>) -> Self {
+        Self { step: Some(op.clone()), ..self }
+    }
+
+    /// Whether that was this very op, and not only an equal one.
+    pub fn is_from(&self, op: &Arc<Op>) -> bool {
+        self.step.as_ref().is_some_and(|own| Arc::ptr_eq(own, op))
     }
 
     /// The cause of an error, if that is a matrix. It may come from an eager, compiled or submitted call.
@@ -213,6 +265,9 @@ pub enum Defect {
 
     #[error("is not positive definite")]
     NotPositiveDefinite,
+
+    #[error("has a negative eigenvalue, so the result is not real; convert it to complex numbers")]
+    NegativeEigenvalue,
 
     /// By more than rounding explains; see `linalg::Hermitian`.
     #[error(

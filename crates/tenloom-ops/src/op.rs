@@ -6,8 +6,8 @@ use tenloom_einsum::Equation;
 use tenloom_tensor::{DType, Scalar};
 
 use crate::linalg::{
-    Basis, Decomposition, FourierOp, FourierScale, MatrixOp, MissingDerivative, TrackMasks,
-    Triangular, VectorUse,
+    Basis, Decomposition, FourierOp, FourierScale, LeadingOp, MatrixOp, MissingDerivative,
+    TrackMasks, Triangular, VectorUse,
 };
 use crate::{
     Alias, BinaryOp, Comparison, CumulativeOp, DimExpr, Effect, EinsumDerivative, ExtensionOp,
@@ -109,6 +109,8 @@ pub enum Op {
     Fourier { op: FourierOp, length: DimExpr, scale: FourierScale },
     /// A function of each matrix of a batch. Its [`MatrixOp`] says which operands it takes.
     Matrix(MatrixOp),
+    /// The values of a decomposition, and its first `count` vectors.
+    Leading { op: LeadingOp, count: DimExpr },
     /// Square matrices and right-hand sides.
     TriangularSolve { form: Triangular },
     /// A matrix, the factors of its decomposition as constants, and the `masks`. Gives the factors as functions of the
@@ -121,6 +123,7 @@ pub enum Op {
     MissingDerivative(MissingDerivative),
     /// The gaps between values, the values' scale as a matrix of one element, and a change. Gives the change over the gaps,
     /// which is zero where a gap is zero or infinite, and the change again, so that the transpose sees the whole gradient.
+    /// The gaps and the change may be only the leading columns of square matrices.
     DivideByGaps { basis: Basis },
     /// The gaps, the scale, the gradient so far and the cotangent of the quotient. Gives what that adds to the gradient.
     DivideByGapsTransposed { basis: Basis },
@@ -134,8 +137,8 @@ pub enum Op {
     /// of each sequence. It gives the next carries and further outputs, which are stacked in the
     /// order of the rows. A descending scan starts at the last row.
     Scan { carries: usize, length: DimExpr, direction: Direction },
-    /// A `bool` of any shape, then values of rank 0. No results. If an element is false, the call
-    /// fails with `message`, in which each `{}` stands for the next value.
+    /// A `bool` of any shape, then further values. No results. If an element is false, the call fails with
+    /// `message`, in which each `{}` stands for the next value, which has rank 0. The error carries the rest.
     Check { message: String },
 
     /// Its operand, with no derivative.
@@ -247,12 +250,19 @@ impl Op {
             self,
             Self::Fourier { .. }
                 | Self::Matrix(_)
+                | Self::Leading { .. }
                 | Self::TriangularSolve { .. }
                 | Self::Track { .. }
                 | Self::MissingDerivative(_)
                 | Self::DivideByGaps { .. }
                 | Self::DivideByGapsTransposed { .. }
         )
+    }
+
+    /// For a check, how many of its operands come before those that its error carries.
+    pub fn checked_operands(&self, all: usize) -> usize {
+        let Self::Check { message } = self else { return all };
+        all.min(1 + message.matches("{}").count())
     }
 
     /// How many sub-programs the op takes.

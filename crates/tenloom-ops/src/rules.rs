@@ -95,6 +95,7 @@ impl<'a> Rule<'a> {
             Op::Fourier { op, length, .. } => self.fourier(*op, length),
             Op::Matrix(op) => return self.matrix(*op),
             Op::TriangularSolve { .. } => return self.triangular_solve(),
+            Op::Leading { op, count } => return self.leading(*op, count),
             Op::Track { of, usage, masks } => return self.track(*of, *usage, *masks),
             Op::MissingDerivative(_) => return self.like_first_matrix(),
             Op::DivideByGaps { .. } => return self.divide_by_gaps(),
@@ -102,7 +103,7 @@ impl<'a> Rule<'a> {
             Op::Cond => return self.cond(),
             Op::While => return self.while_loop(),
             Op::Scan { carries, length, .. } => return self.scan(*carries, length),
-            Op::Check { .. } => return self.check(),
+            Op::Check { .. } => return self.check(op.checked_operands(self.operands.len())),
             Op::StopGradient => self.single().cloned(),
             Op::Checkpoint => return self.checkpoint(),
             Op::CustomDerivative { arguments, mode } => {

@@ -49,6 +49,7 @@ pub enum Definition {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
     location: Option<&'static Location<'static>>,
+    function: Option<&'static str>,
     pub(crate) label: Option<Arc<str>>,
 }
 
@@ -64,6 +65,16 @@ impl Provenance {
         self.location
     }
 
+    /// The same line, where it calls the library function of this name.
+    pub fn calling(self, function: &'static str) -> Self {
+        Self { function: Some(function), ..self }
+    }
+
+    /// The library function that the line called, if that is known.
+    pub fn function(&self) -> Option<&'static str> {
+        self.function
+    }
+
     /// The label, if one was given.
     pub fn label(&self) -> Option<&str> {
         self.label.as_deref()
@@ -72,7 +83,7 @@ impl Provenance {
 
 impl From<&'static Location<'static>> for Provenance {
     fn from(location: &'static Location<'static>) -> Self {
-        Self { location: Some(location), label: None }
+        Self { location: Some(location), ..Self::default() }
     }
 }
 

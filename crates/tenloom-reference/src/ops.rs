@@ -45,8 +45,9 @@ pub(crate) fn evaluate(
             derivative.wanted.iter().map(|&slot| einsum_derivative(derivative, x, slot)).collect()
         }
         Op::Check { message } if x[0].to_vec::<bool>()?.contains(&false) => {
-            let shown = x[1..].iter().map(|x| value(x, &[])).collect::<Result<Vec<_>>>()?;
-            Err(Error::failed_check(message, &shown, provenance))
+            let (checked, attached) = x.split_at(op.checked_operands(x.len()));
+            let shown = checked[1..].iter().map(|x| value(x, &[])).collect::<Result<Vec<_>>>()?;
+            Err(Error::failed_check(message, &shown, provenance).with_attached(attached))
         }
         Op::Check { .. } => Ok(Vec::new()),
         Op::Extension(extension) => extension

@@ -2,21 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use tenloom_program::{Program, Provenance, Sizes};
+use tenloom_program::{Program, Sizes};
 use tenloom_schedule::{BufferView, Watch};
 use tenloom_tensor::{Tensor, View, ViewMut};
 
 use crate::footprint::schedule_bytes;
-use crate::lower::{Checks, Results, lower};
+use crate::lower::{Results, lower};
+use crate::origins::Origins;
 use crate::staged::Segment;
 use crate::{
-    CodeGenerator, Error, Executable, Explanation, InputSignature, Linked, Result, RunContext,
-    Tensors,
+    CodeGenerator, Executable, Explanation, InputSignature, Linked, Result, RunContext, Tensors,
 };
 
 pub(crate) struct Compiled {
     linked: Box<dyn Linked>,
-    checks: Checks,
+    origins: Origins,
     retained_bytes: usize,
 }
 
@@ -28,9 +28,9 @@ impl Compiled {
         sizes: &Sizes,
         results: Results,
     ) -> Result<Self> {
-        let (schedule, checks) = lower(generator.target(), instructions, inputs, sizes, results)?;
-        let retained_bytes = schedule_bytes(&schedule) + size_of_val(&*checks);
-        Ok(Self { linked: generator.link(schedule)?, checks, retained_bytes })
+        let (schedule, origins) = lower(generator.target(), instructions, inputs, sizes, results)?;
+        let retained_bytes = schedule_bytes(&schedule) + origins.retained_bytes();
+        Ok(Self { linked: generator.link(schedule)?, origins, retained_bytes })
     }
 
     /// Whether these have the signatures that were planned for.
@@ -53,7 +53,7 @@ impl Compiled {
         let mut timer = |step: usize, start: Instant| times[step] += start.elapsed();
         let watch = &mut Watch::default().timed_by(&mut timer);
         let results = self.linked.run(inputs, &mut [], context.memory(), watch);
-        Ok((results.map_err(|error| failed_check(error, &self.checks))?, self.explanation(&times)))
+        Ok((results.map_err(|error| self.origins.explain(error))?, self.explanation(&times)))
     }
 
     fn explanation(&self, times: &[Duration]) -> Explanation {
@@ -89,22 +89,7 @@ impl Compiled {
         if context.recorder.is_some() || context.progress.is_some() {
             watch = watch.timed_by(&mut record);
         }
-        run(&mut watch).map_err(|error| failed_check(error, &self.checks))
-    }
-}
-
-/// Gives the failure of one of a schedule's checks its message. Any other error stays as it is.
-#[cold]
-pub(crate) fn failed_check(error: Error, checks: &[(String, Provenance)]) -> Error {
-    match &error {
-        Error::Backend(cause)
-            if let Some(tenloom_schedule::Error::CheckFailed { number, shown }) =
-                cause.downcast_ref()
-                && let Some((message, provenance)) = checks.get(*number) =>
-        {
-            Error::failed_check(message, shown, provenance)
-        }
-        _ => error,
+        run(&mut watch).map_err(|error| self.origins.explain(error))
     }
 }
 

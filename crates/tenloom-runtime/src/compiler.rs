@@ -136,8 +136,11 @@ impl Compiler {
         program: &Program,
         instruction: &Instruction,
     ) -> Result<bool> {
-        let mut can =
-            instruction.symbols().is_empty() && !matches!(instruction.op(), Op::Truncate { .. });
+        let (op, operands) = (instruction.op(), instruction.operands().len());
+        // An error can carry only tensors that outlive the schedule's run.
+        let mut can = instruction.symbols().is_empty()
+            && !matches!(op, Op::Truncate { .. })
+            && op.checked_operands(operands) == operands;
         for body in instruction.bodies().iter().map(|body| body.program()) {
             can &= self.can_schedule_all(body)?
                 && body.input_symbols().is_empty()

@@ -1,9 +1,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use tenloom_ops::linalg::MatrixError;
 use tenloom_ops::{ExtensionError, OpError};
 use tenloom_program::Provenance;
-use tenloom_tensor::{DType, Domain, ProducerError, Scalar};
+use tenloom_tensor::{DType, Domain, ProducerError, Scalar, Tensor};
 
 use crate::InputSignature;
 
@@ -91,11 +92,15 @@ pub enum Error {
     #[error("{op}: an op with sub-programs or symbolic sizes runs only as part of a program")]
     NeedsProgram { op: String },
 
-    /// A `check` found a false element.
+    /// A `check` found a false element. `attached` are the operands that its message does not show.
     #[error("{message}{provenance}")]
-    Check { message: String, provenance: Provenance },
+    Check { message: String, provenance: Provenance, attached: Vec<Tensor> },
 
-    /// An extension op, a factorisation or a Fourier transform failed.
+    /// A traced function of matrices failed, or a derivative of it.
+    #[error("{function}: {source}{provenance}")]
+    Matrix { function: &'static str, source: ExtensionError, provenance: Provenance },
+
+    /// An extension op failed, or a factorisation or a Fourier transform that is known only as an op.
     #[error("{op}: {source}")]
     Extension { op: String, source: ExtensionError },
 
@@ -123,7 +128,25 @@ impl Error {
         let mut pieces = template.splitn(shown.len() + 1, "{}");
         let mut message = pieces.next().unwrap_or_default().to_owned();
         message.extend(shown.iter().zip(pieces).map(|(value, after)| format!("{value}{after}")));
-        Self::Check { message, provenance: provenance.clone() }
+        Self::Check { message, provenance: provenance.clone(), attached: Vec::new() }
+    }
+
+    /// The same error which, if it is about a matrix, names the function that was traced here.
+    pub(crate) fn traced_at(self, provenance: &Provenance) -> Self {
+        match (self, provenance.function()) {
+            (Self::Extension { source, .. }, Some(function)) if source.is::<MatrixError>() => {
+                Self::Matrix { function, source, provenance: provenance.clone() }
+            }
+            (other, _) => other,
+        }
+    }
+
+    /// The same error which, if it is a failed check's, carries these tensors.
+    pub fn with_attached(mut self, tensors: &[&Tensor]) -> Self {
+        if let Self::Check { attached, .. } = &mut self {
+            attached.extend(tensors.iter().copied().cloned());
+        }
+        self
     }
 }
 

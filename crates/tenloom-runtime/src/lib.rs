@@ -37,6 +37,7 @@ mod memory;
 mod models;
 mod monitor;
 mod options;
+mod origins;
 mod per_thread;
 mod prepared;
 mod queue;

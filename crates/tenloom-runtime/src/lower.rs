@@ -5,6 +5,7 @@ mod convolution;
 mod fusion;
 mod group;
 mod indexing;
+mod linalg;
 mod ops;
 mod pieces;
 mod scope;
@@ -13,16 +14,14 @@ mod structure;
 mod table;
 mod values;
 
-use tenloom_program::{Program, Provenance, Sizes};
+use tenloom_program::{Program, Sizes};
 use tenloom_schedule::{Builder, Schedule, Target};
 
 pub(crate) use self::ops::{check, lower_op};
 use self::scope::lower_scope;
+use crate::origins::Origins;
 use crate::staged::Segment;
 use crate::{InputSignature, Result};
-
-/// The message of each of a schedule's checks, and where the check came from.
-pub(crate) type Checks = Vec<(String, Provenance)>;
 
 /// The layout that the results of a schedule must have.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,15 +37,15 @@ pub(crate) fn lower(
     inputs: &[InputSignature],
     sizes: &Sizes,
     results: Results,
-) -> Result<(Schedule, Checks)> {
-    let (mut builder, mut checks) = (Builder::new(target), Checks::new());
+) -> Result<(Schedule, Origins)> {
+    let (mut builder, mut origins) = (Builder::new(target), Origins::default());
     let inputs = inputs.iter().map(|input| builder.input(input.dtype(), input.layout()));
     let inputs = inputs.collect::<Result<_, _>>()?;
-    let mut outputs = lower_scope(&mut builder, &mut checks, program, segment, inputs, sizes)?;
+    let mut outputs = lower_scope(&mut builder, &mut origins, program, segment, inputs, sizes)?;
     for output in &mut outputs {
         if results == Results::RowMajor && !output.layout.is_row_major() {
             *output = builder.dense_copy(output)?;
         }
     }
-    Ok((builder.finish(outputs)?, checks))
+    Ok((builder.finish(outputs)?, origins))
 }

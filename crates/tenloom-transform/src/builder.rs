@@ -172,8 +172,12 @@ impl Builder {
         outcome: Result<T, RuleError>,
     ) -> Result<T> {
         let outcome = self.status().map_err(|error| RuleError::Failed(error.into())).and(outcome);
-        let rule = |source| Error::Rule { op: op.name().into(), action, source, at: self.here() };
-        outcome.map_err(rule)
+        outcome.map_err(|source| {
+            // An extension's own name says more than `apply`.
+            let at = self.here();
+            let function = at.function().filter(|_| !matches!(op, Op::Extension(_)));
+            Error::Rule { op: function.unwrap_or(op.name()).into(), action, source, at }
+        })
     }
 
     fn name(&self, values: &[Value]) -> Vec<Id> {

@@ -2,9 +2,6 @@
 
 use tenloom_ops::{Batched, DimExpr, Op, Term, Window};
 
-/// Images, kernels and results have three axes before the spatial ones.
-const SPATIAL: usize = 3;
-
 fn convolve<'a>(image: Term<'a>, kernel: Term<'a>, windows: Vec<Window>) -> Term<'a> {
     image.apply(Op::Convolution { windows }, &[kernel])
 }
@@ -15,9 +12,13 @@ pub(crate) fn image_cotangent<'a>(
     kernel: Term<'a>,
     cotangent: Term<'a>,
 ) -> Term<'a> {
-    let axes = windows.iter().zip(&image[SPATIAL..]).zip(kernel.shape().into_iter().skip(SPATIAL));
+    let axes = windows
+        .iter()
+        .zip(&image[Window::FIRST_AXIS..])
+        .zip(kernel.shape().into_iter().skip(Window::FIRST_AXIS));
     let windows = axes.map(|((window, image), kernel)| window.transposed_in_image(image, &kernel));
-    let reversed = kernel.apply(Op::Reverse { axes: (SPATIAL..image.len()).collect() }, &[]);
+    let reversed =
+        kernel.apply(Op::Reverse { axes: (Window::FIRST_AXIS..image.len()).collect() }, &[]);
     convolve(cotangent, reversed.swapped(1, 2), windows.collect()).reshape(image)
 }
 
@@ -28,7 +29,7 @@ pub(crate) fn kernel_cotangent<'a>(
     kernel: &[DimExpr],
     cotangent: Term<'a>,
 ) -> Term<'a> {
-    let axes = windows.iter().zip(&kernel[SPATIAL..]);
+    let axes = windows.iter().zip(&kernel[Window::FIRST_AXIS..]);
     let windows = axes.map(|(window, extent)| window.transposed_in_kernel(extent)).collect();
     convolve(image.swapped(0, 2), cotangent.with_axis_moved(0, 2), windows)
         .with_axis_moved(0, 2)

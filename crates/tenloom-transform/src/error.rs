@@ -20,17 +20,12 @@ pub enum Error {
     )]
     SlicedAtRunTime,
 
-    /// `action` is "differentiated", "transposed" or "batched".
+    /// `op` is the function that the user called, if that is known. `action` is "differentiated", "transposed" or "batched".
     #[error("{op} cannot be {action}: {source}{at}")]
     Rule { op: String, action: &'static str, source: RuleError, at: Provenance },
 
     #[error("a derivative rule must be linear in its tangents, but applies {op} to one{at}")]
     NotLinear { op: String, at: Provenance },
-
-    #[error(
-        "a while loop has forward derivatives only; use `jvp`, a `scan` with a fixed number of steps, `custom_vjp`, or a loop in Rust outside `jit`{at}"
-    )]
-    WhileInReverse { at: Provenance },
 
     #[error("a rule that passes its tangents through a while loop serves only its own mode{at}")]
     WhileInRule { at: Provenance },

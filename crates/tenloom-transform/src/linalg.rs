@@ -38,7 +38,7 @@ pub(crate) fn tangents<'a>(
             let moved = x[0].tangent.map(|da| triangular::part(form, da).matmul(y[0]));
             difference(x[1].tangent, moved).map(applied_to)
         }
-        Op::Track { of, usage, masks } => return all(&spectral::tangents(of, usage, masks, x, y)),
+        Op::Track { of, usage, masks } => return all(&spectral::tangents(of, usage, masks, x, y)?),
         Op::DivideByGaps { basis } => return all(&gaps::tangents(basis, x, y[0])),
         Op::DivideByGapsTransposed { basis } => Some(gaps::tangent_of_transposed(basis, x, y[0])),
         Op::Matrix(op) => match op {
@@ -47,7 +47,7 @@ pub(crate) fn tangents<'a>(
             MatrixOp::Cholesky => Some(triangular::cholesky(da(), y[0])),
             MatrixOp::CholeskyOrNan => {
                 // The rule's solves would fail on NaN. The product brings it back.
-                let (is_finite, l) = (y[0].is_finite(), identity(a));
+                let (is_finite, l) = (y[0].is_finite(), a.identity_like());
                 let factor = y[0].stop_gradient().unless(is_finite, 1.0);
                 Some(triangular::cholesky(da(), l.unless(is_finite, y[0])) * factor)
             }
@@ -58,14 +58,18 @@ pub(crate) fn tangents<'a>(
             }
             MatrixOp::Det => Some(trace_of_product(a.apply(MatrixOp::Adjugate.into(), &[]), da())),
             MatrixOp::Slogdet => {
-                let change = trace_of_product(solve(a, identity(a)), da());
+                let change = trace_of_product(solve(a, a.identity_like()), da());
                 let of_sign = a.is_complex().then(|| change.imag().convert(a.dtype()) * (y[0] * I));
                 return Ok(vec![of_sign, Some(change.real_part())]);
             }
             MatrixOp::Adjugate => Some(adjugate(a, da())),
             MatrixOp::Expm => Some(a.apply(MatrixOp::ExpmDerivative.into(), &[da()])),
-            MatrixOp::ExpmDerivative if x[0].tangent.is_none() => x[1].tangent.map(applied_to),
-            MatrixOp::ExpmDerivative => Some(expm_derivative(x[0], x[1])),
+            MatrixOp::Sqrtm => Some(a.apply(MatrixOp::SqrtmDerivative.into(), &[da()])),
+            MatrixOp::Logm => Some(a.apply(MatrixOp::LogmDerivative.into(), &[da()])),
+            _ if is_function_derivative(op) => match x[0].tangent {
+                None => x[1].tangent.map(applied_to),
+                Some(_) => Some(second_derivative(op, x[0], x[1])),
+            },
             MatrixOp::AbsorbingMatmul => total([
                 x[0].tangent.map(|da| da.absorbing_matmul(x[1].value)),
                 x[1].tangent.map(applied_to),
@@ -103,19 +107,20 @@ fn adjugate<'a>(a: Term<'a>, da: Term<'a>) -> Term<'a> {
     vh.h().matmul(inner).matmul(u.h()) * u.matmul(vh).apply(MatrixOp::Det.into(), &[]).repeated(a)
 }
 
-/// The derivative at `a` along `e` is the upper right block of the exponential of `[[a, e], [0, a]]`.
-fn expm_derivative<'a>(a: Dual<'a>, e: Dual<'a>) -> Term<'a> {
+/// Whether the op is the derivative of an analytic function at one matrix, along another.
+fn is_function_derivative(op: MatrixOp) -> bool {
+    matches!(op, MatrixOp::ExpmDerivative | MatrixOp::SqrtmDerivative | MatrixOp::LogmDerivative)
+}
+
+/// A function's derivative at `a` along `e` is the upper right block of the function of `[[a, e], [0, a]]`.
+fn second_derivative<'a>(derivative: MatrixOp, a: Dual<'a>, e: Dual<'a>) -> Term<'a> {
     let ([n, _], rows, columns) = (a.value.matrix_shape(), a.value.row_axis(), a.value.last_axis());
     let blocks = |a: Term<'a>, e| {
         a.concatenate(columns, &[e]).concatenate(rows, &[a.zeros_like().concatenate(columns, &[a])])
     };
     let change = blocks(a.tangent_or_zero(), e.tangent_or_zero());
-    let whole = blocks(a.value, e.value).apply(MatrixOp::ExpmDerivative.into(), &[change]);
+    let whole = blocks(a.value, e.value).apply(derivative.into(), &[change]);
     whole.first_rows(&n).slice(columns, &n, &n, 1)
-}
-
-fn identity(like: Term<'_>) -> Term<'_> {
-    like.is_diagonal().convert(like.dtype())
 }
 
 /// `a⁻¹ · b`.

@@ -9,6 +9,7 @@ mod reads;
 mod scan;
 mod tape;
 mod transpose;
+mod while_loop;
 
 use rustc_hash::FxHashMap;
 use tenloom_ops::{BinaryOp, Mode, Op, Term};
@@ -92,7 +93,7 @@ struct Pass<'b, 'p> {
     program: &'p Program,
     marks: &'p Marks,
     values: Images<Term<'b>>,
-    /// What each scan has kept of its steps, by the number of its instruction.
+    /// What each loop has kept of its steps, by the number of its instruction.
     histories: FxHashMap<usize, Terms<'b>>,
     /// Whether the program is a custom rule, whose products are of a derivative and a partial.
     is_rule: bool,
@@ -127,8 +128,14 @@ impl<'b, 'p> Pass<'b, 'p> {
             if !scan::keeps_history(instruction, marks) {
                 return copying.instruction(builder, instruction, uses);
             }
-            let mut results = scan::Scan::new(builder, instruction, &marks.bodies(number)[0])?
-                .forward(copying, uses)?;
+            let scan = |op| scan::Scan::new(builder, op, instruction, &marks.bodies(number)[0]);
+            let mut results = match builder.renamed(instruction.op()) {
+                Op::While => {
+                    let steps = while_loop::count_steps(builder, copying, instruction, uses)?;
+                    scan(while_loop::as_scan(instruction, steps))?.forward(&Replay, uses)?
+                }
+                op => scan(op)?.forward(copying, uses)?,
+            };
             histories.insert(number, results.split_off(instruction.results().len()));
             Ok(results)
         })?;
@@ -207,16 +214,23 @@ impl<'b, 'p> Pass<'b, 'p> {
             builder.note_derivative(derivative, Support::Nonzero);
         }
         match *instruction.op() {
-            Op::While => Err(Error::WhileInReverse { at: builder.here() }),
             Op::Binary(BinaryOp::Mul) if self.is_rule => {
                 let linear = usize::from(self.marks[instruction.operands()[1]]);
                 sums[linear] = total([sums[linear], cotangents[0].map(|c| c * uses[1 - linear])]);
                 Ok(())
             }
             Op::Cond | Op::Checkpoint => self.call_again(number, instruction, cotangents, sums),
-            Op::Scan { .. } => {
-                let scan = scan::Scan::new(builder, instruction, &self.marks.bodies(number)[0])?;
-                scan.backward([&uses, &results, &self.histories[&number]], cotangents, sums)
+            Op::Scan { .. } | Op::While => {
+                let history = &self.histories[&number];
+                let op = match builder.renamed(instruction.op()) {
+                    Op::While => {
+                        while_loop::as_scan(instruction, history[0].shape().swap_remove(0))
+                    }
+                    op => op,
+                };
+                let scan =
+                    scan::Scan::new(builder, op, instruction, &self.marks.bodies(number)[0])?;
+                scan.backward([&uses, &results, history], cotangents, sums)
             }
             Op::CustomDerivative { arguments: count, mode } => {
                 let rule = instruction.bodies()[0].program();

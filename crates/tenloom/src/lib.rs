@@ -46,6 +46,8 @@ pub use tenloom_linalg as linalg;
 pub use tenloom_ops::{Direction, DotAxes, IndexAxes, Mode, ScatterOp};
 pub use tenloom_program::{BoundProgram, Input};
 pub use tenloom_runtime::{Completion, Device, Explanation, Runtime, RuntimeOptions};
+#[cfg(feature = "linalg")]
+pub use tenloom_solve as solve;
 pub use tenloom_tensor::{Complex32, Complex64, DType, Order, Tensor, bf16, f16};
 pub use {
     tenloom_cpu as cpu, tenloom_einsum as einsum, tenloom_io as io, tenloom_kernels as kernels,

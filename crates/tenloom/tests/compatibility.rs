@@ -161,6 +161,25 @@ fn a_program_of_the_ops_in_derivatives_of_linear_algebra() -> Outcome {
     Ok(())
 }
 
+#[cfg(feature = "linalg")]
+#[test]
+fn a_program_of_schur_forms_and_leading_vectors() -> Outcome {
+    let program = BoundProgram::load(saved("schur.tenloom"), &BuiltInOnly)?;
+    let diagonal = |values: [f64; 2]| Array::from_vec([2], values.into())?.embed_diagonal();
+    let results = run(&program, [diagonal([1.0, 4.0])?, Array::from_vec([2], vec![1.0, 0.0])?])?;
+    let (second, descending) =
+        (Array::from_vec([2, 1], vec![0.0, 1.0])?, Array::from_vec([2], vec![4.0, 1.0])?);
+    let mut expected = [[4.0, 1.0], [1.0, 2.0], [0.5, 1.0], [0.0, 4_f64.ln()], [1.0, 1.0]]
+        .map(diagonal)
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>()?;
+    expected.extend([second.clone(), descending.clone(), second, descending]);
+    for (found, expected) in results.into_iter().zip(expected) {
+        assert!((&found - expected).norm(..)?.item::<f64>()? < 1e-14, "{found}");
+    }
+    Ok(())
+}
+
 #[test]
 fn a_program_of_statistics() -> Outcome {
     let results = run(&BoundProgram::load(saved("statistics.tenloom"), &BuiltInOnly)?, NO_INPUTS)?;

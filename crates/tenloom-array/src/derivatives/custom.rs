@@ -4,7 +4,7 @@ use tenloom_ops::{Mode, Op};
 
 use super::as_constants;
 use crate::staging::{Function, flat, parameters_like, record};
-use crate::thread_state::{Site, call_back};
+use crate::thread_state::{Site, active_trace, call_back};
 use crate::trace::{Enclosure, Trace};
 use crate::{Array, Flattened, Result, Tree, check};
 
@@ -40,6 +40,16 @@ pub fn custom_vjp<In: Tree, Out: Tree>(
     with_rule(Site::here("custom_vjp"), Mode::Reverse, function, rule)
 }
 
+/// Whether a transform around the running code may use a [`custom_vjp`] that is attached here.
+///
+/// A function whose rule is costly to trace, or calls that function again, can attach one that fails where this is false.
+pub fn is_differentiated() -> bool {
+    active_trace().is_some_and(|trace| {
+        let levels = trace.depth(Enclosure::Derivative) + trace.depth(Enclosure::ForwardDerivative);
+        trace.depth(Enclosure::ReverseRule) < levels
+    })
+}
+
 fn with_rule<In: Tree, Out: Tree, Taken: Tree, Given: Tree>(
     site: Site,
     mode: Mode,
@@ -60,12 +70,15 @@ const TOO_DEEP: &str = "this program holds a custom rule only to a lower order; 
 type Rule<'a> = &'a dyn Fn(&Trace, [Flattened; 3]) -> Result<Flattened>;
 
 fn attach(mode: Mode, function: Function<'_>, rule: Rule<'_>, x: &Flattened) -> Result<Flattened> {
-    let Some(trace) = Trace::common(x.arrays.iter().filter_map(Array::trace))? else {
+    let Some(trace) = Trace::common(x.arrays.iter().filter_map(Array::owner))? else {
         return function(x.arrays.to_vec());
     };
     // A rule may call its own function. Each order of derivative allows one more level of that, and one is always allowed.
-    let is_too_deep =
-        trace.depth(Enclosure::CustomRule) > trace.depth(Enclosure::Derivative).max(1);
+    // Forward mode needs a further level of a reverse rule, which it transposes.
+    let transposed =
+        if mode == Mode::Reverse { trace.depth(Enclosure::ForwardDerivative) } else { 0 };
+    let allowed = (trace.depth(Enclosure::Derivative) + transposed.saturating_sub(1)).max(1);
+    let is_too_deep = trace.depth(Enclosure::CustomRule) > allowed;
     let y = function(as_constants(&x.arrays)?)?;
     let (operands, count) = ([&x.arrays[..], &y.arrays].concat(), x.arrays.len());
     let (taken, given) = if mode == Mode::Forward { (x, &y) } else { (&y, x) };
@@ -91,8 +104,13 @@ fn attach(mode: Mode, function: Function<'_>, rule: Rule<'_>, x: &Flattened) -> 
         Ok(given.with(results.fitted_to(given, WHAT)?))
     };
     let parameters = parameters_like(operands.iter().chain(&taken.arrays));
-    let (body, _) = trace
-        .inside(Enclosure::CustomRule, || record(trace, &checked_rule, &parameters, &operands))?;
+    let recorded = || {
+        trace.inside(Enclosure::CustomRule, || record(trace, &checked_rule, &parameters, &operands))
+    };
+    let (body, _) = match mode {
+        Mode::Forward => recorded()?,
+        Mode::Reverse => trace.inside(Enclosure::ReverseRule, recorded)?,
+    };
     let op = Op::CustomDerivative { arguments: count, mode };
     Ok(y.with(trace.apply(op, &Vec::from_iter(&operands), vec![body])?))
 }

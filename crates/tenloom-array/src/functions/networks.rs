@@ -87,7 +87,7 @@ pub fn einsum_scaled(
         let tree = isolated(|| ContractionTree::search(&equation, &shapes))?;
         let device = common_device(operands.iter().filter_map(Array::device))?;
         tree.check_fit(dtype.size(), runtime_of(device).memory().limit())?;
-        let trace = Trace::common(operands.iter().filter_map(Array::trace))?.cloned();
+        let trace = Trace::common(operands.iter().filter_map(Array::owner))?.cloned();
         let results = staged_transform(trace, &operands, |context, values| {
             tenloom_transform::scaled_einsum(context, &equation, &tree, values)
         })?;

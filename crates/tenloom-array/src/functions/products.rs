@@ -230,6 +230,22 @@ impl Array {
         })
     }
 
+    /// `Σ conj(self) · other` over all elements of two arrays of one size, in row-major order.
+    #[track_caller]
+    pub fn vdot(&self, other: &Array) -> Result<Array> {
+        call("vdot", || {
+            Need("the arrays must have one size", &[&self.dims(), &other.dims()])
+                .equal(&self.size(), other.size())?;
+            einsum("i,i->", [self.conj()?.ravel()?, other.ravel()?])
+        })
+    }
+
+    /// The sum of the main diagonal of the last two axes.
+    #[track_caller]
+    pub fn trace(&self) -> Result<Array> {
+        call("trace", || self.diagonal(0, [-2, -1])?.sum(-1))
+    }
+
     /// The Kronecker product. The array of lower rank gets leading axes of extent 1.
     #[track_caller]
     pub fn kron(&self, other: &Array) -> Result<Array> {

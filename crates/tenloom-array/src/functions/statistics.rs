@@ -48,7 +48,7 @@ fn logsumexp(x: &Array, axes: &ReducedAxes) -> Result<Array> {
         let weights = exponentials(&x, &reduced)?.0.minimum(2)?;
         tangent.multiply(&weights)?.sum(reduced.clone())?.divide(weights.sum(reduced.clone())?)
     };
-    let takes_rules = x.trace().is_some_and(|trace| trace.depth(Enclosure::ExtensionRule) == 0);
+    let takes_rules = x.owner().is_some_and(|trace| trace.depth(Enclosure::ExtensionRule) == 0);
     x.restore(
         if takes_rules { custom_jvp(plain, rule)(x.clone()) } else { plain(x.clone()) }?,
         axes,

@@ -40,6 +40,43 @@ impl Array {
         call("ravel", || self.reshaped(&[self.size()]))
     }
 
+    /// Merges some axes into one, which stands where the earliest of them did. The last that is listed varies fastest.
+    #[track_caller]
+    pub fn fuse_axes(&self, axes: impl Into<Axes>) -> Result<Array> {
+        let axes = axes.into();
+        call("fuse_axes", || {
+            let fused = axes.resolve(self.rank())?;
+            let first =
+                *fused.iter().min().ok_or(ErrorKind::Argument("there must be an axis to fuse"))?;
+            let later = (first..self.rank()).filter(|axis| !fused.contains(axis));
+            let ordered = self
+                .transpose(Axes::from_iter((0..first).chain(fused.iter().copied()).chain(later)))?;
+            let mut shape = ordered.dims();
+            let extent = shape.drain(first..first + fused.len()).product();
+            shape.insert(first, extent);
+            ordered.reshaped(&shape)
+        })
+    }
+
+    /// Replaces an axis by several of these extents, of which one may be -1. It undoes [`fuse_axes`](Self::fuse_axes).
+    #[track_caller]
+    pub fn split_axis(&self, axis: impl Into<Axis>, extents: impl Into<Shape>) -> Result<Array> {
+        let (axis, Shape(extents)) = (axis.into(), extents.into());
+        call("split_axis", || {
+            let (axis, mut shape) = (axis.resolve(self.rank())?, self.dims());
+            // The axis alone decides, even if another is empty.
+            let parts = Array::full([&shape[axis]], false)?.reshape(extents)?.dims();
+            shape.splice(axis..=axis, parts);
+            self.reshaped(&shape)
+        })
+    }
+
+    /// The conjugate transpose of the last two axes.
+    #[track_caller]
+    pub fn adjoint(&self) -> Result<Array> {
+        call("adjoint", || self.swapaxes(-2, -1)?.conj())
+    }
+
     /// Inserts axes of extent 1, at these positions of the result.
     #[track_caller]
     pub fn expand_dims(&self, axes: impl Into<Axes>) -> Result<Array> {
@@ -170,7 +207,7 @@ impl Array {
             return Ok(view.into());
         }
         let spelled = exprs(shape);
-        let is_own = |dim: &Dim| dim.traces().iter().all(|trace| Some(trace) == self.trace());
+        let is_own = |dim: &Dim| dim.traces().iter().all(|trace| Some(trace) == self.owner());
         if self.value_type().shape() == spelled && shape.iter().all(is_own) {
             return Ok(self.clone());
         }

@@ -81,7 +81,7 @@ fn carrier(context: &TraceContext, symbol: Symbol) -> Option<Value> {
 
 impl Preview {
     fn concrete(&self, value: Value) -> Option<&Array> {
-        self.known.get(&value).filter(|array| array.trace().is_none())
+        self.known.get(&value).filter(|array| array.owner().is_none())
     }
 
     /// A chain of ops may have any length, so this keeps a stack of its own.

@@ -28,7 +28,7 @@ pub(super) struct Recording {
     /// Only a trace for one call has values.
     pub preview: Option<Preview>,
     /// How deep the trace is inside each kind of [`Enclosure`](super::Enclosure).
-    pub depths: [usize; 4],
+    pub depths: [usize; 6],
     /// The thread that has sub-programs open, and how many.
     pub open_bodies: (Option<ThreadId>, usize),
 }

@@ -1,10 +1,10 @@
 //! Derivatives through branches, loops and checkpoints.
 
 use tenloom_array::{
-    Array, GradientCheckOptions, Result, ScanOptions, check, check_gradients, check_gradients_with,
-    checkpoint, concatenate, cond, grad, jit, jvp, s, scan, scan_with, truncate, while_loop,
+    Array, Result, ScanOptions, check, check_gradients, checkpoint, concatenate, cond, grad, jit,
+    jvp, s, scan, scan_with, truncate, vmap, while_loop,
 };
-use tenloom_ops::{Direction, Mode};
+use tenloom_ops::Direction;
 
 use crate::{assert_close, fails, gives, normal, scalar, vector};
 
@@ -75,10 +75,18 @@ fn a_while_loop_has_forward_derivatives_only() {
         )
     };
     gives(|a| Ok(jvp(root)((a, scalar(1.0)))?.1), scalar(4.0), &[0.25]);
-    check_gradients_with(root, scalar(2.0), GradientCheckOptions::default().only(Mode::Forward))
-        .unwrap();
-    fails(grad(root)(scalar(4.0)), "grad: a while loop has forward derivatives only");
-    fails(jit(grad(root)).call(scalar(4.0)), "control.rs");
+    gives(grad(root), scalar(4.0), &[0.25]);
+    check_gradients(root, scalar(2.0)).unwrap();
+    gives(vmap(grad(root)), Array::from_vec([2], vec![4.0, 100.0]).unwrap(), &[0.25, 0.05]);
+    // No step at all, a state that grows, and a loop within a loop.
+    let doubled = |x: Array| {
+        while_loop(|x: &Array| x.sum(..)?.less(10), |x| concatenate([&x, &(&x * &x)], 0), x)?
+            .sum(..)
+    };
+    gives(grad(doubled), Array::from_vec([1], vec![11.0]).unwrap(), &[1.0]);
+    gives(grad(doubled), Array::from_vec([1], vec![2.0]).unwrap(), &[1.0 + 2.0 * 4.0 + 32.0]);
+    let nested = |x: Array| while_loop(|x: &Array| x.greater(2.5), root, x);
+    gives(grad(nested), scalar(16.0), &[0.25 / 8.0]);
     // A loop that no gradient passes through is no obstacle.
     gives(
         grad(|x: Array| Ok(root(tenloom_array::stop_gradient(x.clone())?)? * x)),

@@ -170,7 +170,7 @@ fn a_pullback_serves_many_calls_and_transforms() {
     gives(vmap(pullback.as_fn()), Array::eye(2).unwrap(), &[4.0, 0.0, 0.0, 0.0, 6.0, 0.0]);
     fails(
         pullback.call(vector(&[1.0; 3])),
-        "a derivative must have the shape of its value; given [3] and [2]",
+        "corresponding arrays of two trees must have one shape; given [3] and [2]",
     );
     assert_eq!(calls.get(), 1);
 }
@@ -220,5 +220,5 @@ fn misuse_is_named() {
     let from_another_thread = |x: Array| {
         std::thread::scope(|scope| scope.spawn(|| grad(|y: Array| y.sin())(x)).join().unwrap())
     };
-    fails(grad(from_another_thread)(scalar(1.0)), "only one thread at a time");
+    fails(jit(grad(from_another_thread)).call(scalar(1.0)), "only one thread at a time");
 }

@@ -2,7 +2,7 @@
 
 use tenloom::linalg::{self, MatrixError};
 use tenloom::ops::Op;
-use tenloom::ops::linalg::{MatrixOp, Triangular};
+use tenloom::ops::linalg::{Basis, LeadingOp, MatrixOp, Triangular};
 use tenloom::{Array, DType, Result, Runtime, default_device, grad, jit, stack};
 
 use crate::adapter::runtime;
@@ -77,7 +77,9 @@ fn agree_on(function: impl Fn(Array) -> Result<Array>, at: &Array) {
 #[test]
 fn no_op_depends_on_strides() {
     check_every_op(&runtime(), 0..3, &[DType::F64, DType::Complex64], |name| {
-        is_linalg(name).then_some(1)
+        let has_no_code =
+            MatrixOp::ALL.iter().any(|op| op.info().name == name && op.needs_schur_form());
+        (is_linalg(name) && !has_no_code).then_some(1)
     });
 }
 
@@ -103,6 +105,12 @@ fn factors_are_those_of_the_cpu() {
             agree(Cholesky, &definite);
             agree(MatrixOp::CholeskyOrNan, &definite);
         }
+        for (op, shape) in [(LeadingOp::Svd, [2, 7, 5]), (LeadingOp::Eigh, [2, 6, 6])] {
+            agree(Op::Leading { op, count: 2.into() }, &[random(&shape, dtype)]);
+        }
+        let [gaps, given] = [random(&[2, 6, 3], dtype), random(&[2, 6, 3], dtype).sin().unwrap()];
+        let operands = [gaps, random(&[2, 1, 1], dtype), given.clone(), given];
+        agree(Op::DivideByGapsTransposed { basis: Basis::Orthonormal }, &operands);
         // One extra vector is unique, but for its phase.
         [[2, 5, 4], [2, 4, 5], [1, 3, 0]]
             .iter()

@@ -1,9 +1,10 @@
 //! The ops that only the derivatives of factorisations use.
 
 use tenloom_ops::linalg::{Basis, COTANGENT_ROUNDINGS, Defect, MissingDerivative};
+use tenloom_tensor::DType;
 
 use super::matrices::{Matrices, named};
-use super::matrix::Matrix;
+use super::matrix::{Matrix, Side};
 use crate::Outcome;
 
 impl Matrices<'_, '_> {
@@ -45,16 +46,18 @@ impl Matrices<'_, '_> {
         [gaps, scale, gradient, given]: [&Matrix; 4],
         result: &Matrix,
     ) -> Outcome<()> {
-        let (mirrored, of_column) =
-            (given.transposed()?, self.largest([1, given.size()[1]], given)?);
-        let x = match basis {
-            Basis::Oblique => given.clone(),
-            _ => self.map(
-                self.dtype,
-                "given * 0.5 - op::conj(mirrored) * 0.5",
-                named![given, mirrored],
-            )?,
-        };
+        // Only the leading square has mirror images. The other rows meet columns of zeros.
+        let ([n, k], x) = (given.size(), self.dense_copy(given)?);
+        let of_column = self.largest([1, k], given)?;
+        if basis != Basis::Oblique {
+            let square = given.lines(Side::Rows, 0..k)?;
+            let (mirrored, skew) = (square.transposed()?, x.lines(Side::Rows, 0..k)?);
+            self.assign(
+                &skew,
+                "square * 0.5 - op::conj(mirrored) * 0.5",
+                named![square, mirrored],
+            )?;
+        }
         let [whole, scale, gradient] =
             [&of_column, scale, gradient].map(|it| self.largest([1, 1], it));
         let (whole, scale, gradient) = (whole?, scale?, gradient?);
@@ -64,10 +67,13 @@ impl Matrices<'_, '_> {
             "!(gaps == zero && largest_part(x) > cbrt(precision) * fmax(whole, gradient * scale))";
         self.require(defect, condition, named![gaps, x, whole, gradient, scale])?;
 
-        let of_row = of_column.transposed()?;
+        let of_row = self.filled(DType::F64, [n, 1], "0", &[])?;
+        self.copy(&of_column.transposed()?, &of_row.lines(Side::Rows, 0..k)?)?;
         let is_noise =
             format!("largest_part(x) <= {COTANGENT_ROUNDINGS} * precision * (of_row + of_column)");
-        let formula = format!("op::is_finite(x) && {is_noise} ? zero : over_gap(x, gaps)");
+        let formula = format!(
+            "!op::is_finite(x) && gaps == zero ? x : op::is_finite(x) && {is_noise} ? zero : over_gap(x, gaps)"
+        );
         self.assign(result, &formula, named![x, gaps, of_row, of_column])
     }
 }

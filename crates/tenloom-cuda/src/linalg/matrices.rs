@@ -4,6 +4,8 @@
 //! precision, and repeat along an axis of extent 1. It may also use the row `i`, the column `j`, the numbers of `rows` and
 //! `columns`, the batch's `zero` and `one`, and the `precision` of the op's dtype.
 
+use std::sync::Arc;
+
 use tenloom_ops::linalg::{Defect, epsilon};
 use tenloom_ops::{BinaryOp, Op, ReduceOp};
 use tenloom_schedule::{BufferView, Factor};
@@ -29,7 +31,7 @@ pub(super) struct Matrices<'e, 'a> {
     pub encoder: &'e mut Encoder<'a>,
     /// `f64`, or its complex numbers.
     pub dtype: DType,
-    op: &'static str,
+    op: Arc<Op>,
     batch: Vec<usize>,
     precision: f64,
 }
@@ -44,10 +46,10 @@ fn in_double_precision(dtype: DType) -> DType {
 
 impl<'e, 'a> Matrices<'e, 'a> {
     /// For an op with this first operand.
-    pub(super) fn new(encoder: &'e mut Encoder<'a>, op: &Op, first: &BufferView) -> Self {
+    pub(super) fn new(encoder: &'e mut Encoder<'a>, op: &Arc<Op>, first: &BufferView) -> Self {
         let (batch, dtype) =
             (first.shape()[..first.rank() - 2].into(), in_double_precision(first.dtype));
-        Self { encoder, dtype, op: op.info().name, batch, precision: epsilon(first.dtype) }
+        Self { encoder, dtype, op: op.clone(), batch, precision: epsilon(first.dtype) }
     }
 
     pub(super) fn count(&self) -> usize {
@@ -105,7 +107,8 @@ impl<'e, 'a> Matrices<'e, 'a> {
         operands: Operands<'_>,
     ) -> Outcome<(FusedLoop<'_, 'a>, Value)> {
         let (shape, own, first) = (self.shape(size), type_of(self.dtype), self.batch.len());
-        let mut fused = FusedLoop::new(self.encoder, &format!("{}: {formula}", self.op), &shape);
+        let mut fused =
+            FusedLoop::new(self.encoder, &format!("{}: {formula}", self.op.name()), &shape);
         fused.body.include(Header::Matrices);
         for (name, Matrix(view)) in operands {
             let view = view.repeat_to(&shape)?;
@@ -196,7 +199,7 @@ impl<'e, 'a> Matrices<'e, 'a> {
         formula: &str,
         operands: Operands<'_>,
     ) -> Outcome<()> {
-        let (size, name) = (common_size(operands), self.op);
+        let (size, name) = (common_size(operands), self.op.name());
         if self.shape(size).contains(&0) {
             let (mut fused, term) = (
                 FusedLoop::new(self.encoder, name, result.shape()),
@@ -251,7 +254,7 @@ impl<'e, 'a> Matrices<'e, 'a> {
         let (formula, operands) =
             (format!("({condition}) ? LARGEST<i64> : number"), [operands, named![number]].concat());
         let first_failure = self.extreme(BinaryOp::Minimum, &formula, &operands)?;
-        let (op, batch) = (self.op, self.batch.clone());
+        let (op, batch) = (self.op.clone(), self.batch.clone());
         self.encoder.commands.push(Command::Require { first_failure, op, batch, defect });
         Ok(())
     }

@@ -111,6 +111,35 @@ impl Matrices<'_, '_> {
         to_vectors.map_or(Ok(()), |result| self.fix_phases(&matrix, result).map(drop))
     }
 
+    /// The library has no partial method, so this cuts the whole factors.
+    pub(super) fn leading_svd(
+        &mut self,
+        a: &Matrix,
+        [to_u, s, to_vh]: [&Matrix; 3],
+    ) -> Outcome<()> {
+        let ([m, n], [_, count]) = (a.size(), to_u.size());
+        let (u, vh) =
+            (self.scratch(self.dtype, [m, m.min(n)])?, self.scratch(self.dtype, [m.min(n), n])?);
+        self.svd_into(a, Vectors::Thin, &[u.clone(), s.clone(), vh.clone()])?;
+        self.copy(&u.lines(Side::Columns, 0..count)?, to_u)?;
+        self.copy(&vh.lines(Side::Rows, 0..count)?, to_vh)
+    }
+
+    pub(super) fn leading_eigh(
+        &mut self,
+        a: &Matrix,
+        to_vectors: &Matrix,
+        to_values: &Matrix,
+    ) -> Outcome<()> {
+        let [n, count] = to_vectors.size();
+        let (vectors, values) = (self.scratch(self.dtype, [n, n])?, self.scratch(F64, [1, n])?);
+        self.eigh(a, Some(&vectors), &values)?;
+        let moduli = self.map(F64, "op::abs(values)", named![values])?;
+        let order = self.argsort(&[moduli], Direction::Descending)?;
+        self.take(&values, Side::Columns, &order, to_values)?;
+        self.take(&vectors, Side::Columns, &order.lines(Side::Columns, 0..count)?, to_vectors)
+    }
+
     /// The eigenvalues, and right eigenvectors of length 1, in any order and phase.
     fn eigenpairs(&mut self, a: &Matrix) -> Outcome<[Matrix; 2]> {
         let ([_, n], dtype, copy) = (a.size(), self.dtype, self.dense_copy(a)?);

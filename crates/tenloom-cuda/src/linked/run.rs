@@ -108,8 +108,8 @@ impl<'a> Run<'a> {
                     .rev()
                     .for_each(|extent| (*extent, rest) = (rest % *extent, rest / *extent));
                 Err(Error::Extension {
-                    op: (*op).into(),
-                    source: MatrixError::new(index, *defect).into(),
+                    op: op.name().into(),
+                    source: MatrixError::new(index, *defect).in_step(op).into(),
                 })
             }
             Command::Repeat { count, body } => (0..self.read_count(*count)?)

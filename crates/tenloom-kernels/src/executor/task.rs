@@ -138,14 +138,14 @@ pub(super) fn code_bytes(tasks: &[Task]) -> usize {
 }
 
 /// The verifier has held the views to the op's shape rule.
-fn kernel_of(op: &Op, step: &Step) -> Result<Arc<dyn OpKernel>> {
+fn kernel_of(op: &Arc<Op>, step: &Step) -> Result<Arc<dyn OpKernel>> {
     if op.is_linalg() {
         return Ok(Arc::new(LinearAlgebra::new(op, step)?));
     }
     let (x, [output, ..]) = (&step.inputs[..], &step.outputs[..]) else {
         return Err(Error::Invalid("an op without results is no step"));
     };
-    Ok(match *op {
+    Ok(match **op {
         Op::Iota { dtype: DType::I64, .. } => Arc::new(Iota::new(output)),
         Op::Cumulative { op, axis } => Arc::new(Cumulative::new(op, &x[0], axis, output)?),
         Op::Argsort { axis, direction } => Arc::new(Argsort::new(x, axis, direction, output)?),

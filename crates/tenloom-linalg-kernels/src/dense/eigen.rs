@@ -4,9 +4,10 @@ use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::{Mat, MatRef, Par, c64};
 use tenloom_ops::linalg::Defect;
 
+use super::schur::Schur;
 use super::{
-    Field, Result, as_diagonal, fix_phase, multiply, normalised, product, schur, unit_for,
-    with_workspace, zeros,
+    Field, Result, as_complex, as_diagonal, fix_phase, identity, multiply, normalised, product,
+    unit_for, with_workspace, zeros,
 };
 
 /// Values, and a column for each.
@@ -16,12 +17,12 @@ pub(crate) type Pairs = (Vec<c64>, Mat<c64>);
 pub(crate) fn eig<T: Field>(a: MatRef<'_, T>, threads: Par) -> Result<Pairs> {
     let ((a, unit), n) = (normalised(a)?, a.nrows());
     let ((balanced, scales), unscaled) = (balanced(a.clone()), vec![1.0; n]);
-    let complex = |a: &Mat<T>| Mat::<c64>::from_fn(n, n, |i, j| a[(i, j)].into());
+    let complex = |a: &Mat<T>| as_complex(a.as_ref());
     // Each route is slower and safer than the one before. Balancing usually helps, but can do harm.
     let routes: [(&dyn Fn() -> Result<Pairs>, _); 3] = [
         (&|| T::eigenpairs(balanced.as_ref(), threads), &scales),
-        (&|| schur::eigenpairs(complex(&balanced), threads), &scales),
-        (&|| schur::eigenpairs(complex(&a), threads), &unscaled),
+        (&|| by_schur_form(complex(&balanced), threads), &scales),
+        (&|| by_schur_form(complex(&a), threads), &unscaled),
     ];
     for (route, scales) in routes {
         let (values, vectors) = match route() {
@@ -120,4 +121,33 @@ pub(super) fn of_real(a: MatRef<'_, f64>, threads: Par) -> Result<Pairs> {
         }
     }
     Ok((values, vectors))
+}
+
+/// It is slow, but takes defective and rank-deficient matrices.
+fn by_schur_form(a: Mat<c64>, threads: Par) -> Result<Pairs> {
+    let Schur { t, z } = Schur::new(a.as_ref(), threads)?;
+    let values = Vec::from_iter((0..t.nrows()).map(|i| t[(i, i)]));
+    Ok((values, product(z.as_ref(), triangular_vectors(&t)?.as_ref(), threads)?))
+}
+
+/// The eigenvectors of an upper triangular matrix, by back substitution.
+fn triangular_vectors(t: &Mat<c64>) -> Result<Mat<c64>> {
+    let least_gap = (t.norm_max() * f64::EPSILON).max(1e-100);
+    let mut vectors = identity::<c64>(t.nrows(), t.nrows())?;
+    for k in 0..t.nrows() {
+        let x = &mut vectors.col_as_slice_mut(k)[..=k];
+        for j in (0..=k).rev() {
+            if j < k {
+                let gap = t[(k, k)] - t[(j, j)];
+                x[j] /= if gap.size() < least_gap { least_gap.into() } else { gap };
+            }
+            // Where values repeat, the elements grow by 1/ε in each row.
+            if x[j].size() > 1.0 {
+                multiply(x, x[j].size().recip().into());
+            }
+            let (factor, above) = (x[j], x[..j].iter_mut().zip(t.col_as_slice(j)));
+            above.for_each(|(x, t)| *x += t * factor);
+        }
+    }
+    Ok(vectors)
 }

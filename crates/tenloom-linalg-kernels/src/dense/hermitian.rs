@@ -62,7 +62,7 @@ fn in_blocks<T: Field>(
         && values.is_sorted()
         && match has_vectors {
             true => is_factorisation(a, [u.as_ref(); 2], &values)?,
-            false => has_the_norm_of(a, &values),
+            false => has_the_norm_of(a.squared_norm_l2(), &values),
         };
     Ok(is_right.then_some((values, u)))
 }

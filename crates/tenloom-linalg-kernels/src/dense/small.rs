@@ -103,3 +103,19 @@ pub(super) fn eigh<T: Field>(a: MatRef<'_, T>, vectors: Vectors) -> Option<(Vec<
     order.sort_by(|&i, &j| diagonal[i].total_cmp(&diagonal[j]));
     Some((order.iter().map(|&j| diagonal[j]).collect(), q.matrix(n, order.into_iter().take(width))))
 }
+
+/// The ascending eigenvalues of a real tridiagonal matrix. The last element `beside` the diagonal is zero.
+pub(super) fn tridiagonal_values(mut diagonal: Vec<f64>, mut beside: Vec<f64>) -> Option<Vec<f64>> {
+    bands::diagonalise_tridiagonal(&mut diagonal, &mut beside, &mut Columns::<f64>::zeros(0, 0))?;
+    diagonal.sort_by(f64::total_cmp);
+    Some(diagonal)
+}
+
+/// As [`tridiagonal_values`], for the descending singular values of a bidiagonal matrix.
+pub(super) fn bidiagonal_values(mut diagonal: Vec<f64>, mut above: Vec<f64>) -> Option<Vec<f64>> {
+    let [mut u, mut v] = [(); 2].map(|()| Columns::<f64>::zeros(0, 0));
+    bands::diagonalise_bidiagonal(&mut diagonal, &mut above, &mut u, &mut v)?;
+    diagonal.iter_mut().for_each(|value| *value = value.abs());
+    diagonal.sort_by(|x, y| y.total_cmp(x));
+    Some(diagonal)
+}

@@ -69,7 +69,7 @@ fn in_blocks<T: Field>(
     let is_right = outcome.is_ok()
         && s.is_sorted_by(|x, y| x >= y && *y >= 0.0)
         && match vectors {
-            Vectors::None => has_the_norm_of(a, &s),
+            Vectors::None => has_the_norm_of(a.squared_norm_l2(), &s),
             _ => is_factorisation(a, [u.as_ref(), v.as_ref()], &s)?,
         };
     Ok(is_right.then_some(Factors { u, s, v }))

@@ -348,7 +348,7 @@ fn a_deficient_matrix_has_the_gradient_of_its_qr_if_q_is_square() -> Result<()> 
     fails(
         grad(|a| qr(&a)?.q.slice(s![.., 2])?.sum(..)),
         &deficient([4, 4], DType::F64),
-        "qr_divide_by_gaps_transposed: the matrix has less than full rank",
+        "qr: the matrix has less than full rank",
     );
     let tall = deficient([5, 3], DType::F64);
     fails(grad(weighted(product)), &tall, "qr_derivative: the matrix has less than full rank");

@@ -124,10 +124,10 @@ impl Rule<'_> {
         Ok(values.into())
     }
 
-    pub(super) fn check(&self) -> Result<ValueTypes> {
+    pub(super) fn check(&self, checked: usize) -> Result<ValueTypes> {
         self.at_least(1)?;
         self.dtype(0, DType::Bool)?;
-        for (operand, shown) in self.operands.iter().enumerate().skip(1) {
+        for (operand, shown) in self.operands[..checked].iter().enumerate().skip(1) {
             member(DTypeSet::PRIMITIVES, shown.dtype())?;
             self.rank(operand, 0)?;
         }

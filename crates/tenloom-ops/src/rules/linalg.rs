@@ -5,7 +5,7 @@ use tenloom_tensor::DType;
 use self::Element::{Complex, Index, Mask, Real, Same};
 use self::Size::{K, M, N, P};
 use super::{Result, Rule};
-use crate::linalg::{Decomposition, FourierOp, MatrixOp, TrackMasks, VectorUse};
+use crate::linalg::{Decomposition, FourierOp, LeadingOp, MatrixOp, TrackMasks, VectorUse};
 use crate::{DimExpr, Guard, Problem, ValueType, ValueTypes};
 
 /// The type of an operand or a result without its batch axes: a scalar, a vector or a matrix.
@@ -40,7 +40,7 @@ const SVD: [Slot; 3] = [LEFT, Slot(Real, &[K]), RIGHT];
 const EIGH: [Slot; 2] = [SQUARE, Slot(Real, &[N])];
 const EIG: [Slot; 2] = [Slot(Complex, &[N, N]), Slot(Complex, &[N])];
 const UNRELATED: Slot = Slot(Same, &[K, P]);
-const GAPS_AND_SCALE: [Slot; 2] = [SQUARE, Slot(Same, &[P, P])];
+const SCALE: Slot = Slot(Same, &[P, P]);
 
 impl Element {
     fn dtype(self, first: DType) -> DType {
@@ -70,13 +70,18 @@ impl Rule<'_> {
             MatrixOp::Cholesky | MatrixOp::CholeskyOrNan | MatrixOp::Adjugate | MatrixOp::Expm => {
                 (&[SQUARE], &[SQUARE])
             }
+            MatrixOp::Sqrtm | MatrixOp::Logm => (&[SQUARE], &[SQUARE]),
+            MatrixOp::Schur => (&[SQUARE], &[SQUARE; 2]),
+            MatrixOp::SortSchur => (&[SQUARE, SQUARE, Slot(Real, &[N])], &[SQUARE; 2]),
             MatrixOp::SolveFactors => (&[SQUARE], &[SQUARE, Slot(Index, &[N])]),
             MatrixOp::Solve | MatrixOp::SolveTransposed => {
                 (&[SQUARE, SQUARE, Slot(Index, &[N]), RIGHT_SIDE], &[RIGHT_SIDE])
             }
             MatrixOp::Det => (&[SQUARE], &[Slot(Same, &[])]),
             MatrixOp::Slogdet => (&[SQUARE], &[Slot(Same, &[]), Slot(Real, &[])]),
-            MatrixOp::ExpmDerivative => (&[SQUARE; 2], &[SQUARE]),
+            MatrixOp::ExpmDerivative | MatrixOp::SqrtmDerivative | MatrixOp::LogmDerivative => {
+                (&[SQUARE; 2], &[SQUARE])
+            }
             MatrixOp::Scale => (&[ANY], &[Slot(Real, &[])]),
             MatrixOp::AbsorbingMatmul => (&[LEFT, RIGHT], &[ANY]),
             MatrixOp::CheckHermitian => (&[SQUARE], &[]),
@@ -95,11 +100,32 @@ impl Rule<'_> {
     }
 
     pub(super) fn divide_by_gaps(&mut self) -> Result<ValueTypes> {
-        self.signature(&[&GAPS_AND_SCALE[..], &[SQUARE]].concat(), &[SQUARE; 2])
+        let results = self.signature(&[ANY, SCALE, ANY], &[ANY; 2])?;
+        self.require_tall().map(|()| results)
     }
 
     pub(super) fn divide_by_gaps_transposed(&mut self) -> Result<ValueTypes> {
-        self.signature(&[GAPS_AND_SCALE, [SQUARE; 2]].concat(), &[SQUARE])
+        let results = self.signature(&[ANY, SCALE, ANY, ANY], &[ANY])?;
+        self.require_tall().map(|()| results)
+    }
+
+    fn require_tall(&mut self) -> Result<()> {
+        let [.., rows, columns] = self.operands[0].shape() else { return Ok(()) };
+        self.context.require(Guard::at_least(rows, columns), "the matrix must not be wide")
+    }
+
+    pub(super) fn leading(&mut self, op: LeadingOp, count: &DimExpr) -> Result<ValueTypes> {
+        let whole = if op == LeadingOp::Svd { MatrixOp::Svd } else { MatrixOp::Eigh };
+        let mut results = self.matrix(whole)?;
+        let batch = results[1].rank() - 1;
+        self.extents(std::slice::from_ref(count))?;
+        let need = "there must be as many values as vectors are wanted";
+        self.context.require(Guard::at_least(&results[1].shape()[batch], count), need)?;
+        for (vectors, bond) in results.iter_mut().step_by(2).zip([batch + 1, batch]) {
+            *vectors =
+                vectors.map_extents(|axis, own| if axis == bond { count } else { own }.clone());
+        }
+        Ok(results)
     }
 
     pub(super) fn track(
@@ -108,22 +134,31 @@ impl Rule<'_> {
         usage: VectorUse,
         masks: TrackMasks,
     ) -> Result<ValueTypes> {
-        let (matrix, factors, pairs): (_, &[Slot], &'static [Size]) = match of {
+        let (matrix, whole, pairs): (_, &[Slot], &'static [Size]) = match of {
             Decomposition::Svd => (ANY, &SVD, &[K, K]),
             Decomposition::Eigh => (SQUARE, &EIGH, &[N, N]),
             Decomposition::Eig => (SQUARE, &EIG, &[N, N]),
         };
+        let (factors, pairs): (&[Slot], &'static [Size]) = match of {
+            _ if !masks.is_leading() => (whole, pairs),
+            Decomposition::Svd => {
+                (&[Slot(Same, &[M, P]), Slot(Real, &[P]), Slot(Same, &[P, N])], &[P, P])
+            }
+            Decomposition::Eigh => (&[Slot(Same, &[N, P]), Slot(Real, &[P])], &[P, P]),
+            Decomposition::Eig => return Err(Problem::Invalid("`eig` has no leading part")),
+        };
         let is_svd = of == Decomposition::Svd;
         let both = [Slot(Mask, pairs), Slot(Mask, &pairs[1..])];
-        let masks = match masks {
+        let rest = match masks {
             TrackMasks::None => &[],
             TrackMasks::Kept => &both[1..],
             TrackMasks::Coupled => &both[..if is_svd { 2 } else { 1 }],
+            TrackMasks::Leading | TrackMasks::LeadingKept => &[&both[1..], whole].concat(),
         };
         let vanishing: &[Slot] =
-            if is_svd && usage != VectorUse::Unknown { &[LEFT, RIGHT] } else { &[] };
+            if is_svd && usage != VectorUse::Unknown { &[factors[0], factors[2]] } else { &[] };
         let results = [factors, &[Slot(factors[0].0, pairs)], vanishing].concat();
-        self.signature(&[&[matrix], factors, masks].concat(), &results)
+        self.signature(&[&[matrix], factors, rest].concat(), &results)
     }
 
     /// The first operand must be a matrix.

@@ -74,14 +74,23 @@ impl<'a> Term<'a> {
         self.positions(self.row_axis()).equal(self.positions(self.last_axis()))
     }
 
-    /// The leading rows of each matrix.
-    pub fn first_rows(self, count: &DimExpr) -> Self {
-        self.slice(self.row_axis(), 0, count, 1)
+    /// Identity matrices of this shape and dtype.
+    pub fn identity_like(self) -> Self {
+        self.is_diagonal().convert(self.dtype())
     }
 
-    /// The leading columns of each matrix.
+    /// The leading rows of each matrix.
+    pub fn first_rows(self, count: &DimExpr) -> Self {
+        self.first(self.row_axis(), count)
+    }
+
+    /// The leading columns of each matrix, or the leading elements of each vector.
     pub fn first_columns(self, count: &DimExpr) -> Self {
-        self.slice(self.last_axis(), 0, count, 1)
+        self.first(self.last_axis(), count)
+    }
+
+    fn first(self, axis: usize, count: &DimExpr) -> Self {
+        if self.shape().get(axis) == Some(count) { self } else { self.slice(axis, 0, count, 1) }
     }
 
     /// Repeats along the trailing axes of `like`. So it gives each row of a matrix one element of a vector, or each

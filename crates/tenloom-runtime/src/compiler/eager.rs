@@ -10,8 +10,8 @@ use tenloom_schedule::{BufferView, Builder, Watch};
 use tenloom_tensor::{Layout, Scalar, Tensor};
 
 use super::{Compiler, Linked, Site};
-use crate::compiled::failed_check;
 use crate::lower::{check, lower_op};
+use crate::origins::Origins;
 use crate::{Error, Memory, PerThread, Result, Tensors, result_types};
 
 const SLOTS: usize = 256;
@@ -46,9 +46,14 @@ impl Compiler {
             Op::Truncate { axes } => {
                 result_types(op, operands).and_then(|_| self.truncate(axes, operands, memory))
             }
-            Op::Check { message } => self.run(op, operands, &mut [], memory).map_err(|error| {
-                failed_check(error, &[(message.clone(), provenance.cloned().unwrap_or_default())])
-            }),
+            Op::Check { message } => {
+                let (checked, attached) = operands.split_at(op.checked_operands(operands.len()));
+                self.run(op, checked, &mut [], memory).map_err(|error| {
+                    let mut origins = Origins::default();
+                    origins.add_check(message, provenance.unwrap_or(&Provenance::default()));
+                    origins.explain(error).with_attached(attached)
+                })
+            }
             _ => self.run(op, operands, &mut [], memory),
         }
     }

@@ -91,7 +91,7 @@ impl Scope<'_, '_> {
 
     fn body(&mut self, body: &Body, arguments: Vec<BufferView>) -> Result<Vec<BufferView>> {
         let (program, segment) = (body.program(), Segment::whole(body.program()));
-        lower_scope(self.builder, self.checks, program, &segment, arguments, self.sizes)
+        lower_scope(self.builder, self.origins, program, &segment, arguments, self.sizes)
     }
 
     /// New buffers for the results from `first` on.

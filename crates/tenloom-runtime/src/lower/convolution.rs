@@ -14,9 +14,6 @@ use tenloom_tensor::Layout;
 use self::phases::{Phase, Progression, phases};
 use crate::Result;
 
-/// Images, kernels and results have three axes before the spatial ones.
-const SPATIAL: usize = 3;
-
 /// The result is not empty.
 pub(super) fn convolution(
     builder: &mut Builder<'_>,
@@ -26,10 +23,11 @@ pub(super) fn convolution(
 ) -> Result<BufferView> {
     let (dtype, working) = (image.dtype, builder.target().widened(image.dtype));
     let of_axis = |(axis, window)| phases(window, shape[axis], kernel.shape()[axis]);
-    let mut phases = (SPATIAL..).zip(windows).map(of_axis).collect::<Result<Vec<_>>>()?;
+    let mut phases =
+        (Window::FIRST_AXIS..).zip(windows).map(of_axis).collect::<Result<Vec<_>>>()?;
     // Border steps cost a product a pass over its kernel each, but cost a depthwise loop less than padding does.
     if depthwise::has_few_taps(kernel.shape()) {
-        for (phases, &extent) in phases.iter_mut().zip(&image.shape()[SPATIAL..]) {
+        for (phases, &extent) in phases.iter_mut().zip(&image.shape()[Window::FIRST_AXIS..]) {
             *phases = phases.iter().flat_map(|phase| phase.clipped(extent)).collect();
         }
     }
@@ -46,7 +44,7 @@ pub(super) fn convolution(
 
     let output = builder.scratch_in_order(working, shape, &order)?;
     let covered = |phases: &Vec<Phase>| phases.iter().map(|it| it.results.count).sum::<usize>();
-    if !phases.iter().map(covered).eq(shape[SPATIAL..].iter().copied()) {
+    if !phases.iter().map(covered).eq(shape[Window::FIRST_AXIS..].iter().copied()) {
         let zero = builder.zero(working)?;
         builder.assign(&output, &zero)?;
     }
@@ -65,7 +63,7 @@ fn result_order(image: &BufferView, kernel: &BufferView) -> Vec<usize> {
         let long = (0..x.rank()).filter(|&axis| x.shape()[axis] > 1);
         long.min_by_key(|&axis| x.strides()[axis].unsigned_abs())
     };
-    let has_channels_last = match image.shape()[1..SPATIAL] {
+    let has_channels_last = match image.shape()[1..Window::FIRST_AXIS] {
         [1, 1] => fastest(kernel) == Some(1),
         _ => matches!(fastest(image), Some(1 | 2)),
     };
@@ -83,15 +81,15 @@ fn padded(
         let start = phases.iter().map(|phase| phase.start).min().unwrap_or(0);
         start..phases.iter().map(Phase::end).max().unwrap_or(0)
     }));
-    let extents = || read.iter().zip(&image.shape()[SPATIAL..]);
+    let extents = || read.iter().zip(&image.shape()[Window::FIRST_AXIS..]);
     if extents().all(|(read, &extent)| read.start >= 0 && read.end <= extent as i128) {
         return Ok((image.clone(), vec![0; phases.len()]));
     }
     let lengths = read.iter().map(|it| usize::try_from(it.end - it.start).unwrap_or(usize::MAX));
-    let shape = Vec::from_iter(image.shape()[..SPATIAL].iter().copied().chain(lengths));
+    let shape = Vec::from_iter(image.shape()[..Window::FIRST_AXIS].iter().copied().chain(lengths));
     let whole = builder.scratch_in_order(image.dtype, &shape, order)?;
     let (mut from, mut to, zero) = (image.clone(), whole.clone(), builder.zero(image.dtype)?);
-    for (axis, (read, &extent)) in (SPATIAL..).zip(extents()) {
+    for (axis, (read, &extent)) in (Window::FIRST_AXIS..).zip(extents()) {
         let [start, end] = [read.start, read.end].map(|end| end.clamp(0, extent as i128));
         let (place, count) =
             ((start.clamp(read.start, read.end) - read.start) as usize, (end - start) as usize);
@@ -113,7 +111,7 @@ fn multiply(
     [image, kernel, output]: [&BufferView; 3],
 ) -> Result<()> {
     let (mut image, mut kernel, mut output) = (image.clone(), kernel.clone(), output.clone());
-    for (axis, (phase, origin)) in (SPATIAL..).zip(phase.iter().zip(origin)) {
+    for (axis, (phase, origin)) in (Window::FIRST_AXIS..).zip(phase.iter().zip(origin)) {
         let length = (phase.end() - phase.start) as usize;
         image = image.narrow(axis, (phase.start - origin) as usize, length, 1)?;
         (kernel, output) = (phase.taps.of(&kernel, axis)?, phase.results.of(&output, axis)?);
@@ -123,7 +121,7 @@ fn multiply(
         phase
             .iter()
             .map(progression)
-            .zip(&image.strides()[SPATIAL..])
+            .zip(&image.strides()[Window::FIRST_AXIS..])
             .map(|(it, &stride)| if it.count > 1 { it.image_step as isize * stride } else { 0 })
     };
     let [batch, group, input] = [0, 1, 2].map(|axis| image.strides()[axis]);

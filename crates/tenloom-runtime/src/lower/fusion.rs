@@ -133,7 +133,7 @@ impl Fusion {
         self.facts.get(value).map_or(value, |facts| facts.source)
     }
 
-    /// How far a result of a sort is read along an axis.
+    /// How far a result of a sort or a decomposition is read along an axis.
     pub(super) fn extent_read(&self, value: Value, axis: usize) -> usize {
         self.read_ends.get(&value).map_or(0, |ends| ends[axis])
     }

@@ -8,18 +8,18 @@ use tenloom_program::{Instruction, Program, Sizes, Value};
 use tenloom_schedule::{BufferView, Builder, Factor, Formula, ResultLayout};
 use tenloom_tensor::{DType, Kind};
 
-use super::Checks;
 use super::fusion::{Fusion, Task};
 use super::indexing::{argsort, sort};
 use super::ops::{check, contraction, lower_op};
 use super::table::ValueTable;
 use super::values::maker;
 use crate::Result;
+use crate::origins::Origins;
 use crate::staged::Segment;
 
 pub(super) struct Scope<'a, 't> {
     pub builder: &'a mut Builder<'t>,
-    pub checks: &'a mut Checks,
+    pub origins: &'a mut Origins,
     pub program: &'a Program,
     pub sizes: &'a Sizes,
     pub fusion: &'a Fusion,
@@ -32,7 +32,7 @@ pub(super) struct Scope<'a, 't> {
 /// Adds the steps of a segment, and gives the views of its outputs.
 pub(super) fn lower_scope(
     builder: &mut Builder<'_>,
-    checks: &mut Checks,
+    origins: &mut Origins,
     program: &Program,
     segment: &Segment,
     inputs: Vec<BufferView>,
@@ -41,7 +41,7 @@ pub(super) fn lower_scope(
     let fusion = &Fusion::new(program, segment, sizes)?;
     let views = ValueTable::new(program, &segment.instructions);
     let prologues = ValueTable::new(program, &[]);
-    let mut scope = Scope { builder, checks, program, sizes, fusion, views, prologues };
+    let mut scope = Scope { builder, origins, program, sizes, fusion, views, prologues };
     segment.inputs.iter().zip(inputs).for_each(|(&value, view)| scope.views.insert(value, view));
     for task in &fusion.tasks {
         match *task {
@@ -64,8 +64,8 @@ impl<'a> Scope<'a, '_> {
             (op, _) if op.body_count() > 0 => self.control(instruction)?,
             (Op::Check { message }, _) => {
                 let operands = self.views_of(instruction.operands())?;
-                self.checks.push((message.clone(), instruction.provenance().clone()));
-                return check(self.builder, self.checks.len() - 1, &operands);
+                let number = self.origins.add_check(message, instruction.provenance());
+                return check(self.builder, number, &operands);
             }
             (Op::Einsum { .. } | Op::DotGeneral { .. }, Some(result)) => {
                 vec![self.contraction(instruction, result)?]
@@ -75,6 +75,7 @@ impl<'a> Scope<'a, '_> {
             {
                 self.sort(instruction, axis)?
             }
+            (op, _) if op.is_linalg() => self.linalg(instruction)?,
             (op, Some(result)) if op.is_elementwise() && self.fusion.is_only_contracted(result) => {
                 self.defer(instruction, result)?
             }

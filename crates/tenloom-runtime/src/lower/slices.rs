@@ -5,6 +5,7 @@ use tenloom_ops::Op;
 use tenloom_program::{Instruction, Program, Sizes, Value};
 use tenloom_schedule::Axes;
 
+use super::linalg::leading_op;
 use super::table::ValueTable;
 use super::values::{Facts, element_count, is_update, is_view, maker};
 use crate::Result;
@@ -61,14 +62,15 @@ fn targets(instruction: &Instruction) -> impl Iterator<Item = Value> {
     })
 }
 
-/// For each result of a sort that is read, one past the last position that is along each axis.
+/// For each result of a sort or a decomposition that is read, one past the last position that is along each axis.
 pub(super) fn ends_of_sorted_reads(
     program: &Program,
     segment: &Segment,
     facts: &ValueTable<Facts>,
     sizes: &Sizes,
 ) -> Result<FxHashMap<Value, Axes>> {
-    let is_sort = |op: &Op| matches!(op, Op::Sort { .. } | Op::Argsort { .. });
+    let is_sort =
+        |op: &Op| matches!(op, Op::Sort { .. } | Op::Argsort { .. }) || leading_op(op).is_some();
     let (instructions, mut all) = (
         segment.instructions.iter().map(|&number| &program.instructions()[number]),
         FxHashMap::default(),

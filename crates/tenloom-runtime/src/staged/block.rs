@@ -212,7 +212,9 @@ impl Block {
             }
             op => {
                 let (op, provenance) = (call.sizes.resolve(op)?, Some(instruction.provenance()));
-                call.compiler.run_alone(&op, &operands, provenance, call.context.memory())
+                let results =
+                    call.compiler.run_alone(&op, &operands, provenance, call.context.memory());
+                results.map_err(|error| error.traced_at(instruction.provenance()))
             }
         }
     }

@@ -20,6 +20,7 @@ use crate::error::{Outcome, ensure};
 pub(super) fn lapack_rule(target: &str) -> Option<Rule> {
     let routine = target.strip_prefix("lapack_")?.strip_suffix("_ffi")?;
     Some(match routine.strip_prefix(['s', 'd', 'c', 'z'])? {
+        "gees" => spectral::gees,
         "geev" => spectral::geev,
         "gehrd" => householder::gehrd,
         "geqp3" => householder::geqp3,
@@ -109,10 +110,6 @@ impl<'r> Use<'_, 'r> {
             .map(|(of, given)| given.map_or_else(|| zeros(of), |it| it.convert(of.dtype())))
             .collect())
     }
-}
-
-fn identity(like: Term<'_>) -> Term<'_> {
-    like.is_diagonal().convert(like.dtype())
 }
 
 /// The Hermitian matrix that has this triangle, but for the imaginary part of its diagonal.

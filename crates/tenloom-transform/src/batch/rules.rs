@@ -213,7 +213,7 @@ fn einsum_derivative<'a>(op: &EinsumDerivative, x: &[Batched<'a>], size: &DimExp
     results_of(Op::EinsumDerivative { derivative }, &Vec::from_iter(operands))
 }
 
-/// The message shows the values of the first example that fails.
+/// The error has the values of the first example that fails.
 fn check<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'a> {
     let holds = x[0].spread(size);
     let holds = holds.reduce(ReduceOp::All, &Vec::from_iter(1..holds.rank()));
@@ -221,8 +221,13 @@ fn check<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'a> {
     let longer = |x: Term<'a>| x.padded(0, 0.into(), 1.into());
     let first = longer(holds).apply(Op::ArgReduce { extreme: Extreme::Min, axis: 0 }, &[]);
     let shown = |x: &Batched<'a>| {
-        let one = Op::DynamicSlice { sizes: vec![1.into()] };
-        if x.is_batched { longer(x.term).apply(one, &[first]).reshape(&[]) } else { x.term }
+        if !x.is_batched {
+            return x.term;
+        }
+        let shape = x.term.shape().split_off(1);
+        let starts = [vec![first], vec![first.zeros_like(); shape.len()]].concat();
+        let one = Op::DynamicSlice { sizes: [&[1.into()], &shape[..]].concat() };
+        longer(x.term).apply(one, &starts).reshape(&shape)
     };
     results_of(op.clone(), &Vec::from_iter([holds].into_iter().chain(x[1..].iter().map(shown))))
 }

@@ -50,10 +50,13 @@ fn is_unresolved<'a>([gaps, scale, gradient, given]: [Term<'a>; 4], y: Term<'a>)
     let whole = largest(given).maximum(largest(gradient) * scale);
     let is_invariant = (largest(y.stop_gradient()) * scale).less_equal(whole * COTANGENT_ROUNDINGS);
     // What a rotation of each pair acts on: the cotangents of its vectors, and its block of the gradient.
-    let [first, second] = gradient.diagonal().pairs();
-    let block = gradient.abs() + (second - first).abs();
-    let shares = (peak(given, &[given.row_axis()]).repeated(gaps) + block * scale) / whole;
-    let noise = shares.maximum(shares.t()) * epsilon(given.dtype()).powf(2.0 / 3.0);
+    let [n, k] = gaps.matrix_shape();
+    let diagonal = gradient.first_rows(&k).diagonal();
+    let of_rows = diagonal.padded(diagonal.last_axis(), 0.into(), n - &k).repeated(gaps);
+    let block = gradient.abs() + (diagonal.per_column(gaps) - of_rows).abs();
+    let shares = (peak(given, &[given.row_axis()]).per_column(gaps) + block * scale) / whole;
+    let mirrored = shares.first_rows(&k).t().resized(&shares.shape());
+    let noise = shares.maximum(mirrored) * epsilon(given.dtype()).powf(2.0 / 3.0);
     let gaps = gaps.abs() / scale;
     gaps.greater(0.0) & gaps.less(noise.sqrt()) & is_invariant
 }

@@ -10,8 +10,8 @@ use tenloom_ops::linalg::{
 use tenloom_ops::{CumulativeOp, DimExpr, Dual, Op, ReduceOp, RuleError, Term};
 use tenloom_tensor::DType;
 
-use super::spectrum::{Groups, Spectrum, sums};
-use super::{I, guarded, identity, peak, quotient, quotient_unless, reciprocal_unless, solve};
+use super::spectrum::{Groups, Spectrum};
+use super::{I, guarded, peak, quotient_unless, reciprocal_unless, solve};
 use crate::terms::{cusp_where, results_of, values_of};
 
 /// Which of an op's results make up `left · diag(values) · right`. Axes before theirs are a batch.
@@ -42,7 +42,10 @@ pub(crate) fn factors(op: &Op) -> Option<Factors> {
         values: has_vectors.into(),
         left: has_vectors.then_some(0),
         right: (has_vectors && of == Decomposition::Svd).then_some(2),
-        expects_cut: matches!(op, Op::Track { masks: TrackMasks::Kept, .. }),
+        expects_cut: matches!(
+            op,
+            Op::Track { masks: TrackMasks::Kept | TrackMasks::LeadingKept, .. }
+        ),
     })
 }
 
@@ -75,7 +78,8 @@ pub(crate) struct Coupled<'a> {
     pub weights: Term<'a>,
     /// A matrix of zeros, whose tangent is what a change adds beside the diagonal of values.
     pub coupling: Term<'a>,
-    /// Whether each pair of values is so close that only the coupling resolves a derivative between them.
+    /// Whether each pair of values is so close that only the coupling resolves a derivative between them. If the op
+    /// gives only the leading values, the columns go on to the others.
     pub are_repeated: Term<'a>,
 }
 
@@ -85,21 +89,28 @@ pub(crate) fn coupled<'a>(
     operands: &[Term<'a>],
     usage: Usage,
 ) -> Result<Coupled<'a>, RuleError> {
-    let Factors { of, left, expects_cut, .. } = factors(op).ok_or(RuleError::Missing)?;
+    let Factors { of, left, .. } = factors(op).ok_or(RuleError::Missing)?;
     let count = of.factor_count();
-    let operands = match op {
-        Op::Track { .. } => operands[..1 + count + usize::from(expects_cut)].to_vec(),
-        _ => [operands, &results_of(of.op().into(), &[operands[0].stop_gradient()])?].concat(),
+    let (operands, masks) = match *op {
+        Op::Track { masks: TrackMasks::Coupled, .. } => {
+            (operands[..=count].into(), TrackMasks::None)
+        }
+        Op::Track { masks, .. } => (operands.into(), masks),
+        _ => {
+            let factors = results_of(of.op().into(), &[operands[0].stop_gradient()])?;
+            ([operands, &factors].concat(), TrackMasks::None)
+        }
     };
-    let masks = if expects_cut { TrackMasks::Kept } else { TrackMasks::None };
     let known = if usage.is_invariant { VectorUse::Invariant } else { VectorUse::Single };
-    let groups = Groups::new(of, known, masks, &operands);
+    let (whole_masks, whole) = whole_operands(of, masks, &operands);
+    let groups = Groups::new(of, known, whole_masks, &whole);
     let mut results = results_of(Op::Track { of, usage: known, masks }, &operands)?;
+    let [_, leading] = results[0].matrix_shape();
 
     let (computed, mut weights) = (results[1], results[1]);
     if let [vanishing_u, vanishing_vh] = results.split_off(count + 1)[..] {
         // A value that vanishes is a kink, which the rules see only to first order.
-        let at_kink = |order| cusp_where(groups.vanish, computed, order);
+        let at_kink = |order| cusp_where(groups.vanish.first_columns(&leading), computed, order);
         results[1] = computed + at_kink(2);
         weights = groups.raised(results[1]);
         match usage.vectors {
@@ -118,7 +129,26 @@ pub(crate) fn coupled<'a>(
         _ if left.is_some() => results[..count].into(),
         _ => vec![values],
     };
-    Ok(Coupled { results, values, weights, coupling, are_repeated: groups.are_repeated })
+    Ok(Coupled {
+        results,
+        values,
+        weights,
+        coupling,
+        are_repeated: groups.are_repeated.first_rows(&leading),
+    })
+}
+
+/// The masks and the operands with which an [`Op::Track`] gives whole factors.
+fn whole_operands<'a>(
+    of: Decomposition,
+    masks: TrackMasks,
+    operands: &[Term<'a>],
+) -> (TrackMasks, Vec<Term<'a>>) {
+    if !masks.is_leading() {
+        return (masks, operands.into());
+    }
+    let (keeps, factors) = (operands[1 + of.factor_count()], &operands[2 + of.factor_count()..]);
+    (TrackMasks::Kept, [&operands[..1], factors, &[keeps.resized(&factors[1].shape())]].concat())
 }
 
 /// The tangents of an [`Op::Track`] with these fields. There may be more than it has results `y`.
@@ -128,18 +158,27 @@ pub(super) fn tangents<'a>(
     masks: TrackMasks,
     x: &[Dual<'a>],
     y: &[Term<'a>],
-) -> Vec<Term<'a>> {
+) -> Result<Vec<Term<'a>>, RuleError> {
     let (da, count, vectors) = (x[0].tangent_or_zero(), of.factor_count(), y[0]);
-    let groups = Groups::new(of, usage, masks, &values_of(x));
-    let values = if of == Decomposition::Svd { groups.raised(y[1]) } else { y[1] };
-    let spectrum = &Spectrum { values, coupling: y[count], groups };
+    let (whole_masks, operands) = whole_operands(of, masks, &values_of(x));
+    let groups = Groups::new(of, usage, whole_masks, &operands);
+    // The rule needs the whole factors, and the results for vanishing values, as functions of the matrix.
+    let known = if usage == VectorUse::Unknown { VectorUse::Single } else { usage };
+    let whole = match (known, whole_masks) == (usage, masks) {
+        true => y.into(),
+        false => results_of(Op::Track { of, usage: known, masks: whole_masks }, &operands)?,
+    };
+    let values = if of == Decomposition::Svd { groups.raised(whole[1]) } else { whole[1] };
+    let [_, leading] = vectors.matrix_shape();
+    let spectrum = &Spectrum { values, coupling: whole[count], groups, count: leading };
+    let basis = completed(vectors, whole[0]);
     let mut tangents = match of {
         Decomposition::Svd => {
-            let da = with_null_block(x[0].value, [vectors, y[2]], spectrum, da);
-            svd([vectors, y[2]], spectrum, da)
+            let da = with_null_block(&whole, spectrum, da);
+            svd([basis, completed(y[2].h(), whole[2].h())], spectrum, da)
         }
-        Decomposition::Eigh => eigh(vectors, spectrum, da),
-        _ => eig(vectors, spectrum, da),
+        Decomposition::Eigh => eigh(basis, spectrum, da),
+        _ => eig(basis, spectrum, da),
     };
     // How fast each vector's length and phase leave its gauge.
     let of_length = (of == Decomposition::Eig).then(|| {
@@ -155,7 +194,17 @@ pub(super) fn tangents<'a>(
             tangents[2] = tangents[2] + y[2].scale_rows(drift);
         }
     }
-    tangents
+    Ok(tangents)
+}
+
+/// The `leading` columns, and then the others of the `whole`. All cotangents of a vector then meet in one op, which
+/// can tell what cancels.
+fn completed<'a>(leading: Term<'a>, whole: Term<'a>) -> Term<'a> {
+    let ([_, k], [_, n], axis) = (leading.matrix_shape(), whole.matrix_shape(), whole.last_axis());
+    if k == n {
+        return leading;
+    }
+    leading.concatenate(axis, &[whole.slice(axis, &k, &n - &k, 1)]).like(whole)
 }
 
 /// How fast each column's phase turns away from its gauge, times `i`.
@@ -170,8 +219,8 @@ fn phase_drift<'a>(vectors: Term<'a>, change: Term<'a>) -> Term<'a> {
 }
 
 fn eigh<'a>(v: Term<'a>, spectrum: &Spectrum<'a>, da: Term<'a>) -> Vec<Term<'a>> {
-    let [x, values, coupling] =
-        spectrum.split(v.h().matmul(da.hermitian_part()).matmul(v), Basis::Orthonormal);
+    let change = v.h().matmul(da.hermitian_part().matmul(spectrum.leading(v)));
+    let [x, values, coupling] = spectrum.split(change, Basis::Orthonormal);
     vec![v.matmul(x), values, coupling]
 }
 
@@ -180,61 +229,60 @@ fn eig<'a>(v: Term<'a>, spectrum: &Spectrum<'a>, da: Term<'a>) -> Vec<Term<'a>> 
     let singular_values = v.stop_gradient().apply(MatrixOp::Svdvals.into(), &[]);
     let is_small = singular_values.less(0.1 * epsilon(v.dtype()).sqrt());
     let is_defective = is_small.reduce(ReduceOp::Any, &[v.row_axis()]).repeated(v);
-    let change = solve(v.unless(is_defective, identity(v)), da.convert(v.dtype()).matmul(v));
+    let change = solve(v.unless(is_defective, v.identity_like()), da.convert(v.dtype()).matmul(v));
     let [x, values, coupling] =
         spectrum.split(guarded(MissingDerivative::Eig, change, is_defective), Basis::Oblique);
     vec![v.matmul(x), values, coupling]
 }
 
-/// The factors cannot follow all that `a` gains among its vanishing values. Like the coupling, the rest is zero
-/// but has a derivative. It acts on the other vectors as this change of `da` does.
-fn with_null_block<'a>(
-    a: Term<'a>,
-    [u, vh]: [Term<'a>; 2],
-    spectrum: &Spectrum<'a>,
-    da: Term<'a>,
-) -> Term<'a> {
+/// The factors cannot follow all that the matrix gains among its vanishing values. Like the coupling, the rest is
+/// zero but has a derivative. It acts on the other vectors as this change of `da` does.
+fn with_null_block<'a>(whole: &[Term<'a>], spectrum: &Spectrum<'a>, da: Term<'a>) -> Term<'a> {
     let Spectrum { values, groups: Groups { peak, vanish, .. }, .. } = *spectrum;
+    let [u, vh, vanishing_u, vanishing_vh] = [0, 2, 4, 5].map(|result| whole[result]);
     // In units of the largest value, so that nothing on the way is larger than the derivative.
-    let unit = peak.unless(peak.equal(0.0), 1.0);
-    let rest = a - u.matmul(spectrum.matrix()).matmul(vh);
-    let rest = quotient(rest - rest.stop_gradient(), unit.repeated(rest));
-    let r = reciprocal_unless(values / unit.repeated(values), vanish);
+    let values = values / peak.unless(peak.equal(0.0), 1.0).repeated(values);
+    let (r, raised) = (reciprocal_unless(values, vanish), values.stop_gradient());
     let times = Term::absorbing_matmul;
-    let from_left = times(u.scale_columns(r), times(times(vh, da.h()), rest));
-    let from_right = times(times(rest, times(da.h(), u)), vh.scale_rows(r));
-    da + from_left + from_right
+    let from_left = |rest| times(u.scale_columns(r), times(vh, times(da.h(), rest)));
+    let from_right = |rest| times(times(times(rest, da.h()), u), vh.scale_rows(r));
+    let rests =
+        [times(vanishing_u, vh.scale_rows(raised)), times(u.scale_columns(raised), vanishing_vh)];
+    rests.into_iter().fold(da, |sum, rest| sum + from_left(rest) + from_right(rest))
 }
 
 /// U rotates by `X + Y` and V by `X − Y`. The longer of the two also leaves its span.
-fn svd<'a>([u, vh]: [Term<'a>; 2], spectrum: &Spectrum<'a>, da: Term<'a>) -> Vec<Term<'a>> {
-    let (da_v, uh_da) = (da.matmul(vh.h()), u.h().matmul(da));
+fn svd<'a>([u, v]: [Term<'a>; 2], spectrum: &Spectrum<'a>, da: Term<'a>) -> Vec<Term<'a>> {
+    let ([m, k], [n, _]) = (u.matrix_shape(), v.matrix_shape());
+    let (da_v, dah_u) = (da.matmul(spectrum.leading(v)), da.h().matmul(spectrum.leading(u)));
     let change = u.h().matmul(da_v);
-    let hermitian = change.hermitian_part();
+    let adjoint = if spectrum.count == k { change.h() } else { v.h().matmul(dah_u) };
+    let hermitian = change * 0.5 + adjoint * 0.5;
     let skew = change - hermitian;
     let [x, values, coupling] = spectrum.split(hermitian, Basis::Orthonormal);
     let y = spectrum.over_sums(skew);
 
     // For a square factor this would be rounding error, and then be divided by a singular value.
-    let (inverse, [m, k], [_, n]) = (spectrum.inverse(), u.matrix_shape(), vh.matrix_shape());
     let if_longer = |x: Term<'a>, length: DimExpr| {
         x * x.size(x.dtype().real(), (length - &k).minimum(1)).convert(x.dtype())
     };
     let beyond_u = if_longer(da_v - u.matmul(change), m);
-    let beyond_v = if_longer(uh_da - change.matmul(vh), n);
+    let beyond_v = if_longer(dah_u - v.matmul(adjoint), n);
 
     // The same terms for the values that vanish.
     let (raised, is_ordinary) = (spectrum.values.stop_gradient(), !spectrum.groups.vanish);
-    let [first, second] = is_ordinary.pairs();
-    let vanishing_y = quotient_unless(skew, sums(raised), first | second);
+    let [first, second] = spectrum.pairs(is_ordinary);
+    let vanishing_y = quotient_unless(skew, spectrum.sums(raised), first | second);
+    let vanishing = |beyond: Term<'a>| {
+        let per_column = |x: Term<'a>| spectrum.leading(x).per_column(beyond);
+        quotient_unless(beyond, per_column(raised), per_column(is_ordinary))
+    };
     vec![
-        u.matmul(x + y) + beyond_u.matmul(inverse),
+        u.matmul(x + y) + spectrum.divide(beyond_u),
         values,
-        (y - x).matmul(vh) + inverse.matmul(beyond_v),
+        (v.matmul(x - y) + spectrum.divide(beyond_v)).h(),
         coupling,
-        u.absorbing_matmul(vanishing_y)
-            + quotient_unless(beyond_u, raised.per_column(u), is_ordinary.per_column(u)),
-        vanishing_y.absorbing_matmul(vh)
-            + quotient_unless(beyond_v, raised.repeated(vh), is_ordinary.repeated(vh)),
+        vanishing(beyond_u) + u.absorbing_matmul(vanishing_y),
+        (vanishing(beyond_v) - v.absorbing_matmul(vanishing_y)).h(),
     ]
 }

@@ -6,7 +6,7 @@
 //! is not. Carrying it through each equation, to first order, is what makes second derivatives right.
 
 use tenloom_ops::linalg::{Basis, Decomposition, TrackMasks, VectorUse, epsilon};
-use tenloom_ops::{IntoTerm, ReduceOp, Term};
+use tenloom_ops::{DimExpr, IntoTerm, ReduceOp, Term};
 use tenloom_tensor::{DType, Scalar};
 
 use super::{gaps, peak, quotient_unless, reciprocal_unless, rounding};
@@ -29,7 +29,7 @@ pub(super) struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    /// The arguments are the fields and the operands of an [`Op::Track`](tenloom_ops::Op::Track).
+    /// The arguments are the fields and the operands of an [`Op::Track`](tenloom_ops::Op::Track) of whole factors.
     pub(super) fn new(
         of: Decomposition,
         usage: VectorUse,
@@ -38,7 +38,9 @@ impl<'a> Groups<'a> {
     ) -> Self {
         let (values, given) = (operands[2].stop_gradient(), &operands[1 + of.factor_count()..]);
         let keeps = (masks == TrackMasks::Kept).then(|| given[0]);
-        let (moduli, gap, epsilon) = (values.abs(), gaps(values).abs(), epsilon(values.dtype()));
+        let [first, second] = values.pairs();
+        let (moduli, gap, epsilon) =
+            (values.abs(), (second - first).abs(), epsilon(values.dtype()));
         let (peak, [first, second]) = (peak(values, &[values.last_axis()]), moduli.pairs());
         let larger = first.maximum(second);
         let (noise, is_pair) = (peak * rounding(values.dtype()), !gap.is_diagonal());
@@ -78,46 +80,56 @@ impl<'a> Groups<'a> {
     }
 }
 
-/// Element `(i, j)` is value `j` less value `i`.
-fn gaps(values: Term<'_>) -> Term<'_> {
-    let [first, second] = values.pairs();
-    second - first
-}
-
-/// Element `(i, j)` is the sum of values `i` and `j`.
-pub(super) fn sums(values: Term<'_>) -> Term<'_> {
-    let [first, second] = values.pairs();
-    first + second
-}
-
 /// The matrix `Λ = diag(values) + coupling`.
+///
+/// Its equations are solved for the first `count` columns, and the matrices of pairs in them have only those.
 pub(super) struct Spectrum<'a> {
     pub values: Term<'a>,
     pub coupling: Term<'a>,
     pub groups: Groups<'a>,
+    pub count: DimExpr,
 }
 
 impl<'a> Spectrum<'a> {
-    pub(super) fn matrix(&self) -> Term<'a> {
-        self.values.embed_diagonal().convert(self.coupling.dtype()) + self.coupling
+    /// The first `count` columns or elements.
+    pub(super) fn leading(&self, x: Term<'a>) -> Term<'a> {
+        x.first_columns(&self.count)
     }
 
-    /// Splits `change = XΛ − ΛX + dΛ`. Gives `X`, and the changes of the values and of the coupling.
+    /// Of a vector `v`, the matrices whose elements `(i, j)` are `v[i]` and `v[j]`.
+    pub(super) fn pairs(&self, vector: Term<'a>) -> [Term<'a>; 2] {
+        vector.pairs().map(|x| self.leading(x))
+    }
+
+    /// Element `(i, j)` is the sum of elements `i` and `j`.
+    pub(super) fn sums(&self, vector: Term<'a>) -> Term<'a> {
+        let [first, second] = self.pairs(vector);
+        first + second
+    }
+
+    fn leading_coupling(&self) -> Term<'a> {
+        self.leading(self.coupling).first_rows(&self.count)
+    }
+
+    /// Splits `change = XΛ − ΛX + dΛ`. Gives `X`, and the changes of the leading values and of their coupling.
     pub(super) fn split(&self, change: Term<'a>, basis: Basis) -> [Term<'a>; 3] {
         let Groups { are_equal, are_close, may_rotate, peak, .. } = self.groups;
-        let (gaps, dtype) = (gaps(self.values), change.dtype());
-        let commutator =
-            |x: Term<'a>| x.absorbing_matmul(self.coupling) - self.coupling.absorbing_matmul(x);
+        let [first, second] = self.pairs(self.values);
+        let (gaps, dtype) = (second - first, change.dtype());
+        let commutator = |x: Term<'a>| {
+            x.absorbing_matmul(self.leading_coupling()) - self.coupling.absorbing_matmul(x)
+        };
         // The equations hold to first order in the coupling, so a third derivative must not be finite.
         let stays_coupled =
             may_rotate.map_or(are_close, |may_rotate| are_close & (are_equal | !may_rotate));
         let cusp =
             cusp_where(stays_coupled.reduce(ReduceOp::Any, &[gaps.last_axis()]), self.values, 2);
-        let mut change = change * (sums(cusp) + 1.0).convert(dtype);
+        let mut change = change * (self.sums(cusp) + 1.0).convert(dtype);
 
+        let [are_equal, are_close] = [are_equal, are_close].map(|mask| self.leading(mask));
         let near = may_rotate.map(|may_rotate| {
-            let divisors =
-                f64::INFINITY.beside(gaps).unless(may_rotate, gaps.unless(are_equal, 0.0));
+            let divisors = gaps.unless(are_equal, 0.0);
+            let divisors = f64::INFINITY.beside(gaps).unless(self.leading(may_rotate), divisors);
             let [rotation, whole] = gaps::divide(basis, change, divisors, peak);
             change = whole - rotation * gaps.convert(dtype) - commutator(rotation);
             rotation
@@ -125,6 +137,7 @@ impl<'a> Spectrum<'a> {
         let is_left_out = are_close | gaps.equal(0.0);
         let rest = change - commutator(quotient_unless(change, gaps, is_left_out));
         let far = quotient_unless(rest, gaps, is_left_out);
+        let [rest, are_close] = [rest, are_close].map(|x| x.first_rows(&self.count));
         let values =
             if self.values.is_complex() { rest.diagonal() } else { rest.diagonal().real_part() };
         [near.map_or(far, |near| near + far), values, rest.masked(are_close)]
@@ -132,16 +145,17 @@ impl<'a> Spectrum<'a> {
 
     /// The `Y` of `change = YΛ + ΛY`, for singular values. It is zero between those that vanish.
     pub(super) fn over_sums(&self, change: Term<'a>) -> Term<'a> {
-        let (sums, [first, second]) = (sums(self.values), self.groups.vanish.pairs());
+        let (sums, [first, second]) = (self.sums(self.values), self.pairs(self.groups.vanish));
         let y = quotient_unless(change, sums, first & second);
-        let excess = y.absorbing_matmul(self.coupling) + self.coupling.absorbing_matmul(y);
+        let excess =
+            y.absorbing_matmul(self.leading_coupling()) + self.coupling.absorbing_matmul(y);
         quotient_unless(change - excess, sums, first & second)
     }
 
-    /// The inverse of `Λ`, for singular values, without those that vanish.
-    pub(super) fn inverse(&self) -> Term<'a> {
-        let r = reciprocal_unless(self.values, self.groups.vanish);
-        r.embed_diagonal().convert(self.coupling.dtype())
-            - self.coupling.scale_columns(r).scale_rows(r)
+    /// `x` times the inverse of the leading part of `Λ`, for singular values, without those that vanish.
+    pub(super) fn divide(&self, x: Term<'a>) -> Term<'a> {
+        let r = self.leading(reciprocal_unless(self.values, self.groups.vanish));
+        let x = x.scale_columns(r);
+        x - x.absorbing_matmul(self.leading_coupling()).scale_columns(r)
     }
 }

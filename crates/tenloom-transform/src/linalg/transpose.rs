@@ -4,7 +4,7 @@ use tenloom_ops::linalg::{Basis, FourierOp, MatrixOp};
 use tenloom_ops::{Op, Term};
 use tenloom_tensor::DType;
 
-use super::divide_left;
+use super::{divide_left, is_function_derivative};
 
 /// The cotangents of the `linear` operands for the results' `c`, or `None` if the op is not linear in those. Of a linear
 /// operand, `x` has only the type right.
@@ -40,7 +40,9 @@ pub(crate) fn transpose<'a>(
         (Op::Matrix(MatrixOp::SolveTransposed), [3]) => {
             x[0].apply(MatrixOp::Solve.into(), &[x[1], x[2], c[0]])
         }
-        (Op::Matrix(MatrixOp::ExpmDerivative | MatrixOp::AbsorbingMatmul), [1]) => {
+        (&Op::Matrix(own), [1])
+            if is_function_derivative(own) || own == MatrixOp::AbsorbingMatmul =>
+        {
             x[0].t().apply(op.clone(), c)
         }
         (Op::Matrix(MatrixOp::AbsorbingMatmul), [0]) => c[0].absorbing_matmul(x[1].t()),
@@ -51,8 +53,11 @@ pub(crate) fn transpose<'a>(
         (&Op::DivideByGapsTransposed { basis }, [2] | [3] | [2, 3]) => {
             let quotient = x[0].apply(Op::DivideByGaps { basis }, &[x[1], c[0]]);
             // An orthonormal basis rotates only by a skew matrix.
-            let is_oblique = basis == Basis::Oblique;
-            let rotation = if is_oblique { quotient } else { quotient - quotient.hermitian_part() };
+            let [_, k] = quotient.matrix_shape();
+            let rotation = match basis {
+                Basis::Oblique => quotient,
+                _ => quotient - quotient.first_rows(&k).hermitian_part().resized(&quotient.shape()),
+            };
             let cotangent = |&i: &usize| if i == 3 { rotation } else { x[2].zeros_like() };
             return Some(linear.iter().map(cotangent).collect());
         }

@@ -4,7 +4,7 @@ use tenloom_ops::linalg::{Basis, MissingDerivative, Triangular};
 use tenloom_ops::{CumulativeOp, IntoTerm, ReduceOp, Term};
 use tenloom_tensor::DType;
 
-use super::{divide_left, gaps, guarded, identity, peak, rounding};
+use super::{divide_left, gaps, guarded, peak, rounding};
 
 /// The elements that a triangular solve reads.
 pub(super) fn part(form: Triangular, a: Term<'_>) -> Term<'_> {
@@ -60,7 +60,7 @@ pub(super) fn qr<'a>(da: Term<'a>, results: &[Term<'a>]) -> [Term<'a>; 2] {
     let is_dependent = square.diagonal().abs().less_equal(lengths * rounding(r.dtype()));
     let is_free = is_dependent.cumulative(CumulativeOp::Max, rows);
     let [free_rows, free_columns] = is_free.pairs();
-    let leading = square.unless(free_columns, identity(square));
+    let leading = square.unless(free_columns, square.identity_like());
     let b = over_upper(da.first_columns(&k).unless(is_free.per_column(q), 0.0), leading);
 
     // `qᴴ dq` is skew, and has the lower triangle of `c`.

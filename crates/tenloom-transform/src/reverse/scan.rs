@@ -15,7 +15,7 @@ use crate::marks::{Flow, Marks};
 use crate::terms::total;
 
 pub(super) fn keeps_history(instruction: &Instruction, marks: &Marks) -> bool {
-    matches!(instruction.op(), Op::Scan { .. }) && marks.any(instruction.results())
+    matches!(instruction.op(), Op::Scan { .. } | Op::While) && marks.any(instruction.results())
 }
 
 /// Whether an op takes longer than reading its results from memory would.
@@ -42,8 +42,10 @@ pub(super) struct Scan<'b, 'p> {
 }
 
 impl<'b, 'p> Scan<'b, 'p> {
+    /// `op` is the scan that runs the first body of the instruction, which is a loop.
     pub(super) fn new(
         builder: &'b Builder,
+        op: Op,
         instruction: &'p Instruction,
         marks: &'p Marks,
     ) -> Result<Self> {
@@ -70,8 +72,12 @@ impl<'b, 'p> Scan<'b, 'p> {
         let numbered = step.instructions().iter().enumerate();
         let kept =
             numbered.filter_map(|(number, inner)| is_kept(inner).then_some(number)).collect();
-        let (op, varying) = (builder.renamed(instruction.op()), varying_axes(instruction));
-        Ok(Self { builder, op, step, marks, varying, kept })
+        Ok(Self { builder, op, step, marks, varying: varying_axes(instruction), kept })
+    }
+
+    /// Leaves out what only the condition of a while loop captures.
+    fn own_uses<'u>(&self, uses: &'u [Term<'b>]) -> &'u [Term<'b>] {
+        &uses[..self.step.arguments().count()]
     }
 
     /// Each pair of a carry and an axis whose extent may change.
@@ -84,6 +90,7 @@ impl<'b, 'p> Scan<'b, 'p> {
     /// Gives the scan's results and then its history: the carries, padded to one shape, their varying extents,
     /// and the kept results.
     pub(super) fn forward(&self, copying: &impl Copying, uses: &[Term<'b>]) -> Result<Terms<'b>> {
+        let uses = self.own_uses(uses);
         let (operands, captured) = uses.split_at(self.step.inputs().len());
         let room = self.largest_extents(uses)?;
         self.builder.control(self.op.clone(), &self.varying, operands, |_, inputs| {
@@ -123,7 +130,8 @@ impl<'b, 'p> Scan<'b, 'p> {
         cotangents: &[Cotangent<'b>],
         sums: &mut [Cotangent<'b>],
     ) -> Result<()> {
-        let (count, inputs) = (self.varying.len(), self.step.inputs().len());
+        let (uses, count, inputs) =
+            (self.own_uses(uses), self.varying.len(), self.step.inputs().len());
         let active = self.reached_by(cotangents);
         let [carries, rows, captures] = [0..count, count..inputs, inputs..uses.len()]
             .map(|part| Vec::from_iter(part.filter(|&i| active[i])));

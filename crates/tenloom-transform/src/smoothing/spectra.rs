@@ -122,12 +122,14 @@ impl<'b, 'p> Spectra<'b, 'p> {
 
     /// A cut between repeated values drops their coupling. `f` is a function of the values that it leaves.
     fn with_cusp_at_cuts(&self, f: Term<'b>, role: &Role, order: u8) -> Term<'b> {
-        if role.cuts.is_empty() {
+        let (coupled, last) = (&self.coupled[&role.source], role.batch.len());
+        let [leading, whole] = coupled.are_repeated.matrix_shape();
+        if role.cuts.is_empty() && leading == whole {
             return f;
         }
-        let (coupled, last) = (&self.coupled[&role.source], role.batch.len());
         let pairs = self.cut(coupled.are_repeated.convert(DType::I32), role, &[last]);
-        let [all, left] = [pairs, self.cut(pairs, role, &[last + 1])].map(|x| x.sum(&[last + 1]));
+        let left = self.cut(pairs.first_columns(&leading), role, &[last + 1]);
+        let [all, left] = [pairs, left].map(|x| x.sum(&[last + 1]));
         f + cusp_where(all.greater(left), self.cut(coupled.values, role, &[last]), order)
             .convert(f.dtype())
     }

@@ -3,9 +3,11 @@
 //! A site's tensor has the axes (left bond, spin, right bond). An environment holds all that lies to one side
 //! of a bond, and has the axes (bra, operator, ket).
 
-use tenloom::linalg::{Absorb, Truncation, eigh, split, split_qr};
-use tenloom::{Array, DType, Result, einsum, jit, s, select, stack};
+use tenloom::linalg::{Absorb, Truncation, split, split_qr};
+use tenloom::solve::{Options, Unconverged, Wanted, eigsh};
+use tenloom::{Array, DType, Result, einsum, jit, s};
 
+/// The next sweep changes the problem anyway, so it is not worth solving to the end.
 const LANCZOS_STEPS: usize = 6;
 
 /// The Hamiltonian as a matrix product, with the axes (left, right, bra's spin, ket's spin).
@@ -18,30 +20,6 @@ fn operator() -> Result<Array> {
     Array::from_vec([5, 5, 2, 2], w.as_flattened().as_flattened().to_vec())
 }
 
-/// The lowest eigenvalue and its vector, within a few applications of `h` to a guess.
-fn lanczos(h: impl Fn(&Array) -> Result<Array>, guess: Array) -> Result<(Array, Array)> {
-    let (mut basis, mut diagonal, mut beside) = (vec![&guess / guess.norm(..)?], vec![], vec![]);
-    for i in 0..LANCZOS_STEPS {
-        let mut next = h(&basis[i])?;
-        diagonal.push((&next * &basis[i]).sum(..)?);
-        if i + 1 < LANCZOS_STEPS {
-            next -= &diagonal[i] * &basis[i];
-            if i > 0 {
-                next -= &beside[i - 1] * &basis[i - 1];
-            }
-            // Near the chain's ends the space can run out, and the remaining vectors are then zero.
-            let length = next.norm(..)?;
-            basis.push(next * select(&length.greater(1e-7)?, 1.0 / &length, 0)?);
-            beside.push(length);
-        }
-    }
-    let upper = stack(&beside, 0)?.embed_diagonal()?.pad([(0, 1), (1, 0)], 0)?;
-    let small = eigh(&(stack(&diagonal, 0)?.embed_diagonal()? + &upper + upper.transpose(..)?))?;
-    let term = |i: usize| small.vectors.slice(s![i, 0])?.multiply(&basis[i]);
-    let vector = (1..LANCZOS_STEPS).try_fold(term(0)?, |sum, i| sum.add(term(i)?));
-    Ok((small.values.slice(s![0])?, vector?))
-}
-
 /// Adds a site to the environment on its left.
 fn grow(environment: &Array, site: &Array, w: &Array) -> Result<Array> {
     einsum("apc,csd,pqus,aub->bqd", [environment, site, w, site])
@@ -49,11 +27,13 @@ fn grow(environment: &Array, site: &Array, w: &Array) -> Result<Array> {
 
 /// Improves two neighbouring sites. Gives them, the grown environment, the energy and the Schmidt values.
 fn step([left, a, b, right, w]: [Array; 5], truncation: Truncation) -> Result<[Array; 5]> {
-    let h = |x: &Array| einsum("apc,cstd,pqus,qrvt,brd->auvb", [&left, x, &w, &w, &right]);
-    let (energy, pair) = lanczos(h, einsum("asm,mtb->astb", [&a, &b])?)?;
-    let sites = split(&pair, [0, 1], truncation, Absorb::Right)?;
+    let h = |x: Array| einsum("apc,cstd,pqus,qrvt,brd->auvb", [&left, &x, &w, &w, &right]);
+    let options = Options::default().max_iterations(LANCZOS_STEPS).basis_size(LANCZOS_STEPS);
+    let (guess, wanted) = (einsum("asm,mtb->astb", [&a, &b])?, Wanted::smallest(1).near_guess());
+    let lowest = eigsh(h, guess, wanted, options.unconverged(Unconverged::Return))?.result;
+    let sites = split(&lowest.vectors[0], [0, 1], truncation, Absorb::Right)?;
     let grown = grow(&left, &sites.left, &w)?;
-    Ok([sites.left, sites.right, grown, energy, sites.values])
+    Ok([sites.left, sites.right, grown, lowest.values.squeeze(0)?, sites.values])
 }
 
 /// All passes go from left to right, and the chain is mirrored in between.

@@ -2,8 +2,8 @@
 
 use tenloom_ops::Op;
 use tenloom_ops::linalg::{
-    Basis, Decomposition, FourierOp, FourierScale, MatrixOp, MissingDerivative, TrackMasks,
-    Triangular, VectorUse,
+    Basis, Decomposition, FourierOp, FourierScale, LeadingOp, MatrixOp, MissingDerivative,
+    TrackMasks, Triangular, VectorUse,
 };
 use tenloom_tensor::DType;
 
@@ -15,7 +15,7 @@ pub(super) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         return Some(fourier(op, d));
     }
     let ([m, n, p], same) = ([(); 3].map(|()| d.extent()), d.dtype);
-    let (k, any, square) = (m.min(n), vec![m, n], vec![n, n]);
+    let (k, any, square, tall) = (m.min(n), vec![m, n], vec![n, n], vec![n, m.min(n)]);
     let svd = || vec![vec![m, k], vec![k], vec![k, n]];
     let basis = d.pick(&[Basis::Orthonormal, Basis::Oblique, Basis::Completion]);
     let all_same =
@@ -31,12 +31,28 @@ pub(super) fn row(name: &str, d: &mut Draw) -> Option<Case> {
             (Op::TriangularSolve { form }, all_same(&[&square, &[n, p]]), vec![vec![n, p]])
         }
         "divide_by_gaps" => {
-            (Op::DivideByGaps { basis }, all_same(&[&square, &[1, 1], &square]), vec![square; 2])
+            (Op::DivideByGaps { basis }, all_same(&[&tall, &[1, 1], &tall]), vec![tall; 2])
+        }
+        "leading_svd" => {
+            let op = Op::Leading { op: LeadingOp::Svd, count: k.min(p).into() };
+            (op, all_same(&[&any]), vec![vec![m, k.min(p)], vec![k], vec![k.min(p), n]])
+        }
+        "leading_eigh" => {
+            let op = Op::Leading { op: LeadingOp::Eigh, count: k.into() };
+            (op, all_same(&[&square]), vec![tall, vec![n]])
+        }
+        "sort_schur" => {
+            let keys = vec![(same.real(), vec![n])];
+            (
+                MatrixOp::SortSchur.into(),
+                [all_same(&[&square, &square]), keys].concat(),
+                vec![square; 2],
+            )
         }
         _ if let Some(&basis) = Basis::ALL.iter().find(|basis| basis.info().name == name) => (
             Op::DivideByGapsTransposed { basis },
-            all_same(&[&square, &[1, 1], &square, &square]),
-            vec![square],
+            all_same(&[&tall, &[1, 1], &tall, &tall]),
+            vec![tall],
         ),
         _ if let Some(&op) = MissingDerivative::ALL.iter().find(|op| op.info().name == name) => {
             (Op::MissingDerivative(op), all_same(&[&any, &[p, 1]]), vec![any])
@@ -75,13 +91,18 @@ pub(super) fn row(name: &str, d: &mut Draw) -> Option<Case> {
                 MatrixOp::Cholesky
                 | MatrixOp::CholeskyOrNan
                 | MatrixOp::Adjugate
+                | MatrixOp::Sqrtm
+                | MatrixOp::Logm
                 | MatrixOp::Expm => (all_same(&[&square]), vec![square]),
                 MatrixOp::Solve | MatrixOp::SolveTransposed => {
                     (all_same(&[&square, &square, &[n], &[n, p]]), vec![vec![n, p]])
                 }
                 MatrixOp::Det => (all_same(&[&square]), vec![vec![]]),
                 MatrixOp::Slogdet => (all_same(&[&square]), vec![vec![]; 2]),
-                MatrixOp::ExpmDerivative => (all_same(&[&square, &square]), vec![square]),
+                MatrixOp::Schur => (all_same(&[&square]), vec![square; 2]),
+                MatrixOp::ExpmDerivative | MatrixOp::SqrtmDerivative | MatrixOp::LogmDerivative => {
+                    (all_same(&[&square, &square]), vec![square])
+                }
                 MatrixOp::Scale => (all_same(&[&any]), vec![vec![]]),
                 MatrixOp::AbsorbingMatmul => (all_same(&[&[m, p], &[p, n]]), vec![any]),
                 MatrixOp::CheckHermitian => (all_same(&[&square]), vec![]),

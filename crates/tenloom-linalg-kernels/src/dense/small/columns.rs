@@ -47,7 +47,7 @@ impl<T: Field> Reflection<T> {
 }
 
 impl<T: Field> Columns<T> {
-    fn zeros(rows: usize, columns: usize) -> Self {
+    pub(super) fn zeros(rows: usize, columns: usize) -> Self {
         let height = rows.div_ceil(LANES);
         let elements = vec![T::from(0.0); (height * columns + 1) * LANES];
         let start = elements.as_ptr().align_offset(size_of::<[T; LANES]>()) % LANES;

@@ -1,10 +1,9 @@
 //! Depthwise convolutions and their gradients. They are no matrix products, so each is one fused loop in which the
 //! window is unrolled, and which runs along the image's memory.
 
-use tenloom_ops::{BinaryOp, Op, ReduceOp};
+use tenloom_ops::{BinaryOp, Op, ReduceOp, Window};
 use tenloom_schedule::{BufferView, Builder, Formula, NodeId, Target};
 
-use super::SPATIAL;
 use crate::Result;
 
 /// A window of up to so many elements is unrolled.
@@ -12,7 +11,7 @@ const MOST_UNROLLED: usize = 49;
 
 /// Whether a kernel of this shape has one input and one output in each group, and a window that can be unrolled.
 pub(super) fn has_few_taps(kernel: &[usize]) -> bool {
-    kernel[1..SPATIAL] == [1, 1] && is_few(&kernel[SPATIAL..])
+    kernel[1..Window::FIRST_AXIS] == [1, 1] && is_few(&kernel[Window::FIRST_AXIS..])
 }
 
 fn is_few(window: &[usize]) -> bool {
@@ -42,7 +41,8 @@ impl Unrolled {
             formula.apply(&Op::Binary(BinaryOp::Mul), &[x, y])
         };
 
-        let unrolled = if has_few_taps(&[&shape[1..SPATIAL], &shape[inputs..]].concat()) {
+        let unrolled = if has_few_taps(&[&shape[1..Window::FIRST_AXIS], &shape[inputs..]].concat())
+        {
             let taps = inputs..shape.len();
             let pairs = slices(image, taps.clone())?.into_iter().zip(slices(kernel, taps)?);
             let (inputs, mut sum) = (Vec::from_iter(pairs.flat_map(<[_; 2]>::from)), None);
@@ -54,9 +54,9 @@ impl Unrolled {
             }
             sum.map_or(Ok(()), |sum| formula.store(sum))?;
             Self { formula, inputs, reduced: Vec::new(), outputs: vec![output.clone()] }
-        } else if [shape[0], shape[2]] == [1, 1] && is_few(&shape[SPATIAL..inputs]) {
+        } else if [shape[0], shape[2]] == [1, 1] && is_few(&shape[Window::FIRST_AXIS..inputs]) {
             // The gradient of a depthwise kernel: a few long sums, which share one factor.
-            let results = SPATIAL..inputs;
+            let results = Window::FIRST_AXIS..inputs;
             let (shared, outputs) = (read(&mut formula)?, slices(output, results.clone())?);
             for _ in &outputs {
                 let x = read(&mut formula)?;
@@ -65,7 +65,12 @@ impl Unrolled {
             }
             let inputs =
                 [&slices(kernel, results.clone())?[..1], &slices(image, results)?].concat();
-            Self { formula, reduced: (SPATIAL..inputs[0].rank()).collect(), inputs, outputs }
+            Self {
+                formula,
+                reduced: (Window::FIRST_AXIS..inputs[0].rank()).collect(),
+                inputs,
+                outputs,
+            }
         } else {
             return Ok(None);
         };

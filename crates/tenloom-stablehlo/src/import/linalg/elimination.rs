@@ -3,7 +3,7 @@
 use tenloom_ops::linalg::{MatrixOp, Triangular};
 use tenloom_ops::{CumulativeOp, DimExpr, Direction, Op, ReduceOp, Term, Triangle};
 
-use super::{first_zero, identity, in_triangle, indices, mirrored, spoiled, tamed};
+use super::{first_zero, in_triangle, indices, mirrored, spoiled, tamed};
 use crate::error::{Outcome, ensure};
 use crate::import::recorder::Recorder;
 use crate::import::{Terms, Use, extent};
@@ -27,8 +27,8 @@ pub(super) fn substitute<'r>(form: Triangular, a: Term<'r>, b: Term<'r>) -> Term
     let triangle = match form {
         Triangular::Lower => a.tril(0),
         Triangular::Upper => a.triu(0),
-        Triangular::UnitLower => a.tril(-1) + identity(a),
-        Triangular::UnitUpper => a.triu(1) + identity(a),
+        Triangular::UnitLower => a.tril(-1) + a.identity_like(),
+        Triangular::UnitUpper => a.triu(1) + a.identity_like(),
     };
     let is_bad = !triangle.is_finite() | (triangle.is_diagonal() & triangle.equal(0.0));
     let starts = is_bad.reduce(ReduceOp::Any, &[a.last_axis()]).repeated(b) | !b.is_finite();

@@ -5,7 +5,7 @@ use tenloom_ops::{Direction, IntoTerm, Op, ReduceOp, Term, Triangle};
 use tenloom_tensor::DType;
 
 use super::elimination::substitute;
-use super::{identity, in_triangle, indices, mirrored, tamed};
+use super::{in_triangle, indices, mirrored, tamed};
 use crate::error::{Outcome, ensure};
 use crate::import::recorder::Recorder;
 use crate::import::{Terms, Use, extent};
@@ -54,7 +54,7 @@ fn weights<'r>(a: Term<'r>, v: Term<'r>, tau: Term<'r>) -> Term<'r> {
 /// the triangular `T` is known (Joffrain and others, "Accumulating Householder Transformations, Revisited", 2006).
 fn times_reflectors<'r>(packed: Term<'r>, tau: Term<'r>, t: Triangle, c: Term<'r>) -> Term<'r> {
     let v = packed.first_columns(&tau.shape().pop().unwrap_or(0.into()));
-    let v = v.tril(-1) + identity(v);
+    let v = v.tril(-1) + v.identity_like();
     let (form, tau) = match t {
         Triangle::Upper => (Triangular::UnitUpper, tau),
         _ => (Triangular::UnitLower, tau.conj()),
@@ -112,7 +112,7 @@ pub(super) fn geqp3<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
 
 pub(super) fn orgqr<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     let [packed, tau] = it.matrices()?;
-    Ok(vec![times_reflectors(packed, tau, Triangle::Upper, identity(packed))])
+    Ok(vec![times_reflectors(packed, tau, Triangle::Upper, packed.identity_like())])
 }
 
 pub(super) fn ormqr<'r>(it: &Use<'_, 'r>) -> Terms<'r> {

@@ -57,6 +57,23 @@ pub(super) fn geev<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
     }
 }
 
+/// A real matrix gives the two parts of its values apart.
+pub(super) fn gees<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
+    let [a] = it.matrices()?;
+    if it.letter("sort")? != b'N' {
+        return Err(Problem::Attribute { name: "sort", needed: "the code of N" }.into());
+    }
+    let [t, z] = decomposed(it, a, MatrixOp::Schur)?;
+    let (vectors, diagonal) = ((it.letter("mode")? == b'V').then_some(z), t.diagonal());
+    if a.is_complex() {
+        return it.results([Some(t), vectors, Some(diagonal)]);
+    }
+    // Only the block of a conjugate pair has elements on both sides of the diagonal.
+    let of_pairs = t.abs().sqrt() * t.t().abs().sqrt();
+    let imaginary = (of_pairs.triu(1) - of_pairs.tril(-1)).sum(&[a.last_axis()]);
+    it.results([Some(t), vectors, Some(diagonal), Some(imaginary)])
+}
+
 /// Columns of unit length whose largest element is real.
 fn normalised(vectors: Term<'_>) -> Term<'_> {
     let rows = vectors.row_axis();
