@@ -24,7 +24,10 @@ import families
 import functions
 import numpy as np
 import sweep
+import truncations
 from dmrg import Chain
+
+MODULES = families, convolutions, truncations, functions
 
 
 def order(path: list[list[int]] | None) -> list[tuple[int, ...]] | str:
@@ -33,11 +36,12 @@ def order(path: list[list[int]] | None) -> list[tuple[int, ...]] | str:
 
 def function_named(name: str) -> Callable[..., Any]:
     name = name.replace("-", "_")
-    return getattr(families, name, None) or getattr(convolutions, name, None) or getattr(functions, name)
+    return next(getattr(module, name) for module in MODULES if hasattr(module, name))
 
 
 def parameters_of(name: str) -> range:
-    return range({**functions.PARAMETERS, **families.PARAMETERS, **convolutions.PARAMETERS}[name.replace("-", "_")])
+    counts = {key: count for module in MODULES for key, count in module.PARAMETERS.items()}
+    return range(counts[name.replace("-", "_")])
 
 
 def one_op(xp: ModuleType, name: str, operands: list[Any]) -> list[Callable[[], Any]]:

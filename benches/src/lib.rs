@@ -12,6 +12,7 @@ mod imported;
 mod losses;
 mod published;
 mod sweep;
+mod truncations;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -25,6 +26,7 @@ use functions::{FUSED, KINDS, Row, SMALL};
 use imported::{IMPORTED, LIBRARY};
 use losses::{LOSSES, Loss};
 use published::{CONTRACTIONS, PERMUTATIONS, Pattern};
+use truncations::{TRUNCATION_LOSSES, TRUNCATIONS};
 
 const DMRG_SITES: usize = 100;
 
@@ -106,7 +108,11 @@ impl Work {
                 Box::new(function)
             }
             Self::Function(name) => Box::new(
-                [FUSED, KINDS, SMALL, FAMILIES, SCANS].concat().iter().find(|row| row.0 == name)?.3,
+                [FUSED, KINDS, SMALL, FAMILIES, SCANS, TRUNCATIONS]
+                    .concat()
+                    .iter()
+                    .find(|row| row.0 == name)?
+                    .3,
             ),
             Self::Gradient(name) => Box::new(losses().find(|loss| loss.name == name)?.function),
             Self::Op(name) => Box::new(sweep::OPS.iter().find(|row| row.0 == name)?.2),
@@ -140,7 +146,7 @@ impl Work {
 }
 
 fn losses() -> impl Iterator<Item = &'static Loss> {
-    LOSSES.iter().chain(FAMILY_LOSSES).chain(CONVOLUTION_LOSSES)
+    LOSSES.iter().chain(FAMILY_LOSSES).chain(CONVOLUTION_LOSSES).chain(TRUNCATION_LOSSES)
 }
 
 impl Case {
@@ -220,6 +226,8 @@ pub const SUITES: &[&str] = &[
     "gradients",
     "prepare-gradients",
     "factors",
+    "spectra",
+    "truncations",
     "dmrg",
 ];
 
@@ -235,6 +243,13 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
     let imported = |&(name, shapes): &imported::Function| {
         let shapes = shapes.iter().map(|&shape| shape.into()).collect();
         Case { dtype: Some(DType::F32), ..Case::new(name, Work::Imported(name.into()), shapes) }
+    };
+    let factors = |kinds: &[Factorisation], sides: &[usize]| {
+        let case = |kind, n| {
+            let name = format!("{kind:?}{n}").to_lowercase();
+            eager(Case::new(&name, Work::Factors(kind), vec![vec![n; 2]]))
+        };
+        kinds.iter().flat_map(|&kind| sides.iter().map(move |&n| case(kind, n))).collect()
     };
     Some(match name {
         "contractions" => listed(CONTRACTIONS),
@@ -266,13 +281,16 @@ pub fn suite(name: &str) -> Option<Vec<Case>> {
         "gradients" => LOSSES.iter().map(Case::gradient_of).collect(),
         "prepare-gradients" => LOSSES.iter().map(Case::gradient_of).map(preparing).collect(),
         "factors" => {
-            let kinds = [Factorisation::Svd, Factorisation::Qr, Factorisation::Eigh];
-            let case = |kind, n| {
-                let name = format!("{kind:?}{n}").to_lowercase();
-                eager(Case::new(&name, Work::Factors(kind), vec![vec![n; 2]]))
-            };
-            kinds.into_iter().flat_map(|kind| [16, 64, 512].map(|n| case(kind, n))).collect()
+            factors(&[Factorisation::Svd, Factorisation::Qr, Factorisation::Eigh], &[16, 64, 512])
         }
+        "spectra" => {
+            factors(&[Factorisation::Svd, Factorisation::Eigh], &[64, 128, 256, 512, 1024])
+        }
+        "truncations" => TRUNCATIONS
+            .iter()
+            .map(Case::of)
+            .chain(TRUNCATION_LOSSES.iter().map(Case::gradient_of))
+            .collect(),
         "dmrg" => Vec::from([16, 128].map(|bond: usize| {
             let size = |i: usize| bond.min(1 << i.min(DMRG_SITES - i).min(30));
             let shapes = (0..DMRG_SITES).map(|i| vec![size(i), 2, size(i + 1)]).collect();

@@ -55,7 +55,7 @@ def spectra(a, tall):
     vectors = [jnp.take_along_axis(abs(side), order[:, None], -1) for side in (left, right)]
     t, z = lax.linalg.schur(a)
     return (
-        (z @ t @ adjoint(z), jnp.sort(t.diagonal().real), sl.sqrtm(a + 6 * jnp.eye(5, dtype=a.dtype))),
+        (z @ t @ adjoint(z), jnp.sort(t.diagonal(0, 1, 2).real), sl.sqrtm(a[0] + 6 * jnp.eye(5, dtype=a.dtype))),
         (s, u @ vh, abs(u), full @ adjoint(full), la.svdvals(tall), la.pinv(tall), w, abs(v)),
         (la.eigvalsh(a, "U", symmetrize_input=False), jnp.take_along_axis(values, order, -1), vectors),
     )

@@ -5,8 +5,8 @@ mod elimination;
 mod lapack;
 mod orthogonal;
 
-use tenloom_ops::linalg::{FourierOp, FourierScale, MatrixOp, Triangular, epsilon};
-use tenloom_ops::{Op, ReduceOp, Term, UnaryOp, ValueType};
+use tenloom_ops::linalg::{FourierOp, FourierScale, LeadingOp, MatrixOp, Triangular, epsilon};
+use tenloom_ops::{DimExpr, Direction, Op, ReduceOp, Term, UnaryOp, ValueType};
 use tenloom_tensor::{DType, Scalar};
 
 use super::native::array;
@@ -77,6 +77,7 @@ impl Printer {
             }
             Op::Matrix(MatrixOp::AbsorbingMatmul) => derivatives::absorbing_matmul(x[0], x[1]),
             Op::Matrix(op) => return self.of_finite(op, x, results),
+            Op::Leading { op, ref count } => return self.leading(op, count, x[0]),
             Op::Track { of, .. } => {
                 let (factors, others) = (&x[1..=of.factor_count()], &results[of.factor_count()..]);
                 return Ok(factors.iter().copied().chain(others.iter().map(zeros)).collect());
@@ -86,6 +87,19 @@ impl Printer {
             Op::DivideByGapsTransposed { basis } => derivatives::over_gaps_transposed(basis, x),
             _ => return Err(refusal(op.name(), "StableHLO has no such op")),
         }])
+    }
+
+    /// LAPACK's partial methods are not among JAX's targets, so this cuts the whole factors.
+    fn leading<'p>(&'p self, op: LeadingOp, count: &DimExpr, a: Term<'p>) -> Terms<'p> {
+        if op == LeadingOp::Svd {
+            let [u, s, vh] = a.results(MatrixOp::Svd.into(), &[]);
+            return Ok(vec![u.first_columns(count), s, vh.first_rows(count)]);
+        }
+        let [vectors, values] = a.results(MatrixOp::Eigh.into(), &[]);
+        let (axis, direction) = (values.last_axis(), Direction::Descending);
+        let order = values.abs().apply(Op::Argsort { axis, direction }, &[]);
+        let vectors = vectors.take_along(axis + 1, order.per_column(vectors).first_columns(count));
+        Ok(vec![vectors, values.take_along(axis, order)])
     }
 
     /// The ops that fail for a matrix that is not finite. LAPACK might never return from one, so it sees zeros instead.

@@ -2,8 +2,8 @@
 
 use tenloom_array::{Array, Result, concatenate, grad, jit, s, stack};
 use tenloom_linalg::{
-    Hermitian, det, eig, eigh_with, eigvalsh_with, full_svd, lu, pivoted_qr, qr, slogdet, solve,
-    svd, svdvals,
+    Hermitian, Truncation, det, eig, eigh_with, eigvalsh_with, full_svd, lu, pivoted_qr, qr,
+    slogdet, solve, svd, svdvals, truncated_eigh_with, truncated_svd,
 };
 use tenloom_stablehlo::export;
 use tenloom_tensor::DType::{self, Complex32, Complex64, F32, F64};
@@ -15,7 +15,8 @@ type Function = fn(&Array) -> Result<Vec<Array>>;
 /// With one row or column too many, even the extra vector of `full_svd` is unique.
 fn rectangular(a: &Array) -> Result<Vec<Array>> {
     let (thin, full, qr, pivoted, lu) = (svd(a)?, full_svd(a)?, qr(a)?, pivoted_qr(a)?, lu(a)?);
-    let singular = [thin.u, thin.s, thin.vh, full.u, full.vh, svdvals(a)?];
+    let kept = truncated_svd(a, Truncation::default().max_rank(2))?;
+    let singular = [thin.u, thin.s, thin.vh, kept.vh, full.u, full.vh, svdvals(a)?];
     let triangular = [qr.q, qr.r, pivoted.q, pivoted.r, pivoted.columns, lu.l, lu.u, lu.rows];
     Ok(singular.into_iter().chain(triangular).collect())
 }
@@ -33,7 +34,8 @@ fn gradient(a: &Array, function: impl Fn(&Array) -> Result<Array>) -> Result<Vec
 }
 
 fn of_a_vector(a: &Array) -> Result<Vec<Array>> {
-    gradient(a, |a| eigh_with(a, Hermitian::Part)?.vectors.slice(s![..., 0]))
+    let largest = Truncation::default().max_rank(1);
+    gradient(a, |a| Ok(truncated_eigh_with(a, largest, Hermitian::Part)?.vectors))
 }
 
 /// Single vectors have no derivative at repeated values, but this has.

@@ -27,13 +27,23 @@ pub(super) fn over_gaps<'p>(change: Term<'p>, gaps: Term<'p>) -> Term<'p> {
 pub(super) fn over_gaps_transposed<'p>(basis: Basis, operands: &[Term<'p>]) -> Term<'p> {
     let [gaps, scale, gradient, given] = [0, 1, 2, 3].map(|i| operands[i]);
     let (precision, numbers) = (epsilon(given.dtype()), given.masked(!given.is_nan()));
-    let x = if basis == Basis::Oblique { given } else { given * 0.5 - given.h() * 0.5 };
+    // Only the leading square has mirror images. The other rows meet columns of zeros.
+    let [n, k] = given.matrix_shape();
+    let x = match basis {
+        Basis::Oblique => given,
+        _ => given - given.first_rows(&k).hermitian_part().resized(&given.shape()),
+    };
 
-    let of_columns = size(numbers).reduce(ReduceOp::Max, &[x.row_axis()]);
-    let [first, second] = (of_columns * (COTANGENT_ROUNDINGS * precision)).pairs();
+    let noise =
+        size(numbers).reduce(ReduceOp::Max, &[x.row_axis()]) * (COTANGENT_ROUNDINGS * precision);
+    let (first, second) =
+        (noise.padded(noise.last_axis(), 0.into(), n - k).repeated(x), noise.per_column(x));
     let counts = size(x).greater(first + second) | !x.is_finite();
 
     let whole = peak(numbers).maximum(peak(gradient) * peak(scale));
     let is_lost = gaps.equal(0.0) & size(x).greater((whole * precision.cbrt()).repeated(x));
-    nan_where(over_gaps(x, gaps).masked(counts), !in_all(!is_lost))
+    nan_where(
+        over_gaps(x, gaps).masked(counts).unless(gaps.equal(0.0) & !x.is_finite(), x),
+        !in_all(!is_lost),
+    )
 }
