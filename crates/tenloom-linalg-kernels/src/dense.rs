@@ -1,13 +1,18 @@
 //! Algorithms on one finite matrix. All but [`single`] are in double precision.
 
+mod band;
+mod divide;
 pub(crate) mod eigen;
 pub(crate) mod elimination;
 pub(crate) mod exponential;
 pub(crate) mod hermitian;
 mod inverse_iteration;
 mod jacobi;
-pub(crate) mod leading;
+mod lanes;
+mod parts;
 pub(crate) mod qr;
+mod reduction;
+mod reflections;
 pub(crate) mod roots;
 pub(crate) mod schur;
 pub(crate) mod single;
@@ -17,13 +22,9 @@ pub(crate) mod svd;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
-use faer::linalg::householder::{
-    apply_block_householder_sequence_on_the_left_in_place_scratch as reflection_scratch,
-    apply_block_householder_sequence_on_the_left_in_place_with_conj as apply_reflections,
-};
 use faer::linalg::matmul::matmul;
 use faer::traits::{ComplexField, Conjugate};
-use faer::{Accum, Conj, Mat, MatMut, MatRef, Par, c32, c64};
+use faer::{Accum, Mat, MatMut, MatRef, Par, c32, c64};
 use tenloom_ops::linalg::{Defect, PIVOT_SHARE};
 use tenloom_tensor::Element;
 
@@ -33,6 +34,7 @@ pub(crate) type Result<T, E = Defect> = std::result::Result<T, E>;
 pub(crate) trait Field:
     ComplexField<Real = f64>
     + Element
+    + lanes::Lanes
     + From<f64>
     + Into<c64>
     + Add<Output = Self>
@@ -190,19 +192,37 @@ fn as_complex<T: Field>(a: MatRef<'_, T>) -> Mat<c64> {
     Mat::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, j)].into())
 }
 
-/// How many reflections the reductions to a band gather, so that they can be applied as products.
-const REFLECTIONS_IN_BLOCK: usize = 32;
+/// In four sums, which the compiler can keep in a vector.
+#[inline(always)]
+fn squared_length<T: Field>(x: &[T]) -> f64 {
+    let (quads, rest) = x.as_chunks::<4>();
+    let sums =
+        quads.iter().fold([0.0; 4], |sums, x| std::array::from_fn(|i| sums[i] + x[i].squared()));
+    rest.iter().map(|x| x.squared()).chain(sums).sum()
+}
 
-/// Multiplies `x` by the reflections that a reduction has left in the `columns` of a matrix and in their `factors`.
-fn reflect<T: Field>(
-    [columns, factors]: [MatRef<'_, T>; 2],
-    conj: Conj,
-    x: MatMut<'_, T>,
-    threads: Par,
-) -> Result<()> {
-    with_workspace(reflection_scratch::<T>(x.nrows(), factors.nrows(), x.ncols()), |stack| {
-        apply_reflections(columns, factors, conj, x, threads, stack)
-    })
+/// A real matrix as the corner of an identity matrix of this shape.
+fn embedded<T: Field>(x: Mat<f64>, [height, width]: [usize; 2]) -> Result<Mat<T>> {
+    let mut whole = identity(height, width)?;
+    faer::zip!(whole.get_mut(..x.nrows(), ..x.ncols()), &x)
+        .for_each(|faer::unzip!(to, x)| *to = T::from(*x));
+    Ok(whole)
+}
+
+/// Some columns of a matrix, in this order.
+fn chosen_columns<T: Field>(x: MatRef<'_, T>, columns: &[usize]) -> Result<Mat<T>> {
+    let mut chosen = zeros(x.nrows(), columns.len())?;
+    columns.iter().enumerate().for_each(|(to, &from)| chosen.col_mut(to).copy_from(x.col(from)));
+    Ok(chosen)
+}
+
+/// The positions of some values, in the ascending order of a key.
+fn order_by(values: &[f64], key: impl Fn(f64) -> f64) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..values.len());
+    order.sort_by(|&i, &j| {
+        key(values[i]).total_cmp(&key(values[j])).then(values[i].total_cmp(&values[j]))
+    });
+    order
 }
 
 pub(crate) fn scale<T: Field>(a: &mut Mat<T>, factor: f64) {
@@ -226,19 +246,22 @@ fn normalised<T: Field>(a: MatRef<'_, T>) -> Result<(Mat<T>, f64)> {
     Ok((matrix, unit))
 }
 
-/// The positions of a lower triangle, in tiles that keep their mirror images in the cache too.
-fn mirrored_pairs(n: usize) -> impl Iterator<Item = (usize, usize)> {
+/// Visits the positions of a lower triangle, in tiles that keep their mirror images in the cache too.
+#[inline(always)]
+fn for_mirrored_pairs(n: usize, mut visit: impl FnMut(usize, usize)) {
     const TILE: usize = 16;
-    let tiles = (0..n).step_by(TILE).flat_map(move |j| (j..n).step_by(TILE).map(move |i| (i, j)));
-    tiles.flat_map(move |(first_row, first_column)| {
-        (first_column..n.min(first_column + TILE))
-            .flat_map(move |j| (first_row.max(j)..n.min(first_row + TILE)).map(move |i| (i, j)))
-    })
+    for first_column in (0..n).step_by(TILE) {
+        for first_row in (first_column..n).step_by(TILE) {
+            for j in first_column..n.min(first_column + TILE) {
+                (first_row.max(j)..n.min(first_row + TILE)).for_each(|i| visit(i, j));
+            }
+        }
+    }
 }
 
 /// `(A + Aᴴ) / 2`, in place.
 pub(crate) fn make_hermitian<T: Field>(a: &mut Mat<T>) {
-    mirrored_pairs(a.nrows()).for_each(|(i, j)| {
+    for_mirrored_pairs(a.nrows(), |i, j| {
         let mean = a[(i, j)] * 0.5 + a[(j, i)].conjugate() * 0.5;
         (a[(j, i)], a[(i, j)]) = (mean.conjugate(), mean);
     });
@@ -271,34 +294,4 @@ fn as_diagonal<T: Field>(values: &mut [T]) -> faer::diag::DiagMut<'_, T> {
 /// A column that no structured matrix is likely to annihilate.
 fn probe<T: Field>(len: usize) -> Mat<T> {
     Mat::from_fn(len, 1, |i, _| T::from((i as f64 * 0.754_877_666_246_692_7 + 0.25) % 1.0 - 0.5))
-}
-
-/// Whether `a = left · diag(values) · rightᴴ` with orthonormal columns, as far as one vector can tell.
-/// The elements of `a` are near 1 at most.
-fn is_factorisation<T: Field>(
-    a: MatRef<'_, T>,
-    [left, right]: [MatRef<'_, T>; 2],
-    values: &[f64],
-) -> Result<bool> {
-    let tolerance = 1e-13 * (a.nrows().max(a.ncols()) as f64).sqrt();
-    let is_small = |x: Mat<T>, y: MatRef<'_, T>, size: f64| (x - y).norm_l2() <= tolerance * size;
-    for vectors in [left, right] {
-        let x = probe::<T>(vectors.ncols());
-        let image = product(vectors, x.as_ref(), Par::Seq)?;
-        let back = product(vectors.adjoint(), image.as_ref(), Par::Seq)?;
-        if !is_small(back, x.as_ref(), x.norm_l2()) {
-            return Ok(false);
-        }
-    }
-    let x = probe::<T>(a.ncols());
-    let mut weights = product(right.subcols(0, values.len()).adjoint(), x.as_ref(), Par::Seq)?;
-    values.iter().enumerate().for_each(|(i, &value)| weights[(i, 0)] = weights[(i, 0)] * value);
-    let through_factors = product(left.subcols(0, values.len()), weights.as_ref(), Par::Seq)?;
-    let size = values.iter().fold(0.0, |peak, value| value.abs().max(peak)) * x.norm_l2();
-    Ok(is_small(through_factors, product(a, x.as_ref(), Par::Seq)?.as_ref(), size))
-}
-
-/// Whether the squares of singular values or eigenvalues add up to those of their matrix.
-fn has_the_norm_of(squared_norm: f64, values: &[f64]) -> bool {
-    (values.iter().map(|x| x * x).sum::<f64>() - squared_norm).abs() <= 1e-12 * squared_norm
 }

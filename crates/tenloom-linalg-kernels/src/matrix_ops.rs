@@ -9,6 +9,8 @@ use tenloom_ops::linalg::{
 use super::batch::Item;
 use super::dense::elimination::{self, Order, Pivoted};
 use super::dense::exponential::exponential;
+use super::dense::hermitian::Order::{Ascending, LargestModulusFirst};
+use super::dense::hermitian::eigh;
 use super::dense::roots::{self, Function};
 use super::dense::schur::Schur;
 use super::dense::svd::{Factors, Vectors};
@@ -68,9 +70,9 @@ pub(super) fn compute<T: Field>(op: &Op, item: &mut Item<'_, '_>) -> Result<()> 
             let (a, count) = (item.matrix::<T>(0)?, count.as_constant().unwrap_or(0) as usize);
             let a = a.finite(Defect::NotFinite)?;
             if op == LeadingOp::Svd {
-                write_svd(dense::leading::svd(a, count, item.threads)?, item);
+                write_svd(dense::svd::svd(a, Vectors::Leading(count), item.threads)?, item);
             } else {
-                let (values, vectors) = dense::leading::eigh(a, count, item.threads)?;
+                let (values, vectors) = eigh(a, LargestModulusFirst, count, item.threads)?;
                 item.write(0, vectors.as_ref());
                 item.write_vector(1, &values);
             }
@@ -103,14 +105,14 @@ fn of_finite<T: Field>(op: MatrixOp, a: MatRef<'_, T>, item: &mut Item<'_, '_>) 
             let vectors = if op == MatrixOp::Svd { Vectors::Thin } else { Vectors::Full };
             write_svd(dense::svd::svd(a, vectors, threads)?, item);
         }
-        MatrixOp::Svdvals => item.write_vector(0, &dense::svd::svd(a, Vectors::None, threads)?.s),
+        MatrixOp::Svdvals => item.write_vector(0, &dense::svd::svd(a, Vectors::NONE, threads)?.s),
         MatrixOp::Eigh => {
-            let (values, vectors) = dense::hermitian::eigh(a, Vectors::Thin, threads)?;
+            let (values, vectors) = eigh(a, Ascending, n, threads)?;
             item.write(0, vectors.as_ref());
             item.write_vector(1, &values);
         }
         MatrixOp::Eigvalsh => {
-            item.write_vector(0, &dense::hermitian::eigh(a, Vectors::None, threads)?.0);
+            item.write_vector(0, &eigh(a, Ascending, 0, threads)?.0);
         }
         MatrixOp::Eig => {
             let (values, vectors) = dense::eigen::eig(a, threads)?;
@@ -183,7 +185,7 @@ fn of_finite<T: Field>(op: MatrixOp, a: MatRef<'_, T>, item: &mut Item<'_, '_>) 
 }
 
 fn write_svd<T: Field>(Factors { u, s, mut v }: Factors<T>, item: &mut Item<'_, '_>) {
-    (0..v.ncols()).for_each(|j| v.col_as_slice_mut(j).iter_mut().for_each(|x| *x = x.conjugate()));
+    dense::svd::conjugate(&mut v);
     item.write(0, u.as_ref());
     item.write_vector(1, &s);
     item.write(2, v.transpose());

@@ -4,16 +4,11 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
 
+use super::band::Band;
 use super::{Result, product, zeros};
 
 /// The values are right to rounding, so each pass gains nearly all digits.
 const PASSES: usize = 3;
-
-/// `beside[i]` joins positions `i` and `i + 1`. The last is zero.
-pub(super) struct Tridiagonal {
-    pub diagonal: Vec<f64>,
-    pub beside: Vec<f64>,
-}
 
 /// A step of Gaussian elimination: whether it swaps two rows, its multiplier, and its row of `U`.
 struct Step {
@@ -22,68 +17,46 @@ struct Step {
     row: [f64; 3],
 }
 
-impl Tridiagonal {
-    /// An orthonormal vector for each value. They are not [checked](Self::has_pairs).
-    pub(super) fn vectors(&self, values: &[f64]) -> Result<Mat<f64>> {
-        let (n, mut seed) = (self.diagonal.len(), 1_u64);
-        let mut vectors = zeros(n, values.len())?;
-        for (j, &value) in values.iter().enumerate() {
-            let steps = self.eliminate(value);
-            let mut x = Mat::from_fn(n, 1, |_, _| {
-                seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-                seed as i64 as f64 / i64::MAX as f64
-            });
-            for pass in 0..=PASSES {
-                // The last pass only orthogonalises again, since the one before may have cancelled digits.
-                if pass < PASSES {
-                    substitute(&steps, x.col_as_slice_mut(0));
-                }
-                let earlier = vectors.subcols(0, j);
-                let overlaps = product(earlier.transpose(), x.as_ref(), Par::Seq)?;
-                matmul(x.as_mut(), Accum::Add, earlier, overlaps.as_ref(), -1.0, Par::Seq);
-                let length = x.norm_l2();
-                super::scale(&mut x, length.recip());
+/// An orthonormal vector for each value. The caller must check their residuals.
+pub(super) fn vectors(band: &Band, values: &[f64]) -> Result<Mat<f64>> {
+    let (n, mut seed) = (band.diagonal.len(), 1_u64);
+    let mut vectors = zeros(n, values.len())?;
+    for (j, &value) in values.iter().enumerate() {
+        let steps = eliminate(band, value);
+        let mut x = Mat::from_fn(n, 1, |_, _| {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            seed as i64 as f64 / i64::MAX as f64
+        });
+        for pass in 0..=PASSES {
+            // The last pass only orthogonalises again, since the one before may have cancelled digits.
+            if pass < PASSES {
+                substitute(&steps, x.col_as_slice_mut(0));
             }
-            vectors.col_mut(j).copy_from(x.col(0));
+            let earlier = vectors.subcols(0, j);
+            let overlaps = product(earlier.transpose(), x.as_ref(), Par::Seq)?;
+            matmul(x.as_mut(), Accum::Add, earlier, overlaps.as_ref(), -1.0, Par::Seq);
+            let length = x.norm_l2();
+            super::scale(&mut x, length.recip());
         }
-        Ok(vectors)
+        vectors.col_mut(j).copy_from(x.col(0));
     }
+    Ok(vectors)
+}
 
-    /// Whether each residual is as small as a whole decomposition's would be.
-    pub(super) fn has_pairs(&self, values: &[f64], vectors: &Mat<f64>) -> bool {
-        let (Self { diagonal, beside }, n) = (self, self.diagonal.len());
-        let allowed = 4.0 * (n as f64).sqrt() * self.rounding();
-        values.iter().enumerate().all(|(j, value)| {
-            let x = vectors.col_as_slice(j);
-            let residual = |i: usize| {
-                let before = if i > 0 { beside[i - 1] * x[i - 1] } else { 0.0 };
-                before + (diagonal[i] - value) * x[i] + beside[i] * x.get(i + 1).unwrap_or(&0.0)
-            };
-            (0..n).map(|i| residual(i).powi(2)).sum::<f64>().sqrt() <= allowed
-        })
-    }
-
-    fn rounding(&self) -> f64 {
-        let row = |(d, e): (&f64, &f64)| d.abs() + 2.0 * e.abs();
-        self.diagonal.iter().zip(&self.beside).map(row).fold(0.0, f64::max) * f64::EPSILON
-    }
-
-    /// Factorises the matrix less a shift, with partial pivoting. No pivot is smaller than rounding.
-    fn eliminate(&self, shift: f64) -> Vec<Step> {
-        let (Self { diagonal, beside }, least) = (self, self.rounding());
-        let mut left = [diagonal[0] - shift, beside[0], 0.0];
-        let step = |i: usize| {
-            let next =
-                diagonal.get(i + 1).map_or([0.0; 3], |d| [beside[i], d - shift, beside[i + 1]]);
-            let swaps = next[0].abs() > left[0].abs();
-            let (mut row, other) = if swaps { (next, left) } else { (left, next) };
-            row[0] = row[0].abs().max(least).copysign(row[0]).recip();
-            let multiplier = other[0] * row[0];
-            left = [other[1] - multiplier * row[1], other[2] - multiplier * row[2], 0.0];
-            Step { swaps, multiplier, row }
-        };
-        (0..diagonal.len()).map(step).collect()
-    }
+/// Factorises the matrix less a shift, with partial pivoting. No pivot is smaller than rounding.
+fn eliminate(band: &Band, shift: f64) -> Vec<Step> {
+    let (Band { diagonal, beside }, least) = (band, band.rounding());
+    let mut left = [diagonal[0] - shift, beside[0], 0.0];
+    let step = |i: usize| {
+        let next = diagonal.get(i + 1).map_or([0.0; 3], |d| [beside[i], d - shift, beside[i + 1]]);
+        let swaps = next[0].abs() > left[0].abs();
+        let (mut row, other) = if swaps { (next, left) } else { (left, next) };
+        row[0] = row[0].abs().max(least).copysign(row[0]).recip();
+        let multiplier = other[0] * row[0];
+        left = [other[1] - multiplier * row[1], other[2] - multiplier * row[2], 0.0];
+        Step { swaps, multiplier, row }
+    };
+    (0..diagonal.len()).map(step).collect()
 }
 
 /// Solves in place. The first element of each step's row is the reciprocal of its pivot.

@@ -29,8 +29,8 @@ pub(super) fn svd<T: Field>(
     // Reflections normalise the columns, and complete them to a basis where they are zero.
     let basis = |width| qr::qr(sorted(&columns).as_ref(), width, threads).map(|(q, _)| q);
     Ok(match vectors {
-        Vectors::None => Factors { u: zeros(m, 0)?, s, v: zeros(n, 0)? },
-        Vectors::Thin => Factors { u: basis(n)?, s, v: sorted(&v) },
+        Vectors::NONE => Factors { u: zeros(m, 0)?, s, v: zeros(n, 0)? },
+        Vectors::Leading(_) | Vectors::Thin => Factors { u: basis(n)?, s, v: sorted(&v) },
         Vectors::Full => Factors { u: basis(m)?, s, v: sorted(&v) },
     })
 }
@@ -63,11 +63,25 @@ fn sweep<T: Field>(columns: &mut Mat<T>, v: &mut Mat<T>) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use faer::c64;
 
-    use super::super::{is_factorisation, product};
+    use super::super::product;
     use super::*;
+
+    /// Whether `a = left · diag(values) · rightᴴ`, with orthonormal columns.
+    pub(in crate::dense) fn is_factorisation<T: Field>(
+        a: &Mat<T>,
+        [left, right]: [&Mat<T>; 2],
+        values: &[f64],
+    ) -> bool {
+        let is_orthonormal = |x: &Mat<T>| {
+            (x.adjoint() * x - identity::<T>(x.ncols(), x.ncols()).unwrap()).norm_max() < 1e-13
+        };
+        let scaled = Mat::from_fn(left.nrows(), values.len(), |i, j| left[(i, j)] * values[j]);
+        let error = (scaled * right.subcols(0, values.len()).adjoint() - a).norm_l2();
+        is_orthonormal(left) && is_orthonormal(right) && error <= 1e-13 * a.norm_l2()
+    }
 
     #[test]
     fn any_shape_and_rank_is_factorised() {
@@ -78,13 +92,12 @@ mod tests {
             let a = product(noise(m, rank).as_ref(), noise(rank, n).as_ref(), Par::Seq).unwrap();
             for vectors in [Vectors::Thin, Vectors::Full] {
                 let Factors { u, s, v } = svd(a.as_ref(), vectors, Par::Seq).unwrap();
-                assert!(is_factorisation(a.as_ref(), [u.as_ref(), v.as_ref()], &s).unwrap());
+                assert!(is_factorisation(&a, [&u, &v], &s));
                 assert_eq!(s.iter().filter(|&&value| value > 1e-10).count(), rank);
                 assert!(s.is_sorted_by(|x, y| x >= y));
 
                 let spoilt = Vec::from_iter(s.iter().map(|value| value * (1.0 + 1e-9)));
-                let passes =
-                    is_factorisation(a.as_ref(), [u.as_ref(), v.as_ref()], &spoilt).unwrap();
+                let passes = is_factorisation(&a, [&u, &v], &spoilt);
                 assert_eq!(passes, rank == 0);
             }
         }

@@ -7,15 +7,15 @@ use faer::linalg::householder::{
 };
 use faer::linalg::qr::no_pivoting::factor::{qr_in_place, qr_in_place_scratch};
 use faer::traits::ComplexField;
-use faer::{Col, Conj, Mat, MatMut, MatRef, Par};
+use faer::{Col, Conj, Mat, MatRef, Par};
 
+use super::parts::in_strips;
 use super::{
     Field, Result, copy, identity, multiply, normalised, small, unit_for, with_workspace, zeros,
 };
 
-/// The columns that are factorised together, and the most that one task applies their reflections to.
+/// The columns that are factorised together.
 const PANEL: usize = 32;
-const STRIP: usize = 96;
 
 /// `width` columns of Q, and R with a real diagonal that is not negative.
 pub(crate) fn qr<T: Field>(
@@ -79,21 +79,6 @@ pub(super) fn in_blocks<T: ComplexField>(
         })?;
     }
     Ok((q, a))
-}
-
-fn in_strips<T: ComplexField>(
-    a: MatMut<'_, T>,
-    threads: Par,
-    work: &(dyn Fn(MatMut<'_, T>) -> Result<()> + Sync),
-) -> Result<()> {
-    if threads == Par::Seq || a.ncols() <= STRIP {
-        return work(a);
-    }
-    let half = a.ncols() / 2;
-    let (left, right) = a.split_at_col_mut(half);
-    let (left, right) =
-        rayon::join(|| in_strips(left, threads, work), || in_strips(right, threads, work));
-    left.and(right)
 }
 
 /// The order in which pivoting takes the columns, found by Gram-Schmidt.

@@ -5,13 +5,14 @@ mod sorting;
 use std::ops::Range;
 
 use faer::linalg::evd::hessenberg::{hessenberg_in_place, hessenberg_in_place_scratch};
+use faer::linalg::householder::{
+    apply_block_householder_sequence_on_the_left_in_place_scratch as reflection_scratch,
+    apply_block_householder_sequence_on_the_left_in_place_with_conj as reflect,
+};
 use faer::{Conj, Mat, MatRef, Par, c64};
 use tenloom_ops::linalg::Defect;
 
-use super::{
-    Field, REFLECTIONS_IN_BLOCK, Result, as_complex, identity, normalised, reflect, scale,
-    with_workspace, zeros,
-};
+use super::{Field, Result, as_complex, identity, normalised, scale, with_workspace, zeros};
 
 const MOST_STEPS_PER_VALUE: usize = 100;
 
@@ -51,26 +52,29 @@ impl<T: Field> Schur<T> {
     }
 
     fn hessenberg(mut t: Mat<T>, threads: Par) -> Result<Self> {
+        const BLOCK: usize = 32;
         let (n, mut z) = (t.nrows(), identity(t.nrows(), t.nrows())?);
         if n > 2 {
-            let mut factors = zeros(REFLECTIONS_IN_BLOCK.min(n - 1), n - 1)?;
+            let mut factors = zeros(BLOCK.min(n - 1), n - 1)?;
             let size =
                 hessenberg_in_place_scratch::<T>(n, factors.nrows(), threads, Default::default());
-            with_workspace(size, |stack| {
+            with_workspace(size.or(reflection_scratch::<T>(n, BLOCK, n)), |stack| {
                 hessenberg_in_place(
                     t.as_mut(),
                     factors.as_mut(),
                     threads,
                     stack,
                     Default::default(),
-                )
+                );
+                reflect(
+                    t.get(1.., ..n - 1),
+                    factors.as_ref(),
+                    Conj::No,
+                    z.get_mut(1.., 1..),
+                    threads,
+                    stack,
+                );
             })?;
-            reflect(
-                [t.get(1.., ..n - 1), factors.as_ref()],
-                Conj::No,
-                z.get_mut(1.., 1..),
-                threads,
-            )?;
             (0..n - 2).for_each(|j| t.col_as_slice_mut(j)[j + 2..].fill(0.0.into()));
         }
         Ok(Self { t, z })

@@ -10,17 +10,12 @@ use faer::{Mat, MatRef};
 
 use self::columns::{Columns, Reflection};
 use super::Field;
+use super::lanes::vectorized;
 use super::svd::{Factors, Vectors};
 
 /// Up to 128×128 real numbers, or 64×64 complex ones.
 pub(super) fn suits<T>(a: MatRef<'_, T>) -> bool {
     a.nrows() * a.ncols() <= (1024 / size_of::<T>()).pow(2)
-}
-
-/// Runs `work`, which the compiler inlines, with the processor's vector instructions.
-#[inline(always)]
-fn vectorized<R>(work: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(work)
 }
 
 /// `width` columns of Q, and a matrix whose upper triangle is R.
@@ -35,13 +30,9 @@ pub(super) fn qr<T: Field>(a: MatRef<'_, T>, width: usize) -> (Mat<T>, Mat<T>) {
     (Columns::product_of(&reflections, m, width).matrix(m, 0..width), a.matrix(m.min(n), 0..n))
 }
 
-/// `None` if it does not converge.
+/// For a matrix that is not wide. It gives all vectors if any are wanted, and `None` if it does not converge.
 pub(super) fn svd<T: Field>(a: MatRef<'_, T>, vectors: Vectors) -> Option<Factors<T>> {
     let (m, n) = a.shape();
-    if m < n {
-        let Factors { u, s, v } = svd(a.adjoint().to_owned().as_ref(), vectors)?;
-        return Some(Factors { u: v, s, v: u });
-    }
     let (mut a, mut left, mut right) = (Columns::of(a), Vec::new(), Vec::new());
     let (mut diagonal, mut above, mut row) = (vec![0.0; n], vec![0.0; n], vec![T::from(0.0); n]);
     for k in 0..n {
@@ -58,8 +49,8 @@ pub(super) fn svd<T: Field>(a: MatRef<'_, T>, vectors: Vectors) -> Option<Factor
         }
     }
     let (widths, is_wanted) = match vectors {
-        Vectors::None => ([0, 0], false),
-        Vectors::Thin => ([n, n], true),
+        Vectors::NONE => ([0, 0], false),
+        Vectors::Leading(_) | Vectors::Thin => ([n, n], true),
         Vectors::Full => ([m, n], true),
     };
     let mut u = Columns::product_of(&left, m, widths[0]);
@@ -93,7 +84,7 @@ pub(super) fn eigh<T: Field>(a: MatRef<'_, T>, vectors: Vectors) -> Option<(Vec<
             reflections.push(reflection);
         }
     }
-    let width = if vectors == Vectors::None { 0 } else { n };
+    let width = if vectors == Vectors::NONE { 0 } else { n };
     let mut q = Columns::product_of(&reflections, n, width);
     vectorized(
         #[inline(always)]
@@ -104,18 +95,31 @@ pub(super) fn eigh<T: Field>(a: MatRef<'_, T>, vectors: Vectors) -> Option<(Vec<
     Some((order.iter().map(|&j| diagonal[j]).collect(), q.matrix(n, order.into_iter().take(width))))
 }
 
-/// The ascending eigenvalues of a real tridiagonal matrix. The last element `beside` the diagonal is zero.
-pub(super) fn tridiagonal_values(mut diagonal: Vec<f64>, mut beside: Vec<f64>) -> Option<Vec<f64>> {
-    bands::diagonalise_tridiagonal(&mut diagonal, &mut beside, &mut Columns::<f64>::zeros(0, 0))?;
-    diagonal.sort_by(f64::total_cmp);
-    Some(diagonal)
+/// Replaces a real tridiagonal matrix's diagonal by its eigenvalues, in any order, and gives their vectors.
+pub(super) fn of_tridiagonal(diagonal: &mut [f64], beside: &[f64]) -> Option<Mat<f64>> {
+    let n = diagonal.len();
+    let (mut beside, mut q) = ([&beside[..n - 1], &[0.0]].concat(), Columns::product_of(&[], n, n));
+    vectorized(
+        #[inline(always)]
+        || bands::diagonalise_tridiagonal(diagonal, &mut beside, &mut q),
+    )?;
+    Some(q.matrix(n, 0..n))
 }
 
-/// As [`tridiagonal_values`], for the descending singular values of a bidiagonal matrix.
-pub(super) fn bidiagonal_values(mut diagonal: Vec<f64>, mut above: Vec<f64>) -> Option<Vec<f64>> {
-    let [mut u, mut v] = [(); 2].map(|()| Columns::<f64>::zeros(0, 0));
-    bands::diagonalise_bidiagonal(&mut diagonal, &mut above, &mut u, &mut v)?;
-    diagonal.iter_mut().for_each(|value| *value = value.abs());
-    diagonal.sort_by(|x, y| y.total_cmp(x));
-    Some(diagonal)
+/// As [`of_tridiagonal`], for a bidiagonal matrix with one column more than rows. The last right vector is its null vector.
+pub(super) fn of_bidiagonal(diagonal: &mut [f64], above: &[f64]) -> Option<[Mat<f64>; 2]> {
+    let (n, mut above) = (diagonal.len(), above.to_vec());
+    let [mut u, mut v] = [n, n + 1].map(|size| Columns::product_of(&[], size, size));
+    vectorized(
+        #[inline(always)]
+        || {
+            bands::clear_last_column(diagonal, &mut above, &mut v);
+            bands::diagonalise_bidiagonal(diagonal, &mut above, &mut u, &mut v)
+        },
+    )?;
+    for (j, value) in diagonal.iter_mut().enumerate().filter(|(_, value)| **value < 0.0) {
+        super::multiply(u.column(j), -1.0);
+        *value = -*value;
+    }
+    Some([u.matrix(n, 0..n), v.matrix(n + 1, 0..n + 1)])
 }

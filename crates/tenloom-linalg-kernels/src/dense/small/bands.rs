@@ -67,6 +67,24 @@ pub(super) fn diagonalise_tridiagonal<T: Field>(
     None
 }
 
+/// Rotates the last element of `e`, which is in a column of its own, into the others.
+#[inline(always)]
+pub(super) fn clear_last_column(d: &mut [f64], e: &mut [f64], v: &mut Columns<f64>) {
+    let n = d.len();
+    let mut rest = std::mem::take(&mut e[n - 1]);
+    for j in (0..n).rev() {
+        if rest == 0.0 {
+            return;
+        }
+        let ([cos, sin], length) = rotation(d[j], rest);
+        d[j] = length;
+        v.rotate([j, n], [cos, sin]);
+        if j > 0 {
+            (rest, e[j - 1]) = (-sin * e[j - 1], cos * e[j - 1]);
+        }
+    }
+}
+
 #[inline(always)]
 pub(super) fn diagonalise_bidiagonal<T: Field>(
     d: &mut [f64],

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use faer::{Mat, MatRef};
 
-use super::vectorized;
 use crate::dense::Field;
+use crate::dense::lanes::vectorized;
+use crate::dense::reflections::Householder;
 
 const LANES: usize = 4;
 
@@ -29,25 +30,16 @@ pub(super) struct Reflection<T> {
 impl<T: Field> Reflection<T> {
     /// The reflection whose adjoint takes `x[first..]` to a real multiple of its first axis, and that multiple.
     pub(super) fn onto_axis(x: &[T], first: usize) -> (Self, f64) {
-        // Anything shorter is far below rounding, and its squares have lost digits.
-        const SHORTEST: f64 = 1e-140;
-        let (len, x) = (x.len(), &x[first..]);
-        let mut v = vec![[T::from(0.0); LANES]; len.div_ceil(LANES) - first / LANES];
-        let length = x.iter().map(|x| x.squared()).sum::<f64>().sqrt();
-        if length < SHORTEST {
-            return (Self { first, len, v, weight: 0.0.into() }, 0.0);
-        }
-        let image = -length.copysign(x[0].real_part());
-        let (head, own) = (x[0] - T::from(image), &mut v.as_flattened_mut()[first % LANES..]);
-        let factor = head.conjugate() / head.squared();
-        own.iter_mut().zip(x).for_each(|(v, &x)| *v = x * factor);
-        own[0] = 1.0.into();
-        (Self { first, len, v, weight: -head / image }, image)
+        let mut v = vec![[T::from(0.0); LANES]; x.len().div_ceil(LANES) - first / LANES];
+        let own = &mut v.as_flattened_mut()[first % LANES..][..x.len() - first];
+        own.copy_from_slice(&x[first..]);
+        let Householder { weight, image, .. } = Householder::in_place(own);
+        (Self { first, len: x.len(), v, weight }, image)
     }
 }
 
 impl<T: Field> Columns<T> {
-    pub(super) fn zeros(rows: usize, columns: usize) -> Self {
+    fn zeros(rows: usize, columns: usize) -> Self {
         let height = rows.div_ceil(LANES);
         let elements = vec![T::from(0.0); (height * columns + 1) * LANES];
         let start = elements.as_ptr().align_offset(size_of::<[T; LANES]>()) % LANES;
