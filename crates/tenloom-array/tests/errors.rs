@@ -3,7 +3,7 @@
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 
-use tenloom_array::{Array, Result, concatenate, einsum, jit, s};
+use tenloom_array::{Array, Result, concatenate, einsum, jit, ncon, s};
 use tenloom_tensor::{CustomElement, DType};
 
 type Function = fn(&Array, &Array) -> Result<Array>;
@@ -14,7 +14,15 @@ fn matrices() -> [Array; 2] {
 
 #[test]
 fn messages_are_the_same_eagerly_and_under_jit() {
-    let rows: [(Function, &str); 11] = [
+    let rows: [(Function, &str); 13] = [
+        (
+            |x, y| ncon([x, y], [[-1, 1], [1, -2]]),
+            "ncon: the two axes of a label must have one extent; given [2, 3] and [4, 5]",
+        ),
+        (
+            |x, _| ncon([x], [[-1, -3]]),
+            "ncon: label -3 is on 1 axes; a positive label must be on two, and each of -1, -2, ... up to the result's rank on one",
+        ),
         (
             |x, y| einsum("ij,jk", [x, y]),
             "einsum: label 'j' is 3 in operand 0 (shape [2, 3]) but 4 in operand 1 (shape [4, 5])",

@@ -26,7 +26,7 @@ fn each_spelling_means_its_explicit_form() {
     ] {
         assert_eq!(resolve(short, ranks).unwrap(), resolve(explicit, ranks).unwrap(), "{short}");
     }
-    let numbered = Subscripts::from_labels([[-7, 1 << 40], [1 << 40, 3]], [3, -7]);
+    let numbered = Subscripts::from_labels([[-7, 1_i64 << 40], [1 << 40, 3]], [3, -7]);
     let equation = numbered.resolve(&[2, 2]).unwrap();
     assert_eq!(equation.inputs(), [[0, 1], [1, 2]]);
     assert_eq!(equation.output(), [2, 0]);

@@ -6,6 +6,7 @@ use std::ops::Range;
 use faer::{MatRef, Par, c32, c64};
 use smallvec::SmallVec;
 use tenloom_ops::Op;
+use tenloom_ops::linalg::MatrixOp::{Eigh, Eigvalsh, FullSvd, Svd, Svdvals};
 use tenloom_ops::linalg::{Defect, MatrixError, MatrixOp, epsilon};
 use tenloom_tensor::{DType, Element, Kind, View, ViewMut};
 
@@ -16,6 +17,8 @@ use super::{Outcome, matrix_ops};
 const PARALLEL_BATCH: usize = 1 << 15;
 /// The multiply-adds from which one matrix is shared between threads.
 const PARALLEL_MATRIX: usize = 1 << 23;
+/// The same for the decompositions that work on a band, whose steps cost more.
+const PARALLEL_BAND: usize = 1 << 19;
 /// Into how many parts a large matrix's work is cut. Results depend on that, so the number of threads has no say.
 const PARTS: usize = 16;
 /// What any matrix costs, however small, in multiply-adds.
@@ -82,8 +85,13 @@ impl Batch<'_> {
         }
         let dtype = self.operands[0].dtype();
         let parts = PARTS / self.shape.iter().product::<usize>();
-        let threads =
-            if self.work >= PARALLEL_MATRIX && parts > 1 { Par::rayon(parts) } else { Par::Seq };
+        let least = match self.op {
+            Op::Matrix(Svd | FullSvd | Svdvals | Eigh | Eigvalsh) | Op::Leading { .. } => {
+                PARALLEL_BAND
+            }
+            _ => PARALLEL_MATRIX,
+        };
+        let threads = if self.work >= least && parts > 1 { Par::rayon(parts) } else { Par::Seq };
         let index = SmallVec::from_elem(0, self.shape.len());
         let mut item =
             Item { operands: self.operands, index, outputs, threads, precision: epsilon(dtype) };

@@ -48,7 +48,7 @@ fn energy(a: Array, chi: usize) -> Result<Array> {
         .pad([(0, spare.clone()), (0, spare), (0, 0.into())], 0)?;
 
     type State = (Boundary, Array, Array);
-    let goes_on = |(_, change, steps): &State| change.greater(1e-10)?.bitwise_and(steps.less(200)?);
+    let goes_on = |(_, change, steps): &State| change.greater(1e-8)?.bitwise_and(steps.less(200)?);
     let step = |(old, _, steps): State| {
         let new = checkpoint(|old| renormalise(old, &site, chi))(old.clone())?;
         Ok((new.clone(), (&new[2] - &old[2]).norm(..)?, steps + 1))

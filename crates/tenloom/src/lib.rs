@@ -93,6 +93,9 @@ mod manual {
     #[cfg(feature = "linalg")]
     #[doc = include_str!("../../../docs/linalg.md")]
     struct Linalg;
+    #[cfg(feature = "linalg")]
+    #[doc = include_str!("../../../docs/solvers.md")]
+    struct Solvers;
     #[doc = include_str!("../../../docs/stablehlo.md")]
     struct StableHlo;
 }

@@ -22,6 +22,7 @@ mod networks;
 mod oracles;
 mod products;
 mod range;
+mod repeated;
 mod zeros;
 
 use tenloom_array::{Array, Result, jit};

@@ -4,9 +4,6 @@ use faer::{MatMut, Par};
 
 use super::Result;
 
-/// The most columns that one task takes.
-const STRIP: usize = 128;
-
 /// Runs work of many short parallel steps on a thread of the pool. From outside, each step would have to wake one.
 pub(super) fn in_pool<R: Send>(threads: Par, work: impl FnOnce() -> R + Send) -> R {
     if threads == Par::Seq { work() } else { rayon::scope(|_| work()) }
@@ -39,29 +36,26 @@ pub(super) fn map<T: Send>(
     slots.into_iter().filter_map(|(_, slot)| slot).collect()
 }
 
+/// Calls `work` with each strip of a matrix's columns, and the number of its first.
 pub(super) fn in_strips<T: Send + Sync>(
     a: MatMut<'_, T>,
     threads: Par,
-    work: &(dyn Fn(MatMut<'_, T>) -> Result<()> + Sync),
-) -> Result<()> {
-    in_numbered_strips(a, 0, threads, &|strip, _| work(strip))
-}
-
-/// `work` also gets the number of its strip's first column, where that of `a` is `first`.
-pub(super) fn in_numbered_strips<T: Send + Sync>(
-    a: MatMut<'_, T>,
-    first: usize,
-    threads: Par,
     work: &(dyn Fn(MatMut<'_, T>, usize) -> Result<()> + Sync),
 ) -> Result<()> {
-    if threads == Par::Seq || a.ncols() <= STRIP {
-        return work(a, first);
+    // Wide strips make better products, and a power of two of them shares out evenly.
+    let n = a.ncols();
+    let count =
+        if threads == Par::Seq || n <= 40 { 1 } else { n.div_ceil(128).max(2).next_power_of_two() };
+    let width = n.div_ceil(count).next_multiple_of(4);
+    let (mut rest, mut strips) = (a, Vec::new());
+    while rest.ncols() > 0 {
+        let (first, strip);
+        (first, (strip, rest)) =
+            (n - rest.ncols(), rest.split_at_col_mut(width.min(n - strips.len() * width)));
+        strips.push((strip, first, Ok(())));
     }
-    let half = (a.ncols() / 2).next_multiple_of(4);
-    let (left, right) = a.split_at_col_mut(half);
-    let (left, right) = rayon::join(
-        || in_numbered_strips(left, first, threads, work),
-        || in_numbered_strips(right, first + half, threads, work),
-    );
-    left.and(right)
+    for_each(&mut strips, threads, &|(strip, first, outcome)| {
+        *outcome = work(strip.as_mut(), *first)
+    });
+    strips.into_iter().try_for_each(|(.., outcome)| outcome)
 }

@@ -60,7 +60,7 @@ pub(super) fn in_blocks<T: ComplexField>(
         with_workspace(size, |stack| {
             qr_in_place(panel.as_mut(), factor.as_mut(), Par::Seq, stack, Default::default())
         })?;
-        in_strips(rest, threads, &|strip| {
+        in_strips(rest, threads, &|strip, _| {
             let (panel, factor) = (panel.as_ref(), factor.as_ref());
             with_workspace(reflection_scratch::<T>(m, count, strip.ncols()), |stack| {
                 reflect_transposed(panel, factor, Conj::Yes, strip, Par::Seq, stack)
@@ -72,7 +72,7 @@ pub(super) fn in_blocks<T: ComplexField>(
     let mut q = identity(m, width)?;
     for (first, factor) in panels.into_iter().rev() {
         let panel = a.get(first.., first..first + factor.ncols());
-        in_strips(q.get_mut(first.., first..), threads, &|strip| {
+        in_strips(q.get_mut(first.., first..), threads, &|strip, _| {
             with_workspace(reflection_scratch::<T>(m, factor.ncols(), strip.ncols()), |stack| {
                 reflect(panel, factor.as_ref(), Conj::No, strip, Par::Seq, stack)
             })

@@ -89,7 +89,7 @@ impl<T: Field> Reflections<T> {
             }
             Ok(t)
         })?;
-        in_strips(x, threads, &|mut strip| {
+        in_strips(x, threads, &|mut strip, _| {
             let [mut overlaps, mut weighted] =
                 [zeros(width, strip.ncols())?, zeros(width, strip.ncols())?];
             for (number, (v, t)) in self.blocks.iter().zip(&factors).enumerate().rev() {

@@ -351,14 +351,14 @@ fn a_deficient_matrix_has_the_gradient_of_its_qr_if_q_is_square() -> Result<()> 
         "qr: the matrix has less than full rank",
     );
     let tall = deficient([5, 3], DType::F64);
-    fails(grad(weighted(product)), &tall, "qr_derivative: the matrix has less than full rank");
+    fails(grad(weighted(product)), &tall, "qr: the matrix has less than full rank");
     let first = |a: Array| a.slice(s![.., 0])?.sum(..)?.divide(a.slice(s![.., 0])?.norm(..)?);
     gives(grad(|a| qr(&a)?.q.slice(s![.., 0])?.sum(..)), &tall, &grad(first)(tall.clone())?, 1e-13);
     let of_lu = |a: &Array| lu(a).and_then(|x| x.l.matmul(&x.u));
     fails(
         grad(weighted(of_lu)),
         &deficient([4, 4], DType::F64),
-        "lu_derivative: the matrix has less than full rank",
+        "lu: the matrix has less than full rank",
     );
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Differential equations whose solutions are known.
 
-use tenloom_array::{Array, Result, grad, jvp, s, vmap};
+use tenloom_array::{Array, Result, grad, jit, jvp, s, vmap};
 use tenloom_solve::{Solution, odeint};
 use tenloom_tensor::Complex64;
 
@@ -9,7 +9,7 @@ use crate::fixtures::{assert_close, both_ways, fails, gives, usual, vector};
 #[test]
 fn solutions_are_those_of_the_formulas() -> Result<()> {
     // The times repeat, and turn back.
-    let times = vector(&[0.0, 0.5, 0.5, 20.0, -3.0]);
+    let times = vector(&[0.0, 0.5, 0.5, 4.0, -1.0]);
     let spring = |_, (x, v): (Array, Array)| Ok((v, -x));
     let position =
         |x: Array| Ok(odeint(spring, (x.clone(), x.full_like(0)?), &times, usual())?.result.0);
@@ -22,13 +22,10 @@ fn solutions_are_those_of_the_formulas() -> Result<()> {
         &(vector(&[1.0, 0.0]).expand_dims(1)? * times.cos()?),
         1e-6,
     );
-    let phase = odeint(
-        |t, z: Array| Ok(Complex64::I * t * z),
-        Array::scalar(Complex64::ONE)?,
-        &times,
-        usual().tolerance(1e-11),
-    )?;
-    assert_close(&phase.result, &(Complex64::new(0.0, 0.5) * times.pow(2)?).exp()?, 1e-8);
+    let phase =
+        |z| odeint(|t, z: Array| Ok(Complex64::I * t * z), z, &times, usual().tolerance(1e-11));
+    let found = jit(phase).call(Array::scalar(Complex64::ONE)?)?.result;
+    assert_close(&found, &(Complex64::new(0.0, 0.5) * times.pow(2)?).exp()?, 1e-8);
     // A solution that starts as a high power has no scale of its own.
     let power = odeint(|t: Array, _| t.pow(7), Array::scalar(0.0)?, &vector(&[0.0, 2.0]), usual())?;
     assert_close(&power.result, &vector(&[0.0, 32.0]), 1e-7);

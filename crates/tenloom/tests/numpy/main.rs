@@ -4,5 +4,7 @@ mod files;
 mod harness;
 mod python;
 mod rows;
+#[cfg(feature = "linalg")]
+mod solvers;
 mod special;
 mod windows;

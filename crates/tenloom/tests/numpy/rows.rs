@@ -260,6 +260,11 @@ fn structure() {
             [cube] "cube.T" => cube.transpose(..);
             [cube] "cube.transpose(1, -1, 0)" => cube.transpose([1, -1, 0]);
             [cube] "cube.transpose(1, 0)" => cube.transpose([1, 0]);
+            [waves] "waves.conj().T" => waves.adjoint();
+            [cube] "cube.trace(0, 1, 2)" => cube.trace();
+            [cube] "cube.transpose(2, 0, 1).reshape(-1, cube.shape[1])" => cube.fuse_axes([2, 0]);
+            [cube] "cube.reshape(*cube.shape[:2], 2, -1)" => cube.split_axis(-1, [2, -1]);
+            [cube] "cube.reshape(*cube.shape[:2], 7, -1)" => cube.split_axis(-1, [7, -1]);
             [cube] "cube.swapaxes(0, -1)" => cube.swapaxes(0, -1);
             [batch] "np.moveaxis(batch, 0, 2)" => batch.moveaxis(0, 2);
             [matrix] "np.expand_dims(matrix, (-1, 0))" => matrix.expand_dims([-1, 0]);
@@ -335,6 +340,10 @@ fn products() {
             [scalar vector] "scalar @ vector" => scalar.matmul(vector);
             [cube batch] "np.tensordot(cube, batch, ([2, 0], [2, 3]))" => cube.tensordot(batch, [2, 0], [2, -1]);
             [cube matrix] "np.einsum('aij,ij->ia', cube, matrix)" => cube.dot_general(matrix, DotAxes { batch: vec![[1, 0]], contracted: vec![[2, 1]] });
+            [waves] "np.vdot(waves, waves.T)" => waves.vdot(&waves.transpose(..)?);
+            [cube waves] "np.vdot(waves, cube[0, 0, :1])" => waves.vdot(&cube.slice(s![0, 0, ..1])?);
+            [cube] "np.einsum('abc,dbe->deac', cube, cube)" => tenloom::ncon([cube, cube], [[-3, 1, -4], [-1, 1, -2]]);
+            [cube] "np.einsum('abc,abd->dc', cube, cube)" => tenloom::einsum(tenloom::Subscripts::from_labels([[0_usize, 1, 2], [0, 1, 3]], [3, 2]), [cube, cube]);
             [cube waves] "np.kron(waves, cube)" => waves.kron(cube);
             [row matrix column] "np.einsum('ij,ij,ij->i', row, matrix, column)" => einsum("ij,ij,ij->i", [row, matrix, column]);
             [square cube] "np.einsum('ii,...i', square, cube)" => einsum("ii,...i", [square, cube]);

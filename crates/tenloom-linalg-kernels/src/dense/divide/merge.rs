@@ -4,7 +4,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, Par};
 
 use super::secular::{Poles, Secular, Side};
-use crate::dense::parts::in_numbered_strips;
+use crate::dense::parts::in_strips;
 use crate::dense::{Result, zeros};
 
 const SIDES: [Side; 2] = [Side::Right, Side::Left];
@@ -124,34 +124,29 @@ impl<'v, 'b, const N: usize> Merge<'v, 'b, N> {
                 let (from, mut to) = basis.as_mut().two_cols_mut(from, to);
                 to.copy_from(from);
             }
-            in_numbered_strips(
-                basis.as_mut().get_mut(.., ..k),
-                0,
-                threads,
-                &|mut strip, first| {
-                    let (mut vectors, mut vector) = (zeros(k, strip.ncols())?, vec![0.0; k]);
-                    for j in 0..strip.ncols() {
-                        let scale = secular.vector(first + j, SIDES[side], &mut vector);
-                        vectors
-                            .col_as_slice_mut(j)
-                            .iter_mut()
-                            .zip(&by_span)
-                            .for_each(|(to, &i)| *to = vector[i] * scale);
-                    }
-                    for ((half, rows), weights) in halves.iter().zip(&rows).zip(&weights) {
-                        let result = strip.as_mut().get_mut(rows.clone(), ..);
-                        matmul(
-                            result,
-                            Accum::Replace,
-                            half,
-                            vectors.get(weights.clone(), ..),
-                            1.0,
-                            Par::Seq,
-                        );
-                    }
-                    Ok(())
-                },
-            )?;
+            in_strips(basis.as_mut().get_mut(.., ..k), threads, &|mut strip, first| {
+                let (mut vectors, mut vector) = (zeros(k, strip.ncols())?, vec![0.0; k]);
+                for j in 0..strip.ncols() {
+                    let scale = secular.vector(first + j, SIDES[side], &mut vector);
+                    vectors
+                        .col_as_slice_mut(j)
+                        .iter_mut()
+                        .zip(&by_span)
+                        .for_each(|(to, &i)| *to = vector[i] * scale);
+                }
+                for ((half, rows), weights) in halves.iter().zip(&rows).zip(&weights) {
+                    let result = strip.as_mut().get_mut(rows.clone(), ..);
+                    matmul(
+                        result,
+                        Accum::Replace,
+                        half,
+                        vectors.get(weights.clone(), ..),
+                        1.0,
+                        Par::Seq,
+                    );
+                }
+                Ok(())
+            })?;
         }
         moves.iter().for_each(|&(from, to)| self.values[to] = self.values[from]);
         self.values[..k].iter_mut().enumerate().for_each(|(i, value)| *value = secular.value(i));

@@ -28,7 +28,8 @@ impl<T: Field> Tridiagonalised<T> {
         let element = |i, j| a[(i, j)] * half + a[(j, i)].conjugate() * half;
         let mut panels =
             parts::map(n.div_ceil(SIDE), threads, &|number| panel(a, number, number, element))?;
-        let (mut band, mut q, zeros) = (Band::zeros(n), Reflections::new(1, n), Vector::<T>::zeros(n));
+        let (mut band, mut q, zeros) =
+            (Band::zeros(n), Reflections::new(1, n), Vector::<T>::zeros(n));
         let mut images = vec![zeros.clone(); MOST_PARTS];
         let mut vectors = Vectors { v: zeros.clone(), w: zeros.clone(), next: zeros };
         for k in 0..n {
