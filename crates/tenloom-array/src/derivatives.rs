@@ -21,7 +21,7 @@ use crate::trace::{Enclosure, Trace};
 use crate::tree::Structure;
 use crate::{Array, Flattened, Result, Tree};
 pub use check::{GradientCheckOptions, check_gradients, check_gradients_with};
-pub use custom::{custom_jvp, custom_vjp, is_differentiated};
+pub use custom::{custom_jvp, custom_vjp, derivative_order, is_differentiated};
 pub use jacobian::{hessian, hessians, jacobian, jacobians};
 pub use pullback::{Pullback, vjp};
 

@@ -56,7 +56,7 @@ pub enum ErrorKind {
     Index { index: DimExpr, axis: usize, shape: Vec<DimExpr> },
 
     #[error(
-        "label {label} is on {axes} axes; a positive label must be on two, and each of -1, -2, ... up to the result's rank on one"
+        "label {label} is used {axes} time(s); a positive label must be used twice, and each of -1, -2, ... up to the result's rank once"
     )]
     NconLabel { label: i64, axes: usize },
 

@@ -53,8 +53,8 @@ pub use closure::Closure;
 pub use control::{ScanOptions, check, check_with, cond, scan, scan_with, while_loop};
 pub use derivatives::{
     GradientCheckOptions, Pullback, check_gradients, check_gradients_with, checkpoint, custom_jvp,
-    custom_vjp, grad, hessian, hessians, hvp, is_differentiated, jacobian, jacobians, jvp,
-    stop_gradient, value_and_grad, value_and_grad_with_aux, vjp,
+    custom_vjp, derivative_order, grad, hessian, hessians, hvp, is_differentiated, jacobian,
+    jacobians, jvp, stop_gradient, value_and_grad, value_and_grad_with_aux, vjp,
 };
 pub use device_plan::{DevicePlan, PlanOperand};
 pub use dim::Dim;

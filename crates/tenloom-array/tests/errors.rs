@@ -21,7 +21,7 @@ fn messages_are_the_same_eagerly_and_under_jit() {
         ),
         (
             |x, _| ncon([x], [[-1, -3]]),
-            "ncon: label -3 is on 1 axes; a positive label must be on two, and each of -1, -2, ... up to the result's rank on one",
+            "ncon: label -3 is used 1 time(s); a positive label must be used twice, and each of -1, -2, ... up to the result's rank once",
         ),
         (
             |x, y| einsum("ij,jk", [x, y]),

@@ -178,13 +178,13 @@ fn assign<T: ComplexField>(mut to: MatMut<'_, T>, from: MatRef<'_, impl Conjugat
     }
 }
 
-pub(crate) fn product<T: Field>(
+pub(crate) fn product<T: ComplexField>(
     a: MatRef<'_, impl Conjugate<Canonical = T>>,
     b: MatRef<'_, impl Conjugate<Canonical = T>>,
     threads: Par,
 ) -> Result<Mat<T>> {
     let mut result = zeros(a.nrows(), b.ncols())?;
-    matmul(result.as_mut(), Accum::Replace, a, b, T::from(1.0), threads);
+    matmul(result.as_mut(), Accum::Replace, a, b, T::one_impl(), threads);
     Ok(result)
 }
 

@@ -14,7 +14,7 @@ use tenloom_linalg::{
 };
 use tenloom_ops::linalg::PIVOT_SHARE;
 
-use crate::implicit::root;
+use crate::implicit::{explain_nan, root};
 use crate::linear::{Krylov, LinearSolver};
 use crate::options::{Limits, USUAL};
 use crate::space::Space;
@@ -188,7 +188,10 @@ impl Problem {
         let Eigen { values, vectors } = self.within([&fixed, &rows, &images], &scale)?;
         let weights = vectors.transpose(..)?;
         let (vectors, images) = (weights.matmul(&rows)?, weights.matmul(&images)?);
-        let misfits = images.subtract(vectors.multiply(values.expand_dims(1)?)?)?.norm(1)?;
+        let misfits = images
+            .subtract(vectors.multiply(values.expand_dims(1)?)?)?
+            .norm(1)?
+            .divide(vectors.norm(1)?)?;
         let found = Solution::new(
             [values, in_gauge(&vectors)?],
             iterations,
@@ -206,12 +209,15 @@ impl Problem {
         let overlaps = |x: &Array, y: &Array| x.conj()?.matmul(&y.transpose(..)?);
         let small = overlaps(fixed, &add_scaled(images, &shift, rows)?)?;
         let Eigen { values, vectors } = match self.symmetry {
-            Symmetry::None => eig(&small)?,
+            Symmetry::None => eig(&explain_nan(self.name, small)?)?,
             Symmetry::Hermitian => {
                 let factor = cholesky_with(&overlaps(rows, rows)?, Hermitian::Part)?.adjoint()?;
                 let identity = Array::eye(self.wanted.count)?.astype(rows.dtype())?;
                 let inverse = solve_triangular(&factor, &identity, Triangular::Upper)?;
-                let pairs = eigh_with(&factor.matmul(&small)?.matmul(&inverse)?, Hermitian::Part)?;
+                let pairs = eigh_with(
+                    &explain_nan(self.name, factor.matmul(&small)?.matmul(&inverse)?)?,
+                    Hermitian::Part,
+                )?;
                 Eigen { vectors: inverse.matmul(&pairs.vectors)?, ..pairs }
             }
         };

@@ -2,22 +2,23 @@
 
 use tenloom_array::{
     Array, Closure, Dim, Operand, Result, ScanOptions, Tree, call_as, check, checkpoint, impl_tree,
-    s, scan_with, select, stack, stop_gradient, truncate, vjp, while_loop,
+    s, scan_with, select, stack, stop_gradient, vjp, while_loop,
 };
 use tenloom_linalg::{Norm, expm, matrix_norm};
 use tenloom_ops::linalg::epsilon;
+use tenloom_tensor::DType;
 
 use crate::arnoldi::{Arnoldi, row};
 use crate::implicit::with_rule;
-use crate::options::Limits;
+use crate::options::{Limits, MOST_ITERATIONS};
 use crate::space::Space;
-use crate::vectors::{Map, constant, counter, over, random_like, real_number, unit};
+use crate::vectors::{Map, constant, counter, ensure, over, random_like, real_number, unit};
 use crate::{Options, Solution, tree};
 
 /// `exp(time · operator)` applied to `x`, for any linear operator and a real or complex time.
 ///
 /// It takes steps in Krylov spaces of 30 vectors by default (Saad, 1992). The residual is the sum of their estimated
-/// relative errors. The default tolerance is 2e-14 for `f64`.
+/// relative errors, which later growth may magnify. The default tolerance is 2e-14 for `f64`.
 #[track_caller]
 pub fn expm_multiply<T: Tree>(
     operator: impl Fn(T) -> Result<T>,
@@ -27,6 +28,7 @@ pub fn expm_multiply<T: Tree>(
 ) -> Result<Solution<T>> {
     let time = time.into();
     call_as("expm_multiply", || {
+        ensure(Array::scalar(false)?.add(time.clone())?.rank() == 0, "the time must have rank 0")?;
         let exponent = |x: T| tree::scale(&operator(x)?, time.clone());
         let space = Space::of_operator(&exponent, &x)?;
         let x = space.pack(&x)?;
@@ -37,7 +39,11 @@ pub fn expm_multiply<T: Tree>(
             options.basis_size.unwrap_or(30).max(4),
             limits,
         )?;
-        found.try_map(|x| space.unpack(&x))?.checked("expm_multiply", &options, limits)
+        let is_finite = found.result.isfinite()?.all(..)?;
+        let converged = found.converged.bitwise_and(&is_finite)?;
+        let found = Solution { converged, ..found }.try_map(|x| space.unpack(&x))?;
+        found.require(&options, &is_finite, "expm_multiply: the result overflows", &[])?;
+        found.checked("expm_multiply", &options, limits)
     })
 }
 
@@ -52,9 +58,9 @@ fn exponential(
     let found = Stepper { operator: &fixed, basis_size, limits }.run(&stop_gradient(x.clone())?)?;
     // A Krylov space suits one vector, so the derivative of its steps can be far off. A polynomial suits all.
     let rule = |arguments: Vec<Array>, _, cotangent| {
-        let steps = taylor_steps(&fixed, &arguments[0])?;
+        let rounds = taylor_rounds(&fixed, &arguments[0], limits)?;
         let by_taylor = |arguments: Vec<Array>| {
-            taylor(&|x| operator.call_with(&arguments[1..], x), &arguments[0], &steps)
+            taylor(&|x| operator.call_with(&arguments[1..], x), &arguments[0], &rounds)
         };
         vjp(by_taylor)(arguments)?.1.call(cotangent)
     };
@@ -160,11 +166,14 @@ impl Stepper<'_> {
     }
 }
 
+/// A share of a step that is in no simple ratio to the whole.
+const EARLIER: f64 = 0.854;
+
 impl Trial {
     /// The error is about the weight of the vector after the last. That oscillates, so it is taken at two times.
     fn new(arnoldi: &Arnoldi, length: Array) -> Result<Self> {
         let exponent = arnoldi.projection.pad([(0, 0), (0, 1)], 0)?.multiply(&length)?;
-        let weights = expm(&stack([exponent.clone(), exponent.multiply(0.854)?], 0)?)?
+        let weights = expm(&stack([exponent.clone(), exponent.multiply(EARLIER)?], 0)?)?
             .slice(s![.., .., 0])?;
         let last = row(&weights.transpose(..)?, &arnoldi.count)?.abs()?;
         let error = over(&last, &weights.norm(1)?)?.max(..)?;
@@ -176,28 +185,34 @@ impl Trial {
 const DEGREE: usize = 30;
 const REACH: f64 = 4.0;
 
-/// The square root of the number of steps that Taylor's series needs.
-fn taylor_steps(operator: Map<'_>, like: &Array) -> Result<Dim> {
+/// A gradient may take this many times as many products as the value may.
+const BUDGET_FACTOR: usize = 10;
+
+/// The number whose square is as many steps as Taylor's series needs.
+fn taylor_rounds(operator: Map<'_>, like: &Array, limits: Limits) -> Result<Dim> {
     let first = Arnoldi::new(&unit(&random_like(like, &counter(0)?)?)?, 12)?;
     let arnoldi = while_loop(Arnoldi::is_open, |arnoldi| arnoldi.extend(operator), first)?;
     // The projection's norm falls a little short of the operator's.
     let norm = matrix_norm(&arnoldi.projection, Norm::Spectral)?.multiply(1.2)?;
-    let count =
-        norm.divide(REACH)?.sqrt()?.ceil()?.maximum(1)?.astype(tenloom_tensor::DType::I64)?;
-    let [gauge] = truncate([(&Array::full([i32::MAX, 0], false)?, 0)], &count)?;
-    gauge.dim(0)
+    let products = norm.multiply(DEGREE as f64 / REACH)?.ceil()?;
+    let budget = limits.iterations.max(MOST_ITERATIONS) as f64 * BUDGET_FACTOR as f64;
+    let message = format!(
+        "expm_multiply: its derivative needs {{}} products, which is more than {BUDGET_FACTOR} times `max_iterations`"
+    );
+    check(&products.less_equal(budget)?, &message, &[&products])?;
+    norm.divide(REACH)?.sqrt()?.ceil()?.maximum(1)?.astype(DType::I64)?.to_dim()
 }
 
-/// Takes `steps²` steps, of which a gradient keeps `2 · steps` states at a time.
-fn taylor(operator: Map<'_>, x: &Array, steps: &Dim) -> Result<Array> {
+/// Takes `rounds²` steps, of which a gradient keeps `2 · rounds` states at a time.
+fn taylor(operator: Map<'_>, x: &Array, rounds: &Dim) -> Result<Array> {
     let repeat = |step: Map<'_>, x: Array| {
-        let (step, options) = (checkpoint(step), ScanOptions::default().length(steps));
+        let (step, options) = (checkpoint(step), ScanOptions::default().length(rounds));
         Ok(scan_with(|x, ()| Ok((step(x)?, ())), x, (), options)?.0)
     };
     let divisors = Array::arange(DEGREE)?
         .add(1)?
         .flip(0)?
-        .multiply(steps * steps)?
+        .multiply(rounds * rounds)?
         .astype(x.dtype().real())?;
     let step = |x: Array| {
         let horner = |sum: Array, divisor: Array| Ok((x.add(operator(sum)?.divide(divisor)?)?, ()));

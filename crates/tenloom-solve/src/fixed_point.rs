@@ -4,7 +4,6 @@ use tenloom_array::{
     Array, Closure, Result, Tree, call_as, impl_tree, select, stop_gradient, while_loop,
 };
 use tenloom_linalg::lstsq;
-use tenloom_ops::linalg::epsilon;
 
 use crate::implicit::root;
 use crate::linear::{Krylov, LinearSolver};
@@ -15,7 +14,8 @@ use crate::{Options, Solution};
 
 /// The `x` for which `function(x) = x`. An [`Options::history`] of a few steps switches on Anderson's acceleration.
 ///
-/// The residual is `‖function(x) − x‖ / ‖function(x)‖`. The function need not be holomorphic.
+/// The residual is `‖function(x) − x‖ / ‖function(x)‖`, so a fixed point at zero needs an [`Options::absolute_tolerance`].
+/// The function need not be holomorphic.
 #[track_caller]
 pub fn fixed_point<T: Tree>(
     function: impl Fn(T) -> Result<T>,
@@ -25,26 +25,31 @@ pub fn fixed_point<T: Tree>(
     call_as("fixed_point", || {
         let space = Space::real(&guess)?;
         let guess = space.pack(&guess)?;
-        let found = of_vectors(&space.map(&function), &guess, &options)?;
-        found.try_map(|x| space.unpack(&x))?.checked(
-            "fixed_point",
-            &options,
-            options.limits(guess.dtype(), USUAL)?,
-        )
+        let limits = options.limits(guess.dtype(), USUAL)?;
+        let (found, is_finite) = of_vectors(&space.map(&function), &guess, &options, limits)?;
+        let found = found.try_map(|x| space.unpack(&x))?;
+        let message = "fixed_point: no convergence; after {} iterations the function's result has a NaN or an infinity";
+        found.require(&options, &is_finite, message, &[&found.iterations])?;
+        found.checked("fixed_point", &options, limits)
     })
 }
 
-fn of_vectors(function: Map<'_>, guess: &Array, options: &Options) -> Result<Solution<Array>> {
-    let (function, limits) =
-        (Closure::new(function, guess)?, options.limits(guess.dtype(), USUAL)?);
-    let found = iterate(
-        &constant(&function)?,
-        &stop_gradient(guess.clone())?,
-        options.history.unwrap_or(0),
-        limits,
-    )?;
-    let solver = LinearSolver::new("fixed_point", Krylov::Gmres, options, guess.dtype())?;
-    found.try_map(|x| root(&|x| function.call(x.clone())?.subtract(x), &x, solver))
+/// Also says whether the last image is finite.
+fn of_vectors(
+    function: Map<'_>,
+    guess: &Array,
+    options: &Options,
+    limits: Limits,
+) -> Result<(Solution<Array>, Array)> {
+    let function = Closure::new(function, guess)?;
+    let (found, is_finite) =
+        iterate(&constant(&function)?, &stop_gradient(guess.clone())?, options, limits)?;
+    let solver = LinearSolver::new("fixed_point", Krylov::Gmres, options, guess.dtype())?
+        .at_root(limits.tolerance);
+    Ok((
+        found.try_map(|x| root(&|x| function.call(x.clone())?.subtract(x), &x, solver))?,
+        is_finite,
+    ))
 }
 
 /// A point at which the function has been called.
@@ -67,15 +72,17 @@ impl_tree!(History { images, changes });
 fn iterate(
     function: Map<'_>,
     guess: &Array,
-    history: usize,
+    options: &Options,
     limits: Limits,
-) -> Result<Solution<Array>> {
-    // A fixed point at zero is reached when all digits of the guess are gone.
-    let least = guess.norm(..)?.multiply(epsilon(guess.dtype()))?;
+) -> Result<(Solution<Array>, Array)> {
+    let history = options.history.unwrap_or(0);
+    let least = options
+        .absolute_tolerance
+        .map_or(0.0, |absolute| absolute / limits.tolerance.max(f64::MIN_POSITIVE));
     let evaluate = |x: Array| {
         let image = function(x.clone())?;
         let change = image.subtract(x)?;
-        let residual = over(&change.norm(..)?, &image.norm(..)?.maximum(&least)?)?;
+        let residual = over(&change.norm(..)?, &image.norm(..)?.maximum(least)?)?;
         Ok::<_, tenloom_array::Error>(Point { image, change, residual })
     };
     type State = (Point, Option<History>, [Array; 3]);
@@ -99,8 +106,9 @@ fn iterate(
     let (point, empty) = (evaluate(guess.clone())?, zero_rows(history, guess)?);
     let history = (history > 0).then(|| History { images: empty.clone(), changes: empty });
     let best = [guess.clone(), point.residual.clone(), counter(1)?];
-    let (.., [best, residual, iterations]) = while_loop(goes_on, step, (point, history, best))?;
-    Solution::new(best, iterations, residual, limits)
+    let (last, _, [best, residual, iterations]) =
+        while_loop(goes_on, step, (point, history, best))?;
+    Ok((Solution::new(best, iterations, residual, limits)?, last.image.isfinite()?.all(..)?))
 }
 
 impl History {

@@ -53,3 +53,17 @@ fn attach<T: Tree + Clone>(arguments: &[Array], result: &T, rule: Rule<'_, T>) -
     }
     custom_vjp(|_| stop_gradient(result.clone()), rule)(arguments.into())
 }
+
+/// The same small matrix, whose decomposition follows. That gives a NaN for a derivative which it cannot resolve, and
+/// here the NaN becomes an error that says why.
+pub(crate) fn explain_nan(solver: &str, matrix: Array) -> Result<Array> {
+    if !is_differentiated() {
+        return Ok(matrix);
+    }
+    let message = format!(
+        "{solver}: a gradient is not finite, as it is where both the vectors and the values of a repeated value are used"
+    );
+    let rule =
+        |_, _, cotangent: Array| check(&cotangent.isfinite()?, &message, &[]).map(|()| cotangent);
+    custom_vjp(Ok, rule)(matrix)
+}

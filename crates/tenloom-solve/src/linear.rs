@@ -145,6 +145,12 @@ impl LinearSolver<'_> {
         })
     }
 
+    /// For the Jacobian at a root that is known to this tolerance. If the root has a gauge freedom, the system is
+    /// consistent only to about that, and solving it further would magnify the error.
+    pub(crate) fn at_root(self, tolerance: f64) -> Self {
+        Self { limits: Limits { tolerance: (100.0 * tolerance).min(1e-3), ..self.limits }, ..self }
+    }
+
     /// The solution is a function of `b` and of what the operator captures.
     fn solve(self, operator: Map<'_>, b: &Array, guess: Option<Array>) -> Result<Solution<Array>> {
         let operator = Closure::new(operator, b)?;

@@ -169,7 +169,8 @@ fn of_vectors(
             descend(first.clone(), adam.start(first.x)?, &step, limits, watch)?
         }
     };
-    let solver = LinearSolver::new("minimize", Krylov::Cg, options, guess.dtype())?;
+    let solver = LinearSolver::new("minimize", Krylov::Cg, options, guess.dtype())?
+        .at_root(limits.tolerance);
     let x = root(&|x| Ok(objective.call(x)?.gradient), &best.x, solver)?;
     // The value does not change with the point to first order, so its own gradient needs no linear system.
     let value = with_rule(

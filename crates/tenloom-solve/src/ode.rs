@@ -1,23 +1,24 @@
 //! Initial value problems, with steps whose length adapts.
 //!
-//! A derivative is that of the accepted steps, with their lengths held fixed. Steps that suit the solution need not suit
-//! its derivative, as at an equilibrium. So under a derivative the error control also follows a *probe*: the solution's
-//! derivative along a random direction.
+//! A derivative is that of the accepted steps, with their lengths held fixed. [Probes](probes) see to it that those
+//! lengths suit the derivative too.
 
 mod dormand_prince;
+mod probes;
 
 use tenloom_array::{
-    Array, Closure, Result, Tree, as_caller, call_as, concatenate, cond, impl_tree,
-    is_differentiated, jvp, keepdims, s, scan, select, stack, stop_gradient, while_loop,
+    Array, Closure, Result, Tree, as_caller, call_as, check, concatenate, cond, derivative_order,
+    impl_tree, keepdims, s, scan, select, stop_gradient, while_loop,
 };
 use tenloom_ops::linalg::epsilon;
 
 use crate::implicit::without_derivative;
 use crate::options::Limits;
 use crate::space::Space;
-use crate::vectors::{constant, counter, ensure, random_like, real_number};
+use crate::vectors::{constant, counter, ensure, real_number};
 use crate::{Options, Solution};
 use dormand_prince::{Field, step};
+use probes::Probes;
 
 const MOST_STEPS: usize = 100_000;
 /// By default an element's error counts relative to itself, or to this share of the largest element.
@@ -36,36 +37,76 @@ pub fn odeint<T: Tree>(
     options: Options,
 ) -> Result<Solution<T>> {
     call_as("odeint", || {
-        let space = Space::real(&initial)?;
-        let initial = space.pack(&initial)?;
-        ensure(
-            times.rank() == 1 && times.dtype() == times.dtype().real(),
-            "the times must be a real vector",
+        let need = "the times must be a real vector";
+        ensure(times.rank() == 1 && times.dtype() == times.dtype().real(), need)?;
+        check(
+            &times.size().to_array()?.greater(0)?,
+            "odeint: there must be a time to start at",
+            &[],
         )?;
+        check(&times.isfinite()?, "odeint: the times must be finite", &[])?;
+        // The clock keeps the digits of the times, even if the state has fewer.
+        let space = Space::real(&initial)?;
+        let (own_dtype, space) = (space.dtype(), space.with_precision_of(times));
+        let initial = space.pack(&initial)?;
         let field = |(time, y): (Array, Array)| {
-            let argument = space.unpack(&y)?;
+            let (time, argument) = (time.astype(own_dtype)?, space.unpack(&y)?);
             space.pack(&as_caller(|| function(time, argument))?)?.reshape(y.dims())
         };
         let options = options.max_iterations(options.max_iterations.unwrap_or(MOST_STEPS));
-        let limits = options.limits(initial.dtype(), 0.5)?;
-        let found = integrate(&field, &initial, &times.astype(initial.dtype())?, &options, limits)?;
-        found.try_map(|rows| space.unpack(&rows))?.checked("odeint", &options, limits)
+        let limits = options.limits(own_dtype, 0.5)?;
+        let (rows, last) =
+            integrate(&field, &initial, &times.astype(initial.dtype())?, &options, limits)?;
+
+        let State { time, steps, counted_steps, largest_error, has_arrived, .. } =
+            stop_gradient(last)?;
+        let residual = select(&has_arrived, largest_error, f64::INFINITY)?;
+        let found = Solution {
+            result: space.unpack(&rows)?,
+            iterations: steps,
+            residual,
+            converged: has_arrived,
+        };
+        let message = "odeint: no convergence; the steps vanish at the time {}, where the solution may be singular or NaN";
+        found.require(
+            &options,
+            &found.converged.bitwise_or(counted_steps.greater_equal(limits.iterations)?)?,
+            message,
+            &[&time],
+        )?;
+        let message =
+            "odeint: no convergence; {} steps reach only the time {}, so the problem may be stiff";
+        found
+            .require(&options, &found.converged, message, &[&found.iterations, &time])
+            .map(|()| found)
     })
 }
 
 struct State {
     time: Array,
     y: Array,
-    /// The solution and any probe as the rows of a matrix, and their rates of change. They are constants.
+    /// The solution and any probes as the rows of a matrix, and their rates of change. They are constants.
     rows: Array,
     rates: Array,
     /// The length of the next trial, without its sign.
     length: Array,
     steps: Array,
+    /// Those that have not ended at one of the given times. Only they count against the limit.
+    counted_steps: Array,
     largest_error: Array,
     has_arrived: Array,
 }
-impl_tree!(State { time, y, rows, rates, length, steps, largest_error, has_arrived });
+impl_tree!(State {
+    time,
+    y,
+    rows,
+    rates,
+    length,
+    steps,
+    counted_steps,
+    largest_error,
+    has_arrived
+});
 
 struct Integrator<'a> {
     /// For the solution with its derivatives, if any are wanted.
@@ -75,24 +116,22 @@ struct Integrator<'a> {
     limits: Limits,
 }
 
+/// Gives a row for each time, and the last state.
 fn integrate(
     field: Field<'_>,
     initial: &Array,
     times: &Array,
     options: &Options,
     limits: Limits,
-) -> Result<Solution<Array>> {
+) -> Result<(Array, State)> {
     let (start, y) = (times.slice(s![0])?, stop_gradient(initial.clone())?);
     let closure = Closure::new(field, &(start.clone(), y.clone()))?;
     let (fixed, live) = (constant(&closure)?, |at| closure.call(at));
-    let is_probed = is_differentiated();
-    let rows = if is_probed {
-        stack([y.clone(), random_like(&y, &counter(0)?)?], 0)?
-    } else {
-        y.expand_dims(0)?
-    };
+    let is_probed = derivative_order() > 0;
+    let probes = Probes::new(field, derivative_order(), closure.captured().len());
+    let rows = probes.first_rows(&y)?;
     let of_rows = |(time, rows): (Array, Array)| match is_probed {
-        true => with_probe(field, time, &rows),
+        true => probes.rates(time, rows),
         false => fixed((time, rows.squeeze(0)?))?.expand_dims(0),
     };
     let of_rows = Closure::new(&of_rows, &(start.clone(), rows.clone()))?;
@@ -111,6 +150,7 @@ fn integrate(
         time: fixed_times.slice(s![0])?,
         length: span.multiply(1e-4)?.minimum(options.max_step.unwrap_or(f64::INFINITY))?,
         steps: counter(0)?,
+        counted_steps: counter(0)?,
         largest_error: real_number(0.0, initial)?,
         has_arrived: Array::scalar(true)?,
         y: first,
@@ -124,28 +164,7 @@ fn integrate(
         let arguments = [&[initial.clone(), times.clone()], closure.captured()].concat();
         result = without_derivative(&arguments, &result)?;
     }
-    let residual = select(&last.has_arrived, last.largest_error, f64::INFINITY)?;
-    Ok(Solution { result, iterations: last.steps, residual, converged: last.has_arrived })
-}
-
-/// The rates of the solution and of its probe, along which all that the field captures changes too.
-fn with_probe(field: Field<'_>, time: Array, rows: &Array) -> Result<Array> {
-    let moved = |(y, distance): (Array, Array)| {
-        let at = (time.clone(), y);
-        let closure = Closure::new(field, &at)?;
-        let shifted = |(x, seed): (&Array, i64)| match x.dtype().is_inexact() {
-            true => x.add(random_like(x, &counter(seed)?)?.multiply(&distance)?.astype(x.dtype())?),
-            false => Ok(x.clone()),
-        };
-        let captured =
-            closure.captured().iter().zip(1..).map(shifted).collect::<Result<Vec<_>>>()?;
-        closure.call_with(&captured, at)
-    };
-    let (at, along) =
-        ((rows.slice(s![0])?, time.full_like(0)?), (rows.slice(s![1])?, time.full_like(1)?));
-    let (rate, of_probe) = jvp(moved)((at, along))?;
-    // A derivative that nobody has asked for may not exist.
-    stack([rate, select(&of_probe.isfinite()?, &of_probe, 0)?], 0)
+    Ok((result, last))
 }
 
 impl Integrator<'_> {
@@ -160,7 +179,7 @@ impl Integrator<'_> {
                 .length
                 .greater(least)?
                 .bitwise_or(end.subtract(time)?.abs()?.less_equal(&state.length)?)?;
-            let has_budget = state.steps.less(self.limits.iterations)?;
+            let has_budget = state.counted_steps.less(self.limits.iterations)?;
             state
                 .has_arrived
                 .invert()?
@@ -199,7 +218,7 @@ impl Integrator<'_> {
                 step(field, &state.time, &length, [&state.y, &rate]).map(|[y, ..]| y)
             };
             y = cond(&is_accepted, taken, || Ok(state.y.clone()))?;
-            rows = stack([stop_gradient(y.clone())?, rows.slice(s![1])?], 0)?;
+            rows = rows.with_slice(s![0], stop_gradient(y.clone())?)?;
         }
         let factor = excess.pow(-0.2)?.multiply(0.9)?;
         let next_length = fixed_length.abs()?.multiply(select(
@@ -219,6 +238,7 @@ impl Integrator<'_> {
             length: select(&has_arrived, next_length.maximum(state.length)?, next_length)?
                 .minimum(self.options.max_step.unwrap_or(f64::INFINITY))?,
             steps: state.steps.add(1)?,
+            counted_steps: state.counted_steps.add(has_arrived.invert()?)?,
             largest_error: select(&is_accepted, excess.multiply(self.limits.tolerance)?, 0)?
                 .maximum(state.largest_error)?,
             has_arrived,

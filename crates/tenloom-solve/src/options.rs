@@ -36,7 +36,8 @@ impl Options {
         Self { tolerance: Some(tolerance), ..self }
     }
 
-    /// For [`odeint`](crate::odeint): the error that a step may make in an element, however small that is.
+    /// An error that is small enough however small the solution is: that of an element in a step of
+    /// [`odeint`](crate::odeint), or the length of a [fixed point](crate::fixed_point)'s last change.
     pub fn absolute_tolerance(self, tolerance: f64) -> Self {
         Self { absolute_tolerance: Some(tolerance), ..self }
     }

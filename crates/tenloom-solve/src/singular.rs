@@ -6,6 +6,7 @@ use tenloom_array::{
 use tenloom_linalg::{Svd, qr, svd};
 
 use crate::eigen::{Problem, Subspace, Symmetry, apply_to_rows};
+use crate::implicit::explain_nan;
 use crate::space::Space;
 use crate::vectors::{Map, over, unit};
 use crate::{Options, Solution, Wanted};
@@ -74,8 +75,8 @@ fn triplets(
         &format!("svds: {count} values are wanted of an operator that has {{}}"),
         &[&most],
     )?;
+    let (_, adjoint) = vjp(operator)(guess.full_like(0)?)?;
     let operator = Closure::new(operator, guess)?;
-    let (_, adjoint) = vjp(|x| operator.call(x))(guess.full_like(0)?)?;
     let both = |x: Array| {
         let (left, right) = (x.slice(s![..&height])?, x.slice(s![&height..])?);
         concatenate([operator.call(right)?, adjoint.call(left)?], 0)?.reshape(x.dims())
@@ -85,7 +86,8 @@ fn triplets(
         problem.subspace(&Closure::new(&both, &first)?, &first)?;
 
     let basis = qr(&rows.slice(s![.., &height..])?.transpose(..)?)?.q.transpose(..)?;
-    let Svd { u, s: values, vh } = svd(&apply_to_rows(&operator, guess, &basis)?.transpose(..)?)?;
+    let Svd { u, s: values, vh } =
+        svd(&explain_nan("svds", apply_to_rows(&operator, guess, &basis)?.transpose(..)?)?)?;
     let (left, right) = (u.transpose(..)?, vh.conj()?.matmul(&basis)?);
     let ((), back) = scan(|(), x| Ok(((), adjoint.call(x)?)), (), left.clone())?;
     let misfits = back.subtract(right.multiply(values.expand_dims(1)?)?)?.norm(1)?;

@@ -55,13 +55,25 @@ impl<T: Tree> Solution<T> {
 
     /// Fails unless it has converged, or the options allow that.
     pub(crate) fn checked(self, solver: &str, options: &Options, limits: Limits) -> Result<Self> {
-        if options.unconverged == Unconverged::Fail {
-            let message = format!(
-                "{solver}: no convergence after {{}} iterations; the residual is {{}} and the tolerance {:.1e}",
-                limits.tolerance
-            );
-            check_with(&self.converged, &message, &[&self.iterations, &self.residual], &self)?;
+        let message = format!(
+            "{solver}: no convergence after {{}} iterations; the residual is {{}} and the tolerance {:.1e}",
+            limits.tolerance
+        );
+        self.require(options, &self.converged, &message, &[&self.iterations, &self.residual])
+            .map(|()| self)
+    }
+
+    /// As [`Self::checked`], for one cause of not converging.
+    pub(crate) fn require(
+        &self,
+        options: &Options,
+        holds: &Array,
+        message: &str,
+        shown: &[&Array],
+    ) -> Result<()> {
+        match options.unconverged {
+            Unconverged::Fail => check_with(holds, message, shown, self),
+            Unconverged::Return => Ok(()),
         }
-        Ok(self)
     }
 }

@@ -61,6 +61,15 @@ impl<T: Tree> Space<T> {
         Self::linear(example, &as_caller(|| operator(argument))?)
     }
 
+    pub(crate) fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The same trees as real vectors that are as precise as an array too.
+    pub(crate) fn with_precision_of(self, x: &Array) -> Self {
+        if x.dtype() == DType::F64 { Self { dtype: DType::F64, ..self } } else { self }
+    }
+
     fn is_split(&self, x: &Array) -> bool {
         is_complex(x.dtype()) && !is_complex(self.dtype)
     }

@@ -54,9 +54,10 @@ pub(crate) fn peak(x: &Array) -> Result<Array> {
     x.abs()?.ravel()?.pad([(0, 1)], 0)?.max(..)
 }
 
-/// An array like this one that no structured problem is likely to be blind to.
-pub(crate) fn random_like(x: &Array, seed: &Array) -> Result<Array> {
-    Array::normal(x.dims(), x.dtype(), seed)
+/// An array like this one that no structured problem is likely to be blind to. A user's guess is often random too, so
+/// the seeds are far from the small ones.
+pub(crate) fn random_like(x: &Array, number: &Array) -> Result<Array> {
+    Array::normal(x.dims(), x.dtype(), number.add(0x2545_f491_4f6c_dd1d_i64)?)
 }
 
 /// The closure's function, to which all that it captures is constant. No derivative enters a loop that calls it.

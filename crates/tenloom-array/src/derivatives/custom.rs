@@ -43,11 +43,18 @@ pub fn custom_vjp<In: Tree, Out: Tree>(
 /// Whether a transform around the running code may use a [`custom_vjp`] that is attached here.
 ///
 /// A function whose rule is costly to trace, or calls that function again, can attach one that fails where this is false.
+/// Under `grad` it is true in the function, and false in its rule. Under `jvp` it is true in the rule too, because forward
+/// mode differentiates that.
 pub fn is_differentiated() -> bool {
     active_trace().is_some_and(|trace| {
         let levels = trace.depth(Enclosure::Derivative) + trace.depth(Enclosure::ForwardDerivative);
         trace.depth(Enclosure::ReverseRule) < levels
     })
+}
+
+/// How many derivatives enclose the running code: 1 under `grad`, and 2 under `hessian`.
+pub fn derivative_order() -> usize {
+    active_trace().map_or(0, |trace| trace.depth(Enclosure::Derivative))
 }
 
 fn with_rule<In: Tree, Out: Tree, Taken: Tree, Given: Tree>(

@@ -95,3 +95,12 @@ pub fn truncate<const N: usize>(
         Structure::default().rebuild(dispatch(Op::Truncate { axes }, &operands, &[])?)
     })
 }
+
+impl Array {
+    /// An integer of rank 0 as a size, clamped to the range from 0 to 2³¹ − 1. A trace knows it only at run time.
+    #[track_caller]
+    pub fn to_dim(&self) -> Result<Dim> {
+        // Only a shape can define a size, and an empty array has one for nothing.
+        call("to_dim", || truncate([(&Array::full([i32::MAX, 0], false)?, 0)], self)?[0].dim(0))
+    }
+}

@@ -58,7 +58,7 @@ impl Array {
         })
     }
 
-    /// Replaces an axis by several of these extents, of which one may be -1. It undoes [`fuse_axes`](Self::fuse_axes).
+    /// Replaces an axis by several of these extents, of which one may be -1. The last varies fastest.
     #[track_caller]
     pub fn split_axis(&self, axis: impl Into<Axis>, extents: impl Into<Shape>) -> Result<Array> {
         let (axis, Shape(extents)) = (axis.into(), extents.into());

@@ -1,7 +1,8 @@
 //! Householder's reflections, and products of many.
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, Par};
+use faer::traits::ComplexField;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::parts::in_strips;
 use super::{Field, Result, identity, product, squared_length, zeros};
@@ -32,6 +33,25 @@ impl<T: Field> Householder<T> {
         x[0] = 1.0.into();
         Self { weight: -head / image, image, factor }
     }
+}
+
+/// Multiplies `x` by `I − V T Vᴴ`, which is a product of reflections (Schreiber and Van Loan, 1989).
+pub(super) fn apply_block<T: ComplexField>(
+    v: MatRef<'_, T>,
+    t: MatRef<'_, T>,
+    x: MatMut<'_, T>,
+) -> Result<()> {
+    // Sums in single precision need short blocks to be as accurate as LAPACK's.
+    let block = if size_of::<T::Real>() < size_of::<f64>() { 96 } else { v.nrows().max(1) };
+    let mut overlaps = zeros(v.ncols(), x.ncols())?;
+    for first in (0..v.nrows()).step_by(block) {
+        let rows = first..v.nrows().min(first + block);
+        let (v, x) = (v.get(rows.clone(), ..), x.as_ref().get(rows, ..));
+        matmul(overlaps.as_mut(), Accum::Add, v.adjoint(), x, T::one_impl(), Par::Seq);
+    }
+    let weights = product(t, overlaps.as_ref(), Par::Seq)?;
+    matmul(x, Accum::Add, v, weights, -T::one_impl(), Par::Seq);
+    Ok(())
 }
 
 /// A product of reflections, each of which leaves one more leading row alone than the one before.
@@ -66,7 +86,7 @@ impl<T: Field> Reflections<T> {
         Ok(())
     }
 
-    /// Multiplies `x` by the product, as `I − V T Vᴴ` for each block (Schreiber and Van Loan, 1989).
+    /// Multiplies `x` by the product, one block after another.
     pub(super) fn apply(&self, x: MatMut<'_, T>, threads: Par) -> Result<()> {
         let width = self.block_width();
         let factors = super::parts::map(self.blocks.len(), threads, &|number| {
@@ -90,24 +110,13 @@ impl<T: Field> Reflections<T> {
             Ok(t)
         })?;
         in_strips(x, threads, &|mut strip, _| {
-            let [mut overlaps, mut weighted] =
-                [zeros(width, strip.ncols())?, zeros(width, strip.ncols())?];
-            for (number, (v, t)) in self.blocks.iter().zip(&factors).enumerate().rev() {
-                let rows = strip.as_mut().get_mut(self.skipped + number * width.., ..);
-                let [mut overlaps, mut weighted] =
-                    [&mut overlaps, &mut weighted].map(|it| it.get_mut(..v.ncols(), ..));
-                matmul(
-                    overlaps.as_mut(),
-                    Accum::Replace,
-                    v.adjoint(),
-                    rows.as_ref(),
-                    T::from(1.0),
-                    Par::Seq,
-                );
-                matmul(weighted.as_mut(), Accum::Replace, t, overlaps, T::from(1.0), Par::Seq);
-                matmul(rows, Accum::Add, v, weighted, T::from(-1.0), Par::Seq);
-            }
-            Ok(())
+            self.blocks.iter().zip(&factors).enumerate().rev().try_for_each(|(number, (v, t))| {
+                apply_block(
+                    v.as_ref(),
+                    t.as_ref(),
+                    strip.as_mut().get_mut(self.skipped + number * width.., ..),
+                )
+            })
         })
     }
 }

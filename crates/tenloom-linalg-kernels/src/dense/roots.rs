@@ -35,19 +35,22 @@ pub(crate) fn evaluate<T: Field>(
     threads: Par,
 ) -> Result<Mat<T>> {
     let (n, Schur { mut t, z }) = (a.nrows(), Schur::new(a, threads)?.triangular());
-    let noise = 4.0 * precision * a.norm_l2();
+    // The form of a triangular matrix is exact.
+    let is_exact = (0..n).all(|j| a.get(j + 1.., j).norm_max() == 0.0);
+    let noise = if is_exact { 0.0 } else { 8.0 * precision * a.norm_l2() };
     for i in 0..n {
-        // Rounding must not decide on which side of the cut a value lies, nor make a root of zero imaginary.
+        // Rounding must not decide whether a value is zero, nor on which side of the cut it lies.
         let value = &mut t[(i, i)];
-        if value.re < 0.0 && value.im.abs() <= noise {
-            let is_zero = function == Function::Sqrt && -value.re <= noise;
-            *value = if is_zero { c64::ZERO } else { value.re.into() };
-        }
-        if T::IS_REAL && value.re < 0.0 && value.im == 0.0 {
-            return Err(Defect::NegativeEigenvalue);
-        }
-        if *value == c64::ZERO && (function == Function::Log || direction.is_some()) {
-            return Err(Defect::Singular);
+        if value.norm() <= noise {
+            *value = c64::ZERO;
+            if function == Function::Log || direction.is_some() {
+                return Err(Defect::Singular);
+            }
+        } else if value.re < 0.0 && value.im.abs() <= noise {
+            *value = value.re.into();
+            if T::IS_REAL {
+                return Err(Defect::NegativeEigenvalue);
+            }
         }
     }
     let apply = |t| match function {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use faer::{Mat, MatRef, Par};
+use faer::{Mat, MatMut, MatRef, Par};
 
 use super::{Field, Result, copy, qr};
 
@@ -26,7 +26,15 @@ pub(crate) fn qr<T: Field>(
     if !lengths.iter().all(|length| MODERATE.contains(length)) {
         return Ok(None);
     }
-    let (mut q, mut r) = qr::in_blocks(a, k, threads)?;
+    // A panel is a small part of the work, and its rounding errors would reach all the rest.
+    let factorise = |mut panel: MatMut<'_, T::Single>| {
+        let narrow = |x: &Mat<T>| faer::zip!(x).map(|faer::unzip!(x)| x.to_single());
+        let mut wide = faer::zip!(panel.as_ref()).map(|faer::unzip!(x)| T::from_single(*x));
+        let factors = qr::factorise(wide.as_mut())?;
+        panel.copy_from(narrow(&wide));
+        Ok(factors.each_ref().map(narrow))
+    };
+    let (mut q, mut r) = qr::in_blocks(a, k, &factorise, threads)?;
     let pivots = Vec::from_iter((0..k).map(|j| T::from_single(r[(j, j)])));
     if !pivots.iter().zip(&lengths).all(|(pivot, length)| pivot.size() > LEAST_PIVOT * length) {
         return Ok(None);

@@ -2,7 +2,7 @@
 
 use tenloom_array::{Array, Result, check_gradients, grad, hvp, jit, s};
 use tenloom_linalg::{
-    Hermitian, Svd, Truncation, eigh, low_rank, split_eigh, svd, truncated_eigh,
+    Hermitian, Svd, Truncation, eigh, low_rank, qr, split_eigh, svd, truncated_eigh,
     truncated_eigh_with, truncated_svd,
 };
 use tenloom_tensor::DType;
@@ -40,6 +40,15 @@ fn a_few_vectors_are_those_of_the_whole_decomposition() -> Result<()> {
             |a: Array| Ok(split_eigh(&a.reshape([6, 10, 6, 10])?, [0, 1], rank(3))?.vectors);
         gives(of_tensor, &a, &vectors.reshape([6, 10, 3])?, 1e-13);
     }
+    Ok(())
+}
+
+#[test]
+fn a_tall_matrix_keeps_its_small_values() -> Result<()> {
+    let values = Vec::from_iter((0..45).map(|i| 0.4_f64.powi(i)));
+    let a = rotated(&values, [1000, 45], DType::F64, [0, 1]);
+    gives(|a| Ok(truncated_svd(&a, rank(45))?.s), &a, &Array::from_vec([45], values)?, 2e-15);
+    gives(|a| qr(&a).and_then(|it| it.q.matmul(&it.r)), &a, &a, 2e-14);
     Ok(())
 }
 

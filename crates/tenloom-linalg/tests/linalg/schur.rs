@@ -60,13 +60,14 @@ fn roots_and_logarithms_undo_squares_and_exponentials() -> Result<()> {
         gives(|a| logm(&expm(&a)?), &small, &small, 1e-13);
         let root = small + Array::eye(12)? * 3;
         gives(|a| sqrtm(&a.matmul(&a)?), &root, &root, 1e-14);
-        let singular = rotated(&[4.0, 1.0], [5, 5], dtype, [0; 2]);
+        let singular = rotated(&[4.0, 1.0], [30, 30], dtype, [0; 2]);
         assert_close(
             &sqrtm(&singular)?,
             &hermitian_function(&singular, |x| x.abs()?.sqrt())?,
             1e-7,
             "a singular root",
         );
+        fails(|a| logm(&a), &singular, "logm: the matrix is singular");
         let near_one = random(&[3, 3], dtype, 1) * 0.4 + Array::eye(3)? * 2;
         check_gradients(|a: Array| Ok([sqrtm(&a)?, logm(&a)?]), near_one)?;
     }

@@ -87,6 +87,11 @@ fn of_repeated_values() -> Result<()> {
     let found = |a: Array| projector(stack(lowest(a, 2)?.vectors, 1)?);
     assert_close(&grad(scalar_of(&found))(a.clone())?, &grad(scalar_of(&dense))(a.clone())?, 1e-7);
     assert_close(&grad(|a| lowest(a, 2)?.values.sum(..))(a.clone())?, &dense(a.clone())?, 1e-8);
+    let weighted = |a: Array| {
+        lowest(a, 2)
+            .and_then(|it| (stack(it.vectors, 1)?.slice(s![0])?.pow(2)? * it.values.exp()?).sum(..))
+    };
+    fails(grad(weighted), &a, "eigsh: a gradient is not finite");
     // One value of the pair has a subgradient, but its vector has no derivative.
     assert_close(
         &grad(|a| lowest(a, 1)?.values.sum(..))(a.clone())?.trace()?,
@@ -94,7 +99,7 @@ fn of_repeated_values() -> Result<()> {
         1e-8,
     );
     fails(
-        grad(|a| lowest(a, 1)?.vectors[0].sum(..)),
+        grad(|a| lowest(a, 1)?.vectors[0].slice(s![0])),
         &a,
         "eigsh: the linear system of its derivative",
     );
@@ -128,6 +133,11 @@ fn of_exponentials_even_of_an_eigenvector() -> Result<()> {
         |a: Array| Ok(expm_multiply(times(&a), a.trace()?.cos()?, x.clone(), usual())?.result);
     let dense = |a: Array| expm(&(a.trace()?.cos()? * &a))?.matmul(&x);
     agree(&evolved, &dense, &random(&[4, 4], DType::Complex64, 0))?;
+    fails(
+        grad(scalar_of(&evolved)),
+        &vector(&[-1.0, 1e10, -1e10, 0.0]).embed_diagonal()?,
+        "its derivative needs",
+    );
     let a = vector(&[0.0, -20.0, 2.0, 18.0]).embed_diagonal()? * tenloom_tensor::Complex64::I;
     assert_close(&grad(scalar_of(&evolved))(a.clone())?, &grad(scalar_of(&dense))(a)?, 1e-10);
     Ok(())
@@ -154,6 +164,22 @@ fn of_fixed_points_and_minima() -> Result<()> {
         Ok(found.point * found.value)
     };
     agree(&lowest, &|a| Ok(a.log()? * (&a - &a * a.log()?).sum(..)?), &vector(&[0.5, 2.0, 3.0]))
+}
+
+#[test]
+fn of_a_minimum_that_has_a_gauge_freedom() -> Result<()> {
+    let share = |x: Array| x.slice(s![0])?.pow(2)?.divide(x.vdot(&x)?);
+    let by_descent = jit(grad(|(a, guess): (Array, Array)| {
+        let quotient = |x: Array| x.vdot(&a.matmul(&x)?)?.divide(x.vdot(&x)?);
+        share(minimize(quotient, guess, usual())?.result.point)
+    }));
+    for seed in 0..5 {
+        let a = hermitian(&random(&[6, 6], DType::F64, seed))?;
+        let expected =
+            grad(|a: Array| share(eigh(&hermitian(&a)?)?.vectors.slice(s![.., 0])?))(a.clone())?;
+        assert_close(&by_descent.call((a, Array::ones([6])?))?.0, &expected, 1e-4);
+    }
+    Ok(())
 }
 
 #[test]

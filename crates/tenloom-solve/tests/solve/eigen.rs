@@ -1,8 +1,8 @@
 //! Eigenvalues and singular values.
 
-use tenloom_array::{Array, Result, s, stack, vmap};
+use tenloom_array::{Array, Result, grad, s, stack, vmap};
 use tenloom_linalg::{eig, eigh, qr, svd};
-use tenloom_solve::{Eigenpairs, Solution, Wanted, eigs, eigsh, svds};
+use tenloom_solve::{Eigenpairs, Solution, Wanted, cg, eigs, eigsh, svds};
 use tenloom_tensor::DType;
 
 use crate::fixtures::{
@@ -59,6 +59,31 @@ fn neither_repeated_values_nor_a_blind_guess_hide_one() -> Result<()> {
         let general = eigs(times(&a), guess, Wanted::smallest(4), usual())?.result.values;
         assert_close(&general, &vector(&spectrum[..4]), 1e-9);
     }
+    Ok(())
+}
+
+#[test]
+fn a_random_guess_is_not_drawn_again() -> Result<()> {
+    let a = vector(&[-3.0, -1.0, 1.0, -1.0, 1.0, 3.0, -3.0]).embed_diagonal()?;
+    for seed in 0..8 {
+        assert_close(
+            &values_of(&a, &random(&[7], DType::F64, seed), Wanted::smallest(3))?,
+            &vector(&[-3.0, -3.0, -1.0]),
+            1e-14,
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn an_operator_may_hold_a_solver() -> Result<()> {
+    let smallest = |a: Array| {
+        let inverse = |x| Ok(cg(|x: Array| x.multiply(&a), x, usual().tolerance(1e-13))?.result);
+        svds(inverse, a.full_like(1)?, 1, usual())?.result.values.pow(-1)?.sum(..)
+    };
+    let a = vector(&[2.0, 0.5, 3.0]);
+    gives(smallest, &a, &Array::scalar(0.5)?, 1e-10);
+    assert_close(&grad(smallest)(a)?, &vector(&[0.0, 1.0, 0.0]), 1e-8);
     Ok(())
 }
 

@@ -108,6 +108,12 @@ fn bad_problems_are_named() -> Result<()> {
         &b,
         "expm_multiply: the vector or the operator's result has a NaN",
     );
+    fails(|b| expm_multiply(Ok, 1000.0, b, usual()), &b, "expm_multiply: the result overflows");
+    fails(
+        |b: Array| expm_multiply(Ok, &b, b.clone(), usual()),
+        &b,
+        "expm_multiply: the time must have rank 0",
+    );
     Ok(())
 }
 

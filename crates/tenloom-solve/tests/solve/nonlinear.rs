@@ -26,16 +26,20 @@ fn acceleration_reaches_the_same_fixed_point_sooner() -> Result<()> {
             assert!(iterations.contains(&found.iterations.item::<i64>()?), "{}", found.iterations);
         }
     }
+    let halving = |offset: f64, options| {
+        move |x| Ok(fixed_point(|x: Array| Ok(x / 2 + offset), x, options)?.result)
+    };
+    gives(halving(1e-30, usual()), &vector(&[1.0]), &vector(&[2e-30]), 1e-9);
     gives(
-        |x| Ok(fixed_point(|x: Array| x.multiply(0.5), x, usual())?.result),
+        halving(0.0, usual().absolute_tolerance(1e-12).max_iterations(50)),
         &vector(&[1.0]),
         &vector(&[0.0]),
-        1e-20,
+        2e-12,
     );
     fails(
         |x| fixed_point(|x: Array| x.pow(2)?.add(1), x, usual()),
         &vector(&[1.0]),
-        "fixed_point: no convergence",
+        "the function's result has a NaN or an infinity",
     );
     fails(
         |x| fixed_point(|x: Array| x.multiply(Complex64::I), x, usual()),

@@ -69,12 +69,9 @@ impl<'b> Batch<'b, '_> {
         })?;
         let all_sizes = stacks.split_off(program.outputs().len());
         for (((.., positions), length), sizes) in ragged.iter().zip(room).zip(all_sizes) {
-            let empty = self.builder.empty(&[length]);
-            let largest =
-                empty.apply(Op::Truncate { axes: vec![0] }, &[sizes.reduce(ReduceOp::Max, &[0])]);
-            self.builder.status()?;
+            let largest = self.builder.extent_from(sizes.reduce(ReduceOp::Max, &[0]), length)?;
             for &(result, axis) in positions {
-                stacks[result] = stacks[result].slice(axis + 1, 0, &largest.shape()[0], 1);
+                stacks[result] = stacks[result].slice(axis + 1, 0, &largest, 1);
             }
         }
         Ok(stacks)

@@ -147,6 +147,13 @@ impl Builder {
         Ok(last[0].shape()[..count].into())
     }
 
+    /// An integer of rank 0 as a run-time extent, which is no more than a `bound`.
+    pub(crate) fn extent_from(&self, value: Term<'_>, bound: DimExpr) -> Result<DimExpr> {
+        let cut =
+            self.apply(Op::Truncate { axes: vec![0] }, &[self.empty(&[bound]), value], Vec::new())?;
+        Ok(cut[0].shape().swap_remove(0))
+    }
+
     /// A tensor with these extents and a last one of 0.
     pub(crate) fn empty(&self, extents: &[DimExpr]) -> Term<'_> {
         Term::constant(self, DType::Bool, Scalar::Bool(false))

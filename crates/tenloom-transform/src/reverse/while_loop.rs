@@ -32,8 +32,5 @@ pub(super) fn count_steps<'b>(
         let counted = (body == 0).then(|| given[0] + 1);
         Ok(counted.into_iter().chain(outputs).collect())
     })?;
-    let room = builder.empty(&[i32::MAX.into()]);
-    let mut shape =
-        builder.apply(Op::Truncate { axes: vec![0] }, &[room, last[0]], Vec::new())?[0].shape();
-    Ok(shape.swap_remove(0))
+    builder.extent_from(last[0], i32::MAX.into())
 }
