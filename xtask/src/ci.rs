@@ -65,7 +65,7 @@ fn other_checks(tested: &str, features: &str) -> Result {
 
 /// In a whole-workspace build, one crate can lean on a feature that only another asks for.
 fn crates_alone() -> Result {
-    Workspace::read()?.packages.iter().try_for_each(|package| {
+    Workspace::read()?.published().try_for_each(|package| {
         process::run(
             cargo("check --locked --quiet --no-default-features --package").arg(&package.name),
         )

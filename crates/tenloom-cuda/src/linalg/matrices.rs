@@ -305,7 +305,7 @@ impl<'e, 'a> Matrices<'e, 'a> {
         self.call(name, routine, &[operands, &[&status]].concat()).map(|()| status)
     }
 
-    /// Takes the rows, or the columns, at some positions.
+    /// Takes the rows, or the columns, at some positions. The result has the dtype of `x`.
     pub(super) fn take(
         &mut self,
         x: &Matrix,

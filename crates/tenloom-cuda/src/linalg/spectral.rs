@@ -136,8 +136,11 @@ impl Matrices<'_, '_> {
         self.eigh(a, Some(&vectors), &values)?;
         let moduli = self.map(F64, "op::abs(values)", named![values])?;
         let order = self.argsort(&[moduli], Direction::Descending)?;
-        self.take(&values, Side::Columns, &order, to_values)?;
-        self.take(&vectors, Side::Columns, &order.lines(Side::Columns, 0..count)?, to_vectors)
+        let (kept, sorted) = (self.scratch(self.dtype, [n, count])?, self.scratch(F64, [1, n])?);
+        self.take(&values, Side::Columns, &order, &sorted)?;
+        self.take(&vectors, Side::Columns, &order.lines(Side::Columns, 0..count)?, &kept)?;
+        self.copy(&sorted, to_values)?;
+        self.copy(&kept, to_vectors)
     }
 
     /// The eigenvalues, and right eigenvectors of length 1, in any order and phase.
