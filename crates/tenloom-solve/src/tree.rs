@@ -6,7 +6,7 @@
 //!
 //! let (point, gradient) = ((Array::ones([3])?, Array::scalar(1.0)?), (Array::ones([3])?, Array::scalar(1.0)?));
 //! let next = tree::add_scaled(&point, -0.5, &gradient)?;
-//! assert_eq!(tree::norm(&next)?.item::<f64>()?, 1.0);
+//! assert_eq!(tree::vdot(&next, &next)?.item::<f64>()?, 1.0);
 //! # Ok::<(), tenloom_array::Error>(())
 //! ```
 
