@@ -4,7 +4,7 @@ use crate::Result;
 use crate::workspace::{Package, Workspace};
 
 /// Each crate with those directly below it, less `tenloom-`. It may also use whatever they may.
-const LAYERS: [(&str, &[&str]); 20] = [
+const LAYERS: [(&str, &[&str]); 21] = [
     ("tensor", &[]),
     ("einsum", &[]),
     ("io", &["tensor"]),
@@ -23,7 +23,8 @@ const LAYERS: [(&str, &[&str]); 20] = [
     ("array", &["cpu"]),
     ("linalg", &["array"]),
     ("solve", &["linalg"]),
-    ("tenloom", &["solve", "io", "stablehlo", "gpu", "cuda"]),
+    ("symmetric", &["linalg"]),
+    ("tenloom", &["solve", "symmetric", "io", "stablehlo", "gpu", "cuda"]),
     ("cli", &["tenloom"]),
 ];
 

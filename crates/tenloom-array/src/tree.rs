@@ -28,15 +28,15 @@ pub struct Flattened {
     pub(crate) structure: Structure,
 }
 
-/// The length of each `Vec` and `Option` in a tree. Its type tells the rest.
+/// The length of each `Vec` and `Option` in a tree, and its [other numbers](Flattened::push_numbers). Its type tells the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Structure(SmallVec<[usize; 2]>);
+pub(crate) struct Structure(SmallVec<[i64; 2]>);
 
 /// The parts from which a [`Tree`] is built.
 #[derive(Debug)]
 pub struct Rebuilder<'a> {
     arrays: smallvec::IntoIter<[Array; 4]>,
-    lengths: std::slice::Iter<'a, usize>,
+    numbers: &'a [i64],
 }
 
 const MISFIT: &str = "the number of arrays does not fit the function's tree of arguments";
@@ -47,6 +47,17 @@ impl Flattened {
         let mut flattened = Self { arrays: Arrays::new(), structure: Structure::default() };
         tree.flatten(&mut flattened);
         flattened
+    }
+
+    /// Adds numbers to the structure, for [`Rebuilder::numbers`] to read. They are never traced: trees must have the same
+    /// to correspond, and `jit` traces again for others.
+    pub fn push_numbers(&mut self, numbers: &[i64]) {
+        self.push_length(numbers.len());
+        self.structure.0.extend_from_slice(numbers);
+    }
+
+    fn push_length(&mut self, length: usize) {
+        self.structure.0.push(length as i64);
     }
 
     /// The tree's arrays, in order.
@@ -99,24 +110,35 @@ impl Flattened {
 
 impl Structure {
     pub(crate) fn to_array(&self) -> Result<Array> {
-        Array::from_vec([self.0.len()], self.0.iter().map(|&length| length as i64).collect())
+        Array::from_vec([self.0.len()], self.0.to_vec())
     }
 
-    pub(crate) fn from_array(lengths: &Array) -> Result<Self> {
-        Ok(Self(lengths.to_vec::<i64>()?.into_iter().map(|length| length as usize).collect()))
+    pub(crate) fn from_array(numbers: &Array) -> Result<Self> {
+        Ok(Self(numbers.to_vec()?.into()))
     }
 
     /// Where the structure gives no length, a `Vec` or an `Option` takes as many arrays as it can.
     pub(crate) fn rebuild<T: Tree>(&self, arrays: impl Into<Arrays>) -> Result<T> {
-        let mut parts = Rebuilder { arrays: arrays.into().into_iter(), lengths: self.0.iter() };
+        let mut parts = Rebuilder { arrays: arrays.into().into_iter(), numbers: &self.0 };
         let tree = T::rebuild(&mut parts)?;
         ensure(parts.arrays.len() == 0, MISFIT).map(|()| tree)
     }
 }
 
-impl Rebuilder<'_> {
+impl<'a> Rebuilder<'a> {
+    /// The numbers that [`Flattened::push_numbers`] added at this place.
+    pub fn numbers(&mut self) -> Result<&'a [i64]> {
+        const UNKNOWN: &str = "the arrays alone do not tell this tree's structure; trace it with `jit` and an example";
+        let numbers = self.length().and_then(|length| self.numbers.split_off(..length));
+        Ok(numbers.ok_or(ErrorKind::Argument(UNKNOWN))?)
+    }
+
+    fn length(&mut self) -> Option<usize> {
+        self.numbers.split_off_first().map(|&length| length as usize)
+    }
+
     fn items<T: Tree>(&mut self, most: usize) -> Result<Vec<T>> {
-        if let Some(&length) = self.lengths.next() {
+        if let Some(length) = self.length() {
             return (0..length).map(|_| T::rebuild(self)).collect();
         }
         let (mut items, most) = (Vec::new(), most.min(self.arrays.len()));
@@ -141,7 +163,7 @@ impl Tree for Array {
 
 impl<T: Tree> Tree for Vec<T> {
     fn flatten(&self, into: &mut Flattened) {
-        into.structure.0.push(self.len());
+        into.push_length(self.len());
         self.iter().for_each(|item| item.flatten(into));
     }
 
@@ -152,7 +174,7 @@ impl<T: Tree> Tree for Vec<T> {
 
 impl<T: Tree> Tree for Option<T> {
     fn flatten(&self, into: &mut Flattened) {
-        into.structure.0.push(self.iter().len());
+        into.push_length(self.iter().len());
         self.iter().for_each(|item| item.flatten(into));
     }
 

@@ -2,6 +2,7 @@
 
 mod transposition;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use tenloom_schedule::BufferView;
@@ -13,13 +14,15 @@ use crate::executor::parallel::for_each_range;
 use crate::executor::scratch::Scratch;
 use crate::strides::tiling::{TileGoal, Tiling};
 use crate::strides::{
-    Axes, by_size, copy_run, distance, fastest_first, for_each_run, loops_over, volume,
+    Axes, Axis, by_size, copy_run, distance, fastest_first, for_each_run, loops_over, volume,
 };
 use crate::{Descriptor, Error, Result};
 
 /// Runs shorter than this cost more to start than to copy.
 const SHORTEST_RUN: usize = 8;
 const TILE_VOLUME: usize = 1024;
+/// Along a side this long, strided runs are quicker than a table of offsets.
+const SHORTEST_STRIP: usize = 32;
 
 /// Copies a tensor of any dtype to another of that dtype and shape. With a permuted, sliced or broadcast
 /// input, that transposes, extracts or fills.
@@ -52,6 +55,8 @@ enum Method {
     /// The two share a long run.
     Runs,
     Transposition(Transposition),
+    /// In strided runs along a tile's long side, as between planes and interleaved channels.
+    Strips(Tiling),
     /// Element by element, where one of the two has no runs of its own.
     Tiles(Tiling),
 }
@@ -71,7 +76,10 @@ impl StridedCopy {
             match (!is_tiny).then(|| Transposition::new(&axes, output.dtype.size())).flatten() {
                 Some(plan) => Method::Transposition(plan),
                 None if is_tiny || shares_run => Method::Runs,
-                None => Method::Tiles(Tiling::new(&axes, &goal)),
+                None => match Tiling::new(&axes, &goal) {
+                    tiling if tiling.longest_side() >= SHORTEST_STRIP => Method::Strips(tiling),
+                    tiling => Method::Tiles(tiling),
+                },
             };
         Self { size: output.dtype.size(), len: output.layout.len(), axes, method }
     }
@@ -89,10 +97,17 @@ impl StridedCopy {
         unsafe {
             match &self.method {
                 Method::Runs => for_each_range(self.len, self.len, &|steps| {
-                    self.copy_runs(addresses, steps);
+                    self.copy_runs(addresses, ([0; 2], &self.axes), steps);
                     Ok(())
                 }),
                 Method::Transposition(plan) => plan.run(addresses, self.len),
+                Method::Strips(tiling) => for_each_range(tiling.tile_count(), self.len, &|tiles| {
+                    for (corner, mut loops) in tiles.map(|index| tiling.tile(index)) {
+                        loops.sort_by_key(|axis| Reverse(axis.extent));
+                        self.copy_runs(addresses, (corner, &loops), 0..volume(&loops));
+                    }
+                    Ok(())
+                }),
                 Method::Tiles(tiling) => for_each_range(tiling.tile_count(), self.len, &|tiles| {
                     self.copy_tiles(addresses, tiling, tiles)
                 }),
@@ -100,12 +115,19 @@ impl StridedCopy {
         }
     }
 
-    unsafe fn copy_runs(&self, addresses: Addresses<'_>, steps: Range<usize>) {
-        let (size, [to_stride, from_stride]) = (self.size, self.axes[0].strides);
-        for_each_run(&self.axes, steps, |[to, from], run| {
+    /// The loops start at the offsets `corner`.
+    unsafe fn copy_runs(
+        &self,
+        addresses: Addresses<'_>,
+        (corner, loops): ([isize; 2], &[Axis<2>]),
+        steps: Range<usize>,
+    ) {
+        let (size, [to_stride, from_stride]) = (self.size, loops[0].strides);
+        for_each_run(loops, steps, |[to, from], run| {
             // SAFETY: the addresses are bound, and no other task has these steps.
             unsafe {
-                let (from, to) = (addresses.input(0).offset(from), addresses.output().offset(to));
+                let from = addresses.input(0).offset(corner[1] + from);
+                let to = addresses.output().offset(corner[0] + to);
                 copy_run(size, (from, from_stride), (to, to_stride), run.len());
             }
         });

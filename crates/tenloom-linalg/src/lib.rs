@@ -59,4 +59,4 @@ pub use tenloom_ops::linalg::{Defect, MatrixError, Triangular};
 pub use truncated::{
     TruncatedEigen, TruncatedSvd, truncated_eigh, truncated_eigh_with, truncated_svd,
 };
-pub use truncation::Truncation;
+pub use truncation::{Truncation, Weight};

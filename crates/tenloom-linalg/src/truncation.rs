@@ -14,10 +14,12 @@ pub struct Truncation {
     group_tolerance: Option<f64>,
 }
 
-/// What a value weighs.
-#[derive(Clone, Copy)]
-pub(crate) enum Weight {
+/// What a value weighs, for [`Truncation::discarded_weight`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Weight {
+    /// Its square, as a singular value does.
     Square,
+    /// Its modulus, as an eigenvalue does.
     Modulus,
 }
 
@@ -65,8 +67,8 @@ impl Truncation {
         most.map_or(count.clone(), |most| count.minimum(most))
     }
 
-    /// Which of some descending moduli are kept.
-    pub(crate) fn keeps(&self, moduli: &Array, weight: Weight) -> Result<Array> {
+    /// Which of some moduli are kept, as `bool`s. They must descend along the last axis.
+    pub fn keeps(&self, moduli: &Array, weight: Weight) -> Result<Array> {
         if !self.tolerances().all(|tolerance| tolerance >= 0.0) {
             let need = "a truncation's tolerances must not be negative or NaN";
             return Err(ErrorKind::Argument(need).into());
@@ -96,8 +98,8 @@ impl Truncation {
 }
 
 impl Weight {
-    /// Each value's fraction of the whole weight.
-    pub(crate) fn shares(self, moduli: &Array) -> Result<Array> {
+    /// Each modulus's fraction of the whole weight along the last axis.
+    pub fn shares(self, moduli: &Array) -> Result<Array> {
         let over = |x: &Array, whole: Array| x.divide(select(&whole.equal(0)?, 1, whole)?);
         let relative = over(moduli, stop_gradient(moduli.clone())?.peak()?)?;
         let weights = match self {

@@ -32,6 +32,8 @@
 mod files;
 #[cfg(feature = "mpi")]
 pub mod mpi;
+#[cfg(feature = "linalg")]
+pub mod symmetric;
 
 pub use files::{load, load_all, save, save_all};
 pub use tenloom_array::*;
@@ -96,6 +98,9 @@ mod manual {
     #[cfg(feature = "linalg")]
     #[doc = include_str!("../../../docs/solvers.md")]
     struct Solvers;
+    #[cfg(feature = "linalg")]
+    #[doc = include_str!("../../../docs/symmetric.md")]
+    struct Symmetric;
     #[doc = include_str!("../../../docs/stablehlo.md")]
     struct StableHlo;
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::strides::{Axis, distance};
+use crate::strides::{Axes, Axis, distance};
 
 /// A cover of some loops by tiles. Within a tile the first loop varies fastest.
 ///
@@ -87,24 +87,33 @@ impl Tiling {
         self.axes.iter().map(|(axis, side)| axis.extent.div_ceil(*side)).product()
     }
 
-    /// Writes each tensor's offset at every step of a tile, and returns the number of steps.
-    pub(crate) fn offsets(&self, mut tile_index: usize, tables: [&mut [isize]; 2]) -> usize {
-        let [first, second] = tables;
-        (first[0], second[0]) = (0, 0);
-        let mut sides = SmallVec::<[usize; 8]>::new();
-        for &(axis, side) in &self.axes {
+    /// The most steps that a tile has along one loop.
+    pub(crate) fn longest_side(&self) -> usize {
+        self.axes.iter().map(|&(_, side)| side).fold(1, usize::max)
+    }
+
+    /// Each tensor's offset at the start of a tile, and the loops within the tile.
+    pub(crate) fn tile(&self, mut index: usize) -> ([isize; 2], Axes<2>) {
+        let mut corner = [0; 2];
+        let loops = Axes::from_iter(self.axes.iter().map(|&(axis, side)| {
             let count = axis.extent.div_ceil(side);
-            let start = tile_index % count * side;
-            tile_index /= count;
-            first[0] += start as isize * axis.strides[0];
-            second[0] += start as isize * axis.strides[1];
-            sides.push(side.min(axis.extent - start));
-        }
+            let start = index % count * side;
+            index /= count;
+            corner = [0, 1].map(|tensor| corner[tensor] + start as isize * axis.strides[tensor]);
+            Axis { extent: side.min(axis.extent - start), ..axis }
+        }));
+        (corner, loops)
+    }
+
+    /// Writes each tensor's offset at every step of a tile, and returns the number of steps.
+    pub(crate) fn offsets(&self, tile_index: usize, tables: [&mut [isize]; 2]) -> usize {
+        let ([first, second], (corner, loops)) = (tables, self.tile(tile_index));
+        [first[0], second[0]] = corner;
         let mut steps = 1;
-        for (&(axis, _), side) in self.axes.iter().zip(sides) {
-            repeat_shifted(&mut first[..steps * side], steps, axis.strides[0]);
-            repeat_shifted(&mut second[..steps * side], steps, axis.strides[1]);
-            steps *= side;
+        for axis in &loops {
+            repeat_shifted(&mut first[..steps * axis.extent], steps, axis.strides[0]);
+            repeat_shifted(&mut second[..steps * axis.extent], steps, axis.strides[1]);
+            steps *= axis.extent;
         }
         steps
     }

@@ -1,0 +1,40 @@
+//! Tensors with conserved charges, which store only the blocks that their symmetry allows, and their files.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use tenloom_array::{Error, Result};
+use tenloom_io::Format;
+pub use tenloom_symmetric::*;
+
+/// What is added to a tensor's name for each of its [arrays](SymmetricTensor::to_arrays).
+const SUFFIXES: [&str; 2] = [".legs", ".data"];
+
+/// Writes named tensors to one `.npz` file. A failure leaves an older file as it was.
+pub fn save_all(path: impl AsRef<Path>, tensors: &[(&str, &SymmetricTensor)]) -> Result<()> {
+    let mut arrays = Vec::new();
+    for (name, tensor) in tensors {
+        arrays.extend(
+            SUFFIXES.map(|suffix| format!("{name}{suffix}")).into_iter().zip(tensor.to_arrays()?),
+        );
+    }
+    let named = Vec::from_iter(arrays.iter().map(|(name, array)| (&name[..], array)));
+    crate::save_all(path, &named, Format::Npz)
+}
+
+/// Reads the tensors of [`save_all`], with their names and in its order. Any other array in the file is an error.
+pub fn load_all(path: impl AsRef<Path>) -> Result<Vec<(String, SymmetricTensor)>> {
+    let failure = |cause: String| Error::custom(format!("{}: {cause}", path.as_ref().display()));
+    let stray =
+        |name: &str| failure(format!("the array {name:?} is not part of a symmetric tensor"));
+    let (legs, others): (Vec<_>, _) =
+        crate::load_all(&path)?.into_iter().partition(|(name, _)| name.ends_with(SUFFIXES[0]));
+    let (mut others, mut tensors) = (HashMap::<_, _>::from_iter(others), Vec::new());
+    for (entry, legs) in legs {
+        let name = &entry[..entry.len() - SUFFIXES[0].len()];
+        let data = others.remove(&format!("{name}{}", SUFFIXES[1])).ok_or_else(|| stray(&entry))?;
+        let tensor = SymmetricTensor::from_arrays([legs, data]);
+        tensors.push((name.into(), tensor.map_err(|error| failure(format!("{name:?}: {error}")))?));
+    }
+    others.keys().min().map_or(Ok(tensors), |name| Err(stray(name)))
+}
