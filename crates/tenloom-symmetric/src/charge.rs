@@ -10,8 +10,15 @@ use crate::error::call;
 
 /// Conserved numbers, each of which is an integer or an integer modulo `n`. Every finitely generated abelian group is
 /// such a product.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Charge(pub(crate) SmallVec<[QuantumNumber; 2]>);
+
+/// The derived one would copy number by number, and planning does little else.
+impl Clone for Charge {
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct QuantumNumber {
@@ -108,10 +115,10 @@ impl Charge {
 
     /// The two must be of one group, or one must be [`Self::neutral`].
     pub(crate) fn plus(&self, other: &Self) -> Self {
-        let (mut sum, rest) =
-            if self.0.is_empty() { (other.clone(), self) } else { (self.clone(), other) };
-        for (number, term) in sum.0.iter_mut().zip(rest.values()) {
-            *number = number.with_value(number.value.wrapping_add(term));
+        let (first, second) = if self.0.is_empty() { (other, self) } else { (self, other) };
+        let mut sum = first.clone();
+        for (number, term) in sum.0.iter_mut().zip(&second.0) {
+            *number = number.with_value(number.value.wrapping_add(term.value));
         }
         sum
     }

@@ -1,5 +1,7 @@
 //! Moving blocks from one buffer to another.
 
+use std::cmp::Ordering;
+
 use smallvec::SmallVec;
 use tenloom_array::{Array, Error, Result, concatenate};
 
@@ -49,31 +51,59 @@ impl BlockCopy {
     }
 }
 
+/// Some copies, prepared as one gather. It reads from the source, then a zero, and then the negated source.
+pub(crate) enum Gather {
+    /// The copies leave every element where it is.
+    Identity,
+    Plain(Array),
+    WithZero(Array),
+    WithSigns(Array),
+}
+
+impl Gather {
+    /// `lens` are the numbers of elements of the source and of the result, which is zero where no block lands.
+    pub(crate) fn new(
+        copies: impl IntoIterator<Item = BlockCopy>,
+        lens: [usize; 2],
+    ) -> Result<Self> {
+        let ([zero, len], mut positions) = (lens, Vec::new());
+        positions.try_reserve_exact(len).map_err(Error::custom)?;
+        positions.resize(len, zero as i64);
+        for copy in copies {
+            let from = copy.from.start + if copy.is_negated { zero + 1 } else { 0 };
+            fill(&mut positions, &copy, 0, [from, copy.to.start]);
+        }
+        if positions.iter().copied().eq(0..zero as i64) {
+            return Ok(Self::Identity);
+        }
+        let kind = match positions.iter().copied().fold(0, i64::max).cmp(&(zero as i64)) {
+            Ordering::Less => Self::Plain,
+            Ordering::Equal => Self::WithZero,
+            Ordering::Greater => Self::WithSigns,
+        };
+        Array::from_vec([len], positions).map(kind)
+    }
+
+    pub(crate) fn apply(&self, source: &Array) -> Result<Array> {
+        let padded = || source.pad([(0, 1)], 0);
+        match self {
+            Self::Identity => Ok(source.clone()),
+            Self::Plain(positions) => source.take(positions, 0),
+            Self::WithZero(positions) => padded()?.take(positions, 0),
+            Self::WithSigns(positions) => {
+                concatenate([padded()?, source.negative()?], 0)?.take(positions, 0)
+            }
+        }
+    }
+}
+
 /// A buffer of `len` elements, which are zero where no block lands.
 pub(crate) fn copy_blocks(
     source: &Array,
     copies: impl IntoIterator<Item = BlockCopy>,
     len: usize,
 ) -> Result<Array> {
-    // One gather reads from the source, then a zero, and then the negated source.
-    let zero = source.dim(0)?.value()?;
-    let mut positions = Vec::new();
-    positions.try_reserve_exact(len).map_err(Error::custom)?;
-    positions.resize(len, zero as i64);
-    for copy in copies {
-        let from = copy.from.start + if copy.is_negated { zero + 1 } else { 0 };
-        fill(&mut positions, &copy, 0, [from, copy.to.start]);
-    }
-    if positions.iter().copied().eq(0..zero as i64) {
-        return Ok(source.clone());
-    }
-    let padded = || source.pad([(0, 1)], 0);
-    let choices = match positions.iter().max().map_or(0, |&last| last as usize) {
-        last if last < zero => source.clone(),
-        last if last == zero => padded()?,
-        _ => concatenate([padded()?, source.negative()?], 0)?,
-    };
-    choices.take(&Array::from_vec([len], positions)?, 0)
+    Gather::new(copies, [source.dim(0)?.value()?, len])?.apply(source)
 }
 
 /// Notes where each element of a block comes from, over the axes from `axis` on.

@@ -1,10 +1,11 @@
 //! A tensor's legs and charge as integers, for trees and for files. docs/formats.md describes them.
 
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use tenloom_array::{Array, Flattened, Rebuilder, Result, Tree};
 
+use crate::cache::Cache;
 use crate::charge::QuantumNumber;
 use crate::error::{at_most, call};
 use crate::leg::MOST_PARTS;
@@ -13,16 +14,19 @@ use crate::{Charge, Direction, Leg, Problem, SymmetricTensor};
 
 const VERSION: i64 = 1;
 
+/// A solver rebuilds a tree of one structure at each of its steps.
+static DECODED: LazyLock<Cache<Arc<[i64]>, Arc<Structure>>> =
+    LazyLock::new(|| Cache::new(16 << 20));
+
 /// Its one array is its [data](SymmetricTensor::data). Other legs or another charge make another structure.
 impl Tree for SymmetricTensor {
     fn flatten(&self, into: &mut Flattened) {
-        into.push_numbers(&encode(&self.structure));
+        into.push_numbers(self.structure.encoded());
         self.data.flatten(into);
     }
 
     fn rebuild(from: &mut Rebuilder<'_>) -> Result<Self> {
-        let structure = Arc::new(Decoder(from.numbers()?).structure()?);
-        Ok(Self { structure, data: Array::rebuild(from)? })
+        Ok(Self { structure: decode(from.numbers()?)?, data: Array::rebuild(from)? })
     }
 }
 
@@ -30,15 +34,29 @@ impl SymmetricTensor {
     /// An array of `i64` that describes the legs and the charge, and the data. Every later release reads them.
     #[track_caller]
     pub fn to_arrays(&self) -> Result<[Array; 2]> {
-        let numbers = encode(&self.structure);
+        let numbers = self.structure.encoded().to_vec();
         call("to_arrays", || Ok([Array::from_vec([numbers.len()], numbers)?, self.data.clone()]))
     }
 
     /// Undoes [`Self::to_arrays`].
     #[track_caller]
     pub fn from_arrays([legs, data]: [Array; 2]) -> Result<Self> {
-        call("from_arrays", || Self::checked(Arc::new(Decoder(&legs.to_vec()?).structure()?), data))
+        call("from_arrays", || Self::checked(decode(&legs.to_vec()?)?, data))
     }
+}
+
+impl Structure {
+    pub(crate) fn encoded(&self) -> &Arc<[i64]> {
+        self.encoded.get_or_init(|| encode(self).into())
+    }
+}
+
+fn decode(numbers: &[i64]) -> Result<Arc<Structure>, Problem> {
+    if let Some(structure) = DECODED.get(numbers) {
+        return Ok(structure);
+    }
+    let structure = Arc::new(Decoder(numbers).structure()?);
+    Ok(DECODED.insert(structure.encoded().clone(), structure.clone(), structure.bytes()))
 }
 
 fn encode(structure: &Structure) -> Vec<i64> {

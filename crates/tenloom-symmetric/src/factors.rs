@@ -9,7 +9,7 @@ use tenloom_linalg::{self as linalg, Absorb, Truncation, Weight};
 
 use crate::error::call;
 use crate::leg::Counts;
-use crate::matrices::{Matrices, MatrixForm, Signs, joined};
+use crate::matrices::{FromMatrices, Matrices, Signs, ToMatrices, joined};
 use crate::structure::Structure;
 use crate::truncation::Cut;
 use crate::{Charge, Direction, Keep, Leg, Problem, SymmetricTensor};
@@ -165,8 +165,11 @@ pub fn expm(tensor: &SymmetricTensor, left: impl Into<Axes>) -> Result<Symmetric
     call("expm", || {
         let sides = Sides::of_operator(tensor, left.into())?;
         let parts = sides.each(&sides.counts()?, |matrix, _| linalg::expm(matrix))?;
-        let form =
-            MatrixForm::new(&tensor.structure, [&sides.axes[0], &sides.axes[1]], Signs::Acting);
+        let form = FromMatrices::new(
+            tensor.structure.clone(),
+            [&sides.axes[0], &sides.axes[1]],
+            Signs::Acting,
+        )?;
         form.tensor(&parts.into_iter().collect(), &sides.empty)
     })
 }
@@ -190,7 +193,8 @@ impl<'a> Sides<'a> {
     }
 
     fn between(tensor: &'a SymmetricTensor, axes: [Vec<usize>; 2], signs: Signs) -> Result<Self> {
-        let matrices = tensor.matrices([&axes[0], &axes[1]], signs)?;
+        let matrices =
+            ToMatrices::new(&tensor.structure, [&axes[0], &axes[1]], signs)?.matrices(tensor)?;
         Ok(Self { structure: &tensor.structure, axes, matrices, empty: tensor.empty()? })
     }
 
@@ -279,7 +283,7 @@ impl<'a> Sides<'a> {
         let axes = Vec::from_iter(0..structure.legs.len());
         let matrices =
             parts.iter().map(|(flow, part)| (flow.clone(), field(part).clone())).collect();
-        MatrixForm::new(&Arc::new(structure), axes.split_at(rows).into(), Signs::Permuted)
+        FromMatrices::new(Arc::new(structure), axes.split_at(rows).into(), Signs::Permuted)?
             .tensor(&matrices, &self.empty)
     }
 }

@@ -25,6 +25,7 @@
 
 mod arithmetic;
 mod axes;
+mod cache;
 mod charge;
 mod copies;
 mod dense;
@@ -36,6 +37,7 @@ mod factors;
 mod leg;
 mod matrices;
 mod order;
+mod plan;
 mod signs;
 mod structure;
 mod tensor;

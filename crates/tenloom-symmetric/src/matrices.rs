@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenloom_array::{Array, Result, concatenate, s};
 
-use crate::copies::{BlockCopy, Region, copy_blocks};
+use crate::copies::{BlockCopy, Gather, Region};
 use crate::leg::Counts;
 use crate::structure::{Block, Key, Structure};
 use crate::{Charge, SymmetricTensor};
@@ -49,25 +49,24 @@ pub(crate) enum Signs {
     Acting,
 }
 
-/// The way between a tensor and its matrices.
-pub(crate) struct MatrixForm {
-    structure: Arc<Structure>,
-    /// Each matrix's start in a common buffer, and its shape.
-    layouts: BTreeMap<Charge, (usize, [usize; 2])>,
-    /// From the tensor to that buffer.
-    copies: Vec<BlockCopy>,
-}
+/// Each matrix's start in a common buffer, and its shape.
+type Layouts = BTreeMap<Charge, (usize, [usize; 2])>;
 
-impl MatrixForm {
-    pub(crate) fn new(structure: &Arc<Structure>, sides: [&[usize]; 2], signs: Signs) -> Self {
-        let ([rows, columns], mut end) = (sides.map(|axes| Merged::new(structure, axes)), 0);
-        let layouts = BTreeMap::from_iter(rows.sizes.into_iter().map(|(flow, height)| {
-            let (start, width) = (end, columns.sizes[&structure.charge.minus(&flow)]);
-            end += height * width;
-            (flow, (start, [height, width]))
-        }));
-        let places = rows.places.iter().zip(&columns.places);
-        let copies = structure.blocks.iter().zip(places).map(|(block, ((flow, i), (_, j)))| {
+/// The matrices, and the copies from the tensor to their buffer. `sides` are the axes of the rows and of the columns.
+fn matrix_form(
+    structure: &Structure,
+    sides: [&[usize]; 2],
+    signs: Signs,
+) -> (Layouts, Vec<BlockCopy>) {
+    let ([rows, columns], mut end) = (sides.map(|axes| Merged::new(structure, axes)), 0);
+    let layouts = Layouts::from_iter(rows.sizes.into_iter().map(|(flow, height)| {
+        let (start, width) = (end, columns.sizes[&structure.charge.minus(&flow)]);
+        end += height * width;
+        (flow, (start, [height, width]))
+    }));
+    let places = rows.places.iter().zip(&columns.places);
+    let copies =
+        Vec::from_iter(structure.blocks.iter().zip(places).map(|(block, ((flow, i), (_, j)))| {
             let ((start, [_, width]), odd) = (layouts[flow], structure.odd_legs(block));
             let mut to = Region { start: start + i * width + j, ..block.region() };
             to.merge(sides[0].iter().copied(), &block.shape, width);
@@ -75,18 +74,68 @@ impl MatrixForm {
             let is_negated = odd.permuted(sides.into_iter().flatten())
                 ^ (signs == Signs::Acting && odd.contracted(&structure.legs, sides[1]));
             BlockCopy { shape: block.shape.clone(), from: block.region(), to, is_negated }
-        });
-        Self { structure: structure.clone(), copies: copies.collect(), layouts }
+        }));
+    (layouts, copies)
+}
+
+/// The way from a tensor of one structure to its matrices.
+pub(crate) struct ToMatrices {
+    layouts: Layouts,
+    gather: Gather,
+    len: usize,
+}
+
+impl ToMatrices {
+    pub(crate) fn new(structure: &Structure, sides: [&[usize]; 2], signs: Signs) -> Result<Self> {
+        let ((layouts, copies), len) = (matrix_form(structure, sides, signs), structure.len);
+        Ok(Self { layouts, gather: Gather::new(copies, [len; 2])?, len })
     }
 
-    /// The tensor of these matrices, in which a missing one is zero. `empty` has their dtype and device.
-    pub(crate) fn tensor(self, matrices: &Matrices, empty: &Array) -> Result<SymmetricTensor> {
+    pub(crate) fn matrices(&self, tensor: &SymmetricTensor) -> Result<Matrices> {
+        let buffer = self.gather.apply(tensor.elements()?)?;
+        let matrix = |(flow, &(start, [height, width])): (&Charge, &(usize, [usize; 2]))| {
+            Ok((
+                flow.clone(),
+                buffer.slice(s![start..start + height * width])?.reshape([height, width])?,
+            ))
+        };
+        self.layouts.iter().map(matrix).collect()
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.len * size_of::<i64>()
+    }
+}
+
+/// The way back.
+pub(crate) struct FromMatrices {
+    layouts: Layouts,
+    gather: Gather,
+    structure: Arc<Structure>,
+}
+
+impl FromMatrices {
+    pub(crate) fn new(
+        structure: Arc<Structure>,
+        sides: [&[usize]; 2],
+        signs: Signs,
+    ) -> Result<Self> {
+        let (layouts, copies) = matrix_form(&structure, sides, signs);
+        let gather = Gather::new(copies.into_iter().map(BlockCopy::inverse), [structure.len; 2])?;
+        Ok(Self { layouts, gather, structure })
+    }
+
+    /// A missing matrix is zero. `empty` has the matrices' dtype and device.
+    pub(crate) fn tensor(&self, matrices: &Matrices, empty: &Array) -> Result<SymmetricTensor> {
         let pieces = self.layouts.iter().map(|(flow, &(_, [height, width]))| {
             matrices.get(flow).map_or_else(|| empty.pad_to(height * width, 0), Array::ravel)
         });
-        let copies = self.copies.into_iter().map(BlockCopy::inverse);
-        let data = copy_blocks(&joined(pieces, empty)?, copies, self.structure.len)?;
-        Ok(SymmetricTensor { structure: self.structure, data })
+        let data = self.gather.apply(&joined(pieces, empty)?)?;
+        Ok(SymmetricTensor { structure: self.structure.clone(), data })
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.structure.len * size_of::<i64>() + self.structure.bytes()
     }
 }
 
@@ -97,17 +146,6 @@ pub(crate) fn joined(pieces: impl Iterator<Item = Result<Array>>, empty: &Array)
 }
 
 impl SymmetricTensor {
-    /// `sides` are the axes of the rows and those of the columns.
-    pub(crate) fn matrices(&self, sides: [&[usize]; 2], signs: Signs) -> Result<Matrices> {
-        let MatrixForm { structure, layouts, copies } =
-            MatrixForm::new(&self.structure, sides, signs);
-        let buffer = copy_blocks(self.elements()?, copies, structure.len)?;
-        let matrix = |(flow, (start, [height, width])): (Charge, (usize, [usize; 2]))| {
-            Ok((flow, buffer.slice(s![start..start + height * width])?.reshape([height, width])?))
-        };
-        layouts.into_iter().map(matrix).collect()
-    }
-
     /// A vector of no elements, with the tensor's dtype and device.
     pub(crate) fn empty(&self) -> Result<Array> {
         self.elements()?.slice(s![..0])

@@ -1,5 +1,7 @@
 //! Which blocks a tensor has, and where they lie in its buffer.
 
+use std::sync::{Arc, OnceLock};
+
 use smallvec::SmallVec;
 
 use crate::copies::{Dims, Region};
@@ -19,6 +21,7 @@ pub(crate) struct Structure {
     pub blocks: Vec<Block>,
     /// The number of elements of all blocks.
     pub len: usize,
+    pub encoded: OnceLock<Arc<[i64]>>,
 }
 
 pub(crate) struct Block {
@@ -50,7 +53,24 @@ impl Structure {
             blocks.push(Block { key, shape, start });
         }
         at_most(len, MOST_ELEMENTS, "elements")?;
-        Ok(Self { legs, charge, blocks, len })
+        Ok(Self { legs, charge, blocks, len, encoded: OnceLock::new() })
+    }
+
+    /// A neutral tensor without sectors may have no group yet. This gives it that of `zero`.
+    pub(crate) fn in_group(self: &Arc<Self>, zero: &Charge) -> Result<Arc<Self>, Problem> {
+        if self.charge != Charge::neutral() {
+            return Ok(self.clone());
+        }
+        Self::new(self.legs.clone(), zero).map(Arc::new)
+    }
+
+    /// Roughly the memory that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        let sectors = self.legs.iter().map(|leg| size_of_val(leg.sectors())).sum::<usize>();
+        size_of::<Self>()
+            + size_of_val(&self.blocks[..])
+            + sectors
+            + size_of_val(&self.encoded()[..])
     }
 
     /// The key must be allowed.

@@ -91,14 +91,6 @@ impl SymmetricTensor {
         Ok(Self { structure, data })
     }
 
-    /// A neutral tensor without sectors may have no group yet. This gives it that of `zero`.
-    pub(crate) fn in_group(self, zero: &Charge) -> Result<Self> {
-        if *self.charge() != Charge::neutral() {
-            return Ok(self);
-        }
-        Self::build(self.legs(), zero, |_| Ok(self.data.clone()))
-    }
-
     pub(crate) fn around(&self, data: Array) -> Self {
         Self { structure: self.structure.clone(), data }
     }
