@@ -91,6 +91,12 @@ pub enum ErrorKind {
     #[error("{what} must agree in structure, dtypes and ranks, but are {:?} and {:?}", trees[0], trees[1])]
     Trees { what: &'static str, trees: [Vec<ValueType>; 2] },
 
+    /// As [`Self::Trees`], where the arrays are alike.
+    #[error(
+        "{what} must agree in structure, but differ in the lengths of lists or in other fixed parts, such as a symmetric tensor's legs"
+    )]
+    Structures { what: &'static str },
+
     #[error(transparent)]
     Op(OpError),
 

@@ -96,10 +96,9 @@ impl Flattened {
     /// Requires the same structure, dtypes and ranks. `what` names the pair.
     pub(crate) fn check_alike(&self, other: &Self, what: &'static str) -> Result<()> {
         let outline = |array: &Array| (array.dtype(), array.rank());
-        if self.structure == other.structure
-            && self.arrays.iter().map(outline).eq(other.arrays.iter().map(outline))
-        {
-            return Ok(());
+        if self.arrays.iter().map(outline).eq(other.arrays.iter().map(outline)) {
+            let is_same = self.structure == other.structure;
+            return if is_same { Ok(()) } else { Err(ErrorKind::Structures { what }.into()) };
         }
         let shown =
             |array: &Array| ValueType::new(array.dtype(), array.dims().iter().map(Dim::shown));

@@ -81,15 +81,10 @@ impl SymmetricTensor {
         if self.rank() != other.rank() {
             return Err(Problem::Ranks([self.rank(), other.rank()]).into());
         }
-        if let Some(axis) = (0..self.rank()).find(|&axis| self.legs()[axis] != other.legs()[axis]) {
-            return Err(Problem::Legs {
-                places: ["first", "second"]
-                    .map(|it| format!("leg {axis} of the {it} tensor"))
-                    .into(),
-                legs: [self, other].map(|tensor| tensor.legs()[axis].clone()),
-                need: "the same direction, charges and sizes",
-            }
-            .into());
+        for (axis, (own, theirs)) in self.legs().iter().zip(other.legs()).enumerate() {
+            own.check_equal(theirs, || {
+                ["first", "second"].map(|it| format!("leg {axis} of the {it} tensor"))
+            })?;
         }
         let [needed, found] = [self, other].map(|tensor| tensor.charge().clone());
         Charge::common_zero([&needed, &found])?;

@@ -119,6 +119,16 @@ impl SymmetricTensor {
         })
     }
 
+    /// Makes a fused leg a plain one of the same sectors. It can then meet other plain legs, and no longer be split.
+    #[track_caller]
+    pub fn forget_parts(&self, axis: impl Into<Axis>) -> Result<Self> {
+        call("forget_parts", || {
+            let (axis, mut legs) = (self.resolve(axis.into())?, self.legs().to_vec());
+            legs[axis] = legs[axis].without_parts();
+            Self::build(legs, self.charge(), |_| Ok(self.data.clone()))
+        })
+    }
+
     pub(crate) fn resolve(&self, axis: Axis) -> Result<usize> {
         Ok(Axes::from(axis).resolve(self.rank())?[0])
     }

@@ -13,11 +13,13 @@ impl Display for Direction {
     }
 }
 
-/// The direction, and each charge with its size: `out {-1: 2, 1: 3}`.
+/// The direction, and each charge with its size: `out {-1: 2, 1: 3}`. The parts of a fused leg follow.
 impl Display for Leg {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let sectors = self.sectors().iter().map(|it| format!("{}: {}", it.charge, it.size));
-        write!(f, "{} {{{}}}", self.direction(), Vec::from_iter(sectors).join(", "))
+        write!(f, "{} {{{}}}", self.direction(), Vec::from_iter(sectors).join(", "))?;
+        let parts = Vec::from_iter(self.parts().iter().map(Self::to_string));
+        if parts.is_empty() { Ok(()) } else { write!(f, " of [{}]", parts.join(", ")) }
     }
 }
 

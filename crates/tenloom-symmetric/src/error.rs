@@ -58,7 +58,7 @@ pub enum Problem {
     TooFewValues { charge: Charge, kept: usize, count: usize },
 
     #[error(
-        "the new leg depends on the values, which a trace does not know; give the leg to keep instead of a `Truncation`"
+        "the new leg depends on the values, which a trace does not know; give an earlier left factor instead of a `Truncation`"
     )]
     UnknownValues,
 

@@ -4,14 +4,15 @@
 
 use std::sync::Arc;
 
-use tenloom_array::{Array, Axes, Result, impl_tree};
-use tenloom_linalg::{self as linalg, Absorb, Truncation, Weight};
+use tenloom_array::{Array, Axes, Result, check, impl_tree, stop_gradient};
+use tenloom_linalg::{self as linalg, Absorb, Hermitian, Truncation, Weight};
+use tenloom_tensor::DType;
 
 use crate::error::call;
 use crate::leg::Counts;
 use crate::matrices::{FromMatrices, Matrices, Signs, ToMatrices, joined};
 use crate::structure::Structure;
-use crate::truncation::Cut;
+use crate::truncation::{Cut, Selection};
 use crate::{Charge, Direction, Keep, Leg, Problem, SymmetricTensor};
 
 /// The factors of [`split_qr`].
@@ -91,7 +92,8 @@ pub fn split_svd(
 ) -> Result<Svd> {
     call("split_svd", || {
         let sides = Sides::new(tensor, left.into().resolve(tensor.rank())?, Signs::Permuted)?;
-        let Cut { ranks, discarded_weight, first_discarded } = sides.cut_svd(&keep.into())?;
+        let Cut { ranks, discarded_weight, first_discarded } =
+            sides.cut_svd(&sides.resolve(keep.into())?)?;
         let parts = sides.each(&ranks, linalg::truncated_svd)?;
         let (u, vh) =
             (sides.left(&ranks, &parts, |it| &it.u)?, sides.right(&ranks, &parts, |it| &it.vh)?);
@@ -110,13 +112,14 @@ pub fn split(
     absorb: Absorb,
 ) -> Result<Split> {
     call("split", || {
-        let (left, keep) = (left.into().resolve(tensor.rank())?, keep.into());
+        let left = left.into().resolve(tensor.rank())?;
+        let keep = keep.into().resolve(&tensor.structure, &left)?;
         if absorb != Absorb::Left {
             return split_sides(&Sides::new(tensor, left, Signs::Permuted)?, &keep, absorb);
         }
         let right = tensor.structure.others(&left);
         let sides = Sides::between(tensor, [right, left], Signs::Permuted)?;
-        let mirrored = split_sides(&sides, &keep, Absorb::Right)?;
+        let mirrored = split_sides(&sides, &keep.mirrored(tensor.charge()), Absorb::Right)?;
         let rotated = |tensor: &SymmetricTensor, first: usize| {
             tensor.permuted(&Vec::from_iter((first..tensor.rank()).chain(0..first)))
         };
@@ -126,7 +129,7 @@ pub fn split(
     })
 }
 
-fn split_sides(sides: &Sides<'_>, keep: &Keep, absorb: Absorb) -> Result<Split> {
+fn split_sides(sides: &Sides<'_>, keep: &Selection, absorb: Absorb) -> Result<Split> {
     let Cut { ranks, discarded_weight, first_discarded } = sides.cut_svd(keep)?;
     let parts =
         sides.each(&ranks, |matrix, truncation| linalg::split(matrix, 0, truncation, absorb))?;
@@ -148,11 +151,19 @@ pub fn split_eigh(
 ) -> Result<Eigen> {
     call("split_eigh", || {
         let sides = Sides::of_operator(tensor, left.into())?;
-        let moduli =
-            |flow: &Charge| linalg::eigvalsh(&sides.matrices[flow])?.abs()?.sort(0)?.flip(0);
-        let Cut { ranks, discarded_weight, first_discarded } =
-            keep.into().cut(sides.counts()?, moduli, Weight::Modulus, &sides.empty.real()?)?;
-        let parts = sides.each(&ranks, linalg::truncated_eigh)?;
+        sides.check_hermitian(&tensor.norm()?)?;
+        let moduli = |flow: &Charge| {
+            linalg::eigvalsh_with(&sides.matrices[flow], Hermitian::Part)?.abs()?.sort(0)?.flip(0)
+        };
+        let Cut { ranks, discarded_weight, first_discarded } = sides.resolve(keep.into())?.cut(
+            sides.counts()?,
+            moduli,
+            Weight::Modulus,
+            &sides.empty.real()?,
+        )?;
+        let parts = sides.each(&ranks, |matrix, truncation| {
+            linalg::truncated_eigh_with(matrix, truncation, Hermitian::Part)
+        })?;
         let (values, vectors) =
             (sides.values(&parts, |it| &it.values)?, sides.left(&ranks, &parts, |it| &it.vectors)?);
         Ok(Eigen { values, vectors, discarded_weight, first_discarded })
@@ -215,13 +226,36 @@ impl<'a> Sides<'a> {
         Ok(sides)
     }
 
+    /// Each matrix must be Hermitian in half of its own digits, or in all but the last few of the whole tensor's `norm`.
+    fn check_hermitian(&self, norm: &Array) -> Result<()> {
+        let epsilon = if norm.dtype() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+        let noise = stop_gradient(norm.clone())?.multiply(64.0 * epsilon)?;
+        self.matrices.iter().try_for_each(|(flow, matrix)| {
+            let matrix = stop_gradient(matrix.clone())?;
+            let allowed = matrix.norm(..)?.multiply(epsilon.sqrt())?.add(&noise)?;
+            // A NaN passes here, and is reported by the factorisation.
+            let holds = matrix.subtract(matrix.adjoint()?)?.norm(..)?.greater(allowed)?.invert()?;
+            check(
+                &holds,
+                &format!(
+                    "split_eigh: the operator is not Hermitian in the sector of charge {flow}"
+                ),
+                &[],
+            )
+        })
+    }
+
+    fn resolve(&self, keep: Keep) -> Result<Selection, Problem> {
+        keep.resolve(self.structure, &self.axes[0])
+    }
+
     /// The number of values of each matrix.
     fn counts(&self) -> Result<Counts> {
         let count = |matrix: &Array| matrix.dim(0)?.minimum(matrix.dim(1)?).value();
         self.matrices.iter().map(|(flow, matrix)| Ok((flow.clone(), count(matrix)?))).collect()
     }
 
-    fn cut_svd(&self, keep: &Keep) -> Result<Cut> {
+    fn cut_svd(&self, keep: &Selection) -> Result<Cut> {
         let values = |flow: &Charge| linalg::svdvals(&self.matrices[flow]);
         keep.cut(self.counts()?, values, Weight::Square, &self.empty.real()?)
     }

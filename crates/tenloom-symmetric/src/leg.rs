@@ -35,8 +35,8 @@ pub struct Sector {
 
 /// An axis of a [`SymmetricTensor`](crate::SymmetricTensor). It is cheap to clone.
 ///
-/// Two legs are equal if they have the same direction, and the same sectors in the same order.
-#[derive(Clone)]
+/// Two legs are equal if they have the same direction, the same sectors in the same order, and equal [parts](Self::parts).
+#[derive(Clone, PartialEq, Eq)]
 pub struct Leg {
     direction: Direction,
     sectors: Arc<[Sector]>,
@@ -163,12 +163,38 @@ impl Leg {
         other: &Self,
         places: impl FnOnce() -> [String; 2],
     ) -> Result<(), Problem> {
-        let need = match self.sectors == other.sectors {
-            true if self.direction != other.direction => return Ok(()),
-            true => "opposite directions",
-            false => "the same charges and sizes, in the same order",
-        };
-        Err(Problem::Legs { places: places().into(), legs: [self.clone(), other.clone()], need })
+        let need = self
+            .lack(other)
+            .or((self.direction == other.direction).then_some("opposite directions"));
+        need.map_or(Ok(()), |need| Err(self.mismatch(other, places(), need)))
+    }
+
+    pub(crate) fn check_equal(
+        &self,
+        other: &Self,
+        places: impl FnOnce() -> [String; 2],
+    ) -> Result<(), Problem> {
+        let need = self
+            .lack(other)
+            .or((self.direction != other.direction).then_some("the same direction"));
+        need.map_or(Ok(()), |need| Err(self.mismatch(other, places(), need)))
+    }
+
+    /// What two legs need so that their indices mean the same, if anything.
+    fn lack(&self, other: &Self) -> Option<&'static str> {
+        if self.sectors != other.sectors {
+            return Some("the same charges and sizes, in the same order");
+        }
+        (self.parts != other.parts)
+            .then_some("to be fused from the same legs, or else `forget_parts`")
+    }
+
+    fn mismatch(&self, other: &Self, places: [String; 2], need: &'static str) -> Problem {
+        Problem::Legs { places: places.into(), legs: [self.clone(), other.clone()], need }
+    }
+
+    pub(crate) fn without_parts(&self) -> Self {
+        Self { parts: Arc::default(), ..self.clone() }
     }
 }
 
@@ -180,14 +206,6 @@ pub(crate) fn sizes_by_flow<'a>(
     let none = Counts::from([(zero.clone(), 1)]);
     legs.into_iter().try_fold(none, |sizes, leg| leg.convolve(&sizes, |sector| sector.size))
 }
-
-impl PartialEq for Leg {
-    fn eq(&self, other: &Self) -> bool {
-        self.direction == other.direction && self.sectors == other.sectors
-    }
-}
-
-impl Eq for Leg {}
 
 impl AsRef<Leg> for Leg {
     fn as_ref(&self) -> &Self {

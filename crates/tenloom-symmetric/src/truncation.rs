@@ -8,16 +8,17 @@ use tenloom_tensor::DType;
 
 use crate::leg::Counts;
 use crate::matrices::joined;
-use crate::{Charge, Leg, Problem};
+use crate::structure::Structure;
+use crate::{Charge, Problem, SymmetricTensor};
 
-/// Which values of a decomposition to keep. A [`Truncation`] and a [`Leg`] each convert to it.
+/// Which values of a decomposition to keep. A [`Truncation`] and a tensor each convert to it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Keep {
     /// The largest of all sectors together. The new leg then depends on the values, which `jit` and `vmap` do not know.
     Largest(Truncation),
-    /// In each sector, as many as this leg has of that charge.
-    Sectors(Leg),
+    /// In each sector, as many as the left factor of an earlier decomposition has. Only its legs and charge are read.
+    Like(SymmetricTensor),
 }
 
 impl From<Truncation> for Keep {
@@ -26,10 +27,47 @@ impl From<Truncation> for Keep {
     }
 }
 
-impl From<&Leg> for Keep {
-    fn from(leg: &Leg) -> Self {
-        Self::Sectors(leg.clone())
+impl From<&SymmetricTensor> for Keep {
+    fn from(left_factor: &SymmetricTensor) -> Self {
+        Self::Like(left_factor.clone())
     }
+}
+
+impl Keep {
+    /// `left` are the axes of the rows.
+    pub(crate) fn resolve(
+        self,
+        structure: &Structure,
+        left: &[usize],
+    ) -> Result<Selection, Problem> {
+        let factor = match self {
+            Self::Largest(truncation) => return Ok(Selection::Largest(truncation)),
+            Self::Like(factor) => factor.structure,
+        };
+        Charge::common_zero([&factor.charge, &structure.charge])?;
+        let Some((bond, rows)) =
+            factor.legs.split_last().filter(|(_, rows)| rows.len() == left.len())
+        else {
+            return Err(Problem::Ranks([factor.legs.len(), left.len() + 1]));
+        };
+        for (i, (leg, &axis)) in rows.iter().zip(left).enumerate() {
+            let places = || {
+                [format!("leg {i} of the left factor to keep"), format!("leg {axis} of the tensor")]
+            };
+            leg.check_equal(&structure.legs[axis], places)?;
+        }
+        let sectors = bond.sectors().iter().enumerate();
+        Ok(Selection::Ranks(
+            sectors.map(|(i, it)| (factor.charge.minus(&bond.flow(i)), it.size)).collect(),
+        ))
+    }
+}
+
+/// A [`Keep`] for the matrices of one tensor.
+pub(crate) enum Selection {
+    Largest(Truncation),
+    /// By the flow of the rows.
+    Ranks(Counts),
 }
 
 /// What a truncation keeps and loses.
@@ -39,7 +77,17 @@ pub(crate) struct Cut {
     pub first_discarded: Array,
 }
 
-impl Keep {
+impl Selection {
+    /// The same for the transposed matrices of a tensor of this total charge.
+    pub(crate) fn mirrored(self, charge: &Charge) -> Self {
+        match self {
+            Self::Ranks(ranks) => Self::Ranks(
+                ranks.into_iter().map(|(flow, rank)| (charge.minus(&flow), rank)).collect(),
+            ),
+            largest => largest,
+        }
+    }
+
     /// `moduli` gives the descending moduli of each sector's values, of which there are `counts`. `empty` has their dtype.
     pub(crate) fn cut(
         &self,
@@ -63,7 +111,7 @@ impl Keep {
                 let ranks = largest(truncation, &counts, &stop_gradient(all.clone())?, weight)?;
                 (all, ranks)
             }
-            Self::Sectors(leg) => (all()?, sizes_within(leg, &counts)?),
+            Self::Ranks(ranks) => (all()?, within(ranks, &counts)?),
         };
         let rank = |charge: &Charge| ranks.get(charge).copied().unwrap_or(0);
         let keeps = counts.iter().flat_map(|(charge, &count)| {
@@ -102,14 +150,13 @@ fn largest(
     Ok(ranks)
 }
 
-fn sizes_within(leg: &Leg, counts: &Counts) -> Result<Counts, Problem> {
-    Charge::common_zero(leg.sectors().iter().map(|it| &it.charge).chain(counts.keys()))?;
-    let checked = leg.sectors().iter().map(|sector| {
-        let (charge, kept) = (sector.charge.clone(), sector.size);
-        match counts.get(&charge).copied().unwrap_or(0) {
-            count if count < kept => Err(Problem::TooFewValues { charge, kept, count }),
-            _ => Ok((charge, kept)),
-        }
-    });
+fn within(ranks: &Counts, counts: &Counts) -> Result<Counts, Problem> {
+    let checked =
+        ranks.iter().map(|(charge, &kept)| match counts.get(charge).copied().unwrap_or(0) {
+            count if count < kept => {
+                Err(Problem::TooFewValues { charge: charge.clone(), kept, count })
+            }
+            _ => Ok((charge.clone(), kept)),
+        });
     checked.collect()
 }

@@ -32,9 +32,15 @@ pub fn load_all(path: impl AsRef<Path>) -> Result<Vec<(String, SymmetricTensor)>
     let (mut others, mut tensors) = (HashMap::<_, _>::from_iter(others), Vec::new());
     for (entry, legs) in legs {
         let name = &entry[..entry.len() - SUFFIXES[0].len()];
-        let data = others.remove(&format!("{name}{}", SUFFIXES[1])).ok_or_else(|| stray(&entry))?;
+        let partner = format!("{name}{}", SUFFIXES[1]);
+        let data = others
+            .remove(&partner)
+            .ok_or_else(|| failure(format!("the array {partner:?} is missing")))?;
         let tensor = SymmetricTensor::from_arrays([legs, data]);
-        tensors.push((name.into(), tensor.map_err(|error| failure(format!("{name:?}: {error}")))?));
+        tensors.push((
+            name.into(),
+            tensor.map_err(|error| failure(format!("{entry:?} and {partner:?}: {error}")))?,
+        ));
     }
     others.keys().min().map_or(Ok(tensors), |name| Err(stray(name)))
 }

@@ -2,10 +2,10 @@
 
 use std::fmt::Debug;
 
-use tenloom_array::{Array, Result, jit};
+use tenloom_array::{Array, Result, jit, while_loop};
 use tenloom_linalg::Truncation;
 use tenloom_symmetric::{
-    Direction, Fermionic, Leg, SymmetricTensor, U1, Z, einsum, expm, split_svd,
+    Direction, Fermionic, Leg, SymmetricTensor, U1, Z, einsum, expm, split_eigh, split_svd,
 };
 use tenloom_tensor::DType;
 
@@ -42,12 +42,45 @@ fn legs_that_do_not_match_are_named() -> Result<()> {
     assert_refused(expm(&a, [0, 1]), "but has 2 and 0");
     assert_refused(a.split_axis(1), "leg 1 is in {1: 1, -1: 2}, which was not made by fusing");
     assert_refused(a.multiply(a.data()), "a factor must have the shape [], not [5]");
+    assert_refused(split_svd(&a, 0, &b), "leg 0 of the left factor to keep is out {1: 3}, but");
+    let wide = SymmetricTensor::zeros([spin(), b.legs()[1].clone()], U1(0), DType::F64)?;
     assert_refused(
-        split_svd(&a, 0, &b.legs()[0]),
+        split_svd(&a, 0, &wide),
         "3 values of charge 1 are to be kept, but there are only 1",
     );
     let truncated = jit(|a: SymmetricTensor| split_svd(&a, 0, Truncation::default().max_rank(1)));
-    assert_refused(truncated.call(a), "give the leg to keep");
+    assert_refused(truncated.call(a), "give an earlier left factor");
+    Ok(())
+}
+
+#[test]
+fn legs_of_different_parts_do_not_meet() -> Result<()> {
+    let legs = [Leg::new(Direction::Out, [(U1(0), 2)])?, Leg::new(Direction::Out, [(U1(0), 3)])?];
+    let a = SymmetricTensor::normal(legs, U1(0), DType::F64, 0)?;
+    let (one, other) = (a.fuse_axes([0, 1])?, a.fuse_axes([1, 0])?);
+    assert_refused(einsum("a,a->", [&one.conj()?, &other]), "to be fused from the same legs");
+    assert_refused(
+        one.add(&other.forget_parts(0)?),
+        "is out {0: 6} of [out {0: 2}, out {0: 3}], but",
+    );
+    assert_eq!(one.forget_parts(0)?.legs(), other.forget_parts(0)?.legs());
+    let goes_on = |it: &SymmetricTensor| it.norm()?.greater(0);
+    assert_refused(
+        while_loop(goes_on, |it| it.multiply(0)?.conj(), a),
+        "a symmetric tensor's legs",
+    );
+    Ok(())
+}
+
+#[test]
+fn a_sector_of_rounding_errors_counts_as_hermitian() -> Result<()> {
+    let with = |x: f64| {
+        let a = SymmetricTensor::eye(&spin())?
+            .with_data(Array::from_vec([5], vec![1.0, x, 2.0 * x, -x, x])?)?;
+        split_eigh(&a, 0, Truncation::default().max_rank(1))?.values.to_vec::<f64>()
+    };
+    assert_eq!(with(1e-17)?, [1.0]);
+    assert_refused(with(1e-12), "not Hermitian in the sector of charge -1");
     Ok(())
 }
 

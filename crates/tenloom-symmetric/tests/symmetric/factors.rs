@@ -65,7 +65,9 @@ fn a_truncation_keeps_the_largest_values_of_all_sectors() -> Result<()> {
             &dense(&rebuilt),
             &tenloom_array::einsum("abx,x,xcd->abcd", [expected.u, expected.s, expected.vh])?,
         );
-        assert_same(&split_svd(&a, [0, 1], &found.vh.legs()[0])?.u, &found.u);
+        let mirrored = split(&a, [0, 1], &found.u, Absorb::Left)?;
+        assert_same(&einsum("abx,xcd->abcd", [&mirrored.left, &mirrored.right])?, &rebuilt);
+        assert_same(&split_svd(&a, [0, 1], &mirrored.left)?.u, &found.u);
     }
     Ok(())
 }

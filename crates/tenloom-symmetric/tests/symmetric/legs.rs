@@ -65,7 +65,10 @@ fn fusing_sorts_the_dense_indices_by_charge() -> Result<()> {
     let other = Leg::new(Direction::In, (-1..2).map(|n| (U1(n), 2)))?;
     let tensor = SymmetricTensor::normal([&a, &other, &b], U1(0), DType::F64, 0)?;
     let fused = tensor.fuse_axes([0, 2])?;
-    assert_eq!(fused.legs()[0].to_string(), "out {-1: 2, 0: 5, 1: 2}");
+    assert_eq!(
+        fused.legs()[0].to_string(),
+        "out {-1: 2, 0: 5, 1: 2} of [out {1: 2, 0: 1}, in {0: 1, 1: 2}]"
+    );
     let rows = Array::from_vec([9], vec![7_i64, 8, 1, 2, 4, 5, 6, 0, 3])?;
     assert_close(&dense(&fused), &dense(&tensor).fuse_axes([0, 2])?.take(&rows, 0)?);
     Ok(())

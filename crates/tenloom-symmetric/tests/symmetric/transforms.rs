@@ -36,7 +36,7 @@ fn derivatives_agree_with_finite_differences() -> Result<()> {
     let mut random = cases(&FERMIONS, 1).next().unwrap();
     let (i, j) = (random.leg(), random.leg());
     let a = SymmetricTensor::normal([&i, &j, &i.dual()], Charge::neutral(), DType::F64, 0)?;
-    let kept = split_svd(&a, [0, 1], Truncation::default().max_rank(2))?.vh.legs()[0].clone();
+    let kept = split_svd(&a, [0, 1], Truncation::default().max_rank(2))?.u;
     let all = |a: SymmetricTensor| {
         let b = SymmetricTensor::normal([&i, &i.dual()], Charge::neutral(), DType::F64, 1)?;
         let (qr, svd) = (
