@@ -163,10 +163,8 @@ impl Leg {
         other: &Self,
         places: impl FnOnce() -> [String; 2],
     ) -> Result<(), Problem> {
-        let need = self
-            .lack(other)
-            .or((self.direction == other.direction).then_some("opposite directions"));
-        need.map_or(Ok(()), |need| Err(self.mismatch(other, places(), need)))
+        self.check_is(&other.dual(), "opposite directions")
+            .map_err(|need| self.mismatch(other, places(), need))
     }
 
     pub(crate) fn check_equal(
@@ -174,19 +172,21 @@ impl Leg {
         other: &Self,
         places: impl FnOnce() -> [String; 2],
     ) -> Result<(), Problem> {
-        let need = self
-            .lack(other)
-            .or((self.direction != other.direction).then_some("the same direction"));
-        need.map_or(Ok(()), |need| Err(self.mismatch(other, places(), need)))
+        self.check_is(other, "the same direction")
+            .map_err(|need| self.mismatch(other, places(), need))
     }
 
-    /// What two legs need so that their indices mean the same, if anything.
-    fn lack(&self, other: &Self) -> Option<&'static str> {
+    /// Fails with what the legs need in order to be equal, which is `directions` if only those differ.
+    fn check_is(&self, other: &Self, directions: &'static str) -> Result<(), &'static str> {
         if self.sectors != other.sectors {
-            return Some("the same charges and sizes, in the same order");
+            Err("the same charges and sizes, in the same order")
+        } else if self.parts != other.parts {
+            Err("to be fused from the same legs, or else `forget_parts`")
+        } else if self.direction != other.direction {
+            Err(directions)
+        } else {
+            Ok(())
         }
-        (self.parts != other.parts)
-            .then_some("to be fused from the same legs, or else `forget_parts`")
     }
 
     fn mismatch(&self, other: &Self, places: [String; 2], need: &'static str) -> Problem {
