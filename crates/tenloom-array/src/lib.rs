@@ -76,6 +76,7 @@ pub use functions::windows::{Border, Channels, PerAxis};
 pub use jit::{Jit, jit};
 pub use operand::Operand;
 pub use program::{run, trace};
+pub use promotion::promote_types;
 pub use rule::array_rule;
 pub use shape::Shape;
 pub use thread_state::{as_caller, call_as};

@@ -3,7 +3,7 @@
 use tenloom_ops::Relation;
 use tenloom_tensor::{Complex32, Complex64, DType, Scalar, Tensor, bf16, f16};
 
-use crate::promotion::{is_integer, promote, promote_weak};
+use crate::promotion::{is_integer, promote_types, promote_weak};
 use crate::{Array, Dim, ErrorKind, Result};
 
 /// An array, a Rust scalar or a [`Dim`]. Functions take `impl Into<Operand>`.
@@ -33,7 +33,7 @@ impl Operand {
                 Source::Scalar(Scalar::Real(_), _) => (&mut weak, DType::F64),
                 Source::Scalar(Scalar::Complex(_), _) => (&mut weak, DType::Complex64),
             };
-            *so_far = Some(promote(so_far.unwrap_or(dtype), dtype)?);
+            *so_far = Some(promote_types(so_far.unwrap_or(dtype), dtype)?);
         }
         match (strong, weak) {
             (Some(strong), Some(weak)) => promote_weak(strong, weak),

@@ -5,14 +5,14 @@ use tenloom_tensor::{DType, Kind};
 use crate::{Array, ErrorKind, Result};
 
 /// The narrowest dtype that holds the values of both.
-pub(crate) fn promote(x: DType, y: DType) -> Result<DType> {
+pub fn promote_types(x: DType, y: DType) -> Result<DType> {
     let [low, high] = if level(x) <= level(y) { [x, y] } else { [y, x] };
     let size = low.size().max(high.size());
     let common = match (low.kind(), high.kind()) {
         _ if x == y => Some(x),
         (_, Kind::Custom) => None,
         (Kind::Bool, _) => Some(high),
-        (_, Kind::Complex) => Some(complex_of(promote(low.real(), high.real())?)),
+        (_, Kind::Complex) => Some(complex_of(promote_types(low.real(), high.real())?)),
         // The two 16-bit floats meet in `f32`.
         (Kind::Float, _) => DType::from_kind(Kind::Float, size.max(4)),
         (_, Kind::Float) if 2 * low.size() <= high.size() => Some(high),
@@ -30,7 +30,7 @@ pub(crate) fn promote(x: DType, y: DType) -> Result<DType> {
 /// counts only if it is of a higher kind.
 pub(crate) fn promote_weak(array: DType, weak: DType) -> Result<DType> {
     match (array.kind(), weak.kind()) {
-        (Kind::Custom, _) => promote(array, weak),
+        (Kind::Custom, _) => promote_types(array, weak),
         _ if level(weak) <= level(array) => Ok(array),
         (Kind::Float, _) => Ok(complex_of(array)),
         _ => Ok(weak),
@@ -39,7 +39,7 @@ pub(crate) fn promote_weak(array: DType, weak: DType) -> Result<DType> {
 
 /// The dtype in which a function such as `exp` takes `dtype`.
 pub(crate) fn inexact(dtype: DType) -> DType {
-    if is_exact(dtype) { promote(dtype, DType::F16).unwrap_or(dtype) } else { dtype }
+    if is_exact(dtype) { promote_types(dtype, DType::F16).unwrap_or(dtype) } else { dtype }
 }
 
 /// The dtype of a quotient or a mean.
@@ -92,7 +92,9 @@ pub(crate) fn promoted(arrays: &[Array]) -> Result<Vec<Array>> {
     let first = arrays.first().ok_or(ErrorKind::Argument("there must be at least one array"))?;
     // Highest kind first: `i8` and `u8` would meet in `i16`, although `f16` holds them both.
     let highest = arrays.iter().map(Array::dtype).max_by_key(|&dtype| level(dtype));
-    let dtype =
-        arrays.iter().map(Array::dtype).try_fold(highest.unwrap_or(first.dtype()), promote)?;
+    let dtype = arrays
+        .iter()
+        .map(Array::dtype)
+        .try_fold(highest.unwrap_or(first.dtype()), promote_types)?;
     arrays.iter().map(|array| array.astype(dtype)).collect()
 }

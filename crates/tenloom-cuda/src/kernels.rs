@@ -3,6 +3,7 @@
 mod body;
 mod fused;
 mod gemm;
+mod grouped;
 mod product;
 mod sort;
 mod spelling;

@@ -18,6 +18,7 @@ pub(crate) enum Header {
     Product,
     PlainCore,
     TensorCore,
+    Grouped,
     Sort,
     Elimination,
 }
@@ -38,6 +39,7 @@ impl Header {
             Self::Product => include_str!("prelude/product.cuh"),
             Self::PlainCore => include_str!("prelude/plain_core.cuh"),
             Self::TensorCore => include_str!("prelude/tensor_core.cuh"),
+            Self::Grouped => include_str!("prelude/grouped.cuh"),
             Self::Sort => include_str!("prelude/sort.cuh"),
             Self::Elimination => include_str!("prelude/elimination.cuh"),
         }

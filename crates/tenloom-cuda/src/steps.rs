@@ -26,6 +26,9 @@ impl Encoder<'_> {
             {
                 Product { factors, result: result.clone() }.finish(self)
             }
+            (Work::Op(op), _) if let Op::GroupedMatrix { op, group } = &**op => {
+                step.of_each_matrix(*op, group)?.iter().try_for_each(|own| self.step(own))
+            }
             (Work::Op(op), _) if op.is_linalg() => self.linalg(op, x, outputs),
             (Work::Op(_), [output]) if output.layout.is_empty() => Ok(()),
             (Work::Op(op), [output]) => self.op(op, x, output),
@@ -42,6 +45,8 @@ impl Encoder<'_> {
             }
             Op::Gather { axes, .. } => self.gather(axes, &x[0], &x[1], output),
             Op::Scatter { op, axes } => self.scatter(*op, axes, [output, &x[0], &x[1]]),
+            Op::GroupedCopy { group } => self.grouped_copy(group, &x[0], output),
+            Op::GroupedProduct { group } => self.grouped_product(group, [&x[0], &x[1], output]),
             Op::DynamicSlice { .. } => self.read_window(&x[0], &x[1..], output),
             Op::DynamicUpdateSlice => self.write_window(output, &x[0], &x[1..]),
             _ => Err(unsupported(op.name())),

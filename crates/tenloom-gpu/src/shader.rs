@@ -201,6 +201,21 @@ impl Shader {
         }
     }
 
+    /// Adds rows of counts to the parameters, and gives an expression for the number of the first.
+    pub(crate) fn table(&mut self, rows: &[[usize; 4]]) -> Outcome<String> {
+        let first = self.tables.len() / 4;
+        for &count in rows.as_flattened() {
+            self.tables.push(narrow(count)?);
+        }
+        Ok(self.table_row(first))
+    }
+
+    /// An expression for the number that a row of the tables will have among all parameters.
+    fn table_row(&mut self, row: usize) -> String {
+        self.pointers.push(self.scalars.len());
+        self.word(row as u32)
+    }
+
     /// A statement that goes `steps` along a walk. It adds to a variable for each of the walk's first tensors.
     pub(crate) fn advance(
         &mut self,
@@ -216,10 +231,7 @@ impl Shader {
             self.tables.resize(self.tables.len().next_multiple_of(4), 0);
         }
         self.tables.resize(self.tables.len().max(4 * (first + record)), 0);
-        let [first, last] = [first, self.tables.len() / 4 - record].map(|row| {
-            self.pointers.push(self.scalars.len());
-            self.word(row as u32)
-        });
+        let [first, last] = [first, self.tables.len() / 4 - record].map(|row| self.table_row(row));
         let moves = variables.iter().enumerate().map(|(number, variable)| {
             format!("{} += step * {};", variable.as_ref(), component("axis + ", number + 1))
         });

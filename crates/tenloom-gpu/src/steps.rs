@@ -38,6 +38,9 @@ impl Encoder<'_> {
                 let operands = [&x[0], &x[1], &outputs[0]].map(Operand::clone);
                 Product { operands, prologues: product.prologues.clone() }.finish(self)
             }
+            Work::Op(op) if let Op::GroupedProduct { group } = &**op => {
+                kernels::grouped_product(self, group, step, [&x[0], &x[1], &outputs[0]])
+            }
             Work::Op(op) if outputs.len() == 1 => self.op(op, x, &outputs[0]),
             _ => Err(crate::Error::UnsupportedOp { op: name }.into()),
         }
@@ -61,6 +64,7 @@ impl Encoder<'_> {
             Op::Argsort { axis, direction } => self.argsort(x, *axis, *direction, output),
             Op::Gather { axes, .. } => self.gather(axes, &x[0], &x[1], output),
             Op::Scatter { op, axes } => self.scatter(*op, axes, [output, &x[0], &x[1]]),
+            Op::GroupedCopy { group } => kernels::grouped_copy(self, group, [&x[0], output]),
             Op::DynamicSlice { .. } => self.read_window(&x[0], &x[1..], output),
             Op::DynamicUpdateSlice => self.write_window(output, &x[0], &x[1..]),
             _ => Err(unsupported(op)),

@@ -36,6 +36,7 @@ mod cumulative;
 mod error;
 mod executor;
 mod fused;
+mod grouped;
 mod indexing;
 mod linalg;
 mod plans;

@@ -89,6 +89,25 @@ impl Contraction {
         Ok(Self { strategy, store: product.store, scale_bytes, work })
     }
 
+    /// As [`Self::new`], for a step that only multiplies factors of its own dtype. A small one gets a register tile even
+    /// if it is thin, because a fused loop would take longer to plan than to run.
+    pub(crate) fn among_many(target: CpuTarget, step: &Step) -> Result<Self> {
+        let (dtype, mut modes) = (
+            step.outputs[0].dtype,
+            Modes::new([&step.inputs[0], &step.inputs[1], &step.outputs[0]]),
+        );
+        modes.orient();
+        match Kernel::find(target.instruction_set, dtype).and_then(|it| Small::new(it, &modes)) {
+            Some(small) => Ok(Self {
+                strategy: Strategy::Small(small),
+                store: Store::Overwrite,
+                scale_bytes: None,
+                work: modes.work(),
+            }),
+            None => Self::new(target, step),
+        }
+    }
+
     /// See [`FusedLoop::expect`].
     pub(crate) fn expect(&self, runs: usize) {
         if let Strategy::Direct(fused) = &self.strategy {

@@ -20,6 +20,7 @@
 
 #![forbid(unsafe_code)]
 
+mod block_diagonal;
 mod eigen;
 mod elimination;
 mod exponential;
@@ -35,6 +36,7 @@ mod svd;
 mod truncated;
 mod truncation;
 
+pub use block_diagonal::{BlockDiagonal, BlockSpectrum, KeptBlocks};
 pub use eigen::{Eigen, eig, eigh, eigh_with, eigvalsh, eigvalsh_with, generalized_eigh};
 pub use elimination::{
     LogDet, Lu, cholesky, cholesky_with, det, inv, lu, slogdet, solve, solve_triangular,

@@ -47,6 +47,26 @@ pub enum Absorb {
     Evenly,
 }
 
+impl Absorb {
+    /// The factors of an SVD that take something of its values, by their numbers, and what they take.
+    pub(crate) fn weights(self, values: &Array) -> Result<Vec<(usize, Array)>> {
+        Ok(match self {
+            Self::Left => vec![(0, values.clone())],
+            Self::Right => vec![(2, values.clone())],
+            Self::Evenly => vec![(0, values.sqrt()?), (2, values.sqrt()?)],
+        })
+    }
+
+    /// Multiplies the values into the vectors of `[u, s, vh]`.
+    pub(crate) fn apply(self, factors: &mut [Array]) -> Result<()> {
+        for (factor, weights) in self.weights(&factors[1])? {
+            let weights = if factor == 0 { weights.row()? } else { weights.column()? };
+            factors[factor] = factors[factor].multiply(weights)?;
+        }
+        Ok(())
+    }
+}
+
 /// Two tensors whose contraction along their new axis is the best that a truncation allows.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -89,13 +109,11 @@ pub fn split(
         let (matrix, sides) = Sides::of(tensor, left.into())?;
         let TruncatedSvd { u, s, vh, discarded_weight, first_discarded, .. } =
             truncated_svd(&matrix, truncation)?;
-        let [left, right] = match absorb {
-            Absorb::Left => [u.multiply(s.row()?)?, vh],
-            Absorb::Right => [u, vh.multiply(s.column()?)?],
-            Absorb::Evenly => [u.multiply(s.sqrt()?.row()?)?, vh.multiply(s.sqrt()?.column()?)?],
-        };
+        let mut factors = [u, s, vh];
+        absorb.apply(&mut factors)?;
+        let [left, values, right] = factors;
         let [left, right] = sides.restore(&left, &right)?;
-        Ok(Split { left, right, values: s, discarded_weight, first_discarded })
+        Ok(Split { left, right, values, discarded_weight, first_discarded })
     })
 }
 

@@ -84,26 +84,50 @@ fn truncated<const N: usize>(
     a: &Array,
     truncation: Truncation,
 ) -> Result<([Array; N], [Array; 3])> {
-    let (of, weight) = match op {
-        LeadingOp::Svd => (Decomposition::Svd, Weight::Square),
-        _ => (Decomposition::Eigh, Weight::Modulus),
-    };
-    let moduli =
-        |values: &Array| if op == LeadingOp::Svd { Ok(values.clone()) } else { values.abs() };
+    let all = a.dim(-2)?.minimum(a.dim(-1)?);
+    // A derivative needs all vectors. A program that takes none computes only those that it reads.
+    let count = if a.is_traced() { all } else { truncation.limit(all) }.expr().clone();
+    let whole = results(Op::Leading { op, count }, [stop_gradient(a.clone())?])?;
+    let Kept { factors, all_values, keeps, rank } = track_kept(op, a, whole, truncation)?;
+    let discarded_weight =
+        select(&keeps, 0, weight_of(op).shares(&moduli(op, &all_values)?)?)?.sum(-1)?;
+    let first_discarded = padded(&all_values, Padding::new(0, 1))?
+        .take_along_axis(&rank.column()?, -1)?
+        .squeeze(-1)?;
+    Ok((factors, [rank, discarded_weight, first_discarded]))
+}
+
+fn weight_of(op: LeadingOp) -> Weight {
+    if op == LeadingOp::Svd { Weight::Square } else { Weight::Modulus }
+}
+
+fn moduli(op: LeadingOp, values: &Array) -> Result<Array> {
+    if op == LeadingOp::Svd { Ok(values.clone()) } else { values.abs() }
+}
+
+/// The part of a decomposition that is kept, as a function of the matrix.
+pub(crate) struct Kept<const N: usize> {
+    pub factors: [Array; N],
+    pub all_values: Array,
+    /// Which of those are kept.
+    keeps: Array,
+    rank: Array,
+}
+
+/// Truncates the `whole` factors of `a`, which are constants, and gives them their derivatives.
+pub(crate) fn track_kept<const N: usize>(
+    op: LeadingOp,
+    a: &Array,
+    whole: [Array; N],
+    truncation: Truncation,
+) -> Result<Kept<N>> {
+    let of = if op == LeadingOp::Svd { Decomposition::Svd } else { Decomposition::Eigh };
     let all = a.dim(-2)?.minimum(a.dim(-1)?);
     let limit = truncation.limit(all.clone());
-    // A derivative needs all vectors. A program that takes none computes only those that it reads.
-    let count = if a.is_traced() { &all } else { &limit }.expr().clone();
-    let whole: [Array; N] = results(Op::Leading { op, count }, [stop_gradient(a.clone())?])?;
-    let keeps = truncation.keeps(&moduli(&whole[1])?, weight)?;
+    let keeps = truncation.keeps(&moduli(op, &whole[1])?, weight_of(op))?;
     let mut factors = tracked(of, a, whole.clone(), Some(&keeps))?;
-
-    let (values, rank) = (&factors[1], keeps.sum(-1)?);
-    let discarded_weight = select(&keeps, 0, weight.shares(&moduli(values)?)?)?.sum(-1)?;
-    let first_discarded =
-        padded(values, Padding::new(0, 1))?.take_along_axis(&rank.column()?, -1)?.squeeze(-1)?;
-
-    let keeps = keeps.first_columns(&limit)?;
+    let (all_values, rank, leading) =
+        (factors[1].clone(), keeps.sum(-1)?, keeps.first_columns(&limit)?);
     if limit.expr() != all.expr() {
         for ((factor, whole), bond) in factors.iter_mut().zip(&whole).zip(BONDS) {
             *factor =
@@ -113,13 +137,13 @@ fn truncated<const N: usize>(
             of,
             a,
             [&factors, &whole],
-            truncation.reads_values().then_some(&keeps),
+            truncation.reads_values().then_some(&leading),
         )?;
     }
     if truncation.reads_values() {
-        factors = cut(factors, &keeps, &rank)?;
+        factors = cut(factors, &leading, &rank)?;
     }
-    Ok((factors, [rank, discarded_weight, first_discarded]))
+    Ok(Kept { factors, all_values, keeps, rank })
 }
 
 /// Cuts factors to the largest rank in their batch, with zeros for what a matrix does not keep.

@@ -4,8 +4,9 @@ mod equation;
 
 use std::sync::Arc;
 
-use tenloom_tensor::{Complex64, DType, Kind, Scalar};
+use tenloom_tensor::{Complex64, DType, Kind, Order, Scalar};
 
+use crate::grouped::{CopyGroup, MatrixGroup, ProductGroup, TiledVector};
 use crate::linalg::{Basis, FourierScale, TrackMasks, Triangular, VectorUse};
 use crate::{DimExpr, Direction, DotAxes, EinsumDerivative, ExtensionOp, IndexAxes, Mode, Window};
 
@@ -225,6 +226,8 @@ field_as! {
     i64 as DimExpr: |value| (*value).into(), |size, _| size.as_constant();
     usize as DimExpr: |value| (*value).into(), |size, _| size.as_constant()?.try_into().ok();
     [usize; 2] as Vec<usize>: |pair| pair.to_vec(), |items, _| items.try_into().ok();
+    [usize; 3] as Vec<usize>: |triple| triple.to_vec(), |items, _| items.try_into().ok();
+    TiledVector as Arc<TiledVector>: |vector| Arc::new(vector.clone()), |shared, _| Arc::into_inner(shared);
     DType as String:
         |dtype| format!("{}{dtype}", if dtype.kind() == Kind::Custom { CUSTOM } else { "" }),
         |text, resolver| text.strip_prefix(CUSTOM).map_or(DType::from_name(&text), |name| resolver.custom_dtype(name));
@@ -244,6 +247,7 @@ macro_rules! words {
 
 words! {
     Direction { Ascending "ascending", Descending "descending" }
+    Order { RowMajor "row_major", ColumnMajor "column_major" }
     Mode { Forward "forward", Reverse "reverse" }
     Triangular { Lower "lower", Upper "upper", UnitLower "unit_lower", UnitUpper "unit_upper" }
     FourierScale { One "1", OverRoot "1/sqrt(n)", OverLength "1/n" }
@@ -300,4 +304,10 @@ record! {
         => Some(IndexAxes { window, collapsed, batch, indexed });
     EinsumDerivative: |op| { equation: op.equation, directions: op.directions, wanted: op.wanted }
         => Some(EinsumDerivative { equation, directions, wanted });
+    TiledVector: |vector| { len: vector.len, rows: vector.rows, columns: vector.columns } => Some(TiledVector { len, rows, columns });
+    CopyGroup: |group| { from: group.vectors()[0], to: group.vectors()[1], blocks: group.rows() }
+        => CopyGroup::from_rows([from, to], blocks);
+    ProductGroup: |group| { sizes: ProductGroup::sizes(group).to_vec(), left: group.orders()[0], right: group.orders()[1] }
+        => ProductGroup::new(sizes, [left, right]).ok();
+    MatrixGroup: |group| { shapes: group.shapes().to_vec() } => MatrixGroup::new(shapes).ok();
 }

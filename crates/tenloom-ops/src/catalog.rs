@@ -5,6 +5,7 @@ use std::fmt;
 use tenloom_tensor::{DType, Kind};
 
 use crate::attribute::{Field, Record};
+use crate::grouped::GroupedOp;
 use crate::linalg::{Basis, Decomposition, FourierOp, LeadingOp, MatrixOp, MissingDerivative};
 use crate::{
     Attribute, AttributeError, BinaryOp, Comparison, CumulativeOp, DimExpr, Extreme, Op, ReduceOp,
@@ -170,6 +171,7 @@ catalog! {
         Track { of: Decomposition, usage, masks }
         MissingDerivative { 0: MissingDerivative }
         DivideByGapsTransposed { basis: Basis }
+        GroupedMatrix { op: GroupedOp, group }
     }
     others {
         Select {} "select" ANY "Takes each element from one of two operands, as a mask says."
@@ -200,6 +202,8 @@ catalog! {
         Einsum { equation } "einsum" PRIMITIVES "A sum of products of any number of operands."
         EinsumDerivative { derivative } "einsum_derivative" INEXACT "Derivatives of an `einsum`, of any order and for any of its operands, which share intermediates."
         Convolution { windows } "convolution" NUMBERS "Sums of products over sliding windows, with strides, padding, dilations and groups. The kernel is not reversed."
+        GroupedCopy { group } "grouped_copy" NUMBERS "Moves blocks of different shapes from one vector to another, which is zero elsewhere. It may permute their axes and negate some."
+        GroupedProduct { group } "grouped_product" NUMBERS "The products of pairs of matrices of different shapes, which follow one another in two vectors."
         TriangularSolve { form } "triangular_solve" WIDE "`a⁻¹ b` for a triangular `a`."
         DivideByGaps { basis } "divide_by_gaps" WIDE "How a change rotates the vectors of close values: the change over their gaps, and the change again."
         Cond {} "cond" ANY "Runs one of two sub-programs."

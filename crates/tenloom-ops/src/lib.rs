@@ -30,6 +30,7 @@ mod error;
 mod extension;
 mod families;
 pub mod formulas;
+pub mod grouped;
 mod guard;
 pub mod linalg;
 mod op;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tenloom_einsum::Equation;
 use tenloom_tensor::{DType, Scalar};
 
+use crate::grouped::{CopyGroup, GroupedOp, MatrixGroup, ProductGroup};
 use crate::linalg::{
     Basis, Decomposition, FourierOp, FourierScale, LeadingOp, MatrixOp, MissingDerivative,
     TrackMasks, Triangular, VectorUse,
@@ -104,6 +105,13 @@ pub enum Op {
     /// Images `[batch, groups, inputs, ...]` and kernels `[groups, outputs, inputs, ...]`, with one further axis for each
     /// window. Gives `[batch, groups, outputs, ...]`, the sums of products over each window and the inputs.
     Convolution { windows: Vec<Window> },
+
+    /// Moves [blocks](crate::grouped) from one vector to another, and may permute their axes and negate them.
+    GroupedCopy { group: Arc<CopyGroup> },
+    /// Two vectors of [matrices](crate::grouped). Gives the vector of their products, pair by pair.
+    GroupedProduct { group: Arc<ProductGroup> },
+    /// A function of each [matrix](crate::grouped) in a vector. The index in its error ends with the matrix's number.
+    GroupedMatrix { op: GroupedOp, group: Arc<MatrixGroup> },
 
     /// A transform of `length` points along the last axis.
     Fourier { op: FourierOp, length: DimExpr, scale: FourierScale },
@@ -251,6 +259,7 @@ impl Op {
             Self::Fourier { .. }
                 | Self::Matrix(_)
                 | Self::Leading { .. }
+                | Self::GroupedMatrix { .. }
                 | Self::TriangularSolve { .. }
                 | Self::Track { .. }
                 | Self::MissingDerivative(_)

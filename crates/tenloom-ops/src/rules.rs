@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod control;
+mod grouped;
 mod indexing;
 mod linalg;
 mod structure;
@@ -92,6 +93,9 @@ impl<'a> Rule<'a> {
             Op::Einsum { equation } => self.einsum(equation),
             Op::EinsumDerivative { derivative } => return self.einsum_derivative(derivative),
             Op::Convolution { windows } => self.convolution(windows),
+            Op::GroupedCopy { group } => self.grouped_copy(group),
+            Op::GroupedProduct { group } => self.grouped_product(group),
+            Op::GroupedMatrix { op, group } => return self.grouped_matrix(*op, group),
             Op::Fourier { op, length, .. } => self.fourier(*op, length),
             Op::Matrix(op) => return self.matrix(*op),
             Op::TriangularSolve { .. } => return self.triangular_solve(),

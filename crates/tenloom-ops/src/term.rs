@@ -1,6 +1,7 @@
 //! Writing ops as formulas, for whatever records, runs or prints them.
 
 mod axes;
+mod grouped;
 mod matrices;
 
 use std::ops;

@@ -19,6 +19,7 @@
 
 mod elements;
 mod fourier;
+mod grouped;
 mod indexing;
 mod interpreter;
 mod math;

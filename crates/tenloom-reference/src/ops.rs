@@ -14,7 +14,7 @@ use tenloom_tensor::{Complex64, DType, Kind, Primitive, Scalar, Tensor};
 use crate::elements::{Index, assemble, compute, indices, integer, rearrange, value, with};
 use crate::fourier::fourier;
 use crate::product::product;
-use crate::{math, structure, unsupported};
+use crate::{grouped, math, structure, unsupported};
 
 pub(crate) fn evaluate(
     op: &Op,
@@ -121,6 +121,8 @@ fn single(op: &Op, x: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tenso
         Op::DotGeneral { axes } => dot_general(axes, x, shape),
         Op::Einsum { equation } => einsum(equation, x, shape),
         Op::Convolution { windows } => convolution(windows, x, shape),
+        Op::GroupedCopy { group } => grouped::copy(group, x[0], shape),
+        Op::GroupedProduct { group } => grouped::product(group, x, shape),
         _ => structure::evaluate(op, x, dtype, shape),
     }
 }
@@ -191,7 +193,7 @@ fn argsort(keys: &[&Tensor], axis: usize, direction: Direction) -> Result<Tensor
     })
 }
 
-fn sum_of_products(
+pub(crate) fn sum_of_products(
     dtype: DType,
     terms: impl Iterator<Item = Result<Vec<Scalar>>>,
 ) -> Result<Scalar> {

@@ -19,6 +19,10 @@ impl Step {
             Work::Op(op) if matches!(**op, Op::Argsort { .. } | Op::Fourier { .. }) => {
                 elements.saturating_mul(VISITS_TO_SORT)
             }
+            Work::Op(op) if let Op::GroupedMatrix { group, .. } = &**op => {
+                let side = group.shapes().iter().map(|&[m, n]| m.min(n)).max();
+                elements.saturating_mul(side.unwrap_or(1))
+            }
             Work::Op(op) if op.is_linalg() => {
                 let side = self
                     .inputs

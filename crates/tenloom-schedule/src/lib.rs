@@ -36,10 +36,12 @@
 
 #![forbid(unsafe_code)]
 
+mod block_table;
 mod builder;
 mod costs;
 mod error;
 mod formula;
+mod grouped;
 mod liveness;
 mod loop_order;
 mod passes;
@@ -54,9 +56,11 @@ mod view;
 mod walk;
 mod watch;
 
+pub use block_table::BlockTable;
 pub use builder::{Builder, Repeat, ResultLayout};
 pub use error::{Error, Result};
 pub use formula::{Definition, Formula, Node, NodeId, Output};
+pub use grouped::{BlockAxis, BlockCopy, BlockProduct};
 pub use liveness::Lifetime;
 pub use loop_order::{LoopOperand, loop_order};
 pub use reduction::{Combining, empty_reduction};

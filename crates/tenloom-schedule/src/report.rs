@@ -154,14 +154,21 @@ impl Step {
 
     /// The floating-point operations of one turn, without those of blocks.
     fn flops(&self) -> f64 {
-        let per_index = match &self.work {
-            Work::Fused(formula) => formula.flops(),
-            Work::Product(_) => {
-                flops(self.outputs[0].dtype, true) + flops(self.outputs[0].dtype, false)
+        let multiply_add =
+            || flops(self.outputs[0].dtype, true) + flops(self.outputs[0].dtype, false);
+        match &self.work {
+            Work::Fused(formula) => self.indices() * formula.flops(),
+            Work::Product(_) => self.indices() * multiply_add(),
+            Work::Op(op) if let Op::GroupedProduct { group } = &**op => {
+                let terms = group
+                    .sizes()
+                    .iter()
+                    .map(|size| size.iter().map(|&n| n as f64).product::<f64>());
+                let items = self.outputs[0].layout.len() / group.lens()[2];
+                terms.sum::<f64>() * items as f64 * multiply_add()
             }
             _ => 0.0,
-        };
-        self.indices() * per_index
+        }
     }
 
     /// The cost of one turn, where visiting an index costs 1.

@@ -8,6 +8,7 @@ mod control;
 mod convolution;
 mod einsum;
 mod expand;
+mod grouped;
 mod linalg;
 mod native;
 mod scatter;
@@ -137,10 +138,15 @@ impl Printer {
             {
                 Ok(results)
             }
+            (Op::GroupedMatrix { op, group }, _) if !group.shapes().is_empty() => {
+                Ok(grouped::matrices(*op, group, operands[0], results))
+            }
             _ if op.is_linalg() => self.linalg(op, operands, results),
             (_, [result]) if let Some(expanded) = self.expand(op, operands, result) => {
                 Ok(vec![expanded])
             }
+            (Op::GroupedCopy { group }, _) => self.grouped_copy(group, operands[0]),
+            (Op::GroupedProduct { group }, _) => Ok(vec![grouped::product(group, operands)]),
             _ => self.native(op, operands, results),
         };
         self.failure.take().map_or(results, Err)

@@ -3,7 +3,6 @@
 use tenloom_array::{Array, Axis, Operand, Result};
 use tenloom_tensor::{Complex64, DType};
 
-use crate::copies::{BlockCopy, Dims, Region, copy_blocks};
 use crate::error::call;
 use crate::tensor::check_shape;
 use crate::{Charge, Problem, SymmetricTensor};
@@ -50,17 +49,10 @@ impl SymmetricTensor {
     pub fn scale_axis(&self, axis: impl Into<Axis>, factors: &Array) -> Result<Self> {
         call("scale_axis", || {
             let axis = self.resolve(axis.into())?;
-            let (leg, own) = (&self.legs()[axis], &self.structure);
-            let (factors, starts) =
-                (check_shape(factors, &[leg.size()], "the factors")?, leg.starts());
-            let strides = Dims::from_iter((0..self.rank()).map(|other| usize::from(other == axis)));
-            let copies = own.blocks.iter().map(|block| BlockCopy {
-                shape: block.shape.clone(),
-                from: Region { start: starts[block.key[axis]], strides: strides.clone() },
-                to: block.region(),
-                is_negated: false,
-            });
-            Ok(self.around(self.elements()?.multiply(copy_blocks(factors, copies, own.len)?)?))
+            let factors = check_shape(factors, &[self.legs()[axis].size()], "the factors")?;
+            let strides = Vec::from_iter((0..self.rank()).map(|other| usize::from(other == axis)));
+            let factors = factors.take(&self.structure.positions(&strides)?, 0)?;
+            Ok(self.around(self.elements()?.multiply(factors)?))
         })
     }
 

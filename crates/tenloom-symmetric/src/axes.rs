@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tenloom_array::{Axes, Axis, ErrorKind, Result};
+use tenloom_ops::grouped::{Tile, TiledVector};
 
-use crate::copies::{BlockCopy, Region, copy_blocks};
+use crate::copies::Copies;
 use crate::error::call;
 use crate::matrices::Merged;
+use crate::placement::Placement;
 use crate::signs::OddLegs;
-use crate::structure::{Block, Key, Structure};
-use crate::{Charge, Direction, Leg, Problem, SymmetricTensor};
+use crate::structure::{Block, Structure, other_axes};
+use crate::{Direction, Leg, Problem, SymmetricTensor};
 
 impl SymmetricTensor {
     /// Permutes the legs as [`Array::transpose`](tenloom_array::Array::transpose) does, with the signs of fermions.
@@ -32,20 +34,7 @@ impl SymmetricTensor {
         }
         let own = &self.structure;
         Self::build(own.legs_at(order), &own.charge, |new| {
-            let copies = own.blocks.iter().map(|block| {
-                let target = new.block(&Key::from_iter(order.iter().map(|&axis| block.key[axis])));
-                let Region { start, strides } = block.region();
-                BlockCopy {
-                    shape: target.shape.clone(),
-                    from: Region {
-                        start,
-                        strides: order.iter().map(|&axis| strides[axis]).collect(),
-                    },
-                    to: target.region(),
-                    is_negated: own.odd_legs(block).permuted(order),
-                }
-            });
-            copy_blocks(self.elements()?, copies, new.len)
+            Placement::of(own).copies_to(new, order, false)?.apply(self.elements()?)
         })
     }
 
@@ -57,7 +46,7 @@ impl SymmetricTensor {
     pub fn conj(&self) -> Result<Self> {
         call("conj", || {
             let data = self.negated_where(|odd| odd.reversed(0..self.rank()))?.data.conj()?;
-            Self::build(self.legs().iter().map(Leg::dual), self.charge().dual(), |_| Ok(data))
+            Ok(Self { structure: self.structure.dual().into(), data })
         })
     }
 
@@ -71,13 +60,10 @@ impl SymmetricTensor {
     }
 
     fn negated_where(&self, is_negated: impl Fn(OddLegs) -> bool) -> Result<Self> {
-        let copies = self.structure.blocks.iter().map(|block| BlockCopy {
-            shape: block.shape.clone(),
-            from: block.region(),
-            to: block.region(),
-            is_negated: is_negated(self.structure.odd_legs(block)),
-        });
-        Ok(self.around(copy_blocks(self.elements()?, copies, self.structure.len)?))
+        let own = &self.structure;
+        let copies =
+            own.blocks.iter().map(|it| it.copied_to(it.tile(), is_negated(own.odd_legs(it))));
+        Ok(self.around(Copies::new([own.vector(), own.vector()], copies)?.apply(self.elements()?)?))
     }
 
     /// Makes one leg of several, in the order given. It stands where the leftmost of them stood.
@@ -90,13 +76,13 @@ impl SymmetricTensor {
             let axes = axes.into().resolve(self.rank())?;
             let first =
                 *axes.iter().min().ok_or(ErrorKind::Argument("there must be a leg to fuse"))?;
-            let mut order = self.structure.others(&axes);
+            let mut order = other_axes(self.rank(), &axes);
             order.splice(first..first, axes.iter().copied());
             let (apart, parts) = (self.permuted(&order)?, first..first + axes.len());
             let mut legs = apart.legs().to_vec();
             legs.splice(parts.clone(), [Leg::fused(&apart.legs()[parts.clone()])?]);
             Self::build(legs, self.charge(), |fused| {
-                copy_blocks(&apart.data, fusing(&apart.structure, fused, parts), fused.len)
+                fusing(&apart.structure, fused, parts)?.apply(&apart.data)
             })
         })
     }
@@ -113,9 +99,8 @@ impl SymmetricTensor {
             let axes = axis..axis + parts.len();
             legs.splice(axis..=axis, parts);
             let structure = Arc::new(Structure::new(legs, self.charge())?);
-            let copies =
-                fusing(&structure, &self.structure, axes).into_iter().map(BlockCopy::inverse);
-            Ok(Self { data: copy_blocks(self.elements()?, copies, structure.len)?, structure })
+            let copies = fusing(&structure, &self.structure, axes)?.reversed();
+            Ok(Self { data: copies.apply(self.elements()?)?, structure })
         })
     }
 
@@ -135,20 +120,23 @@ impl SymmetricTensor {
 }
 
 /// The copies into a tensor in which the legs `parts` are one.
-fn fusing(apart: &Structure, fused: &Structure, parts: Range<usize>) -> Vec<BlockCopy> {
+fn fusing(apart: &Structure, fused: &Structure, parts: Range<usize>) -> Result<Copies> {
     let (axes, leg) = (Vec::from_iter(parts.clone()), &fused.legs[parts.start]);
     let sectors = BTreeMap::from_iter((0..leg.sectors().len()).map(|i| (leg.flow(i), i)));
-    let copy = |(block, (flow, first)): (&Block, (Charge, usize))| {
-        let key = [&block.key[..parts.start], &[sectors[&flow]], &block.key[parts.end..]].concat();
-        let Region { start, strides } = fused.block(&key).region();
-        let stride = strides[parts.start];
-        let mut to = Region { start: start + first * stride, strides };
-        to.strides.insert_many(parts.start, std::iter::repeat_n(0, parts.len() - 1));
-        to.merge(parts.clone(), &block.shape, stride);
-        // Of two legs that contract, the incoming one takes the signs that their parts would have given.
-        let is_negated = leg.direction() == Direction::In
-            && apart.odd_legs(block).contracted(&apart.legs, &axes);
-        BlockCopy { shape: block.shape.clone(), from: block.region(), to, is_negated }
-    };
-    apart.blocks.iter().zip(Merged::new(apart, &axes).places).map(copy).collect()
+    let blocks =
+        apart.blocks.iter().zip(Merged::new(apart, &axes).places).map(|(block, (flow, first))| {
+            let key =
+                [&block.key[..parts.start], &[sectors[&flow]], &block.key[parts.end..]].concat();
+            let Block { start, shape, .. } = fused.block(&key);
+            let stride: usize = shape[parts.start + 1..].iter().product();
+            // Of two legs that contract, the incoming one takes the signs that their parts would have given.
+            let is_negated = leg.direction() == Direction::In
+                && apart.odd_legs(block).contracted(&apart.legs, &axes);
+            block.copied_to(
+                Tile { start: start + first * stride, pitch: shape[parts.start] * stride },
+                is_negated,
+            )
+        });
+    let (rows, columns) = ((0..parts.start).collect(), (parts.start..apart.legs.len()).collect());
+    Copies::new([apart.vector(), TiledVector { len: fused.len, rows, columns }], blocks)
 }

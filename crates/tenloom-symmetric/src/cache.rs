@@ -1,9 +1,10 @@
 //! A cache that forgets what has not been used lately.
 
 use std::borrow::Borrow;
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
 
 /// Entries are in a young and an old generation. When the young one is full it replaces the old one, and an old entry that
 /// is used becomes young again. So no call takes longer with thousands of entries than with one.
@@ -15,8 +16,8 @@ pub(crate) struct Cache<K, V> {
 
 struct Generations<K, V> {
     /// Each value has its bytes beside it.
-    young: HashMap<K, (V, usize)>,
-    old: HashMap<K, (V, usize)>,
+    young: FxHashMap<K, (V, usize)>,
+    old: FxHashMap<K, (V, usize)>,
     young_bytes: usize,
 }
 
@@ -24,7 +25,7 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     /// It holds at most so many bytes.
     pub(crate) fn new(bytes: usize) -> Self {
         let generations =
-            Generations { young: HashMap::new(), old: HashMap::new(), young_bytes: 0 };
+            Generations { young: FxHashMap::default(), old: FxHashMap::default(), young_bytes: 0 };
         Self { capacity: bytes / 2, generations: Mutex::new(generations) }
     }
 

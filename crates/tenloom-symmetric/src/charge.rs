@@ -115,16 +115,21 @@ impl Charge {
 
     /// The two must be of one group, or one must be [`Self::neutral`].
     pub(crate) fn plus(&self, other: &Self) -> Self {
-        let (first, second) = if self.0.is_empty() { (other, self) } else { (self, other) };
-        let mut sum = first.clone();
-        for (number, term) in sum.0.iter_mut().zip(&second.0) {
-            *number = number.with_value(number.value.wrapping_add(term.value));
-        }
-        sum
+        self.combined(other, i64::wrapping_add)
     }
 
+    /// As for [`Self::plus`].
     pub(crate) fn minus(&self, other: &Self) -> Self {
-        self.plus(&other.dual())
+        self.combined(other, i64::wrapping_sub)
+    }
+
+    #[inline]
+    fn combined(&self, other: &Self, combine: fn(i64, i64) -> i64) -> Self {
+        let mut result = if self.0.is_empty() { other.zero() } else { self.clone() };
+        for (number, term) in result.0.iter_mut().zip(&other.0) {
+            *number = number.with_value(combine(number.value, term.value));
+        }
+        result
     }
 
     /// The zero of the group that all the charges are of.

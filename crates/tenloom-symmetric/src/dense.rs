@@ -1,9 +1,9 @@
 //! Conversion to and from dense arrays.
 
 use tenloom_array::{Array, Result, Side, check, s};
+use tenloom_ops::ScatterOp;
 
 use crate::charge::tuple;
-use crate::copies::{BlockCopy, Region, copy_blocks};
 use crate::error::{at_most, call};
 use crate::leg::MOST_ELEMENTS;
 use crate::structure::Structure;
@@ -47,24 +47,25 @@ impl SymmetricTensor {
         let shape = self.structure.dense_shape();
         let len = shape.iter().copied().fold(1, usize::saturating_mul);
         at_most(len, MOST_ELEMENTS, "elements")?;
-        copy_blocks(self.elements()?, to_dense(&self.structure), len)?.reshape(shape)
+        let (elements, positions) =
+            (self.elements()?, self.structure.positions(&row_major(&shape))?);
+        let zeros = Array::full([len], false)?.astype(self.dtype())?;
+        zeros.put(ScatterOp::Set, &positions, elements, 0)?.reshape(shape)
     }
 }
 
-fn to_dense(structure: &Structure) -> impl Iterator<Item = BlockCopy> {
-    let (shape, starts) =
-        (structure.dense_shape(), Vec::from_iter(structure.legs.iter().map(Leg::starts)));
-    structure.blocks.iter().map(move |block| {
-        let mut to = Region::row_major(0, &shape);
-        to.start =
-            (0..shape.len()).map(|axis| starts[axis][block.key[axis]] * to.strides[axis]).sum();
-        BlockCopy { shape: block.shape.clone(), from: block.region(), to, is_negated: false }
-    })
+/// The strides of a dense array.
+fn row_major(shape: &[usize]) -> Vec<usize> {
+    (1..=shape.len())
+        .map(|axis| shape[axis..].iter().copied().fold(1, usize::saturating_mul))
+        .collect()
 }
 
 fn blocks_of(structure: &Structure, dense: &Array) -> Result<Array> {
-    let dense = check_shape(dense, &structure.dense_shape(), "the dense array")?.ravel()?;
-    copy_blocks(&dense, to_dense(structure).map(BlockCopy::inverse), structure.len)
+    let shape = structure.dense_shape();
+    check_shape(dense, &shape, "the dense array")?
+        .ravel()?
+        .take(&structure.positions(&row_major(&shape))?, 0)
 }
 
 /// Fails with the index and the charges of the first stray element. In a trace, that happens when the program runs.
@@ -73,7 +74,7 @@ fn check_none(structure: &Structure, is_stray: &Array) -> Result<()> {
     if shape.contains(&0) {
         return Ok(());
     }
-    let (first, strides) = (is_stray.ravel()?.argmax(0)?, Region::row_major(0, &shape).strides);
+    let (first, strides) = (is_stray.ravel()?.argmax(0)?, row_major(&shape));
     let (mut places, mut shown) = (Vec::new(), Vec::new());
     for (axis, leg) in structure.legs.iter().enumerate() {
         let index = first.floor_divide(strides[axis])?.remainder(shape[axis])?;

@@ -74,7 +74,8 @@ impl Leg {
         let direction = parts.first().map_or(Direction::Out, Self::direction);
         let parts: Arc<[_]> = parts.iter().map(|part| part.seen_from(direction)).collect();
         at_most(Self::count_with_parts(&parts), MOST_PARTS, "legs in a fused one")?;
-        let sizes = sizes_by_flow(&Self::common_zero(&parts, &Charge::neutral())?, &*parts)?;
+        let none = Counts::from([(Self::common_zero(&parts, &Charge::neutral())?, 1)]);
+        let sizes = parts.iter().try_fold(none, |sizes, leg| leg.convolve(&sizes, |it| it.size))?;
         Ok(Self { parts, ..Self::of(direction, sizes.into_iter().collect())? })
     }
 
@@ -196,15 +197,6 @@ impl Leg {
     pub(crate) fn without_parts(&self) -> Self {
         Self { parts: Arc::default(), ..self.clone() }
     }
-}
-
-/// How many combinations of the legs' indices add each charge to the total. `zero` gives the group.
-pub(crate) fn sizes_by_flow<'a>(
-    zero: &Charge,
-    legs: impl IntoIterator<Item = &'a Leg>,
-) -> Result<Counts, Problem> {
-    let none = Counts::from([(zero.clone(), 1)]);
-    legs.into_iter().try_fold(none, |sizes, leg| leg.convolve(&sizes, |sector| sector.size))
 }
 
 impl AsRef<Leg> for Leg {

@@ -1,17 +1,15 @@
 //! A tensor as a block-diagonal matrix, whose rows are some of its legs and whose columns are the others.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use tenloom_array::{Array, Result, concatenate, s};
+use rustc_hash::FxHashMap;
+use tenloom_array::Result;
+use tenloom_ops::grouped::{Tile, TiledVector};
 
-use crate::copies::{BlockCopy, Gather, Region};
+use crate::Charge;
+use crate::copies::Copies;
 use crate::leg::Counts;
 use crate::structure::{Block, Key, Structure};
-use crate::{Charge, SymmetricTensor};
-
-/// The diagonal blocks, keyed by what their rows add to the total charge.
-pub(crate) type Matrices = BTreeMap<Charge, Array>;
 
 /// Some axes of a tensor as one index for each flow, along which their sectors follow in lexicographic order.
 ///
@@ -25,9 +23,10 @@ pub(crate) struct Merged {
 impl Merged {
     pub(crate) fn new(structure: &Structure, axes: &[usize]) -> Self {
         let key_of = |block: &Block| Key::from_iter(axes.iter().map(|&axis| block.key[axis]));
-        let examples = BTreeMap::from_iter(structure.blocks.iter().map(|it| (key_of(it), it)));
-        let mut sizes = Counts::new();
-        let places = BTreeMap::from_iter(examples.into_iter().map(|(key, block)| {
+        let examples = FxHashMap::from_iter(structure.blocks.iter().map(|it| (key_of(it), it)));
+        let (mut examples, mut sizes) = (Vec::from_iter(examples), Counts::new());
+        examples.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let places = FxHashMap::from_iter(examples.into_iter().map(|(key, block)| {
             let flows = axes.iter().map(|&axis| structure.legs[axis].flow(block.key[axis]));
             let flow = flows.fold(structure.charge.zero(), |sum, flow| sum.plus(&flow));
             let size = sizes.entry(flow.clone()).or_default();
@@ -49,105 +48,34 @@ pub(crate) enum Signs {
     Acting,
 }
 
-/// Each matrix's start in a common buffer, and its shape.
-type Layouts = BTreeMap<Charge, (usize, [usize; 2])>;
+/// The diagonal blocks, which are row-major and follow one another in a vector.
+pub(crate) struct MatrixForm {
+    /// The shape of each, in ascending order of what its rows add to the total charge.
+    pub shapes: BTreeMap<Charge, [usize; 2]>,
+    /// From the tensor's data to that vector.
+    pub copies: Copies,
+}
 
-/// The matrices, and the copies from the tensor to their buffer. `sides` are the axes of the rows and of the columns.
-fn matrix_form(
-    structure: &Structure,
-    sides: [&[usize]; 2],
-    signs: Signs,
-) -> (Layouts, Vec<BlockCopy>) {
-    let ([rows, columns], mut end) = (sides.map(|axes| Merged::new(structure, axes)), 0);
-    let layouts = Layouts::from_iter(rows.sizes.into_iter().map(|(flow, height)| {
-        let (start, width) = (end, columns.sizes[&structure.charge.minus(&flow)]);
-        end += height * width;
-        (flow, (start, [height, width]))
-    }));
-    let places = rows.places.iter().zip(&columns.places);
-    let copies =
-        Vec::from_iter(structure.blocks.iter().zip(places).map(|(block, ((flow, i), (_, j)))| {
-            let ((start, [_, width]), odd) = (layouts[flow], structure.odd_legs(block));
-            let mut to = Region { start: start + i * width + j, ..block.region() };
-            to.merge(sides[0].iter().copied(), &block.shape, width);
-            to.merge(sides[1].iter().copied(), &block.shape, 1);
+impl MatrixForm {
+    /// `sides` are the axes of the rows and of the columns.
+    pub(crate) fn new(structure: &Structure, sides: [&[usize]; 2], signs: Signs) -> Result<Self> {
+        let ([rows, columns], mut len) = (sides.map(|axes| Merged::new(structure, axes)), 0);
+        let shapes = BTreeMap::from_iter(rows.sizes.into_iter().map(|(flow, height)| {
+            let width = columns.sizes[&structure.charge.minus(&flow)];
+            (flow, [height, width])
+        }));
+        let matrices = FxHashMap::from_iter(shapes.iter().map(|(flow, &[height, pitch])| {
+            len += height * pitch;
+            (flow, Tile { start: len - height * pitch, pitch })
+        }));
+        let places = rows.places.iter().zip(&columns.places);
+        let blocks = structure.blocks.iter().zip(places).map(|(block, ((flow, i), (_, j)))| {
+            let (Tile { start, pitch }, odd) = (matrices[flow], structure.odd_legs(block));
             let is_negated = odd.permuted(sides.into_iter().flatten())
                 ^ (signs == Signs::Acting && odd.contracted(&structure.legs, sides[1]));
-            BlockCopy { shape: block.shape.clone(), from: block.region(), to, is_negated }
-        }));
-    (layouts, copies)
-}
-
-/// The way from a tensor of one structure to its matrices.
-pub(crate) struct ToMatrices {
-    layouts: Layouts,
-    gather: Gather,
-    len: usize,
-}
-
-impl ToMatrices {
-    pub(crate) fn new(structure: &Structure, sides: [&[usize]; 2], signs: Signs) -> Result<Self> {
-        let ((layouts, copies), len) = (matrix_form(structure, sides, signs), structure.len);
-        Ok(Self { layouts, gather: Gather::new(copies, [len; 2])?, len })
-    }
-
-    pub(crate) fn matrices(&self, tensor: &SymmetricTensor) -> Result<Matrices> {
-        let buffer = self.gather.apply(tensor.elements()?)?;
-        let matrix = |(flow, &(start, [height, width])): (&Charge, &(usize, [usize; 2]))| {
-            Ok((
-                flow.clone(),
-                buffer.slice(s![start..start + height * width])?.reshape([height, width])?,
-            ))
-        };
-        self.layouts.iter().map(matrix).collect()
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        self.len * size_of::<i64>()
-    }
-}
-
-/// The way back.
-pub(crate) struct FromMatrices {
-    layouts: Layouts,
-    gather: Gather,
-    structure: Arc<Structure>,
-}
-
-impl FromMatrices {
-    pub(crate) fn new(
-        structure: Arc<Structure>,
-        sides: [&[usize]; 2],
-        signs: Signs,
-    ) -> Result<Self> {
-        let (layouts, copies) = matrix_form(&structure, sides, signs);
-        let gather = Gather::new(copies.into_iter().map(BlockCopy::inverse), [structure.len; 2])?;
-        Ok(Self { layouts, gather, structure })
-    }
-
-    /// A missing matrix is zero. `empty` has the matrices' dtype and device.
-    pub(crate) fn tensor(&self, matrices: &Matrices, empty: &Array) -> Result<SymmetricTensor> {
-        let pieces = self.layouts.iter().map(|(flow, &(_, [height, width]))| {
-            matrices.get(flow).map_or_else(|| empty.pad_to(height * width, 0), Array::ravel)
+            block.copied_to(Tile { start: start + i * pitch + j, pitch }, is_negated)
         });
-        let data = self.gather.apply(&joined(pieces, empty)?)?;
-        Ok(SymmetricTensor { structure: self.structure.clone(), data })
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        self.structure.len * size_of::<i64>() + self.structure.bytes()
-    }
-}
-
-/// Vectors one after another. `empty` is the result if there are none.
-pub(crate) fn joined(pieces: impl Iterator<Item = Result<Array>>, empty: &Array) -> Result<Array> {
-    let pieces = pieces.collect::<Result<Vec<_>>>()?;
-    if pieces.is_empty() { Ok(empty.clone()) } else { concatenate(pieces, 0) }
-}
-
-impl SymmetricTensor {
-    /// A vector of no elements, with the tensor's dtype and device.
-    pub(crate) fn empty(&self) -> Result<Array> {
-        self.elements()?.slice(s![..0])
+        let vector = TiledVector { len, rows: sides[0].into(), columns: sides[1].into() };
+        Ok(Self { copies: Copies::new([structure.vector(), vector], blocks)?, shapes })
     }
 }

@@ -2,37 +2,27 @@
 
 use std::sync::Arc;
 
-use tenloom_array::Result;
+use tenloom_array::{Array, Result, promote_types};
 use tenloom_einsum::Equation;
 
-use crate::matrices::{FromMatrices, Signs, ToMatrices};
+use crate::copies::Copies;
 use crate::order::{Outline, cheapest_order};
+use crate::placement::Placement;
+use crate::product::Product;
 use crate::structure::Structure;
 use crate::{Charge, Direction, Leg, Problem, SymmetricTensor};
 
 /// The operands fill the first slots, and each step fills the next.
 pub(crate) struct Plan {
-    pub steps: Vec<Step>,
-    /// The order of the last slot's legs in the result.
-    pub axes: Vec<usize>,
-    /// Whether the steps exchange operands of odd charge an odd number of times.
-    pub is_negated: bool,
+    steps: Vec<Step>,
+    /// From the last slot to the result.
+    last: Copies,
+    result: Arc<Structure>,
 }
 
-pub(crate) enum Step {
-    /// It has the dtype of the slot `like`.
-    Identity {
-        leg: Leg,
-        like: usize,
-    },
-    Product(Box<Product>),
-}
-
-/// One matrix product for each charge that passes between two tensors.
-pub(crate) struct Product {
-    pub slots: [usize; 2],
-    pub operands: [ToMatrices; 2],
-    pub result: FromMatrices,
+enum Step {
+    Identity(Leg),
+    Product([usize; 2], Product),
 }
 
 impl Plan {
@@ -41,36 +31,62 @@ impl Plan {
         let zero = Charge::common_zero(operands.iter().map(SymmetricTensor::charge))?;
         check_labels(operands, inputs, output, equation.names())?;
 
-        let mut planner = Planner { operand_count: operands.len(), output, steps: Vec::new() };
+        let mut planner = Planner { operand_count: operands.len(), zero, steps: Vec::new() };
         let mut factors = Vec::new();
         for (slot, (tensor, labels)) in operands.iter().zip(inputs).enumerate() {
-            let (structure, labels) = (tensor.structure.in_group(&zero)?, labels.clone());
-            let odd_operands = Vec::from_iter(structure.charge.is_odd().then_some(slot));
-            factors.push(Some(planner.traced(Factor { slot, structure, labels, odd_operands })?));
+            let (blocks, charge) =
+                (Placement::of(&tensor.structure), planner.zero.plus(tensor.charge()));
+            let (labels, odd_operands) =
+                (labels.clone(), Vec::from_iter(charge.is_odd().then_some(slot)));
+            factors.push(Some(planner.traced(Factor {
+                slot,
+                blocks,
+                charge,
+                labels,
+                odd_operands,
+            })?));
         }
         for group in equation.groups() {
             let members = group.iter().filter_map(|&member| factors[member].take()).collect();
             factors.push(Some(planner.product(members)?));
         }
-        let Factor { labels, odd_operands: odd, .. } =
+        let Factor { blocks, charge, labels, odd_operands: odd, .. } =
             planner.product(factors.into_iter().flatten().collect())?;
+        let axes = Vec::from_iter(output.iter().filter_map(|&label| position(&labels, label)));
+        let result =
+            Structure::new(axes.iter().map(|&axis| blocks.legs[axis].clone()).collect(), &charge)?;
+        // Operands of odd charge anticommute.
         let passed = |i: usize| odd[..i].iter().filter(|&&earlier| earlier > odd[i]).count();
-        Ok(Self {
-            steps: planner.steps,
-            axes: output.iter().filter_map(|&label| position(&labels, label)).collect(),
-            is_negated: (0..odd.len()).map(passed).sum::<usize>() % 2 == 1,
-        })
+        let last =
+            blocks.copies_to(&result, &axes, (0..odd.len()).map(passed).sum::<usize>() % 2 == 1)?;
+        Ok(Self { steps: planner.steps, last, result: result.into() })
+    }
+
+    /// The operands must have the structures that it was made for.
+    pub(crate) fn run(&self, operands: &[SymmetricTensor]) -> Result<SymmetricTensor> {
+        const USED_ONCE: &str = "a plan makes each tensor before its one use";
+        let dtype = operands
+            .iter()
+            .try_fold(operands[0].dtype(), |dtype, it| promote_types(dtype, it.dtype()))?;
+        let slots = operands.iter().map(|it| it.elements()?.astype(dtype).map(Some));
+        let mut slots = slots.collect::<Result<Vec<Option<Array>>>>()?;
+        for step in &self.steps {
+            let data = match step {
+                Step::Identity(leg) => SymmetricTensor::eye(leg)?.data.astype(dtype)?,
+                Step::Product(pair, product) => {
+                    product.run(pair.map(|slot| slots[slot].take().expect(USED_ONCE)))?
+                }
+            };
+            slots.push(Some(data));
+        }
+        let data = self.last.apply(&slots.pop().flatten().expect(USED_ONCE))?;
+        Ok(SymmetricTensor { structure: self.result.clone(), data })
     }
 
     /// Roughly the memory that it holds.
     pub(crate) fn bytes(&self) -> usize {
-        let of_step = |step: &Step| match step {
-            Step::Identity { .. } => 0,
-            Step::Product(it) => {
-                it.operands[0].bytes() + it.operands[1].bytes() + it.result.bytes()
-            }
-        };
-        self.steps.iter().map(of_step).sum()
+        let of_step = |step: &Step| if let Step::Product(_, it) = step { it.bytes() } else { 0 };
+        self.steps.iter().map(of_step).sum::<usize>() + self.last.bytes() + self.result.bytes()
     }
 }
 
@@ -105,19 +121,21 @@ fn check_labels(
 /// An operand, or the contraction of some.
 struct Factor {
     slot: usize,
-    structure: Arc<Structure>,
+    blocks: Placement,
+    charge: Charge,
     labels: Vec<usize>,
     /// The operands in it whose total charge is odd, in the order in which they are multiplied.
     odd_operands: Vec<usize>,
 }
 
-struct Planner<'a> {
+struct Planner {
     operand_count: usize,
-    output: &'a [usize],
+    /// That of the operands' group.
+    zero: Charge,
     steps: Vec<Step>,
 }
 
-impl Planner<'_> {
+impl Planner {
     /// Gives the step's slot.
     fn push(&mut self, step: Step) -> usize {
         self.steps.push(step);
@@ -126,9 +144,12 @@ impl Planner<'_> {
 
     /// There must be at least one factor.
     fn product(&mut self, factors: Vec<Factor>) -> Result<Factor> {
-        let outline =
-            |it: &Factor| Outline::new(&it.labels, &it.structure.legs, &it.structure.charge);
-        let order = cheapest_order(factors.iter().map(outline).collect());
+        let outlines = factors.iter().map(|it| Outline {
+            labels: &it.labels,
+            legs: &it.blocks.legs,
+            charge: &it.charge,
+        });
+        let order = cheapest_order(&Vec::from_iter(outlines), &self.zero);
         let mut factors = Vec::from_iter(factors.into_iter().map(Some));
         for pair in order {
             let [left, right] =
@@ -145,51 +166,32 @@ impl Planner<'_> {
             |labels: &[usize]| (0..labels.len()).find(|&i| labels[..i].contains(&labels[i]));
         while let Some(axis) = repeated(&factor.labels) {
             let (leg, label) =
-                (&factor.structure.legs[axis], std::mem::replace(&mut factor.labels[axis], SPARE));
+                (&factor.blocks.legs[axis], std::mem::replace(&mut factor.labels[axis], SPARE));
             let (legs, labels) = match leg.direction() {
                 Direction::Out => (vec![leg.clone(), leg.dual()], vec![label, SPARE]),
                 Direction::In => (vec![leg.dual(), leg.clone()], vec![SPARE, label]),
             };
-            let structure = Arc::new(Structure::new(legs, &factor.structure.charge.zero())?);
-            let slot = self.push(Step::Identity { leg: leg.clone(), like: factor.slot });
-            factor =
-                self.pair(factor, Factor { slot, structure, labels, odd_operands: Vec::new() })?;
+            let (blocks, charge) =
+                (Placement::of(&Structure::new(legs, &self.zero)?), self.zero.clone());
+            let slot = self.push(Step::Identity(leg.clone()));
+            factor = self
+                .pair(factor, Factor { slot, blocks, charge, labels, odd_operands: Vec::new() })?;
         }
         Ok(factor)
     }
 
-    /// Contracts the labels that both have. Those of the output come last and in its order.
+    /// Contracts the labels that both have.
     fn pair(&mut self, left: Factor, right: Factor) -> Result<Factor> {
-        let (a, b) = (&left.structure, &right.structure);
         let partner = |axis: usize| Some((axis, position(&right.labels, left.labels[axis])?));
-        let (a_inner, b_inner): (Vec<_>, Vec<_>) = (0..a.legs.len()).filter_map(partner).unzip();
-        let (rows, columns) = (a.others(&a_inner), b.others(&b_inner));
-
-        let free = rows.iter().map(|&axis| (left.labels[axis], &a.legs[axis]));
-        let free = free.chain(columns.iter().map(|&axis| (right.labels[axis], &b.legs[axis])));
-        let mut free = Vec::from_iter(free.enumerate());
-        free.sort_by_key(|&(_, (label, _))| position(self.output, label));
-        let mut axes = Vec::from_iter(0..free.len());
-        axes.sort_by_key(|&axis| free[axis].0);
-        let (labels, legs) = free.into_iter().map(|(_, (label, leg))| (label, leg.clone())).unzip();
-        let structure = Arc::new(Structure::new(legs, &a.charge.plus(&b.charge))?);
-
-        let slot = self.push(Step::Product(Box::new(Product {
-            slots: [left.slot, right.slot],
-            operands: [
-                ToMatrices::new(a, [&rows, &a_inner], Signs::Acting)?,
-                ToMatrices::new(b, [&b_inner, &columns], Signs::Permuted)?,
-            ],
-            result: FromMatrices::new(
-                structure.clone(),
-                axes.split_at(rows.len()).into(),
-                Signs::Permuted,
-            )?,
-        })));
+        let (of_left, of_right): (Vec<_>, Vec<_>) =
+            (0..left.labels.len()).filter_map(partner).unzip();
+        let (product, blocks) = Product::new([&left.blocks, &right.blocks], [&of_left, &of_right])?;
+        let is_free = |label: &usize| left.labels.contains(label) != right.labels.contains(label);
         Ok(Factor {
-            slot,
-            structure,
-            labels,
+            slot: self.push(Step::Product([left.slot, right.slot], product)),
+            blocks,
+            charge: left.charge.plus(&right.charge),
+            labels: left.labels.iter().chain(&right.labels).copied().filter(is_free).collect(),
             odd_operands: [left.odd_operands, right.odd_operands].concat(),
         })
     }

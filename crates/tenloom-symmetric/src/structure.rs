@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use tenloom_array::{Array, Error};
+use tenloom_ops::grouped::{CopiedBlock, Tile, TiledVector};
 
-use crate::copies::{Dims, Region};
 use crate::error::at_most;
 use crate::leg::{Counts, MOST_BLOCKS, MOST_ELEMENTS};
 use crate::signs::OddLegs;
@@ -24,15 +26,21 @@ pub(crate) struct Structure {
     pub encoded: OnceLock<Arc<[i64]>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Block {
     pub key: Key,
-    pub shape: Dims,
+    pub shape: SmallVec<[usize; 6]>,
     pub start: usize,
 }
 
 impl Block {
-    pub(crate) fn region(&self) -> Region {
-        Region::row_major(self.start, &self.shape)
+    /// Where it is in the [vector](Structure::vector), as one row.
+    pub(crate) fn tile(&self) -> Tile {
+        Tile { start: self.start, pitch: 0 }
+    }
+
+    pub(crate) fn copied_to(&self, tile: Tile, is_negated: bool) -> CopiedBlock<'_> {
+        CopiedBlock { shape: &self.shape, tiles: [self.tile(), tile], is_negated }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -46,7 +54,7 @@ impl Structure {
         let charge = Leg::common_zero(&legs, charge)?.plus(charge);
         let (mut blocks, mut len) = (Vec::new(), 0);
         for key in allowed_keys(&legs, &charge)? {
-            let shape: Dims =
+            let shape: SmallVec<_> =
                 legs.iter().zip(&key).map(|(leg, &i)| leg.sectors()[i].size).collect();
             let start = len;
             len = shape.iter().copied().fold(1, usize::saturating_mul).saturating_add(len);
@@ -56,12 +64,32 @@ impl Structure {
         Ok(Self { legs, charge, blocks, len, encoded: OnceLock::new() })
     }
 
-    /// A neutral tensor without sectors may have no group yet. This gives it that of `zero`.
-    pub(crate) fn in_group(self: &Arc<Self>, zero: &Charge) -> Result<Arc<Self>, Problem> {
-        if self.charge != Charge::neutral() {
-            return Ok(self.clone());
+    /// With the dual legs and charge, which allow the same blocks.
+    pub(crate) fn dual(&self) -> Self {
+        let (legs, charge) = (self.legs.iter().map(Leg::dual).collect(), self.charge.dual());
+        Self { legs, charge, blocks: self.blocks.clone(), len: self.len, encoded: OnceLock::new() }
+    }
+
+    pub(crate) fn vector(&self) -> TiledVector {
+        TiledVector::row_major(self.len, self.legs.len())
+    }
+
+    /// For each stored element, its position in a dense array with these strides.
+    pub(crate) fn positions(&self, strides: &[usize]) -> Result<Array, Error> {
+        let (starts, mut all) = (Vec::from_iter(self.legs.iter().map(Leg::starts)), Vec::new());
+        all.try_reserve_exact(self.len).map_err(Error::custom)?;
+        for Block { key, shape, start } in &self.blocks {
+            all.push(
+                (0..key.len()).map(|axis| starts[axis][key[axis]] * strides[axis]).sum::<usize>()
+                    as i64,
+            );
+            for (extent, &stride) in shape.iter().zip(strides).rev() {
+                let period = all.len() - start;
+                (*start..start + period * (extent - 1))
+                    .for_each(|i| all.push(all[i] + stride as i64));
+            }
         }
-        Self::new(self.legs.clone(), zero).map(Arc::new)
+        Array::from_vec([self.len], all)
     }
 
     /// Roughly the memory that it holds.
@@ -94,37 +122,72 @@ impl Structure {
         axes.iter().map(|&axis| self.legs[axis].clone()).collect()
     }
 
-    /// The axes that are not among these, ascending.
-    pub(crate) fn others(&self, axes: &[usize]) -> Vec<usize> {
-        (0..self.legs.len()).filter(|axis| !axes.contains(axis)).collect()
-    }
-
     pub(crate) fn dense_shape(&self) -> Vec<usize> {
         self.legs.iter().map(Leg::size).collect()
     }
 }
 
+/// The axes below `rank` that are not among these, ascending.
+pub(crate) fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {
+    (0..rank).filter(|axis| !axes.contains(axis)).collect()
+}
+
 /// A key grows a leg at a time, and only while the other legs can still supply the charge that it lacks. So the work is
 /// in proportion to the blocks that there are, and not to all combinations of sectors.
 fn allowed_keys(legs: &[Leg], charge: &Charge) -> Result<Vec<Key>, Problem> {
-    let (mut completions, mut of_later_legs) = (Counts::from([(charge.zero(), 1)]), Vec::new());
-    for leg in legs.iter().rev() {
-        let longer = leg.convolve(&completions, |_| 1)?;
-        of_later_legs.push(std::mem::replace(&mut completions, longer));
+    let mut of_later_legs = vec![Counts::from([(charge.zero(), 1)])];
+    for leg in legs.iter().skip(1).rev() {
+        of_later_legs.push(leg.convolve(&of_later_legs[of_later_legs.len() - 1], |_| 1)?);
     }
-    let Some(&count) = completions.get(charge) else { return Ok(Vec::new()) };
-    at_most(count, MOST_BLOCKS, "blocks")?;
-
-    let mut keys = vec![(Key::new(), charge.clone())];
+    // Many keys lack the same charge, so each has its number among those that are lacking.
+    let (mut keys, mut lacking) = (vec![(Key::new(), 0)], vec![charge.clone()]);
     for (leg, completions) in legs.iter().zip(of_later_legs.iter().rev()) {
-        let mut longer = Vec::new();
-        for (key, lacking) in &keys {
-            let choices = (0..leg.sectors().len()).map(|i| (i, lacking.minus(&leg.flow(i))));
-            for (i, lacking) in choices.filter(|(_, lacking)| completions.contains_key(lacking)) {
-                longer.push((key.iter().copied().chain([i]).collect(), lacking));
+        let flows = Vec::from_iter((0..leg.sectors().len()).map(|i| leg.flow(i)));
+        let sums = lacking.len().saturating_mul(flows.len().min(completions.len()));
+        at_most(sums, MOST_BLOCKS, "sums of charges")?;
+        let (sectors, completions) =
+            (FxHashMap::from_iter(flows.iter().zip(0..)), FxHashMap::from_iter(completions));
+        let mut numbers = FxHashMap::default();
+        // Each is a sector, the number of what then lacks, and how many keys that leads to.
+        let choices_for = |charge: &Charge| {
+            let mut choices = Vec::new();
+            let mut choose = |sector: usize, rest, count: usize| {
+                let next = numbers.len();
+                choices.push((sector, *numbers.entry(rest).or_insert(next), count));
+            };
+            if flows.len() < completions.len() {
+                for (sector, flow) in flows.iter().enumerate() {
+                    if let Some((&rest, &&count)) = completions.get_key_value(&charge.minus(flow)) {
+                        choose(sector, rest, count);
+                    }
+                }
+            } else {
+                for (&rest, &&count) in &completions {
+                    if let Some(&sector) = sectors.get(&charge.minus(rest)) {
+                        choose(sector, rest, count);
+                    }
+                }
             }
+            choices.sort_unstable();
+            choices
+        };
+        let choices = Vec::from_iter(lacking.iter().map(choices_for));
+        let counts = keys.iter().flat_map(|(_, own)| &choices[*own]).map(|choice| choice.2);
+        at_most(counts.fold(0, usize::saturating_add), MOST_BLOCKS, "blocks")?;
+        let mut longer = Vec::new();
+        for (key, own) in &keys {
+            longer.extend(choices[*own].iter().map(|&(sector, rest, _)| {
+                let mut key = Key::from_slice(key);
+                key.push(sector);
+                (key, rest)
+            }));
         }
-        keys = longer;
+        (keys, lacking) = (longer, vec![charge.zero(); numbers.len()]);
+        numbers.into_iter().for_each(|(charge, number)| lacking[number].clone_from(charge));
     }
-    Ok(keys.into_iter().map(|(key, _)| key).collect())
+    Ok(keys
+        .into_iter()
+        .filter(|(_, rest)| lacking[*rest].is_neutral())
+        .map(|(key, _)| key)
+        .collect())
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tenloom_array::{Array, Operand, Result, as_caller, s};
+use tenloom_array::{Array, Operand, Result, as_caller, concatenate, s};
+use tenloom_runtime::Device;
 use tenloom_tensor::DType;
 
 use crate::error::call;
-use crate::matrices::joined;
 use crate::structure::Structure;
 use crate::{Charge, Direction, Leg, Problem, ToCharge};
 
@@ -63,7 +63,8 @@ impl SymmetricTensor {
                 let given = as_caller(|| block(&structure.charges(it), &it.shape))?;
                 check_shape(&given, &it.shape, "a block")?.ravel()
             });
-            joined(pieces, &Array::zeros([0])?)
+            let pieces = pieces.collect::<Result<Vec<_>>>()?;
+            if pieces.is_empty() { Array::zeros([0]) } else { concatenate(pieces, 0) }
         };
         call("from_fn", || Self::build(legs, charge, data))
     }
@@ -72,14 +73,23 @@ impl SymmetricTensor {
     #[track_caller]
     pub fn eye(leg: &Leg) -> Result<Self> {
         let out = if leg.direction() == Direction::Out { leg.clone() } else { leg.dual() };
-        let block = |_: &[Charge], shape: &[usize]| Array::eye(shape[0]);
-        call("eye", || Self::from_fn([&out, &out.dual()], Charge::neutral(), block))
+        let data = |structure: &Structure| {
+            let [rows, columns] = [[1, 0], [0, 1]].map(|strides| structure.positions(&strides));
+            rows?.equal(columns?)?.astype(DType::F64)
+        };
+        call("eye", || Self::build([&out, &out.dual()], Charge::neutral(), data))
     }
 
     /// The same legs and charge around other [data](Self::data).
     #[track_caller]
     pub fn with_data(&self, data: Array) -> Result<Self> {
         call("with_data", || Self::checked(self.structure.clone(), data))
+    }
+
+    /// The same tensor on a device, as [`Array::to`] gives.
+    #[track_caller]
+    pub fn to(&self, device: &Device) -> Result<Self> {
+        call("to", || Ok(self.around(self.data.to(device)?)))
     }
 
     /// The data may be a batch.

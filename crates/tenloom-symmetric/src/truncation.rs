@@ -1,13 +1,10 @@
 //! Choosing the values to keep, from all sectors together.
 
-use std::collections::BTreeMap;
-
-use tenloom_array::{Array, Result, select, stop_gradient};
+use tenloom_array::{Array, Result, select};
 use tenloom_linalg::{Truncation, Weight};
 use tenloom_tensor::DType;
 
 use crate::leg::Counts;
-use crate::matrices::joined;
 use crate::structure::Structure;
 use crate::{Charge, Problem, SymmetricTensor};
 
@@ -70,9 +67,8 @@ pub(crate) enum Selection {
     Ranks(Counts),
 }
 
-/// What a truncation keeps and loses.
-pub(crate) struct Cut {
-    pub ranks: Counts,
+/// What a truncation loses.
+pub(crate) struct Loss {
     pub discarded_weight: Array,
     pub first_discarded: Array,
 }
@@ -88,75 +84,77 @@ impl Selection {
         }
     }
 
-    /// `moduli` gives the descending moduli of each sector's values, of which there are `counts`. `empty` has their dtype.
-    pub(crate) fn cut(
+    /// How many values each sector keeps of the `counts` that it has. The moduli descend within each.
+    pub(crate) fn ranks(
         &self,
-        counts: Counts,
-        moduli: impl Fn(&Charge) -> Result<Array>,
+        counts: &Counts,
+        moduli: &Array,
         weight: Weight,
-        empty: &Array,
-    ) -> Result<Cut> {
-        let all = || joined(counts.keys().map(&moduli), empty);
-        let (all, ranks) = match self {
+    ) -> Result<Vec<usize>> {
+        match self {
             Self::Largest(truncation) if *truncation == Truncation::default() => {
-                let zero = empty.sum(..)?;
-                return Ok(Cut {
-                    ranks: counts,
-                    discarded_weight: zero.clone(),
-                    first_discarded: zero,
-                });
+                Ok(counts.values().copied().collect())
             }
-            Self::Largest(truncation) => {
-                let all = all()?;
-                let ranks = largest(truncation, &counts, &stop_gradient(all.clone())?, weight)?;
-                (all, ranks)
-            }
-            Self::Ranks(ranks) => (all()?, within(ranks, &counts)?),
-        };
-        let rank = |charge: &Charge| ranks.get(charge).copied().unwrap_or(0);
-        let keeps = counts.iter().flat_map(|(charge, &count)| {
-            let rank = rank(charge);
-            (0..count).map(move |i| i < rank)
-        });
+            Self::Largest(truncation) => largest(truncation, counts, moduli, weight),
+            Self::Ranks(ranks) => Ok(within(ranks, counts)?),
+        }
+    }
+}
+
+impl Loss {
+    /// The arguments are as for [`Selection::ranks`], and what that gave.
+    pub(crate) fn new(
+        counts: &Counts,
+        ranks: &[usize],
+        moduli: &Array,
+        weight: Weight,
+    ) -> Result<Self> {
+        if counts.values().eq(ranks) {
+            let zero = Array::scalar(0)?.astype(moduli.dtype())?;
+            return Ok(Self { discarded_weight: zero.clone(), first_discarded: zero });
+        }
+        let keeps = counts
+            .values()
+            .zip(ranks)
+            .flat_map(|(&count, &rank)| (0..count).map(move |i| i < rank));
         let keeps = Array::from_vec([counts.values().sum()], keeps.collect())?;
-        let discarded_weight = select(&keeps, 0, weight.shares(&all)?)?.sum(..)?;
-        let first_discarded = select(&keeps, 0, all)?.pad([(0, 1)], 0)?.max(..)?;
-        Ok(Cut { ranks, discarded_weight, first_discarded })
+        Ok(Self {
+            discarded_weight: select(&keeps, 0, weight.shares(moduli)?)?.sum(..)?,
+            first_discarded: select(&keeps, 0, moduli)?.max(..)?,
+        })
     }
 }
 
 fn largest(
     truncation: &Truncation,
     counts: &Counts,
-    all: &Array,
+    moduli: &Array,
     weight: Weight,
-) -> Result<Counts> {
-    if all.is_traced() && all.to_tensor().is_err() {
+) -> Result<Vec<usize>> {
+    if moduli.is_traced() && moduli.to_tensor().is_err() {
         return Err(Problem::UnknownValues.into());
     }
-    let charges = counts.iter().flat_map(|(charge, &count)| std::iter::repeat_n(charge, count));
+    let sectors =
+        counts.values().enumerate().flat_map(|(sector, &count)| std::iter::repeat_n(sector, count));
     let mut values =
-        Vec::from_iter(all.astype(DType::F64)?.to_vec::<f64>()?.into_iter().zip(charges));
+        Vec::from_iter(moduli.astype(DType::F64)?.to_vec::<f64>()?.into_iter().zip(sectors));
     values.sort_by(|x, y| y.0.total_cmp(&x.0));
     let sorted = Array::from_vec([values.len()], values.iter().map(|it| it.0).collect())?;
-    let mut ranks = BTreeMap::new();
-    for (is_kept, (_, charge)) in
-        truncation.keeps(&sorted, weight)?.to_vec()?.into_iter().zip(values)
-    {
-        if is_kept {
-            *ranks.entry(charge.clone()).or_default() += 1;
-        }
-    }
+    let (keeps, mut ranks) =
+        (truncation.keeps(&sorted, weight)?.to_vec::<bool>()?, vec![0; counts.len()]);
+    keeps
+        .into_iter()
+        .zip(values)
+        .for_each(|(is_kept, (_, sector))| ranks[sector] += usize::from(is_kept));
     Ok(ranks)
 }
 
-fn within(ranks: &Counts, counts: &Counts) -> Result<Counts, Problem> {
-    let checked =
-        ranks.iter().map(|(charge, &kept)| match counts.get(charge).copied().unwrap_or(0) {
-            count if count < kept => {
-                Err(Problem::TooFewValues { charge: charge.clone(), kept, count })
-            }
-            _ => Ok((charge.clone(), kept)),
-        });
-    checked.collect()
+fn within(ranks: &Counts, counts: &Counts) -> Result<Vec<usize>, Problem> {
+    let of = |counts: &Counts, charge: &Charge| counts.get(charge).copied().unwrap_or(0);
+    match ranks.iter().find(|&(charge, &kept)| of(counts, charge) < kept) {
+        Some((charge, &kept)) => {
+            Err(Problem::TooFewValues { charge: charge.clone(), kept, count: of(counts, charge) })
+        }
+        None => Ok(counts.keys().map(|charge| of(ranks, charge)).collect()),
+    }
 }

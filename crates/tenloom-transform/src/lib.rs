@@ -49,6 +49,7 @@ mod dead_code;
 mod error;
 mod expand;
 mod forward;
+mod grouped;
 mod indexing;
 mod linalg;
 mod marks;

@@ -44,3 +44,20 @@ pub fn load_all(path: impl AsRef<Path>) -> Result<Vec<(String, SymmetricTensor)>
     }
     others.keys().min().map_or(Ok(tensors), |name| Err(stray(name)))
 }
+
+#[test]
+fn a_file_of_other_arrays_is_refused_by_name() -> Result<()> {
+    let (folder, leg) = (tempfile::tempdir()?, Leg::new(Direction::Out, [(U1(0), 2)])?);
+    let (path, [legs, data]) =
+        (folder.path().join("a.npz"), SymmetricTensor::eye(&leg)?.to_arrays()?);
+    for (arrays, cause) in [
+        (&[("a.legs", &legs)][..], r#""a.data" is missing"#),
+        (&[("a.legs", &legs), ("a.data", &data), ("b", &data)], r#""b" is not part of"#),
+        (&[("a.legs", &legs), ("a.data", &legs)], "must have the shape [4]"),
+    ] {
+        crate::save_all(&path, arrays, Format::Npz)?;
+        let message = load_all(&path).unwrap_err().to_string();
+        assert!(message.contains("a.npz") && message.contains(cause), "{message}");
+    }
+    Ok(())
+}

@@ -180,6 +180,29 @@ fn a_program_of_schur_forms_and_leading_vectors() -> Outcome {
     Ok(())
 }
 
+/// The blocks are `[2]` and `[[3, 1], [0, 3]]`.
+#[cfg(feature = "linalg")]
+#[test]
+fn a_program_of_grouped_ops() -> Outcome {
+    let program = BoundProgram::load(saved("grouped.tenloom"), &BuiltInOnly)?;
+    let (blocks, cube) = ([2.0, 3.0, 1.0, 0.0, 3.0], 3_f64.exp());
+    let expected = [
+        &[3.0, 0.0, 1.0, 3.0, 0.0, -2.0][..],
+        &[4.0, 10.0, 3.0, 3.0, 9.0],
+        &blocks,
+        &[2.0, 19_f64.sqrt()],
+        &[2.0, 3.5, 2.5],
+        &[2_f64.exp(), cube, cube, 0.0, cube],
+    ];
+    for (found, expected) in
+        run(&program, [Array::from_vec([5], blocks.into())?])?.iter().zip(expected)
+    {
+        let expected = Array::from_vec([expected.len()], expected.into())?;
+        assert!((found - expected).norm(..)?.item::<f64>()? < 1e-13, "{found}");
+    }
+    Ok(())
+}
+
 #[test]
 fn a_program_of_statistics() -> Outcome {
     let results = run(&BoundProgram::load(saved("statistics.tenloom"), &BuiltInOnly)?, NO_INPUTS)?;

@@ -35,6 +35,7 @@ fn every_op_agrees_with_the_reference_on_large_tensors() {
         "sum_of_squares" | "max" | "any" | "argmax" | "tril" => Some(40_000),
         "cumsum" | "cummin" => Some(700),
         "sort" | "argsort" | "concatenate" | "convolution" => Some(100),
+        "grouped_copy" | "grouped_product" => Some(100),
         _ => None,
     });
 }

@@ -2,6 +2,8 @@
 
 #[path = "table/control.rs"]
 mod control;
+#[path = "table/grouped.rs"]
+mod grouped;
 #[path = "table/linalg.rs"]
 mod linalg;
 #[path = "table/products.rs"]
@@ -144,6 +146,8 @@ pub(crate) fn row(name: &str, d: &mut Draw) -> Option<Case> {
         "dynamic_slice" | "dynamic_update_slice" => dynamic(d, name),
         "truncate" => truncate(d),
         "convolution" => products::convolution(d),
+        "grouped_copy" => grouped::copy(d),
+        "grouped_product" => grouped::product(d),
         "dot_general" => products::dot_general(d),
         "einsum" => products::einsum(d),
         "einsum_derivative" => products::einsum_derivative(d),

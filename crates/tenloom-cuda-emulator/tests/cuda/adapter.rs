@@ -42,6 +42,10 @@ pub(crate) fn gpu() -> Option<Runtime> {
     Some(runtime())
 }
 
+pub(crate) fn gpu_that_factorises() -> Option<Runtime> {
+    gpu()
+}
+
 pub(crate) fn gpu_with(_: &[DType]) -> Option<Runtime> {
     gpu()
 }

@@ -31,6 +31,8 @@ mod reference;
 mod resources;
 #[path = "../../../tenloom/tests/gpu/runtime.rs"]
 mod runtime;
+#[path = "../../../tenloom/tests/gpu/symmetric.rs"]
+mod symmetric;
 #[path = "../../../tenloom-cpu/tests/ops/table.rs"]
 mod table;
 

@@ -38,7 +38,7 @@ fn every_op_agrees_on_large_tensors() {
                 Some(40_000)
             }
             "cumsum" | "cummin" => Some(700),
-            "sort" | "argsort" | "concatenate" => Some(100),
+            "sort" | "argsort" | "concatenate" | "grouped_copy" | "grouped_product" => Some(100),
             _ => None,
         }
     });

@@ -105,6 +105,13 @@ impl Body {
         name.into()
     }
 
+    /// Adds an array of `capacity` rows of `i64`, so that the kernel's source does not depend on their number.
+    pub(crate) fn table(&mut self, name: &str, rows: &[[usize; 4]], capacity: usize) {
+        let numbers = rows.as_flattened().iter().chain(std::iter::repeat(&0)).take(4 * capacity);
+        let bytes = Vec::from_iter(numbers.flat_map(|&number| (number as u64).to_le_bytes()));
+        self.field(format_args!("i64 {name}[{capacity}][4]"), 8, &bytes);
+    }
+
     /// Adds fields of the type `Index`, which is 64 bits wide unless [`Self::walks`] has found that it need not be.
     pub(crate) fn counts<const N: usize>(&mut self, counts: [(&str, usize); N]) {
         let (size, index) = (self.index_bytes, if self.index_bytes == 4 { "i32" } else { "i64" });

@@ -79,7 +79,10 @@ pub(crate) fn for_each_range(count: usize, work: usize, task: Task<'_>) -> Resul
     match (count, threads_for(work)) {
         (0, _) => Ok(()),
         (1, _) | (_, 1) => task(0..count),
-        (_, threads) => share_out(count, threads, &|range| with_team(1, || task(range))),
+        (_, threads) => {
+            let alone = |range| with_team(1, || task(range));
+            share_out([count, range_count(count, threads)], threads, &alone)
+        }
     }
 }
 
@@ -99,7 +102,11 @@ pub(crate) fn for_each_in_teams(count: usize, work: usize, task: Task<'_>) -> Re
         let team = (threads / teams).max(1);
         let in_team =
             |range: Range<usize>| with_team(team, || task(done + range.start..done + range.end));
-        if teams == 1 { in_team(0..items) } else { share_out(items, teams, &in_team) }?;
+        if teams == 1 {
+            in_team(0..items)
+        } else {
+            share_out([items, range_count(items, teams)], teams, &in_team)
+        }?;
         done += items;
     }
     Ok(())
@@ -119,7 +126,7 @@ pub(crate) fn for_each_by_weight(works: &[usize], task: &(dyn Fn(usize) + Sync))
     if threads.min(works.len()) <= 1 {
         run(0..works.len())
     } else {
-        share_out(works.len(), threads, &run)
+        share_out([works.len(); 2], threads, &run)
     }
 }
 
@@ -193,8 +200,7 @@ impl Job<'_> {
     }
 }
 
-fn share_out(items: usize, threads: usize, task: Task<'_>) -> Result<()> {
-    let ranges = range_count(items, threads);
+fn share_out([items, ranges]: [usize; 2], threads: usize, task: Task<'_>) -> Result<()> {
     let (threads, is_from_outside) = (threads.min(ranges), rayon::current_thread_index().is_none());
     #[cfg(feature = "emulation")]
     if let Some(outcome) =

@@ -15,6 +15,7 @@ use crate::codegen::{Ending, ScalarLoop};
 use crate::copies::StridedCopy;
 use crate::cumulative::Cumulative;
 use crate::fused::{FusedLoop, Pointwise, Program, move_element};
+use crate::grouped::{GroupedCopy, GroupedMatrices, GroupedProduct};
 use crate::indexing::{Gather, Iota, Scatter, Window};
 use crate::linalg::LinearAlgebra;
 use crate::products::Contraction;
@@ -102,7 +103,7 @@ impl Action {
                 product.expect(runs);
                 Self::Product(product.into())
             }
-            Work::Op(op) => Self::Op(kernel_of(op, step)?),
+            Work::Op(op) => Self::Op(kernel_of(target, op, step)?),
             Work::Blocks(blocks) => Self::Blocks(LinkedBlocks::new(blocks, target, runs)?.into()),
             Work::Control(_) => unreachable!("control steps are linked with their bodies"),
         })
@@ -138,8 +139,10 @@ pub(super) fn code_bytes(tasks: &[Task]) -> usize {
 }
 
 /// The verifier has held the views to the op's shape rule.
-fn kernel_of(op: &Arc<Op>, step: &Step) -> Result<Arc<dyn OpKernel>> {
-    if op.is_linalg() {
+fn kernel_of(target: CpuTarget, op: &Arc<Op>, step: &Step) -> Result<Arc<dyn OpKernel>> {
+    if let Op::GroupedMatrix { op: each, group } = &**op {
+        return Ok(Arc::new(GroupedMatrices::new(op, *each, group, step)?));
+    } else if op.is_linalg() {
         return Ok(Arc::new(LinearAlgebra::new(op, step)?));
     }
     let (x, [output, ..]) = (&step.inputs[..], &step.outputs[..]) else {
@@ -157,6 +160,8 @@ fn kernel_of(op: &Arc<Op>, step: &Step) -> Result<Arc<dyn OpKernel>> {
         Op::ArgReduce { extreme, axis } => Arc::new(ArgReduce::new(extreme, &x[0], axis, output)?),
         Op::Gather { ref axes, .. } => Arc::new(Gather::new(axes, [&x[0], &x[1], output])?),
         Op::Scatter { op, ref axes } => Arc::new(Scatter::new(op, axes, [output, &x[0], &x[1]])?),
+        Op::GroupedCopy { ref group } => Arc::new(GroupedCopy::new(group, step)?),
+        Op::GroupedProduct { ref group } => Arc::new(GroupedProduct::new(target, group, step)?),
         Op::DynamicSlice { .. } => Arc::new(Window::reading(x, output)?),
         Op::DynamicUpdateSlice => Arc::new(Window::writing(x, output)?),
         _ => return Err(Error::Unsupported { plan: op.info().name, dtype: output.dtype }),

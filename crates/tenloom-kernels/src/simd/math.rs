@@ -18,6 +18,7 @@ pub(crate) trait Number: Primitive + Default {
     fn times(self, other: Self) -> Self;
     fn larger(self, other: Self) -> Self;
     fn smaller(self, other: Self) -> Self;
+    fn negated(self) -> Self;
 
     /// Applies the [combiner](tenloom_schedule::Combining) of a reduction or a scatter.
     #[inline(always)]
@@ -32,8 +33,14 @@ pub(crate) trait Number: Primitive + Default {
 }
 
 macro_rules! number {
-    ($($Type:ty),+ => |$x:ident, $y:ident| { $($method:ident: $body:expr,)+ }) => {
-        number!(@each [$($Type),+] {$(
+    ($($Type:ty),+ => |$x:ident, $y:ident| { negated: $negated:expr, $($method:ident: $body:expr,)+ }) => {
+        number!(@each [$($Type),+] {
+            #[inline(always)]
+            fn negated(self) -> Self {
+                let $x = self;
+                $negated
+            }
+        $(
             #[inline(always)]
             fn $method(self, $y: Self) -> Self {
                 let $x = self;
@@ -52,6 +59,7 @@ macro_rules! number {
 }
 
 number!(i64, u64 => |x, y| {
+    negated: x.wrapping_neg(),
     plus: x.wrapping_add(y),
     times: x.wrapping_mul(y),
     larger: x.max(y),
@@ -59,6 +67,7 @@ number!(i64, u64 => |x, y| {
 });
 
 number!(f32, f64 => |x, y| {
+    negated: -x,
     plus: x + y,
     times: x * y,
     larger: real::maximum(x, y),
@@ -66,6 +75,7 @@ number!(f32, f64 => |x, y| {
 });
 
 number!(Complex32, Complex64 => |x, y| {
+    negated: -x,
     plus: x + y,
     times: x * y,
     larger: complex::maximum(x, y),

@@ -63,6 +63,14 @@ fn with_one_result(
         }
         Op::Convolution { windows } => convolution(builder, windows, [&x[0], &x[1]], shape)?,
 
+        Op::GroupedCopy { .. } | Op::GroupedProduct { .. } => {
+            let wide = builder.target().widened(dtype);
+            let operands = x.iter().map(|x| builder.convert(x, wide));
+            let operands = operands.collect::<Result<Vec<_>, _>>()?;
+            let result = as_step(builder, op, &operands, wide, shape)?;
+            builder.convert(&result, dtype)?
+        }
+
         Op::Transpose { axes } => x[0].with_layout(x[0].layout.permute(axes)?),
         Op::Reshape { .. } => structure::reshape(builder, &x[0], shape)?,
         Op::Broadcast { axes, .. } => x[0].spread(axes, shape)?,

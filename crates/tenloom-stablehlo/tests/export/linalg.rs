@@ -2,8 +2,8 @@
 
 use tenloom_array::{Array, Result, concatenate, grad, jit, s, stack};
 use tenloom_linalg::{
-    Hermitian, Truncation, det, eig, eigh_with, eigvalsh_with, full_svd, lu, pivoted_qr, qr,
-    slogdet, solve, svd, svdvals, truncated_eigh_with, truncated_svd,
+    BlockDiagonal, Hermitian, Truncation, det, eig, eigh_with, eigvalsh_with, full_svd, lu,
+    pivoted_qr, qr, slogdet, solve, svd, svdvals, truncated_eigh_with, truncated_svd,
 };
 use tenloom_stablehlo::export;
 use tenloom_tensor::DType::{self, Complex32, Complex64, F32, F64};
@@ -26,6 +26,11 @@ fn square(a: &Array) -> Result<Vec<Array>> {
     let values = eigvalsh_with(a, Hermitian::Part)?;
     let pairs = [hermitian.vectors, hermitian.values, general.vectors, general.values];
     Ok(pairs.into_iter().chain([values, det(a)?, log.sign, log.log_abs]).collect())
+}
+
+fn grouped(elements: &Array) -> Result<Vec<Array>> {
+    let blocks = BlockDiagonal::new(elements, vec![[3, 2], [1, 1], [2, 3]])?;
+    Ok([blocks.svd()?.keep(&[1, 0, 2], None)?.factors, vec![blocks.qr()?.q]].concat())
 }
 
 /// The gradient of a sum that depends on every element of the result.
@@ -99,6 +104,7 @@ pub(crate) fn exports() -> Vec<Exported> {
         agreeing("wide", rectangular, random(&[3, 4], Complex64)),
         agreeing("real", square, random(&[2, 2, 4, 4], F64)),
         agreeing("complex", square, random(&[3, 3], Complex32)),
+        agreeing("grouped", grouped, random(&[13], F64)),
         agreeing("gradient of a vector", of_a_vector, random(&[2, 3, 3], Complex64)),
         agreeing("gradient at repeated values", of_a_rebuilt_matrix, repeated.clone()),
         agreeing("singular determinant", determinants, stack([&repeated, &singular], 0).unwrap()),

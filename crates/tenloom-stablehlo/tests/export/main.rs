@@ -50,10 +50,12 @@ impl Exported {
 const EXPORTED: [&str; 7] =
     ["fft", "cholesky", "triangular_solve", "track", "scale", "absorbing", "extra_vectors"];
 
-/// `l lᵀ` for a triangle `l` of twos, with which factors and solutions are exact.
-fn definite_like(a: &Tensor) -> Tensor {
-    let l = tenloom_array::Array::from(a.clone()).full_like(2).unwrap().tril(0).unwrap();
-    l.matmul(&l.swapaxes(-1, -2).unwrap()).unwrap().to_tensor().unwrap()
+/// A matrix for which the op is exact: twos for a triangular solve, and for Cholesky `l lᵀ` with a triangle `l` of twos.
+fn exact_like(op: &Op, a: &Tensor) -> Tensor {
+    let twos = tenloom_array::Array::from(a.clone()).full_like(2).unwrap();
+    let l = twos.tril(0).unwrap();
+    let definite = l.matmul(&l.swapaxes(-1, -2).unwrap()).unwrap();
+    if matches!(op, Op::TriangularSolve { .. }) { twos } else { definite }.to_tensor().unwrap()
 }
 
 fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
@@ -71,7 +73,7 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
                 if let Op::TriangularSolve { .. }
                 | Op::Matrix(MatrixOp::Cholesky | MatrixOp::CholeskyOrNan) = case.op
                 {
-                    case.operands[0] = definite_like(&case.operands[0]);
+                    case.operands[0] = exact_like(&case.op, &case.operands[0]);
                 }
                 let (bound, shapes) = (
                     case.trace().unwrap(),
@@ -85,7 +87,7 @@ fn exports(seeds: std::ops::Range<u64>, dtypes: &[DType]) -> Vec<Exported> {
                     Err(Error::Export { what, .. })
                         if has_open_size
                             || what.starts_with("test.")
-                            || what == info.name && !is_compared => {}
+                            || info.name.ends_with(&what) && !is_compared => {}
                     // The program of this row has no output that could be NaN.
                     Err(Error::Check { output: None, .. }) if info.name.starts_with("check") => {}
                     Err(error) => panic!("{:?}: {error}", case.op),

@@ -6,4 +6,5 @@ mod factors;
 mod fermions;
 mod legs;
 mod random;
+mod schedule;
 mod transforms;

@@ -45,5 +45,8 @@ pub(super) fn shielded<'b>(
 /// Whether the op's gradient may turn a zero cotangent into NaN.
 fn spoils_zeros(op: &Op) -> bool {
     matches!(op, Op::Einsum { .. } | Op::DotGeneral { .. } | Op::EinsumDerivative { .. })
-        || matches!(op, Op::Convolution { .. } | Op::CustomDerivative { .. })
+        || matches!(
+            op,
+            Op::Convolution { .. } | Op::GroupedProduct { .. } | Op::CustomDerivative { .. }
+        )
 }

@@ -23,6 +23,7 @@ pub(super) fn apply<'a>(op: &Op, x: &[Batched<'a>], size: &DimExpr) -> Outcome<'
     let examples = || Vec::from_iter(x.iter().map(example_type));
     let shifted = match *op {
         _ if op.is_elementwise() || op.is_linalg() => op.clone(),
+        Op::GroupedCopy { .. } | Op::GroupedProduct { .. } => op.clone(),
         Op::Bitcast { .. } | Op::EmbedDiagonal | Op::Triangle { .. } | Op::StopGradient => {
             op.clone()
         }

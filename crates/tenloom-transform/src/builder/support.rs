@@ -229,7 +229,7 @@ impl Builder {
                 linear[1..].iter().fold(reached(&linear[0]), |all, i| all | reached(i))
             }
             // A result is reached where one of its products has a factor that is.
-            Op::Convolution { .. } => {
+            Op::Convolution { .. } | Op::GroupedProduct { .. } => {
                 let factor = |i: usize| {
                     let support =
                         if linear.contains(&i) { supports[i] } else { Support::Everywhere };
@@ -246,6 +246,9 @@ impl Builder {
                 mask(0).reduce(ReduceOp::Any, axes)
             }
             Op::Bitcast { .. } => return Support::Nonzero,
+            Op::GroupedCopy { .. } => {
+                mask(0).convert(DType::F32).apply(op.clone(), &[]).not_equal(0.0)
+            }
             // Booleans add as `or`, so the op itself moves the masks.
             _ if is_linear(op) || matches!(op, Op::Einsum { .. }) => {
                 let operand = |i: usize| match self.plain(operands[i]) {
@@ -265,6 +268,7 @@ fn brings_zeros(op: &Op, operand_count: usize) -> bool {
     match op {
         Op::Einsum { .. } => operand_count == 1,
         Op::Binary(op) => *op == BinaryOp::AbsorbingMul,
+        Op::GroupedCopy { group } => !group.gaps().is_empty(),
         Op::Select | Op::Pad { .. } | Op::PadTo { .. } | Op::Concatenate { .. } => true,
         Op::EmbedDiagonal | Op::Triangle { .. } | Op::Recurrence { .. } => true,
         Op::Scatter { .. } | Op::DynamicUpdateSlice | Op::Convolution { .. } => true,

@@ -14,8 +14,8 @@ use tenloom_ops::{
 };
 
 use super::{contractions, elementwise, reductions};
-use crate::linalg;
 use crate::terms::{checked, values_of};
+use crate::{grouped, linalg};
 
 /// A tangent, or `None` for zero.
 pub(super) type Tangent<'a> = Option<Term<'a>>;
@@ -60,6 +60,7 @@ pub(crate) fn tangents<'a>(
             };
             Some(Term::of(y[0].emitter(), op.clone(), &Vec::from_iter(x.iter().map(operand))))
         }
+        Op::GroupedMatrix { op, ref group } => return grouped::matrix_tangents(op, group, x[0], y),
         _ if op.is_linalg() => return linalg::tangents(op, x, y),
         Op::Unary(op) => elementwise::unary(op, x[0], y[0])?,
         Op::Binary(op) => elementwise::binary(op, x[0], x[1], y[0])?,
@@ -68,9 +69,10 @@ pub(crate) fn tangents<'a>(
         Op::Cumulative { op, axis } => reductions::cumulative(op, axis, x[0], y[0])?,
         Op::Recurrence { axis } => reductions::recurrence(axis, x[0], x[1], y[0]),
         Op::Scatter { op, ref axes } => reductions::scatter(op, axes, [x[0], x[1], x[2]], y[0])?,
-        Op::DotGeneral { .. } | Op::Einsum { .. } | Op::Convolution { .. } => {
-            contractions::einsum(op, x)?
-        }
+        Op::DotGeneral { .. }
+        | Op::Einsum { .. }
+        | Op::Convolution { .. }
+        | Op::GroupedProduct { .. } => contractions::einsum(op, x)?,
         Op::EinsumDerivative { ref derivative } => {
             return contractions::einsum_derivative(derivative, x);
         }
@@ -133,6 +135,7 @@ pub(crate) fn is_linear(op: &Op) -> bool {
             | Op::EmbedDiagonal
             | Op::Triangle { .. }
             | Op::Gather { .. }
+            | Op::GroupedCopy { .. }
             | Op::Scatter { op: ScatterOp::Set | ScatterOp::Add, .. }
             | Op::DynamicSlice { .. }
             | Op::DynamicUpdateSlice

@@ -29,6 +29,7 @@ fn is_linear(op: &Op, linear: &[bool]) -> bool {
         Op::Unary(op) => matches!(op, UnaryOp::Neg | UnaryOp::Conj | UnaryOp::Real | UnaryOp::Imag),
         Op::Binary(BinaryOp::Mul | BinaryOp::AbsorbingMul | BinaryOp::LeftAbsorbingMul)
         | Op::Convolution { .. }
+        | Op::GroupedProduct { .. }
         | Op::Einsum { .. }
         | Op::DotGeneral { .. } => linear.iter().filter(|&&is_linear| is_linear).count() == 1,
         Op::Binary(BinaryOp::Div) => !linear[1],

@@ -25,7 +25,7 @@ fn is_costly(op: &Op) -> bool {
         Op::Binary(op) => matches!(op, BinaryOp::Atan2),
         Op::Reduce { .. } | Op::ArgReduce { .. } | Op::Sort { .. } | Op::Argsort { .. } => true,
         Op::DotGeneral { .. } | Op::Einsum { .. } | Op::EinsumDerivative { .. } => true,
-        Op::Convolution { .. } => true,
+        Op::Convolution { .. } | Op::GroupedProduct { .. } => true,
         Op::Cond | Op::While | Op::Scan { .. } | Op::Checkpoint | Op::Extension(_) => true,
         _ => op.is_linalg(),
     }

@@ -13,7 +13,7 @@ use crate::arrivals::Arrivals;
 use crate::forward::{derivative, equation_of};
 use crate::networks::tree_for;
 use crate::terms::{ascending_order, checked, is_unpadded, other_axes, results_of, total};
-use crate::{convolution, linalg};
+use crate::{convolution, grouped, linalg};
 
 /// Adds to the `sums` of the linear operands what the results' cotangents give them, of which there must be
 /// one at least. Gives `None` if the op is not linear in those operands.
@@ -124,6 +124,12 @@ fn of_operand<'a>(op: &Op, x: &[Role<'a>], i: usize, c: Term<'a>) -> Option<Term
         }
         (Op::Convolution { windows }, _) => {
             convolution::kernel_cotangent(windows, fixed(&x[0])?, shape, c)
+        }
+        (Op::GroupedProduct { group }, _) => {
+            grouped::product_cotangent(group, i, fixed(&x[1 - i])?, c)
+        }
+        (Op::GroupedCopy { group }, _) => {
+            c.apply(Op::GroupedCopy { group: group.reversed().into() }, &[])
         }
         (Op::Select, 1) => c.masked(fixed(&x[0])?),
         (Op::Select, 2) => c.unless(fixed(&x[0])?, 0.0),

@@ -13,6 +13,8 @@ use crate::operator::matrix_product;
 
 /// The next sweep changes the problem anyway, so it is not worth solving to the end.
 const LANCZOS_STEPS: usize = 6;
+/// The error of the energy is about the square of this.
+const TOLERANCE: f64 = 1e-8;
 
 pub(crate) struct Chain {
     /// Between sweeps, the centre is the first.
@@ -73,7 +75,7 @@ impl Chain {
         let h = |x: SymmetricTensor| {
             einsum("xpa,astb,pusq,qvtr,yrb->xuvy", [left, &x, &w[0], &w[1], right])
         };
-        let options = Options::default().max_iterations(LANCZOS_STEPS).basis_size(LANCZOS_STEPS);
+        let options = Options::default().max_iterations(LANCZOS_STEPS).tolerance(TOLERANCE);
         let (guess, wanted) =
             (einsum("asm,mtb->astb", &self.sites[i..i + 2])?, Wanted::smallest(1).near_guess());
         let lowest = eigsh(h, guess, wanted, options.unconverged(Unconverged::Return))?.result;

@@ -36,8 +36,8 @@ fn ground_state(
         let [energy, weight] = chain.sweep(Truncation::default().max_rank(chi).cutoff(1e-12))?;
         let bond = chain.sites.iter().map(|site| site.legs()[2].size()).fold(1, usize::max);
         println!(
-            "sweep {sweep}: energy {energy:.10}, bond {bond}, discarded {weight:.1e}, {:.3?}",
-            start.elapsed()
+            "sweep {sweep}: energy {energy:.10}, bond {bond}, discarded {weight:.1e}, {:.3} s",
+            start.elapsed().as_secs_f64()
         );
         if let Some(path) = checkpoint {
             let names = Vec::from_iter((0..chain.sites.len()).map(|i| format!("site{i}")));

@@ -45,6 +45,12 @@ pub(crate) fn with_host(options: GpuOptions) -> Option<Runtime> {
     Some(Runtime::new(open(options.host_fallback(default_device().runtime()))?))
 }
 
+/// Factorisations run on the host.
+#[cfg(feature = "linalg")]
+pub(crate) fn gpu_that_factorises() -> Option<Runtime> {
+    gpu_for_every_dtype().and_then(|_| with_host(GpuOptions::default()))
+}
+
 pub(crate) fn gpu() -> Option<Runtime> {
     gpu_with(&[DType::I64])
 }

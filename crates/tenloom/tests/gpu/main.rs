@@ -24,6 +24,8 @@ mod programs;
 mod reference;
 mod runtime;
 mod shaders;
+#[cfg(feature = "linalg")]
+mod symmetric;
 #[path = "../../../tenloom-cpu/tests/ops/table.rs"]
 mod table;
 

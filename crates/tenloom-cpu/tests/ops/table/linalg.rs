@@ -1,6 +1,7 @@
 //! Rows of the factorisations, the solvers and the Fourier transforms.
 
 use tenloom_ops::Op;
+use tenloom_ops::grouped::GroupedOp;
 use tenloom_ops::linalg::{
     Basis, Decomposition, FourierOp, FourierScale, LeadingOp, MatrixOp, MissingDerivative,
     TrackMasks, Triangular, VectorUse,
@@ -13,6 +14,8 @@ use crate::draw::{Draw, Values};
 pub(super) fn row(name: &str, d: &mut Draw) -> Option<Case> {
     if let Some(&op) = FourierOp::ALL.iter().find(|op| op.info().name == name) {
         return Some(fourier(op, d));
+    } else if let Some(&op) = GroupedOp::ALL.iter().find(|op| op.info().name == name) {
+        return Some(super::grouped::matrices(d, op));
     }
     let ([m, n, p], same) = ([(); 3].map(|()| d.extent()), d.dtype);
     let (k, any, square, tall) = (m.min(n), vec![m, n], vec![n, n], vec![n, m.min(n)]);
