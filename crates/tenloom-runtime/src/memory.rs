@@ -181,9 +181,26 @@ impl Memory {
                 let charge = self.charge(buffer.len());
                 (buffer, charge)
             }
-            _ => self.create(bytes, || Buffer::zeroed(bytes))?,
+            _ => {
+                let len = self.len_to_create(bytes);
+                self.create(len, || Buffer::zeroed(len))?
+            }
         };
         Ok(HostBuffer { buffer, bytes, charge })
+    }
+
+    /// An idle buffer that is a little too short shows that sizes are growing. The new one then replaces it, with room
+    /// to spare, so that a program whose sizes drift does not leave a trail of idle buffers.
+    fn len_to_create(&self, bytes: usize) -> usize {
+        let state = &mut *lock(&self.pool.state);
+        let is_outgrown = |idle: &Idle| matches!(idle, Idle::Host(it) if (bytes - bytes / 4..bytes).contains(&it.len()));
+        match state.idle.iter().rposition(is_outgrown).filter(|_| self.budget().is_none()) {
+            Some(position) => {
+                state.counters.idle_bytes -= state.idle.remove(position).map_or(0, |it| it.len());
+                bytes.saturating_add(bytes / 8)
+            }
+            None => bytes,
+        }
     }
 
     fn take_idle(&self, bytes: usize, is_alike: impl Fn(&Idle) -> bool) -> Option<Idle> {

@@ -14,12 +14,15 @@ use crate::lower::{check, lower_op};
 use crate::origins::Origins;
 use crate::{Error, Memory, PerThread, Result, Tensors, result_types};
 
-const SLOTS: usize = 256;
+const SETS: usize = 256;
+/// With so many places for each hash, the few hundred ops of a solver's iteration seldom push each other out.
+const WAYS: usize = 4;
 
-/// For each thread, the latest schedule for each hash of an op and its tensors' layouts.
-pub(super) type EagerCache = PerThread<Vec<Option<Box<Entry>>>>;
+/// For each thread, the latest schedules for each hash of an op and its tensors' layouts, most recently used first.
+pub(super) type EagerCache = PerThread<Vec<[Option<Box<Entry>>; WAYS]>>;
 
 pub(super) struct Entry {
+    hash: u64,
     op: Op,
     input_count: usize,
     linked: Box<dyn Linked>,
@@ -108,29 +111,37 @@ impl Compiler {
         let (mut hasher, tensors) = (FxHasher::default(), inputs.iter().copied().chain(&*outputs));
         op.hash(&mut hasher);
         for tensor in tensors.clone() {
-            hasher.write_usize(tensor.dtype().size());
+            (tensor.dtype().size(), tensor.dtype().kind()).hash(&mut hasher);
             let axes = tensor.shape().iter().zip(tensor.layout().strides());
             axes.for_each(|axis| axis.hash(&mut hasher));
         }
         // If the thread's table is in use, as when it runs another's task while it waits, the op is planned afresh.
-        let (mut table, mut spare) = (self.0.eager.own(), None);
-        let slot = table.as_deref_mut().map_or(&mut spare, |table| {
-            table.resize_with(SLOTS, || None);
-            &mut table[hasher.finish() as usize % SLOTS]
+        let (mut table, mut spare, hash) =
+            (self.0.eager.own(), [const { None }; WAYS], hasher.finish());
+        let set = table.as_deref_mut().map_or(&mut spare, |table| {
+            table.resize_with(SETS, Default::default);
+            &mut table[hash as usize % SETS]
         });
         let serves = |entry: &Entry| {
             let (schedule, mut numbered) = (entry.linked.schedule(), tensors.clone().enumerate());
-            (&entry.op, entry.input_count) == (op, inputs.len())
+            (entry.hash, &entry.op, entry.input_count) == (hash, op, inputs.len())
                 && schedule.arguments().len() == inputs.len() + outputs.len()
                 && numbered.all(|(number, tensor)| schedule.accepts(number, tensor))
         };
-        let entry = match slot {
-            Some(entry) if serves(entry) => entry,
-            _ => {
+        let way = set.iter().position(|entry| entry.as_deref().is_some_and(serves));
+        (0..way.unwrap_or(WAYS - 1)).rev().for_each(|earlier| set.swap(earlier, earlier + 1));
+        let entry = match &mut set[0] {
+            Some(entry) if way.is_some() => entry,
+            slot => {
                 let Some(linked) = self.link(op, inputs, outputs.first())? else {
                     return self.generator().run_on_host(op, inputs, memory);
                 };
-                slot.insert(Box::new(Entry { op: op.clone(), input_count: inputs.len(), linked }))
+                slot.insert(Box::new(Entry {
+                    hash,
+                    op: op.clone(),
+                    input_count: inputs.len(),
+                    linked,
+                }))
             }
         };
         entry.linked.run(inputs, outputs, memory, &mut Watch::default())
