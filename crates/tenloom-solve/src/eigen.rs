@@ -3,6 +3,7 @@
 //! [`search`] finds their invariant subspace as a constant, and an equation gives that its derivatives. The pairs are
 //! then those of a small dense matrix, whose rules take care of repeated values.
 
+mod lanczos;
 mod ritz;
 mod search;
 
@@ -115,9 +116,13 @@ fn of_tree<T: Tree>(
     operator: &dyn Fn(T) -> Result<T>,
     guess: &T,
 ) -> Result<Solution<Eigenpairs<T>>> {
-    let space = Space::of_operator(operator, guess)?;
-    let guess = space.pack(guess)?;
-    let found = problem.pairs(&space.map(operator), &guess)?.try_map(|[values, rows]| {
+    let (space, image) = Space::of_operator(operator, guess)?;
+    let (guess, operator) = (space.pack(guess)?, space.map(operator));
+    let found = match lanczos::single_pair(&problem, &operator, [&guess, &space.pack(&image)?])? {
+        Some(found) => found,
+        None => problem.pairs(&operator, &guess)?,
+    };
+    let found = found.try_map(|[values, rows]| {
         let vectors = (0..problem.wanted.count).map(|i| space.unpack(&rows.slice(s![i])?));
         Ok(Eigenpairs { values, vectors: vectors.collect::<Result<_>>()? })
     })?;
@@ -168,6 +173,19 @@ impl Problem {
 
     pub(crate) fn limits(&self, like: &Array) -> Result<Limits> {
         self.options.limits(like.dtype(), USUAL)
+    }
+
+    /// The most vectors of a basis. A restart keeps the wanted ones, the next one, the partners of two of these, and
+    /// room to grow.
+    fn room(&self) -> usize {
+        let count = self.wanted.count;
+        let least = count + if self.symmetry == Symmetry::Hermitian { 3 } else { 6 };
+        self.options.basis_size.unwrap_or(20.max(2 * count + 10)).max(least)
+    }
+
+    /// The tolerance for each Schur vector, so that any combination of the wanted ones meets the user's.
+    fn tolerance_of_vectors(&self, limits: Limits) -> f64 {
+        limits.tolerance / (2.0 * ((self.wanted.count + 1) as f64).sqrt())
     }
 
     /// The values, and a row for each vector.
@@ -278,8 +296,12 @@ pub(crate) fn apply_to_rows(
 
 /// Rows of length 1, each with its [pivot](PIVOT_SHARE) real and positive.
 fn in_gauge(rows: &Array) -> Result<Array> {
-    let moduli = stop_gradient(rows.clone())?.abs()?;
-    let is_large = moduli.greater_equal(moduli.max(keepdims(1))?.multiply(PIVOT_SHARE)?)?;
-    let phases = rows.take_along_axis(&is_large.argmax(keepdims(1))?, 1)?.sign()?;
+    let phases = rows.take_along_axis(&pivots(rows)?, 1)?.sign()?;
     over(&rows.multiply(phases.conj()?)?, &rows.norm(keepdims(1))?)
+}
+
+/// The position of the pivot along the last axis, which stays.
+fn pivots(rows: &Array) -> Result<Array> {
+    let moduli = stop_gradient(rows.clone())?.abs()?;
+    moduli.greater_equal(moduli.max(keepdims(-1))?.multiply(PIVOT_SHARE)?)?.argmax(keepdims(-1))
 }

@@ -30,7 +30,7 @@ pub fn expm_multiply<T: Tree>(
     call_as("expm_multiply", || {
         ensure(Array::scalar(false)?.add(time.clone())?.rank() == 0, "the time must have rank 0")?;
         let exponent = |x: T| tree::scale(&operator(x)?, time.clone());
-        let space = Space::of_operator(&exponent, &x)?;
+        let (space, _) = Space::of_operator(&exponent, &x)?;
         let x = space.pack(&x)?;
         let limits = options.limits(x.dtype(), 0.875)?;
         let found = exponential(

@@ -97,7 +97,7 @@ fn solve_tree<T: Tree>(
     hints: Hints<'_, T>,
     options: &Options,
 ) -> Result<Solution<T>> {
-    let space = Space::of_operator(operator, b)?;
+    let (space, _) = Space::of_operator(operator, b)?;
     let (b, guess) = (space.pack(b)?, hints.guess.map(|guess| space.pack(&guess)).transpose()?);
     let (limits, preconditioner) =
         (options.limits(b.dtype(), USUAL)?, hints.preconditioner.map(|it| space.map(it)));

@@ -55,10 +55,12 @@ impl<T: Tree> Space<T> {
     }
 
     /// For a linear function from the space to itself. A complex one makes a real example complex, so it is called once.
-    pub(crate) fn of_operator(operator: &dyn Fn(T) -> Result<T>, example: &T) -> Result<Self> {
+    /// Also gives that image of the example.
+    pub(crate) fn of_operator(operator: &dyn Fn(T) -> Result<T>, example: &T) -> Result<(Self, T)> {
         let own = Self::linear(example, &())?;
         let argument = own.unpack(&own.pack(example)?)?;
-        Self::linear(example, &as_caller(|| operator(argument))?)
+        let image = as_caller(|| operator(argument))?;
+        Ok((Self::linear(example, &image)?, image))
     }
 
     pub(crate) fn dtype(&self) -> DType {

@@ -3,6 +3,7 @@
 use tenloom_array::{Array, Result, check, s, select};
 use tenloom_linalg::{Eigen, Hermitian, Schur, eigh_with, schur};
 use tenloom_ops::linalg::epsilon;
+use tenloom_tensor::DType;
 
 use super::{Problem, Symmetry};
 use crate::arnoldi::{Arnoldi, row};
@@ -66,10 +67,15 @@ fn used_square(arnoldi: &Arnoldi) -> Result<(Array, Array)> {
     Ok((select(&is_used.expand_dims(1)?, arnoldi.projection.slice(s![..-1])?, 0)?, is_used))
 }
 
-/// Fails if the projection is further from Hermitian than the errors of a search to this tolerance explain.
+/// How far from Hermitian the errors of a search to this tolerance may leave a projection, over the operator's norm.
+pub(super) fn allowed_asymmetry(dtype: DType, tolerance: f64) -> f64 {
+    epsilon(dtype).sqrt() + 4.0 * tolerance
+}
+
+/// Fails if the projection is further from Hermitian than is allowed.
 pub(super) fn check_hermitian(name: &str, arnoldi: &Arnoldi, tolerance: f64) -> Result<()> {
     let (square, _) = used_square(arnoldi)?;
-    let allowed = arnoldi.scale.multiply(epsilon(square.dtype()).sqrt() + 4.0 * tolerance)?;
+    let allowed = arnoldi.scale.multiply(allowed_asymmetry(square.dtype(), tolerance))?;
     let is_skew = peak(&square.subtract(square.adjoint()?)?)?.greater(allowed)?;
     check(
         &is_skew.invert()?,

@@ -29,7 +29,7 @@ struct Search<'a> {
     problem: &'a Problem,
     operator: Map<'a>,
     room: usize,
-    /// For each Schur vector, so that any combination of the wanted ones meets the user's.
+    /// For each Schur vector.
     tolerance: f64,
     most_iterations: usize,
 }
@@ -45,13 +45,11 @@ struct Verdict {
 /// The subspace's rows are constants.
 pub(super) fn search(problem: &Problem, operator: Map<'_>, guess: &Array) -> Result<Subspace> {
     let (count, limits) = (problem.wanted.count, problem.limits(guess)?);
-    // A restart keeps the wanted vectors, the next one, the partners of two of these, and room to grow.
-    let least = count + if problem.symmetry == Symmetry::Hermitian { 3 } else { 6 };
     let search = Search {
         problem,
         operator,
-        room: problem.options.basis_size.unwrap_or(20.max(2 * count + 10)).max(least),
-        tolerance: limits.tolerance / (2.0 * ((count + 1) as f64).sqrt()),
+        room: problem.room(),
+        tolerance: problem.tolerance_of_vectors(limits),
         most_iterations: limits.iterations.max(count),
     };
     let is_given = guess.not_equal(0)?.any(..)?;

@@ -2,7 +2,7 @@
 
 use tenloom_array::{Array, Result, grad, s, stack, vmap};
 use tenloom_linalg::{eig, eigh, qr, svd};
-use tenloom_solve::{Eigenpairs, Solution, Wanted, cg, eigs, eigsh, svds};
+use tenloom_solve::{Eigenpairs, Solution, Unconverged, Wanted, cg, eigs, eigsh, svds};
 use tenloom_tensor::DType;
 
 use crate::fixtures::{
@@ -33,6 +33,38 @@ fn hermitian_pairs_are_the_dense_ones() -> Result<()> {
             }
         }
     }
+    Ok(())
+}
+
+/// Outside a trace this takes the three-term recurrence, and under `jit` the general search.
+#[test]
+fn one_pair_within_a_small_budget_has_its_true_residual() -> Result<()> {
+    let spectrum = Vec::from_iter((0..40).map(|i| f64::from(i) / 40.0).chain([-9.0, 12.0]));
+    let ends =
+        [(Wanted::smallest(1), 0), (Wanted::largest(1), 41), (Wanted::largest_modulus(1), 41)];
+    for (dtype, (wanted, position)) in DTYPES.into_iter().cycle().zip(ends) {
+        let (a, guess) = (with_spectrum(&spectrum, dtype)?, random(&[42], DType::F64, 1));
+        let solve = |budget| {
+            let options = usual().max_iterations(budget).unconverged(Unconverged::Return);
+            both_ways(|a: Array| eigsh(times(&a), guess.clone(), wanted.near_guess(), options), &a)
+        };
+        let dense = eigh(&a)?;
+        for found in solve(20) {
+            let Solution { result, converged, .. } = found?;
+            assert!(converged.item::<bool>()?);
+            assert_close(&result.values.squeeze(0)?, &dense.values.slice(s![position])?, 1e-14);
+            assert_close(&result.vectors[0], &dense.vectors.slice(s![.., position])?, 1e-9);
+        }
+        let [eager, compiled] = solve(4);
+        let (eager, compiled) = (eager?, compiled?);
+        assert_eq!((eager.iterations.item::<i64>()?, eager.converged.item::<bool>()?), (4, false));
+        assert_close(&eager.residual, &compiled.residual, 1e-9);
+    }
+    let (skew, options) = (random(&[9, 9], DType::F64, 2), usual().max_iterations(5));
+    let solve =
+        |a: Array| eigsh(times(&a), Array::ones([9])?, Wanted::smallest(1).near_guess(), options);
+    fails(solve, &skew, "not linear and Hermitian");
+    fails(solve, &(skew * f64::NAN), "NaN");
     Ok(())
 }
 
