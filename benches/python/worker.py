@@ -194,6 +194,23 @@ def with_tblis(operands, phase, path, einsum=None, **_):
     return [lambda: function(einsum, *operands, out=out)]
 
 
+def with_python(
+    operands: list[Any], phase: str, path: list[list[int]] | None, einsum: str | None = None, **case: Any
+) -> list[Callable[[], Any]]:
+    import tenloom
+
+    if einsum and path:
+        steps = order(path)
+        return [lambda: tenloom.einsum(einsum, *operands, optimize=steps)]
+    if einsum:
+        return [lambda: tenloom.einsum(einsum, *operands)]
+    if phase != "Warm" or not case.get("function"):
+        return []
+    compiled = tenloom.jit(functools.partial(function_named(case["function"]), tenloom))
+    arrays = [tenloom.asarray(x) for x in operands]
+    return [lambda: compiled(*arrays)]
+
+
 def timed(call, count):
     start = time.perf_counter()
     for _ in range(count):

@@ -33,7 +33,11 @@ pub(crate) fn run(Arguments { peers, rivals, rest }: &Arguments) -> Result {
     let mut command = cargo(&format!(
         "run --release --package tenloom-benches --features {features} --bin peers -- --python"
     ));
-    command.arg(python_with_peers()?);
+    let python = python_with_peers()?;
+    if rest.iter().flat_map(|word| word.split(['=', ','])).any(|word| word == "python") {
+        process::run(Command::new(&python).args(["-m", "pip", "install", "--quiet"]).arg(root()))?;
+    }
+    command.arg(python);
     if *rivals {
         let target = Workspace::read()?.target.join("rivals");
         process::run(cargo("build --release --ignore-rust-version --manifest-path benches/rivals/Cargo.toml --target-dir").arg(&target))?;

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::workspace::{Package, Workspace};
 
 /// Each crate with those directly below it, less `tenloom-`. It may also use whatever they may.
-const LAYERS: [(&str, &[&str]); 21] = [
+const LAYERS: [(&str, &[&str]); 22] = [
     ("tensor", &[]),
     ("einsum", &[]),
     ("io", &["tensor"]),
@@ -26,6 +26,7 @@ const LAYERS: [(&str, &[&str]); 21] = [
     ("symmetric", &["linalg"]),
     ("tenloom", &["solve", "symmetric", "io", "stablehlo", "gpu", "cuda"]),
     ("cli", &["tenloom"]),
+    ("python", &["tenloom"]),
 ];
 
 /// These stand above all layers, and no layer uses them.

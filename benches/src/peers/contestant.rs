@@ -13,6 +13,8 @@ pub(crate) enum Contestant {
     Plan,
     /// A warm run of the StableHLO that JAX makes, which must have its turn first
     Imported,
+    /// tenloom's Python package, on NumPy's arrays
+    Python,
     Numpy,
     Torch,
     /// `torch.compile`, which needs a C++ compiler and takes seconds for each case
@@ -55,7 +57,7 @@ impl Contestant {
     }
 
     pub(crate) fn is_ours(self) -> bool {
-        matches!(self, Self::Tenloom | Self::Plan | Self::Imported)
+        matches!(self, Self::Tenloom | Self::Plan | Self::Imported | Self::Python)
     }
 }
 

@@ -204,10 +204,10 @@ impl Arguments {
     /// The program that serves as a contestant, whose name is still to be added as the last argument.
     fn command(&self, contestant: Contestant) -> Result<Command> {
         use Contestant::{
-            Copy, Inductor, Jax, Numpy, Tblis, Tenferro, Tenloom, Tensorcontract, Torch,
+            Copy, Inductor, Jax, Numpy, Python, Tblis, Tenferro, Tenloom, Tensorcontract, Torch,
         };
         match (contestant, self.device) {
-            (Numpy | Tblis | Inductor, Processor::Cpu)
+            (Python | Numpy | Tblis | Inductor, Processor::Cpu)
             | (Torch | Jax, _)
             | (Copy, Processor::Gpu | Processor::Cuda) => {
                 let mut command = Command::new(&self.python);

@@ -128,6 +128,24 @@ impl Array {
         })
     }
 
+    /// Whether the array reads [foreign memory](Tensor::from_foreign).
+    #[inline]
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.repr(), Repr::Concrete(tensor, _) if tensor.is_foreign())
+    }
+
+    /// A copy of an array over [foreign memory](Tensor::from_foreign), which later writes to that memory leave alone.
+    /// Any other array is returned as it is.
+    #[inline]
+    pub fn into_owned(self) -> Result<Self> {
+        match self.repr() {
+            Repr::Concrete(tensor, device) if tensor.is_foreign() => {
+                Ok(Self::of(Repr::Concrete(tensor.clone().into_owned()?, device.clone())))
+            }
+            _ => Ok(self),
+        }
+    }
+
     /// The same array on a device. Whatever is computed from it is computed there.
     pub fn to(&self, device: &Device) -> Result<Self> {
         call("to", || {

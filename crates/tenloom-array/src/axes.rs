@@ -40,7 +40,8 @@ impl ReducedAxes {
         self.axes.resolve(rank)
     }
 
-    pub(crate) fn kept(&self) -> Self {
+    /// The same axes, as [`keepdims`] marks them.
+    pub fn kept(&self) -> Self {
         keepdims(self.axes.clone())
     }
 }

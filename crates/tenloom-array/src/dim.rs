@@ -66,6 +66,11 @@ impl Dim {
         self.combine(other.into(), |x, y| x.maximum(y))
     }
 
+    /// Whether two sizes are equal. If so, a trace records that as a guard, for which `need` gives the reason.
+    pub fn require_equal(&self, other: impl Into<Dim>, need: &'static str) -> Result<bool> {
+        self.assume(Relation::Equal, other, need)
+    }
+
     pub(crate) fn of(expr: DimExpr, trace: &Trace) -> Self {
         let traces = expr.as_constant().is_none().then(|| trace.clone()).into_iter().collect();
         Self { expr, traces }

@@ -9,8 +9,16 @@ use crate::{Array, Error, ErrorKind, Result};
 
 /// The sizes in the formula's ops must be those of `x`.
 pub(crate) fn evaluate(formula: impl Fn(Term<'_>) -> Term<'_>, x: &Array) -> Result<Array> {
-    let arrays = Arrays { values: vec![x.clone()].into(), failure: OnceCell::new() };
-    let result = formula(Term::new(&arrays, Id(0))).id();
+    evaluate_all(|[x]| formula(x), [x.clone()])
+}
+
+/// As [`evaluate`], for several arrays of one shape.
+pub(crate) fn evaluate_all<const N: usize>(
+    formula: impl Fn([Term<'_>; N]) -> Term<'_>,
+    operands: [Array; N],
+) -> Result<Array> {
+    let arrays = Arrays { values: Vec::from(operands).into(), failure: OnceCell::new() };
+    let result = formula(std::array::from_fn(|i| Term::new(&arrays, Id(i)))).id();
     let array = result.and_then(|Id(id)| arrays.values.borrow().get(id).cloned());
     array.ok_or_else(|| arrays.failure.into_inner().unwrap_or(ErrorKind::ForeignTrace.into()))
 }

@@ -4,7 +4,7 @@ use tenloom_ops::Relation;
 use tenloom_tensor::{Complex32, Complex64, DType, Scalar, Tensor, bf16, f16};
 
 use crate::promotion::{is_integer, promote_types, promote_weak};
-use crate::{Array, Dim, ErrorKind, Result};
+use crate::{Array, Dim, ErrorKind, Result, check};
 
 /// An array, a Rust scalar or a [`Dim`]. Functions take `impl Into<Operand>`.
 ///
@@ -16,18 +16,26 @@ pub struct Operand(Source);
 #[derive(Clone, Debug)]
 enum Source {
     Array(Array),
+    /// An array that stands for a scalar.
+    Weak(Array),
     /// A value, and the dtype of its Rust type.
     Scalar(Scalar, DType),
     Size(Dim),
 }
 
 impl Operand {
+    /// An array that is weakly typed, as a scalar is. It can stand for a scalar whose value is traced.
+    pub fn weak(array: Array) -> Self {
+        Self(Source::Weak(array))
+    }
+
     /// The dtype in which these operands meet.
-    pub(crate) fn common_dtype(operands: &[Operand]) -> Result<DType> {
+    pub fn common_dtype(operands: &[Operand]) -> Result<DType> {
         let (mut strong, mut weak) = (None, None);
         for operand in operands {
             let (so_far, dtype) = match &operand.0 {
                 Source::Array(array) => (&mut strong, array.dtype()),
+                Source::Weak(array) => (&mut weak, array.dtype()),
                 Source::Scalar(Scalar::Bool(_), _) => (&mut weak, DType::Bool),
                 Source::Scalar(Scalar::Int(_), _) | Source::Size(_) => (&mut weak, DType::I64),
                 Source::Scalar(Scalar::Real(_), _) => (&mut weak, DType::F64),
@@ -44,7 +52,7 @@ impl Operand {
     /// The dtype that the operand has on its own.
     pub(crate) fn dtype(&self) -> DType {
         match &self.0 {
-            Source::Array(array) => array.dtype(),
+            Source::Array(array) | Source::Weak(array) => array.dtype(),
             Source::Scalar(_, dtype) => *dtype,
             Source::Size(_) => DType::I64,
         }
@@ -59,15 +67,21 @@ impl Operand {
     /// The value of a scalar, or of a size that is a number.
     pub(crate) fn as_scalar(&self) -> Option<Scalar> {
         match &self.0 {
-            Source::Array(_) => None,
+            Source::Array(_) | Source::Weak(_) => None,
             Source::Scalar(value, _) => Some(*value),
             Source::Size(size) => size.expr().as_constant().map(Scalar::from),
         }
     }
 
-    pub(crate) fn to_array(&self, dtype: DType) -> Result<Array> {
+    /// The operand as an array of this dtype.
+    pub fn to_array(&self, dtype: DType) -> Result<Array> {
         match &self.0 {
-            Source::Array(array) => array.astype(dtype),
+            Source::Weak(array) if is_integer(dtype) && is_integer(array.dtype()) => {
+                let converted = array.astype(dtype)?;
+                let message = format!("{{}} is out of range for {dtype}");
+                check(&converted.equal(array)?, &message, &[array]).map(|()| converted)
+            }
+            Source::Array(array) | Source::Weak(array) => array.astype(dtype),
             &Source::Scalar(value @ Scalar::Int(_), _)
                 if is_integer(dtype) && value.cast(dtype) != value =>
             {

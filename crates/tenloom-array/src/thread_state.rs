@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::Location;
 use std::thread::LocalKey;
 
-use tenloom_program::Provenance;
+use tenloom_program::{Provenance, SourceLine};
 
 use crate::trace::Trace;
 use crate::{Error, ErrorKind, Flattened, Result, Tree};
@@ -12,6 +12,8 @@ use crate::{Error, ErrorKind, Flattened, Result, Tree};
 thread_local! {
     /// The outermost library function that is running, and the user's line that called it.
     static CALL: Cell<Option<Site>> = const { Cell::new(None) };
+    /// What stands for the Rust caller's line, during [`called_from`].
+    static ORIGIN: Cell<Option<Option<SourceLine>>> = const { Cell::new(None) };
     /// The innermost trace whose function is running.
     static TRACE: Cell<Option<Trace>> = const { Cell::new(None) };
 }
@@ -38,6 +40,13 @@ pub fn call_as<T>(function: &'static str, body: impl FnOnce() -> Result<T>) -> R
 pub fn as_caller<T>(function: impl FnOnce() -> T) -> T {
     let _restore = Replaced::new(&CALL, None);
     function()
+}
+
+/// For a binding to another language: the ops that `work` traces point to this line, or to none, and not to Rust's.
+#[inline]
+pub fn called_from<T>(line: Option<SourceLine>, work: impl FnOnce() -> T) -> T {
+    let _restore = Replaced::new(&ORIGIN, Some(line));
+    work()
 }
 
 /// A public function, and the user's line that called it. A transform keeps one for the closure that it gives.
@@ -112,9 +121,9 @@ pub(crate) fn function_name() -> &'static str {
 }
 
 pub(crate) fn provenance() -> Provenance {
-    CALL.get()
-        .map(|site| Provenance::from(site.location).calling(site.function))
-        .unwrap_or_default()
+    let Some(site) = CALL.get() else { return Provenance::default() };
+    let origin = ORIGIN.get().map(|line| line.map(Provenance::from).unwrap_or_default());
+    origin.unwrap_or_else(|| site.location.into()).calling(site.function)
 }
 
 pub(crate) fn active_trace() -> Option<Trace> {

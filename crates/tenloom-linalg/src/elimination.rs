@@ -1,6 +1,6 @@
 //! Triangular factors, and the solutions and determinants that follow from them.
 
-use tenloom_array::{Array, Result, call_as, impl_tree, stop_gradient};
+use tenloom_array::{Array, ErrorKind, Result, call_as, impl_tree, stop_gradient};
 use tenloom_ops::Op;
 use tenloom_ops::linalg::MatrixOp;
 
@@ -48,6 +48,26 @@ pub fn inv(a: &Array) -> Result<Array> {
     call_as("inv", || {
         let a = matrices(a)?;
         solve(&a, &identity_like(&a)?)
+    })
+}
+
+/// A square matrix to an integer power, by repeated squaring. A negative power is that of the inverse.
+#[track_caller]
+pub fn matrix_power(a: &Array, power: i64) -> Result<Array> {
+    call_as("matrix_power", || {
+        const NEED: &str = "the matrix must be square";
+        let shapes = vec![a.dims().iter().map(|extent| extent.expr().clone()).collect()];
+        if a.rank() < 2 || !a.dim(-1)?.require_equal(a.dim(-2)?, NEED)? {
+            return Err(ErrorKind::Shape { need: NEED, shapes }.into());
+        }
+        if power == 0 {
+            return identity_like(a)?.broadcast_to(a.dims());
+        }
+        let (base, power) = (if power < 0 { inv(a)? } else { a.clone() }, power.unsigned_abs());
+        (0..power.ilog2()).rev().try_fold(base.clone(), |x, bit| match x.matmul(&x)? {
+            square if power >> bit & 1 == 1 => square.matmul(&base),
+            square => Ok(square),
+        })
     })
 }
 

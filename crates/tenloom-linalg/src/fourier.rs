@@ -1,6 +1,6 @@
 //! Discrete Fourier transforms over any axes, with NumPy's conventions.
 
-use tenloom_array::{Array, Axes, Dim, ErrorKind, Padding, Result, Shape, call_as};
+use tenloom_array::{Array, Axes, Axis, Dim, ErrorKind, Padding, Result, Shape, call_as};
 use tenloom_ops::Op;
 use tenloom_ops::linalg::{FourierOp, FourierScale};
 use tenloom_tensor::DType;
@@ -36,6 +36,16 @@ impl FftOptions {
     pub fn lengths(self, lengths: impl Into<Shape>) -> Self {
         Self { lengths: Some(lengths.into().into_dims()), ..self }
     }
+
+    /// The options with which the opposite transform has the same scale.
+    fn reversed(self) -> Self {
+        let normalization = match self.normalization {
+            Normalization::Backward => Normalization::Forward,
+            Normalization::Ortho => Normalization::Ortho,
+            Normalization::Forward => Normalization::Backward,
+        };
+        Self { normalization, ..self }
+    }
 }
 
 macro_rules! transforms {
@@ -63,6 +73,54 @@ transforms! {
     rfft, rfft_with: FromReal;
     /// The inverse of [`rfft`]. For an odd length of the last of the axes, give [`FftOptions::lengths`].
     irfft, irfft_with: ToReal;
+}
+
+/// The [`fft`] of a signal with Hermitian symmetry, given by its first half. The result is real.
+#[track_caller]
+pub fn hfft(x: &Array, axis: impl Into<Axis>, options: FftOptions) -> Result<Array> {
+    call_as("hfft", || irfft_with(&x.conj()?, axis, options.reversed()))
+}
+
+/// The inverse of [`hfft`].
+#[track_caller]
+pub fn ihfft(x: &Array, axis: impl Into<Axis>, options: FftOptions) -> Result<Array> {
+    call_as("ihfft", || rfft_with(x, axis, options.reversed())?.conj())
+}
+
+/// The `f64` frequency of each result of an [`fft`] of so many points, in cycles for each unit of `spacing`.
+#[track_caller]
+pub fn fftfreq(points: impl Into<Dim>, spacing: f64) -> Result<Array> {
+    let points = points.into();
+    call_as("fftfreq", || {
+        let centred = Array::arange(&points)?.subtract(points.floor_div(2))?;
+        ifftshift(&centred, 0)?.divide(points.to_array()?.multiply(spacing)?)
+    })
+}
+
+/// As [`fftfreq`], for an [`rfft`].
+#[track_caller]
+pub fn rfftfreq(points: impl Into<Dim>, spacing: f64) -> Result<Array> {
+    let points = points.into();
+    call_as("rfftfreq", || {
+        Array::arange(points.floor_div(2) + 1)?.divide(points.to_array()?.multiply(spacing)?)
+    })
+}
+
+/// Moves the frequency 0 to the middle of each of some axes.
+#[track_caller]
+pub fn fftshift(x: &Array, axes: impl Into<Axes>) -> Result<Array> {
+    call_as("fftshift", || rolled_by_halves(x, axes.into(), 1))
+}
+
+/// The inverse of [`fftshift`].
+#[track_caller]
+pub fn ifftshift(x: &Array, axes: impl Into<Axes>) -> Result<Array> {
+    call_as("ifftshift", || rolled_by_halves(x, axes.into(), -1))
+}
+
+fn rolled_by_halves(x: &Array, axes: Axes, sign: i64) -> Result<Array> {
+    let roll = |x: Array, axis| x.roll(x.dim(axis)?.floor_div(2) * sign, axis);
+    axes.resolve(x.rank())?.into_iter().try_fold(x.clone(), roll)
 }
 
 fn over_axes(transform: FourierOp, x: &Array, axes: Axes, options: FftOptions) -> Result<Array> {

@@ -4,14 +4,14 @@
 //! [coupling](tenloom_ops::Op::Track) joins the values in such products.
 
 use tenloom_array::{
-    Array, Error, ErrorKind, Result, call_as, impl_tree, select, stop_gradient, truncate,
+    Array, Error, ErrorKind, Operand, Result, call_as, impl_tree, select, stop_gradient, truncate,
 };
 use tenloom_ops::linalg::{Decomposition, MatrixOp, epsilon};
 
 use crate::matrix::{Matrices, matrices, one_result, solution_for, system, tracked};
 use crate::svd::constant_factors;
 use crate::truncation::Weight;
-use crate::{Eigen, Hermitian, Svd, Truncation, eigh_with, qr, svd};
+use crate::{Eigen, Hermitian, Svd, Truncation, eigh_with, qr, svd, svdvals};
 
 /// `a = unitary · positive`.
 #[derive(Clone, Debug)]
@@ -96,6 +96,37 @@ fn least_squares(a: &Array, b: &Array, truncation: Option<Truncation>) -> Result
     })
 }
 
+/// The number of singular values of each matrix that do not count as zero in [`pinv`], as `i64`.
+#[track_caller]
+pub fn matrix_rank(a: &Array) -> Result<Array> {
+    call_as("matrix_rank", || matrix_rank_with(a, rounding_level(&matrices(a)?)?))
+}
+
+/// The number of singular values of each matrix above a fraction of the largest. The fractions broadcast with the batch.
+#[track_caller]
+pub fn matrix_rank_with(a: &Array, fraction: impl Into<Operand>) -> Result<Array> {
+    call_as("matrix_rank_with", || {
+        let values = svdvals(&stop_gradient(a.clone())?)?;
+        values.greater(values.peak()?.squeeze(-1)?.multiply(fraction)?.column()?)?.sum(-1)
+    })
+}
+
+/// As [`pinv`], where singular values up to a fraction of the largest count as zero. The fractions broadcast to the batch.
+#[track_caller]
+pub fn pinv_above(a: &Array, fraction: impl Into<Operand>) -> Result<Array> {
+    call_as("pinv_above", || {
+        let choose =
+            |s: &Array, _: &Array| s.greater(s.peak()?.squeeze(-1)?.multiply(fraction)?.column()?);
+        Inverse::keeping(&matrices(a)?, choose)?.matrix()
+    })
+}
+
+/// The fraction of the largest singular value that rounding errors can reach.
+fn rounding_level(a: &Array) -> Result<Array> {
+    let size = a.dim(-1)?.maximum(a.dim(-2)?).to_array()?;
+    size.multiply(epsilon(a.dtype()))?.astype(a.dtype().real())
+}
+
 /// Orthonormal columns that span the null space of one matrix. Singular values count as zero as in [`pinv`].
 ///
 /// The basis is a smooth function of the matrix while the rank stays the same. A trace knows its width only at run time.
@@ -152,17 +183,20 @@ struct Inverse {
 
 impl Inverse {
     fn of(a: &Array, truncation: Option<Truncation>) -> Result<Self> {
-        let unit =
-            one_result(MatrixOp::Scale, [stop_gradient(a.clone())?])?.expand_dims([-2, -1])?;
-        let choose = |s: &Array| {
+        Self::keeping(a, |s, unit| {
             let Some(truncation) = truncation else {
-                let size = a.dim(-1)?.maximum(a.dim(-2)?);
-                return s.greater(s.peak()?.multiply(epsilon(s.dtype()))?.multiply(size)?);
+                return s.greater(s.peak()?.multiply(rounding_level(a)?)?);
             };
             let keeps = truncation.keeps(&s.multiply(unit.squeeze(-1)?)?, Weight::Square)?;
             keeps.bitwise_and(s.greater(0)?)
-        };
-        Ok(Self { kept: Kept::of(&a.over(&unit)?, choose)?, unit })
+        })
+    }
+
+    /// `choose` takes the singular values over the unit, and the unit.
+    fn keeping(a: &Array, choose: impl FnOnce(&Array, &Array) -> Result<Array>) -> Result<Self> {
+        let unit =
+            one_result(MatrixOp::Scale, [stop_gradient(a.clone())?])?.expand_dims([-2, -1])?;
+        Ok(Self { kept: Kept::of(&a.over(&unit)?, |s| choose(s, &unit))?, unit })
     }
 
     /// V times the inverse of the values.

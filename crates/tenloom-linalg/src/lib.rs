@@ -39,19 +39,21 @@ mod truncation;
 pub use block_diagonal::{BlockDiagonal, BlockSpectrum, KeptBlocks};
 pub use eigen::{Eigen, eig, eigh, eigh_with, eigvalsh, eigvalsh_with, generalized_eigh};
 pub use elimination::{
-    LogDet, Lu, cholesky, cholesky_with, det, inv, lu, slogdet, solve, solve_triangular,
+    LogDet, Lu, cholesky, cholesky_with, det, inv, lu, matrix_power, slogdet, solve,
+    solve_triangular,
 };
 pub use exponential::{expm, logm, sqrtm};
 pub use fourier::{
-    FftOptions, Normalization, fft, fft_with, ifft, ifft_with, irfft, irfft_with, rfft, rfft_with,
+    FftOptions, Normalization, fft, fft_with, fftfreq, fftshift, hfft, ifft, ifft_with, ifftshift,
+    ihfft, irfft, irfft_with, rfft, rfft_with, rfftfreq,
 };
 pub use functions::{
     LeastSquares, Polar, hermitian_function, hermitian_function_with, low_rank, lstsq, lstsq_with,
-    null_space, null_space_with, pinv, pinv_with, polar,
+    matrix_rank, matrix_rank_with, null_space, null_space_with, pinv, pinv_above, pinv_with, polar,
 };
 pub use hermitian::Hermitian;
-pub use norm::{Norm, matrix_norm};
-pub use qr::{Lq, PivotedQr, Qr, lq, pivoted_qr, qr};
+pub use norm::{Norm, matrix_norm, vector_norm};
+pub use qr::{Lq, PivotedQr, Qr, full_qr, lq, pivoted_qr, qr};
 pub use schur::{Schur, schur};
 pub use split::{Absorb, Split, split, split_eigh, split_qr, split_svd};
 pub use svd::{Svd, full_svd, svd, svdvals};

@@ -46,6 +46,16 @@ pub fn qr(a: &Array) -> Result<Qr> {
     call_as("qr", || results(MatrixOp::Qr, [matrices(a)?]).map(|[q, r]| Qr { q, r }))
 }
 
+/// As [`qr`], with `q` completed to a square matrix, and rows of zeros in `r` to match.
+#[track_caller]
+pub fn full_qr(a: &Array) -> Result<Qr> {
+    call_as("full_qr", || {
+        let (a, columns) = (matrices(a)?, a.dim(-1)?);
+        let Qr { q, r } = qr(&a.pad_to(a.dim(-2)?.maximum(&columns), -1)?)?;
+        Ok(Qr { q, r: r.first_columns(&columns)? })
+    })
+}
+
 /// The [`qr`] of the transpose, transposed back.
 #[track_caller]
 pub fn lq(a: &Array) -> Result<Lq> {

@@ -11,7 +11,7 @@ mod statistic;
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
-use tenloom_tensor::DType;
+use tenloom_tensor::{DType, Kind};
 
 use crate::{IntoTerm, Term};
 pub use bessel::{BesselOrder, bessel_i, bessel_i_scaled, bessel_j};
@@ -64,6 +64,17 @@ pub fn acosh(x: Term<'_>) -> Term<'_> {
 /// The inverse hyperbolic tangent.
 pub fn atanh(x: Term<'_>) -> Term<'_> {
     by_kind(x, |x| 0.5 * log_ratio(x), complex_atanh)
+}
+
+/// The float next to `x` in the direction of `target`.
+pub fn next_after<'a>(x: Term<'a>, target: Term<'a>) -> Term<'a> {
+    let integer = DType::from_kind(Kind::Signed, x.dtype().size()).unwrap_or(DType::I64);
+    let bits = x.bitcast(integer);
+    let sign = target.bitcast(integer) & (1 << (8 * integer.size() as i128 - 1));
+    let is_outwards = x.less(target) ^ x.less(0.0);
+    let neighbour = (bits - 1).unless(is_outwards, bits + 1).unless(x.equal(0.0), sign | 1);
+    let next = neighbour.bitcast(x.dtype()).unless(x.equal(target), target);
+    next.unless(x.is_nan() | target.is_nan(), f64::NAN)
 }
 
 fn in_f64<'a>(x: Term<'a>, function: impl FnOnce(Term<'a>) -> Term<'a>) -> Term<'a> {

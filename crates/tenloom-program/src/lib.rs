@@ -43,4 +43,4 @@ pub use instruction::{Body, Instruction};
 pub use program::Program;
 pub use sizes::Sizes;
 pub use trace::{Input, MAX_NESTING, Parameter, Renaming, Rewriter, Source, TraceContext};
-pub use value::{Definition, Provenance, Value};
+pub use value::{Definition, Provenance, SourceLine, Value};

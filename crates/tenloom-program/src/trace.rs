@@ -92,6 +92,7 @@ impl TraceContext {
             let op = Op::Constant { dtype, value: tensor.view()?.scalar(&[])? };
             return Ok(self.apply_with(op, &[], Vec::new(), provenance)?[0]);
         }
+        let tensor = tensor.into_owned()?;
         let value = self.capture_constant(ValueType::of(&tensor), provenance)?;
         self.bindings.constants.push(tensor);
         Ok(value)

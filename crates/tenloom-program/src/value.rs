@@ -45,10 +45,19 @@ pub enum Definition {
     Result { instruction: usize, position: usize },
 }
 
+/// A line of a source file, in any language.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SourceLine {
+    /// The file's path.
+    pub file: &'static str,
+    /// Counted from 1.
+    pub line: u32,
+}
+
 /// The source line that made something, and the label that the user gave it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
-    location: Option<&'static Location<'static>>,
+    location: Option<SourceLine>,
     function: Option<&'static str>,
     pub(crate) label: Option<Arc<str>>,
 }
@@ -61,7 +70,7 @@ impl Provenance {
     }
 
     /// The source line. A program that was read from text has none.
-    pub fn location(&self) -> Option<&'static Location<'static>> {
+    pub fn location(&self) -> Option<SourceLine> {
         self.location
     }
 
@@ -83,14 +92,20 @@ impl Provenance {
 
 impl From<&'static Location<'static>> for Provenance {
     fn from(location: &'static Location<'static>) -> Self {
-        Self { location: Some(location), ..Self::default() }
+        SourceLine { file: location.file(), line: location.line() }.into()
+    }
+}
+
+impl From<SourceLine> for Provenance {
+    fn from(line: SourceLine) -> Self {
+        Self { location: Some(line), ..Self::default() }
     }
 }
 
 /// Prints as the end of a message: nothing, or ` (traced at file:line)`.
 impl fmt::Display for Provenance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.location.map_or(Ok(()), |at| write!(f, " (traced at {}:{})", at.file(), at.line()))
+        self.location.map_or(Ok(()), |at| write!(f, " (traced at {}:{})", at.file, at.line))
     }
 }
 

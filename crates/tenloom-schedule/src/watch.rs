@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// A way to cancel a run, and to time its steps. The default does neither. A backend calls it around each step.
 #[derive(Default)]
@@ -24,11 +24,11 @@ impl<'a> Watch<'a> {
         Self { timer: Some(timer), ..self }
     }
 
-    /// Fails if the run has been cancelled.
+    /// Fails if the run has been cancelled, or the thread [interrupted](Interrupt).
     #[inline]
     pub fn check(&self) -> Result<()> {
         let is_cancelled = self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed));
-        if is_cancelled { Err(Error::Cancelled) } else { Ok(()) }
+        if is_cancelled { Err(Error::Cancelled) } else { Interrupt::check() }
     }
 
     /// The present time, if steps are timed.

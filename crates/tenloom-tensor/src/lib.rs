@@ -27,6 +27,7 @@ mod domain;
 mod dtype;
 mod element;
 mod error;
+mod foreign;
 mod interop;
 mod layout;
 mod promise;

@@ -32,6 +32,8 @@ enum Location {
     Host(NonNull<u8>),
     /// Host memory that another storage may have too, however few clones this one has.
     SharedHost(NonNull<u8>),
+    /// Host memory that another library lends, and may change between uses.
+    Foreign(NonNull<u8>),
     /// The owner is a [`Remote`].
     Device,
     /// The owner is a [`Pending`].
@@ -68,6 +70,22 @@ impl Storage {
         Self { location: Location::Host(NonNull::from(elements).cast()), bytes, owner }
     }
 
+    /// # Safety
+    ///
+    /// The bytes must be readable for as long as `owner` lives.
+    pub(crate) unsafe fn foreign(
+        start: NonNull<u8>,
+        bytes: usize,
+        owner: impl Any + Send + Sync,
+    ) -> Self {
+        Self::new(Location::Foreign(start), bytes, owner)
+    }
+
+    #[inline]
+    pub(crate) fn is_foreign(&self) -> bool {
+        matches!(self.location, Location::Foreign(_))
+    }
+
     pub(crate) fn on_device(domain: Domain, bytes: usize, buffer: impl Any + Send + Sync) -> Self {
         let remote = Remote { domain, buffer: Arc::new(buffer), _guard: None };
         Self::new(Location::Device, bytes, remote)
@@ -91,8 +109,11 @@ impl Storage {
             return Ok(Self::new(Location::Device, bytes, remote));
         }
         let start = self.host_pointer()?;
-        let location =
-            if self.is_unique() { Location::Host(start) } else { Location::SharedHost(start) };
+        let location = match self.is_unique() {
+            true => Location::Host(start),
+            false if self.is_foreign() => Location::Foreign(start),
+            false => Location::SharedHost(start),
+        };
         Ok(Self::new(location, self.bytes, (self, guard)))
     }
 
@@ -104,7 +125,9 @@ impl Storage {
     #[inline]
     pub(crate) fn host_pointer(&self) -> Result<NonNull<u8>> {
         match self.location {
-            Location::Host(pointer) | Location::SharedHost(pointer) => Ok(pointer),
+            Location::Host(pointer)
+            | Location::SharedHost(pointer)
+            | Location::Foreign(pointer) => Ok(pointer),
             Location::Device | Location::Pending => self.promised_pointer(),
         }
     }
@@ -135,8 +158,11 @@ impl Storage {
     ///
     /// The range must lie within this storage's host memory.
     pub(crate) unsafe fn narrow(&mut self, start: NonNull<u8>, bytes: usize) {
-        let is_own = matches!(self.location, Location::Host(_));
-        self.location = if is_own { Location::Host(start) } else { Location::SharedHost(start) };
+        self.location = match self.location {
+            Location::Host(_) => Location::Host(start),
+            Location::Foreign(_) => Location::Foreign(start),
+            _ => Location::SharedHost(start),
+        };
         self.bytes = bytes;
     }
 
@@ -150,7 +176,7 @@ impl Storage {
     #[inline]
     fn owner_off_host<Owner: Any>(&self) -> Option<&Owner> {
         match self.location {
-            Location::Host(_) | Location::SharedHost(_) => None,
+            Location::Host(_) | Location::SharedHost(_) | Location::Foreign(_) => None,
             // SAFETY: such an owner is never written.
             Location::Device | Location::Pending => unsafe { &*self.owner.0.get() }.downcast_ref(),
         }
@@ -205,7 +231,9 @@ impl Memory for Storage {
     #[inline]
     fn address(&self) -> Option<usize> {
         match self.location {
-            Location::Host(pointer) | Location::SharedHost(pointer) => Some(pointer.addr().get()),
+            Location::Host(pointer)
+            | Location::SharedHost(pointer)
+            | Location::Foreign(pointer) => Some(pointer.addr().get()),
             Location::Device | Location::Pending => None,
         }
     }

@@ -101,6 +101,7 @@ impl Linearized {
             sizes.insert(symbol, size.item::<i64>()?.into());
         }
         let captured = arrays.split_off(backward.inputs().len());
+        let captured = captured.into_iter().map(Array::into_owned).collect::<Result<_>>()?;
         let results = Flattened { arrays: arrays.into(), structure };
         Ok(Self { results, backward, captured, trace, sizes })
     }

@@ -2,15 +2,16 @@
 
 use std::convert::identity;
 
-use tenloom_ops::{BinaryOp, Op};
+use tenloom_ops::{BinaryOp, Op, formulas};
 use tenloom_tensor::{DType, Kind, Scalar};
 
 use crate::broadcast::{broadcast_all, conform};
 use crate::composite::composite;
 use crate::dispatch::{emit, run_plain};
+use crate::error::dtype_error;
 use crate::promotion::{fractional, inexact, is_exact, working};
 use crate::thread_state::call;
-use crate::{Array, Operand, Result, check, small};
+use crate::{Array, Operand, Result, check, custom_jvp, formula, small};
 
 /// Each row is a method and, for the operators' sake, a function of any two operands. It may name the
 /// op that it is for floats of one dtype.
@@ -49,6 +50,19 @@ binary_functions! {
     pow(xy) { power(xy) }
     /// The angle of the point whose y is `self` and whose x is `other`.
     atan2(xy) { binary(BinaryOp::Atan2, xy, inexact) }
+    /// `sqrt(self² + other²)`, without overflow.
+    hypot(xy) { composite((), floats(xy)?.each_ref(), |(), [x, y]| x.complex(y)?.abs()?.astype(x.dtype())) }
+    /// `log(exp(self) + exp(other))`, without overflow.
+    logaddexp(xy) { composite((), floats(xy)?.each_ref(), |(), xy| log_of_sum(xy)) }
+    /// The magnitude of `self` with the sign of `other`.
+    copysign(xy) {
+        composite((), floats(xy)?.each_ref(), |(), [x, y]| select(&x.signbit()?.equal(y.signbit()?)?, x, x.negative()?))
+    }
+    /// The float next to `self` in the direction of `other`. Its derivative is that of `self`.
+    nextafter(xy) {
+        let next = |xy| formula::evaluate_all(|[x, y]| formulas::next_after(x, y), xy);
+        composite((), floats(xy)?.each_ref(), move |(), xy| custom_jvp(next, |_, _, [dx, _]| Ok(dx))(xy.map(Array::clone)))
+    }
     /// The larger of each pair, or NaN if either is. Complex numbers order lexicographically.
     maximum(xy) { binary(BinaryOp::Maximum, xy, identity) }
     /// The smaller of each pair, or NaN if either is.
@@ -61,6 +75,12 @@ binary_functions! {
     bitwise_or(xy) { binary(BinaryOp::Or, xy, identity) }
     /// `self ^ other`.
     bitwise_xor(xy) { binary(BinaryOp::Xor, xy, identity) }
+    /// Where both are true or not zero.
+    logical_and(xy) { logical(BinaryOp::And, xy) }
+    /// Where either is true or not zero.
+    logical_or(xy) { logical(BinaryOp::Or, xy) }
+    /// Where exactly one is true or not zero.
+    logical_xor(xy) { logical(BinaryOp::Xor, xy) }
     /// `self << other`. An amount outside the width shifts everything out.
     left_shift(xy) { binary(BinaryOp::ShiftLeft, xy, numeric) }
     /// `self >> other`, which keeps the sign of a signed integer.
@@ -114,6 +134,29 @@ fn binary(op: BinaryOp, operands: [Operand; 2], adjust: fn(DType) -> DType) -> R
 fn ternary(op: Op, mut operands: [Array; 3]) -> Result<Array> {
     broadcast_all(&mut operands)?;
     emit(op, &operands.each_ref())
+}
+
+fn logical(op: BinaryOp, operands: [Operand; 2]) -> Result<Array> {
+    binary(op, operands, |_| DType::Bool)
+}
+
+/// The operands in one shape and one dtype of real floats.
+fn floats(operands: [Operand; 2]) -> Result<[Array; 2]> {
+    let pair = conform(operands, inexact)?;
+    match pair[0].dtype() {
+        dtype if dtype.kind() == Kind::Float => Ok(pair),
+        found => Err(dtype_error("the arguments", "real", found)),
+    }
+}
+
+/// Each branch is smooth, so that derivatives of every order hold where the two are equal.
+fn log_of_sum(operands: [&Array; 2]) -> Result<Array> {
+    let dtype = operands[0].dtype();
+    let [x, y] = [operands[0].astype(working(dtype))?, operands[1].astype(working(dtype))?];
+    let is_first = x.greater_equal(&y)?;
+    let (high, low) = (select(&is_first, &x, &y)?, select(&is_first, &y, &x)?);
+    let gap = select(&x.equal(&y)?.bitwise_and(x.isinf()?)?, 0, low.subtract(&high)?)?;
+    high.add(gap.exp()?.log1p()?)?.astype(dtype)
 }
 
 /// Booleans count as the narrowest integers.

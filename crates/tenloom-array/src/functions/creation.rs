@@ -45,6 +45,12 @@ impl Array {
         call("eye", || Self::ones([size])?.embed_diagonal())
     }
 
+    /// An `f64` matrix with ones on one diagonal. A positive `offset` takes one above the main diagonal.
+    #[track_caller]
+    pub fn eye_with(rows: impl Into<Dim>, columns: impl Into<Dim>, offset: i64) -> Result<Array> {
+        call("eye_with", || Self::ones([rows.into(), columns.into()])?.tril(offset)?.triu(offset))
+    }
+
     /// The `i64` vector `0, 1, ..., stop - 1`.
     #[track_caller]
     pub fn arange(stop: impl Into<Dim>) -> Result<Array> {

@@ -3,11 +3,13 @@
 use tenloom_ops::{Op, Term, UnaryOp, formulas};
 use tenloom_tensor::{DType, Kind};
 
+use super::arithmetic::divide;
 use crate::composite::composite;
 use crate::dispatch::emit;
-use crate::promotion::{inexact, is_complex, is_exact};
+use crate::error::dtype_error;
+use crate::promotion::{inexact, is_complex, is_exact, working};
 use crate::thread_state::call;
-use crate::{Array, Result, formula};
+use crate::{Array, Result, formula, select, stop_gradient};
 
 /// Each row is a method, with its body for the array `x`.
 macro_rules! unary_functions {
@@ -29,6 +31,12 @@ unary_functions! {
     negative(x) { unary(UnaryOp::Neg, x) }
     /// `!self`: every bit inverted, which for `bool` is the logical not.
     invert(x) { unary(UnaryOp::Not, x) }
+    /// Where an element is false or zero.
+    logical_not(x) { x.astype(DType::Bool)?.invert() }
+    /// `self * self`.
+    square(x) { x.multiply(x) }
+    /// `1 / self`. Integers give `f64`.
+    reciprocal(x) { divide([1.into(), x.into()]) }
     /// The magnitude, which is real for a complex number.
     abs(x) { unary_if(x.dtype().kind() != Kind::Bool, UnaryOp::Abs, x) }
     /// Each element over its magnitude. Zeros and NaN stay as they are.
@@ -41,6 +49,11 @@ unary_functions! {
     imag(x) { if is_complex(x.dtype()) { unary(UnaryOp::Imag, x) } else { x.full_like(0) } }
     /// The argument, from -π to π.
     angle(x) { x.imag()?.atan2(x.real()?) }
+
+    /// The logarithm to base 2, which is exact for its powers.
+    log2(x) { composite((), [x], |(), [x]| logarithm(x, 2.0)) }
+    /// The logarithm to base 10, which is exact for its powers.
+    log10(x) { composite((), [x], |(), [x]| logarithm(x, 10.0)) }
 
     /// The hyperbolic sine.
     sinh(x) { composed(formulas::sinh, x) }
@@ -63,11 +76,26 @@ unary_functions! {
     floor(x) { rounding(UnaryOp::Floor, x) }
     /// Rounds up.
     ceil(x) { rounding(UnaryOp::Ceil, x) }
+    /// Rounds towards zero.
+    trunc(x) {
+        composite((), [x], |(), [x]| match x.dtype().kind() {
+            Kind::Complex => Err(dtype_error("the argument", "real", x.dtype())),
+            _ => select(&x.less(0)?, x.ceil()?, x.floor()?),
+        })
+    }
     /// Rounds to the nearest integer, and halves to the even one.
     round(x) { rounding(UnaryOp::RoundTiesEven, x) }
     /// Rounds to the nearest integer, and halves away from zero.
     round_ties_away(x) { rounding(UnaryOp::RoundTiesAway, x) }
 
+    /// Where the sign bit is set, as it is for -0.0.
+    signbit(x) {
+        match (x.dtype().kind(), DType::from_kind(Kind::Signed, x.dtype().size())) {
+            (Kind::Float, Some(integer)) => x.bitcast(integer)?.less(0),
+            (Kind::Complex, _) => Err(dtype_error("the argument", "real", x.dtype())),
+            _ => x.less(0),
+        }
+    }
     /// Where no part is infinite or NaN.
     isfinite(x) { transcendental(UnaryOp::IsFinite, x) }
     /// Where a part is NaN.
@@ -135,4 +163,18 @@ fn rounding(op: UnaryOp, x: &Array) -> Result<Array> {
         return unary(op, &x.real()?)?.complex(unary(op, &x.imag()?)?);
     }
     unary_if(!is_exact(x.dtype()), op, x)
+}
+
+fn logarithm(x: &Array, base: f64) -> Result<Array> {
+    let dtype = inexact(x.dtype());
+    let x = x.astype(working(dtype))?;
+    let (natural, scaled) = (x.log()?, |part: Array| part.divide(base.ln()));
+    if is_complex(dtype) {
+        return scaled(natural.real()?)?.complex(scaled(natural.imag()?)?);
+    }
+    // The quotient can miss a whole exponent by a rounding, and its floor or ceiling would then be wrong.
+    let near = scaled(natural)?;
+    let (rough, whole) = stop_gradient((near.clone(), near.round()?))?;
+    let is_power = x.full_like(base)?.pow(&whole)?.equal(&x)?.bitwise_and(rough.isfinite()?)?;
+    near.add(select(&is_power, whole.subtract(rough)?, 0)?)?.astype(dtype)
 }

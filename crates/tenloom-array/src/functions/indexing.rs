@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tenloom_ops::{IndexAxes, Op, ReduceOp, ScatterOp};
 use tenloom_tensor::{DType, Element, Layout, dispatch};
 
+use crate::array::collect;
 use crate::broadcast::common_shape;
 use crate::composite::composite;
 use crate::control::require_bool;
@@ -15,7 +16,9 @@ use crate::error::dtype_error;
 use crate::promotion::is_integer;
 use crate::shape::Need;
 use crate::thread_state::{call, function_name};
-use crate::{Array, Axis, Dim, Operand, Result, Shape, check, select, truncate};
+use crate::{
+    Array, Axis, Dim, Operand, Result, Shape, broadcast_arrays, check, select, stack, truncate,
+};
 
 impl Array {
     /// The elements at `indices` along an axis, whose place the indices' axes take. A negative index
@@ -49,6 +52,49 @@ impl Array {
                     (),
                 )
             })
+        })
+    }
+
+    /// NumPy's `x[i, j, ...]`: arrays of indices into the leading axes, which broadcast together. Their axes come first
+    /// in the result. Indices count as in [`take`](Self::take).
+    #[track_caller]
+    pub fn take_at(&self, indices: impl IntoIterator<Item: AsRef<Array>>) -> Result<Array> {
+        let indices = collect(indices);
+        call("take_at", || match &indices[..] {
+            [only] => self.take(only, 0),
+            all => {
+                let (points, axes) = self.points(all)?;
+                self.gather(&points, axes, &self.dims()[all.len()..])
+            }
+        })
+    }
+
+    /// Checked indices into the leading axes, stacked along a last axis, and how a gather or a scatter reads them.
+    pub(super) fn points(&self, indices: &[Array]) -> Result<(Array, IndexAxes)> {
+        let (own, count) = (self.dims(), indices.len());
+        Need("there are more indices than axes", &[&own]).holds(count <= own.len())?;
+        let checked =
+            indices.iter().zip(&own).map(|(indices, extent)| checked_indices(indices, extent));
+        let points = stack(broadcast_arrays(checked.collect::<Result<Vec<_>>>()?)?, -1)?;
+        let (window, leading) =
+            ((points.rank() - 1..).take(own.len() - count).collect(), Vec::from_iter(0..count));
+        Ok((
+            points,
+            IndexAxes { window, collapsed: leading.clone(), batch: Vec::new(), indexed: leading },
+        ))
+    }
+
+    /// For each axis, the indices of the elements that are true or not zero, in row-major order.
+    #[track_caller]
+    pub fn nonzero(&self) -> Result<Vec<Array>> {
+        call("nonzero", || {
+            Need("the array must have an axis", &[&[]]).holds(self.rank() > 0)?;
+            let (mut rest, mut indices) = (self.flatnonzero()?, Vec::new());
+            for extent in self.dims()[1..].iter().rev() {
+                indices.insert(0, rest.remainder(extent)?);
+                rest = rest.floor_divide(extent)?;
+            }
+            Ok([vec![rest], indices].concat())
         })
     }
 

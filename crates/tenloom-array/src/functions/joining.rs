@@ -70,6 +70,16 @@ impl Array {
         })
     }
 
+    /// The slices along an axis, without that axis: the inverse of [`stack`]. It reads the axis's extent as a number.
+    #[track_caller]
+    pub fn unstack(&self, axis: impl Into<Axis>) -> Result<Vec<Array>> {
+        let axis = axis.into();
+        call("unstack", || match self.dim(axis)?.value()? {
+            0 => Ok(Vec::new()),
+            count => self.split(count, axis)?.iter().map(|slab| slab.squeeze(axis)).collect(),
+        })
+    }
+
     /// Cuts an axis before each of these positions, which count as the bounds of a slice do.
     #[track_caller]
     pub fn split_at(

@@ -15,7 +15,7 @@ use crate::error::ensure;
 use crate::promotion::promoted;
 use crate::shape::{Need, shape_error};
 use crate::thread_state::call;
-use crate::{Array, Axes, Dim, ErrorKind, Result};
+use crate::{Array, Axes, Axis, Dim, ErrorKind, Result};
 
 /// What [`einsum`] takes for its subscripts: a string, or [`Subscripts`], which may have integer
 /// labels or a path.
@@ -238,6 +238,38 @@ impl Array {
                 .equal(&self.size(), other.size())?;
             einsum("i,i->", [self.conj()?.ravel()?, other.ravel()?])
         })
+    }
+
+    /// `Σ conj(self) · other` along an axis of each, which must have one extent. The other axes broadcast.
+    #[track_caller]
+    pub fn vecdot(&self, other: &Array, axis: impl Into<Axis>) -> Result<Array> {
+        let axis = axis.into();
+        call("vecdot", || {
+            Need("the vectors must have one length", &[&self.dims(), &other.dims()])
+                .equal(&self.dim(axis)?, other.dim(axis)?)?;
+            einsum("...i,...i->...", [self.moveaxis(axis, -1)?.conj()?, other.moveaxis(axis, -1)?])
+        })
+    }
+
+    /// The cross product of vectors of length 3 along an axis of each. The other axes broadcast.
+    #[track_caller]
+    pub fn cross(&self, other: &Array, axis: impl Into<Axis>) -> Result<Array> {
+        let axis = axis.into();
+        call("cross", || {
+            let (x, y) = (self.moveaxis(axis, -1)?, other.moveaxis(axis, -1)?);
+            for vectors in [&x, &y] {
+                Need("the vectors must have length 3", &[&self.dims(), &other.dims()])
+                    .equal(&vectors.dim(-1)?, 3)?;
+            }
+            let product = |shift: i64| x.roll(shift, -1)?.multiply(y.roll(-shift, -1)?);
+            product(-1)?.subtract(product(1)?)?.moveaxis(-1, axis)
+        })
+    }
+
+    /// The matrix of the products of each element with each of `other`, both in row-major order.
+    #[track_caller]
+    pub fn outer(&self, other: &Array) -> Result<Array> {
+        call("outer", || self.ravel()?.expand_dims(1)?.multiply(other.ravel()?))
     }
 
     /// The sum of the main diagonal of the last two axes.

@@ -42,6 +42,8 @@ reductions! {
     any(x, axes) { x.astype(DType::Bool)?.reduce(ReduceOp::Any, axes) }
     /// Whether every element is true or not zero.
     all(x, axes) { x.astype(DType::Bool)?.reduce(ReduceOp::All, axes) }
+    /// How many elements are true or not zero.
+    count_nonzero(x, axes) { x.astype(DType::Bool)?.accumulate(ReduceOp::Sum, axes) }
     /// The position of the first NaN, or else of the first largest element. Several axes count as
     /// one, in row-major order.
     argmax(x, axes) { x.not_empty_along(axes)?.position_of(Extreme::Max, axes) }
@@ -73,6 +75,22 @@ cumulative! {
 }
 
 impl Array {
+    /// Each element less the one before it along an axis, which is then shorter by one. For `bool`, where they differ.
+    #[track_caller]
+    pub fn diff(&self, axis: impl Into<Axis>) -> Result<Array> {
+        let axis = axis.into();
+        call("diff", || {
+            let axis = axis.resolve(self.rank())?;
+            let earlier = self.slice_axis(axis, (..-1).into())?;
+            let later = self.slice_axis(axis, (1..).into())?;
+            if self.dtype() == DType::Bool {
+                later.not_equal(earlier)
+            } else {
+                later.subtract(earlier)
+            }
+        })
+    }
+
     pub(super) fn reduce(&self, op: ReduceOp, axes: &ReducedAxes) -> Result<Array> {
         let mut reduced = axes.resolve(self.rank())?;
         reduced.sort_unstable();

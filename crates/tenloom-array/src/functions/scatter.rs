@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tenloom_ops::{IndexAxes, Op, ScatterOp};
 
 use super::indexing::{along_axis, along_axis_shapes, checked_indices, whole_rows};
+use crate::array::collect;
 use crate::composite::composite;
 use crate::dispatch::emit;
 use crate::thread_state::call;
@@ -60,6 +61,23 @@ impl Array {
                     checked_indices(indices, &extent)?.stretched(&shape)?.expand_dims(-1)?;
                 x.scatter(op, &indices, &values.stretched(&shape)?, along_axis(x.rank(), axis))
             })
+        })
+    }
+
+    /// As [`put`](Self::put), for what [`take_at`](Self::take_at) would read.
+    #[track_caller]
+    pub fn put_at(
+        &self,
+        op: ScatterOp,
+        indices: impl IntoIterator<Item: AsRef<Array>>,
+        values: impl Into<Operand>,
+    ) -> Result<Array> {
+        let (indices, values) = (collect(indices), values.into());
+        call("put_at", || {
+            let (points, axes) = self.points(&indices)?;
+            let shape =
+                [&points.dims()[..points.rank() - 1], &self.dims()[indices.len()..]].concat();
+            self.scatter(op, &points, &values.to_array(self.dtype())?.stretched(&shape)?, axes)
         })
     }
 

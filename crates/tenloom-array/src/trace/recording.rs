@@ -21,6 +21,8 @@ pub(super) struct Recording {
     pub context: TraceContext,
     /// Keyed by address, which stays valid because the context keeps the tensors.
     constants: HashMap<(usize, DType, Layout), Value>,
+    /// The latest copy of each foreign tensor, by the address of the original.
+    copies: HashMap<(usize, DType, Layout), Tensor>,
     /// The inputs' extents.
     pub sizes: Vec<DimExpr>,
     /// Where the captured arrays are, if one of them was sent to a device.
@@ -64,7 +66,20 @@ impl Recording {
         Ok(self.context.apply_with(op, &[core], Vec::new(), provenance())?[0])
     }
 
+    /// Foreign memory may change between two uses. If it has not, they share one copy.
+    fn copy_of(&mut self, foreign: Tensor) -> Result<Tensor> {
+        let key = (foreign.as_ptr()?.addr(), foreign.dtype(), foreign.layout().clone());
+        let copy = foreign.into_owned()?;
+        let known = self.copies.entry(key).or_insert_with(|| copy.clone());
+        let whole = |x: &Tensor| x.clone().with_layout(Layout::row_major(&[x.layout().span()])?);
+        if whole(known)?.view()?.as_bytes() != whole(&copy)?.view()?.as_bytes() {
+            *known = copy;
+        }
+        Ok(known.clone())
+    }
+
     fn capture(&mut self, tensor: Tensor) -> Result<Value> {
+        let tensor = if tensor.is_foreign() { self.copy_of(tensor)? } else { tensor };
         // A scalar becomes an instruction of the open scope, which the next use may not see.
         let address =
             tensor.view().ok().filter(|_| tensor.rank() > 0).map(|view| view.as_ptr().addr());

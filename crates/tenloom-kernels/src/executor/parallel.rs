@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
+use tenloom_schedule::Interrupt;
 
 use crate::{Error, Result};
 
@@ -167,6 +168,7 @@ struct Job<'a> {
     is_taken: AtomicBool,
     helping: AtomicUsize,
     failure: OnceLock<Error>,
+    interrupt: Option<Interrupt>,
 }
 
 impl Job<'_> {
@@ -178,7 +180,7 @@ impl Job<'_> {
             helpers -= theirs + 1;
             self.helping.fetch_add(1, Relaxed);
             scope.spawn(move |scope| {
-                self.work(scope, theirs);
+                Interrupt::during(self.interrupt.clone(), || self.work(scope, theirs));
                 self.helping.fetch_sub(1, Relaxed);
             });
         }
@@ -192,7 +194,10 @@ impl Job<'_> {
                 && range < end
                 && self.failure.get().is_none()
             {
-                _ = (self.task)(share(self.items, range, self.ranges))
+                let run = |()| (self.task)(share(self.items, range, self.ranges));
+                _ = Interrupt::check()
+                    .map_err(Error::from)
+                    .and_then(run)
                     .map_err(|error| self.failure.set(error));
             }
         }
@@ -210,7 +215,9 @@ fn share_out([items, ranges]: [usize; 2], threads: usize, task: Task<'_>) -> Res
     }
     let next = (0..threads).map(|stretch| share(ranges, stretch, threads).start.into()).collect();
     let (is_taken, helping, failure) = Default::default();
-    let job = Job { task, items, ranges, next, is_from_outside, is_taken, helping, failure };
+    let interrupt = Interrupt::for_helpers();
+    let job =
+        Job { task, items, ranges, next, is_from_outside, is_taken, helping, failure, interrupt };
     // The caller works too, so the job is under way while the helpers wake up.
     rayon::in_place_scope(|scope| {
         job.work(scope, threads - 1);

@@ -145,7 +145,7 @@ impl Blocked {
                     &Part { pieces, depth },
                     SharedPanels::NONE,
                     update,
-                );
+                )?;
             }
             Ok(())
         })
@@ -206,7 +206,7 @@ impl Blocked {
                             shared,
                             Update { store, ..update },
                         )
-                    };
+                    }?;
                 }
                 Ok(())
             })?;

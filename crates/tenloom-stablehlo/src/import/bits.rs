@@ -78,15 +78,6 @@ pub(super) fn high_product<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
     high(x) * high(y) + high(middle) + high(low(x) * high(y) + low(middle))
 }
 
-pub(super) fn next_after<'a>(x: Term<'a>, target: Term<'a>) -> Term<'a> {
-    let bits = as_integer(x, Kind::Signed);
-    let sign = as_integer(target, Kind::Signed) & (1 << (width(x) - 1));
-    let is_outwards = x.less(target) ^ x.less(0.0);
-    let neighbour = (bits - 1).unless(is_outwards, bits + 1).unless(x.equal(0.0), sign | 1);
-    let next = neighbour.bitcast(x.dtype()).unless(x.equal(target), target);
-    next.unless(x.is_nan() | target.is_nan(), f64::NAN)
-}
-
 /// Rounds to fewer digits, ties to even. What the narrower exponent cannot hold becomes infinite or 0.
 pub(crate) fn reduce_precision(x: Term<'_>, exponent_bits: u8, mantissa_bits: u8) -> Term<'_> {
     let digits = match x.dtype() {

@@ -110,7 +110,7 @@ pub(super) fn apply<'r>(it: &Use<'_, 'r>) -> Terms<'r> {
         }
         ("chlo.next_after", &[x, target]) => {
             let target = target.stop_gradient();
-            recorder.as_rounding(x, |x| bits::next_after(x, target))?
+            recorder.as_rounding(x, |x| formulas::next_after(x, target))?
         }
         ("stablehlo.clamp", &[low, x, high]) => low.elementwise(Op::Clamp, &[x, high]),
         ("stablehlo.select", &[mask, x, y]) => y.unless(mask, x),

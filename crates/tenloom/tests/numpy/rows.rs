@@ -1,8 +1,9 @@
 //! Each row is its operands, a NumPy expression, and the same in tenloom.
 
 use tenloom::{
-    Array, Complex64, DType, Ddof, Direction, DotAxes, NewAxis, Padding, ScatterOp, concatenate,
-    einsum, keepdims, lexsort, s, select, sort_by_keys, stack, truncate,
+    Array, Complex64, DType, Ddof, Direction, DotAxes, NewAxis, Padding, ScatterOp,
+    broadcast_arrays, concatenate, einsum, keepdims, lexsort, meshgrid, s, select, sort_by_keys,
+    stack, truncate,
 };
 
 use crate::harness::{Nearness, Row, check};
@@ -106,6 +107,16 @@ fn arithmetic_in_every_dtype() {
         [x] "x.cumsum()" => x.cumsum(0);
         [x] "np.sort(x)" => x.sort(0);
         [x] "np.flatnonzero(x)" => x.flatnonzero();
+        [x] "np.count_nonzero(x)" => x.count_nonzero(..);
+        [x] "np.diff(x)" => x.diff(0);
+        [x] "np.trunc(x)" => x.trunc();
+        [x] "np.signbit(x)" => x.signbit();
+        [x] "np.logical_not(x)" => x.logical_not();
+        [x] "np.unique(x)" => x.unique();
+        [x y] "np.isin(x, y[:3])" => x.isin(&y.slice(s![..3])?);
+        [x y] "np.logical_xor(x, y)" => x.logical_xor(y);
+        [x y] "np.copysign(x, y)" => x.copysign(y);
+        [x y] "np.nextafter(x, y)" => x.nextafter(y);
     };
     check(&on_each(rows, each_dtype()), Nearness::Absolute);
 }
@@ -163,6 +174,19 @@ fn elementary_functions_at_zeros_cuts_and_extremes() {
         [reals] "np.copysign(np.floor(abs(reals) + 0.5), reals)" => reals.round_ties_away();
         [reals] "np.arctan2(reals[:, None], reals)" => reals.expand_dims(1)?.atan2(reals);
         [reals] "np.power(reals[:, None], reals)" => reals.expand_dims(1)?.pow(reals);
+        [reals] "np.log2(reals)" => reals.log2();
+        [cuts] "np.log10(cuts)" => cuts.log10();
+        [] "np.arange(-1000, 1000) == np.log2(2.0 ** np.arange(-1000, 1000))" => {
+            let exponents = Array::arange_by(-1000.0, 1000.0, 1.0)?;
+            exponents.full_like(2)?.pow(&exponents)?.log2()?.equal(exponents)
+        };
+        [] "np.log10(10 ** np.arange(19)) == np.arange(19)" => Array::full([19], 10_i64)?.pow(Array::arange(19)?)?.log10()?.equal(Array::arange(19)?);
+        [reals] "np.reciprocal(reals)" => reals.reciprocal();
+        [reals] "np.square(reals)" => reals.square();
+        [reals] "np.trunc(reals)" => reals.trunc();
+        [reals] "np.hypot(reals[:, None], reals)" => reals.expand_dims(1)?.hypot(reals);
+        [reals] "np.logaddexp(reals[:, None], reals)" => reals.expand_dims(1)?.logaddexp(reals);
+        [reals] "np.copysign(reals[:, None], reals)" => reals.expand_dims(1)?.copysign(reals);
         [reals] "reals.view('u8')" => reals.bitcast(DType::U64);
     };
     let on = |rows, keys: &[&str]| on_each(rows, keys.iter().map(|&key| vec![key.into()]));
@@ -188,6 +212,9 @@ fn creation_and_broadcasting() {
         [] "np.linspace(2, 3, 1)" => Array::linspace(2.0, 3.0, 1);
             [] "np.linspace(2, 3, 0)" => Array::linspace(2.0, 3.0, 0);
             [vector] "np.linspace(-1, 0.1, 2 * len(vector))" => Array::linspace(-1.0, 0.1, 2 * vector.dim(0)?);
+            [vector] "np.eye(3, len(vector), -1)" => Array::eye_with(3, vector.dim(0)?, -1);
+            [row column] "np.stack(np.broadcast_arrays(row, column))" => stack(broadcast_arrays([row, column])?, 0);
+            [vector column] "np.stack(np.meshgrid(vector, column, indexing='ij'))" => stack(meshgrid([vector, column])?, 0);
             [vector] "np.eye(len(vector) - 1)" => Array::eye(vector.dim(0)? - 1);
             [matrix] "np.arange(matrix.size) * len(matrix)" => Array::arange(matrix.size())?.multiply(matrix.dim(0)?);
             [matrix vector] "np.full((2, *matrix.shape), vector)" => Array::full((2, matrix.dim(0)?, matrix.dim(1)?), vector);
@@ -271,6 +298,20 @@ fn structure() {
             [batch] "batch.squeeze(1)" => batch.squeeze(1);
             [batch] "batch.squeeze(0)" => batch.squeeze(0);
             [cube] "np.flip(cube, (0, 2))" => cube.flip([0, 2]);
+            [cube] "np.roll(cube, -7, 1)" => cube.roll(-7, 1);
+            [empty] "np.roll(empty, 2, 0)" => empty.roll(2, 0);
+            [cube] "np.repeat(cube, 2, 1)" => cube.repeat(2, 1);
+            [cube] "np.repeat(cube, -1, 1)" => cube.repeat(-1, 1);
+            [cube ties] "np.repeat(cube, ties[:, 0], 1)" => cube.repeat_each(&ties.slice(s![.., 0])?, 1);
+            [cube picks] "np.repeat(cube, picks[:, 1], 1)" => cube.repeat_each(&picks.slice(s![.., 1])?, 1);
+            [matrix] "np.tile(matrix, (2, 1, 3))" => matrix.tile([2, 1, 3]);
+            [cube] "np.tile(cube, 2)" => cube.tile([2]);
+            [cube] "np.concatenate(np.unstack(cube, axis=1))" => concatenate(cube.unstack(1)?, 0);
+            [cube] "np.diff(cube, axis=1)" => cube.diff(1);
+            [waves vector] "np.vecdot(waves, vector)" => waves.vecdot(vector, -1);
+            [matrix column] "np.cross(matrix, column, axis=0)" => matrix.cross(column, 0);
+            [matrix vector] "np.cross(matrix, vector)" => matrix.cross(vector, -1);
+            [waves vector] "np.outer(waves, vector)" => waves.outer(vector);
             [cube] "cube.diagonal(1, 1, 2)" => cube.diagonal(1, [1, 2]);
             [cube] "cube.diagonal(-1, 2, 0)" => cube.diagonal(-1, [2, 0]);
             [matrix] "matrix.diagonal(9)" => matrix.diagonal(9, [0, 1]);
@@ -313,6 +354,16 @@ fn indexing() {
             [vector] "vector.take(vector)" => vector.take(vector, 0);
             [matrix picks] "np.take_along_axis(matrix, picks, 1)" => matrix.take_along_axis(picks, 1);
             [row picks] "np.take_along_axis(row, picks, 1)" => row.take_along_axis(picks, 1);
+            [ties picks] "ties[picks, picks[0]]" => ties.take_at([picks, &picks.slice(s![0])?]);
+            [cube picks] "cube[picks[1], picks]" => cube.take_at([&picks.slice(s![1])?, picks]);
+            [cube picks] "cube[picks, picks]" => cube.take_at([picks, picks]);
+            [cube picks vector] "added(cube, (picks[1], picks), vector)" => cube.put_at(ScatterOp::Add, [&picks.slice(s![1])?, picks], vector);
+            [ties] "np.stack(np.nonzero(ties))" => stack(ties.nonzero()?, 0);
+            [reals] "np.unique(reals[1:], equal_nan=False)" => reals.slice(s![1..])?.unique();
+            [empty] "np.unique(empty)" => empty.unique();
+            [ties] "np.stack([np.unique_all(ties)[i] for i in (0, 1, 3)])" => ties.unique_all().and_then(|it| stack([it.values, it.indices, it.counts], 0));
+            [ties] "np.unique_inverse(ties)[1]" => Ok(ties.unique_all()?.inverse_indices);
+            [reals] "np.isin(reals, reals[1::3])" => reals.isin(&reals.slice(s![1..;3])?);
             [cube] "cube[cube > 0]" => cube.extract(&cube.greater(0)?);
             [cube] "cube[cube[..., 0] > 0].mean(0)" => cube.extract(&cube.slice(s![..., 0])?.greater(0)?)?.mean(0);
             [cube] "cube[cube > 9]" => cube.extract(&cube.greater(9)?);

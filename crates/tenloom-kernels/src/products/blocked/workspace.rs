@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::slice::from_raw_parts_mut;
 
+use tenloom_schedule::Interrupt;
+
 use super::Blocked;
 use crate::Result;
 use crate::executor::Addresses;
@@ -215,10 +217,12 @@ impl<'a> Workspace<'a> {
         part: &Part,
         panels: SharedPanels<'_>,
         update: Update,
-    ) {
+    ) -> Result<()> {
         let (packing, Blocked { kernel, reads_rows_in_place, .. }) =
             (self.packing, self.packing.plan);
         let slot_bytes = if self.slab.is_some() { packing.piece_bytes[A] } else { 0 };
+        // A batch of small products would feel a check for each.
+        let mut is_first = true;
         for slab in chunks(part.pieces[A].clone(), self.slab.unwrap_or(usize::MAX)) {
             for k in part.depth.clone() {
                 let store = if k == part.depth.start { update.store } else { Store::Accumulate };
@@ -230,6 +234,10 @@ impl<'a> Workspace<'a> {
                     if columns.is_empty() {
                         continue;
                     }
+                    if !is_first {
+                        Interrupt::check()?;
+                    }
+                    is_first = false;
                     kernel.mark_runs(columns, self.runs);
                     let packed_columns = packing.shared(panels, B, [j, k]).unwrap_or_else(|| {
                         // SAFETY: the offsets are those of B, and `new` made room for a piece.
@@ -277,5 +285,6 @@ impl<'a> Workspace<'a> {
                 }
             }
         }
+        Ok(())
     }
 }

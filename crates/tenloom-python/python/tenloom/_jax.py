@@ -1,0 +1,52 @@
+"""Running JAX's functions through StableHLO."""
+
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._core import Array, astype
+
+
+def from_jax(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """A JAX function that runs on tenloom, also under `jit`, `grad` and `vmap`.
+
+    It takes and gives the same trees, with tenloom's arrays in the result. JAX traces it once for each structure, shape
+    and dtype of the arguments, and narrows 64-bit arguments to 32 bits unless `jax_enable_x64` is set.
+    """
+    import jax
+
+    def is_key(x: Any) -> bool:
+        return isinstance(x, jax.Array) and jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
+
+    def outline(x: Any) -> tuple[tuple[int | None, ...], Any, bool]:
+        if type(x) in (bool, int, float, complex):
+            return (), jax.dtypes.canonicalize_dtype(type(x)), not isinstance(x, bool)
+        if not hasattr(x, "dtype"):
+            raise TypeError(f"from_jax: an argument must be an array or a number, not a {type(x).__name__}")
+        dtype = x.dtype if is_key(x) else jax.dtypes.canonicalize_dtype(x.dtype)
+        return x.shape, dtype, getattr(x, "weak_type", False)
+
+    @lru_cache(maxsize=64)
+    def compiled(structure: Any, outlines: tuple[Any, ...]) -> tuple[Callable[..., Any], Any]:
+        types = [jax.ShapeDtypeStruct(shape, dtype, weak_type=is_weak) for shape, dtype, is_weak in outlines]
+        args, kwargs = structure.unflatten(types)
+        lowered = jax.jit(fun, keep_unused=True).trace(*args, **kwargs).lower(lowering_platforms=("cpu",))
+        program = _native.Program(lowered.as_text())
+        return _native.Jit(lambda *inputs: program.run(inputs), None), lowered.out_tree
+
+    def converted(x: Any, dtype: Any) -> Any:
+        if is_key(x):
+            return jax.random.key_data(x)
+        return astype(x, dtype) if isinstance(x, Array) else np.asarray(x, dtype)
+
+    @wraps(fun)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        outlines = tuple(map(outline, leaves))
+        run, results = compiled(structure, outlines)
+        return results.unflatten(run(*(converted(x, dtype) for x, (_, dtype, _) in zip(leaves, outlines))))
+
+    return call
