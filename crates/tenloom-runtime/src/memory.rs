@@ -20,6 +20,10 @@ use crate::monitor::lock;
 const SMALLEST_COUNTED: usize = 32 << 10;
 const MOST_IDLE_BYTES: usize = 1 << 30;
 const MOST_IDLE_BUFFERS: usize = 512;
+/// An idle buffer that so many requests have passed over is stale: the program has moved on to other sizes.
+const STALE_AFTER_REQUESTS: u64 = 256;
+/// Stale buffers are kept up to this total, which spares a long loop of small steps its fresh pages.
+const MOST_STALE_BYTES: usize = 16 << 20;
 
 /// The memory of a [`Runtime`](crate::Runtime), from which its backend takes tensors. Clones share it.
 ///
@@ -58,8 +62,9 @@ struct Pool {
 #[derive(Default)]
 struct PoolState {
     counters: MemoryStatistics,
-    /// Most recently freed first.
-    idle: VecDeque<Idle>,
+    /// Most recently freed first, each with the count of requests when it was freed.
+    idle: VecDeque<(Idle, u64)>,
+    requests: u64,
     most_idle_bytes: usize,
 }
 
@@ -194,9 +199,14 @@ impl Memory {
     fn len_to_create(&self, bytes: usize) -> usize {
         let state = &mut *lock(&self.pool.state);
         let is_outgrown = |idle: &Idle| matches!(idle, Idle::Host(it) if (bytes - bytes / 4..bytes).contains(&it.len()));
-        match state.idle.iter().rposition(is_outgrown).filter(|_| self.budget().is_none()) {
+        match state
+            .idle
+            .iter()
+            .rposition(|(idle, _)| is_outgrown(idle))
+            .filter(|_| self.budget().is_none())
+        {
             Some(position) => {
-                state.counters.idle_bytes -= state.idle.remove(position).map_or(0, |it| it.len());
+                state.release(position);
                 bytes.saturating_add(bytes / 8)
             }
             None => bytes,
@@ -205,7 +215,7 @@ impl Memory {
 
     fn take_idle(&self, bytes: usize, is_alike: impl Fn(&Idle) -> bool) -> Option<Idle> {
         // Under a budget only an exact fit serves, so that earlier runs cannot make a later one need more.
-        let largest = if self.budget().is_some() { bytes } else { bytes.saturating_add(bytes / 2) };
+        let largest = if self.budget().is_some() { bytes } else { bytes.saturating_add(bytes / 4) };
         lock(&self.pool.state).take_idle(bytes..=largest, is_alike)
     }
 
@@ -265,21 +275,34 @@ impl PoolState {
         sizes: std::ops::RangeInclusive<usize>,
         is_alike: impl Fn(&Idle) -> bool,
     ) -> Option<Idle> {
-        let alike = || self.idle.iter().enumerate().filter(|(_, idle)| is_alike(idle));
+        self.requests += 1;
+        let alike = || {
+            self.idle.iter().map(|(idle, _)| idle).enumerate().filter(|(_, idle)| is_alike(idle))
+        };
         let lengths = || alike().map(|(position, idle)| (position, idle.len()));
         let fitting = || lengths().filter(|(_, len)| sizes.contains(len));
         let exact = fitting().find(|(_, len)| len == sizes.start());
-        let (position, bytes) = exact.or_else(|| fitting().min_by_key(|&(_, len)| len))?;
+        let Some((position, bytes)) = exact.or_else(|| fitting().min_by_key(|&(_, len)| len))
+        else {
+            self.release_stale();
+            return None;
+        };
         self.counters.idle_bytes -= bytes;
         self.add_live(bytes);
-        self.idle.remove(position)
+        self.idle.remove(position).map(|(idle, _)| idle)
+    }
+
+    fn release_stale(&mut self) {
+        let recent =
+            self.idle.iter().take_while(|(_, freed)| self.requests - freed < STALE_AFTER_REQUESTS);
+        self.shrink_idle_to(recent.map(|(idle, _)| idle.len()).sum::<usize>() + MOST_STALE_BYTES);
     }
 
     fn make_idle(&mut self, buffer: Idle) {
         self.counters.live_bytes -= buffer.len();
         if buffer.len() <= self.most_idle_bytes {
             self.counters.idle_bytes += buffer.len();
-            self.idle.push_front(buffer);
+            self.idle.push_front((buffer, self.requests));
             self.shrink_idle_to(self.most_idle_bytes);
         }
     }
@@ -287,7 +310,15 @@ impl PoolState {
     /// Buffers are freed under the lock, so that nobody allocates in their place before they are gone.
     fn shrink_idle_to(&mut self, bytes: usize) {
         while self.counters.idle_bytes > bytes || self.idle.len() > MOST_IDLE_BUFFERS {
-            self.counters.idle_bytes -= self.idle.pop_back().map_or(0, |buffer| buffer.len());
+            self.release(self.idle.len() - 1);
+        }
+    }
+
+    fn release(&mut self, position: usize) {
+        let Some((idle, _)) = self.idle.remove(position) else { return };
+        self.counters.idle_bytes -= idle.len();
+        if let Idle::Host(buffer) = idle {
+            buffer.release();
         }
     }
 

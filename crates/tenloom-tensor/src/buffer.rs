@@ -44,7 +44,7 @@ impl Buffer {
         let start = unsafe { base.add(padding) };
         let buffer = Self { start, len: bytes, allocation: Some((base, layout)) };
         #[cfg(target_os = "linux")]
-        buffer.advise_huge_pages();
+        buffer.advise(2 << 20, libc::MADV_HUGEPAGE);
         Ok(buffer)
     }
 
@@ -58,17 +58,21 @@ impl Buffer {
         self.len == 0
     }
 
+    /// Frees the buffer and, on Linux, its pages, which the allocator would keep as a hole in its heap.
+    pub fn release(self) {
+        #[cfg(target_os = "linux")]
+        self.advise(64 << 10, libc::MADV_DONTNEED);
+    }
+
+    /// Gives advice on the aligned runs of `unit` bytes that lie wholly within the buffer.
     #[cfg(target_os = "linux")]
-    fn advise_huge_pages(&self) {
-        const HUGE_PAGE: usize = 2 << 20;
-        let skipped = self.start.addr().get().wrapping_neg() % HUGE_PAGE;
-        let covered = self.len.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    fn advise(&self, unit: usize, advice: libc::c_int) {
+        let skipped = self.start.addr().get().wrapping_neg() % unit;
+        let covered = self.len.saturating_sub(skipped) / unit * unit;
         if covered > 0 {
-            // SAFETY: the range lies within this buffer, and the advice leaves its contents alone.
-            // A refusal costs only speed, so the result is ignored.
-            unsafe {
-                libc::madvise(self.start.add(skipped).as_ptr().cast(), covered, libc::MADV_HUGEPAGE)
-            };
+            // SAFETY: the range lies within this buffer. Advice on huge pages leaves its contents alone, and nothing
+            // reads a buffer after its release. A refusal costs only speed or memory, so the result is ignored.
+            unsafe { libc::madvise(self.start.add(skipped).as_ptr().cast(), covered, advice) };
         }
     }
 }
