@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use crate::process::{self, cargo, root};
+use crate::python::Python;
 use crate::workspace::Workspace;
 use crate::{Result, api, assembly, codegen, features, layers};
 
@@ -11,22 +12,13 @@ const ALL_FEATURES: &str = "--all-features";
 
 pub(crate) fn run() -> Result {
     process::run(&mut cargo("fmt --all --check"))?;
-    python()?;
+    let python = Python::find();
+    python.iter().try_for_each(Python::lint)?;
     codegen::check()?;
     layers::check()?;
     features::check()?;
     // The release build has a folder of its own, so it waits for no other, and uses a core whenever they leave one idle.
-    concurrently(lint_and_test, assembly::check)
-}
-
-fn python() -> Result {
-    let Some(python) = std::env::var_os("TENLOOM_PYTHON") else {
-        eprintln!("== ruff and mypy are skipped: set TENLOOM_PYTHON to a Python that has them");
-        return Ok(());
-    };
-    ["ruff format --check", "ruff check", "mypy"].into_iter().try_for_each(|tool| {
-        process::run(Command::new(&python).arg("-m").args(tool.split(' ')).current_dir(root()))
-    })
+    concurrently(|| lint_and_test(python.as_ref()), assembly::check)
 }
 
 fn concurrently(first: impl FnOnce() -> Result, second: impl FnOnce() -> Result + Send) -> Result {
@@ -37,7 +29,7 @@ fn concurrently(first: impl FnOnce() -> Result, second: impl FnOnce() -> Result 
     })
 }
 
-fn lint_and_test() -> Result {
+fn lint_and_test(python: Option<&Python>) -> Result {
     let features = available_features();
     process::run(&mut cargo(&format!(
         "clippy --locked --workspace --all-targets {features} -- --deny warnings"
@@ -46,7 +38,10 @@ fn lint_and_test() -> Result {
     process::run(&mut cargo(&format!("test {tested} --no-run")))?;
     // The tests and the other checks each leave a core idle for much of their time.
     let test = || process::run(&mut cargo(&format!("test {tested}")));
-    concurrently(test, || other_checks(&tested, features))
+    concurrently(test, || {
+        python.iter().try_for_each(|python| python.test(&tested))?;
+        other_checks(&tested, features)
+    })
 }
 
 fn other_checks(tested: &str, features: &str) -> Result {

@@ -12,6 +12,7 @@ mod fuzz;
 mod kit;
 mod layers;
 mod process;
+mod python;
 mod workspace;
 
 use std::ffi::OsString;

@@ -405,6 +405,7 @@ methods! {
         Self::__pos__(this)
     }
 
+    #[pyo3(signature = (_memo, /))]
     fn __deepcopy__(this: &Bound<'_, Self>, _memo: Bound<'_, PyAny>) -> PyResult<Self> {
         Self::__pos__(this)
     }

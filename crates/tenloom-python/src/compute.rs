@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRecursionError, PyRuntimeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use tenloom::program::SourceLine;
@@ -18,6 +18,8 @@ use crate::fork;
 
 /// How often the main thread takes the GIL to run Python's signal handlers.
 pub(crate) const BETWEEN_POLLS: Duration = Duration::from_millis(50);
+/// Each call within a callback takes native stack, which Python's own limit on recursion does not count.
+const MOST_NESTED_CALLS: usize = 100;
 
 thread_local! {
     static THREAD: ThreadState = ThreadState::default();
@@ -50,6 +52,11 @@ pub(crate) fn compute<T: Send>(
 fn detached(py: Python<'_>, work: &mut (dyn FnMut() -> Result<()> + Send)) -> PyResult<()> {
     THREAD.with(|thread| {
         let depth = thread.depth.get();
+        if depth >= MOST_NESTED_CALLS {
+            return Err(PyRecursionError::new_err(format!(
+                "transformed functions are nested more than {MOST_NESTED_CALLS} deep"
+            )));
+        }
         let line = if depth > 0 { users_line(py) } else { None };
         let interrupt = thread.is_main(py)?.then(|| Interrupt::when(is_signalled));
         let _under_way = (depth == 0).then(|| fork::enter(py)).transpose()?;

@@ -5,6 +5,7 @@ use pyo3::exceptions::{
     PyTypeError, PyValueError,
 };
 use pyo3::prelude::*;
+use tenloom::einsum::Error as EinsumError;
 use tenloom::ops::Problem;
 use tenloom::ops::linalg::MatrixError;
 use tenloom::runtime::Error as RunError;
@@ -15,7 +16,8 @@ pyo3::import_exception!(numpy.exceptions, AxisError);
 pyo3::import_exception!(numpy.linalg, LinAlgError);
 
 pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
-    let message = error.to_string();
+    // The option has this name in the package's `einsum`.
+    let message = error.to_string().replace("max_size (--max-size)", "memory_limit");
     let raise = match error.kind() {
         ErrorKind::Custom(cause) if let Some(raised) = cause.downcast_ref::<PyErr>() => {
             return raised.clone_ref(py);
@@ -48,6 +50,7 @@ pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
         ErrorKind::Tensor(TensorError::OutOfMemory { .. } | TensorError::OverBudget { .. }) => {
             PyMemoryError::new_err
         }
+        ErrorKind::Einsum(cause) => of_einsum(cause),
         ErrorKind::Runtime(cause) => of_run(cause),
         _ => PyValueError::new_err,
     };
@@ -67,11 +70,22 @@ fn of_run(error: &RunError) -> fn(String) -> PyErr {
         }
         RunError::Matrix { .. } => LinAlgError::new_err,
         RunError::Extension { source, .. } if source.is::<MatrixError>() => LinAlgError::new_err,
-        RunError::NetworkTooLarge { .. } => PyMemoryError::new_err,
+        RunError::Einsum(cause) => of_einsum(cause),
+        RunError::NetworkTooLarge { .. }
+        | RunError::Tensor(TensorError::OutOfMemory { .. } | TensorError::OverBudget { .. }) => {
+            PyMemoryError::new_err
+        }
         RunError::Unsupported { .. } => PyNotImplementedError::new_err,
         RunError::Panic { .. } | RunError::Backend(_) | RunError::Threads(_) => {
             PyRuntimeError::new_err
         }
+        _ => PyValueError::new_err,
+    }
+}
+
+fn of_einsum(error: &EinsumError) -> fn(String) -> PyErr {
+    match error {
+        EinsumError::TooLarge { .. } | EinsumError::ResultTooLarge { .. } => PyMemoryError::new_err,
         _ => PyValueError::new_err,
     }
 }

@@ -9,9 +9,8 @@ import weakref
 import jax
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 import tenloom as tl
+from numpy.testing import assert_allclose, assert_array_equal
 
 X = np.arange(60.0).reshape(3, 4, 5)
 KEYS = [
@@ -134,6 +133,23 @@ def test_arrays_pickle(x):
     back = pickle.loads(pickle.dumps(tl.asarray(x)))
     assert isinstance(back, tl.Array)
     assert_array_equal(back, x, strict=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp: xp.trace(X, 1),
+        lambda xp: xp.diagonal(X, -1, 2, 1),
+        lambda xp: xp.dot(X, X[:2].mT),
+        lambda xp: xp.dot(X, X[0, 0]),
+        lambda xp: xp.outer(X[0], X[1, 1]),
+        lambda xp: xp.pad(X[0], [(1, 0), (2, 3)], "constant", constant_values=7),
+        lambda xp: xp.isclose([1, np.inf, 5, np.nan, 1e-9, 1], [1 + 1e-6, np.inf, np.inf, np.nan, 0, 1.1]),
+        lambda xp: xp.kron(X[0], X[1]),
+    ],
+)
+def test_numpys_other_functions(call):
+    assert_array_equal(call(tl), call(np), strict=True)
 
 
 def test_text():

@@ -7,9 +7,8 @@ import numpy as np
 import opt_einsum
 import pytest
 import quimb.tensor as qtn
-from numpy.testing import assert_allclose
-
 import tenloom as tl
+from numpy.testing import assert_allclose
 
 jax.config.update("jax_enable_x64", True)
 
@@ -37,13 +36,11 @@ def test_an_expression_with_constants(lattice):
     assert_allclose(expression(first, backend="tenloom"), expected)
 
 
-def test_the_order_is_no_worse_than_a_greedy_one():
+def test_cotengra_counts_the_cost_that_the_search_reports():
     inputs, output, shapes, sizes = cotengra.utils.randreg_equation(60, 3, seed=1)
-    ours, greedy = (
-        cotengra.array_contract_tree(inputs, output, sizes, optimize=optimize).contraction_cost()
-        for optimize in (tl.optimizer(objective="cost"), "greedy")
-    )
-    assert ours <= greedy
+    order = tl.search_order(cotengra.utils.inputs_output_to_eq(inputs, output), *shapes)
+    tree = cotengra.ContractionTree.from_path(inputs, output, sizes, path=order.path)
+    assert_allclose([order.log2_cost, order.log2_size], [tree.contraction_cost(log=2), tree.contraction_width()])
 
 
 def test_a_sliced_tree_runs_either_way(lattice):

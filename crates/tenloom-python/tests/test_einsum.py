@@ -5,9 +5,8 @@ import tracemalloc
 import numpy as np
 import opt_einsum
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 import tenloom as tl
+from numpy.testing import assert_allclose, assert_array_equal
 
 CASES = [
     ("ij,jk->ik", [(3, 4), (4, 5)]),
@@ -163,7 +162,7 @@ def test_a_search_takes_shapes():
         (("i->j", np.ones(2)), {}, ValueError, "'j'"),
         (("i", np.array(["a"])), {}, TypeError, "dtype"),
         (("i,i", np.ones(2), np.ones(2)), {"optimize": [(0, 5)]}, ValueError, "5"),
-        (("i,j,k", *[np.broadcast_to(1.0, 100_000)] * 3), {}, MemoryError, "bytes"),
+        (("i,j,k", *[np.broadcast_to(1.0, 100_000)] * 3), {}, MemoryError, "does not fit"),
     ],
 )
 def test_errors(arguments, options, error, message):

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import pytest
-
 import tenloom as tl
 
 ROOT = Path(__file__).parents[3]

@@ -5,9 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import symmray
-from numpy.testing import assert_allclose, assert_array_equal
-
 import tenloom as tl
+from numpy.testing import assert_allclose, assert_array_equal
 from tenloom import symmetric
 from tenloom.symmetric import U1, Fermionic, Leg, SymmetricTensor, Z
 

@@ -1,7 +1,6 @@
 """PyTorch's tensors. `.ci/run` leaves PyTorch out for its size, so these run only where it is installed."""
 
 import pytest
-
 import tenloom as tl
 
 torch = pytest.importorskip("torch")

@@ -26,6 +26,7 @@ from ._numpy_names import *  # noqa: F403
 from ._transforms import *  # noqa: F403
 
 # isort: split
+from . import _autoray
 from . import fft as fft
 from . import linalg as linalg
 from . import solve as solve
@@ -33,6 +34,8 @@ from . import symmetric as symmetric
 
 __array_api_version__ = "2025.12"
 newaxis = None
+
+_autoray.register_once_imported()
 
 
 def __getattr__(name: str) -> _ModuleType:

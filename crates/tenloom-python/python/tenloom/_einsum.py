@@ -85,8 +85,8 @@ def search_order(
     if not isinstance(subscripts, str):
         subscripts, operands = _from_interleaved((subscripts, *operands))
     shapes = [x if isinstance(x, tuple) else np.shape(x) for x in operands]
-    path, *rest = _native.search(subscripts, shapes, time, max_size, seed, objective)
-    return Order([tuple(step) for step in path], *rest)
+    path, sliced, log2_cost, log2_size = _native.search(subscripts, shapes, time, max_size, seed, objective)
+    return Order([tuple(step) for step in path], sliced, log2_cost, log2_size)
 
 
 def optimizer(*, time: float | None = None, seed: int = 0, objective: Objective = "time") -> Callable[..., Path]:
@@ -133,7 +133,7 @@ def _ordered(subscripts: str, operands: Sequence[Any], optimize: Any, max_size: 
     if isinstance(optimize, Order):
         path, sliced = optimize.path, optimize.sliced
     elif hasattr(optimize, "get_path"):
-        path, sliced = optimize.get_path(), list(optimize.sliced_inds)
+        path, sliced = optimize.get_path(), _sliced_in(optimize, subscripts)
     elif callable(optimize):
         path = optimize(*_native.network(subscripts, [np.shape(x) for x in operands]), max_size)
     elif isinstance(optimize, list | tuple):
@@ -148,6 +148,13 @@ def _ordered(subscripts: str, operands: Sequence[Any], optimize: Any, max_size: 
     elif not isinstance(optimize, str | bool | None):
         raise TypeError(f"einsum: optimize must be a bool, a name, a path or an optimiser, not {optimize!r}")
     return _native.einsum_along(subscripts, operands, path, sliced, None if max_size == -1 else max_size)
+
+
+def _sliced_in(tree: Any, subscripts: str) -> list[str]:
+    """What the subscripts call the labels that a tree of cotengra slices. It has names of its own for them."""
+    terms = subscripts.partition("->")[0].replace(" ", "").split(",")
+    names = {theirs: ours for pair in zip(tree.inputs, terms) for theirs, ours in zip(*pair)}
+    return [names[label] for label in tree.sliced_inds]
 
 
 def _store(result: Any, out: np.ndarray | Array, casting: Any) -> np.ndarray | Array:

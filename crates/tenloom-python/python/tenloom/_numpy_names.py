@@ -1,5 +1,9 @@
-"""NumPy's names for some of the standard's functions. Packages such as quimb look functions up by them."""
+"""NumPy's names and short formulas over the standard's functions. Packages such as quimb look functions up by them."""
 
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._core import abs as absolute
 from ._core import acos as arccos
 from ._core import acosh as arccosh
 from ._core import asarray as array
@@ -15,6 +19,8 @@ from ._core import cumulative_sum as cumsum
 from ._core import pow as power
 
 __all__ = [
+    "absolute",
+    "allclose",
     "arccos",
     "arccosh",
     "arcsin",
@@ -27,5 +33,30 @@ __all__ = [
     "conjugate",
     "cumprod",
     "cumsum",
+    "dot",
+    "isclose",
+    "outer",
     "power",
 ]
+
+
+def isclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8) -> _core.Array:
+    """Where `a` is within `atol + rtol * abs(b)` of `b`."""
+    wide = _core.multiply(b, 1.0)
+    return (absolute(a - wide) <= atol + rtol * absolute(wide)) & _core.isfinite(wide) | _core.equal(a, b)
+
+
+def allclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(isclose(a, b, rtol, atol).all())
+
+
+def dot(a: ArrayLike, b: ArrayLike) -> _core.Array:
+    """The sum of products over the last axis of `a`, and the last but one or the only axis of `b`."""
+    a, b = array(a), array(b)
+    return _core.tensordot(a, b, ([-1], [-min(b.ndim, 2)])) if a.ndim and b.ndim else a * b
+
+
+def outer(a: ArrayLike, b: ArrayLike) -> _core.Array:
+    """The product of each element of `a` with each of `b`, as a matrix."""
+    return _core.ravel(a)[:, None] * _core.ravel(b)

@@ -18,11 +18,16 @@ Positions = int | Sequence[int]
 
 @overload
 def jit(
-    fun: Function, /, *, static_argnums: Positions = (), static_argnames: Sequence[str] = (), device: Device | None = None
+    fun: Function,
+    /,
+    *,
+    static_argnums: Positions = (),
+    static_argnames: Sequence[str] = (),
+    device: Device | str | None = None,
 ) -> Function: ...
 @overload
 def jit(
-    *, static_argnums: Positions = (), static_argnames: Sequence[str] = (), device: Device | None = None
+    *, static_argnums: Positions = (), static_argnames: Sequence[str] = (), device: Device | str | None = None
 ) -> Callable[[Function], Function]: ...
 def jit(
     fun: Function | None = None,
@@ -30,7 +35,7 @@ def jit(
     *,
     static_argnums: Positions = (),
     static_argnames: Sequence[str] = (),
-    device: Device | None = None,
+    device: Device | str | None = None,
 ) -> Function:
     """Compiles a function.
 
@@ -54,7 +59,7 @@ def jit(
     @wraps(fun)
     def call(*args: Any, **kwargs: Any) -> Any:
         given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
-        static = tuple((key, type(x), x) for key, x in given.items() if is_static(key))
+        static: Any = tuple((key, type(x), x) for key, x in given.items() if is_static(key))
         return compiled(static)({key: x for key, x in given.items() if not is_static(key)})
 
     return call
@@ -151,7 +156,9 @@ def _map_axes(axes: Any, tree: Any, option: str, change: Callable[[Any, int], An
     raise ValueError(f"vmap: {option} has {axes!r} for a {type(tree).__name__}{length}")
 
 
-def _of_chosen(fun: Function, argnums: Positions, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Function, Any]:
+def _of_chosen(
+    fun: Function, argnums: Positions, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Function, Any]:
     """The function of only some positional arguments, and their values."""
     if not all(-len(args) <= i < len(args) for i in _tuple(argnums)):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
@@ -172,8 +179,8 @@ def _static_keys(fun: Function, numbers: tuple[int, ...], names: tuple[str, ...]
 
     parameters = signature(fun).parameters.values()
     positional = [it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)]
-    keys: set[int | str] = {*(i if i >= 0 else i + len(positional) for i in numbers), *names}
-    return keys.union(*({i, name} for i, name in enumerate(positional) if i in keys or name in keys))
+    keys: set[Any] = {*(i if i >= 0 else i + len(positional) for i in numbers), *names}
+    return keys.union(*(pair for pair in enumerate(positional) if not keys.isdisjoint(pair)))
 
 
 def _call(fun: Function, given: dict[int | str, Any]) -> Any:

@@ -31,8 +31,8 @@ functions! {
     };
     /// A matrix with ones on the diagonal that lies `k` above the main one.
     eye(n_rows, n_cols=None, /, *, k=0, dtype=None, device=None)
-    |n_rows: i64, n_cols: Option<i64>, k: i64, dtype: Option<DTypeArg>, device: Option<PyDevice>|
-        finished(Array::eye_with(n_rows, n_cols.unwrap_or(n_rows), k)?, dtype, device);
+    |n_rows: i64, n_cols: Option<i64>, k: i128, dtype: Option<DTypeArg>, device: Option<PyDevice>|
+        finished(Array::eye_with(n_rows, n_cols.unwrap_or(n_rows), k.clamp(-1 << 62, 1 << 62) as i64)?, dtype, device);
 
     /// An array of one value.
     full(shape, fill_value, dtype=None, *, device=None) |shape: Integers, fill_value: Term, dtype: Option<DTypeArg>, device: Option<PyDevice>|

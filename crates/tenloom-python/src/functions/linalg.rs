@@ -8,12 +8,14 @@ use pyo3::types::PyDict;
 use tenloom::linalg::{self, Hermitian, Norm, Triangular, Truncation};
 use tenloom::{Array, Axes, Result};
 
-use super::{functions, manipulation, reduction};
+use super::reduction::in_dtype;
+use super::{functions, manipulation};
 use crate::arguments::{Input, Integers, Term, all_or, choice, invalid, reduced};
+use crate::dtype::DTypeArg;
 use crate::tree::record;
 
 functions! {
-    register [manipulation::matmul, manipulation::matrix_transpose, manipulation::tensordot, manipulation::vecdot, reduction::trace]
+    register [manipulation::matmul, manipulation::matrix_transpose, manipulation::tensordot, manipulation::vecdot]
 
     /// The lower triangular `l` of `x = l @ l.conj().mT`, or with `upper` its conjugate transpose.
     cholesky(x, /, *, upper=false) |x: Input, upper: bool|
@@ -26,6 +28,9 @@ functions! {
     slogdet(x, /) |x: Input| linalg::slogdet(&x).and_then(|it| record!(SlogdetResult(it.sign, it.log_abs)));
     /// A diagonal of the last two axes. A positive `offset` takes one above the main diagonal.
     diagonal(x, /, *, offset=0) |x: Input, offset: i64| x.diagonal(offset, [-2, -1]);
+    /// The sum of a `diagonal`.
+    trace(x, /, *, offset=0, dtype=None) |x: Input, offset: i64, dtype: Option<DTypeArg>|
+        in_dtype(&x.diagonal(offset, [-2, -1])?, dtype, |x| x.sum(-1));
     /// The complex eigenvalues and right eigenvectors of a square matrix, descending in modulus.
     eig(x, /) |x: Input| linalg::eig(&x).and_then(|it| record!(EigResult(it.values, it.vectors)));
     /// The eigenvalues of `eig` alone.

@@ -1,10 +1,10 @@
 //! Rearranging and joining arrays, and their products.
 
 use pyo3::prelude::*;
-use tenloom::{Array, Axes, Result, concatenate};
+use tenloom::{Array, Axes, Operand, Result, concatenate};
 
 use super::functions;
-use crate::arguments::{Input, Integers, all_or, invalid};
+use crate::arguments::{Input, Integers, Term, all_or, choice, invalid};
 use crate::networks::as_given;
 
 functions! {
@@ -69,8 +69,13 @@ functions! {
         moves.try_fold(rolled, |x, (&shift, &axis)| x.roll(shift, axis))?.reshape(x.dims())
     };
     /// Surrounds the array with a constant. `pad_width` has a pair `(before, after)` for each axis.
-    pad(x, pad_width, /, *, constant_values=None) |x: Input, pad_width: Vec<[i64; 2]>, constant_values: Option<crate::arguments::Term>|
-        x.pad(pad_width.into_iter().map(|[before, after]| (before, after)), constant_values.map_or(0.into(), tenloom::Operand::from));
+    pad(x, pad_width, /, mode="constant", *, constant_values=None)
+    |x: Input, pad_width: Vec<[i64; 2]>, mode: &str, constant_values: Option<Term>| {
+        choice("mode", mode, &[("constant", ())])?;
+        x.pad(pad_width.into_iter().map(|[before, after]| (before, after)), constant_values.map_or(0.into(), Operand::from))
+    };
+    /// A diagonal of two axes, as the last axis. As in NumPy, they are the first two by default.
+    diagonal(x, /, offset=0, axis1=0, axis2=1) |x: Input, offset: i64, axis1: i64, axis2: i64| x.diagonal(offset, [axis1, axis2]);
 
     /// The matrix product over the last two axes. Leading axes broadcast.
     matmul(x1, x2, /) |x1: Input, x2: Input| x1.matmul(&x2);

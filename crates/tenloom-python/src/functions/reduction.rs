@@ -68,12 +68,12 @@ functions! {
         let parts = [prepend.map(end), Some(Ok(x.0.clone())), append.map(end)].into_iter().flatten();
         (0..n).try_fold(concatenate(parts.collect::<Result<Vec<_>>>()?, axis)?, |x, _| x.diff(axis))
     };
-    /// The sum of a diagonal of the last two axes. A positive `offset` takes one above the main diagonal.
-    trace(x, /, *, offset=0, dtype=None) |x: Input, offset: i64, dtype: Option<DTypeArg>|
-        in_dtype(&x.diagonal(offset, [-2, -1])?, dtype, |x| x.sum(-1));
+    /// The sum of a diagonal of two axes. As in NumPy, they are the first two by default.
+    trace(x, /, offset=0, axis1=0, axis2=1, dtype=None) |x: Input, offset: i64, axis1: i64, axis2: i64, dtype: Option<DTypeArg>|
+        in_dtype(&x.diagonal(offset, [axis1, axis2])?, dtype, |x| x.sum(-1));
 }
 
-fn in_dtype(
+pub(crate) fn in_dtype(
     x: &Array,
     dtype: Option<DTypeArg>,
     total: impl FnOnce(&Array) -> Result<Array>,

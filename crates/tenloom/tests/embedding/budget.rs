@@ -97,3 +97,16 @@ fn the_positions_of_a_mask_count() {
     // The positions, their slots and the packed result are live together.
     assert!(runtime.memory().statistics().peak_bytes >= 3 * 8000);
 }
+
+#[test]
+fn idle_buffers_of_sizes_that_are_no_longer_used_are_freed() {
+    let runtime = cpu(RuntimeOptions::default());
+    let compute = |len| Array::from(full(len, 1.0)).to(&runtime.device()).unwrap().exp().unwrap();
+    let idle = || runtime.memory().statistics().idle_bytes;
+    drop(compute(4 << 20));
+    drop(compute(1 << 13));
+    assert!(idle() > 32 << 20);
+    (0..300).for_each(|_| drop(compute(1 << 13)));
+    drop(compute(1 << 15));
+    assert!(idle() < 1 << 20, "{}", idle());
+}

@@ -2,6 +2,7 @@
 
 mod budget;
 mod fixtures;
+mod foreign;
 mod slots;
 mod submissions;
 mod timeline;
