@@ -3,9 +3,8 @@
 import jax
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
 import tenloom as tl
+from numpy.testing import assert_allclose
 
 jax.config.update("jax_enable_x64", True)
 
