@@ -37,7 +37,8 @@ impl Python {
     pub(crate) fn test(&self, tested: &str) -> Result {
         let staged = stage(tested)?;
         let run = |command: &mut Command| process::run(command.env("PYTHONPATH", &staged));
-        let mut stubtest = self.module("mypy.stubtest --mypy-config-file pyproject.toml --allowlist");
+        let mut stubtest =
+            self.module("mypy.stubtest --mypy-config-file pyproject.toml --allowlist");
         stubtest.arg(Path::new(PACKAGE).join("tests/stubtest-allowlist.txt"));
         run(stubtest.args(NATIVE_MODULES.map(|name| format!("tenloom.{name}"))))?;
         run(&mut self.module("pytest --quiet"))?;
