@@ -1,8 +1,9 @@
-//! Estimating the memory that a linked schedule keeps alive, for the cache of prepared programs to bound itself by.
+//! Estimating the memory that a linked schedule keeps alive, for the caches to bound themselves by.
 //!
 //! The schedule's own parts are counted. A device's code grows with them, so it is estimated from them too, with
 //! sizes that were measured on the CPU. A test holds the total within a quarter of what an allocator sees.
 
+use tenloom_ops::Op;
 use tenloom_schedule::{BufferView, Node, Schedule, Step, Work};
 
 /// What every linked schedule takes, however short.
@@ -11,6 +12,8 @@ const SCHEDULE_BYTES: usize = 2400;
 const LOOP_BYTES: usize = 1900;
 const NODE_BYTES: usize = 180;
 const KERNEL_BYTES: usize = 1200;
+/// The code for each block of a grouped op.
+const BLOCK_BYTES: usize = 700;
 /// A small product keeps the offsets of its rows, columns and terms, each in two tensors.
 const LONGEST_TABLE: usize = 256;
 const TABLE_ENTRY_BYTES: usize = 2 * size_of::<isize>();
@@ -34,8 +37,19 @@ fn step_bytes(step: &Step) -> usize {
             let bodies = blocks.rest.iter().chain([&blocks.whole]);
             bodies.map(|body| schedule_bytes(body) - SCHEDULE_BYTES / 2).sum()
         }
+        (Work::Op(op), _) => KERNEL_BYTES + blocks_bytes(op),
         (Work::Control(_), _) => 0,
         _ => KERNEL_BYTES,
     };
     code + step.views().count() * size_of::<BufferView>()
+}
+
+fn blocks_bytes(op: &Op) -> usize {
+    match op {
+        // The code has a table of about the op's size.
+        Op::GroupedCopy { group } => 2 * group.bytes(),
+        Op::GroupedProduct { group } => group.sizes().len() * BLOCK_BYTES,
+        Op::GroupedMatrix { group, .. } => group.shapes().len() * BLOCK_BYTES,
+        _ => 0,
+    }
 }

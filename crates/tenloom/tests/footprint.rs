@@ -18,6 +18,8 @@ fn footprint() {
     pool.install(retained_bytes_are_within_a_quarter_of_the_truth);
     pool.install(a_warm_slot_allocates_no_tensor_memory);
     pool.install(a_sliced_run_stays_within_its_plan);
+    #[cfg(feature = "linalg")]
+    pool.install(eager_schedules_of_many_blocks_stay_within_their_bound);
 }
 
 fn functions() -> [fn(Array) -> Result<Array>; 8] {
@@ -105,4 +107,18 @@ fn a_sliced_run_stays_within_its_plan() {
     println!("a sliced gradient takes {taken} bytes, and its plan states {stated}");
     // One unsliced intermediate has 40^4 elements. The handles are the little that is over.
     assert!(stated < 8 * 40_usize.pow(4) / 2 && (stated / 2..stated + 8192).contains(&taken));
+}
+
+#[cfg(feature = "linalg")]
+fn eager_schedules_of_many_blocks_stay_within_their_bound() {
+    use tenloom::linalg::BlockDiagonal;
+
+    let before = bytes_in_use();
+    for count in 2000..2200 {
+        let elements = Array::ones([count]).unwrap();
+        BlockDiagonal::new(&elements, vec![[1, 1]; count]).unwrap().qr().unwrap();
+    }
+    // All of the schedules together take 290 MB.
+    let kept = bytes_in_use() - before;
+    assert!(kept < 80 << 20, "{kept} bytes are kept");
 }

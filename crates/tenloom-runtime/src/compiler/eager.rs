@@ -10,6 +10,7 @@ use tenloom_schedule::{BufferView, Builder, Watch};
 use tenloom_tensor::{Layout, Scalar, Tensor};
 
 use super::{Compiler, Linked, Site};
+use crate::footprint::schedule_bytes;
 use crate::lower::{check, lower_op};
 use crate::origins::Origins;
 use crate::{Error, Memory, PerThread, Result, Tensors, result_types};
@@ -17,11 +18,39 @@ use crate::{Error, Memory, PerThread, Result, Tensors, result_types};
 const SETS: usize = 256;
 /// With so many places for each hash, the few hundred ops of a solver's iteration seldom push each other out.
 const WAYS: usize = 4;
+/// Only the grouped ops of tensors with thousands of blocks reach this.
+const MOST_BYTES: usize = 64 << 20;
 
-/// For each thread, the latest schedules for each hash of an op and its tensors' layouts, most recently used first.
-pub(super) type EagerCache = PerThread<Vec<[Option<Box<Entry>>; WAYS]>>;
+pub(super) type EagerCache = PerThread<Table>;
 
-pub(super) struct Entry {
+/// The latest schedules for each hash of an op and its tensors' layouts, most recently used first.
+#[derive(Default)]
+pub(super) struct Table {
+    sets: Vec<[Option<Box<Entry>>; WAYS]>,
+    bytes: usize,
+    /// The set that is emptied next when there are too many bytes.
+    oldest: usize,
+}
+
+impl Table {
+    /// Empties sets in turn, but for the one in use, until the others are within the bound.
+    #[inline]
+    fn make_room(&mut self, in_use: usize) {
+        let bytes = |set: &[Option<Box<Entry>>]| {
+            set.iter().flatten().map(|entry| entry.bytes).sum::<usize>()
+        };
+        self.sets.resize_with(SETS, Default::default);
+        while self.bytes > MOST_BYTES && self.bytes > MOST_BYTES + bytes(&self.sets[in_use]) {
+            self.oldest = (self.oldest + 1) % SETS;
+            if self.oldest != in_use {
+                self.bytes -= bytes(&std::mem::take(&mut self.sets[self.oldest]));
+            }
+        }
+    }
+}
+
+struct Entry {
+    bytes: usize,
     hash: u64,
     op: Op,
     input_count: usize,
@@ -118,9 +147,9 @@ impl Compiler {
         // If the thread's table is in use, as when it runs another's task while it waits, the op is planned afresh.
         let (mut table, mut spare, hash) =
             (self.0.eager.own(), [const { None }; WAYS], hasher.finish());
-        let set = table.as_deref_mut().map_or(&mut spare, |table| {
-            table.resize_with(SETS, Default::default);
-            &mut table[hash as usize % SETS]
+        let (set, bytes) = table.as_deref_mut().map_or((&mut spare, None), |table| {
+            table.make_room(hash as usize % SETS);
+            (&mut table.sets[hash as usize % SETS], Some(&mut table.bytes))
         });
         let serves = |entry: &Entry| {
             let (schedule, mut numbered) = (entry.linked.schedule(), tensors.clone().enumerate());
@@ -136,7 +165,12 @@ impl Compiler {
                 let Some(linked) = self.link(op, inputs, outputs.first())? else {
                     return self.generator().run_on_host(op, inputs, memory);
                 };
+                let own_bytes = schedule_bytes(linked.schedule());
+                if let Some(bytes) = bytes {
+                    *bytes = *bytes + own_bytes - slot.as_ref().map_or(0, |old| old.bytes);
+                }
                 slot.insert(Box::new(Entry {
+                    bytes: own_bytes,
                     hash,
                     op: op.clone(),
                     input_count: inputs.len(),
