@@ -40,13 +40,28 @@ impl SymmetricTensor {
 
     /// The complex conjugate, whose legs and total charge are the duals of these.
     ///
-    /// For fermions it is the adjoint with its legs put back in this order. The conjugate of a contraction is then the
-    /// contraction of the conjugates in reverse order.
+    /// For fermions it has the signs of reversing the legs, so the conjugate of a contraction is the contraction of the
+    /// conjugates in reverse order. A product of a tensor with itself that must be positive needs [`Self::adjoint`].
     #[track_caller]
     pub fn conj(&self) -> Result<Self> {
         call("conj", || {
             let data = self.negated_where(|odd| odd.reversed(0..self.rank()))?.data.conj()?;
             Ok(Self { structure: self.structure.dual().into(), data })
+        })
+    }
+
+    /// The adjoint of the map from the other legs to the `left` ones. Its legs are the duals of the others, and then of those.
+    ///
+    /// Its product with this tensor over either side is a positive operator, also for fermions on legs of any direction.
+    #[track_caller]
+    pub fn adjoint(&self, left: impl Into<Axes>) -> Result<Self> {
+        call("adjoint", || {
+            let left = left.into().resolve(self.rank())?;
+            let is_twisted = |axis: &usize| {
+                left.contains(axis) == (self.legs()[*axis].direction() == Direction::In)
+            };
+            let twisted = self.twist(Axes::from_iter((0..self.rank()).filter(is_twisted)))?;
+            twisted.conj()?.permuted(&[other_axes(self.rank(), &left), left.to_vec()].concat())
         })
     }
 

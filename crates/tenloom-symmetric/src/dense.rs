@@ -93,8 +93,9 @@ fn check_none(structure: &Structure, is_stray: &Array) -> Result<()> {
             .push(format!("index {{}} of leg {axis} has the charge {blanks} {}", leg.direction()));
     }
     let message = format!(
-        "from_dense: an element is not zero although its charges do not add up to {}: {}",
+        "from_dense: an element is not zero although its charges do not add up to {}{}{}",
         structure.charge,
+        if places.is_empty() { "" } else { ": " },
         places.join(", ")
     );
     check(&is_stray.any(..)?.invert()?, &message, &Vec::from_iter(&shown))

@@ -1,6 +1,7 @@
 //! What can go wrong with charges and legs.
 
 use tenloom_array::{Error, ErrorKind, Result, call_as};
+use tenloom_ops::linalg::Defect;
 
 use crate::{Charge, Leg};
 
@@ -25,6 +26,9 @@ pub enum Problem {
 
     #[error("{0} has no parity; a number of fermions needs an even modulus")]
     NoParity(String),
+
+    #[error("the charge {0} is too large; its numbers may be up to 2^48 in modulus")]
+    LargeCharge(Charge),
 
     #[error("the charge {0} is given twice; give it once, with the sum of its sizes")]
     RepeatedCharge(Charge),
@@ -54,11 +58,14 @@ pub enum Problem {
     #[error("{what} must have the shape {needed:?}, not {found:?}")]
     Shape { what: &'static str, found: Vec<usize>, needed: Vec<usize> },
 
+    #[error("the matrix of the sector of charge {charge} {defect}")]
+    Matrix { charge: Charge, defect: Defect },
+
     #[error("{kept} values of charge {charge} are to be kept, but there are only {count}")]
     TooFewValues { charge: Charge, kept: usize, count: usize },
 
     #[error(
-        "the new leg depends on the values, which a trace does not know; give an earlier left factor instead of a `Truncation`"
+        "the new leg depends on the values, which a trace does not know; instead of limits, give an earlier left factor to keep its ranks"
     )]
     UnknownValues,
 

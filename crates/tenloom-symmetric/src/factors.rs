@@ -3,7 +3,7 @@
 //! The new leg of an orthonormal factor points in, and that factor is neutral. The other has the total charge.
 
 use tenloom_array::{Array, Axes, Result, impl_tree};
-use tenloom_linalg::{Absorb, BlockSpectrum, KeptBlocks, Weight};
+use tenloom_linalg::{Absorb, BlockDiagonal, BlockSpectrum, KeptBlocks, Weight};
 
 use crate::error::call;
 use crate::matrices::Signs;
@@ -72,7 +72,8 @@ impl_tree!(Eigen { values, vectors, discarded_weight, first_discarded });
 pub fn split_qr(tensor: &SymmetricTensor, left: impl Into<Axes>) -> Result<Qr> {
     call("split_qr", || {
         let sides = Sides::new(tensor, left.into().resolve(tensor.rank())?, Signs::Permuted)?;
-        let (factors, ranks) = (sides.matrices.qr()?, Vec::from_iter(sides.counts().into_values()));
+        let (factors, ranks) =
+            (sides.factorise(BlockDiagonal::qr)?, Vec::from_iter(sides.counts().into_values()));
         Ok(Qr { q: sides.left(&ranks, &factors.q)?, r: sides.right(&ranks, &factors.r)? })
     })
 }
@@ -122,7 +123,7 @@ pub fn split(
 
 fn split_sides(sides: &Sides<'_>, keep: &Selection, absorb: Option<Absorb>) -> Result<Split> {
     let (ranks, factors, Loss { discarded_weight, first_discarded }) =
-        truncate(sides, &sides.matrices.svd()?, keep, Weight::Square, absorb)?;
+        truncate(sides, &sides.factorise(BlockDiagonal::svd)?, keep, Weight::Square, absorb)?;
     let (left, right) = (sides.left(&ranks, &factors[0])?, sides.right(&ranks, &factors[2])?);
     Ok(Split { left, right, values: factors[1].clone(), discarded_weight, first_discarded })
 }
@@ -156,7 +157,7 @@ pub fn split_eigh(
         let keep = sides.resolve(keep.into())?;
         sides.check_hermitian()?;
         let (ranks, factors, Loss { discarded_weight, first_discarded }) =
-            truncate(&sides, &sides.matrices.eigh()?, &keep, Weight::Modulus, None)?;
+            truncate(&sides, &sides.factorise(BlockDiagonal::eigh)?, &keep, Weight::Modulus, None)?;
         let (values, vectors) = (factors[1].clone(), sides.left(&ranks, &factors[0])?);
         Ok(Eigen { values, vectors, discarded_weight, first_discarded })
     })
@@ -167,6 +168,7 @@ pub fn split_eigh(
 pub fn expm(tensor: &SymmetricTensor, left: impl Into<Axes>) -> Result<SymmetricTensor> {
     call("expm", || {
         let sides = Sides::of_operator(tensor, left.into())?;
-        Ok(tensor.around(sides.form.copies.reversed().apply(&sides.matrices.expm()?)?))
+        Ok(tensor
+            .around(sides.form.copies.reversed().apply(&sides.factorise(BlockDiagonal::expm)?)?))
     })
 }

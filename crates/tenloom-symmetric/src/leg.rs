@@ -51,8 +51,15 @@ impl Leg {
         direction: Direction,
         sectors: impl IntoIterator<Item = (impl ToCharge, usize)>,
     ) -> tenloom_array::Result<Self> {
-        let sectors = sectors.into_iter().map(|(charge, size)| (charge.to_charge(), size));
-        call("Leg::new", || Ok(Self::of(direction, sectors.collect())?))
+        let sectors =
+            Vec::from_iter(sectors.into_iter().map(|(charge, size)| (charge.to_charge(), size)));
+        // The sum of such charges over all legs and their parts cannot overflow.
+        let is_large =
+            |charge: &Charge| charge.values().any(|value| value.unsigned_abs() > 1 << 48);
+        call("Leg::new", || match sectors.iter().find(|(charge, _)| is_large(charge)) {
+            Some((charge, _)) => Err(Problem::LargeCharge(charge.clone()).into()),
+            None => Ok(Self::of(direction, sectors)?),
+        })
     }
 
     pub(crate) fn of(direction: Direction, given: Vec<(Charge, usize)>) -> Result<Self, Problem> {

@@ -4,7 +4,7 @@ use tenloom_array::{Array, Axes, Error, Result, apply_op, check, s, stop_gradien
 use tenloom_linalg::BlockDiagonal;
 use tenloom_ops::Op;
 use tenloom_ops::grouped::{CopiedBlock, ProductGroup, Tile, TiledVector};
-use tenloom_ops::linalg::epsilon;
+use tenloom_ops::linalg::{MatrixError, epsilon};
 use tenloom_tensor::Order;
 
 use crate::charge::tuple;
@@ -59,12 +59,25 @@ impl<'a> Sides<'a> {
         Ok(sides)
     }
 
+    /// Applies a function to the matrices. If one fails outside a trace, the error names its sector.
+    pub(crate) fn factorise<T>(&self, function: fn(&BlockDiagonal) -> Result<T>) -> Result<T> {
+        function(&self.matrices).map_err(|error| {
+            let named = MatrixError::of(&error).and_then(|failure| {
+                let charge = self.form.shapes.keys().nth(*failure.index.last()?)?.clone();
+                Some(Problem::Matrix { charge, defect: failure.defect })
+            });
+            named.map_or(error, Error::from)
+        })
+    }
+
     /// Each matrix must be Hermitian in half of its own digits, or in all but the last few of the whole tensor's norm.
     pub(crate) fn check_hermitian(&self) -> Result<()> {
         let (shapes, a) = (&self.form.shapes, stop_gradient(self.matrices.elements().clone())?);
         if shapes.is_empty() {
             return Ok(());
         }
+        // The norm alone could overflow.
+        let a = a.divide(a.abs()?.max(..)?)?;
         let (a, epsilon) = (a.divide(a.norm(..)?)?, epsilon(a.dtype()));
         let allowed = self.norms(&a)?.multiply(epsilon.sqrt())?.add(64.0 * epsilon)?;
         // A NaN passes here, and is reported by the factorisation.

@@ -15,6 +15,7 @@ use crate::vectors::{Map, add_scaled, counter, over, real_number};
 
 /// An image less its part along a vector keeps at most so many roundings of that part.
 const ROUNDINGS: f64 = 64.0;
+const SHORTEST_GUESS: f64 = 1e-6;
 
 /// The values and the rows, from a guess and its `image`.
 ///
@@ -31,7 +32,8 @@ pub(super) fn single_pair(
         && !guess.is_traced()
         && !image.is_traced();
     let length = if applies { number(&guess.norm(..)?)?.re } else { 0.0 };
-    if !length.is_normal() {
+    // The image of a much shorter guess may have underflowed.
+    if !(SHORTEST_GUESS..f64::INFINITY).contains(&length) {
         return Ok(None);
     }
     let (tolerance, real) = (problem.tolerance_of_vectors(limits), |x| real_number(x, guess));

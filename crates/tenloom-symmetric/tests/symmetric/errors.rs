@@ -166,3 +166,31 @@ fn version_1_is_read_and_damage_is_refused() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn extreme_numbers_are_refused_by_their_charges() -> Result<()> {
+    assert_refused(
+        Leg::new(Direction::Out, [(U1(i64::MAX), 1)]),
+        "the charge 9223372036854775807 is too large",
+    );
+    let operator = |elements: Vec<f64>| {
+        SymmetricTensor::from_dense(
+            [spin(), spin().dual()],
+            U1(0),
+            &Array::from_vec([3, 3], elements)?,
+        )
+    };
+    let broken = operator(vec![f64::NAN, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0])?;
+    assert_refused(
+        split_svd(&broken, 0, Truncation::default()),
+        "split_svd: the matrix of the sector of charge 1 has a NaN",
+    );
+    assert_refused(expm(&broken, 0), "sector of charge 1 has a NaN");
+    let huge =
+        operator([1.0, 0.0, 0.0, 0.0, 1.0, 1.0, 0.0, -1.0, 1.0].map(|x| x * 1.5e308).into())?;
+    assert_refused(
+        split_eigh(&huge, 0, Truncation::default()),
+        "not Hermitian in the sector of charge -1",
+    );
+    Ok(())
+}

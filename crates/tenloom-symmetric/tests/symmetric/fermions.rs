@@ -3,10 +3,12 @@
 use tenloom_array::{Array, Result};
 use tenloom_linalg::{Truncation, eigvalsh};
 use tenloom_solve::{Options, Wanted, eigsh};
-use tenloom_symmetric::{Direction, Fermionic, Leg, SymmetricTensor, U1, einsum, split_eigh};
+use tenloom_symmetric::{
+    Direction, Fermionic, Leg, SymmetricTensor, U1, einsum, split_eigh, split_svd,
+};
 use tenloom_tensor::DType;
 
-use crate::random::{assert_close, dense};
+use crate::random::{FERMIONS, assert_close, cases, dense};
 
 const SITES: usize = 4;
 
@@ -83,5 +85,24 @@ fn spectra_are_those_of_exact_diagonalisation() -> Result<()> {
     let action = |state: SymmetricTensor| einsum("abcdefgh,efgh->abcd", [&h, &state]);
     let lowest = eigsh(action, guess, Wanted::smallest(1), Options::default())?.result.values;
     assert_close(&lowest.min(..)?, &eigvalsh(&exact.take(&pairs, 0)?.take(&pairs, 1)?)?.min(..)?);
+    Ok(())
+}
+
+#[test]
+fn a_product_with_the_adjoint_has_the_squared_singular_values() -> Result<()> {
+    for mut random in cases(&FERMIONS, 8) {
+        let legs = random.legs(4);
+        let a = random.tensor(&legs, DType::Complex64);
+        let (adjoint, all) = (a.adjoint([2, 0])?, Truncation::default());
+        let squares = split_svd(&a, [2, 0], all)?.s.pow(2)?;
+        for product in
+            [einsum("abcd,bdxy->caxy", [&a, &adjoint])?, einsum("xyca,abcd->xybd", [&adjoint, &a])?]
+        {
+            let values = split_eigh(&product, [0, 1], all)?.values;
+            assert_close(&values.sum(..)?, &squares.sum(..)?);
+            assert_close(&values.abs()?.sum(..)?, &squares.sum(..)?);
+            assert_close(&values.max(..)?, &squares.max(..)?);
+        }
+    }
     Ok(())
 }

@@ -47,6 +47,8 @@ fn a_failure_names_the_first_bad_matrix() -> Result<()> {
     let leg = leg([1, 1, 9, 2])?;
     let a = SymmetricTensor::normal([&leg, &leg.dual()], U1(0), DType::F64, 0)?;
     let a = a.with_data(a.data().divide(Array::arange(87)?.equal(0)?)?)?;
-    assert_eq!(MatrixError::of(&split_qr(&a, 0).unwrap_err()).unwrap().index, [1]);
+    assert!(split_qr(&a, 0).unwrap_err().to_string().contains("sector of charge 1 has"));
+    let traced = jit(|a: SymmetricTensor| split_qr(&a, 0)).call(a).unwrap_err();
+    assert_eq!(MatrixError::of(&traced).unwrap().index, [1]);
     Ok(())
 }

@@ -16,7 +16,7 @@ use tenloom::linalg::Truncation;
 use tenloom::symmetric::{SymmetricTensor, load_all, save_all};
 use tenloom::{Error, Result};
 
-const USAGE: &str = "usage: symmetric_dmrg [--model heisenberg|hubbard] [--sites L] [--chi X] [--u U] [--sweeps N] \
+const USAGE: &str = "usage: symmetric_dmrg [--model heisenberg | --model hubbard [--u U]] [--sites L] [--chi X] [--sweeps N] \
                      [--checkpoint FILE.npz], with L from 2 to 2000, and X and N at least 1";
 
 /// Sweeps until the energy settles. A checkpoint is read if it exists, and written after each sweep.
@@ -30,6 +30,8 @@ fn ground_state(
     if let Some(path) = checkpoint.filter(|path| path.exists()) {
         sites = resumed(path, &sites)?;
     }
+    // A file that cannot be written fails now, and not after a long sweep.
+    checkpoint.map_or(Ok(()), |path| save(path, &sites))?;
     let (mut chain, mut last) = (Chain::new(model, sites)?, f64::INFINITY);
     for sweep in 1..=sweeps {
         let start = Instant::now();
@@ -39,15 +41,18 @@ fn ground_state(
             "sweep {sweep}: energy {energy:.10}, bond {bond}, discarded {weight:.1e}, {:.3} s",
             start.elapsed().as_secs_f64()
         );
-        if let Some(path) = checkpoint {
-            let names = Vec::from_iter((0..chain.sites.len()).map(|i| format!("site{i}")));
-            save_all(path, &Vec::from_iter(names.iter().map(String::as_str).zip(&chain.sites)))?;
-        }
+        checkpoint.map_or(Ok(()), |path| save(path, &chain.sites))?;
         if (energy - std::mem::replace(&mut last, energy)).abs() < 1e-10 {
-            break;
+            return Ok(last);
         }
     }
+    println!("The energy has not settled in {sweeps} sweep(s).");
     Ok(last)
+}
+
+fn save(path: &Path, sites: &[SymmetricTensor]) -> Result<()> {
+    let names = Vec::from_iter((0..sites.len()).map(|i| format!("site{i}")));
+    save_all(path, &Vec::from_iter(names.iter().map(String::as_str).zip(sites)))
 }
 
 /// The state in a checkpoint, if it has the sites and the total charge of `first`.
@@ -71,7 +76,7 @@ fn parse<T: FromStr>(text: &str) -> Result<T> {
 
 fn main() -> Result<()> {
     let (mut name, mut sites, mut chi, mut u, mut sweeps) =
-        ("heisenberg".to_owned(), 20, 64, 4.0_f64, 30);
+        ("heisenberg".to_owned(), 20, 64, None, 30);
     let mut checkpoint = None;
     for option in Vec::from_iter(std::env::args().skip(1)).chunks(2) {
         let [option, value] = option else { return Err(Error::custom(USAGE)) };
@@ -79,16 +84,17 @@ fn main() -> Result<()> {
             "--model" => name.clone_from(value),
             "--sites" => sites = parse(value)?,
             "--chi" => chi = parse(value)?,
-            "--u" => u = parse(value)?,
+            "--u" => u = Some(parse(value)?),
             "--sweeps" => sweeps = parse(value)?,
             "--checkpoint" => checkpoint = Some(PathBuf::from(value)),
             _ => return Err(Error::custom(USAGE)),
         }
     }
-    let is_valid = (2..=2000).contains(&sites) && chi.min(sweeps) > 0 && u.is_finite();
+    let is_valid =
+        (2..=2000).contains(&sites) && chi.min(sweeps) > 0 && u.is_none_or(f64::is_finite);
     let model = match name.as_str() {
-        "heisenberg" if is_valid => models::heisenberg(sites)?,
-        "hubbard" if is_valid => models::hubbard(sites, u)?,
+        "heisenberg" if is_valid && u.is_none() => models::heisenberg(sites)?,
+        "hubbard" if is_valid => models::hubbard(sites, u.unwrap_or(4.0))?,
         _ => return Err(Error::custom(USAGE)),
     };
     let energy = ground_state(&model, chi, sweeps, checkpoint.as_deref())?;
