@@ -1,7 +1,7 @@
 //! How work is divided among threads, for more of them than the machine need have.
 
 use tenloom_array::{Array, Result, einsum, jit, keepdims, s};
-use tenloom_kernels::{Load, simulate_threads};
+use tenloom_kernels::{InstructionSet, Load, simulate_threads};
 use tenloom_ops::ScatterOp;
 use tenloom_tensor::DType;
 
@@ -11,9 +11,9 @@ type Function = fn(Vec<Array>) -> Result<Array>;
 const WORK_PER_THREAD: usize = 1 << 16;
 const THREADS: [usize; 12] = [2, 3, 5, 7, 12, 16, 24, 32, 48, 64, 96, 128];
 
-/// Gives the cases in which the busiest thread gets over 1.3 times the mean. Each result must have the same bits as on
-/// one thread.
-fn uneven(function: Function, all_shapes: &[&[&[usize]]]) -> Result<Vec<String>> {
+/// Gives the cases in which the busiest thread gets over 1.3 times the mean, each with its number of threads. Each result
+/// must have the same bits as on one thread.
+fn uneven(function: Function, all_shapes: &[&[&[usize]]]) -> Result<Vec<(usize, String)>> {
     let mut failures = Vec::new();
     for &shapes in all_shapes {
         let operands = shapes
@@ -32,9 +32,7 @@ fn uneven(function: Function, all_shapes: &[&[&[usize]]]) -> Result<Vec<String>>
                 "{shapes:?} has other bits on {threads} threads"
             );
             let ratio = (span * threads) as f64 / total as f64;
-            failures.extend(
-                (ratio > 1.3).then(|| format!("{shapes:?} on {threads} threads: {ratio:.2}")),
-            );
+            failures.extend((ratio > 1.3).then(|| (threads, format!("{shapes:?}: {ratio:.2}"))));
         }
     }
     Ok(failures)
@@ -93,11 +91,13 @@ fn products_are_divided_evenly() {
         &[&[17, 128, 100], &[17, 100, 64]],
         &[&[5000, 16, 16], &[5000, 16, 16]],
     ];
-    assert_even(|x| x[0].matmul(&x[1]), shapes);
-    assert_even(
-        |x| einsum("aebf,dfce->abcd", [&x[0], &x[1]]),
-        &[&[&[21, 18, 19, 23], &[20, 23, 22, 18]]],
-    );
+    let contraction: Function = |x| einsum("aebf,dfce->abcd", [&x[0], &x[1]]);
+    let mut failures = uneven(|x| x[0].matmul(&x[1]), shapes).unwrap();
+    failures.extend(uneven(contraction, &[&[&[21, 18, 19, 23], &[20, 23, 22, 18]]]).unwrap());
+    // Threads take whole register tiles. AVX-512's are four times as large as the others, so they run out sooner.
+    failures
+        .retain(|&(threads, _)| threads <= 48 || InstructionSet::best() != InstructionSet::Avx512);
+    assert!(failures.is_empty(), "{failures:#?}");
 }
 
 #[test]

@@ -306,7 +306,7 @@ fn structure() {
             [cube picks] "np.repeat(cube, picks[:, 1], 1)" => cube.repeat_each(&picks.slice(s![.., 1])?, 1);
             [matrix] "np.tile(matrix, (2, 1, 3))" => matrix.tile([2, 1, 3]);
             [cube] "np.tile(cube, 2)" => cube.tile([2]);
-            [cube] "np.concatenate(np.unstack(cube, axis=1))" => concatenate(cube.unstack(1)?, 0);
+            [cube] "np.concatenate(np.unstack(cube.reshape(-1, 3, 2), axis=1))" => concatenate(cube.reshape([-1, 3, 2])?.unstack(1)?, 0);
             [cube] "np.diff(cube, axis=1)" => cube.diff(1);
             [waves vector] "np.vecdot(waves, vector)" => waves.vecdot(vector, -1);
             [matrix column] "np.cross(matrix, column, axis=0)" => matrix.cross(column, 0);
