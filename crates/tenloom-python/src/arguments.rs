@@ -1,7 +1,7 @@
 //! What Python objects stand for as arguments.
 
 use numpy::PyUntypedArray;
-use pyo3::exceptions::{PyRecursionError, PyValueError};
+use pyo3::exceptions::{PyRecursionError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyTuple};
@@ -11,6 +11,7 @@ use crate::array::PyArray;
 use crate::compute::compute;
 use crate::errors::OrRaise;
 use crate::ndarray;
+use crate::symmetric::PyTensor;
 
 /// Lists and trees may be nested this deeply, which a list that holds itself exceeds.
 const DEEPEST: usize = 100;
@@ -55,6 +56,10 @@ pub(crate) fn to_array(object: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyRes
         return Ok(own.try_borrow()?.array.clone());
     } else if let Ok(array) = object.cast::<PyUntypedArray>() {
         return ndarray::read(array).map(Array::from);
+    } else if object.is_exact_instance_of::<PyTensor>() {
+        return Err(PyTypeError::new_err(
+            "a symmetric tensor is no array; use `tenloom.symmetric`, or its `to_dense`",
+        ));
     } else if holds_traced(object, 0)? {
         let rows =
             object.try_iter()?.map(|row| to_array(&row?, dtype)).collect::<PyResult<Vec<_>>>()?;
@@ -170,6 +175,26 @@ impl FromPyObject<'_, '_> for Integers {
 impl From<Integers> for Axes {
     fn from(axes: Integers) -> Self {
         axes.0.into()
+    }
+}
+
+/// The arguments of a method such as `reshape`, which are integers or one sequence of them.
+pub(crate) fn spread(arguments: &Bound<'_, PyTuple>) -> PyResult<Option<Integers>> {
+    match arguments.len() {
+        0 => Ok(None),
+        1 => arguments.get_item(0)?.extract(),
+        _ => arguments.extract(),
+    }
+}
+
+/// NumPy's functions pass `out=None` to an array's methods. Nothing else can stand there.
+pub(crate) enum NoOut {}
+
+impl FromPyObject<'_, '_> for NoOut {
+    type Error = PyErr;
+
+    fn extract(_: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Err(PyTypeError::new_err("out must be None; assign the result instead"))
     }
 }
 

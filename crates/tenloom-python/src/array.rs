@@ -11,14 +11,15 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use tenloom::tensor::Kind;
-use tenloom::{Array, Operand, Result};
+use tenloom::{Array, Ddof, Operand, Result};
 
-use crate::arguments::{Integers, Term, all_or, reduced};
+use crate::arguments::{Integers, NoOut, Term, all_or, reduced, spread};
 use crate::compute::compute;
 use crate::device::{PyDevice, placed};
 use crate::dtype::{self, DTypeArg};
 use crate::errors::OrRaise;
 use crate::functions::elementwise::divided;
+use crate::functions::reduction::in_dtype;
 use crate::indexing::Key;
 use crate::{dlpack, ndarray};
 
@@ -94,19 +95,11 @@ pub(crate) fn untraced_values<'py>(this: This<'_, 'py>) -> PyResult<Bound<'py, P
     values(this)
 }
 
-/// The arguments of a method such as `reshape`, which are integers or one sequence of them.
-fn spread(arguments: &Bound<'_, PyTuple>) -> PyResult<Option<Integers>> {
-    match arguments.len() {
-        0 => Ok(None),
-        1 => arguments.get_item(0)?.extract(),
-        _ => arguments.extract(),
-    }
-}
-
 macro_rules! methods {
     (
         operators { $($forward:ident $reflected:ident $function:expr;)+ }
         reductions { $($reduction:ident)+ }
+        spreads { $($spread:ident $spread_with:ident;)+ }
         $($rest:tt)+
     ) => {
         #[pymethods]
@@ -122,9 +115,18 @@ macro_rules! methods {
             )+
             $(
                 /// As the function of this name.
-                #[pyo3(signature = (axis=None, *, keepdims=false))]
-                fn $reduction(this: &Bound<'_, Self>, axis: Option<Integers>, keepdims: bool) -> PyResult<Self> {
-                    unary(this, |x| x.$reduction(reduced(axis, keepdims)))
+                #[pyo3(signature = (axis=None, *, dtype=None, out=None, keepdims=false))]
+                fn $reduction(this: &Bound<'_, Self>, axis: Option<Integers>, dtype: Option<DTypeArg>, out: Option<NoOut>, keepdims: bool) -> PyResult<Self> {
+                    _ = out;
+                    unary(this, |x| in_dtype(x, dtype, |x| x.$reduction(reduced(axis, keepdims))))
+                }
+            )+
+            $(
+                /// As the function of this name, with NumPy's `ddof` for its `correction`.
+                #[pyo3(signature = (axis=None, *, dtype=None, out=None, ddof=0, keepdims=false))]
+                fn $spread(this: &Bound<'_, Self>, axis: Option<Integers>, dtype: Option<DTypeArg>, out: Option<NoOut>, ddof: usize, keepdims: bool) -> PyResult<Self> {
+                    _ = out;
+                    unary(this, |x| in_dtype(x, dtype, |x| x.$spread_with(reduced(axis, keepdims), Ddof(ddof))))
                 }
             )+
             $($rest)+
@@ -147,7 +149,8 @@ methods! {
         __rshift__ __rrshift__ |x, y| x.beside(&y)?.right_shift(y);
         __matmul__ __rmatmul__ |x, y| x.into_array(None)?.matmul(&y.into_array(None)?);
     }
-    reductions { sum prod mean var std max min any all argmax argmin }
+    reductions { sum prod mean max min any all argmax argmin }
+    spreads { var var_with; std std_with; }
 
     /// NumPy's operators leave the work to an operand with a higher priority than theirs.
     #[classattr]
@@ -220,6 +223,12 @@ methods! {
         self.array.size().value().ok()
     }
 
+    /// The number of bytes that its elements take in a contiguous array.
+    #[getter]
+    fn nbytes(&self) -> Option<usize> {
+        self.size()?.checked_mul(self.array.dtype().size())
+    }
+
     /// The array with its axes in reverse order.
     #[getter(T)]
     fn reversed_axes(this: &Bound<'_, Self>) -> PyResult<Self> {
@@ -259,8 +268,10 @@ methods! {
         unary(this, |x| Ok(x.clone()))
     }
 
-    /// The elements in another dtype.
-    fn astype(this: &Bound<'_, Self>, dtype: DTypeArg) -> PyResult<Self> {
+    /// The elements in another dtype. Arrays are values, so `copy` has no effect.
+    #[pyo3(signature = (dtype, *, copy=true))]
+    fn astype(this: &Bound<'_, Self>, dtype: DTypeArg, copy: bool) -> PyResult<Self> {
+        _ = copy;
         unary(this, |x| x.astype(dtype.0))
     }
 
@@ -276,6 +287,21 @@ methods! {
     fn transpose(this: &Bound<'_, Self>, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
         let axes = all_or(spread(axes)?);
         unary(this, |x| x.transpose(axes))
+    }
+
+    /// Exchanges two axes.
+    fn swapaxes(this: &Bound<'_, Self>, axis1: i64, axis2: i64) -> PyResult<Self> {
+        unary(this, |x| x.swapaxes(axis1, axis2))
+    }
+
+    /// The sum of the diagonal of the first two axes.
+    fn trace(this: &Bound<'_, Self>) -> PyResult<Self> {
+        unary(this, |x| x.diagonal(0, [0, 1])?.sum(-1))
+    }
+
+    /// As the function of this name.
+    fn dot<'py>(this: &Bound<'py, Self>, other: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("tenloom")?.call_method1("dot", (this, other))
     }
 
     /// The elements in row-major order, along one axis.
@@ -327,6 +353,11 @@ methods! {
         this.try_borrow_mut().map(|mut this| *this = written).map_err(PyErr::from)
     }
 
+    fn __contains__(this: &Bound<'_, Self>, value: Term) -> PyResult<bool> {
+        let own = term(this)?;
+        compute(this.py(), || own.beside(&value)?.equal(value)?.any(..)?.item())
+    }
+
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
         let dims = self.array.dims();
         dims.first().ok_or_else(|| PyTypeError::new_err("an array of rank 0 has no length"))?.value().or_raise(py)
@@ -344,6 +375,11 @@ methods! {
 
     fn __int__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         values(this)?.call_method0("__int__")
+    }
+
+    #[pyo3(signature = (ndigits=None, /))]
+    fn __round__<'py>(this: &Bound<'py, Self>, ndigits: Option<i32>) -> PyResult<Bound<'py, PyAny>> {
+        untraced_values(this)?.call_method0("item")?.call_method1("__round__", PyTuple::new(this.py(), ndigits)?)
     }
 
     fn __index__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {

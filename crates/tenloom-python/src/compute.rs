@@ -59,7 +59,10 @@ fn detached(py: Python<'_>, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Py
         }
         let line = if depth > 0 { users_line(py) } else { None };
         let interrupt = thread.is_main(py)?.then(|| Interrupt::when(is_signalled));
-        let _under_way = (depth == 0).then(|| fork::enter(py)).transpose()?;
+        if depth == 0 {
+            fork::await_forks(py);
+        }
+        let _under_way = fork::enter()?;
         thread.depth.set(depth + 1);
         let outcome = py.detach(|| {
             catch_unwind(AssertUnwindSafe(|| {
@@ -81,12 +84,9 @@ fn detached(py: Python<'_>, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Py
 
 /// From within [`compute`], runs Python code. Its exception comes out of `compute` as it was raised.
 pub(crate) fn call_back<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
-    Python::attach(work).map_err(Error::custom)
-}
-
-/// Whether this thread is within [`compute`].
-pub(crate) fn is_computing() -> bool {
-    THREAD.with(|thread| thread.depth.get() > 0)
+    let is_computing = THREAD.with(|thread| thread.depth.get() > 0);
+    Python::attach(|py| if is_computing { fork::paused(py, || work(py)) } else { work(py) })
+        .map_err(Error::custom)
 }
 
 impl ThreadState {
@@ -110,7 +110,7 @@ fn is_signalled() -> bool {
             return false;
         }
         thread.last_poll.set(Some(now));
-        let raised = Python::attach(|py| py.check_signals()).err();
+        let raised = Python::attach(|py| fork::paused(py, || py.check_signals())).err();
         raised.map(|raised| thread.signalled.set(Some(raised))).is_some()
     })
 }

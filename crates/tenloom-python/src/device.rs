@@ -1,5 +1,6 @@
 //! Where arrays are computed.
 
+use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -21,13 +22,14 @@ enum Kind {
     Cuda(usize),
 }
 
+/// Each device that has been opened, by its kind and by whether it falls back on the host.
+static OPENED: Mutex<Vec<((Kind, bool), Device)>> = Mutex::new(Vec::new());
+
 #[pymethods]
 impl PyDevice {
     #[new]
     #[pyo3(signature = (name="cpu", *, host_fallback=false))]
     fn new(py: Python<'_>, name: &str, host_fallback: bool) -> PyResult<Self> {
-        static OPENED: Mutex<Vec<((Kind, bool), Device)>> = Mutex::new(Vec::new());
-
         let kind = match (name, name.strip_prefix("cuda:").and_then(|number| number.parse().ok())) {
             ("cpu", _) => return Ok(Self::of(None)),
             ("gpu", _) => Kind::Gpu,
@@ -50,6 +52,24 @@ impl PyDevice {
             let device = open(kind, host_fallback.then(default_device)).map_err(failure)?;
             opened.push(((kind, host_fallback), device.clone()));
             Ok(Self(device))
+        })
+    }
+
+    /// It pickles as the arguments that open it.
+    fn __getnewargs_ex__(
+        &self,
+        py: Python<'_>,
+    ) -> PyResult<((String,), HashMap<&'static str, bool>)> {
+        compute(py, || {
+            let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+            let (name, falls_back) = match opened.iter().find(|(_, device)| *device == self.0) {
+                Some(&((Kind::Gpu, falls_back), _)) => ("gpu".into(), falls_back),
+                Some(&((Kind::Cuda(number), falls_back), _)) => {
+                    (format!("cuda:{number}"), falls_back)
+                }
+                None => ("cpu".into(), false),
+            };
+            Ok(((name,), [("host_fallback", falls_back)].into()))
         })
     }
 

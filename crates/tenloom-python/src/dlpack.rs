@@ -85,7 +85,7 @@ pub(crate) fn import<'py>(producer: &Bound<'py, PyAny>) -> PyResult<Bound<'py, P
     let py = producer.py();
     if !producer.hasattr("__dlpack__")? {
         return Err(PyTypeError::new_err(format!(
-            "from_dlpack: a {} has no `__dlpack__`",
+            "from_dlpack: an object of type {} has no `__dlpack__`",
             producer.get_type().name()?
         )));
     }

@@ -9,15 +9,32 @@ use tenloom::einsum::Error as EinsumError;
 use tenloom::ops::Problem;
 use tenloom::ops::linalg::MatrixError;
 use tenloom::runtime::Error as RunError;
+use tenloom::symmetric::{self, SymmetryError};
 use tenloom::tensor::Error as TensorError;
 use tenloom::{Error, ErrorKind};
 
 pyo3::import_exception!(numpy.exceptions, AxisError);
 pyo3::import_exception!(numpy.linalg, LinAlgError);
 
+/// What the package calls the functions and options that messages name.
+const REWORDINGS: [(&str, &str); 8] = [
+    ("max_size (--max-size)", "memory_limit"),
+    ("value_and_grad_with_aux:", "grad:"),
+    ("jacobians:", "jacobian:"),
+    ("_with:", ":"),
+    ("to_tensor: ", ""),
+    (
+        "to take its Hermitian part or one triangle, pass a `Hermitian` option",
+        "to read one triangle, pass `UPLO`",
+    ),
+    ("return it from the traced function, or", "return it, make it a static argument of `jit`, or"),
+    ("give an earlier left factor to keep its ranks", "give an earlier left factor as `keep`"),
+];
+
 pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
-    // The option has this name in the package's `einsum`.
-    let message = error.to_string().replace("max_size (--max-size)", "memory_limit");
+    let message = REWORDINGS
+        .iter()
+        .fold(error.to_string(), |message, (rust, python)| message.replace(rust, python));
     let raise = match error.kind() {
         ErrorKind::Custom(cause) if let Some(raised) = cause.downcast_ref::<PyErr>() => {
             return raised.clone_ref(py);
@@ -31,6 +48,12 @@ pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
                 }
                 _ => PyValueError::new_err(message),
             };
+        }
+        ErrorKind::Custom(cause)
+            if let Some(SymmetryError { problem: symmetric::Problem::Matrix { .. }, .. }) =
+                cause.downcast_ref() =>
+        {
+            LinAlgError::new_err
         }
         ErrorKind::Axis { .. } => AxisError::new_err,
         ErrorKind::Index { .. } => PyIndexError::new_err,

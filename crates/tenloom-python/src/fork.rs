@@ -1,7 +1,7 @@
 //! Surviving `os.fork`, after which a process has only the thread that called it.
 //!
-//! A fork waits for the other threads' calls to end, so that no lock of tenloom's is held in the child. There, rayon's
-//! global pool has no threads, so each thread that computes joins a pool of its own.
+//! A fork waits until no other thread runs tenloom's code, so that no lock of tenloom's is held in the child. There,
+//! rayon's global pool has no threads, so each thread that computes joins a pool of its own.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,8 +11,6 @@ use std::time::Duration;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
-
-use crate::compute::is_computing;
 
 // The GIL orders every access to these.
 static CALLS_UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
@@ -24,12 +22,15 @@ thread_local! {
     static IS_FORKING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A thread's outermost call into tenloom.
+/// A thread's call into tenloom.
 pub(crate) struct Call(());
 
-/// Starts a call, once no other thread is about to fork.
-pub(crate) fn enter(py: Python<'_>) -> PyResult<Call> {
+/// Holds a thread's outermost call back while another thread is about to fork.
+pub(crate) fn await_forks(py: Python<'_>) {
     wait_until(py, || FORKS_UNDER_WAY.load(Relaxed) == 0 || IS_FORKING.get());
+}
+
+pub(crate) fn enter() -> PyResult<Call> {
     if count() > 0 && rayon::current_thread_index().is_none() {
         // Such a pool lasts as long as the process, so only the first has more threads. 0 stands for all cores.
         let threads = usize::from(HAS_FULL_POOL.swap(true, Relaxed));
@@ -45,6 +46,21 @@ impl Drop for Call {
     fn drop(&mut self) {
         CALLS_UNDER_WAY.fetch_sub(1, Relaxed);
     }
+}
+
+/// Runs Python code within a [`Call`]. A fork does not wait for that code, which may itself be waiting for the fork.
+pub(crate) fn paused<T>(_: Python<'_>, work: impl FnOnce() -> T) -> T {
+    struct Resume;
+
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            CALLS_UNDER_WAY.fetch_add(1, Relaxed);
+        }
+    }
+
+    CALLS_UNDER_WAY.fetch_sub(1, Relaxed);
+    let _resume = Resume;
+    work()
 }
 
 /// How many forks lie between the process that imported the module and this one.
@@ -65,8 +81,6 @@ pub(crate) fn install_hooks(py: Python<'_>) -> PyResult<()> {
 
 #[pyfunction]
 fn before(py: Python<'_>) {
-    // Threads that fork from within callbacks must not wait for each other.
-    CALLS_UNDER_WAY.fetch_sub(usize::from(is_computing()), Relaxed);
     FORKS_UNDER_WAY.fetch_add(1, Relaxed);
     IS_FORKING.set(true);
     wait_until(py, || CALLS_UNDER_WAY.load(Relaxed) == 0);
@@ -74,14 +88,12 @@ fn before(py: Python<'_>) {
 
 #[pyfunction]
 fn after_in_parent() {
-    CALLS_UNDER_WAY.fetch_add(usize::from(is_computing()), Relaxed);
     FORKS_UNDER_WAY.fetch_sub(1, Relaxed);
     IS_FORKING.set(false);
 }
 
 #[pyfunction]
 fn after_in_child() {
-    CALLS_UNDER_WAY.store(usize::from(is_computing()), Relaxed);
     FORKS_UNDER_WAY.store(0, Relaxed);
     IS_FORKING.set(false);
     FORKS.fetch_add(1, Relaxed);

@@ -118,6 +118,12 @@ impl Key {
 
     /// A copy of `x`, with other values where [`Self::read`] would read.
     pub(crate) fn write(&self, x: &Array, values: &Array) -> Result<Array> {
+        if matches!(self.0[..], [Item::Ellipsis])
+            && values.rank() <= x.rank()
+            && values.device() == x.device()
+        {
+            return values.broadcast_to(x.dims());
+        }
         if let Some(mask) = self.only_mask(x)?.filter(|_| values.rank() == 0) {
             return select(&mask.expand_dims(Vec::from_iter(mask.rank()..x.rank()))?, values, x);
         }

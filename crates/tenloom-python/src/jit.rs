@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use pyo3::{PyTraverseError, PyVisit};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use tenloom::{Jit, Result, jit};
 
 use crate::compute::{call_back, compute};
 use crate::device::PyDevice;
+use crate::shutdown;
 use crate::tree::{Node, Numbers};
 
 /// The positional arguments, and the keywords if there are any.
@@ -23,6 +24,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 #[pyclass(name = "Jit", module = "tenloom._native", frozen, dict, weakref)]
 struct PyJit {
     function: Arc<Py<PyAny>>,
+    device: Option<PyDevice>,
     compiled: Jit<Arguments, Node, Function>,
 }
 
@@ -38,10 +40,8 @@ impl PyJit {
                     let keywords = keywords
                         .map(|it| Ok::<_, PyErr>(it.into_pyobject(py)?.cast_into()?))
                         .transpose()?;
-                    let result = traced.bind(py).call(
-                        positional.into_pyobject(py)?.cast::<PyTuple>()?,
-                        keywords.as_ref(),
-                    )?;
+                    let positional = positional.into_pyobject(py)?.cast_into()?;
+                    let result = shutdown::call(traced.bind(py), &positional, keywords.as_ref())?;
                     Node::new(&result, Numbers::Strong)
                 })
             }));
@@ -49,6 +49,7 @@ impl PyJit {
         Self {
             function,
             compiled: device.iter().fold(compiled, |compiled, device| compiled.on(&device.0)),
+            device,
         }
     }
 
@@ -73,9 +74,20 @@ impl PyJit {
         compute(args.py(), || Ok(self.compiled.explain(arguments)?.to_string()))
     }
 
-    /// It pickles by name, as the function does that it decorates.
+    /// As a decorator it has taken its function's name, so it pickles by that. Otherwise it pickles as the function does.
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        this.getattr("__qualname__")
+        let (py, own) = (this.py(), this.get());
+        let named = || {
+            let (module, name) = (this.getattr("__module__")?, this.getattr("__qualname__")?);
+            let found = py
+                .import("pkgutil")?
+                .call_method1("resolve_name", (format!("{module}:{name}"),))?;
+            PyResult::Ok(found.is(this).then_some(name))
+        };
+        match named() {
+            Ok(Some(name)) => Ok(name),
+            _ => (this.get_type(), (&*own.function, own.device.clone())).into_bound_py_any(py),
+        }
     }
 
     /// It binds to an instance as a function does.

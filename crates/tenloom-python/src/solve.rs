@@ -14,16 +14,26 @@ use crate::tree::{Node, record};
 
 pub(crate) const DOC: &str = "Iterative solvers for problems that are given as functions of trees.
 
-Each gives a `Solution`, and takes the options `tolerance`, `absolute_tolerance`, `max_iterations`, `basis_size`,
-`history` and `max_step`. Not converging raises `LinAlgError`, unless `unconverged=\"return\"`.";
+Each gives a `Solution`. A solver reads those of these options that apply to it; docs/solvers.md has their defaults.
+
+- `tolerance`, `absolute_tolerance`: the residual to reach, relative to the problem's scale or not
+- `max_iterations`: when to give up
+- `basis_size`: how many vectors a Krylov method keeps
+- `history`: how many steps `minimize` and `fixed_point` remember
+- `max_step`: the longest step of `odeint`
+- `unconverged`: `\"fail\"` raises `LinAlgError`, and `\"return\"` gives what was reached";
 
 functions! {
     register []
 
     /// `k` eigenpairs of a Hermitian operator: the `"smallest"`, the `"largest"`, or those of `"largest_modulus"`.
-    eigsh(operator, guess, k=1, which="smallest", **options)
-    |operator: Function, guess: Node, k: usize, which: &str; options: Settings|
-        solution(solve::eigsh(operator.of_tree(), guess, wanted(k, which)?, Settings::of(options))?, pairs);
+    ///
+    /// With `near_guess` it stops as soon as `k` have converged, which is quicker but can miss what the guess has no overlap with.
+    eigsh(operator, guess, k=1, which="smallest", *, near_guess=false, **options)
+    |operator: Function, guess: Node, k: usize, which: &str, near_guess: bool; options: Settings| {
+        let wanted = wanted(k, which).map(|wanted| if near_guess { wanted.near_guess() } else { wanted })?;
+        solution(solve::eigsh(operator.of_tree(), guess, wanted, Settings::of(options))?, pairs)
+    };
     /// As `eigsh`, for any operator. The smallest and the largest are so by their real parts.
     eigs(operator, guess, k=1, which="largest_modulus", **options)
     |operator: Function, guess: Node, k: usize, which: &str; options: Settings|
@@ -111,7 +121,9 @@ impl FromPyObject<'_, '_> for Settings {
             "unconverged" => Ok(so_far.unconverged(
                 choice("unconverged", value.extract()?, &ENDINGS).or_raise(value.py())?,
             )),
-            other => Err(PyTypeError::new_err(format!("a solver has no option {other:?}"))),
+            other => Err(PyTypeError::new_err(format!(
+                "a solver takes tolerance, absolute_tolerance, max_iterations, basis_size, history, max_step and unconverged, not {other:?}"
+            ))),
         };
         keywords.cast::<PyDict>()?.iter().try_fold(Options::default(), set).map(Self)
     }

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 use tenloom::linalg::Absorb;
-use tenloom::symmetric;
+use tenloom::symmetric::{self, Keep};
 
-use crate::arguments::{Integers, choice};
+use crate::arguments::{Integers, choice, invalid};
 use crate::compute::compute;
 use crate::functions::functions;
 use crate::functions::linalg::TruncationArg;
@@ -35,21 +35,32 @@ functions! {
     split_qr(tensor, left) |tensor: PyTensor, left: Integers|
         symmetric::split_qr(&tensor.0, left).and_then(|it| record!(QRResult(it.q, it.r)));
     /// The SVD between the `left` legs and the others, truncated over all sectors as `linalg.truncated_svd` is.
-    split_svd(tensor, left, **truncation) |tensor: PyTensor, left: Integers; truncation: TruncationArg| {
-        let kept = symmetric::split_svd(&tensor.0, left, truncation.unwrap_or_default().0)?;
+    ///
+    /// Under `jit` and `vmap` the values are not known. There, give an earlier left factor as `keep`, whose ranks are then kept.
+    split_svd(tensor, left, *, keep=None, **truncation) |tensor: PyTensor, left: Integers, keep: Option<PyTensor>; truncation: TruncationArg| {
+        let kept = symmetric::split_svd(&tensor.0, left, selection(keep, truncation)?)?;
         record!(TruncatedSVDResult(kept.u, kept.s, kept.vh, kept.discarded_weight))
     };
     /// As `split_svd`, for the eigenvalues and eigenvectors of a Hermitian tensor.
-    split_eigh(tensor, left, **truncation) |tensor: PyTensor, left: Integers; truncation: TruncationArg| {
-        let kept = symmetric::split_eigh(&tensor.0, left, truncation.unwrap_or_default().0)?;
+    split_eigh(tensor, left, *, keep=None, **truncation) |tensor: PyTensor, left: Integers, keep: Option<PyTensor>; truncation: TruncationArg| {
+        let kept = symmetric::split_eigh(&tensor.0, left, selection(keep, truncation)?)?;
         record!(EigResult(kept.values, kept.vectors))
     };
     /// As `split_svd`, with the singular values absorbed to the `"left"`, to the `"right"`, or `"evenly"`.
-    split(tensor, left, absorb="right", **truncation) |tensor: PyTensor, left: Integers, absorb: &str; truncation: TruncationArg| {
+    split(tensor, left, absorb="right", *, keep=None, **truncation)
+    |tensor: PyTensor, left: Integers, absorb: &str, keep: Option<PyTensor>; truncation: TruncationArg| {
         let absorb = choice("absorb", absorb, &[("left", Absorb::Left), ("right", Absorb::Right), ("evenly", Absorb::Evenly)])?;
-        let pair = symmetric::split(&tensor.0, left, truncation.unwrap_or_default().0, absorb)?;
+        let pair = symmetric::split(&tensor.0, left, selection(keep, truncation)?, absorb)?;
         record!(Split(pair.left, pair.right, pair.values, pair.discarded_weight))
     };
+}
+
+fn selection(keep: Option<PyTensor>, truncation: Option<TruncationArg>) -> tenloom::Result<Keep> {
+    match (keep, truncation.unwrap_or_default().0) {
+        (None, limits) => Ok(limits.into()),
+        (Some(factor), limits) if limits == Default::default() => Ok((&factor.0).into()),
+        _ => Err(invalid("give either `keep` or limits, not both")),
+    }
 }
 
 /// Writes named tensors to one `.npz` file. A failure leaves an older file as it was.

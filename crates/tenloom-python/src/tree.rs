@@ -4,13 +4,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
 use pyo3::{IntoPyObjectExt, intern};
 use tenloom::symmetric::SymmetricTensor;
-use tenloom::{Array, ErrorKind, Flattened, Rebuilder, Result, Tree};
+use tenloom::{Array, ErrorKind, Flattened, Operand, Rebuilder, Result, Tree};
 
 use crate::arguments::{Term, deeper, number, to_array};
 use crate::array::PyArray;
+use crate::key::Key;
 use crate::symmetric::PyTensor;
 
 /// A tree. All but the values of its arrays is structure, for which `jit` traces again.
@@ -26,15 +28,13 @@ pub(crate) enum Node {
     List(Vec<Node>),
     /// Sorted by key, so that the order of insertion does not matter.
     Dict(Vec<(Key, Node)>),
+    OrderedDict(Vec<(Key, Node)>),
     /// A named tuple, with the position of its class in [`classes`].
     Named(usize, Vec<Node>),
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, FromPyObject, IntoPyObject)]
-pub(crate) enum Key {
-    Text(String),
-    Integer(i64),
-}
+/// A tree whose numbers stay weakly typed.
+pub(crate) struct WeakTree(pub Node);
 
 /// What Python's numbers become in a tree.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,6 +48,11 @@ pub(crate) enum Numbers {
 fn classes() -> MutexGuard<'static, Vec<Py<PyType>>> {
     static CLASSES: Mutex<Vec<Py<PyType>>> = Mutex::new(Vec::new());
     CLASSES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn ordered_dict(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    CLASS.import(py, "collections", "OrderedDict")
 }
 
 fn class_number(class: Bound<'_, PyType>) -> usize {
@@ -85,17 +90,17 @@ impl Node {
         } else if let Ok(list) = object.cast::<PyList>() {
             Self::List(list.iter().map(child).collect::<PyResult<_>>()?)
         } else if let Ok(dict) = object.cast::<PyDict>() {
-            let entry = |(key, value): (Bound<'_, PyAny>, _)| {
-                let refusal = |_| {
-                    PyTypeError::new_err(format!(
-                        "a key in a tree must be a str or an int, not {key:?}"
-                    ))
-                };
-                Ok((key.extract::<Key>().map_err(refusal)?, child(value)?))
-            };
-            let mut entries = dict.iter().map(entry).collect::<PyResult<Vec<_>>>()?;
-            entries.sort_by(|(x, _), (y, _)| x.cmp(y));
-            Self::Dict(entries)
+            let entry = |(key, value)| Ok((Key::new(&key, depth)?, child(value)?));
+            if !object.is_exact_instance_of::<PyDict>() && object.is_instance(ordered_dict(py)?)? {
+                let items = object.call_method0(intern!(py, "items"))?.try_iter()?;
+                Self::OrderedDict(
+                    items.map(|item| entry(item?.extract()?)).collect::<PyResult<_>>()?,
+                )
+            } else {
+                let mut entries = dict.iter().map(entry).collect::<PyResult<Vec<_>>>()?;
+                entries.sort_by(|(x, _), (y, _)| x.cmp(y));
+                Self::Dict(entries)
+            }
         } else if let Some(number) = number(object)? {
             leaf(Term::of_number(py, number)?, true)
         } else if let Ok(tensor) = object.cast_exact::<PyTensor>() {
@@ -110,16 +115,75 @@ impl Node {
             Self::Array(to_array(object, None)?)
         } else {
             return Err(PyTypeError::new_err(format!(
-                "a tree holds arrays, numbers, strings and None in tuples, lists and dicts, but not a {}",
+                "a tree holds arrays, numbers, strings and None in tuples, lists and dicts, but no object of type {}",
                 object.get_type().name()?
             )));
         })
+    }
+
+    fn children(&self) -> Vec<&Self> {
+        match self {
+            Self::Tuple(items) | Self::List(items) | Self::Named(_, items) => {
+                items.iter().collect()
+            }
+            Self::Dict(entries) | Self::OrderedDict(entries) => {
+                entries.iter().map(|(_, value)| value).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn children_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::Tuple(items) | Self::List(items) | Self::Named(_, items) => {
+                items.iter_mut().collect()
+            }
+            Self::Dict(entries) | Self::OrderedDict(entries) => {
+                entries.iter_mut().map(|(_, value)| value).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether any leaf stands for one of Python's numbers.
+    pub(crate) fn has_numbers(&self) -> bool {
+        matches!(self, Self::Weak(_)) || self.children().into_iter().any(Self::has_numbers)
+    }
+
+    /// Makes each number an array, of the dtype in which it meets its counterpart in another tree.
+    pub(crate) fn typed_like(mut self, other: &Self) -> Result<Self> {
+        match (&self, other) {
+            (Self::Weak(number), Self::Array(array)) => {
+                return Term::Weak(Operand::weak(number.clone()))
+                    .beside(&Term::Strong(array.clone()))
+                    .map(Self::Array);
+            }
+            (Self::Weak(number), _) => return Ok(Self::Array(number.clone())),
+            _ => {}
+        }
+        let counterparts = other.children().into_iter().chain(std::iter::repeat(&Self::None));
+        for (child, counterpart) in self.children_mut().into_iter().zip(counterparts) {
+            *child = std::mem::replace(child, Self::None).typed_like(counterpart)?;
+        }
+        Ok(self)
+    }
+
+    /// Puts a tree in the place of each array, in order.
+    pub(crate) fn with_leaves(mut self, leaves: &mut impl Iterator<Item = Self>) -> Self {
+        if matches!(self, Self::Array(_) | Self::Weak(_) | Self::Symmetric(_)) {
+            return leaves.next().unwrap_or(Self::None);
+        }
+        for child in self.children_mut() {
+            *child = std::mem::replace(child, Self::None).with_leaves(leaves);
+        }
+        self
     }
 
     /// The array that a function must have returned.
     pub(crate) fn into_array(self) -> Result<Array> {
         match self {
             Self::Array(array) | Self::Weak(array) => Ok(array),
+            Self::Symmetric(scalar) if scalar.rank() == 0 => scalar.to_dense(),
             _ => Err(wrong_result("one array")),
         }
     }
@@ -145,6 +209,14 @@ impl FromPyObject<'_, '_> for Node {
     }
 }
 
+impl FromPyObject<'_, '_> for WeakTree {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Node::new(&object, Numbers::Weak).map(Self)
+    }
+}
+
 impl<'py> IntoPyObject<'py> for Node {
     type Target = PyAny;
     type Output = Bound<'py, PyAny>;
@@ -164,6 +236,7 @@ impl<'py> IntoPyObject<'py> for Node {
             Self::Dict(entries) => {
                 pyo3::types::IntoPyDict::into_py_dict(entries, py).map(Bound::into_any)
             }
+            Self::OrderedDict(entries) => ordered_dict(py)?.call1((entries,)),
             Self::Named(class, items) => {
                 let class = classes()[class].bind(py).clone();
                 class.call_method1(intern!(py, "_make"), (items,))
@@ -194,13 +267,11 @@ impl Tree for Node {
             Self::Tuple(items) => children(&[5], items),
             Self::List(items) => children(&[6], items),
             Self::Named(class, items) => children(&[7, *class as i64], items),
-            Self::Dict(entries) => {
-                into.push_numbers(&[8, entries.len() as i64]);
-                for (key, value) in entries {
-                    match key {
-                        Key::Text(text) => Self::Text(text.clone()).flatten(into),
-                        Key::Integer(integer) => into.push_numbers(&[9, *integer]),
-                    }
+            Self::Dict(entries) | Self::OrderedDict(entries) => {
+                let mut header = vec![8 + i64::from(matches!(self, Self::OrderedDict(_)))];
+                entries.iter().for_each(|(key, _)| key.write(&mut header));
+                into.push_numbers(&header);
+                for (_, value) in entries {
                     value.flatten(into);
                 }
             }
@@ -215,10 +286,11 @@ impl Tree for Node {
         let children = |count: i64, from: &mut Rebuilder<'_>| {
             (0..count).map(|_| Self::rebuild(from)).collect::<Result<_>>()
         };
-        let entry = |from: &mut Rebuilder<'_>| match from.numbers()? {
-            &[9, integer] => Ok((Key::Integer(integer), Self::rebuild(from)?)),
-            [4, bytes @ ..] => Ok((Key::Text(text(bytes)?), Self::rebuild(from)?)),
-            _ => Err(unknown()),
+        let entries = |keys: &[i64], from: &mut Rebuilder<'_>| {
+            let mut keys = keys.iter();
+            std::iter::from_fn(|| Key::read(&mut keys))
+                .map(|key| Ok((key, Self::rebuild(from)?)))
+                .collect::<Result<_>>()
         };
         match *from.numbers()? {
             [0] => Array::rebuild(from).map(Self::Array),
@@ -231,7 +303,8 @@ impl Tree for Node {
             [7, class, count] => {
                 children(count, from).map(|items| Self::Named(class as usize, items))
             }
-            [8, count] => (0..count).map(|_| entry(from)).collect::<Result<_>>().map(Self::Dict),
+            [8, ref keys @ ..] => entries(keys, from).map(Self::Dict),
+            [9, ref keys @ ..] => entries(keys, from).map(Self::OrderedDict),
             _ => Err(unknown()),
         }
     }

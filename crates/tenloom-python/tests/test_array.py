@@ -187,3 +187,45 @@ def test_a_gpu_computes_what_the_cpu_does(rng):
     for found in (tl.tanh(on_gpu @ on_gpu), tl.jit(lambda x: tl.tanh(x @ x), device=gpu)(x)):
         assert found.device == gpu and found.to_device("cpu").device == tl.Device()
         assert_allclose(found, np.tanh(x @ x), atol=1e-5)
+
+
+def test_operators_work_in_place_as_numpys_do():
+    def updated(xp):
+        x, total = xp.ones(3, dtype="f4"), xp.sum(xp.ones(2))
+        same, apart, earlier = x, xp.array(x), total
+        x -= xp.arange(3.0)
+        x **= 2
+        total += 1j
+        return x, same, apart, total, earlier
+
+    for found, expected in zip(updated(tl), updated(np)):
+        assert_array_equal(found, expected, strict=True)
+    x = tl.arange(3)
+    with pytest.raises(TypeError, match="in place"):
+        x += 0.5
+    with pytest.raises(ValueError):
+        x += tl.ones((2, 3), dtype=x.dtype)
+    assert_array_equal(x, [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "np.sum(x, 1)",
+        "np.mean(x, dtype='f4')",
+        "np.std(x, 0, ddof=1)",
+        "np.argmax(x, 1)",
+        "x.swapaxes(0, 1).dot(x).trace()",
+        "x.nbytes",
+        "(7 in x, 7.5 in x)",
+        "round(x.mean() / 3, 2)",
+        "xp.diag(x[0], 2) + xp.diag(x[1], -2)",
+        "xp.diag(x, -1)",
+        "xp.pad(x, 1) + xp.pad(x, (2, 0))",
+        "xp.identity(2)",
+        "xp.linalg.svd(x + xp.eye(4, 5), compute_uv=False)",
+    ],
+)
+def test_numpys_spellings(row):
+    found, expected = (eval(row, {"np": np, "xp": xp, "x": xp.asarray(X[0])}) for xp in (tl, np))
+    assert_allclose(np.asarray(found), expected, rtol=1e-12, strict=True)

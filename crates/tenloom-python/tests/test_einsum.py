@@ -168,3 +168,16 @@ def test_a_search_takes_shapes():
 def test_errors(arguments, options, error, message):
     with pytest.raises(error, match=message):
         tl.einsum(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"memory_limit": 1e6}, {"memory_limit": "max_input"}, {"backend": "numpy", "use_blas": False}]
+)
+def test_the_options_of_opt_einsum(rng, options):
+    a = rng.normal(size=(4, 4))
+    assert_allclose(tl.einsum(b"ij,jk,kl", a, a, a, **options), a @ a @ a)
+
+
+def test_casting_applies_between_the_operands():
+    with pytest.raises(TypeError, match="operand 0 is float32"):
+        tl.einsum("i,i", np.ones(2, "f4"), np.ones(2), casting="no")

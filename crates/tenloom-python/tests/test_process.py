@@ -96,3 +96,40 @@ print("done")
 
 def test_importing_needs_only_numpy():
     assert output_of("import sys; print(*{'jax', 'torch', 'opt_einsum', 'scipy'} & set(sys.modules))") == []
+
+
+@needs_fork
+@pytest.mark.parametrize("transform", ["grad", "jit"])
+def test_a_fork_does_not_wait_for_a_callback_that_waits_for_it(transform):
+    code = f"""
+import os, threading
+started, forked, parent = threading.Event(), threading.Event(), os.getpid()
+def square(x):
+    started.set()
+    if os.getpid() == parent:
+        forked.wait()
+    return x * x
+function = tl.{transform}(square)
+threading.Thread(target=function, args=[2.0]).start()
+started.wait()
+if os.fork() == 0:
+    print(float(function(2.0)), flush=True)
+    os._exit(0)
+os.wait()
+forked.set()
+"""
+    assert output_of(code) == ["4.0"]
+
+
+def test_a_daemon_thread_in_a_callback_does_not_spoil_the_exit():
+    code = """
+import threading, time
+started = threading.Event()
+def forever(x):
+    while True:
+        started.set()
+        time.sleep(1e-4)
+threading.Thread(target=tl.grad(forever), args=[1.0], daemon=True).start()
+print(started.wait())
+"""
+    assert output_of(code) == ["True"]

@@ -78,3 +78,20 @@ def test_contractions_are_symmrays(seed, fermionic):
     found = symmetric.einsum("abcd,ecfa->ebfd", from_symmray(a), from_symmray(b))
     assert found.norm() > 1
     assert_allclose(found.to_dense(), expected.to_dense(), atol=1e-12)
+
+
+def test_a_compiled_truncation_keeps_the_ranks_of_an_earlier_one(tensor):
+    values = np.linalg.svd(np.asarray(tensor.to_dense()).reshape(36, 6), compute_uv=False)
+    earlier = symmetric.split_svd(tensor, [0, 1], max_rank=3).U
+    found = tl.jit(lambda t: symmetric.split_svd(t, [0, 1], keep=earlier).S)(tensor)
+    assert_allclose(np.sort(found)[::-1], values[:3])
+    with pytest.raises(ValueError, match="as `keep`"):
+        tl.jit(lambda t: symmetric.split_svd(t, [0, 1], max_rank=3).S)(tensor)
+
+
+def test_a_scalar_is_a_float_and_has_a_gradient(tensor):
+    def square(t):
+        return symmetric.einsum("abc,cab->", t, t.adjoint([0, 1]))
+
+    assert_allclose(float(square(tensor)), np.sum(np.asarray(tensor.to_dense()) ** 2))
+    assert_allclose(tl.grad(square)(tensor).data, 2 * tensor.data)

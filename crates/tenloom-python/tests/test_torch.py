@@ -65,3 +65,9 @@ def test_pytorch_cannot_change_a_constant():
     assert weighted(1.0) == 99_999
     torch.from_dlpack(weights).zero_()
     assert weighted(1.0) == 99_999
+
+
+def test_the_plain_einsum_gives_a_tensor_for_tensors():
+    given = operands(torch.float64)
+    found = tl.einsum(CHAIN, *given)
+    assert found.requires_grad and torch.allclose(found, torch.einsum(CHAIN, *given))

@@ -4,6 +4,7 @@ import gc
 import pickle
 import traceback
 import weakref
+from collections import OrderedDict
 from typing import NamedTuple
 
 import jax
@@ -44,6 +45,8 @@ TRANSFORMS = {
     "per example": lambda lib, f: lib.vmap(lib.grad(f), (None, 0)),
     "out_axes": lambda lib, f: lib.vmap(lambda p, x: x * f(p, x), (None, 0), 1),
     "hessian": lambda lib, f: lib.hessian(f, 1),
+    "hessian of a tree": lambda lib, f: lib.hessian(f, (0, 1)),
+    "jacobian of a tree": lambda lib, f: lib.jacobian(lambda p, x: {"y": x * f(p, x), "a": (None, f(p, x))}),
     "checkpoint": lambda lib, f: lib.grad(lib.checkpoint(f)),
     "jvp": lambda lib, f: lambda *args: lib.jvp(f, args, args),
     "vjp": lambda lib, f: lambda *args: lib.vjp(f, *args)[1](3.0),
@@ -234,3 +237,89 @@ def test_from_jax_takes_keys_constants_and_unused_arguments(matrix):
 
     key = jax.random.key(3)
     assert_same_tree(tl.from_jax(sample)(key, 1), sample(key, 1))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "lib.checkpoint(lambda x, s: x * s)(x, 2.0)",
+        "loops.cond(x[0] > 0, lambda s: x * s, lambda s: x - s, 2.0)",
+        "loops.scan(lambda c, x: (c + x, c), 0, x)",
+        "loops.scan(lambda c, x: ({'n': c['n'] + 1, 'z': c['z'] + x}, None), {'n': 0, 'z': 0.0}, x * 1j)",
+        "loops.while_loop(lambda s: s < 9, lambda s: s + x.sum(), 0)",
+    ],
+)
+def test_numbers_take_the_dtype_that_they_meet(row):
+    x = np.arange(1, 4, dtype="f4")
+    expected = eval(row, {"lib": jax, "loops": jax.lax, "x": jax.numpy.asarray(x)})
+    assert_same_tree(eval(row, {"lib": tl, "loops": tl, "x": tl.asarray(x)}), expected)
+
+
+def test_a_number_serves_as_a_tangent_or_cotangent_of_any_dtype():
+    x = np.float32(3)
+    assert_same_tree(tl.vjp(tl.square, x)[1](1.0), (2 * x,))
+    assert_same_tree(tl.jvp(tl.square, [x], [1.0]), (x * x, 2 * x))
+
+
+def test_a_write_during_a_derivative_does_not_reach_its_argument():
+    x = np.arange(3.0)
+    value, gradient = tl.value_and_grad(lambda y: (tl.sum(y * y), x.fill(0))[0])(x)
+    assert (value, gradient.tolist()) == (5, [0, 2, 4])
+
+
+def test_dicts_keep_their_keys_and_an_ordered_one_its_order():
+    tree = {(0, 1): 1.0, (0, ("a", True)): 2.0, "": OrderedDict(b=3.0, a=4.0)}
+    found = tl.jit(lambda tree: tree)(tree)
+    assert found == tree and list(found[""]) == ["b", "a"] and isinstance(found[""], OrderedDict)
+
+
+def test_static_values_that_are_equal_but_not_alike_have_their_own_programs():
+    quotient = tl.jit(lambda x, n: (x * n[0], x / n[0]), static_argnums=1)
+    found = [quotient(tl.asarray(1), (n,)) for n in (0, 0.0, -0.0)]
+    assert [(y.dtype, float(z)) for y, z in found] == [("i8", np.inf), ("f8", np.inf), ("f8", -np.inf)]
+    with pytest.raises(ValueError, match="typo"):
+        tl.jit(lambda x: x, static_argnames="typo")
+
+
+def test_a_compiled_function_pickles_as_its_function_does():
+    assert pickle.loads(pickle.dumps(tl.jit(abs)))(-2.0) == 2
+    assert pickle.loads(pickle.dumps(tl.Device())) == tl.Device()
+
+
+@jax.custom_vjp
+def straight_through(x):
+    return jax.numpy.round(x)
+
+
+straight_through.defvjp(lambda x: (jax.numpy.round(x), None), lambda _, cotangent: (cotangent,))
+RULED = [
+    lambda x, n: x**n * jax.lax.stop_gradient(x),
+    lambda x, n: straight_through(x) * x * n,
+    lambda x, n: jax.nn.relu(x) * (x + n),
+]
+
+
+@pytest.mark.parametrize("function", RULED)
+def test_from_jax_follows_stop_gradient_and_custom_rules(function):
+    def derivatives(lib, f):
+        gradient = lib.grad(lambda x: f(x, 2).sum())
+        return (
+            f(x, 2),
+            gradient(x),
+            lib.jit(gradient)(x),
+            lib.jacobian(gradient)(x),
+            lib.grad(lib.jit(lambda x: f(x, 2)[2]))(x),
+        )
+
+    x, imported = np.array([-1.25, 0.0, 2.25]), tl.from_jax(function)
+    assert_same_tree(tl.jit(imported)(x, 2), function(x, 2))
+    assert_same_tree(derivatives(tl, imported), derivatives(jax, function))
+    assert_allclose(tl.jvp(lambda x: imported(x, 2), [x], [x])[1], jax.jacobian(function)(x, 2) @ x)
+
+
+def test_from_jax_conjugates_a_rule_and_takes_keys():
+    def function(z, key):
+        return abs(z * z + jax.lax.stop_gradient(z) * jax.random.normal(key))
+
+    z, key = np.array(1 + 2j), jax.random.key(0)
+    assert_allclose(tl.grad(lambda z: tl.from_jax(function)(z, key))(z), jax.grad(function)(z, key).conj())

@@ -15,6 +15,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ._core import *  # noqa: F403
 from ._core import __version__ as __version__
@@ -26,7 +27,7 @@ from ._numpy_names import *  # noqa: F403
 from ._transforms import *  # noqa: F403
 
 # isort: split
-from . import _autoray
+from . import _autoray, _in_place
 from . import fft as fft
 from . import linalg as linalg
 from . import solve as solve
@@ -35,11 +36,15 @@ from . import symmetric as symmetric
 __array_api_version__ = "2025.12"
 newaxis = None
 
+_in_place.install()
 _autoray.register_once_imported()
 
+if _TYPE_CHECKING:
+    from . import torch as torch
+else:
 
-def __getattr__(name: str) -> _ModuleType:
-    # It imports PyTorch, which is slow and may be missing.
-    if name == "torch":
-        return _import_module(".torch", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> _ModuleType:
+        # It imports PyTorch, which is slow and may be missing.
+        if name == "torch":
+            return _import_module(".torch", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

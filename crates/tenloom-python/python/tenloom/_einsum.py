@@ -42,19 +42,26 @@ def einsum(
     order: Literal["K", "A", "C", "F"] = "K",
     casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "safe",
     optimize: Any = True,
-    memory_limit: int | None = None,
+    memory_limit: float | Literal["max_input"] | None = None,
+    backend: str = "auto",
+    use_blas: bool = True,
 ) -> Any:
     """A sum of products, as `numpy.einsum` and `opt_einsum.contract` compute it.
 
     The operands follow the subscripts, or alternate with lists of their labels. The result is a NumPy array unless an
-    operand is tenloom's. NumPy arrays are read in place, whatever their strides.
+    operand is tenloom's, or the first is PyTorch's. NumPy arrays are read in place, whatever their strides.
 
     tenloom chooses the order of contraction, unless `optimize` is a path, an `Order`, or an optimiser or a tree of
     opt_einsum or cotengra. `memory_limit` bounds the number of elements in an intermediate, by slicing.
+    `backend` and `use_blas` are opt_einsum's, and have no effect.
     """
     if not isinstance(subscripts, str):
-        subscripts, operands = _from_interleaved((subscripts, *operands))
-    if dtype is not None or out is not None:
+        subscripts, operands = _spelled(subscripts, operands)
+    if operands and hasattr(operands[0], "__torch_function__") and dtype is out is None:
+        from . import torch
+
+        return torch.einsum(subscripts, *operands, optimize=optimize, memory_limit=memory_limit)
+    if dtype is not None or out is not None or casting != "safe":
         operands = _cast(operands, dtype, out, casting)
     if optimize is True and memory_limit is None:
         result = _native.einsum(subscripts, operands)
@@ -73,7 +80,7 @@ def search_order(
     /,
     *operands: Any,
     time: float | None = None,
-    max_size: int | None = None,
+    max_size: float | None = None,
     seed: int = 0,
     objective: Objective = "time",
 ) -> Order:
@@ -83,9 +90,10 @@ def search_order(
     than `max_size` elements.
     """
     if not isinstance(subscripts, str):
-        subscripts, operands = _from_interleaved((subscripts, *operands))
+        subscripts, operands = _spelled(subscripts, operands)
     shapes = [x if isinstance(x, tuple) else np.shape(x) for x in operands]
-    path, sliced, log2_cost, log2_size = _native.search(subscripts, shapes, time, max_size, seed, objective)
+    limit = None if max_size is None else int(max_size)
+    path, sliced, log2_cost, log2_size = _native.search(subscripts, shapes, time, limit, seed, objective)
     return Order([tuple(step) for step in path], sliced, log2_cost, log2_size)
 
 
@@ -111,7 +119,11 @@ def _subscripts(terms: Sequence[Collection[Hashable]], output: Collection[Hashab
     return ",".join(map(spell, terms)) + ("" if output is None else "->" + spell(output))
 
 
-def _from_interleaved(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+def _spelled(first: Any, rest: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    """The subscripts and the operands, from bytes and operands or from the interleaved form."""
+    if isinstance(first, bytes):
+        return first.decode(), rest
+    arguments = (first, *rest)
     if len(arguments) < 2:
         raise ValueError("einsum: give subscripts and operands, or each operand followed by its labels")
     output = list(arguments[-1]) if len(arguments) % 2 else None
@@ -121,14 +133,19 @@ def _from_interleaved(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]
 def _cast(operands: Iterable[Any], dtype: DTypeLike | None, out: Any, casting: Any) -> tuple[Any, ...]:
     """As in NumPy, the sum is taken in `dtype`, or else in one that holds the dtype of `out` too."""
     arrays: list[Any] = [x if isinstance(x, Array) else np.asarray(x) for x in operands]
-    wanted = np.result_type(out.dtype, *(x.dtype for x in arrays)) if dtype is None else np.dtype(dtype)
+    wanted = np.result_type(*(x.dtype for x in [*arrays, out] if x is not None)) if dtype is None else np.dtype(dtype)
     for position, x in enumerate(arrays):
         if not np.can_cast(x.dtype, wanted, casting):
             raise TypeError(f"einsum: operand {position} is {x.dtype}, which casting={casting!r} cannot make {wanted}")
     return tuple(astype(x, wanted) if isinstance(x, Array) else x.astype(wanted, copy=False) for x in arrays)
 
 
-def _ordered(subscripts: str, operands: Sequence[Any], optimize: Any, max_size: int | None) -> Any:
+def _ordered(subscripts: str, operands: Sequence[Any], optimize: Any, limit: Any) -> Any:
+    if limit == "max_input":
+        limit = max(map(np.size, operands))
+    max_size = None if limit is None else int(limit)
+    if max_size == 0:
+        raise ValueError("einsum: memory_limit must be at least 1")
     path, sliced = None, []
     if isinstance(optimize, Order):
         path, sliced = optimize.path, optimize.sliced

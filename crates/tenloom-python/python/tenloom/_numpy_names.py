@@ -1,12 +1,11 @@
 """NumPy's names and short formulas over the standard's functions. Packages such as quimb look functions up by them."""
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core
 from ._core import abs as absolute
 from ._core import acos as arccos
 from ._core import acosh as arccosh
-from ._core import asarray as array
 from ._core import asin as arcsin
 from ._core import asinh as arcsinh
 from ._core import atan as arctan
@@ -34,10 +33,21 @@ __all__ = [
     "cumprod",
     "cumsum",
     "dot",
+    "identity",
     "isclose",
     "outer",
     "power",
 ]
+
+
+def array(object: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool | None = True) -> _core.Array:
+    """As `asarray`, but a copy by default."""
+    return _core.asarray(object, dtype, copy=copy)
+
+
+def identity(n: int, dtype: DTypeLike | None = None) -> _core.Array:
+    """The identity matrix."""
+    return _core.eye(n, dtype=dtype)
 
 
 def isclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8) -> _core.Array:
@@ -53,7 +63,7 @@ def allclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8)
 
 def dot(a: ArrayLike, b: ArrayLike) -> _core.Array:
     """The sum of products over the last axis of `a`, and the last but one or the only axis of `b`."""
-    a, b = array(a), array(b)
+    a, b = _core.asarray(a), _core.asarray(b)
     return _core.tensordot(a, b, ([-1], [-min(b.ndim, 2)])) if a.ndim and b.ndim else a * b
 
 

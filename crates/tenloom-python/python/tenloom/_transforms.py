@@ -3,7 +3,7 @@
 A tree is an array, a symmetric tensor, a number, a string or `None`, or tuples, lists and dicts of trees.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache, partial, update_wrapper, wraps
 from typing import Any, overload
 
@@ -16,6 +16,8 @@ Function = Callable[..., Any]
 Positions = int | Sequence[int]
 
 
+@overload
+def jit(fun: Function, /, *, device: Device | str | None = None) -> _native.Jit: ...
 @overload
 def jit(
     fun: Function,
@@ -46,20 +48,19 @@ def jit(
     if fun is None:
         return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames, device=device)
     if not callable(fun):
-        raise TypeError(f"jit: a function is needed, not a {type(fun).__name__}")
+        raise TypeError(f"jit: a function is needed, not an object of type {type(fun).__name__}")
     if static_argnums == () and not static_argnames:
         return update_wrapper(_native.Jit(fun, device), fun, updated=())
     is_static = _static_keys(fun, _tuple(static_argnums), _tuple(static_argnames)).__contains__
 
-    # Equal values of two types, such as 1 and 1.0, need two programs.
     @lru_cache(maxsize=64)
-    def compiled(static: tuple[tuple[int | str, type, Any], ...]) -> Function:
+    def compiled(static: tuple[tuple[int | str, Hashable, Any], ...]) -> Function:
         return _native.Jit(lambda traced: _call(fun, traced | {key: value for key, _, value in static}), device)
 
     @wraps(fun)
     def call(*args: Any, **kwargs: Any) -> Any:
         given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
-        static: Any = tuple((key, type(x), x) for key, x in given.items() if is_static(key))
+        static: Any = tuple((key, _distinction(x), x) for key, x in given.items() if is_static(key))
         return compiled(static)({key: x for key, x in given.items() if not is_static(key)})
 
     return call
@@ -93,12 +94,15 @@ def grad(fun: Function, argnums: Positions = 0, has_aux: bool = False) -> Functi
 
 
 def jacobian(fun: Function, argnums: Positions = 0) -> Function:
-    """A function that gives the derivatives of an array: the axes of the result, then those of the argument."""
+    """A function that gives the derivatives of each array of the result by each of the chosen arguments.
+
+    The result's tree has a tree like the arguments' for each of its arrays. The axes of the result come first.
+    """
     return wraps(fun)(lambda *args, **kwargs: _native.jacobian(*_of_chosen(fun, argnums, args, kwargs)))
 
 
-def hessian(fun: Function, argnums: int = 0) -> Function:
-    """A function that gives the second derivatives of a scalar by one array."""
+def hessian(fun: Function, argnums: Positions = 0) -> Function:
+    """A function that gives the second derivatives of a scalar: the `jacobian` of its gradient."""
     return jacobian(grad(fun, argnums), argnums)
 
 
@@ -122,6 +126,8 @@ def vmap(fun: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
 
     `in_axes` is the axis of the examples in all arguments, or a tuple with one for each, where `None` marks what they
     share. It may go on into the arguments' trees. `out_axes` is the same for the result. Keywords have them in axis 0.
+
+    A result whose length depends on values, such as `x[x > 0]`, is padded with zeros to the longest.
     """
 
     @wraps(fun)
@@ -153,7 +159,7 @@ def _map_axes(axes: Any, tree: Any, option: str, change: Callable[[Any, int], An
         parts = [_map_axes(axis, x, option, change) for axis, x in zip(axes, tree)]
         return getattr(tree, "_make", type(tree))(parts)
     length = f" of length {len(tree)}" if isinstance(tree, tuple | list | dict) else ""
-    raise ValueError(f"vmap: {option} has {axes!r} for a {type(tree).__name__}{length}")
+    raise ValueError(f"vmap: {option} has {axes!r} for an object of type {type(tree).__name__}{length}")
 
 
 def _of_chosen(
@@ -175,12 +181,25 @@ def _of_chosen(
 
 def _static_keys(fun: Function, numbers: tuple[int, ...], names: tuple[str, ...]) -> set[int | str]:
     """Each static argument by its position and by its name, since a call may give it either way."""
-    from inspect import signature
+    from inspect import Parameter, signature
 
     parameters = signature(fun).parameters.values()
     positional = [it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)]
+    kinds = {it.kind for it in parameters}
+    unknown = set(names) - {it.name for it in parameters}
+    if unknown and Parameter.VAR_KEYWORD not in kinds:
+        raise ValueError(f"jit: static_argnames has {sorted(unknown)}, which the function does not take")
+    if min(numbers, default=0) < 0 and Parameter.VAR_POSITIONAL in kinds:
+        raise ValueError("jit: static_argnums cannot count from the end of a function that takes *args")
     keys: set[Any] = {*(i if i >= 0 else i + len(positional) for i in numbers), *names}
     return keys.union(*(pair for pair in enumerate(positional) if not keys.isdisjoint(pair)))
+
+
+def _distinction(value: object) -> tuple[type, Hashable]:
+    """Tells apart equal values that need two programs, such as 1 and 1.0, or 0.0 and -0.0."""
+    if isinstance(value, tuple | frozenset):
+        return type(value), tuple(map(_distinction, value))
+    return type(value), repr(value) if isinstance(value, float | complex) else None
 
 
 def _call(fun: Function, given: dict[int | str, Any]) -> Any:

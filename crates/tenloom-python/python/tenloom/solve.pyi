@@ -19,6 +19,8 @@ def eigsh(
     guess: Any,
     k: int = 1,
     which: Literal["smallest", "largest", "largest_modulus"] = "smallest",
+    *,
+    near_guess: bool = False,
     **options: Unpack[_Options],
 ) -> Solution: ...
 def eigs(

@@ -16,10 +16,10 @@ __all__ = ["einsum"]
 Function = Callable[..., tuple[Any, ...]]
 
 
-def einsum(subscripts: Any, /, *operands: Any, optimize: Any = True, memory_limit: int | None = None) -> Any:
+def einsum(subscripts: Any, /, *operands: Any, optimize: Any = True, memory_limit: Any = None) -> Any:
     """As `torch.einsum`, with the options of `tenloom.einsum`. It has derivatives of every order, in both modes."""
     if not isinstance(subscripts, str):
-        subscripts, operands = _einsum._from_interleaved((subscripts, *operands))
+        subscripts, operands = _einsum._spelled(subscripts, operands)
     elif len(operands) == 1 and isinstance(operands[0], list | tuple):
         operands = tuple(operands[0])
     # NumPy has no bfloat16, and tenloom would add it up in float32 too.
@@ -30,7 +30,7 @@ def einsum(subscripts: Any, /, *operands: Any, optimize: Any = True, memory_limi
 
 
 @lru_cache(maxsize=256)
-def _contraction(subscripts: str, optimize: Any, memory_limit: int | None) -> Function:
+def _contraction(subscripts: str, optimize: Any, memory_limit: Any) -> Function:
     return lambda *arrays: (_einsum.einsum(subscripts, *arrays, optimize=optimize, memory_limit=memory_limit),)
 
 

@@ -76,8 +76,11 @@ functions! {
     tril(x, /, k=0) |x: Input, k: i64| x.tril(k);
     /// Zeroes what lies below the diagonal `k` of the last two axes.
     triu(x, /, k=0) |x: Input, k: i64| x.triu(k);
-    /// The matrix with a vector on its diagonal, or the diagonal of a matrix.
-    diag(x, /) |x: Input| if x.rank() == 1 { x.embed_diagonal() } else { x.diagonal(0, [-2, -1]) };
+    /// The matrix with a vector on its diagonal `k`, or that diagonal of a matrix.
+    diag(x, /, k=0) |x: Input, k: i64| {
+        let [above, below] = [k.max(0), k.saturating_neg().max(0)];
+        if x.rank() == 1 { x.embed_diagonal()?.pad([(below, above), (above, below)], 0) } else { x.diagonal(k, [-2, -1]) }
+    };
 }
 
 /// An array from another, from a NumPy array, or from numbers in nested lists.

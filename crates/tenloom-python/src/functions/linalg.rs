@@ -71,14 +71,18 @@ functions! {
     solve_triangular(x1, x2, /, *, lower=false) |x1: Input, x2: Input, lower: bool|
         linalg::solve_triangular(&x1, &x2, if lower { Triangular::Lower } else { Triangular::Upper });
     /// The singular value decomposition. With `full_matrices=False` it is the thin one, which is quicker.
-    svd(x, /, full_matrices=true) |x: Input, full_matrices: bool| {
+    svd(x, /, full_matrices=true, compute_uv=true) |x: Input, full_matrices: bool, compute_uv: bool| {
+        if !compute_uv {
+            return linalg::svdvals(&x).map(Into::into);
+        }
         let factors = if full_matrices { linalg::full_svd(&x) } else { linalg::svd(&x) }?;
         record!(SVDResult(factors.u, factors.s, factors.vh))
     };
     /// The singular values alone, descending.
     svdvals(x, /) |x: Input| linalg::svdvals(&x);
     /// The largest singular values and their vectors. `max_rank`, `cutoff` (relative to the largest),
-    /// `absolute_cutoff` and `discarded_weight` each limit how many are kept.
+    /// `absolute_cutoff` and `discarded_weight` each limit how many are kept. With `whole_groups`, a relative
+    /// tolerance, values that are so close are kept or dropped together.
     truncated_svd(x, /, **truncation) |x: Input; truncation: TruncationArg| {
         let kept = linalg::truncated_svd(&x, truncation.unwrap_or_default().0)?;
         record!(TruncatedSVDResult(kept.u, kept.s, kept.vh, kept.discarded_weight))
@@ -147,17 +151,18 @@ impl FromPyObject<'_, '_> for TruncationArg {
 
     fn extract(keywords: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let mut given = keywords.cast::<PyDict>()?.iter().filter(|(_, value)| !value.is_none());
-        let limit =
-            |so_far: Truncation, (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>)| match name
-                .extract()?
-            {
+        let limit = |so_far: Truncation, (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>)| {
+            match name.extract()? {
                 "max_rank" => Ok(so_far.max_rank(value.extract()?)),
                 "cutoff" => Ok(so_far.cutoff(value.extract()?)),
                 "absolute_cutoff" => Ok(so_far.absolute_cutoff(value.extract()?)),
                 "discarded_weight" => Ok(so_far.discarded_weight(value.extract()?)),
                 "whole_groups" => Ok(so_far.whole_groups(value.extract()?)),
-                other => Err(PyTypeError::new_err(format!("a truncation has no option {other:?}"))),
-            };
+                other => Err(PyTypeError::new_err(format!(
+                    "a truncation takes max_rank, cutoff, absolute_cutoff, discarded_weight and whole_groups, not {other:?}"
+                ))),
+            }
+        };
         given.try_fold(Truncation::default(), limit).map(Self)
     }
 }

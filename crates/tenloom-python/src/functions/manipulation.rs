@@ -68,11 +68,12 @@ functions! {
         let mut moves = shift.0.iter().cycle().zip(axes.iter().cycle()).take(count);
         moves.try_fold(rolled, |x, (&shift, &axis)| x.roll(shift, axis))?.reshape(x.dims())
     };
-    /// Surrounds the array with a constant. `pad_width` has a pair `(before, after)` for each axis.
+    /// Surrounds the array with a constant. `pad_width` is a number or a pair `(before, after)`, for all axes or for each.
     pad(x, pad_width, /, mode="constant", *, constant_values=None)
-    |x: Input, pad_width: Vec<[i64; 2]>, mode: &str, constant_values: Option<Term>| {
+    |x: Input, pad_width: Input, mode: &str, constant_values: Option<Term>| {
         choice("mode", mode, &[("constant", ())])?;
-        x.pad(pad_width.into_iter().map(|[before, after]| (before, after)), constant_values.map_or(0.into(), Operand::from))
+        let widths = pad_width.broadcast_to([x.rank(), 2])?.to_vec::<i64>()?;
+        x.pad(widths.chunks(2).map(|pair| (pair[0], pair[1])), constant_values.map_or(0.into(), Operand::from))
     };
     /// A diagonal of two axes, as the last axis. As in NumPy, they are the first two by default.
     diagonal(x, /, offset=0, axis1=0, axis2=1) |x: Input, offset: i64, axis1: i64, axis2: i64| x.diagonal(offset, [axis1, axis2]);

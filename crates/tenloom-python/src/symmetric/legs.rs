@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use tenloom::DType;
@@ -70,8 +70,10 @@ pub(crate) fn u1(value: i64) -> PyCharge {
 
 /// A charge of the group of the integers modulo `modulus`.
 #[pyfunction(name = "Z", signature = (modulus, value, /))]
-pub(crate) fn cyclic(modulus: NonZeroU32, value: i64) -> PyCharge {
-    PyCharge(Charge::cyclic(value, modulus))
+pub(crate) fn cyclic(modulus: u32, value: i64) -> PyResult<PyCharge> {
+    let modulus = NonZeroU32::new(modulus)
+        .ok_or_else(|| PyValueError::new_err("Z: the modulus must not be 0"))?;
+    Ok(PyCharge(Charge::cyclic(value, modulus)))
 }
 
 /// The same charge, whose numbers count fermions.

@@ -7,7 +7,7 @@ use tenloom::Result;
 use tenloom::symmetric::SymmetricTensor;
 
 use super::legs::{PyCharge, PyLeg};
-use crate::arguments::{Input, Integers, Term, all_or};
+use crate::arguments::{Input, Integers, Term, all_or, spread};
 use crate::compute::compute;
 use crate::device::{PyDevice, placed};
 use crate::dtype::{self, DTypeArg};
@@ -158,6 +158,12 @@ impl PyTensor {
         self.0.rank()
     }
 
+    /// The sizes of the legs.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.legs().iter().map(|leg| leg.size()))
+    }
+
     /// The type of the elements.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
@@ -186,9 +192,20 @@ impl PyTensor {
     }
 
     /// The legs in this order, or else reversed.
-    #[pyo3(signature = (axes=None))]
-    fn transpose(&self, py: Python<'_>, axes: Option<Integers>) -> PyResult<Node> {
-        tree(py, || self.0.transpose(all_or(axes)))
+    #[pyo3(signature = (*axes))]
+    fn transpose(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Node> {
+        let order = all_or(spread(axes)?);
+        tree(axes.py(), || self.0.transpose(order))
+    }
+
+    /// The adjoint of the map from the other legs to the `left` ones. Its products with this tensor are positive, also for fermions.
+    fn adjoint(&self, py: Python<'_>, left: Integers) -> PyResult<Node> {
+        tree(py, || self.0.adjoint(left))
+    }
+
+    /// Makes a fused leg a plain one of the same sectors.
+    fn forget_parts(&self, py: Python<'_>, axis: i64) -> PyResult<Node> {
+        tree(py, || self.0.forget_parts(axis))
     }
 
     /// Merges some legs into one, which remembers its parts.
@@ -243,6 +260,14 @@ impl PyTensor {
 
     fn __neg__(&self, py: Python<'_>) -> PyResult<Node> {
         tree(py, || self.0.negative())
+    }
+
+    fn __float__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.to_dense(py)?.into_pyobject(py)?.call_method0("__float__")
+    }
+
+    fn __complex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.to_dense(py)?.into_pyobject(py)?.call_method0("__complex__")
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Node)> {
