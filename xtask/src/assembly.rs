@@ -21,8 +21,11 @@ const DTYPES: usize = 4;
 /// no call and no other branch, such as a bounds check.
 pub(crate) fn check() -> Result {
     let file = Workspace::read()?.target.join("kernels.s");
+    // The microkernels call nothing in other crates, so those need no optimising.
     let mut command = cargo(
-        "rustc --locked --quiet --release --package tenloom-kernels --lib -- -C codegen-units=1 --emit",
+        "rustc --locked --quiet --release --config profile.release.opt-level=0 \
+         --config profile.release.package.tenloom-kernels.opt-level=3 \
+         --package tenloom-kernels --lib -- -C codegen-units=1 --emit",
     );
     process::run(command.arg(format!("asm={}", file.display())))?;
     let text = std::fs::read_to_string(&file)?;

@@ -37,7 +37,7 @@ def test_an_expression_with_constants(lattice):
 
 
 def test_cotengra_counts_the_cost_that_the_search_reports():
-    inputs, output, shapes, sizes = cotengra.utils.randreg_equation(60, 3, seed=1)
+    inputs, output, shapes, sizes = cotengra.utils.lattice_equation([3, 4, 5], d_max=3, seed=1)
     order = tl.search_order(cotengra.utils.inputs_output_to_eq(inputs, output), *shapes)
     tree = cotengra.ContractionTree.from_path(inputs, output, sizes, path=order.path)
     assert_allclose([order.log2_cost, order.log2_size], [tree.contraction_cost(log=2), tree.contraction_width()])
