@@ -204,6 +204,9 @@ def with_python(
         return [lambda: tenloom.einsum(einsum, *operands, optimize=steps)]
     if einsum:
         return [lambda: tenloom.einsum(einsum, *operands)]
+    if phase == "Eager" and case.get("function") == "add":
+        x, y = map(tenloom.asarray, operands)
+        return [lambda: x + y]
     if phase != "Warm" or not case.get("function"):
         return []
     compiled = tenloom.jit(functools.partial(function_named(case["function"]), tenloom))
